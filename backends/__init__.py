@@ -1,0 +1,19 @@
+"""Model runtimes behind one protocol. Importing this package loads none of them."""
+
+from backends.errors import PlaygroundError
+from backends.loading import load_model
+from backends.protocol import Backend, LoadOptions, Logits, Plan, Query, Reply, Tokens
+from backends.vocabulary import Vocabulary
+
+__all__ = [
+    "Backend",
+    "LoadOptions",
+    "Logits",
+    "Plan",
+    "PlaygroundError",
+    "Query",
+    "Reply",
+    "Tokens",
+    "Vocabulary",
+    "load_model",
+]

@@ -1,0 +1,253 @@
+"""The Backend protocol on top of any runtime that has a key-value cache: decides what to reuse and what to evaluate."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from backends.errors import PlaygroundError
+from backends.protocol import Logits, Plan, Query, Reply, Tokens, shared_length
+from backends.vocabulary import Vocabulary
+
+CHUNK = 256  # tokens in one forward pass, at most; prompts are cut at multiples of it
+RECENT_ROWS = 64  # logits kept, so that a short rewind costs no forward pass
+
+
+@dataclass(frozen=True)
+class Job:
+    """Append `tokens` to a slot that holds `start` tokens, and give logits after the last `rows` of them."""
+
+    slot: int
+    start: int
+    tokens: Tokens
+    rows: int
+
+
+class CacheLostError(Exception):
+    """The cache had to grow during `evaluate`, and is now empty."""
+
+
+class Cache(Protocol):
+    """A runtime's numbered sequences."""
+
+    slots: int
+
+    def reserve(self, tokens: int) -> bool:
+        """Make room for `tokens` over all slots. False if that emptied the cache."""
+        ...
+
+    def copy(self, source: int, target: int) -> None:
+        """Make the empty slot `target` hold what `source` holds."""
+        ...
+
+    def trim(self, slot: int, length: int) -> bool:
+        """Keep a slot's first `length` tokens. False if the model cannot; length 0 always works."""
+        ...
+
+    def evaluate(self, jobs: Sequence[Job]) -> list[Logits]:
+        """The rows of all the jobs, in order. No two jobs name one slot."""
+        ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(eq=False)
+class CachedBackend:
+    """Slot i holds prompt i and does not change during a run. The slots after them hold what grows from the prompts.
+
+    Rounding depends on the shape of a batch and on where in the cache its tokens lie. So a new run empties the growing
+    slots, and keeps prompt work only up to the first chunk that differs: what is left is what a fresh model would
+    have computed, in the same places.
+    """
+
+    name: str
+    vocabulary: Vocabulary
+    context_size: int
+    tolerance: float
+    environment: Mapping[str, str]
+    cache: Cache | None
+    warnings: Sequence[str] = ()
+    chunk: int = CHUNK
+    _prompts: dict[Tokens, Logits] = field(default_factory=dict, init=False)  # in slot order, with their next logits
+    _held: OrderedDict[int, Tokens] = field(default_factory=OrderedDict, init=False)  # least recently used first
+    _recent: OrderedDict[Tokens, Logits] = field(default_factory=OrderedDict, init=False)
+    _width: int = field(default=4, init=False)
+    _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+
+    def begin(self, plan: Plan) -> int:
+        with self._lock:
+            prompts = list(dict.fromkeys(plan.prompts))[: self._cache.slots // 2]
+            self._width = plan.width + 2
+            try:
+                if not self._cache.reserve(sum(map(len, prompts)) + plan.room):
+                    self._forget()
+                if plan.resume and prompts == list(self._prompts):
+                    return 0
+                return self._prime(prompts)
+            except BaseException:
+                self._forget()  # an interrupted pass leaves slots half written
+                raise
+
+    def logits(self, queries: Sequence[Query]) -> list[Reply]:
+        with self._lock:
+            for query in queries:
+                if not 1 <= query.rows <= len(query.tokens) <= self.context_size:
+                    raise ValueError(f"{query.rows} rows of {len(query.tokens)} tokens, in {self.context_size}")
+            while True:
+                try:
+                    return self._answer(queries)
+                except CacheLostError:
+                    self._forget()
+                except BaseException:
+                    self._forget()
+                    raise
+
+    def close(self) -> None:
+        with self._lock:
+            if self.cache is not None:
+                self._forget()
+                self.cache.close()
+                self.cache = None
+
+    @property
+    def _cache(self) -> Cache:
+        if self.cache is None:
+            raise PlaygroundError(f"model: {self.name} has been closed. Load it again.")
+        return self.cache
+
+    def _forget(self) -> None:
+        for slot in list(self._held):
+            self._trim(slot, 0)
+        self._prompts.clear()
+        self._recent.clear()
+
+    def _trim(self, slot: int, length: int) -> bool:
+        """Cut a slot to `length` tokens or, if the model cannot, empty it."""
+        tokens = self._held.pop(slot, ())
+        if length and (length == len(tokens) or self._cache.trim(slot, length)):
+            self._held[slot] = tokens[:length]
+            return True
+        self._cache.trim(slot, 0)
+        return not length
+
+    def _prime(self, prompts: list[Tokens]) -> int:
+        old = list(self._prompts)
+        same = shared_length(old, prompts)
+        self._recent.clear()
+        self._prompts = {prompt: self._prompts[prompt] for prompt in old[:same]}
+        if same < min(len(old), len(prompts)):
+            shared = shared_length(old[same], prompts[same][:-1])
+            self._trim(same, shared - shared % self.chunk)
+            same += 1
+        for slot in [slot for slot in self._held if slot >= same]:
+            self._trim(slot, 0)
+
+        evaluated = 0
+        for slot in range(len(self._prompts), len(prompts)):
+            prompt, held = prompts[slot], len(self._held.get(slot, ()))
+            self._held[slot] = prompt
+            for start in range(held, len(prompt), self.chunk):
+                job = Job(slot, start, prompt[start : start + self.chunk], rows=1)
+                self._prompts[prompt] = self._cache.evaluate([job])[0]
+            evaluated += len(prompt) - held
+        return evaluated
+
+    def _answer(self, queries: Sequence[Query]) -> list[Reply]:
+        rows = {query: list(self._recall(query)) for query in queries}
+        open_queries = [query for query, known in rows.items() if len(known) < query.rows]
+        first = len(self._prompts)
+        slots = range(first, min(first + self._width, self._cache.slots))
+        costs: dict[Query, int] = {}
+        for at in range(0, len(open_queries), len(slots)):
+            group = [(query.tokens, query.rows - len(rows[query])) for query in open_queries[at : at + len(slots)]]
+            jobs = self._place(group, slots)
+            for query, job, fresh in zip(open_queries[at:], jobs, self._evaluate(jobs), strict=False):
+                for end, row in enumerate(fresh, len(query.tokens) - len(fresh) + 1):
+                    self._remember(query.tokens[:end], row)
+                rows[query] += fresh
+                costs[query] = len(job.tokens)
+        return [Reply(rows[query], costs.pop(query, 0)) for query in queries]
+
+    def _recall(self, query: Query) -> Iterator[Logits]:
+        """The query's leading rows, as far as they are at hand."""
+        for end in range(len(query.tokens) - query.rows + 1, len(query.tokens) + 1):
+            tokens = query.tokens[:end]
+            row = self._prompts.get(tokens, self._recent.get(tokens))
+            if row is None:
+                return
+            yield row
+
+    def _remember(self, tokens: Tokens, row: Logits) -> None:
+        self._recent[tokens] = row
+        if len(self._recent) > RECENT_ROWS:
+            self._recent.popitem(last=False)
+
+    def _place(self, group: list[tuple[Tokens, int]], slots: range) -> list[Job]:
+        """Give each sequence a slot that holds as much of it as possible."""
+        wanted = [tokens[: len(tokens) - rows] for tokens, rows in group]
+        sources = [self._best_source(prefix) for prefix in wanted]
+        placed: dict[int, int] = {}  # by place in the group
+        for index, (source, length) in enumerate(sources):
+            if source in slots and length == len(self._held[source]) and source not in placed.values():
+                placed[index] = source
+        # The rest branch off. They leave their source whole, as another side of the run may be growing from it.
+        for index, prefix in enumerate(wanted):
+            if index not in placed:
+                needed = {source for source, _ in sources[index:]}
+                spare = [slot for slot in slots if slot not in self._held] + [s for s in self._held if s in slots]
+                spare = [slot for slot in spare if slot not in placed.values()]
+                placed[index] = next((slot for slot in spare if slot not in needed), spare[0])
+                self._branch(prefix, placed[index])
+
+        jobs = []
+        for index, (tokens, rows) in enumerate(group):
+            start = len(self._held.pop(placed[index], ()))
+            self._held[placed[index]] = tokens
+            jobs.append(Job(placed[index], start, tokens[start:], rows))
+        return jobs
+
+    def _best_source(self, prefix: Tokens, *, whole: bool = False) -> tuple[int, int]:
+        """The slot that shares most with `prefix`, and how much; (-1, 0) if none does."""
+        best, best_rank = -1, (0, True)
+        for slot, tokens in reversed(self._held.items()):
+            if tokens == prefix:
+                return slot, len(prefix)
+        for slot, tokens in self._held.items():
+            length = shared_length(tokens, prefix)
+            rank = (length, length == len(tokens))
+            if rank > best_rank and (rank[1] or not whole):
+                best, best_rank = slot, rank
+        return best, best_rank[0]
+
+    def _branch(self, prefix: Tokens, slot: int) -> None:
+        for whole in (False, True):  # a cache that cannot be trimmed starts again from a slot that needs no trimming
+            source, length = self._best_source(prefix, whole=whole)
+            if source != slot:
+                self._trim(slot, 0)
+                if length:
+                    self._cache.copy(source, slot)
+                    self._held[slot] = self._held[source]
+            if self._trim(slot, length):
+                return
+
+    def _evaluate(self, jobs: list[Job]) -> list[list[Logits]]:
+        """Each job's rows, from passes of at most `chunk` tokens."""
+        rows: dict[int, list[Logits]] = {job.slot: [] for job in jobs}
+        waiting = list(jobs)
+        while waiting:
+            batch, room = [], self.chunk
+            while waiting and room:
+                job = waiting.pop(0)
+                rest = job.tokens[room:]
+                if rest:
+                    waiting.insert(0, Job(job.slot, job.start + room, rest, min(job.rows, len(rest))))
+                    job = Job(job.slot, job.start, job.tokens[:room], max(0, job.rows - len(rest)))
+                batch.append(job)
+                room -= len(job.tokens)
+            fresh = iter(self._cache.evaluate(batch))
+            for job in batch:
+                rows[job.slot] += [next(fresh) for _ in range(job.rows)]
+        return list(rows.values())

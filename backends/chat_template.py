@@ -1,0 +1,55 @@
+"""A model's chat template. It comes from a downloaded file, so it runs in Jinja's sandbox."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NoReturn
+
+from jinja2 import Template, TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from backends.errors import PlaygroundError, first_line
+
+# transformers' own tag marks what the assistant wrote, for training. It renders its body unchanged.
+_GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
+
+
+@dataclass(frozen=True)
+class ChatTemplate:
+    source: str
+    token_texts: Mapping[str, str] = field(default_factory=dict)  # bos_token, eos_token, ...
+
+    def render(self, messages: Sequence[Mapping[str, Any]], **variables: Any) -> str:
+        """The conversation, up to where the assistant's reply begins."""
+        try:
+            return self._template.render(messages=messages, add_generation_prompt=True, **self.token_texts, **variables)
+        except Exception as error:  # a template can raise anything that Python can
+            raise PlaygroundError(
+                f"prompt_format: the model's chat template failed: {first_line(error)}. "
+                "Change the messages, use prompt_format: raw, or load the model with another chat_template."
+            ) from error
+
+    @cached_property
+    def _template(self) -> Template:
+        jinja = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        )
+        jinja.filters["tojson"] = _to_json
+        jinja.globals["raise_exception"] = _refuse
+        jinja.globals["strftime_now"] = lambda pattern: datetime.now().strftime(pattern)
+        source = _GENERATION_TAG.sub(lambda tag: tag[1] + ("endif" if tag[2] else "if true") + tag[3], self.source)
+        return jinja.from_string(source)
+
+
+def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
+    """Jinja's own filter sorts keys and escapes HTML, which no model was trained on."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise TemplateError(message)

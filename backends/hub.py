@@ -1,0 +1,37 @@
+"""Explains why a model could not be fetched or read."""
+
+from __future__ import annotations
+
+from backends.errors import PlaygroundError, first_line
+
+# By class name: huggingface_hub, its HTTP client and transformers each wrap the others' exceptions.
+_CAUSES = {
+    "GatedRepoError": "it is gated. Accept its licence on its Hugging Face page, then run `hf auth login`.",
+    "RepositoryNotFoundError": (
+        "there is no such folder, and Hugging Face shows no such model. Check the spelling; for a private model, run "
+        "`hf auth login`."
+    ),
+    "RemoteEntryNotFoundError": "the repository has no such file. Check the file's name on its Hugging Face page.",
+    "HFValidationError": "there is no such folder, and it is not a Hugging Face name. Write owner/repo or a path.",
+    "HfHubHTTPError": "Hugging Face refused it. Check the spelling; for a gated or private model, run `hf auth login`.",
+    **dict.fromkeys(
+        ["LocalEntryNotFoundError", "OfflineModeIsEnabled", "ConnectError", "ConnectTimeout"],
+        "it is not on this machine and Hugging Face cannot be reached. Check the network, or give a local path.",
+    ),
+    **dict.fromkeys(
+        ["OutOfMemoryError", "MemoryError"], "it does not fit in memory. Choose a smaller model or a GGUF file."
+    ),
+}
+
+
+def load_failure(name: str, error: BaseException) -> PlaygroundError:
+    kinds: set[str] = set()
+    link: BaseException | None = error
+    while link is not None:
+        kinds.update(kind.__name__ for kind in type(link).__mro__)
+        link = link.__cause__ or link.__context__
+    cause = next((cause for kind, cause in _CAUSES.items() if kind in kinds), None)
+    if cause is None and "trust_remote_code" in str(error):
+        cause = "it needs code from its own repository, which is never run. Use a GGUF conversion of it."
+    cause = cause or f"{first_line(error)}. Check that its files are whole and that it is a causal language model."
+    return PlaygroundError(f"model: cannot load {name}: {cause}")

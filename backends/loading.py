@@ -1,0 +1,74 @@
+"""Picks the backend for a model's name."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from dataclasses import fields
+from importlib.metadata import entry_points
+from typing import Any
+
+from backends.errors import PlaygroundError, first_line
+from backends.protocol import Backend, LoadOptions
+
+ENTRY_POINT_GROUP = "logit_playground.backends"
+_LOWEST = {"context_size": 2, "threads": 1, "gpu_layers": -1}
+
+
+def load_model(name: str | os.PathLike[str], **options: Any) -> Backend:
+    """Load a Hub name or folder (transformers), `file.gguf` or `owner/repo:file.gguf` (llama.cpp), or `plugin:rest`.
+
+    The options are the fields of `LoadOptions`.
+    """
+    name = os.path.expanduser(os.fspath(name).strip())
+    checked = _check_options(options)
+    if not name:
+        raise PlaygroundError("model: the name is empty. Give a Hugging Face name, a folder or a .gguf file.")
+    scheme, colon, rest = name.partition(":")
+    if colon and (plugins := entry_points(group=ENTRY_POINT_GROUP, name=scheme)):
+        try:
+            load = next(iter(plugins)).load()
+        except Exception as error:
+            raise PlaygroundError(
+                f"model: the {scheme} backend failed to import: {first_line(error)}. Reinstall its package."
+            ) from error
+        backend: Backend = load(rest, checked)
+        return backend
+    if scheme in ("http", "https"):
+        raise PlaygroundError(
+            "model: a URL names an inference server, and no backend for those is installed. "
+            "Give a Hugging Face name (owner/repo), a folder or a .gguf file."
+        )
+    if name.lower().endswith(".gguf") or os.path.isfile(name):
+        return _load_gguf(name, checked)
+    from backends.transformers import load_transformers
+
+    return load_transformers(name, checked)
+
+
+def _load_gguf(name: str, options: LoadOptions) -> Backend:
+    try:
+        import llama_cpp  # noqa: F401
+    except (ImportError, OSError, RuntimeError) as error:  # the last two: its shared library does not load
+        raise PlaygroundError(
+            f"model: GGUF files need llama-cpp-python ({first_line(error)}). Install a C++ compiler, then run "
+            "`./run setup` in a clone, or `pip install llama-cpp-python` elsewhere."
+        ) from error
+    from backends.llama_cpp import load_gguf
+
+    return load_gguf(name, options)
+
+
+def _check_options(options: dict[str, Any]) -> LoadOptions:
+    known = [field.name for field in fields(LoadOptions)]
+    for key, value in options.items():
+        if key not in known:
+            nearest = difflib.get_close_matches(key, known, n=1) or known
+            raise PlaygroundError(f"{key}: no such model option. Try {', '.join(nearest)}.")
+        if value is None:
+            continue
+        if key in _LOWEST and (not isinstance(value, int) or value < _LOWEST[key]):
+            raise PlaygroundError(f"{key}: {value!r} is out of range. Give a whole number from {_LOWEST[key]} up.")
+        if key not in _LOWEST and not isinstance(value, str):
+            raise PlaygroundError(f"{key}: {value!r} is not text. Give its name as a string.")
+    return LoadOptions(**{key: value for key, value in options.items() if value != "auto" or key == "device_map"})

@@ -1,0 +1,39 @@
+"""One forward pass of a transformers model."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from backends.errors import PlaygroundError
+from backends.protocol import Logits
+
+
+class Forward:
+    def __init__(self, model: Any, vocabulary_size: int) -> None:
+        self.model = model
+        self._size = vocabulary_size
+        parameters = inspect.signature(model.forward).parameters
+        self._trims_logits = "logits_to_keep" in parameters
+        self._cache_name = "cache_params" if "cache_params" in parameters else "past_key_values"
+
+    def tensor(self, values: Sequence[int]) -> torch.Tensor:
+        return torch.tensor(values, dtype=torch.long, device=self.model.device)
+
+    @torch.inference_mode()
+    def __call__(self, tokens: Sequence[int], wanted: list[int], cache: Any, **inputs: Any) -> tuple[list[Logits], Any]:
+        """The logits after the tokens at the `wanted` places, and the cache with the tokens in it."""
+        keep = self.tensor(wanted or [0])
+        inputs[self._cache_name] = cache
+        if self._trims_logits:
+            inputs["logits_to_keep"] = keep
+        try:
+            output = self.model(input_ids=self.tensor(tokens)[None], use_cache=True, **inputs)
+        except torch.OutOfMemoryError as error:
+            raise PlaygroundError("model: the GPU ran out of memory. Shorten the prompt or max_tokens.") from error
+        logits = output.logits[0] if self._trims_logits else output.logits[0, keep]
+        rows = logits[: len(wanted), : self._size].float().cpu().numpy()  # the pass's one transfer
+        return [row.copy() for row in rows], output.get(self._cache_name)

@@ -1,0 +1,122 @@
+"""All sequences in one row of key-value cells, kept apart by the attention mask.
+
+Sequences share the cells of a common beginning, so a branch or a rewind copies nothing and a batch needs no padding.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from transformers.cache_utils import Cache, DynamicCache, DynamicLayer
+
+from backends.cached import Job
+from backends.protocol import Logits
+from backends.transformers.forward import Forward
+
+_NO_CELLS = np.empty(0, dtype=np.int64)
+_GROWTH = 512  # cells
+
+
+def can_pack(model: Any) -> bool:
+    """Whether every layer is full attention that takes positions and a mask from the caller."""
+    return bool(
+        model.is_backend_compatible()
+        and model.config._attn_implementation in ("sdpa", "eager")
+        and all(type(layer) is DynamicLayer for layer in DynamicCache(config=model.config).layers)
+    )
+
+
+class PackedCache:
+    slots = 128
+
+    def __init__(self, model: Any, vocabulary_size: int) -> None:
+        self._forward = Forward(model, vocabulary_size)
+        self._cells: dict[int, NDArray[np.int64]] = {}  # by slot, then by position
+        self._layers = [_Layer() for _ in DynamicCache(config=model.config).layers]
+        self._cache = Cache(layers=list(self._layers))
+
+    def reserve(self, tokens: int) -> bool:
+        return True  # the layers grow as they are written
+
+    def copy(self, source: int, target: int) -> None:
+        self._cells[target] = self._cells[source]
+
+    def trim(self, slot: int, length: int) -> bool:
+        cells = self._cells.pop(slot, _NO_CELLS)
+        if length:
+            self._cells[slot] = cells[:length]
+        return True
+
+    def evaluate(self, jobs: Sequence[Job]) -> list[Logits]:
+        tokens = [token for job in jobs for token in job.tokens]
+        fresh = self._free_cells(len(tokens))
+        positions: list[int] = []
+        wanted: list[int] = []
+        for job in jobs:
+            own = fresh[len(positions) : len(positions) + len(job.tokens)]
+            self._cells[job.slot] = np.concatenate([self._cells.get(job.slot, _NO_CELLS), own])
+            positions += range(job.start, job.start + len(job.tokens))
+            wanted += range(len(positions) - job.rows, len(positions))
+        width = max(int(self._cells[job.slot].max()) for job in jobs) + 1
+
+        target = self._forward.tensor(fresh.tolist())
+        for layer in self._layers:
+            layer.target, layer.width = target, width
+        inputs = {"position_ids": self._forward.tensor(positions)[None], "attention_mask": self._mask(jobs, width)}
+        return self._forward(tokens, wanted, self._cache, **inputs)[0]
+
+    def close(self) -> None:
+        del self._forward, self._cache, self._layers
+        torch.cuda.empty_cache()
+
+    def _free_cells(self, count: int) -> NDArray[np.int64]:
+        """The lowest cells that no slot holds."""
+        taken = np.concatenate([_NO_CELLS, *self._cells.values()])
+        free = np.ones(int(taken.max(initial=-1)) + 1 + count, dtype=bool)
+        free[taken] = False
+        return np.flatnonzero(free)[:count]
+
+    def _mask(self, jobs: Sequence[Job], width: int) -> torch.Tensor | None:
+        """[1, 1, tokens, width], added to the attention scores. None for one sequence that fills the row in order."""
+        if len(jobs) == 1 and np.array_equal(self._cells[jobs[0].slot], np.arange(width)):
+            return None
+        blocks = []
+        for job in jobs:
+            cells = self._cells[job.slot]
+            position_of = np.full(width, len(cells))
+            position_of[cells] = np.arange(len(cells))
+            blocks.append(position_of[None, :] > np.arange(job.start, len(cells))[:, None])
+        model = self._forward.model
+        hidden = torch.from_numpy(np.concatenate(blocks)).to(model.device)
+        mask = torch.zeros(hidden.shape, dtype=model.dtype, device=model.device)
+        return mask.masked_fill_(hidden, torch.finfo(model.dtype).min)[None, None]
+
+
+class _Layer(DynamicLayer):  # type: ignore[no-untyped-call]
+    """Writes new keys and values into the `target` cells, and shows attention the first `width` cells."""
+
+    target: torch.Tensor
+    width: int
+
+    def update(
+        self, key_states: torch.Tensor, value_states: torch.Tensor, *args: Any, **kwargs: Any
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        self.keys = self._write(self.keys, key_states)
+        self.values = self._write(self.values, value_states)
+        self.is_initialized = True
+        return self.keys[:, :, : self.width], self.values[:, :, : self.width]
+
+    def get_seq_length(self) -> int:
+        return self.width - len(self.target)
+
+    def _write(self, cells: torch.Tensor | None, states: torch.Tensor) -> torch.Tensor:  # [1, heads, cells, size]
+        if cells is None or cells.shape[2] < self.width:
+            grown = states.new_zeros(1, states.shape[1], (self.width // _GROWTH + 1) * _GROWTH, states.shape[3])
+            if cells is not None:
+                grown[:, :, : cells.shape[2]] = cells
+            cells = grown
+        return cells.index_copy_(2, self.target.to(cells.device), states)

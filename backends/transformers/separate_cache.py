@@ -1,0 +1,62 @@
+"""A transformers cache for each sequence, for models that cannot share one: sliding windows, ALiBi, recurrent state."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
+
+from backends.cached import Job
+from backends.errors import PlaygroundError
+from backends.protocol import Logits
+from backends.transformers.forward import Forward
+
+
+class SeparateCache:
+    slots = 32
+
+    def __init__(self, model: Any, vocabulary_size: int) -> None:
+        self._forward = Forward(model, vocabulary_size)
+        self._caches: dict[int, Any] = {}
+        kinds = {type(layer) for layer in DynamicCache(config=model.config).layers}
+        self._attention_only = kinds <= {DynamicLayer, DynamicSlidingWindowLayer}
+
+    def reserve(self, tokens: int) -> bool:
+        return True
+
+    @torch.inference_mode()
+    def copy(self, source: int, target: int) -> None:
+        original = self._caches[source]
+        if self._attention_only:  # these layers replace their tensors and never write into them
+            self._caches[target] = copy.copy(original)
+            self._caches[target].layers = [copy.copy(layer) for layer in original.layers]
+        else:
+            self._caches[target] = copy.deepcopy(original)
+
+    def trim(self, slot: int, length: int) -> bool:
+        if not length:
+            self._caches.pop(slot, None)
+        elif self._attention_only:
+            self._caches[slot].crop(length - self._caches[slot].get_seq_length())
+        return self._attention_only or not length
+
+    def evaluate(self, jobs: Sequence[Job]) -> list[Logits]:
+        rows = []
+        for job in jobs:
+            cache = self._caches.get(job.slot)
+            if cache is None and self._attention_only:
+                # With no config, sliding layers keep every key too. The mask applies the window, and trimming works.
+                cache = DynamicCache()
+            wanted = list(range(len(job.tokens) - job.rows, len(job.tokens)))
+            fresh, self._caches[job.slot] = self._forward(job.tokens, wanted, cache)
+            if self._caches[job.slot] is None:
+                raise PlaygroundError("model: this architecture has no standard cache. Use a GGUF conversion of it.")
+            rows += fresh
+        return rows
+
+    def close(self) -> None:
+        del self._forward, self._caches
+        torch.cuda.empty_cache()

@@ -1,0 +1,76 @@
+"""Reads a Vocabulary out of a transformers tokenizer."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from backends.chat_template import ChatTemplate
+from backends.errors import PlaygroundError
+from backends.vocabulary import Vocabulary
+
+# Byte-level tokenizers write a visible Latin-1 byte as itself, and the others, in order, from U+0100 up.
+_VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_BYTE_OF = {chr(byte): byte for byte in _VISIBLE} | {
+    chr(0x100 + place): byte for place, byte in enumerate(sorted(set(range(256)) - set(_VISIBLE)))
+}
+
+
+def read_vocabulary(tokenizer: Any, model: Any, chat_template: str | None) -> Vocabulary:
+    if not hasattr(tokenizer, "backend_tokenizer") or len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise PlaygroundError("model: it has no usable tokenizer.json. Add the tokenizer's files, or use a GGUF file.")
+    definition = tokenizer.backend_tokenizer.to_str()
+    cutters = {special: Tokenizer.from_str(definition) for special in (False, True)}
+    for special, cutter in cutters.items():
+        cutter.no_truncation()
+        cutter.no_padding()
+        cutter.encode_special_tokens = not special
+
+    added = cutters[True].get_added_tokens_decoder()
+    names = {token: name for name, token in cutters[True].get_vocab().items()}
+    size = min(max(names) + 1, model.get_output_embeddings().weight.shape[0])
+    to_bytes = _piece_reader(json.loads(definition)["decoder"])
+    pieces = [added[n].content.encode() if n in added else to_bytes(names.get(n, "")) for n in range(size)]
+
+    configured = model.generation_config.eos_token_id
+    ends = [tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])]
+    end_ids = tuple(dict.fromkeys(token for token in ends if token is not None and token < size))
+    special_ids = {token for token, entry in added.items() if entry.special} | set(tokenizer.all_special_ids)
+
+    source = chat_template or tokenizer.chat_template
+    if isinstance(source, dict):
+        source = source.get("default")
+    texts = {key: text for key, text in tokenizer.special_tokens_map.items() if isinstance(text, str)}
+    adds_bos = tokenizer("a")["input_ids"][:1] == [tokenizer.bos_token_id]
+    return Vocabulary(
+        pieces=pieces,
+        tokenize=lambda text, special: cutters[special].encode(text, add_special_tokens=False).ids,
+        end_ids=end_ids,
+        special_ids=frozenset(token for token in special_ids if token < size),
+        bos_id=tokenizer.bos_token_id,
+        adds_bos=adds_bos,
+        chat_template=ChatTemplate(source, texts) if source else None,
+    )
+
+
+def _piece_reader(decoder: dict[str, Any] | None) -> Callable[[str], bytes]:
+    steps = (decoder or {}).get("decoders", [decoder] if decoder else [])
+    kinds = {step["type"] for step in steps}
+    if "ByteLevel" in kinds:
+        return lambda name: b"".join(bytes([_BYTE_OF[c]]) if c in _BYTE_OF else c.encode() for c in name)
+    if kinds & {"Metaspace", "Replace", "ByteFallback"}:
+        return _sentencepiece_bytes
+    raise PlaygroundError(
+        "model: its tokenizer is neither byte-level nor SentencePiece, so its tokens have no exact text. "
+        "Choose another model."
+    )
+
+
+def _sentencepiece_bytes(name: str) -> bytes:
+    if re.fullmatch("<0x[0-9A-F]{2}>", name):
+        return bytes.fromhex(name[3:5])
+    return name.replace("▁", " ").encode()

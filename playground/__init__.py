@@ -1,0 +1,10 @@
+"""Steer a language model token by token, and see what each rule did."""
+
+from backends import load_model
+from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent, TextEvent
+from playground.engine.result import Comparison, Result
+from playground.engine.runs import compare, generate, stream
+from playground.errors import PlaygroundError
+from playground.preset.schema import Preset
+from playground.preset.stacking import stack
+from playground.version import VERSION as __version__

@@ -1,0 +1,1 @@
+"""The generation loop, its events and its trace."""

@@ -1,0 +1,56 @@
+"""A segment's grammar, set up at the place in the run where it begins."""
+
+from __future__ import annotations
+
+from playground.engine.program import Program
+from playground.engine.prompt import THOUGHT_END
+from playground.engine.segment import Segment
+from playground.steering.context import Context
+from playground.steering.grammar import Grammar
+from playground.steering.tools.formats import FORMATS
+from playground.steering.tools.grammar import tool_grammar
+from playground.steering.tools.reader import Reading, read_reply
+
+
+class Constraint(Grammar):
+    def __init__(self, program: Program, segment: Segment, start: Context) -> None:
+        self._first_char = len(start.text)
+        self._form = FORMATS[segment.tools.format] if segment.tools else None
+        self._opened = bool(self._form and start.text.endswith(self._form.opening))
+        source = (
+            tool_grammar(segment.tools, program.vocabulary, opened=self._opened) if segment.tools else segment.source
+        )
+        assert source is not None
+        super().__init__(segment.constraint, source, program.vocabulary, len(start.tokens), start.healed)
+
+    def read(self, text: str) -> Reading | None:
+        """The tool calls in the run's text, if the constraint is tools."""
+        return self._form and read_reply(text[self._first_char :], self._form, opened=self._opened)
+
+    def label(self, before: Context, after: Context) -> str | None:
+        reading = self.read(after.text + ("?" if after.undecoded else ""))
+        return reading and reading.label(len(before.text) - self._first_char)
+
+    def completed_by_end(self, text: str) -> bool:
+        """Whether an end token here meets the constraint, rather than ending an answer in prose."""
+        reading = self.read(text)
+        return reading is None or bool(reading.calls)
+
+
+def begin_constraint(program: Program, segment: Segment, context: Context, warnings: list[str]) -> Constraint | None:
+    """A run that continues from `prefill_ids` takes them as the first part of what its grammar describes."""
+    if not segment.constraint:
+        return None
+    if context is program.start and program.preset.prefill_ids and segment.entry is None:
+        start = program.given
+        for token in program.preset.prefill_ids:
+            if not program.prompter.thinks_first or start.text.endswith(f"{THOUGHT_END}\n\n"):
+                break
+            start = start.append(token, program.vocabulary.pieces[token])
+        constraint = Constraint(program, segment, start)
+        if constraint.accepts(context.tokens):
+            return constraint
+        warnings.append(
+            f"prefill_ids: they are no beginning that {segment.constraint} allows, so it starts after them."
+        )
+    return Constraint(program, segment, context)

@@ -1,0 +1,69 @@
+"""Shared dice: a draw's noise depends only on the seed, the tokens after the prompt and the candidate's id."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from hashlib import blake2b
+
+import numpy as np
+from numpy.typing import NDArray
+
+from playground.steering.distribution import Distribution, Ids
+
+_STEPS = 2.0**52  # few enough that (n + 0.5) / _STEPS is exact, and so never 0 or 1
+
+
+@dataclass(frozen=True, slots=True)
+class Dice:
+    key: bytes
+
+    @classmethod
+    def seeded(cls, seed: int) -> Dice:
+        return cls(blake2b(seed.to_bytes(8), digest_size=16).digest())
+
+    def after(self, token: int) -> Dice:
+        return Dice(blake2b(self.key + token.to_bytes(4), digest_size=16).digest())
+
+    @property
+    def coin(self) -> float:
+        """In [0, 1), and independent of the draw's noise."""
+        return (int.from_bytes(blake2b(self.key, digest_size=8, person=b"coin").digest()) >> 12) / _STEPS
+
+
+class Noise:
+    """One position's Gumbel noise. Token i gets the i-th number of a stream that the dice seed."""
+
+    def __init__(self, dice: Dice) -> None:
+        self._dice = dice
+        self._bits = np.empty(0, dtype=np.uint64)
+
+    def draw(self, distribution: Distribution) -> int:
+        best, floor = distribution.leaders()
+        if floor == -math.inf and len(best) == 1:
+            return int(best[0])
+        if floor > -math.inf:
+            # Any other token needs noise above this gap to win, so its raw bits tell whether it can.
+            gap = float(self._scores(distribution, best).max()) - floor
+            lowest = max(0, int(math.exp(-math.exp(-gap)) * _STEPS) - 4) << 12
+            best = np.concatenate([best, np.flatnonzero(self._raw(len(distribution.logits)) >= np.uint64(lowest))])
+        return int(best[self._scores(distribution, best).argmax()])
+
+    def ranked(self, distribution: Distribution, count: int) -> list[int]:
+        """The `count` best noisy tokens. The first is the draw."""
+        ids = distribution.allowed()
+        ranked: list[int] = ids[np.argsort(-self._scores(distribution, ids))[:count]].tolist()
+        return ranked
+
+    def _scores(self, distribution: Distribution, ids: Ids) -> NDArray[np.float64]:
+        uniform = ((self._raw(int(ids.max()) + 1)[ids] >> np.uint64(12)) + 0.5) / _STEPS
+        scores: NDArray[np.float64] = distribution.logits[ids] - np.log(-np.log(uniform))
+        return scores
+
+    def _raw(self, count: int) -> NDArray[np.uint64]:
+        if not len(self._bits):
+            self._stream = np.random.SFC64(int.from_bytes(self._dice.key))
+            self._bits = self._stream.random_raw(count)
+        elif count > len(self._bits):
+            self._bits = np.concatenate([self._bits, self._stream.random_raw(count - len(self._bits))])
+        return self._bits[:count]

@@ -1,0 +1,64 @@
+"""Runs sides in step on one model, so that their queries share a batch and equal ones are evaluated once."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Generator, Sequence
+from itertools import islice
+from typing import Any
+
+from backends import Backend, Query
+from playground.engine.events import Event, RunEndedError, Work
+from playground.engine.program import joint_plan
+from playground.engine.side import Side
+from playground.errors import PlaygroundError
+
+
+def drive(
+    model: Backend, sides: Sequence[Side], cancel: threading.Event | None = None
+) -> Generator[tuple[Side, Event], None, None]:
+    """If the model fails on the way, each side still ends with the text that it has, and then the error is raised."""
+    sides[0].evaluated += model.begin(joint_plan([side.program for side in sides]))
+    works = {side: side.run() for side in sides}
+    answers: dict[Side, Any] = dict.fromkeys(sides)
+    failure = None
+    while answers:
+        waiting: dict[Side, list[Query]] = {}
+        for side, answer in answers.items():
+            queries = yield from _advance(side, works[side], answer)
+            if queries is not None:
+                waiting[side] = queries
+        if not failure and not (cancel and cancel.is_set()):
+            try:
+                answers = _answer(model, waiting)
+                continue
+            except PlaygroundError as error:
+                failure = error
+                for side in waiting:
+                    side.warnings.append(str(error))
+        answers = {side: RunEndedError() for side in waiting}
+    if failure:
+        raise failure
+
+
+def _advance(side: Side, work: Work[None], answer: Any) -> Generator[tuple[Side, Event], None, list[Query] | None]:
+    """Passes on a side's events up to its next queries. None when it is done."""
+    try:
+        item = work.throw(answer) if isinstance(answer, RunEndedError) else work.send(answer)
+        while not isinstance(item, list):
+            yield side, item
+            item = next(work)
+    except StopIteration:
+        return None
+    return item
+
+
+def _answer(model: Backend, waiting: dict[Side, list[Query]]) -> dict[Side, Any]:
+    queries = [query for own in waiting.values() for query in own]
+    replies = iter(model.logits(queries) if queries else ())
+    answers = {}
+    for side, own in waiting.items():
+        mine = list(islice(replies, len(own)))
+        side.evaluated += sum(reply.evaluated for reply in mine)
+        answers[side] = [reply.logits for reply in mine]
+    return answers

@@ -1,0 +1,67 @@
+"""What each rule did over a whole run, read from its trace."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from playground.engine.trace import Rewind, Selection, Step
+from playground.preset.rules import Ban, Bias, NegativePrompt
+from playground.preset.schema import RULE_LISTS, Preset, Steering
+
+_IDLE_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Effect:
+    rule: str
+    about: str  # the rule in a few words
+    steps_moved: int
+    picks_changed: int
+    rewinds: int
+    options_hit: int
+
+
+@dataclass(frozen=True)
+class Effects:
+    rules: list[Effect]  # every rule that did something, and the first few that did not
+    idle_unlisted: int
+
+
+def measure_effects(
+    preset: Preset, steps: Sequence[Step], rewinds: Sequence[Rewind], selections: Sequence[Selection]
+) -> Effects:
+    counters: list[Counter[Any]] = [
+        Counter(name for step in steps for name in {stage.name for stage in step.stages}),
+        Counter(step.changed_by for step in steps),
+        Counter(rewind.rule for rewind in rewinds),
+        Counter(option.rule for selection in selections for option in selection.options),
+    ]
+    active = set[Any]().union(*counters)
+    effects, idle = [], 0
+    for name, rule in _rules(preset):
+        idle += name not in active
+        if name in active or idle <= _IDLE_LISTED:
+            effects.append(Effect(name, _describe(rule), *(counter[name] for counter in counters)))
+    return Effects(effects, max(0, idle - _IDLE_LISTED))
+
+
+def _rules(preset: Preset) -> Iterator[tuple[str, object]]:
+    parts: list[tuple[str, Steering]] = [("", preset)]
+    parts += [(f"script[{index}].", entry) for index, entry in enumerate(preset.script) if entry.enabled]
+    for prefix, part in parts:
+        for key in RULE_LISTS:
+            yield from part.named(key, prefix)
+        yield from ((prefix + key, None) for key in part.constraints)
+
+
+def _describe(rule: object) -> str:
+    if isinstance(rule, Bias):
+        return f"{rule.text or rule.ids or rule.sequence} {rule.bias:+g}"
+    if isinstance(rule, Ban):
+        return rule.text or rule.regex or f"repeats of {rule.repeat} words"
+    if isinstance(rule, NegativePrompt):
+        return f"{'last token' if rule.mode == 'last_token' else rule.text} at scale {rule.scale:g}"
+    return ""

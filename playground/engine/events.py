@@ -1,0 +1,71 @@
+"""What a run tells its reader as it goes, and what it asks of the model."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from backends import Logits, Query
+from playground.engine.result import Result
+from playground.engine.trace import Step, fields_to_json
+
+SideName = Literal["guided", "unguided"]
+
+
+@dataclass(frozen=True)
+class _Event:
+    side: SideName
+
+    def to_dict(self) -> dict[str, Any]:
+        return fields_to_json(self)
+
+
+@dataclass(frozen=True)
+class StepEvent(_Event):
+    """A token was added. A rewind may still take it back."""
+
+    position: int
+    step: Step
+    type: Literal["step"] = field(default="step", init=False)
+
+
+@dataclass(frozen=True)
+class RewindEvent(_Event):
+    """The steps from `position` on were taken back."""
+
+    position: int
+    rule: str
+    text: str
+    type: Literal["rewind"] = field(default="rewind", init=False)
+
+
+@dataclass(frozen=True)
+class TextEvent(_Event):
+    """More text is final. A side's text events add up to its result's text."""
+
+    text: str
+    type: Literal["text"] = field(default="text", init=False)
+
+
+@dataclass(frozen=True)
+class DoneEvent(_Event):
+    result: Result
+    type: Literal["done"] = field(default="done", init=False)
+
+
+Event: TypeAlias = StepEvent | RewindEvent | TextEvent | DoneEvent
+
+_T = TypeVar("_T")
+# A run is a generator. It yields events, or a list of queries and is sent each one's rows of logits. So one driver can
+# put the queries of many runs into a single batch.
+Work: TypeAlias = Generator[Event | list[Query], Any, _T]
+
+
+def ask(queries: list[Query]) -> Work[list[Sequence[Logits]]]:
+    rows: list[Sequence[Logits]] = yield queries
+    return rows
+
+
+class RunEndedError(Exception):
+    """Thrown into a run where it waits for the model, to make it finish with what it has."""

@@ -1,0 +1,44 @@
+"""The `lookahead` strategy: rewrite the lead-up to a match, not only the match."""
+
+from __future__ import annotations
+
+from playground.engine.events import Work
+from playground.engine.position import Position
+from playground.engine.rewinding import Rewinder, drawn_tokens
+from playground.engine.stepper import Stepper
+from playground.steering.ban import Match
+
+
+def look_ahead(
+    stepper: Stepper, rewinder: Rewinder, head: Position, match: Match
+) -> Work[tuple[Position, Position] | None]:
+    """The fork and the tip of the clean variation with the best mean log-probability, if there is one."""
+    reach = stepper.settings.lookahead
+    drawn = drawn_tokens(head, match)
+    if not drawn:
+        return None
+    lead_up = head.since(head.at_depth(drawn[0][0].depth - reach.tokens))
+    taken = next(position for position in lead_up if position.step and position.step.source == "drawn")
+    fork = taken.parent
+    assert fork is not None
+    goal = head.depth + (len(head.context.text) <= match.end)
+
+    (choice,) = yield from stepper.weigh([fork])
+    if choice.stages.current.empty:
+        return None
+    # The same dice would lead the token that was taken into the same match again.
+    tokens = [token for token in stepper.ranked(choice, reach.branches) if token != taken.context.tokens[-1]]
+    growing = [stepper.pick(choice, token) for token in tokens]
+    grown: list[Position] = []
+    while growing := [tip for tip in growing if not rewinder.hard_match(tip)]:
+        grown += [tip for tip in growing if tip.finish or tip.depth >= goal]
+        choices = yield from stepper.weigh([tip for tip in growing if tip not in grown])
+        growing = [stepper.pick(choice) for choice in choices if not choice.stages.current.empty]
+
+    def mean_logprob(tip: Position) -> float:
+        path = tip.since(fork)
+        penalties = sum(stepper.bans.penalties[match.rule] or 0 for position in path for match in position.matches)
+        return (sum(position.score for position in path) - penalties) / len(path)
+
+    clean = [tip for tip in grown if rewinder.is_clean_end(tip)]
+    return (fork, max(clean, key=mean_logprob)) if clean else None

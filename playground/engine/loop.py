@@ -1,0 +1,113 @@
+"""The generation loop. Only this rewinds."""
+
+from __future__ import annotations
+
+from playground.engine.events import RunEndedError, Work
+from playground.engine.lookahead import look_ahead
+from playground.engine.position import Position
+from playground.engine.result import FinishReason
+from playground.engine.rewinding import Rewinder
+from playground.engine.stepper import Choice, Stepper
+from playground.engine.transcript import Transcript
+from playground.steering.ban import Match
+
+_NAMED = 8  # rules in a dead end's warning
+
+
+class Loop:
+    def __init__(self, stepper: Stepper, transcript: Transcript, warnings: list[str]) -> None:
+        self._stepper = stepper
+        self._transcript = transcript
+        self._warnings = warnings
+        self._rewinder = Rewinder(stepper)
+        self._max_rewinds = stepper.rules.program.preset.max_rewinds
+        self._strategy = stepper.settings.ban_strategy if stepper.bans.names else None
+
+    def run(self) -> Work[FinishReason]:
+        """Writes until the segment ends. However it does, the transcript's head is then clean text."""
+        self._transcript.head = self._stepper.start
+        try:
+            finish = None
+            while finish is None:
+                finish = yield from self._turn(self._transcript.head)
+        except RunEndedError:
+            finish = "cancelled"
+        if finish in ("cancelled", "dead_end"):
+            yield from self._drop_waiting_matches()
+        return finish
+
+    def _turn(self, head: Position) -> Work[FinishReason | None]:
+        if match := self._rewinder.hard_match(head):
+            return (yield from self._take_back(head, match))
+        if self._may_rewind and (soft := self._rewinder.penalise(head, masked=self._strategy == "mask")):
+            yield from self._transcript.rewind(*soft)
+            return None
+        if head.finish:
+            return head.finish
+        yield from self._transcript.finalise(self._floor(head))
+        (choice,) = yield from self._stepper.weigh([head])
+        if choice.stages.current.empty:
+            return (yield from self._back_out(choice))
+        yield from self._transcript.extend(self._stepper.pick(choice))
+        return None
+
+    @property
+    def _may_rewind(self) -> bool:
+        return len(self._transcript.rewinds) < self._max_rewinds
+
+    def _floor(self, head: Position) -> Position:
+        """The latest position that nothing could need to go back past."""
+        if self._strategy and self._stepper.constraint:  # a grammar can lead into a match from anywhere
+            return self._stepper.start
+        floor = head.at_depth(head.anchor)
+        if self._strategy == "lookahead":
+            floor = floor.at_depth(floor.at_depth(floor.depth - self._stepper.settings.lookahead.tokens).anchor)
+        return floor
+
+    def _take_back(self, head: Position, match: Match) -> Work[FinishReason | None]:
+        rule = self._stepper.bans.names[match.rule]
+        before = self._rewinder.condemn(head, rule)
+        if not self._may_rewind:
+            yield from self._transcript.rewind(before, rule, recorded=False)
+            return self._dead_end(f"max_rewinds ({self._max_rewinds}) was reached")
+        variation = None
+        if self._strategy == "lookahead":
+            try:
+                variation = yield from look_ahead(self._stepper, self._rewinder, head, match)
+            except RunEndedError:
+                yield from self._transcript.rewind(before, rule)
+                raise
+        if variation:
+            yield from self._transcript.rewind(variation[0], rule)
+            yield from self._transcript.extend(variation[1])
+        else:
+            yield from self._transcript.rewind(self._rewinder.avoid(head, match) or before, rule)
+        return None
+
+    def _back_out(self, choice: Choice) -> Work[FinishReason | None]:
+        """No token is left at the head."""
+        head, constraint = choice.position, self._stepper.constraint
+        if constraint and constraint.satisfied(head.context.tokens) and self._rewinder.is_clean_end(head):
+            return "complete"
+        rule = self._rewinder.blame(choice)
+        if not self._strategy or head.parent is None:
+            return self._dead_end("no token is left that every rule allows")
+        if not self._may_rewind:
+            return self._dead_end(f"max_rewinds ({self._max_rewinds}) was reached")
+        yield from self._transcript.rewind(self._rewinder.condemn(head, rule), rule)
+        return None
+
+    def _dead_end(self, cause: str) -> FinishReason:
+        constraint = self._stepper.rules.segment.constraint
+        rules = list(dict.fromkeys(filter(None, [constraint, *self._rewinder.conflicts])))
+        named = ", ".join(rules[:_NAMED]) + (f" and {len(rules) - _NAMED} more" if len(rules) > _NAMED else "")
+        self._warnings.append(f"dead_end: {cause}. The rules in conflict: {named}. Loosen one of them.")
+        return "dead_end"
+
+    def _drop_waiting_matches(self) -> Work[None]:
+        """Ending here would confirm a match that was waiting for a word boundary."""
+        head = self._transcript.head
+        clean = next(position for position in head.lineage() if self._rewinder.is_clean_end(position))
+        if clean is not head:
+            rule = self._stepper.bans.names[head.scan.matches(at_end=True)[0].rule]
+            yield from self._transcript.rewind(clean, rule, recorded=self._may_rewind)

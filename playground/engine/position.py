@@ -1,0 +1,59 @@
+"""A point in a run. Positions link to their parents, so a rewind or a branch just goes back to an earlier one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from playground.engine.dice import Dice
+from playground.engine.result import FinishReason
+from playground.engine.trace import Step
+from playground.steering.ban import Match, Scan
+from playground.steering.context import Context
+
+NO_SCAN = Scan((), 0)
+
+
+@dataclass(eq=False, slots=True)
+class Position:
+    context: Context
+    dice: Dice
+    depth: int  # steps so far
+    scan: Scan = NO_SCAN
+    parent: Position | None = None  # None at the floor: what lies before it is final
+    step: Step | None = None  # the one that led here
+    score: float = 0.0  # that step's log-probability after the rules
+    finish: FinishReason | None = None
+    anchor: int = 0  # the depth that no partial match or stop string reaches back past, even through other ones
+
+    @property
+    def matches(self) -> list[Match]:
+        return self.scan.matches(at_end=self.finish is not None)
+
+    def lineage(self) -> Iterator[Position]:
+        """This position, then each one before it, down to the floor."""
+        position: Position | None = self
+        while position is not None:
+            yield position
+            position = position.parent
+
+    def at_depth(self, depth: int) -> Position:
+        """Or the floor, if that is later."""
+        return next(position for position in self.lineage() if position.depth <= depth or position.parent is None)
+
+    def before(self, offset: int) -> Position:
+        """The latest position that holds no byte of the character at `offset`; or the floor, if that is later."""
+        return next(
+            position
+            for position in self.lineage()
+            if len(position.context.text) + bool(position.context.undecoded) <= offset or position.parent is None
+        )
+
+    def since(self, ancestor: Position) -> list[Position]:
+        """The positions after `ancestor`, up to this one."""
+        path = []
+        for position in self.lineage():
+            if position is ancestor:
+                break
+            path.append(position)
+        return path[::-1]

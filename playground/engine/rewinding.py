@@ -1,0 +1,77 @@
+"""Where to go back to when a ban matches, or when no token is left."""
+
+from __future__ import annotations
+
+from playground.engine.position import Position
+from playground.engine.stepper import Choice, Stepper
+from playground.steering.ban import Match
+from playground.steering.stages import Layer
+
+
+class Rewinder:
+    """A depth-first search that tries the likely ways out first.
+
+    Every match marks the very token that confirmed it as dead, so the search ends; and an avoided token comes back
+    before its prefix is given up, so it misses no clean text.
+    """
+
+    def __init__(self, stepper: Stepper) -> None:
+        self.conflicts: dict[str, None] = {}  # the rules that closed a way, in order
+        self._bans = stepper.bans
+        self._marks = stepper.marks
+
+    def hard_match(self, position: Position) -> Match | None:
+        return next((match for match in position.matches if self._bans.penalties[match.rule] is None), None)
+
+    def is_clean_end(self, position: Position) -> bool:
+        return all(self._bans.penalties[match.rule] is not None for match in position.scan.matches(at_end=True))
+
+    def condemn(self, head: Position, rule: str) -> Position:
+        """Marks the head's token as dead, and returns the position before it."""
+        assert head.parent is not None
+        self.conflicts[rule] = None
+        self._marks[head.parent.dice].dead[head.context.tokens[-1]] = rule
+        return head.parent
+
+    def avoid(self, head: Position, match: Match) -> Position | None:
+        """Rules out the match's first drawn token that has not been restored, and returns the position before it."""
+        for before, token in drawn_tokens(head, match):
+            if token not in self._marks[before.dice].restored:
+                self._marks[before.dice].avoided[token] = self._bans.names[match.rule]
+                return before
+        return None
+
+    def penalise(self, head: Position, *, masked: bool) -> tuple[Position, str] | None:
+        """For the first soft match whose token has not paid yet: the position before that token, and the rule."""
+        for match in head.matches:
+            rule, penalty = self._bans.names[match.rule], self._bans.penalties[match.rule]
+            if penalty is None or (masked and self._bans.is_phrase(match.rule)):
+                continue
+            for before, token in drawn_tokens(head, match)[:1]:
+                if (rule, token) not in self._marks[before.dice].penalties:
+                    self._marks[before.dice].penalties[rule, token] = penalty
+                    return before, rule
+        return None
+
+    def blame(self, choice: Choice) -> str:
+        """Notes the rules that left a position without tokens, and returns the last of them."""
+        names = [name for layer in choice.stages.layers[1:] for name in _removers(layer)] or ["model"]
+        self.conflicts.update(dict.fromkeys(names))
+        return names[-1]
+
+
+def drawn_tokens(head: Position, match: Match) -> list[tuple[Position, int]]:
+    """The tokens of a match that were drawn and are not final, each with the position before it."""
+    return [
+        (position.parent, position.step.token.id)
+        for position in head.since(head.before(match.start))
+        if position.parent and position.step and position.step.source == "drawn"
+        if len(position.parent.context.text) < match.end
+    ]
+
+
+def _removers(layer: Layer) -> list[str]:
+    if layer.moves is None:
+        return [layer.name] if layer.removes_only else []
+    rules = layer.moves.rules[layer.moves.amounts == float("-inf")]
+    return [layer.moves.names[rule] for rule in dict.fromkeys(rules.tolist())]

@@ -1,0 +1,197 @@
+"""Runs a select: asks the model about the options' tree, shared beginnings once, and writes the winner."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Literal, get_args
+
+import numpy as np
+
+from backends import Logits, Query, Tokens
+from playground.engine.events import Work, ask
+from playground.engine.position import Position
+from playground.engine.rules import Rules
+from playground.engine.trace import ScoredOption, ScoredToken, Selection, Step
+from playground.errors import PresetError
+from playground.preset.rules import Method, Select
+from playground.steering.distribution import log_sum_exp
+from playground.steering.select import Beam, Branch, Option, exclusive_logprob, grow_tree
+
+_ROWS = 128  # of logits in one batch, about; a row is as long as the vocabulary
+_CHAINS = 48
+_SURVEYED = 200  # options; past this, greedy and beam keep their speed and skip the other methods
+
+Scores = dict[Option, float]
+
+
+class Selector:
+    def __init__(self, rules: Rules, select: Select, start: Position, options: list[Option]) -> None:
+        self._rules, self._select, self._start, self._options = rules, select, start, options
+        self._field = rules.segment.constraint
+        self._vocabulary = rules.program.vocabulary
+        bans, scan = rules.segment.bans, rules.segment.bans.start(start.context)
+        self._banned_by: dict[Option, str] = {}
+        self._penalties: dict[Option, float] = {}  # infinite for a hard ban
+        for option in options:
+            for match in scan.advance(start.context.text + option.written).matches(at_end=True):
+                penalty = bans.penalties[match.rule] or math.inf
+                if penalty > self._penalties.get(option, 0):
+                    self._banned_by[option] = bans.names[match.rule]
+                self._penalties[option] = self._penalties.get(option, 0) + penalty
+        self._root, self._leaves = grow_tree(each for each in options if self._penalties.get(each, 0) < math.inf)
+        self._contexts = {self._root: start.context}  # of the branches that wait for the model
+        self._steps: dict[Branch, Step] = {}
+        self._in_domain = {self._root: 0.0}
+
+    def run(self, *, every_method: bool, warnings: list[str]) -> Work[tuple[Selection, Position | None]]:
+        """The selection, and the position after its winner."""
+        method = self._select.method
+        methods = [method]
+        if every_method and len(self._options) <= _SURVEYED:
+            methods = list(get_args(Method))
+        elif method not in ("greedy", "beam"):
+            methods = [other for other in get_args(Method) if other != "pmi" or method == "pmi"]
+        if len(methods) > 1:
+            yield from _walk(self._root, self._score_chains)
+        if "pmi" in methods:
+            yield from _walk(self._root, self._score_in_domain)
+        scores = {}
+        for other in methods:
+            scores[other] = yield from self._scores(other)
+
+        ranking = _ranked(scores[method])
+        if len(self._options) < len(self._select.options):
+            warnings.append(f"{self._field}: an option that is given twice counts once.")
+        close = [scores[method][option] for option in ranking[:2]]
+        if len(close) == 2 and close[0] - close[1] < self._rules.program.model.tolerance:
+            warnings.append(
+                f"{self._field}: {ranking[0].text!r} leads {ranking[1].text!r} by {close[0] - close[1]:.3f}, "
+                "which is within this model's rounding."
+            )
+        if not ranking:
+            culprits = ", ".join(dict.fromkeys(self._banned_by.values())) or "biases"
+            warnings.append(f"dead_end: every option of {self._field} is ruled out by {culprits}. Loosen one of them.")
+        return self._selection(scores), self._write(ranking[0]) if ranking else None
+
+    def _score_chains(self, chains: list[list[Branch]]) -> Work[None]:
+        wanted = [(self._start.context.tokens + chain[-1].tokens, len(chain)) for chain in chains]
+        for chain, rows in zip(chains, (yield from self._rules.logits(wanted)), strict=True):
+            for branch, row in zip(chain, rows, strict=True):
+                self._score_children(branch, row)
+
+    def _score_children(self, branch: Branch, row: Sequence[Logits]) -> None:
+        context = self._contexts.pop(branch)
+        stages = self._rules.steer(context, row)
+        steered = stages.current
+        stages.keep(self._field, np.array(list(branch.children)))
+        for token, child in branch.children.items():
+            child.logprob = (branch.logprob or 0.0) + steered.logprob(token)
+            if child.children:
+                self._contexts[child] = context.append(token, self._vocabulary.pieces[token])
+            if child.logprob > -math.inf:
+                step = self._rules.step(stages, token, "selected")
+                traced = self._rules.traced
+                self._steps[child] = self._rules.recorder.detail(step, stages.layers, [], None) if traced else step
+
+    def _score_in_domain(self, chains: list[list[Branch]]) -> Work[None]:
+        program = self._rules.program
+        domain: Tokens = program.in_place_of_prompt(
+            program.prompter.domain(self._select.domain), self._start.context.healed
+        )
+        queries = [Query(domain + chain[-1].tokens, len(chain)) for chain in chains]
+        if (longest := max(len(query.tokens) for query in queries)) > program.model.context_size:
+            context = program.model.context_size
+            raise PresetError(
+                f"{self._field}.domain", f"it needs {longest} tokens of a context of {context}. Shorten it."
+            )
+        for chain, rows in zip(chains, (yield from ask(queries)), strict=True):
+            for branch, row in zip(chain, rows, strict=True):
+                model = self._rules.read(row)
+                for token, child in branch.children.items():
+                    self._in_domain[child] = self._in_domain[branch] + model.logprob(token)
+
+    def _scores(self, method: Method) -> Work[Scores]:
+        leaves, expanded = self._leaves, None
+        if method in ("greedy", "beam") and leaves:
+            beam = Beam(self._root, 1 if method == "greedy" else self._select.beams)
+            while beam.open:
+                unscored = [[branch] for branch in beam.open if branch in self._contexts]
+                for at in range(0, len(unscored), _CHAINS):
+                    yield from self._score_chains(unscored[at : at + _CHAINS])
+                beam.step()
+            leaves, expanded = {option: leaf for leaf in beam.finished for option in leaf.options}, beam.expanded
+        scores = {}
+        for option, leaf in leaves.items():
+            score = self._own_logprob(leaf, expanded)
+            if method == "mean":
+                score /= option.own_tokens
+            elif method == "pmi" and score > -math.inf:
+                score -= max(self._in_domain[leaf], -1e4)
+            scores[option] = score - self._penalties.get(option, 0)
+        return scores
+
+    def _own_logprob(self, leaf: Branch, expanded: set[Branch] | None = None) -> float:
+        return (leaf.logprob or 0.0) if self._select.end else exclusive_logprob(leaf, expanded)
+
+    def _selection(self, scores: dict[Method, Scores]) -> Selection:
+        chosen = scores[self._select.method]
+        normaliser = log_sum_exp(np.array(list(chosen.values())))
+        described = []
+        for option in self._options:
+            leaf, score = self._leaves.get(option), chosen.get(option)
+            status: Literal["scored", "banned", "pruned"] = (
+                "banned" if not leaf else "pruned" if score is None else "scored"
+            )
+            totals = [0.0, *(branch.logprob for branch in leaf.path())] if leaf else [None] * (len(option.tokens) + 1)
+            tokens = tuple(
+                ScoredToken(token, self._vocabulary.label(token), _difference(after, before))
+                for token, before, after in zip(option.tokens, totals, totals[1:], strict=False)
+            )
+            probability = math.exp(score - normaliser) if score is not None and score > -math.inf else 0.0
+            rule = self._banned_by.get(option)
+            described.append(
+                ScoredOption(option.text, option.written, tokens, totals[-1], score, probability, status, rule)
+            )
+        scored = {self._leaves[option] for option in chosen}
+        outermost = [leaf for leaf in scored if scored.isdisjoint(leaf.path()[:-1])]  # these include the longer ones
+        total = math.fsum(math.exp(leaf.logprob or 0.0) for leaf in outermost)
+        winners = {str(method): next((best.text for best in _ranked(each)), None) for method, each in scores.items()}
+        return Selection(
+            self._field, self._select.method, winners[self._select.method], tuple(described), total, winners
+        )
+
+    def _write(self, option: Option) -> Position:
+        position = self._start
+        for branch in self._leaves[option].path():
+            token, ends = branch.token, branch.token in self._vocabulary.end_ids
+            context = position.context.append(token, b"" if ends else self._vocabulary.pieces[token])
+            position = Position(context, position.dice.after(token), position.depth + 1, parent=position)
+            position.step, position.finish = self._steps[branch], "complete" if ends else None
+        return position
+
+
+def _walk(root: Branch, score: Callable[[list[list[Branch]]], Work[None]]) -> Work[None]:
+    """Scores the whole tree, as chains of branches. A chain is asked for after the one that it forks from."""
+    batch = [[root]] if root.children else []
+    todo: list[Branch] = []
+    while batch:
+        yield from score(batch)
+        asked = {branch for chain in batch for branch in chain}
+        forks = (child for chain in batch for branch in chain for child in branch.children.values())
+        todo += [child for child in forks if child.children and child not in asked]
+        batch = []
+        while todo and len(batch) < _CHAINS and sum(map(len, batch)) < _ROWS:
+            chain = [todo.pop()]
+            while len(chain) < _ROWS and (below := [child for child in chain[-1].children.values() if child.children]):
+                chain.append(below[0])
+            batch.append(chain)
+
+
+def _ranked(scores: Scores) -> list[Option]:
+    possible = [option for option, score in scores.items() if score > -math.inf]
+    return sorted(possible, key=lambda option: (-scores[option], option.text))
+
+
+def _difference(after: float | None, before: float | None) -> float | None:
+    return None if after is None or before is None or after == -math.inf else after - before

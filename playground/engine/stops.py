@@ -1,0 +1,24 @@
+"""Stop strings, found in text that grows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+
+class Stops:
+    def __init__(self, texts: Sequence[str], start: int) -> None:
+        self._texts = texts
+        self._start = start  # a stop string begins here or later
+
+    def find(self, text: str, old_length: int) -> int | None:
+        """Where the earliest stop string begins, of those that the text's first `old_length` characters lack."""
+        places = (text.find(stop, max(self._start, old_length - len(stop) + 1)) for stop in self._texts)
+        return min((place for place in places if place >= 0), default=None)
+
+    def reach(self, text: str) -> int:
+        """The earliest place where an unfinished stop string could begin."""
+        earliest = len(text)
+        for stop in self._texts:
+            places = range(max(self._start, len(text) - len(stop) + 1), earliest)
+            earliest = next((place for place in places if stop.startswith(text[place:])), earliest)
+        return earliest

@@ -1,0 +1,101 @@
+"""What is kept of each step, rewind and selection. Its size does not depend on the vocabulary's."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any, Literal, TypeAlias
+
+from playground.steering.stages import Evidence
+
+Source = Literal["drawn", "forced", "selected", "fed"]
+Numbers: TypeAlias = tuple[float | None, ...]  # aligned with a step's candidates; None where a token is ruled out
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    id: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    name: str
+    logits: Numbers
+    logprobs: Numbers  # over the whole vocabulary
+    negative_logprobs: Numbers | None = None  # of a negative prompt's own sequence
+    weights: Numbers | None = None  # the share of a bias that each candidate got
+    evidence: Evidence | None = None
+    removed: float | None = None  # the probability that a mask or a cut took away
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    token: Token
+    source: Source
+    entry: int | None  # the script entry's index
+    label: str | None  # the part of a tool call
+    logprob: float  # under the unsteered model
+    entropy: float  # of the unsteered model, in nats
+    kl: float  # of the distribution after the masks from the model's
+    candidates: tuple[Token, ...] = ()
+    stages: tuple[Stage, ...] = ()
+    text: str = ""  # the whole characters that the token adds
+    changed_by: str | None = None  # the stage that turned the pick, given the same dice
+    instead_of: Token | None = None  # the pick before any stage
+
+
+@dataclass(frozen=True, slots=True)
+class Rewind:
+    position: int  # how many steps were kept
+    rule: str
+    text: str  # what was taken back
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredToken:
+    id: int
+    text: str
+    logprob: float | None  # after negative prompts and biases; None if the search did not get this far
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredOption:
+    text: str  # as it was given
+    scored_text: str  # with its separator and end
+    tokens: tuple[ScoredToken, ...]
+    logprob: float | None
+    score: float | None
+    probability: float
+    status: Literal["scored", "banned", "pruned"]
+    rule: str | None = None  # the ban that it matches
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    field: str  # its place in the preset
+    method: str
+    chosen: str | None  # None if every option is ruled out
+    options: tuple[ScoredOption, ...]
+    total_probability: float  # of the scored options, before normalising
+    winners: dict[str, str | None]  # under each method that the scores at hand decide
+
+
+def to_json(value: Any) -> Any:
+    """Frozen dataclasses as strict JSON data. A number that is not finite becomes null."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Stage):  # the bulk of a trace, and finite already
+        given = ((key, getattr(value, key)) for key in Stage.__slots__)
+        return {key: list(item) if type(item) is tuple else to_json(item) for key, item in given if item is not None}
+    if isinstance(value, tuple | list):
+        return [to_json(item) for item in value]
+    if isinstance(value, dict):
+        return {key: to_json(item) for key, item in value.items()}
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    return fields_to_json(value) if is_dataclass(value) else value
+
+
+def fields_to_json(record: Any) -> dict[str, Any]:
+    return {field.name: to_json(getattr(record, field.name)) for field in fields(record)}

@@ -1,0 +1,62 @@
+"""One side's output so far, and the events that tell a reader of each change to it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from backends import Vocabulary
+from playground.engine.events import RewindEvent, SideName, StepEvent, TextEvent, Work
+from playground.engine.position import Position
+from playground.engine.trace import Rewind, Step
+from playground.steering.context import decode
+
+
+class Transcript:
+    def __init__(self, side: SideName, start: Position, vocabulary: Vocabulary) -> None:
+        self.side = side
+        self.head = start
+        self.steps: list[Step] = []
+        self.rewinds: list[Rewind] = []
+        self._vocabulary = vocabulary
+        self._start = self._final = len(start.context.text)
+        # Before each step: the unfinished character, and how many bytes only write the healed prompt again.
+        self._carried = [(start.context.undecoded, len(start.context.healed))]
+
+    @property
+    def text(self) -> str:
+        return self.head.context.text[self._start :]
+
+    def extend(self, head: Position) -> Work[None]:
+        """Moves on to a descendant of the head."""
+        for position in head.since(self.head):
+            assert position.step is not None
+            undecoded, healed = self._carried[-1]
+            piece = (
+                b""
+                if position.finish and self._ends(position.step)
+                else self._vocabulary.pieces[position.step.token.id]
+            )
+            text, undecoded = decode(undecoded + piece[healed:])
+            self._carried.append((undecoded, max(0, healed - len(piece))))
+            self.steps.append(replace(position.step, text=text))
+            self.head = position
+            yield StepEvent(self.side, len(self.steps) - 1, self.steps[-1])
+
+    def rewind(self, ancestor: Position, rule: str, *, recorded: bool = True) -> Work[None]:
+        text = "".join(step.text for step in self.steps[ancestor.depth :])
+        self.head = ancestor
+        if ancestor.depth < len(self.steps):
+            del self.steps[ancestor.depth :], self._carried[ancestor.depth + 1 :]
+            if recorded:
+                self.rewinds.append(Rewind(ancestor.depth, rule, text))
+            yield RewindEvent(self.side, ancestor.depth, rule, text)
+
+    def finalise(self, floor: Position) -> Work[None]:
+        """Makes the text up to `floor` final. Nothing can go back past it any more."""
+        floor.parent = None
+        if len(floor.context.text) > self._final:
+            text, self._final = floor.context.text[self._final :], len(floor.context.text)
+            yield TextEvent(self.side, text)
+
+    def _ends(self, step: Step) -> bool:
+        return step.token.id in self._vocabulary.end_ids

@@ -1,0 +1,25 @@
+"""Errors that a user can mend."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from backends.errors import PlaygroundError
+
+__all__ = ["PlaygroundError", "PresetError"]
+
+_SHOWN = 5
+
+
+class PresetError(PlaygroundError):
+    """Faults in a preset, each as (field, message), so that an editor can show them in place."""
+
+    def __init__(self, field: str, message: str, others: Sequence[tuple[str, str]] = ()) -> None:
+        super().__init__(field, message, others)
+        self.problems = [(field, message), *others]
+
+    def __str__(self) -> str:
+        lines = [f"{field}: {message}" if field else message for field, message in self.problems[:_SHOWN]]
+        if len(self.problems) > _SHOWN:
+            lines.append(f"... and {len(self.problems) - _SHOWN} more.")
+        return "\n".join(lines)

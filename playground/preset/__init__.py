@@ -1,0 +1,1 @@
+"""Presets: the schema, and the files and links that hold one."""

@@ -1,0 +1,119 @@
+"""What every part of the schema shares."""
+
+from __future__ import annotations
+
+import difflib
+import math
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
+
+from playground.errors import PresetError
+from playground.preset.limits import MAX_MAGNITUDE
+from playground.preset.patterns import compile_pattern
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_keys(cls, data: Any) -> Any:
+        data = cls.from_shorthand(data)
+        if not isinstance(data, dict):
+            return data
+        known = cls.__pydantic_fields__
+        for key in data:
+            if key not in known:
+                raise ValueError(f"unknown key {key!r}. {cls.suggest(str(key))}")
+        return {key: value for key, value in data.items() if value is not None}
+
+    @classmethod
+    def from_shorthand(cls, data: Any) -> Any:
+        return data
+
+    @classmethod
+    def suggest(cls, key: str) -> str:
+        return suggest(key, cls.model_fields)
+
+
+class Rule(Part):
+    enabled: bool = True
+    """Off keeps the rule in the preset without applying it."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    known = list(known)
+    nearest = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.55)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"The keys here are {', '.join(known)}."
+
+
+def slider(low: float, high: float, step: float) -> dict[str, Any]:
+    """The range that a widget offers, which may be narrower than what is valid."""
+    return {"slider": [low, high, step]}
+
+
+def explain(error: ValidationError) -> PresetError:
+    problems = []
+    for fault in error.errors(include_url=False):
+        field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
+        if fault["type"] == "value_error":
+            message = str(fault["ctx"]["error"])
+        elif fault["type"] == "missing":
+            message = "this is missing. Give it a value."
+        elif fault["type"] == "too_long":
+            message = f"{fault['ctx']['actual_length']:,} items are over the limit of {fault['ctx']['max_length']:,}."
+        else:
+            wanted = "Input should be keys with values" if fault["type"] == "model_type" else fault["msg"]
+            message = f"{wanted.partition(', unable')[0].replace('Input', 'it', 1)}, not {str(fault['input'])[:60]!r}."
+        problems.append((field, message))
+    return PresetError(*problems[0], problems[1:])
+
+
+def _read_strength(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("give a number, or -inf to rule the token out.")
+    return value.strip().lower().replace("−", "-").replace(".inf", "inf") if isinstance(value, str) else value
+
+
+def _check_strength(value: float) -> float:
+    if value != -math.inf and not abs(value) <= MAX_MAGNITUDE:
+        raise ValueError(f"{value} is not a usable bias. Give a number within ±{MAX_MAGNITUDE:,.0f}, or -inf.")
+    return value
+
+
+def _check_pattern(source: str) -> str:
+    compile_pattern(source)
+    return source
+
+
+def _check_filled(text: str) -> str:
+    if not text:
+        raise ValueError("this is empty. Type some text, or remove it.")
+    return text
+
+
+Filled = Annotated[str, AfterValidator(_check_filled)]
+Pattern = Annotated[Filled, AfterValidator(_check_pattern)]
+TokenId = Annotated[int, Field(ge=0)]
+Strength = Annotated[
+    float,
+    Field(allow_inf_nan=True),
+    BeforeValidator(_read_strength),
+    AfterValidator(_check_strength),
+    PlainSerializer(lambda value: "-inf" if value == -math.inf else value, when_used="json"),
+    WithJsonSchema({"anyOf": [{"type": "number"}, {"const": "-inf"}]}),
+]

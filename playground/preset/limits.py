@@ -1,0 +1,47 @@
+"""How large a preset may be. Past a limit the answer is a quick refusal that names it."""
+
+from __future__ import annotations
+
+from playground.errors import PresetError
+
+MAX_BYTES = 8 * 1024 * 1024
+MAX_DEPTH = 64
+MAX_RULES = 100_000
+MAX_OPTIONS = 10_000
+MAX_TRACE_TOP_K = 100
+MAX_MAGNITUDE = 1e6  # of a bias, a penalty or a scale; keeps every sum of them finite in float32
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise PresetError("", f"This is over the limit of {MAX_BYTES >> 20} MB. Split it, or leave some rules out.")
+
+
+def too_deep() -> PresetError:
+    return PresetError("", f"This is nested over the limit of {MAX_DEPTH} levels. Flatten it.")
+
+
+def check_data(data: object) -> None:
+    """Refuse data that is too deep or too large once shared parts (YAML aliases) are written out, or is not text."""
+    measured: dict[int, tuple[int, int]] = {}
+
+    def measure(value: object, room: int) -> tuple[int, int]:  # (size, depth)
+        if isinstance(value, str):
+            if not value.isascii() and any("\ud800" <= char <= "\udfff" for char in value):
+                raise PresetError("", f"{value[:40]!a} holds half of a character. Retype it.")
+            return len(value) + 1, 0
+        if not isinstance(value, list | tuple | dict):
+            return 2, 0
+        if not room:
+            raise too_deep()
+        if id(value) not in measured:
+            items = [*value, *value.values()] if isinstance(value, dict) else value
+            parts = [measure(item, room - 1) for item in items]
+            measured[id(value)] = 2 + sum(size for size, _ in parts), 1 + max((d for _, d in parts), default=0)
+        size, depth = measured[id(value)]
+        check_size(size)
+        if depth > room:
+            raise too_deep()
+        return size, depth
+
+    measure(data, MAX_DEPTH)

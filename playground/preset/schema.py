@@ -1,0 +1,200 @@
+"""The preset: everything that decides a run, as pure data."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, JsonValue, TypeAdapter, ValidationError, field_validator, model_validator
+
+from playground.errors import PresetError
+from playground.preset.base import Filled, Part, TokenId, explain, slider
+from playground.preset.limits import MAX_RULES, MAX_TRACE_TOP_K, check_data
+from playground.preset.rules import Ban, Bias, NegativePrompt, Select, Tools
+from playground.preset.sampling import Sampling
+
+VERSION = 1
+RULE_LISTS = ("biases", "bans", "negative_prompts")
+CONSTRAINTS = ("select", "regex", "json_schema", "grammar", "tools")
+
+Texts = Annotated[list[Filled], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class Message(Part):
+    """One earlier turn of a chat."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    """Who wrote it."""
+    content: str = ""
+    """What they wrote."""
+    tool_calls: list[dict[str, JsonValue]] = []
+    """The calls that the assistant made, each as `{name, arguments}` with an optional `id`."""
+    tool_call_id: str = ""
+    """The call that a tool's result answers."""
+
+
+class Lookahead(Part):
+    """The reach of `ban_strategy: lookahead`."""
+
+    branches: int = Field(8, ge=2, le=32, json_schema_extra=slider(2, 32, 1))
+    """How many variations to try."""
+    tokens: int = Field(10, ge=0, le=256, json_schema_extra=slider(0, 64, 1))
+    """How far before the match they begin."""
+
+
+class Steering(Part):
+    """The keys that a preset and a script entry share."""
+
+    max_tokens: int = Field(64, ge=0, json_schema_extra=slider(0, 1024, 1))
+    """The most tokens to write. Rewound ones do not count."""
+    stop: Texts = []
+    """Texts that end the output. They are not part of it."""
+    ignore_eos: bool = False
+    """Forbid the model's end-of-text tokens."""
+    token_healing: Literal["auto"] | bool = "auto"
+    """Take back the prompt's last token and let the model write it again, perhaps as part of a longer one. auto does
+    so when the text ends in a space."""
+    sampling: Sampling = Sampling()
+    """Temperature, cuts and penalties."""
+    biases: list[Bias] = Field([], max_length=MAX_RULES)
+    """Numbers added to the logits of words, phrases or tokens."""
+    bans: list[Ban] = Field([], max_length=MAX_RULES)
+    """Text that must not appear."""
+    ban_strategy: Literal["rewind", "mask", "lookahead"] = "rewind"
+    """rewind goes back to where a match began; mask forbids only its last token; lookahead also rewrites the
+    lead-up."""
+    lookahead: Lookahead = Lookahead()
+    """The reach of the lookahead strategy."""
+    negative_prompts: list[NegativePrompt] = Field([], max_length=MAX_RULES)
+    """Prompts to steer away from."""
+    guidance_min_p: float = Field(0.0, ge=0, le=1, json_schema_extra=slider(0, 0.5, 0.01))
+    """Keeps negative prompts from promoting junk: drops tokens that, without them, fall under this share of the best
+    token's probability."""
+    select: Select | None = None
+    """Options to choose from."""
+    regex: Filled | None = None
+    """A regular expression that the whole output must match."""
+    json_schema: dict[str, JsonValue] | None = None
+    """A JSON Schema that the output must satisfy."""
+    grammar: Filled | None = None
+    """A GBNF or Lark grammar that the output must follow."""
+    tools: Tools | None = None
+    """Functions that the output must or may call."""
+
+    @property
+    def constraints(self) -> list[str]:
+        """The constraint keys that are on. A valid preset has at most one."""
+        values = {key: getattr(self, key) for key in CONSTRAINTS}
+        return [key for key, value in values.items() if value is not None and getattr(value, "enabled", True)]
+
+    def named(self, key: str, prefix: str = "") -> list[tuple[str, Any]]:
+        """The rules of one list that are on, each with its place in the preset."""
+        return [(f"{prefix}{key}[{index}]", rule) for index, rule in enumerate(getattr(self, key)) if rule.enabled]
+
+    @classmethod
+    def suggest(cls, key: str) -> str:
+        return "It belongs under 'sampling'." if key in Sampling.model_fields else super().suggest(key)
+
+    @field_validator("token_healing", mode="before")
+    @classmethod
+    def _read_healing(cls, value: Any) -> Any:
+        try:
+            return value if value == "auto" else TypeAdapter(bool).validate_python(value)
+        except ValidationError:
+            raise ValueError(f"it should be auto, true or false, not {value!r}.") from None
+
+    @model_validator(mode="after")
+    def _check_constraints(self) -> Self:
+        if len(self.constraints) > 1:
+            raise ValueError(f"{' and '.join(self.constraints)} each dictate the whole output. Keep one of them.")
+        return self
+
+
+class Entry(Steering):
+    """One part of a script: feed some text, then generate with these keys stacked on the preset's."""
+
+    feed: str = ""
+    """Text written into the output before this entry generates."""
+    name: str = ""
+    """The key under which the result captures what this entry generates."""
+    enabled: bool = True
+    """Off skips the entry."""
+
+
+class Preset(Steering):
+    """Every key is optional, and a key left out is off."""
+
+    version: int = Field(VERSION, ge=1)
+    """The preset format."""
+    name: str = ""
+    """The title shown in the gallery."""
+    description: str = ""
+    """A line or two on what it does."""
+    model: str = ""
+    """The model that it was made with. Only a hint: opening a preset loads nothing."""
+    prompt_format: Literal["raw", "chat"] = "raw"
+    """raw continues the prompt; chat puts it into the model's template, with system, history and prefill."""
+    system: str = ""
+    """The system message of a chat."""
+    history: list[Message] = []
+    """The earlier turns of a chat."""
+    prompt: str = ""
+    """The text to continue, or the user's turn of a chat."""
+    prefill: str = ""
+    """The start of the reply."""
+    prefill_ids: list[TokenId] = []
+    """The start of the reply as exact tokens, after `prefill`. Give a run's `token_ids` to continue it."""
+    thinking: bool = False
+    """Let a reasoning model think first, if its template has the switch."""
+    seed: int | None = Field(None, ge=0, lt=2**64)
+    """The same seed gives the same text. Left out, one is drawn and reported."""
+    max_rewinds: int = Field(1000, ge=0)
+    """After this many rewinds, the next hard match ends the run as `dead_end`."""
+    trace_top_k: int = Field(10, ge=0, le=MAX_TRACE_TOP_K, json_schema_extra=slider(1, MAX_TRACE_TOP_K, 1))
+    """How many of each stage's best tokens the trace keeps."""
+    watch: Texts = Field([], max_length=MAX_TRACE_TOP_K)
+    """Words kept among every step's candidates."""
+    script: list[Entry] = Field([], max_length=MAX_RULES)
+    """Parts that feed text and generate in turn."""
+
+    def __init__(self, /, **keys: Any) -> None:
+        check_data(keys)
+        try:
+            super().__init__(**keys)
+        except ValidationError as error:
+            raise explain(error) from None
+
+    @classmethod
+    def from_dict(cls, data: object) -> Preset:
+        if not isinstance(data, dict):
+            raise PresetError("", "A preset is a set of keys with values, such as `prompt: Hello`. This is not one.")
+        return cls(**{str(key): value for key, value in data.items()})
+
+    @classmethod
+    def from_shorthand(cls, data: Any) -> Any:
+        version = str(data.get("version")) if isinstance(data, dict) else ""
+        if version.isdecimal() and float(version) > VERSION:  # before the keys, which a later format may add to
+            raise PresetError("version", f"this preset is format {version}, and {VERSION} is the latest here. Update.")
+        return data
+
+    def to_dict(self) -> dict[str, Any]:
+        """Strict JSON data, without the keys that have their default. What the preset is about comes first."""
+        data = self.model_dump(mode="json", exclude_defaults=True)
+        for entry, written in zip(self.script, data.get("script", []), strict=True):
+            # In an entry a default is not "off": it overrides the preset's value.
+            written.update(entry.model_dump(mode="json", exclude_unset=True))
+        order = [key for key in Preset.model_fields if key not in Steering.model_fields and key != "script"]
+        return {"version": VERSION} | {key: data.pop(key) for key in order if key in data} | data
+
+    def replace(self, **keys: Any) -> Preset:
+        """A copy with some keys changed."""
+        return Preset(**{key: getattr(self, key) for key in self.model_fields_set} | keys)
+
+    @model_validator(mode="after")
+    def _check_whole(self) -> Self:
+        count = sum(len(getattr(part, key)) for part in (self, *self.script) for key in RULE_LISTS)
+        if count > MAX_RULES:
+            raise ValueError(f"{count:,} rules are over the limit of {MAX_RULES:,}. Leave some out.")
+        names = [entry.name for entry in self.script if entry.name and entry.enabled]
+        if len(set(names)) < len(names):
+            raise ValueError("script: two entries have the same name, so one capture would be lost. Rename one.")
+        return self

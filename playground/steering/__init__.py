@@ -1,0 +1,1 @@
+"""The rules: each a named stage, and a function of the tokens so far and the logits."""

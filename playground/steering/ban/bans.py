@@ -1,0 +1,67 @@
+"""All the bans of a run, as one matcher."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from backends import Vocabulary
+from playground.preset.rules import Ban
+from playground.steering.ban.mask import Mask
+from playground.steering.ban.match import Match, Matcher
+from playground.steering.ban.phrases import PhraseMatcher, Phrases
+from playground.steering.ban.regexes import RegexMatcher
+from playground.steering.ban.repeats import RepeatMatcher
+from playground.steering.context import Context
+from playground.steering.stages import Stages
+
+_SLACK = 1000  # characters of prompt read beyond the longest phrase, for wildcards and runs of white space
+
+
+@dataclass(frozen=True, slots=True)
+class Scan:
+    """The state of every matcher after some text."""
+
+    matchers: tuple[Matcher, ...]
+    after: int  # the text up to here was given, not generated: a match must end past it
+
+    def advance(self, text: str) -> Scan:
+        return Scan(tuple(matcher.advance(text) for matcher in self.matchers), self.after) if self.matchers else self
+
+    def matches(self, *, at_end: bool) -> list[Match]:
+        """What the latest piece of text made certain, earliest first. The end of the text is a word boundary."""
+        found = (match for each in self.matchers for match in (*each.matches, *(each.waiting if at_end else ())))
+        return sorted(match for match in found if match.end > self.after)
+
+    def reach(self, length: int) -> int:
+        return min((matcher.reach for matcher in self.matchers), default=length)
+
+
+class Bans:
+    def __init__(self, rules: Sequence[tuple[str, Ban]], vocabulary: Vocabulary) -> None:
+        self.names = [name for name, _ in rules]
+        self.penalties = [rule.penalty for _, rule in rules]  # None for a hard ban
+        self._others = [(index, rule) for index, (_, rule) in enumerate(rules) if rule.text is None]
+        self._phrases = Phrases((index, rule) for index, (_, rule) in enumerate(rules) if rule.text is not None)
+        self._mask = Mask(self._phrases, self.names, self.penalties, vocabulary)
+
+    def start(self, context: Context) -> Scan:
+        """The scan of a context, none of whose text counts as generated."""
+        given = len(context.text)
+        matchers: list[Matcher] = []
+        if self._phrases.roots:
+            matchers.append(PhraseMatcher(self._phrases.roots, max(0, given - self._phrases.longest - _SLACK)))
+        for index, rule in self._others:
+            if rule.regex is not None:
+                matchers.append(RegexMatcher(index, self.names[index], rule.regex, given))
+            else:
+                matchers.append(RepeatMatcher(index, rule.repeat or 1, context.reply_char))
+        return Scan(tuple(matchers), given).advance(context.text)
+
+    def is_phrase(self, rule: int) -> bool:
+        return all(index != rule for index, _ in self._others)
+
+    def mask(self, stages: Stages, context: Context, scan: Scan) -> None:
+        """Rules out, or penalises, each token that would complete a phrase."""
+        if scan.matchers and isinstance(scan.matchers[0], PhraseMatcher):
+            stages.move("bans", self._mask.moves(scan.matchers[0], context))

@@ -1,0 +1,127 @@
+"""Finds many phrases at once, a character at a time.
+
+The state is the set of partial matches, each a node of one trie, so a character costs the same however many phrases
+there are. The Aho-Corasick libraries have neither wildcards nor a state that can be kept and gone back to.
+"""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice, permutations, product
+from typing import Any, NamedTuple, TypeAlias
+
+import regex
+
+from playground.preset.rules import Ban
+from playground.steering.ban.match import Match
+from playground.steering.words import Char, classify, fold
+
+# A node maps a folded character to the next node. These three keys are not characters:
+Node: TypeAlias = dict[Any, Any]
+ENDS = 0  # [(rule, whether a word must end here)]
+STAR = 1  # the node after a wildcard
+LOOP = 2  # present in a node that stays put on any character of a word
+
+
+class Partial(NamedTuple):
+    start: int
+    node: Node
+    cased: bool
+
+
+class Phrases:
+    def __init__(self, rules: Iterable[tuple[int, Ban]]) -> None:
+        self.roots: dict[tuple[bool, bool], Node] = {}  # by (case counts, a word must begin here)
+        self.longest = 0
+        for index, rule in rules:
+            phrase = fold(rule.text or "", cased=rule.case_sensitive)
+            whole = rule.match == "word"
+            for spelling in _accent_orders(phrase.strip() if whole else phrase):
+                if spelling:
+                    self._add(index, rule, spelling, whole)
+
+    def _add(self, index: int, rule: Ban, phrase: str, whole: bool) -> None:
+        typed = (rule.text or "").strip()
+        begins, ends = (whole and (classify(c).in_word or (rule.wildcards and c == "*")) for c in (typed[0], typed[-1]))
+        node = self.roots.setdefault((rule.case_sensitive, begins), {})
+        for char in phrase:
+            if char != "*" or not rule.wildcards:
+                node = node.setdefault(char, {})
+            elif LOOP not in node:
+                node = node.setdefault(STAR, {LOOP: True})
+        node.setdefault(ENDS, []).append((index, ends))
+        self.longest = max(self.longest, len(phrase))
+
+
+@dataclass(frozen=True, slots=True)
+class PhraseMatcher:
+    roots: dict[tuple[bool, bool], Node]
+    length: int = 0
+    partials: tuple[Partial, ...] = ()  # earliest first
+    matches: tuple[Match, ...] = ()
+    waiting: tuple[Match, ...] = ()  # whole-word matches that the next character will confirm or undo
+    previous: Char = classify("\0")  # noqa: RUF009
+
+    @property
+    def reach(self) -> int:
+        return min((item.start for items in (self.partials, self.waiting) for item in items), default=self.length)
+
+    def advance(self, text: str) -> PhraseMatcher:
+        return self.feed(text[self.length :])
+
+    def feed(self, chars: str) -> PhraseMatcher:
+        partials, previous = self.partials, self.previous
+        waiting: list[Match] = list(self.waiting)
+        substrings: list[Match] = []  # certain, unless an accent follows in the same piece of text
+        matches: list[Match] = []
+        for offset, char in enumerate(map(classify, chars), self.length):
+            if not char.joins_previous:
+                matches += substrings if char.in_word else substrings + waiting
+            waiting, substrings = [], []
+            if char.cased and not (char.cased == " " == previous.cased):
+                begun = [
+                    Partial(offset, node, cased)
+                    for (cased, begins_word), root in self.roots.items()
+                    if not (begins_word and previous.in_word)
+                    for node in ((root, root[STAR]) if STAR in root else (root,))
+                ]
+                partials = _step((*partials, *begun), char)
+                for start, node, _ in partials:
+                    for rule, ends_word in node.get(ENDS, ()):
+                        if char.in_word or not ends_word:
+                            (waiting if ends_word else substrings).append(Match(start, offset + 1, rule))
+                partials = tuple(partial for partial in partials if len(partial.node) > (ENDS in partial.node))
+            previous = char
+        found = (*matches, *substrings)
+        return PhraseMatcher(self.roots, self.length + len(chars), partials, found, tuple(waiting), previous)
+
+
+def _step(partials: tuple[Partial, ...], char: Char) -> tuple[Partial, ...]:
+    moved: dict[int, Partial] = {}  # of two that meet in a node, the earlier stays
+    for start, node, cased in partials:
+        nodes = [node]
+        for letter in char.cased if cased else char.caseless:
+            ahead = [node[letter] for node in nodes if letter in node]
+            ahead += [node for node in nodes if LOOP in node and char.in_word]
+            nodes = ahead + [node[STAR] for node in ahead if STAR in node]
+        for node in nodes:
+            moved.setdefault(id(node), Partial(start, node, cased))
+    return tuple(moved.values())
+
+
+def _accent_orders(phrase: str) -> list[str]:
+    """Two accents on one letter can come in either order (ệ), and text is folded before the second is known."""
+    if phrase.isascii():
+        return [phrase]
+    parts = regex.split(r"(\P{ccc=0}{2,4})", phrase)
+    choices = [
+        {order for order in map("".join, permutations(part)) if _same(order, part)} if place % 2 else {part}
+        for place, part in enumerate(parts)
+    ]
+    return list(dict.fromkeys([phrase, *islice(map("".join, product(*map(sorted, choices))), 256)]))
+
+
+def _same(one: str, other: str) -> bool:
+    return unicodedata.normalize("NFD", one) == unicodedata.normalize("NFD", other)

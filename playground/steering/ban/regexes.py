@@ -1,0 +1,69 @@
+"""Finds a user's regex in growing text, searching only from where a match could still begin."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import regex
+
+from playground.preset.patterns import TIMEOUT, compile_pattern, timed
+from playground.steering.ban.match import Match
+
+# With one of these, more text can undo a match: boundaries, ends, negative look-ahead and what never backtracks.
+_CAN_BE_UNDONE = regex.compile(r"\\[bBZzmMX]|\$|\(\?[!>(]|[+*?}]\+|\(\*")
+
+
+@dataclass(frozen=True, slots=True)
+class RegexMatcher:
+    rule: int
+    name: str
+    source: str
+    after: int  # a match counts if it ends past this offset
+    reach: int = 0
+    matches: tuple[Match, ...] = ()
+    waiting: tuple[Match, ...] = ()
+
+    def advance(self, text: str) -> RegexMatcher:
+        fragile = _can_be_undone(self.source)
+        unfinished = _followed_by(self.source, r"\Z[\s\S]")  # matches partially if the regex runs into the text's end
+        with timed(self.name):
+            # A boundary at the very end is judged as if nothing followed, so try a letter and a space there too.
+            probes = (text, text + "a", text + " ") if fragile else (text,)
+            partials = [unfinished.search(probe, self.reach, partial=True, timeout=TIMEOUT) for probe in probes]
+            reach = min([len(text), *(partial.start() for partial in partials if partial)])
+            found = list(self._find(text))
+            waiting = [
+                match
+                for match in found
+                if fragile and unfinished.match(text, match.start, partial=True, timeout=TIMEOUT)
+            ]
+        matches = tuple(match for match in found if match not in waiting)
+        return replace(self, reach=reach, matches=matches, waiting=tuple(waiting))
+
+    def _find(self, text: str) -> Iterator[Match]:
+        if len(text) <= self.after:
+            return
+        for found in compile_pattern(self.source).finditer(text, self.reach, overlapped=True, timeout=TIMEOUT):
+            start, end = found.span()
+            shortest = max(1, self.after + 1 - start)
+            if end - start < shortest:  # empty, or all in the prompt; another way through the regex may go further
+                longer = _followed_by(self.source, rf"(?<=\G[\s\S]{{{shortest},}})").match(text, start, timeout=TIMEOUT)
+                if not longer:
+                    continue
+                end = longer.end()
+            yield Match(start, end, self.rule)
+
+
+@lru_cache(maxsize=4096)
+def _can_be_undone(source: str) -> bool:
+    return bool(_CAN_BE_UNDONE.search(source))
+
+
+@lru_cache(maxsize=8192)
+def _followed_by(source: str, tail: str) -> regex.Pattern[str]:
+    try:
+        return regex.compile(f"(?:{source}){tail}")
+    except regex.error:  # a verbose pattern that ends in a comment
+        return regex.compile(f"(?:{source}\n){tail}")

@@ -1,0 +1,50 @@
+"""Finds a run of words that the output already holds. Case and punctuation make no difference."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from playground.steering.ban.match import Match
+from playground.steering.words import classify
+
+
+@dataclass(frozen=True, slots=True)
+class RepeatMatcher:
+    rule: int
+    size: int  # words in a run
+    length: int
+    words: str = " "  # the output's folded words, with a space before and after each finished one
+    starts: tuple[tuple[int, int], ...] = ()  # of the latest `size` words: (in the text, in `words`)
+    end: int = 0  # of the latest word in the text
+    matches: tuple[Match, ...] = ()
+
+    @property
+    def waiting(self) -> tuple[Match, ...]:
+        return () if self.words.endswith(" ") else self._repeat(self.words + " ", self.starts, self.end)
+
+    @property
+    def reach(self) -> int:
+        open_runs = self.starts[len(self.starts) == self.size and self.words.endswith(" ") :]
+        return next((start for start, at in open_runs if self.words.find(self.words[at:]) < at), self.length)
+
+    def advance(self, text: str) -> RepeatMatcher:
+        words, starts, end = self.words, self.starts, self.end
+        matches: list[Match] = []
+        for offset, char in enumerate(map(classify, text[self.length :]), self.length):
+            if char.cased in ("'", ""):  # "don't" is one word
+                continue
+            if not char.in_word and not words.endswith(" "):
+                words += " "
+                matches += self._repeat(words, starts, end)
+            if char.in_word or char.unspaced:
+                if words.endswith(" "):
+                    starts = (*starts, (offset, len(words) - 1))[-self.size :]
+                words, end = words + char.caseless, offset + 1
+            if char.unspaced:  # each character is a word
+                words += " "
+                matches += self._repeat(words, starts, end)
+        return RepeatMatcher(self.rule, self.size, len(text), words, starts, end, tuple(matches))
+
+    def _repeat(self, words: str, starts: tuple[tuple[int, int], ...], end: int) -> tuple[Match, ...]:
+        start, at = starts[0]
+        return (Match(start, end, self.rule),) if len(starts) == self.size and words.find(words[at:]) < at else ()

@@ -1,0 +1,34 @@
+"""What a rule may know about the run so far."""
+
+from __future__ import annotations
+
+import codecs
+from dataclasses import dataclass
+
+from backends import Tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    tokens: Tokens  # the prompt's and the reply's
+    text: str  # the prompt and the reply
+    reply_token: int  # where the reply begins in `tokens`
+    reply_char: int  # ... and in `text`
+    undecoded: bytes = b""  # the start of a character that the tokens have not finished
+    healed: bytes = b""  # in `text` but not in `tokens`: the next token must begin with it
+
+    @property
+    def reply(self) -> Tokens:
+        return self.tokens[self.reply_token :]
+
+    def append(self, token: int, piece: bytes) -> Context:
+        """The context after a token that spells `piece`."""
+        text, undecoded = decode(self.undecoded + piece[len(self.healed) :])
+        rest = self.healed[len(piece) :]
+        return Context((*self.tokens, token), self.text + text, self.reply_token, self.reply_char, undecoded, rest)
+
+
+def decode(data: bytes) -> tuple[str, bytes]:
+    """The whole characters in `data`, and the unfinished one after them."""
+    text, used = codecs.utf_8_decode(data, "replace", False)
+    return text, data[used:]

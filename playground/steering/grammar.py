@@ -1,0 +1,165 @@
+"""Regexes, JSON Schemas and grammars, as token masks from llguidance."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
+from llguidance.gbnf_to_lark import any_to_lark
+
+from backends import Tokens, Vocabulary
+from backends.errors import first_line
+from backends.protocol import shared_length
+from playground.errors import PresetError
+from playground.steering.distribution import Ids
+
+# One fixed layout leaves the model no white space to get lost in, and lets keys be fed without a draw.
+ONE_LINE = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False}
+FEW_BLANKS = {"whitespace_pattern": r"[ \t\n\r]{1,20}"}
+_LAYOUT_KEYS = {*ONE_LINE, *FEW_BLANKS}
+_LIMITS = LLParserLimits(verbose_errors=False)
+
+Source = dict[str, Any]  # one grammar in llguidance's own format
+
+
+def from_regex(pattern: str) -> Source:
+    source: Source = json.loads(LLMatcher.grammar_from_regex(pattern))["grammars"][0]
+    return source
+
+
+def from_schema(schema: Mapping[str, Any]) -> Source:
+    return {"json_schema": with_layout(schema, ONE_LINE)}
+
+
+def from_text(field: str, grammar: str) -> Source:
+    """GBNF or Lark."""
+    try:
+        return {"lark_grammar": any_to_lark(grammar)}
+    except Exception as error:  # the converter raises bare exceptions
+        raise PresetError(
+            field, f"not a valid grammar: {first_line(error)}. GBNF needs a rule `root ::=`, and Lark a rule `start:`."
+        ) from error
+
+
+def with_layout(schema: Mapping[str, Any], layout: Mapping[str, Any]) -> dict[str, Any]:
+    """A schema may choose its own white space under `x-guidance`, but not an endless run of it."""
+    own = schema.get("x-guidance")
+    own = own if isinstance(own, dict) else {}
+    if _LAYOUT_KEYS.isdisjoint(own):
+        return {**schema, "x-guidance": {**layout, **own}}
+    return {**schema, "x-guidance": {**FEW_BLANKS, **own} if own.get("whitespace_flexible", True) else own}
+
+
+def check(field: str, source: Source, vocabulary: Vocabulary) -> list[str]:
+    """Raises for a grammar that cannot be used. Returns llguidance's warnings."""
+    grammar = json.dumps({"grammars": [source]})
+    failed, notes = LLMatcher.validate_grammar_with_warnings(grammar, _tokenizer(vocabulary), limits=_LIMITS)
+    if failed:
+        raise PresetError(field, f"{_tidy(notes[0])}\nChange that part, or leave it out.")
+    return [f"{field}: {note}" for note in notes]
+
+
+def keys_that_can_be_locked_out(schema: object) -> Iterator[str]:
+    """Optional properties that come before another one: once that is written, they no longer can be."""
+    if isinstance(schema, dict):
+        properties, required = schema.get("properties"), schema.get("required")
+        if isinstance(properties, dict):
+            yield from (key for key in list(properties)[:-1] if not isinstance(required, list) or key not in required)
+    for child in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
+        yield from keys_that_can_be_locked_out(child)
+
+
+def key_order_warnings(field: str, schema: object) -> list[str]:
+    keys = ", ".join(list(dict.fromkeys(keys_that_can_be_locked_out(schema)))[:8])
+    warning = (
+        f"{field}: keys are written in the order that the schema lists them, so an optional key ({keys}) is locked "
+        "out once a later one is written. List keys in their natural order, or make them required."
+    )
+    return [warning] if keys else []
+
+
+class Grammar:
+    """Answers for any tokens after `start`. Its matcher is a cache of the latest ones asked about."""
+
+    def __init__(self, field: str, source: Source, vocabulary: Vocabulary, start: int, healed: bytes = b"") -> None:
+        grammars = [source]
+        if healed:  # the first token writes the healed text again, before anything of the grammar's
+            grammars = [{"lark_grammar": f"start: {json.dumps(healed.decode())} @body"}, {**source, "name": "body"}]
+        self.field = field
+        self._text = json.dumps({"grammars": grammars})
+        self._vocabulary = vocabulary
+        self._start = start
+        self._restart()
+
+    def accepts(self, tokens: Tokens) -> bool:
+        """Whether the tokens are the beginning of something that the grammar allows."""
+        wanted = list(tokens[self._start :])
+        return self._at(tokens[: self._start]).validate_tokens(wanted) == len(wanted)
+
+    def allowed(self, tokens: Tokens) -> Ids:
+        matcher = self._at(tokens)
+        bits = np.unpackbits(np.frombuffer(matcher.compute_bitmask(), dtype=np.uint8), bitorder="little")
+        if matcher.is_error() and matcher.stop_reason() != "NoExtensionBias":
+            if "NoExtension" in matcher.get_error():  # the vocabulary cannot spell what must come next
+                return np.empty(0, dtype=np.int64)
+            raise PresetError(self.field, f"{_tidy(matcher.get_error())}\nSimplify it.")
+        bits = bits[: len(self._vocabulary)]
+        bits[list(self._vocabulary.end_ids)] = self.satisfied(tokens)
+        return np.flatnonzero(bits)
+
+    def forced(self, tokens: Tokens) -> Tokens:
+        """The tokens that must come next."""
+        return tuple(self._at(tokens).compute_ff_tokens())
+
+    def satisfied(self, tokens: Tokens) -> bool:
+        return self._at(tokens).is_accepting()
+
+    def finished(self, tokens: Tokens) -> bool:
+        """Satisfied, with nothing more that could follow."""
+        matcher = self._at(tokens)
+        return matcher.is_stopped() and matcher.is_accepting()
+
+    def _restart(self) -> None:
+        self._matcher = LLMatcher(_tokenizer(self._vocabulary), self._text, log_level=0, limits=_LIMITS)
+        self._consumed: Tokens = ()
+        if self._matcher.is_error():
+            raise PresetError(self.field, f"{_tidy(self._matcher.get_error())}\nChange that part, or leave it out.")
+
+    def _at(self, tokens: Tokens) -> LLMatcher:
+        wanted = tokens[self._start :]
+        shared = shared_length(wanted, self._consumed)
+        extra = len(self._consumed) - shared
+        if self._matcher.is_error() or (extra and not self._matcher.rollback(extra)):  # an error state is for ever
+            self._restart()
+            shared = 0
+        for token in wanted[shared:]:
+            self._matcher.consume_token(token)
+        self._consumed = wanted
+        return self._matcher
+
+
+def _tidy(message: str) -> str:
+    return re.sub(r"\n\s*\n", "\n", message.strip())[:600]
+
+
+@lru_cache(maxsize=2)
+def _tokenizer(vocabulary: Vocabulary) -> LLTokenizer:
+    class Described(SimpleNamespace):
+        def __call__(self, text: str) -> list[int]:
+            return list(vocabulary.encode(text))
+
+    # llguidance needs an end token, so a model that has none is lent one past the end of its vocabulary.
+    ends = list(vocabulary.end_ids) or [len(vocabulary)]
+    described = Described(
+        tokens=[*vocabulary.pieces, *([] if vocabulary.end_ids else [b"<end>"])],
+        eos_token_id=ends[0],
+        bos_token_id=None,
+        special_token_ids=sorted({*vocabulary.special_ids, *ends}),
+    )
+    return LLTokenizer(TokenizerWrapper(described), eos_token=ends)

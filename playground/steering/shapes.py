@@ -1,0 +1,46 @@
+"""How a bias is shared out among the tokens of a phrase."""
+
+from __future__ import annotations
+
+import math
+import re
+from bisect import bisect_left, bisect_right
+from functools import lru_cache
+from itertools import accumulate
+
+from backends import Tokens, Vocabulary
+from playground.preset.rules import Shape
+
+
+def token_weights(tokens: Tokens, shape: Shape, vocabulary: Vocabulary) -> list[float]:
+    """A weight from 0 to 1 for each token."""
+    if shape == "flat":
+        return [1.0] * len(tokens)
+    weights = [0.0] * len(tokens)
+    if shape == "last":
+        weights[-1] = 1.0
+        return weights
+
+    ends = list(accumulate(len(vocabulary.pieces[token]) for token in tokens))
+    words = list(re.finditer(rb"\S+", vocabulary.decode(tokens)))
+    # A word starts at the token that holds its first letter: a lone space before it leads to every other word too.
+    starts = [bisect_right(ends, word.start()) for word in words] or [0]
+    if shape == "first" or len(words) < 2:
+        weights[starts[0]] = 1.0
+        return weights
+    sizes = [_rarity(word[0], vocabulary) if shape == "rarity" else 1.0 for word in words[:-1]]
+    for start, matched in zip(starts[1:], accumulate(sizes), strict=True):
+        weights[start] = min(1.0, matched / sum(sizes))
+    return weights
+
+
+def _rarity(word: bytes, vocabulary: Vocabulary) -> float:
+    """Roughly the word's surprise, by Zipf's law: tokenizers number their merged pieces from common to rare."""
+    tokens = vocabulary.encode(" " + word.decode(errors="ignore").lower())
+    merged = _merged_ids(vocabulary)
+    return sum(math.log(2 + bisect_left(merged, token)) for token in tokens) or 1.0
+
+
+@lru_cache(maxsize=2)
+def _merged_ids(vocabulary: Vocabulary) -> list[int]:
+    return sorted(token for piece, token in vocabulary.plain_ids.items() if len(piece) > 1)

@@ -1,0 +1,87 @@
+"""One step's way from the model's logits to the draw."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from backends import Logits
+from playground.steering.distribution import Distribution, Ids
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a conditional bias found among the model's best tokens."""
+
+    strength: float
+    found: tuple[str, ...]
+    against: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Moves:
+    """What many rules of one kind add to logits. The arrays align, with one item for each rule and token."""
+
+    names: Sequence[str]
+    rules: Ids  # indexes into `names`
+    ids: Ids
+    amounts: Logits
+    weights: NDArray[np.float64] | None = None
+    evidence: Mapping[int, Evidence] = field(default_factory=dict)
+
+    def where(self, chosen: NDArray[np.bool_]) -> Moves:
+        weights = None if self.weights is None else self.weights[chosen]
+        return Moves(self.names, self.rules[chosen], self.ids[chosen], self.amounts[chosen], weights, self.evidence)
+
+    def applied_to(self, before: Distribution) -> Distribution:
+        ids, places = np.unique(self.ids, return_inverse=True)
+        values = before.logits[ids]
+        np.add.at(values, places, self.amounts)
+        return before.changed(ids, values)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The distribution after a stage. One with `moves` stands for many rules, which the trace tells apart."""
+
+    name: str
+    distribution: Distribution
+    moves: Moves | None = None
+    negative: Distribution | None = None
+    removes_only: bool = False
+
+
+class Stages:
+    """The layers so far. A stage that changes nothing adds none."""
+
+    def __init__(self, *layers: Layer) -> None:
+        self.layers = list(layers)
+
+    @property
+    def model(self) -> Distribution:
+        return self.layers[0].distribution
+
+    @property
+    def current(self) -> Distribution:
+        return self.layers[-1].distribution
+
+    def set(self, name: str, ids: Ids, values: Logits | float) -> None:
+        if (self.current.logits[ids] != values).any():
+            self.layers.append(Layer(name, self.current.changed(ids, values)))
+
+    def remove(self, name: str, ids: Ids) -> None:
+        if (self.current.logits[ids] > -np.inf).any():
+            self.layers.append(Layer(name, self.current.changed(ids, -np.inf), removes_only=True))
+
+    def keep(self, name: str, ids: Ids) -> None:
+        logits = self.current.logits
+        if np.count_nonzero(logits[ids] > -np.inf) < np.count_nonzero(logits > -np.inf):
+            self.layers.append(Layer(name, self.current.keeping(ids), removes_only=True))
+
+    def move(self, name: str, moves: Moves) -> None:
+        moves = moves.where((self.current.logits[moves.ids] > -np.inf) & (moves.amounts != 0))
+        if len(moves.ids):
+            self.layers.append(Layer(name, moves.applied_to(self.current), moves))

@@ -1,0 +1,43 @@
+"""The ways in which models write a call. To add one, add it here and to the schema's `Tools.format`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Format:
+    """A call is opening + name + middle + JSON arguments + closing.
+
+    A marker such as `<tool_call>` is one special token where the model has that, and plain text otherwise.
+    """
+
+    opening: str
+    middle: str
+    closing: str = ""
+    between: str | None = None  # joins calls in a row; None allows only one
+    ending: str = ""  # ends the reply
+    prose: str = ""  # opens an answer in words
+    trigger: str = ""  # the start of `opening` that turns prose into a call; without one, a reply is one or the other
+
+    def write(self, name: str, arguments: str) -> str:
+        return self.opening + name + self.middle + arguments + self.closing
+
+
+FORMATS = {
+    "json": Format('{"name": "', '", "arguments": ', "}"),
+    "hermes": Format(
+        '<tool_call>\n{"name": "', '", "arguments": ', "}\n</tool_call>", between="\n", trigger="<tool_call>"
+    ),
+    "functionary-v1": Format(
+        "<|START_OF_FUNCTION_CALL|>", ":\n", "<|END_OF_FUNCTION_CALL|>", trigger="<|START_OF_FUNCTION_CALL|>"
+    ),
+    "functionary-v2": Format(
+        "<|from|>assistant\n<|recipient|>",
+        "\n<|content|>",
+        between="\n",
+        ending="<|stop|>",
+        prose="all\n<|content|>",
+        trigger="<|from|>",
+    ),
+}

@@ -1,0 +1,87 @@
+"""Temperature and the cuts that follow it. Those that transformers has give transformers' numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from backends import Vocabulary
+from playground.preset.sampling import Sampling
+from playground.steering.distribution import Distribution, Ids
+from playground.steering.stages import Layer, Stages
+
+GREEDY = 1e-6  # a lower temperature would overflow float32, and picks the best token anyway
+
+
+def top_n_sigma(distribution: Distribution, sigmas: float) -> Ids:
+    ids = distribution.allowed()
+    logits = distribution.logits[ids]
+    return ids[logits >= logits.max() - sigmas * logits.std(dtype=np.float64)]
+
+
+def top_k(distribution: Distribution, count: float) -> Ids:
+    """Tokens that tie with the last one stay."""
+    last = distribution.logits[distribution.top(int(count))[-1]]
+    best, _ = distribution.leaders()
+    return best[distribution.logits[best] >= last]
+
+
+def top_p(distribution: Distribution, mass: float) -> Ids:
+    for count in (1, 512, 4096, len(distribution.logits)):  # sort no more of the vocabulary than it takes
+        distribution.top(count)
+        best, floor = distribution.leaders()
+        totals = np.cumsum(np.exp(distribution.logprobs(best)))
+        if totals[-1] >= mass or floor == -math.inf:
+            break
+    return best[: np.searchsorted(totals, mass) + 1]
+
+
+def min_p(distribution: Distribution, share: float) -> Ids:
+    return np.flatnonzero(distribution.logits >= distribution.logits[distribution.top(1)[0]] + math.log(share))
+
+
+def typical_p(distribution: Distribution, mass: float) -> Ids:
+    ids = distribution.allowed()
+    logprobs = distribution.logprobs(ids)
+    distances = np.abs(logprobs + distribution.entropy)
+    order = np.argsort(distances)
+    last = min(int(np.searchsorted(np.cumsum(np.exp(logprobs[order])), mass)), len(ids) - 1)
+    return ids[distances <= distances[order[last]]]
+
+
+CUTS: dict[str, Callable[[Distribution, float], Ids]] = {
+    cut.__name__: cut for cut in (top_n_sigma, top_k, top_p, min_p, typical_p)
+}
+
+
+def truncate(start: Distribution, sampling: Sampling, xtc_coin: float, vocabulary: Vocabulary) -> list[Layer]:
+    """The sampling stages that follow `start`, which allows at least one token."""
+    stages = Stages(Layer("", start))
+    if sampling.temperature < GREEDY:
+        stages.keep("sampling.temperature", start.top(1))
+        return stages.layers[1:]
+    if not sampling.temperature_last:
+        _apply_temperature(stages, sampling.temperature)
+    for key, cut in CUTS.items():
+        if (value := getattr(sampling, key)) != Sampling.model_fields[key].default:
+            stages.keep(f"sampling.{key}", cut(stages.current, value))
+    if xtc_coin < sampling.xtc_probability:
+        _exclude_top_choices(stages, sampling.xtc_threshold, vocabulary)
+    if sampling.temperature_last:
+        _apply_temperature(stages, sampling.temperature)
+    return stages.layers[1:]
+
+
+def _apply_temperature(stages: Stages, temperature: float) -> None:
+    if temperature != 1:
+        stages.layers.append(Layer("sampling.temperature", stages.current.divided(temperature)))
+
+
+def _exclude_top_choices(stages: Stages, threshold: float, vocabulary: Vocabulary) -> None:
+    """XTC. As in its author's version, it stands aside rather than remove a line break or an end token."""
+    best = stages.current.top(math.ceil(min(1 / threshold, len(vocabulary))))
+    doomed = best[stages.current.logprobs(best) >= math.log(threshold)][:-1]
+    if not any(token in vocabulary.end_ids or vocabulary.pieces[token] == b"\n" for token in doomed.tolist()):
+        stages.remove("sampling.xtc_probability", doomed)

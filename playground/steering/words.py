@@ -1,0 +1,62 @@
+"""What counts as a word, and which differences between texts do not count."""
+
+from __future__ import annotations
+
+import unicodedata
+from functools import lru_cache
+from typing import NamedTuple
+
+import regex
+
+# Scripts written without spaces: every character is a boundary, so a word match there is a substring match.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
+WORD_CHAR = rf"(?:(?![{UNSPACED}\p{{DI}}])[\p{{L}}\p{{N}}\p{{M}}])"  # not _, which marks emphasis in Markdown
+
+_QUOTES = str.maketrans(dict.fromkeys("‘’‚‛ʼ", "'") | dict.fromkeys("“”„‟", '"'))
+_word_char = regex.compile(WORD_CHAR).match
+_unspaced = regex.compile(f"[{UNSPACED}]").match
+_invisible = regex.compile(r"\p{DI}").match
+_joins_previous = regex.compile(r"[\P{ccc=0}\u1160-\u11ff]").match  # an accent, or the tail of a Hangul syllable
+
+
+class Char(NamedTuple):
+    cased: str  # in NFKD, with straight quotes; " " for white space and "" for invisible characters
+    caseless: str
+    in_word: bool
+    unspaced: bool
+    joins_previous: bool
+
+
+@lru_cache(maxsize=1 << 16)
+def classify(char: str) -> Char:
+    cased = " " if char.isspace() else "" if _invisible(char) else unicodedata.normalize("NFKD", char)
+    cased = cased.translate(_QUOTES)
+    caseless = unicodedata.normalize("NFKD", cased.casefold())
+    in_word = bool(_word_char(char)) and cased != "'"
+    return Char(cased, caseless, in_word, bool(_unspaced(char)), bool(_joins_previous(char)))
+
+
+def fold(text: str, *, cased: bool = False) -> str:
+    """The form in which phrases are compared."""
+    if text.isascii() and text.isprintable() and "  " not in text:
+        return text if cased else text.lower()
+    chars = map(classify, text)
+    return regex.sub(" +", " ", "".join(char.cased if cased else char.caseless for char in chars))
+
+
+def spellings(text: str) -> list[str]:
+    """As typed, lower case and capitalised; with a leading space, then without. White space alone has one spelling."""
+    word = text.strip(" ")
+    if not word.strip():
+        return [text]
+    forms = dict.fromkeys([word, word.lower(), word[0].upper() + word[1:], word.capitalize()])
+    return [space + form for space in (" ", "") for form in forms]
+
+
+@lru_cache(maxsize=1024)
+def word_pattern(text: str) -> regex.Pattern[str]:
+    """Finds a phrase, as whole words, in folded text."""
+    phrase = fold(text).strip() or " "
+    before = f"(?<!{WORD_CHAR})" if classify(phrase[0]).in_word else ""
+    after = f"(?!{WORD_CHAR})" if classify(phrase[-1]).in_word else ""
+    return regex.compile(before + regex.escape(phrase) + after)
