@@ -7,4 +7,22 @@ from playground.engine.runs import compare, generate, stream
 from playground.errors import PlaygroundError
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
-from playground.version import VERSION as __version__
+from playground.version import VERSION
+
+__version__ = VERSION
+__all__ = [
+    "Comparison",
+    "DoneEvent",
+    "Event",
+    "PlaygroundError",
+    "Preset",
+    "Result",
+    "RewindEvent",
+    "StepEvent",
+    "TextEvent",
+    "compare",
+    "generate",
+    "load_model",
+    "stack",
+    "stream",
+]

@@ -121,6 +121,8 @@ def _gpu_layers(options: LoadOptions) -> tuple[int, list[str]]:
 
 def _usable_cores() -> int:
     """Past four, assume two threads a core: llama.cpp slows down badly when its threads share one."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
+        return int(asked)  # as torch does
     threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(threads, max(4, threads // 2))
 

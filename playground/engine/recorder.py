@@ -6,6 +6,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +36,7 @@ class Recorder:
         pick = step.token.id
         plain = draw(rules[0].distribution) if draw and len(rules) > 1 else pick
         shown = dict.fromkeys([*self._best([*rules, *sampling]), pick, plain, *self._watched])
-        for before, layer in zip(rules, rules[1:], strict=False):
+        for before, layer in pairwise(rules):
             shown.update(dict.fromkeys(_notable(before.distribution, layer)))
         while True:  # a rule's own stage can bring up a token that another rule moved
             ids = np.fromiter(shown, dtype=np.int64)

@@ -1,0 +1,35 @@
+"""Real models, each loaded once for the whole test run."""
+
+import pytest
+
+import playground
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(scope="session")
+def smol():
+    return playground.load_model(SMOL, device="cpu", dtype="float32")
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    return playground.load_model("openai-community/gpt2", device="cpu", dtype="float32")
+
+
+@pytest.fixture(scope="session")
+def gguf_path():
+    pytest.importorskip("llama_cpp", reason="llama-cpp-python is not built")
+    from tests.support.gguf_files import smollm_gguf
+
+    return smollm_gguf()
+
+
+@pytest.fixture(scope="session")
+def smol_gguf(gguf_path):
+    return playground.load_model(gguf_path, device="cpu")
+
+
+@pytest.fixture(params=["smol", "smol_gguf"], scope="session")
+def each_backend(request):
+    return request.getfixturevalue(request.param)
