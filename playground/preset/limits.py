@@ -5,6 +5,7 @@ from __future__ import annotations
 from playground.errors import PresetError
 
 MAX_BYTES = 8 * 1024 * 1024
+MAX_LINK = 100_000  # characters; one argument of a Linux command holds 131,072
 MAX_DEPTH = 64
 MAX_RULES = 100_000
 MAX_OPTIONS = 10_000

@@ -47,6 +47,10 @@ def to_yaml(data: Any) -> str:
     return yaml.dump(_readable(data), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
 
 
+def to_json(data: Any) -> str:
+    return json.dumps(data, indent=2, ensure_ascii=False) + "\n"
+
+
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     data: dict[str, Any] = {}
     for key, value in pairs:

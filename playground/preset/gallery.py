@@ -1,0 +1,31 @@
+"""The presets that ship with the product."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from playground.errors import PlaygroundError
+from playground.preset.files import read_text
+from playground.preset.schema import Preset
+from playground.preset.syntax import parse
+
+# The `presets` package lies beside `playground`, in a clone and in a wheel. Importing it by name would find, and
+# run, a presets.py or presets/ in the user's own folder first.
+FOLDER = Path(__file__).resolve().parents[2] / "presets"
+_TEACHING_ORDER = (
+    "no-red",
+    "token-bias",
+    "negative-prompt",
+    "select",
+)
+
+
+def gallery_names() -> list[str]:
+    """In teaching order."""
+    return list(_TEACHING_ORDER)
+
+
+def gallery_preset(name: str) -> Preset:
+    if name not in _TEACHING_ORDER:
+        raise PlaygroundError(f"{name}: the gallery has no such preset. Choose one of {', '.join(_TEACHING_ORDER)}.")
+    return Preset.from_dict(parse(read_text(FOLDER / f"{name}.yaml")))

@@ -1,0 +1,58 @@
+"""Share links: a whole preset in a URL's fragment, which browsers never send to a server.
+
+The payload is the preset's JSON, compressed with zlib, in URL-safe base64 without padding.
+"""
+
+from __future__ import annotations
+
+import base64
+import binascii
+import json
+import re
+import zlib
+
+from playground.errors import PlaygroundError
+from playground.preset.limits import MAX_BYTES, MAX_LINK, check_size
+from playground.preset.schema import Preset
+from playground.preset.syntax import parse
+
+_PAYLOAD = re.compile(r"(?:^|#|%23)preset(?:=|%3[Dd])([A-Za-z0-9_-]*)")
+_LINK = re.compile(r"""\s*["'<(]?(?:(?:[^\s#"'{\[][^\s#]*?)?(?:#|%23))?preset(?:=|%3[Dd])""")
+
+
+class LinkTooLongError(PlaygroundError):
+    """The preset has to be shared as a file."""
+
+
+def to_link(preset: Preset, base_url: str) -> str:
+    content = json.dumps(preset.to_dict(), ensure_ascii=False, separators=(",", ":")).encode()
+    payload = base64.urlsafe_b64encode(zlib.compress(content, 9)).decode().rstrip("=")
+    if len(payload) > MAX_LINK or len(content) > MAX_BYTES:
+        raise LinkTooLongError(
+            f"This preset is too large for a link, whose limit is {MAX_LINK:,} characters. Share it as a file."
+        )
+    return f"{base_url.partition('#')[0]}#preset={payload}"
+
+
+def is_link(text: str) -> bool:
+    """Whether the text is meant as a share link, whole or not."""
+    return bool(_LINK.match(text[:4096]))
+
+
+def from_link(text: str) -> Preset:
+    """From a whole URL on any host, or just its fragment. Nothing is fetched."""
+    check_size(len(text))
+    found = _PAYLOAD.search("".join(text.split()).lstrip("\"'<("))  # mail programs wrap long lines
+    if not found:
+        raise PlaygroundError("This is not a share link: it has no #preset= part. Copy the whole link.")
+    damaged = PlaygroundError("This link is cut short or damaged. Copy all of it again, or ask for the preset's file.")
+    unpacker = zlib.decompressobj()
+    try:
+        content = unpacker.decompress(base64.urlsafe_b64decode(found[1] + "=="), MAX_BYTES + 1)
+        check_size(len(content))
+        unpacked = content.decode()
+    except (binascii.Error, zlib.error, UnicodeDecodeError):
+        raise damaged from None
+    if not unpacker.eof:
+        raise damaged
+    return Preset.from_dict(parse(unpacked))

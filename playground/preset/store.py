@@ -1,0 +1,101 @@
+"""The user's own presets: one YAML file each, in one folder."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+import unicodedata
+from pathlib import Path
+from urllib.parse import unquote
+
+import platformdirs
+
+from playground.errors import PlaygroundError
+from playground.preset.files import read_text, write_text
+from playground.preset.schema import Preset
+from playground.preset.syntax import parse, to_yaml
+
+# What some file system refuses or reads as a path, a leading dot, and the first letter of a Windows device's name.
+_UNSAFE = re.compile(r'(?i)[\x00-\x1f\x7f%/\\:*?"<>|]|^\.|^(?=(?:con|prn|aux|nul|com\d|lpt\d) *(?:\.|$)).')
+_MAX_NAME_BYTES = 200
+_changing = threading.Lock()  # two tabs must not both find a name free
+
+
+class NameTakenError(PlaygroundError):
+    """Going on would replace a saved preset, so the user has to be asked."""
+
+
+class PresetStore:
+    """Any text is a name: signs that a file name cannot hold are escaped, so no name leads out of the folder."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        data = os.environ.get("LOGIT_PLAYGROUND_DATA") or platformdirs.user_data_dir("logit-playground", False)
+        self.folder = Path(data).expanduser() / "presets" if folder is None else Path(folder)
+
+    def names(self) -> list[str]:
+        return sorted(self._files(), key=str.casefold)
+
+    def load(self, name: str) -> Preset:
+        return Preset.from_dict(parse(read_text(self._existing(name))))
+
+    def save(self, name: str, preset: Preset, *, overwrite: bool = False) -> None:
+        text = to_yaml(preset.to_dict())
+        with _changing:
+            path = self._path(name)
+            if not overwrite and os.path.exists(path):
+                raise _taken(name)
+            try:
+                self.folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise self._failed(error) from error
+            write_text(path, text)
+
+    def rename(self, old: str, new: str) -> None:
+        with _changing:
+            source, target = self._existing(old), self._path(new)
+            try:
+                if target.exists() and not target.samefile(source):  # the same, where case does not count
+                    raise _taken(new)
+                source.rename(target)
+            except OSError as error:
+                raise self._failed(error) from error
+
+    def delete(self, name: str) -> None:
+        try:
+            self._existing(name).unlink()
+        except OSError as error:
+            raise self._failed(error) from error
+
+    def _files(self) -> dict[str, Path]:
+        """By name. It includes files that were copied into the folder."""
+        paths = (path for path in self.folder.glob("*.yaml") if not path.name.startswith("."))
+        return {_tidy(unquote(path.stem)): path for path in paths if os.path.isfile(path)}
+
+    def _existing(self, name: str) -> Path:
+        path = self._files().get(_tidy(name))
+        if path is None:
+            raise PlaygroundError(f"name: no preset is saved as {name!r}. Choose one of those in {self.folder}.")
+        return path
+
+    def _path(self, name: str) -> Path:
+        name = _tidy(name)
+        if not name:
+            raise PlaygroundError("name: it is empty. Type a name to save the preset under.")
+        stem = _UNSAFE.sub(lambda sign: "".join(f"%{byte:02X}" for byte in sign[0].encode()), name)
+        if len(stem.encode()) > _MAX_NAME_BYTES:
+            raise PlaygroundError(f"name: it is over the limit of {_MAX_NAME_BYTES} bytes. Shorten it.")
+        return self._files().get(name, self.folder / f"{stem}.yaml")
+
+    def _failed(self, error: OSError) -> PlaygroundError:
+        return PlaygroundError(
+            f"{self.folder}: cannot change it: {error.strerror}. Set LOGIT_PLAYGROUND_DATA to a folder you can write."
+        )
+
+
+def _tidy(name: str) -> str:
+    return unicodedata.normalize("NFC", name.encode(errors="replace").decode()).strip()
+
+
+def _taken(name: str) -> NameTakenError:
+    return NameTakenError(f"name: a preset is already saved as {name!r}. Choose another name, or replace it.")

@@ -1,0 +1,1 @@
+"""The gallery's presets. This package holds only data."""
