@@ -1,0 +1,127 @@
+"""Writes a conditional bias from contrasting contexts, out of what the model expects next in each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from backends import Backend, Plan, Query, Vocabulary
+from playground.engine.program import Program
+from playground.errors import PlaygroundError, PresetError
+from playground.preset.rules import Bias, When
+from playground.preset.schema import Preset
+from playground.steering.bias import Biases, first_tokens
+from playground.steering.context import Context
+from playground.steering.distribution import Distribution
+from playground.steering.stages import Layer, Stages
+
+WORDS = 12  # in each list: enough to carry over to new contexts, and few enough to read and edit
+
+
+@dataclass(frozen=True)
+class Derivation:
+    rule: Bias
+    like: tuple[float, ...]  # the rule's strength, from 0 to 1, in each context that it should act in
+    unlike: tuple[float, ...]  # ... and in each that it should leave alone
+
+    def to_dict(self) -> dict[str, Any]:
+        rule = self.rule.model_dump(mode="json", exclude_defaults=True)
+        return {"rule": rule, "like": list(self.like), "unlike": list(self.unlike)}
+
+
+@dataclass(frozen=True)
+class _Outlook:
+    """What the model expects after one context."""
+
+    context: Context
+    model: Distribution
+    best: frozenset[int]
+
+
+def derive(
+    model: Backend, word: str, like: Sequence[str], unlike: Sequence[str], *, bias: float = -10, top_k: int = 40
+) -> Derivation:
+    """A bias on `word` that acts after texts like those in `like`, and not after texts like those in `unlike`.
+
+    Each context ends just before the place where the word could come. A word with a leading space is taken exactly.
+    """
+    plain = _plain_rule(word, bias, top_k)
+    wanted, spared = _look(model, "like", like, top_k), _look(model, "unlike", unlike, top_k)
+    for text, one in zip(like, wanted, strict=True):
+        for other_text, other in zip(unlike, spared, strict=True):
+            if one.best == other.best:
+                raise _too_alike(f"{text!r} and {other_text!r}", top_k)
+
+    own = set(first_tokens(word, model.vocabulary))  # the word is likely on both sides, or there would be no problem
+    when = When(
+        candidates=_telling_words(wanted, spared, own, model.vocabulary),
+        unless=_telling_words(spared, wanted, own, model.vocabulary),
+        top_k=top_k,
+    )
+    strengths = [tuple(_strength(when, each, model.vocabulary) for each in side) for side in (wanted, spared)]
+    if fmean(strengths[0]) <= fmean(strengths[1]):
+        raise _too_alike("the two kinds of context", top_k)
+    return Derivation(plain.model_copy(update={"when": when}), *strengths)
+
+
+def _plain_rule(word: str, bias: float, top_k: int) -> Bias:
+    if not word.strip():
+        raise PlaygroundError("word: it is blank. Type the word, or the start of one, to bias.")
+    rule = {"text": word, "bias": bias, "exact": word.startswith(" "), "when": {"top_k": top_k}}
+    try:
+        return Preset(biases=[rule]).biases[0]
+    except PresetError as error:
+        field, message = error.problems[0]
+        raise PresetError(field.rpartition(".")[2], message) from None
+
+
+def _too_alike(what: str, top_k: int) -> PlaygroundError:
+    return PlaygroundError(
+        f"like, unlike: the model's top {top_k} tokens do not tell {what} apart. "
+        "Give contexts that differ more, or raise top_k."
+    )
+
+
+def _look(model: Backend, field: str, texts: Sequence[str], top_k: int) -> list[_Outlook]:
+    if isinstance(texts, str) or not texts:
+        raise PlaygroundError(f"{field}: give a list of one or more texts, each ending just before the word.")
+    outlooks = []
+    for index, text in enumerate(texts):
+        try:
+            context = Program(model, Preset(prompt=text)).start  # healed, as in a run
+        except PresetError as error:
+            raise PresetError(f"{field}[{index}]", error.problems[0][1]) from None
+        model.begin(Plan((context.tokens,)))
+        logits = model.logits([Query(context.tokens)])[0].logits[0].copy()
+        logits[model.vocabulary.padding_ids] = float("-inf")
+        distribution = Distribution(logits)
+        outlooks.append(_Outlook(context, distribution, frozenset(distribution.top(top_k).tolist())))
+    return outlooks
+
+
+def _telling_words(here: list[_Outlook], there: list[_Outlook], own: set[int], vocabulary: Vocabulary) -> list[str]:
+    """Words found in a larger share of `here` than of `there`: the widest margin first, and then the likeliest."""
+    ranked = []
+    for token in frozenset().union(*(outlook.best for outlook in here)) - own - vocabulary.special_ids:
+        word = vocabulary.pieces[token].decode(errors="ignore").strip()
+        tokens = first_tokens(word, vocabulary) if word else []
+        if token in tokens:
+            shares = [fmean(not outlook.best.isdisjoint(tokens) for outlook in side) for side in (here, there)]
+            probability = sum(float(outlook.model.probabilities[token]) for outlook in here)
+            ranked.append((round(shares[0] - shares[1], 9), probability, word))
+    words: dict[str, str] = {}  # one for all its spellings
+    for margin, _, word in sorted(ranked, reverse=True):
+        if margin > 0:
+            words.setdefault(word.lower(), word)
+    return list(words.values())[:WORDS]
+
+
+def _strength(when: When, outlook: _Outlook, vocabulary: Vocabulary) -> float:
+    """From the engine's own stage, as the weight that it gives to a token that is sure to be allowed."""
+    probe = Bias(ids=[min(outlook.best)], bias=1, when=when)
+    stages = Stages(Layer("model", outlook.model))
+    Biases([("rule", probe)], vocabulary).apply(stages, outlook.context)
+    moves = stages.layers[-1].moves
+    return 0.0 if moves is None or moves.weights is None else float(moves.weights[0])
