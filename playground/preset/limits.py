@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from playground.errors import PresetError
 
 MAX_BYTES = 8 * 1024 * 1024
@@ -18,6 +20,16 @@ def check_size(size: int) -> None:
         raise PresetError("", f"This is over the limit of {MAX_BYTES >> 20} MB. Split it, or leave some rules out.")
 
 
+def check_rule_count(count: int) -> None:
+    if count > MAX_RULES:
+        raise PresetError("", f"This has more rules than the limit of {MAX_RULES:,}. Leave some out.")
+
+
+def check_characters(text: str) -> None:
+    if not text.isascii() and (half := re.search("[\ud800-\udfff]", text)):
+        raise PresetError("", f"{half[0]!a} is half of a character. Retype the character, or remove it.")
+
+
 def too_deep() -> PresetError:
     return PresetError("", f"This is nested over the limit of {MAX_DEPTH} levels. Flatten it.")
 
@@ -28,8 +40,7 @@ def check_data(data: object) -> None:
 
     def measure(value: object, room: int) -> tuple[int, int]:  # (size, depth)
         if isinstance(value, str):
-            if not value.isascii() and any("\ud800" <= char <= "\udfff" for char in value):
-                raise PresetError("", f"{value[:40]!a} holds half of a character. Retype it.")
+            check_characters(value)
             return len(value) + 1, 0
         if not isinstance(value, list | tuple | dict):
             return 2, 0

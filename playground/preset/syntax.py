@@ -20,17 +20,19 @@ _WORDING_KEYS = {"text", "feed", "content"}  # where even a bare `null` is the w
 _CORE_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d{1,2})?")
 
 
-def parse(text: str, *, key: str = "") -> Any:
+def parse(text: str, *, key: str = "", typed: bool = False) -> Any:
     """YAML or JSON as plain data, read as the value of `key`.
 
     A bare YAML scalar stays the text that was typed (`No`, `010`, `12:30`): the schema turns it into a number or a
-    switch where it wants one. Inside a JSON Schema, it is read by JSON's rules.
+    switch where it wants one. Inside a JSON Schema, or everywhere with `typed`, it is read by JSON's rules.
     """
     check_size(len(text))
+    text = text.removeprefix("\ufeff")
+    may_be_json = text.lstrip()[:1] in ("{", "[") and ('"' in text or not key)  # a key's [1.10] stays as typed
     try:
-        data = parse_json(text) if text.lstrip()[:1] in ("{", "[") else _parse_yaml(text, key)
+        data = parse_json(text) if may_be_json else _parse_yaml(text, key, typed)
     except ValueError:  # YAML's flow style looks like JSON at first
-        data = _parse_yaml(text, key)
+        data = _parse_yaml(text, key, typed)
     check_data(data)
     return data
 
@@ -60,12 +62,12 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return data
 
 
-def _parse_yaml(text: str, key: str) -> Any:
+def _parse_yaml(text: str, key: str, typed: bool) -> Any:
     # Built from the parser's events, so that depth is checked on the way down and no tag ever makes an object.
     events = yaml.parse(text, Loader=_Loader)
     try:
         documents = [
-            _Builder(events).value(next(events), key, foreign=False, depth=0)
+            _Builder(events).value(next(events), key, foreign=typed, depth=0)
             for event in events
             if isinstance(event, yaml.DocumentStartEvent)
         ]
