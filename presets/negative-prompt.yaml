@@ -1,6 +1,6 @@
 version: 1
 name: A negative prompt
-description: Steering away from "I hate the colour red." makes red more likely.
+description: Steering away from "I hate the colour red." at scale 2 takes the hatred away, so red becomes the favourite.
 prompt: My favourite colour is
 seed: 1
 max_tokens: 8

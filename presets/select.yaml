@@ -1,7 +1,9 @@
 version: 1
 name: Select
-description: The output is the option that the model finds most likely.
-prompt: The capital of Australia is
+description: Scoring each option as a whole picks Washington, though the model would begin with "George".
+prompt: The first president of the United States was
 seed: 1
+max_tokens: 8
+sampling: {temperature: 0}
 select:
-  options: [Sydney, Canberra, Melbourne]
+  options: [Washington, George Clooney]

@@ -15,8 +15,22 @@ FOLDER = Path(__file__).resolve().parents[2] / "presets"
 _TEACHING_ORDER = (
     "no-red",
     "token-bias",
+    "positive-phrase",
+    "whole-words",
+    "phrase-ramp",
+    "conditional-bias",
+    "ban-mask",
+    "ban-rewind",
+    "ban-lookahead",
+    "no-cliches",
     "negative-prompt",
+    "negative-scale",
+    "stay-on-topic",
     "select",
+    "greedy-select",
+    "json-schema",
+    "tool-call",
+    "trolls",
 )
 
 
