@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from backends import Vocabulary
-from playground.errors import PlaygroundError
-from playground.preset.exporters import FORMATS, Exported, Mark
+from playground.preset.exporters import FORMATS, Exported, Mark, Speller, write_export
 from playground.preset.schema import Preset
+from playground.steering.bias import check_ids, spell
 
 __all__ = ["FORMATS", "Exported", "Mark", "export"]
 
 
 def export(preset: Preset, key: str, vocabulary: Vocabulary | None = None) -> Exported:
-    raise PlaygroundError(f"format: {key} cannot be written yet.")
+    """The preset in the format `key` of `FORMATS`, with a mark for each part that acts on the text.
+
+    Without a vocabulary, rules that need token ids are left out.
+    """
+    if vocabulary is None or key == "python":
+        return write_export(preset, key, None)
+    for name, rule in preset.named("biases"):
+        check_ids(name, rule.ids or rule.sequence or [], vocabulary)
+    return write_export(preset, key, Speller(vocabulary, spell))

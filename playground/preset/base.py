@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import (
@@ -38,7 +39,7 @@ class Part(BaseModel):
         known = cls.__pydantic_fields__
         for key in data:
             if key not in known:
-                raise ValueError(f"unknown key {key!r}. {cls.suggest(str(key))}")
+                raise ValueError(f"unknown key {str(key)[:60]!r}. {cls.suggest(str(key))}")
         return {key: value for key, value in data.items() if value is not None}
 
     @classmethod
@@ -56,8 +57,12 @@ class Rule(Part):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    known = list(known)
-    nearest = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.55)
+    return _suggest(word[:60].lower(), tuple(known))
+
+
+@lru_cache(maxsize=256)  # a long list of rules repeats its typo on every row
+def _suggest(word: str, known: tuple[str, ...]) -> str:
+    nearest = difflib.get_close_matches(word, known, n=1, cutoff=0.55)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"The keys here are {', '.join(known)}."
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 import secrets
+import shutil
 from pathlib import Path
 
 from playground.errors import PlaygroundError
@@ -55,11 +56,16 @@ def guess_encoding(content: bytes) -> str:
 
 def write_text(path: Path, text: str) -> None:
     """If the process dies on the way, the old file is still whole."""
-    path = path.resolve()
-    draft = path.with_name(f".{secrets.token_hex(6)}.tmp")
     try:
+        if path.exists() and not path.is_file():  # a pipe or a device must be written to, not replaced
+            path.write_text(text, encoding="utf-8", newline="")
+            return
+        path = Path(os.path.realpath(path))
+        draft = path.with_name(f".{secrets.token_hex(6)}.tmp")
         try:
             with draft.open("x", encoding="utf-8", newline="") as file:
+                if path.exists():
+                    shutil.copymode(path, draft)
                 file.write(text)
                 file.flush()
                 os.fsync(file.fileno())

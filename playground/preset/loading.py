@@ -11,6 +11,7 @@ from playground.errors import PlaygroundError, PresetError
 from playground.preset.files import read_text, write_text
 from playground.preset.gallery import gallery_names, gallery_preset
 from playground.preset.importers import OWN_FORMAT, Imported, read_preset
+from playground.preset.limits import check_size
 from playground.preset.links import is_link
 from playground.preset.schema import Preset
 from playground.preset.store import PresetStore
@@ -51,7 +52,9 @@ def open_preset(source: str | os.PathLike[str]) -> Imported:
 def save_preset(preset: Preset, path: str | os.PathLike[str]) -> None:
     """As YAML, or as JSON if the name ends in .json. The file is replaced whole or not at all."""
     file = Path(os.path.expanduser(path))
-    write_text(file, to_json(preset.to_dict()) if file.suffix.lower() == ".json" else preset_yaml(preset))
+    text = to_json(preset.to_dict()) if file.suffix.lower() == ".json" else preset_yaml(preset)
+    check_size(len(text.encode()))  # or it could not be opened again
+    write_text(file, text)
 
 
 def preset_yaml(preset: Preset) -> str:

@@ -21,6 +21,8 @@ _MAX_UNROLLED = 100_000  # `regex` writes counted repeats out in full, so (a{100
 @lru_cache(maxsize=4096)
 def compile_pattern(source: str) -> regex.Pattern[str]:
     """Raises ValueError, with the cause and the place."""
+    if len(source) > _MAX_UNROLLED:
+        raise ValueError(f"the regex is over the limit of {_MAX_UNROLLED:,} characters. Split it into several rules.")
     if _unrolled_size(source) > _MAX_UNROLLED:
         raise ValueError(f"its counted repeats multiply to over the limit of {_MAX_UNROLLED:,}. Use + or *.")
     try:
@@ -54,7 +56,7 @@ def timed(field: str) -> Iterator[None]:
 def _unrolled_size(source: str) -> float:
     """An upper estimate of the pattern's size with each `{n}` written out."""
     sizes = [[0.0]]  # one list of item sizes for each open group
-    for part in re.finditer(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{\s*(\d+)[\d,\s]*\}|.", source):
+    for part in re.finditer(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{\s*+(\d++)[\d,\s]*+\}|.", source):
         if part[1]:
             sizes[-1][-1] *= max(1.0, float(part[1]))
         elif part[0] == "(":

@@ -30,7 +30,7 @@ class When(Part):
     """The bias is scaled by the share of these words that are among the model's own top k."""
     unless: list[Filled] = []
     """The share of these words in the top k is taken off that scale."""
-    top_k: int = Field(40, ge=1, le=10_000)
+    top_k: int = Field(default=40, ge=1, le=10_000)
     """How many of the model's best tokens count as evidence."""
 
 
@@ -39,9 +39,9 @@ class Bias(Rule):
 
     text: Filled | None = None
     """A word or phrase. It stands for its spellings: with and without a space, lower case and capitalised."""
-    ids: list[TokenId] | None = Field(None, min_length=1)
+    ids: list[TokenId] | None = Field(default=None, min_length=1)
     """Token ids, each biased on its own."""
-    sequence: list[TokenId] | None = Field(None, min_length=1)
+    sequence: list[TokenId] | None = Field(default=None, min_length=1)
     """Token ids that form one phrase."""
     bias: Strength
     """Added to the logit: +2.3 makes the odds ten times higher, and -inf rules the token out."""
@@ -49,7 +49,7 @@ class Bias(Rule):
     """Which of a phrase's tokens get how much. By default flat for a positive bias and ramp for a negative one."""
     exact: bool = False
     """Take the text just as typed, and anywhere, even inside a word."""
-    times: int | None = Field(None, ge=1)
+    times: int | None = Field(default=None, ge=1)
     """Stop once the output holds the phrase this many times."""
     when: When | None = None
     """Apply only in some contexts."""
@@ -67,7 +67,7 @@ class Ban(Rule):
     """A word or phrase. Case, Unicode form, curly quotes and runs of white space make no difference."""
     regex: Pattern | None = None
     """A regular expression, which sees the text as it is."""
-    repeat: int | None = Field(None, ge=1, le=100)
+    repeat: int | None = Field(default=None, ge=1, le=100)
     """Ban any run of this many words that the output already holds."""
     match: Literal["word", "substring"] = "word"
     """Whole words only, or inside longer words too."""
@@ -75,7 +75,7 @@ class Ban(Rule):
     """Match only the case that was typed."""
     wildcards: bool = False
     """Read * as the rest of a word."""
-    penalty: float | None = Field(None, gt=0, le=MAX_MAGNITUDE)
+    penalty: float | None = Field(default=None, gt=0, le=MAX_MAGNITUDE)
     """Make the ban soft: subtract this much from the phrase's first token, and let it stand if it still wins."""
 
     @classmethod
@@ -104,7 +104,7 @@ class NegativePrompt(Rule):
 
     text: str = ""
     """What you want less of."""
-    scale: float = Field(1.5, ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE, json_schema_extra=slider(-3, 5, 0.1))
+    scale: float = Field(default=1.5, ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE, json_schema_extra=slider(-3, 5, 0.1))
     """1 is off. Above 1 pushes away from the text; below 1 pulls towards it."""
     mode: Literal["prepend", "replace", "system", "last_token"] = "prepend"
     """Where the text goes: before the prompt, in its place, or as the system message. last_token needs no text."""
@@ -134,7 +134,7 @@ class Select(Rule):
     """Text scored and written after each option, such as a full stop or the model's end token."""
     separator: str = "auto"
     """Text before each option. auto puts a space where a person would."""
-    beams: int = Field(4, ge=1, le=MAX_OPTIONS)
+    beams: int = Field(default=4, ge=1, le=MAX_OPTIONS)
     """For beam: how many paths to follow."""
     list_in_prompt: bool = False
     """Show the model the options, which often helps more than any scoring rule."""

@@ -35,16 +35,16 @@ class Message(Part):
 class Lookahead(Part):
     """The reach of `ban_strategy: lookahead`."""
 
-    branches: int = Field(8, ge=2, le=32, json_schema_extra=slider(2, 32, 1))
+    branches: int = Field(default=8, ge=2, le=32, json_schema_extra=slider(2, 32, 1))
     """How many variations to try."""
-    tokens: int = Field(10, ge=0, le=256, json_schema_extra=slider(0, 64, 1))
+    tokens: int = Field(default=10, ge=0, le=256, json_schema_extra=slider(0, 64, 1))
     """How far before the match they begin."""
 
 
 class Steering(Part):
     """The keys that a preset and a script entry share."""
 
-    max_tokens: int = Field(64, ge=0, json_schema_extra=slider(0, 1024, 1))
+    max_tokens: int = Field(default=64, ge=0, json_schema_extra=slider(0, 1024, 1))
     """The most tokens to write. Rewound ones do not count."""
     stop: Texts = []
     """Texts that end the output. They are not part of it."""
@@ -55,18 +55,18 @@ class Steering(Part):
     so when the text ends in a space."""
     sampling: Sampling = Sampling()
     """Temperature, cuts and penalties."""
-    biases: list[Bias] = Field([], max_length=MAX_RULES)
+    biases: list[Bias] = Field(default=[], max_length=MAX_RULES)
     """Numbers added to the logits of words, phrases or tokens."""
-    bans: list[Ban] = Field([], max_length=MAX_RULES)
+    bans: list[Ban] = Field(default=[], max_length=MAX_RULES)
     """Text that must not appear."""
     ban_strategy: Literal["rewind", "mask", "lookahead"] = "rewind"
     """rewind goes back to where a match began; mask forbids only its last token; lookahead also rewrites the
     lead-up."""
     lookahead: Lookahead = Lookahead()
     """The reach of the lookahead strategy."""
-    negative_prompts: list[NegativePrompt] = Field([], max_length=MAX_RULES)
+    negative_prompts: list[NegativePrompt] = Field(default=[], max_length=MAX_RULES)
     """Prompts to steer away from."""
-    guidance_min_p: float = Field(0.0, ge=0, le=1, json_schema_extra=slider(0, 0.5, 0.01))
+    guidance_min_p: float = Field(default=0.0, ge=0, le=1, json_schema_extra=slider(0, 0.5, 0.01))
     """Keeps negative prompts from promoting junk: drops tokens that, without them, fall under this share of the best
     token's probability."""
     select: Select | None = None
@@ -123,7 +123,7 @@ class Entry(Steering):
 class Preset(Steering):
     """Every key is optional, and a key left out is off."""
 
-    version: int = Field(VERSION, ge=1)
+    version: int = Field(default=VERSION, ge=1)
     """The preset format."""
     name: str = ""
     """The title shown in the gallery."""
@@ -145,15 +145,15 @@ class Preset(Steering):
     """The start of the reply as exact tokens, after `prefill`. Give a run's `token_ids` to continue it."""
     thinking: bool = False
     """Let a reasoning model think first, if its template has the switch."""
-    seed: int | None = Field(None, ge=0, lt=2**64)
+    seed: int | None = Field(default=None, ge=0, lt=2**64)
     """The same seed gives the same text. Left out, one is drawn and reported."""
-    max_rewinds: int = Field(1000, ge=0)
+    max_rewinds: int = Field(default=1000, ge=0)
     """After this many rewinds, the next hard match ends the run as `dead_end`."""
-    trace_top_k: int = Field(10, ge=0, le=MAX_TRACE_TOP_K, json_schema_extra=slider(1, MAX_TRACE_TOP_K, 1))
+    trace_top_k: int = Field(default=10, ge=0, le=MAX_TRACE_TOP_K, json_schema_extra=slider(1, MAX_TRACE_TOP_K, 1))
     """How many of each stage's best tokens the trace keeps."""
-    watch: Texts = Field([], max_length=MAX_TRACE_TOP_K)
+    watch: Texts = Field(default=[], max_length=MAX_TRACE_TOP_K)
     """Words kept among every step's candidates."""
-    script: list[Entry] = Field([], max_length=MAX_RULES)
+    script: list[Entry] = Field(default=[], max_length=MAX_RULES)
     """Parts that feed text and generate in turn."""
 
     def __init__(self, /, **keys: Any) -> None:

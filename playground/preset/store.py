@@ -13,6 +13,7 @@ import platformdirs
 
 from playground.errors import PlaygroundError
 from playground.preset.files import read_text, write_text
+from playground.preset.limits import check_size
 from playground.preset.schema import Preset
 from playground.preset.syntax import parse, to_yaml
 
@@ -41,6 +42,7 @@ class PresetStore:
 
     def save(self, name: str, preset: Preset, *, overwrite: bool = False) -> None:
         text = to_yaml(preset.to_dict())
+        check_size(len(text.encode()))  # or it could not be opened again
         with _changing:
             path = self._path(name)
             if not overwrite and os.path.exists(path):

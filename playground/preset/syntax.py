@@ -17,7 +17,7 @@ _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
 _FOREIGN_KEYS = {"json_schema", "functions", "tool_calls"}  # JSON that the schema knows nothing about
 _WORDING_KEYS = {"text", "feed", "content"}  # where even a bare `null` is the word
-_CORE_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d{1,2})?")
+_CORE_NUMBER = re.compile(r"-?(0|[1-9]\d{0,400})(\.\d+)?([eE][-+]?\d{1,3})?", re.ASCII)
 
 
 def parse(text: str, *, key: str = "", typed: bool = False) -> Any:
@@ -31,8 +31,8 @@ def parse(text: str, *, key: str = "", typed: bool = False) -> Any:
     may_be_json = text.lstrip()[:1] in ("{", "[") and ('"' in text or not key)  # a key's [1.10] stays as typed
     try:
         data = parse_json(text) if may_be_json else _parse_yaml(text, key, typed)
-    except ValueError:  # YAML's flow style looks like JSON at first
-        data = _parse_yaml(text, key, typed)
+    except ValueError as error:
+        data = _parse_flow(text, key, typed, error)
     check_data(data)
     return data
 
@@ -53,11 +53,30 @@ def to_json(data: Any) -> str:
     return json.dumps(data, indent=2, ensure_ascii=False) + "\n"
 
 
+class _DuplicateKey(ValueError):
+    pass
+
+
+def _parse_flow(text: str, key: str, typed: bool, fault: ValueError) -> Any:
+    """Text that looks like JSON and is not may be YAML's flow style. If it is neither, the apter error is given."""
+    try:
+        return _parse_yaml(text, key, typed)
+    except PresetError as error:
+        if isinstance(fault, _DuplicateKey) and "twice" not in str(error):  # only YAML's error has the line
+            raise PresetError("", str(fault)) from None
+        if isinstance(fault, json.JSONDecodeError) and re.match(r'[\s{\[]*+"', text) and "limit" not in str(error):
+            cause = "the text ends too soon" if fault.pos >= len(text.rstrip()) else fault.msg.removesuffix(" at")
+            raise PresetError(
+                f"line {fault.lineno}", f"this is not valid JSON: {cause}. Check the commas, quotes and brackets."
+            ) from None
+        raise
+
+
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     data: dict[str, Any] = {}
     for key, value in pairs:
         if key in data:
-            raise PresetError("", f"The key {key!r} is given twice in one place. Remove one.")
+            raise _DuplicateKey(f"the key {key[:60]!r} is given twice. Remove one, or join their lists.")
         data[key] = value
     return data
 
@@ -91,7 +110,7 @@ class _Builder:
         self._anchors: dict[str, Any] = {}
 
     def value(self, event: Any, key: str | None, *, foreign: bool, depth: int) -> Any:
-        """`key` is None for an item of a list."""
+        """`key` is None for an item of one of the schema's lists."""
         foreign = foreign or key in _FOREIGN_KEYS
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
@@ -105,7 +124,8 @@ class _Builder:
         elif depth >= MAX_DEPTH:
             raise too_deep()
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self.value(item, None, foreign=foreign, depth=depth + 1) for item in self._until_end()]
+            inner = key if foreign else None  # `type: [string, null]` names two types
+            value = [self.value(item, inner, foreign=foreign, depth=depth + 1) for item in self._until_end()]
         else:
             value = self._mapping(foreign, depth + 1)
         if event.anchor:
@@ -119,7 +139,7 @@ class _Builder:
             if not isinstance(key, yaml.ScalarEvent):
                 raise _at(key, "a key must be plain text. Quote text that starts with { or [.")
             if key.value in own:
-                raise _at(key, f"the key {key.value!r} is given twice. Remove one, or join their lists.")
+                raise _at(key, f"the key {key.value[:60]!r} is given twice. Remove one, or join their lists.")
             value = self.value(next(self._events), key.value, foreign=foreign, depth=depth)
             if key.value == "<<" and not key.style and isinstance(value, dict) and len(value) <= MAX_DEPTH:
                 inherited = value
@@ -138,7 +158,7 @@ def _bare(text: str, key: str | None, foreign: bool) -> Any:
     if not foreign:
         return None if not text or (text in _NULLS and key is not None and key not in _WORDING_KEYS) else text
     if text in _NULLS:
-        return "null" if key == "type" else None
+        return "null" if key == "type" and text == "null" else None
     if text in ("true", "false", "True", "False"):
         return text.lower() == "true"
     return json.loads(text) if _CORE_NUMBER.fullmatch(text) else text
@@ -185,10 +205,14 @@ def _write_list(dumper: Any, items: list[Any]) -> Any:
 
 
 class _Dumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)  # a list's dashes stand in from its key
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
 
+_Dumper.add_representer(type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "~"))
 _Dumper.add_representer(str, _write_text)
 _Dumper.add_representer(list, _write_list)
 _Dumper.add_representer(_Row, lambda dumper, row: dumper.represent_mapping("tag:yaml.org,2002:map", row, True))

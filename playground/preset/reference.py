@@ -1,0 +1,101 @@
+"""The preset's JSON Schema and reference page. `python -m playground.preset.reference docs` writes both."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from playground.preset.files import write_text
+from playground.preset.schema import VERSION, Preset, Steering
+from playground.preset.syntax import to_json
+
+_SECTIONS = {
+    "Sampling": "`sampling`",
+    "Bias": "`biases`",
+    "When": "`when`",
+    "Ban": "`bans`",
+    "Lookahead": "`lookahead`",
+    "NegativePrompt": "`negative_prompts`",
+    "Select": "`select`",
+    "Tools": "`tools`",
+    "Message": "`history`",
+    "Entry": "`script`",
+}
+_KINDS = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false", "object": "JSON"}
+_BOUNDS = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "up to", "exclusiveMaximum": "below"}
+_INTRODUCTION = """\
+# Preset reference
+
+Every key of a preset. [Presets](presets.md) explains the files, and [preset.schema.json](preset.schema.json) has the
+same for editors. Both are generated from the schema by `python -m playground.preset.reference docs`.
+"""
+
+
+def json_schema() -> dict[str, Any]:
+    """For editors. It takes the short forms too, and leaves the rules that span keys to `Preset`."""
+    schema = Preset.model_json_schema()
+    schema["properties"]["version"]["maximum"] = VERSION
+    for part in (schema, *schema["$defs"].values()):
+        for key, field in part.get("properties", {}).items():
+            field.pop("title", None)
+            field.pop("slider", None)
+            field["description"] = " ".join(field["description"].split())
+            if key in ("bans", "negative_prompts"):
+                field["items"] = {"anyOf": [{"type": "string"}, field["items"]]}
+            elif key in ("stop", "watch"):
+                field["type"] = ["array", "string"]
+            elif "$ref" in field:
+                field.pop("default", None)
+    heading = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Logit Playground preset"}
+    return heading | schema | heading
+
+
+def reference_page() -> str:
+    schema = json_schema()
+    top = schema["properties"]
+    order = sorted(top, key=lambda key: (key == "script", key in Steering.model_fields))
+    lines = [_INTRODUCTION, *_table("Top level", schema, order)]
+    for name, title in _SECTIONS.items():
+        part = schema["$defs"][name]
+        own = [key for key in part["properties"] if name != "Entry" or key not in Steering.model_fields]
+        lines += _table(title, part, sorted(own, key="enabled".__eq__))
+    lines.append(f"An entry also takes {', '.join(f'`{key}`' for key in Steering.model_fields)}.")
+    return "\n".join(lines) + "\n"
+
+
+def documents() -> dict[str, str]:
+    """By file name."""
+    return {"preset.schema.json": to_json(json_schema()), "preset-reference.md": reference_page()}
+
+
+def _table(title: str, part: dict[str, Any], keys: list[str]) -> Iterator[str]:
+    yield from (f"## {title}", "", part["description"], "", "| key | value | default | meaning |", "| --- " * 4 + "|")
+    for key in keys:
+        field = part["properties"][key]
+        default = "" if field.get("default") in (None, "", []) else f"`{json.dumps(field['default'])}`"
+        meaning = field["description"].replace("|", "\\|").replace("*", "\\*")
+        yield f"| `{key}` | {_value(field)} | {'required' if key in part.get('required', ()) else default} | {meaning} |"
+    yield ""
+
+
+def _value(field: dict[str, Any]) -> str:
+    if "$ref" in field:
+        title = _SECTIONS[field["$ref"].rpartition("/")[2]]
+        return f"[keys](#{title.strip('`')})"
+    if "anyOf" in field:
+        return " or ".join(_value(option) for option in field["anyOf"] if option.get("type") != "null")
+    if "enum" in field or "const" in field:
+        return ", ".join(f"`{option}`" for option in field.get("enum") or [field["const"]])
+    if "items" in field:
+        most = f", at most {field['maxItems']:,}" if "maxItems" in field else ""
+        return f"list ({_value(field['items'])}){most}"
+    bounds = [f"{word} {field[key]:,}".removesuffix(".0") for key, word in _BOUNDS.items() if key in field]
+    return " ".join([_KINDS[field["type"]], *bounds])
+
+
+if __name__ == "__main__":
+    for file_name, content in documents().items():
+        write_text(Path(sys.argv[1] if len(sys.argv) > 1 else "docs") / file_name, content)
