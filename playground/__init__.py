@@ -5,6 +5,8 @@ from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent, T
 from playground.engine.result import Comparison, Result
 from playground.engine.runs import compare, generate, stream
 from playground.errors import PlaygroundError
+from playground.experiments.derive import derive
+from playground.preset.loading import load_preset, save_preset
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
 from playground.version import VERSION
@@ -21,8 +23,11 @@ __all__ = [
     "StepEvent",
     "TextEvent",
     "compare",
+    "derive",
     "generate",
     "load_model",
+    "load_preset",
+    "save_preset",
     "stack",
     "stream",
 ]

@@ -1,0 +1,93 @@
+"""Results as text for a terminal."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from playground.engine.result import Comparison, Result
+from playground.errors import PlaygroundError
+from playground.exporting import Mark
+
+_FORK = "▸"
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_MARKS_LISTED = 40
+
+
+def harmless(text: str) -> str:
+    """With control characters written out, so that no text can give the terminal orders."""
+    return _CONTROLS.sub(lambda control: f"\\x{ord(control[0]):02x}", text)
+
+
+def quoted(text: str) -> str:
+    return harmless(json.dumps(text, ensure_ascii=False))
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def comparison(both: Comparison) -> str:
+    fork = both.diverges_at
+    note = "The sides wrote the same tokens." if fork is None else f"{_FORK} the sides part at step {fork}"
+    if both.guided.rewinds:
+        note += "; [-text-](rule) was rewound"
+    return f"unguided: {_marked(both.unguided, fork)}\n\nguided:   {_marked(both.guided, fork)}\n\n{note}"
+
+
+def footer(result: Result) -> str:
+    lines = [f"warning: {warning}" for warning in result.warnings]
+    effects = result.effects
+    idle = [each.rule for each in effects.rules if not each.steps_moved + each.rewinds + each.options_hit]
+    if idle:
+        names = ", ".join(idle) if len(idle) <= 5 else f"{len(idle) + effects.idle_unlisted:,} rules"
+        lines.append(f"note: {names} did nothing in this run")
+    lines.append(f"[{result.finish_reason}, {len(result.steps)} tokens, seed {result.seed}]")
+    return harmless("\n".join(lines))
+
+
+def step_table(result: Result, index: int) -> str:
+    if not 0 <= index < len(result.steps):
+        raise PlaygroundError(f"--step: this run has {len(result.steps)} steps, counted from 0. Choose one of them.")
+    step = result.steps[index]
+    title = f"step {index}: {quoted(step.token.text)}, {step.source}; the model gave it {math.exp(step.logprob):.2%}"
+    if step.changed_by and step.instead_of:
+        title += f"; {step.changed_by} turned the pick from {quoted(step.instead_of.text)}"
+    rows = [["", "id", "candidate", *(stage.name for stage in step.stages)]]
+    for at, token in enumerate(step.candidates):
+        numbers = [_cell(stage.logits[at], stage.logprobs[at]) for stage in step.stages]
+        rows.append([_FORK if token == step.token else "", str(token.id), quoted(token.text), *numbers])
+    return f"{title}\n{table(rows)}" if step.stages else title
+
+
+def marks(items: Sequence[Mark]) -> str:
+    worst_first = sorted(items, key=lambda mark: mark.fidelity == "exact")
+    lines = [
+        f"{mark.fidelity.replace('_', ' ')}: {mark.rule} {mark.note}".strip() for mark in worst_first[:_MARKS_LISTED]
+    ]
+    rest = Counter(mark.fidelity.replace("_", " ") for mark in worst_first[_MARKS_LISTED:])
+    lines += [f"{fidelity}: {count:,} more" for fidelity, count in rest.items()]
+    return harmless("".join(f"{line}\n" for line in lines))
+
+
+def _cell(logit: float | None, logprob: float | None) -> str:
+    return "ruled out" if logit is None or logprob is None else f"{logit:8.3f} {math.exp(logprob):7.2%}"
+
+
+def _marked(result: Result, fork: int | None) -> str:
+    before: dict[int, str] = defaultdict(str)
+    position = len(result.steps)
+    for rewind in reversed(result.rewinds):  # one inside text that was later rewound moves back with it
+        position = min(position, rewind.position)
+        before[position] = f"[-{rewind.text}-]({rewind.rule})" + before[position]
+    if fork is not None:
+        before[fork] += _FORK
+    parts, left = [], len(result.text)  # a stop string is in the steps, but not in the text
+    for index, step in enumerate(result.steps):
+        parts += [before[index], step.text[: max(0, left)]]
+        left -= len(step.text)
+    return harmless("".join([*parts, before[len(result.steps)]]))

@@ -1,0 +1,1 @@
+"""The page: Gradio panels, the routes that its scripts call, and the scripts and styles themselves."""

@@ -1,0 +1,102 @@
+"""What the rule editors ask as people type: is this valid, and which tokens is it?"""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body
+
+from backends import Vocabulary
+from playground.engine.program import Program
+from playground.engine.side import Side
+from playground.errors import PlaygroundError
+from playground.experiments.derive import derive
+from playground.experiments.repeated_phrases import repeated_phrases
+from playground.preset.rules import Ban, Bias
+from playground.preset.schema import Preset
+from playground.preset.syntax import parse, to_yaml
+from playground.steering.bias import spell
+from playground.ui.models import Models
+from playground.ui.wire import preset_data, problems
+
+Text = Annotated[str, Body(embed=True)]
+Texts = Annotated[list[str], Body(embed=True)]
+Data = Annotated[dict[str, Any], Body(embed=True)]
+
+_FOUND = 60
+_SPELLINGS = 8
+
+
+def editor_routes(models: Models) -> APIRouter:
+    routes = APIRouter()
+
+    @routes.get("/schema")
+    def schema() -> dict[str, Any]:
+        return Preset.model_json_schema()
+
+    @routes.post("/check")
+    def check(preset: Data, model: Text) -> list[tuple[str, str]]:
+        try:
+            checked = Preset.from_dict(preset)
+            if loaded := models.peek(model):
+                Side(Program(loaded.backend, checked), 0)
+        except PlaygroundError as error:
+            return problems(error)
+        return []
+
+    @routes.post("/yaml")
+    def write_yaml(preset: Data) -> str:
+        return to_yaml(preset)
+
+    @routes.post("/parse")
+    def read_yaml(text: Text) -> dict[str, Any]:
+        return preset_data(Preset.from_dict(parse(text) or {}))
+
+    @routes.post("/tokens")
+    def tokens(kind: Text, rule: Data, model: Text) -> list[list[dict[str, Any]]]:
+        """Each spelling of a rule, as tokens. Nothing while the rule is unfinished or the model is loading."""
+        loaded = models.peek(model)
+        try:
+            (checked,) = getattr(Preset.from_dict({kind: [rule]}), kind)
+        except PlaygroundError:
+            return []
+        return _spellings(checked, loaded.backend.vocabulary)[:_SPELLINGS] if loaded else []
+
+    @routes.post("/vocabulary")
+    def search(query: Text, model: Text) -> list[dict[str, Any]]:
+        vocabulary = models.get(model).backend.vocabulary
+        wanted = query.encode(errors="ignore").lower()
+        found = [token for token, piece in enumerate(vocabulary.pieces) if wanted and wanted in piece.lower()]
+        found.sort(key=lambda token: len(vocabulary.pieces[token].strip()))
+        if query.isdecimal() and len(query) < 10 and int(query) < len(vocabulary):
+            found.insert(0, int(query))
+        return [{"id": token, "text": vocabulary.label(token)} for token in islice(dict.fromkeys(found), _FOUND)]
+
+    @routes.post("/derive")
+    def derive_rule(word: Text, like: Texts, unlike: Texts, model: Text) -> dict[str, Any]:
+        loaded = models.get(model)
+        with loaded.turn:
+            return derive(loaded.backend, word, like, unlike).to_dict()
+
+    @routes.post("/phrases")
+    def phrases(text: Text) -> list[tuple[str, int]]:
+        return repeated_phrases(text)
+
+    return routes
+
+
+def _spellings(rule: object, vocabulary: Vocabulary) -> list[list[dict[str, Any]]]:
+    if isinstance(rule, Bias):
+        if max(rule.ids or rule.sequence or [0]) >= len(vocabulary):
+            return []
+        found = [(spelling.tokens, spelling.weights) for spelling in spell(rule, vocabulary)]
+    else:
+        text = getattr(rule, "text", None) or ""
+        ids = vocabulary.encode(" " + text.strip() if isinstance(rule, Ban) and text else text)
+        found = [(ids, [0.0] * len(ids))]
+    return [
+        [{"id": token, "text": vocabulary.label(token), "weight": weight} for token, weight in zip(*each, strict=True)]
+        for each in found
+        if each[0]
+    ]

@@ -1,0 +1,121 @@
+// What the Gradio page calls: `mount` for each panel, and a function for each of its widgets' events.
+import { fill, h } from "../viewer/dom.js";
+import { field, numberOrText } from "./fields.js";
+import { derivedBias, pastedBans, repeatedPhrases, vocabularySearch } from "./finders.js";
+import { checkSoon, problemList, problemSlot, report, showProblems } from "./problems.js";
+import { editor, folded, group, ruleList } from "./rules.js";
+import { Runs } from "./runs.js";
+import { ask, route } from "./server.js";
+import { store } from "./store.js";
+import { importPreset, toolbar } from "./toolbar.js";
+import { yamlView } from "./yaml.js";
+
+const plotly = new Promise((onload) => document.head.append(h("script", { src: route("plotly.js"), onload })));
+store.preset ??= await ask("presets/open", { name: Object.keys((await ask("presets")).gallery)[0] });
+
+let runsMounted;
+const runs = new Promise((resolve) => (runsMounted = resolve));
+
+/** Drawn again whenever the whole preset is replaced. */
+function live(draw) {
+  const node = h(".lp-group");
+  store.follow("replace", () => {
+    fill(node, draw());
+    showProblems();
+  });
+  return node;
+}
+
+const fields = (...keys) => keys.map((key) => editor(key.split(".")));
+
+/** A constraint's main keys, and the rest folded away. */
+const constraint = (key, ...main) => [
+  main.map((each) => field([key, each], each === "enabled" ? { label: "on" } : {})),
+  problemSlot([key]),
+  folded("more", () => group([key], main)),
+];
+
+const PANELS = {
+  toolbar,
+  about: () => live(() => store.preset.description && h("p.lp-about", {}, store.preset.name && h("b", {}, `${store.preset.name}. `), store.preset.description)),
+  problems: () => problemList,
+  biases: () => [live(() => ruleList(["biases"])), derivedBias()],
+  bans: () => [live(() => ruleList(["bans"])), pastedBans(), repeatedPhrases()],
+  "ban-settings": () => live(() => folded("Rewind limits", () => fields("max_rewinds", "lookahead.branches", "lookahead.tokens"))),
+  select: () => live(() => constraint("select", "options", "method", "list_in_prompt", "enabled")),
+  negative_prompts: () => live(() => ruleList(["negative_prompts"])),
+  grammar: () => live(() => fields("regex", "json_schema", "grammar", "tools")),
+  script: () => live(() => ruleList(["script"])),
+  chat: () => live(() => fields("stop", "token_healing", "history", "prefill_ids", "name", "description")),
+  sampling: () => live(() => fields("sampling.dry_breakers")),
+  watch: () => [live(() => fields("watch")), vocabularySearch()],
+  yaml: yamlView,
+};
+
+export async function mount(name, element, trigger) {
+  const node = element.appendChild(h(".lp-group"));
+  if (name === "viewer") return plotly.then(() => runsMounted(new Runs(node, reveal)));
+  if (name === "toolbar") store.follow("replace", () => trigger("change"));
+  fill(node, await PANELS[name]());
+  showProblems();
+}
+
+const section = (key) => document.getElementById(`lp-section-${key}`);
+
+function reveal(key) {
+  section(key)?.querySelector("button:not(.open).label-wrap")?.click();
+}
+
+function countRules() {
+  const { preset } = store;
+  const on = (rule) => rule && rule.enabled !== false;
+  const counts = {
+    select: on(preset.select) ? preset.select.options?.length : 0,
+    grammar: ["regex", "json_schema", "grammar", "tools"].filter((key) => on(preset[key])).length,
+    sampling: Object.keys(preset.sampling ?? {}).length,
+    chat: preset.prompt_format === "chat" && "chat",
+    ...Object.fromEntries(["biases", "bans", "negative_prompts", "script", "watch"].map((key) => [key, preset[key]?.filter(on).length])),
+  };
+  for (const [key, count] of Object.entries(counts)) section(key)?.querySelector(".label-wrap span")?.setAttribute("data-count", count ? count.toLocaleString("en") : "");
+}
+
+/** A share link fills the controls and runs nothing. The fragment then goes, so that a reload keeps later edits. */
+async function openLink() {
+  if (!location.hash.startsWith("#preset=")) return;
+  const link = location.href;
+  history.replaceState(null, "", location.pathname + location.search);
+  await importPreset(link).then(({ preset }) => store.replace(preset), report);
+}
+
+export async function start(defaultModel) {
+  store.model = sessionStorage.getItem("model") ?? defaultModel;
+  store.announce("replace");
+  countRules();
+  store.addEventListener("edit", countRules);
+  store.addEventListener("edit", checkSoon);
+  addEventListener("hashchange", openLink);
+  addEventListener("keydown", (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && run());
+  await openLink();
+  document.body.dataset.ready = "";
+}
+
+export function useModel(name) {
+  store.model = name;
+  sessionStorage.setItem("model", name);
+  document.querySelectorAll(".lp-row").forEach((row) => row.dispatchEvent(new Event("modelchange")));
+}
+
+export function setFromWidget(path, usual, typed, value) {
+  const isOff = value === usual || value === "" || value === null;
+  store.set(path.split("."), isOff ? undefined : typed ? numberOrText(value) : value);
+}
+
+export const widgetValues = (defaults) =>
+  Object.entries(defaults).map(([path, usual]) => {
+    const value = store.get(path.split(".")) ?? usual;
+    return typeof usual === "string" ? `${value}` : value;
+  });
+
+export const run = async () => void (await runs).start();
+export const stop = async () => void (await runs).stop();
+export const oneToken = async () => void (await runs).oneToken();

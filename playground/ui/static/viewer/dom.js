@@ -1,0 +1,48 @@
+// Every piece of the page is built with `h`, which takes strings as text and never as markup.
+
+export function h(tag, attributes = {}, ...children) {
+  const [name, ...classes] = tag.split(".");
+  const node = document.createElement(name || "div");
+  node.classList.add(...classes);
+  for (const [key, value] of Object.entries(attributes)) {
+    if (key.startsWith("on")) node.addEventListener(key.slice(2), value);
+    else if (key === "value" || key === "checked") node[key] = value;
+    else if (value !== false && value != null) node.setAttribute(key, value === true ? "" : value);
+  }
+  return fill(node, children);
+}
+
+export function fill(node, ...children) {
+  node.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
+  return node;
+}
+
+export const button = (text, onclick, attributes = {}) => h("button", { type: "button", onclick, ...attributes }, text);
+
+/** `options` are [value, text] pairs. */
+export function dropdown(label, options, value, onchange) {
+  const items = options.map(([key, text]) => h("option", { value: key, selected: key === value }, text));
+  return h("select", { "aria-label": label, onchange: (event) => onchange(event.target.value) }, items);
+}
+
+export const checkbox = (text, checked, onchange) =>
+  h("label.lp-check", {}, h("input", { type: "checkbox", checked, onchange: (e) => onchange(e.target.checked) }), text);
+
+export const table = (name, head, rows) =>
+  h(".lp-scroll", {}, h(`table.${name}`, {}, h("thead", {}, h("tr", {}, head.map((cell) => h("th", {}, cell)))), h("tbody", {}, rows)));
+
+export const cells = (...items) => items.map((item) => h("td", {}, item));
+
+/** Redraws `node` and gives the keyboard's focus back to the control of the same name. */
+export function redraw(node, ...children) {
+  const name = (control) => control.getAttribute("aria-label") ?? control.textContent;
+  const focused = node.contains(document.activeElement) ? name(document.activeElement) : null;
+  fill(node, children);
+  if (focused) [...node.querySelectorAll("button, select, input")].find((each) => name(each) === focused)?.focus();
+}
+
+export function download(filename, text, type = "text/plain") {
+  const href = URL.createObjectURL(new Blob([text], { type }));
+  h("a", { href, download: filename }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

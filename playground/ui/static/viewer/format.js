@@ -1,0 +1,18 @@
+import { h } from "./dom.js";
+
+export const visible = (text) => text.replaceAll(" ", "␣").replaceAll("\n", "↵").replaceAll("\t", "⇥").replaceAll("\r", "␍");
+
+export const chip = (token, ...notes) => h("code.lp-chip", {}, visible(token.text), notes.map((note) => h("small", {}, note)));
+
+export function percent(probability) {
+  const share = 100 * probability;
+  return `${share >= 0.01 || share === 0 ? Number(share.toPrecision(3)) : share.toExponential(1)}%`;
+}
+
+export const odds = (logprob) => percent(logprob === null ? 0 : Math.exp(logprob));
+
+export const fixed = (number, digits = 3) => (number === null ? "−∞" : number.toFixed(digits));
+
+export const shorten = (text, length) => (text.length > length ? `${[...text].slice(0, length - 1).join("")}…` : text);
+
+export const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
