@@ -29,6 +29,11 @@ def load_failure(name: str, error: BaseException) -> PlaygroundError:
     link: BaseException | None = error
     while link is not None:
         kinds.update(kind.__name__ for kind in type(link).__mro__)
+        status = getattr(getattr(link, "response", None), "status_code", 0)
+        if status == 429 or status >= 500:
+            return PlaygroundError(
+                f"model: cannot load {name}: Hugging Face cannot be reached just now (HTTP {status}). Try again later."
+            )
         link = link.__cause__ or link.__context__
     cause = next((cause for kind, cause in _CAUSES.items() if kind in kinds), None)
     if cause is None and "trust_remote_code" in str(error):

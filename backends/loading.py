@@ -67,7 +67,7 @@ def _check_options(options: dict[str, Any]) -> LoadOptions:
             raise PlaygroundError(f"{key}: no such model option. Try {', '.join(nearest)}.")
         if value is None:
             continue
-        if key in _LOWEST and (not isinstance(value, int) or value < _LOWEST[key]):
+        if key in _LOWEST and (type(value) is not int or value < _LOWEST[key]):
             raise PlaygroundError(f"{key}: {value!r} is out of range. Give a whole number from {_LOWEST[key]} up.")
         if key not in _LOWEST and not isinstance(value, str):
             raise PlaygroundError(f"{key}: {value!r} is not text. Give its name as a string.")

@@ -29,14 +29,16 @@ def half_words(text, phrases, vocabulary):
     found = []
     for banned in (phrase for phrase in phrases if " " not in phrase):
         stem = vocabulary.decode(vocabulary.encode(" " + banned)[:-1]).decode(errors="ignore").strip().lower()
-        found += [word for word in words if stem and word.lower().startswith(stem) and word.lower() != banned.lower()]
+        found += [
+            word.lower() for word in words if stem and word.lower().startswith(stem) and word.lower() != banned.lower()
+        ]
     return found
 
 
 def measure(model, options):
     phrases = options.phrase or PHRASES
     finder = LeakFinder(phrases)
-    rows, broken = [], []
+    rows, broken, natural = [], [], set()
     for method, rules in methods(phrases, options.bias).items():
         leaks, halves, logprobs, extra = [], [], [], []
         for seed in range(options.seeds):
@@ -50,9 +52,12 @@ def measure(model, options):
             logprobs += [result.mean_logprob] if result.steps else []
             extra.append(result.usage.evaluated_tokens - max(0, len(result.steps) - 1))
             command.progress(method, seed, result.finish_reason, repr(result.text))
+        if method == "no rule":  # what the model writes unprompted, such as a plural, is a word in its own right
+            natural = set(halves)
+        halves = [word for word in halves if word not in natural]
         error = stdev(logprobs) / len(logprobs) ** 0.5 if len(logprobs) > 1 else 0
         logprob = f"{fmean(logprobs):.2f} ± {error:.2f}"
-        examples = ", ".join(list(dict.fromkeys(halves))[:4])
+        examples = ", ".join(list(dict.fromkeys(halves))[:6])
         rows.append([method, sum(map(len, leaks)), len(halves), logprob, f"{fmean(extra):.1f}", examples])
         if method in PROMISED and any(leaks):
             broken.append(f"{method} let through {leaks}")

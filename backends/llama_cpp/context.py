@@ -22,10 +22,13 @@ class Context:
 
     def __init__(self, model: Any, threads: int) -> None:
         stateful = llama_cpp.llama_model_is_recurrent(model) or llama_cpp.llama_model_is_hybrid(model)
-        self.slots = 16 if stateful else 128  # a recurrent state is allocated for every slot, used or not
+        # llama.cpp writes over a cell that has left its sequence's sliding window, though a rewind needs it again, and
+        # says nothing. It spares cells that two sequences hold, so such a model's slots each have a twin.
+        self._twins = not stateful and llama_cpp.llama_model_n_swa(model) > 0
+        self.slots = 16 if stateful else 64 if self._twins else 128  # each slot's recurrent state is made in advance
         self._model = model
         self._threads = threads
-        self._size = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))  # type: ignore[arg-type]
+        self._size = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))
         self._cells = 0
         self._batch: Any = llama_cpp.llama_batch_init(CHUNK, 0, 1)
         self._contexts: list[Any] = []  # at most one; a list, so that the finaliser sees the latest
@@ -42,10 +45,10 @@ class Context:
         settings = llama_cpp.llama_context_default_params()
         settings.n_ctx = max(_FEWEST_CELLS, 1 << (tokens - 1).bit_length())
         settings.n_batch = settings.n_ubatch = CHUNK
-        settings.n_seq_max = self.slots
+        settings.n_seq_max = self.slots * (1 + self._twins)
         settings.n_threads = settings.n_threads_batch = self._threads
         settings.kv_unified = True
-        settings.swa_full = True  # keeps keys that have left a sliding window, which a rewind needs again
+        settings.swa_full = True  # room for keys that have left a sliding window
         context = llama_cpp.llama_init_from_model(self._model, settings)
         if not context:
             raise PlaygroundError(
@@ -61,8 +64,11 @@ class Context:
 
     def copy(self, source: int, target: int) -> None:
         llama_cpp.llama_memory_seq_cp(self._memory, source, target, -1, -1)
+        self._update_twin(target, 0)
 
     def trim(self, slot: int, length: int) -> bool:
+        if self._twins:
+            llama_cpp.llama_memory_seq_rm(self._memory, self.slots + slot, length or -1, -1)
         return bool(llama_cpp.llama_memory_seq_rm(self._memory, slot, length or -1, -1))
 
     def evaluate(self, jobs: Sequence[Job]) -> list[Logits]:
@@ -85,11 +91,17 @@ class Context:
             raise CacheLostError
         if status:
             raise PlaygroundError(f"model: llama.cpp failed with code {status}. Lower gpu_layers, or free some memory.")
+        for job in jobs:
+            self._update_twin(job.slot, job.start)
         rows = (llama_cpp.llama_get_logits_ith(context, index) for index in wanted)
         return [np.ctypeslib.as_array(row, (self._size,)).copy() for row in rows]
 
     def close(self) -> None:
         self._free()
+
+    def _update_twin(self, slot: int, start: int) -> None:
+        if self._twins:
+            llama_cpp.llama_memory_seq_cp(self._memory, slot, self.slots + slot, start, -1)
 
 
 def _free(model: Any, batch: Any, contexts: list[Any]) -> None:

@@ -18,16 +18,21 @@ class Forward:
         self._size = vocabulary_size
         parameters = inspect.signature(model.forward).parameters
         self._trims_logits = "logits_to_keep" in parameters
+        self._takes_positions = "position_ids" in parameters
         self._cache_name = "cache" if "cache" in parameters else "past_key_values"
 
     def tensor(self, values: Sequence[int]) -> torch.Tensor:
         return torch.tensor(values, dtype=torch.long, device=self.model.device)
 
     @torch.inference_mode()
-    def __call__(self, tokens: Sequence[int], wanted: list[int], cache: Any, **inputs: Any) -> tuple[list[Logits], Any]:
+    def __call__(
+        self, tokens: Sequence[int], positions: Sequence[int], wanted: list[int], cache: Any, **inputs: Any
+    ) -> tuple[list[Logits], Any]:
         """The logits after the tokens at the `wanted` places, and the cache with the tokens in it."""
         keep = self.tensor(wanted or [0])
         inputs[self._cache_name] = cache
+        if self._takes_positions:  # left out, some models count from 0 whatever the cache holds
+            inputs["position_ids"] = self.tensor(positions)[None]
         if self._trims_logits:
             inputs["logits_to_keep"] = keep
         try:

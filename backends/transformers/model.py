@@ -28,23 +28,30 @@ def load_transformers(name: str, options: LoadOptions) -> CachedBackend:
         raise PlaygroundError(f"dtype: {options.dtype!r} is unknown. Use one of {', '.join(TOLERANCES)}.")
     device = choose_device(options.device)
     try:
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        _check_causal(name, config)
-        context_size = _context_size(config, options.context_size)
-        dtype = options.dtype or choose_dtype(device, config.dtype)
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        spread = options.device is None and torch.cuda.device_count() > 1
-        model, report = AutoModelForCausalLM.from_pretrained(
-            name,
-            dtype=getattr(torch, dtype),
-            device_map=options.device_map or ("auto" if spread else str(device)),
-            trust_remote_code=False,
-            output_loading_info=True,
-        )
+        return _load(name, options, device)
     except PlaygroundError:
         raise
     except Exception as error:
         raise load_failure(name, error) from error
+
+
+def _load(name: str, options: LoadOptions, device: torch.device) -> CachedBackend:
+    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    _check_causal(name, config)
+    config._attn_implementation = None  # a config can name a kernel to download and run
+    context_size = _context_size(config, options.context_size)
+    dtype = options.dtype or choose_dtype(device, config.dtype)
+    tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    spread = options.device is None and torch.cuda.device_count() > 1
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
+        name,
+        config=config,
+        dtype=getattr(torch, dtype),
+        device_map=options.device_map or ("auto" if spread else str(device)),
+        trust_remote_code=False,
+        output_loading_info=True,
+    )
+    model, report = loaded
     if missing := sorted(report["missing_keys"]):  # transformers fills these with random numbers
         raise PlaygroundError(
             f"model: {name} has no weights for {missing[0]} ({len(missing)} missing in all), so its numbers would be "
@@ -54,6 +61,7 @@ def load_transformers(name: str, options: LoadOptions) -> CachedBackend:
         torch.set_num_threads(options.threads)
 
     vocabulary = read_vocabulary(tokenizer, model, options.chat_template)
+    size = len(vocabulary)
     devices = sorted({str(parameter.device) for parameter in model.parameters()})
     warnings = []
     if options.gpu_layers is not None:
@@ -73,7 +81,7 @@ def load_transformers(name: str, options: LoadOptions) -> CachedBackend:
             "transformers": transformers.__version__,
             "torch": str(torch.__version__),
         },
-        cache=(PackedCache if can_pack(model) else SeparateCache)(model, len(vocabulary)),
+        cache=PackedCache(model, size) if can_pack(model) else SeparateCache(model, size, TOLERANCES[dtype]),
         warnings=warnings,
     )
 

@@ -5,6 +5,7 @@ Sequences share the cells of a common beginning, so a branch or a rewind copies 
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ def can_pack(model: Any) -> bool:
     """Whether every layer is full attention that takes positions and a mask from the caller."""
     return bool(
         model.is_backend_compatible()
+        and "position_ids" in inspect.signature(model.forward).parameters
         and model.config._attn_implementation in ("sdpa", "eager")
         and all(type(layer) is DynamicLayer for layer in DynamicCache(config=model.config).layers)
     )
@@ -36,7 +38,7 @@ class PackedCache:
     def __init__(self, model: Any, vocabulary_size: int) -> None:
         self._forward = Forward(model, vocabulary_size)
         self._cells: dict[int, NDArray[np.int64]] = {}  # by slot, then by position
-        self._layers = [_Layer() for _ in DynamicCache(config=model.config).layers]
+        self._layers = [_Layer() for _ in DynamicCache(config=model.config).layers]  # type: ignore[no-untyped-call]
         self._cache = Cache(layers=list(self._layers))
 
     def reserve(self, tokens: int) -> bool:
@@ -66,8 +68,7 @@ class PackedCache:
         target = self._forward.tensor(fresh.tolist())
         for layer in self._layers:
             layer.target, layer.width = target, width
-        inputs = {"position_ids": self._forward.tensor(positions)[None], "attention_mask": self._mask(jobs, width)}
-        return self._forward(tokens, wanted, self._cache, **inputs)[0]
+        return self._forward(tokens, positions, wanted, self._cache, attention_mask=self._mask(jobs, width))[0]
 
     def close(self) -> None:
         del self._forward, self._cache, self._layers

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
@@ -18,11 +19,12 @@ from backends.transformers.forward import Forward
 class SeparateCache:
     slots = 32
 
-    def __init__(self, model: Any, vocabulary_size: int) -> None:
+    def __init__(self, model: Any, vocabulary_size: int, tolerance: float) -> None:
         self._forward = Forward(model, vocabulary_size)
         self._caches: dict[int, Any] = {}
         kinds = {type(layer) for layer in DynamicCache(config=model.config).layers}
         self._attention_only = kinds <= {DynamicLayer, DynamicSlidingWindowLayer}
+        self._token_by_token = self._continuation_error(vocabulary_size) > tolerance and not self._attention_only
 
     def reserve(self, tokens: int) -> bool:
         return True
@@ -46,17 +48,39 @@ class SeparateCache:
     def evaluate(self, jobs: Sequence[Job]) -> list[Logits]:
         rows = []
         for job in jobs:
-            cache = self._caches.get(job.slot)
-            if cache is None and self._attention_only:
-                # With no config, sliding layers keep every key too. The mask applies the window, and trimming works.
-                cache = DynamicCache()
-            wanted = list(range(len(job.tokens) - job.rows, len(job.tokens)))
-            fresh, self._caches[job.slot] = self._forward(job.tokens, wanted, cache)
-            if self._caches[job.slot] is None:
-                raise PlaygroundError("model: this architecture has no standard cache. Use a GGUF conversion of it.")
-            rows += fresh
+            if job.start and self._token_by_token:
+                for offset, token in enumerate(job.tokens):
+                    wanted = offset >= len(job.tokens) - job.rows
+                    rows += self._append(Job(job.slot, job.start + offset, (token,), int(wanted)))
+            else:
+                rows += self._append(job)
         return rows
 
     def close(self) -> None:
         del self._forward, self._caches
         torch.cuda.empty_cache()
+
+    def _append(self, job: Job) -> list[Logits]:
+        cache = self._caches.get(job.slot)
+        if cache is None and self._attention_only:
+            # With no config, sliding layers keep every key too. The mask applies the window, and trimming works.
+            cache = DynamicCache()
+        wanted = list(range(len(job.tokens) - job.rows, len(job.tokens)))
+        rows, cache = self._forward(job.tokens, range(job.start, job.start + len(job.tokens)), wanted, cache)
+        if cache is None:
+            raise PlaygroundError("model: this architecture has no standard cache. Use a GGUF conversion of it.")
+        self._caches[job.slot] = cache
+        return rows
+
+    def _continuation_error(self, vocabulary_size: int) -> float:
+        """How far logits move when a text comes in two passes, not one.
+
+        Some recurrent layers, such as Mamba's, carry their state into a pass of one token and silently start afresh
+        on a longer one. Nothing in a model's config tells which kind it has.
+        """
+        tokens = tuple(vocabulary_size * place // 17 for place in range(1, 17))
+        whole = self._append(Job(0, 0, tokens, 8))
+        self._append(Job(1, 0, tokens[:8], 0))
+        continued = self._append(Job(1, 8, tokens[8:], 8))
+        self._caches.clear()
+        return float(np.abs(np.array(whole) - np.array(continued)).max())

@@ -63,15 +63,20 @@ def smollm_gguf(name="HuggingFaceTB/SmolLM2-135M-Instruct"):
     return path
 
 
-def random_gguf(path, architecture="llama", *, size=400, padding=0, context=256):
-    """A tiny model with random weights and a SentencePiece vocabulary: `llama`, or the recurrent `mamba`."""
+def random_gguf(path, architecture="llama", *, size=400, padding=0, context=1024, causal=True):
+    """A tiny model with random weights and a SentencePiece vocabulary, which ends a text with id 2 or the last id
+    before the padding. It is a `llama`, a `gemma2` with a sliding window or a recurrent `mamba`.
+    """
     width, inner = 32, 64
     writer = gguf.GGUFWriter(path, architecture)
-    if architecture == "llama":
+    if architecture != "mamba":
         describe_llama(writer, layers=1, width=width, inner=inner, heads=(2, 2), context=context)
         block = dict.fromkeys(["attn_q.weight", "attn_k.weight", "attn_v.weight", "attn_output.weight"], (width, width))
         block |= {"ffn_gate.weight": (inner, width), "ffn_up.weight": (inner, width), "ffn_down.weight": (width, inner)}
         block["ffn_norm.weight"] = (width,)
+        if architecture == "gemma2":
+            writer.add_sliding_window(4)
+            block |= dict.fromkeys(["post_attention_norm.weight", "post_ffw_norm.weight"], (width,))
     else:
         describe_llama(writer, layers=1, width=width, inner=0, heads=(0, 0), context=context)
         writer.add_ssm_conv_kernel(4)
@@ -93,8 +98,9 @@ def random_gguf(path, architecture="llama", *, size=400, padding=0, context=256)
     pieces = [*letters, "▁t", "he", "▁the", "▁c", "at", "▁cat", "▁a"]
     tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *pieces]
     kinds = [gguf.TokenType.UNKNOWN, CONTROL, CONTROL, *[gguf.TokenType.BYTE] * 256]
-    tokens += [f"▁w{number}" for number in range(size - padding - len(tokens))]
-    kinds += [NORMAL] * (len(tokens) - len(kinds)) + [gguf.TokenType.UNUSED] * padding
+    tokens += [*(f"▁w{number}" for number in range(size - padding - len(tokens) - 1)), "<|im_end|>"]
+    kinds += [NORMAL] * (len(tokens) - len(kinds) - 1) + [CONTROL] + [gguf.TokenType.UNUSED] * padding
+    writer.add_causal_attention(causal)
     writer.add_tokenizer_model("llama")
     writer.add_token_list(tokens + [f"[PAD{number}]" for number in range(padding)])
     writer.add_token_types(kinds)

@@ -1,0 +1,101 @@
+"""Tiny models of every kind, each beside an oracle that shares no code with the backend."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pytest
+
+from backends import Backend, load_model
+from backends.loading import ENTRY_POINT_GROUP
+
+TRANSFORMERS = ["llama", "gpt2", "mistral", "gemma2", "bloom", "mamba", "mamba2", "lfm2", "jamba", "bamba"]
+GGUF = ["llama.gguf", "gemma2.gguf", "mamba.gguf"]
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str  # for load_model
+    model: Backend
+    forward: Callable  # tokens -> [tokens, vocabulary] logits, from one pass with no cache
+    tolerance: float  # on logits; far tighter than the model's own, which allows for quantised weights
+
+
+@pytest.fixture(scope="session")
+def install_plugin(tmp_path_factory):
+    """Installs a package's entry point as pip would."""
+    with pytest.MonkeyPatch.context() as patch:
+
+        def install(name, target):
+            folder = tmp_path_factory.mktemp("site") / f"{name}-1.0.dist-info"
+            folder.mkdir()
+            (folder / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+            (folder / "entry_points.txt").write_text(f"[{ENTRY_POINT_GROUP}]\n{name} = {target}\n")
+            patch.syspath_prepend(folder.parent)
+
+        yield install
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Gives the path of a tiny model, such as `llama` or `mamba.gguf`. Tests must not change its files."""
+
+    @cache
+    def write(kind, **settings):
+        folder = tmp_path_factory.mktemp("tiny")
+        if kind.endswith(".gguf"):
+            pytest.importorskip("llama_cpp", reason="llama-cpp-python is not built")
+            from tests.support.gguf_files import random_gguf
+
+            return str(random_gguf(folder / kind, kind.removesuffix(".gguf"), **settings))
+        from tests.support.random_models import random_model
+
+        return str(random_model(folder, kind, **settings))
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def subjects(tiny, install_plugin):
+    install_plugin("letters", "tests.support.letters_backend:load")
+
+    @cache
+    def make(kind):
+        name = kind if kind.startswith("letters:") else tiny(kind)
+        model = load_model(name, device="cpu")
+        if kind in GGUF:
+            return Subject(name, model, _llama_cpp_forward(name), 0.05)  # its cache is in half precision
+        return Subject(name, model, _transformers_forward(name) if kind in TRANSFORMERS else model.forward, 1e-3)
+
+    return make
+
+
+@pytest.fixture(params=[*TRANSFORMERS, *GGUF, "letters:7"])
+def subject(request, subjects):
+    return subjects(request.param)
+
+
+@pytest.fixture(params=["llama", "llama.gguf"])
+def runtime(request):
+    """The kind of one tiny model on each runtime."""
+    return request.param
+
+
+def _transformers_forward(name):
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    model = AutoModelForCausalLM.from_pretrained(name).requires_grad_(False)
+    return lambda tokens: model(torch.tensor([tokens]), use_cache=False).logits[0].numpy()
+
+
+def _llama_cpp_forward(name):
+    from llama_cpp import Llama
+
+    def forward(tokens):
+        model = Llama(name, n_ctx=1024, n_threads=1, n_threads_batch=1, logits_all=True, verbose=False)
+        model.eval(tokens)
+        return np.array(model.scores[: len(tokens)])
+
+    return forward
