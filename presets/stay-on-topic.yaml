@@ -1,10 +1,10 @@
 version: 1
 name: Guidance with no negative text
 description: >-
-  last_token guidance boosts whatever the prompt made likelier, so a story that could be anywhere turns to France.
-prompt: Today in France, citizens were
+  last_token guidance boosts whatever the prompt made likelier, so the astronaut soon finds a spacecraft.
+prompt: The astronaut sat down and
 seed: 1
-max_tokens: 12
+max_tokens: 8
 sampling: {temperature: 0}
 negative_prompts:
   - {mode: last_token, scale: 2}

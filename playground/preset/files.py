@@ -26,8 +26,11 @@ def read_text(path: Path) -> str:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise PlaygroundError(f"{path}: cannot read it: {error.strerror}. Check the path.") from error
-    check_size(len(content))
-    return decode(content)
+    try:
+        check_size(len(content))
+        return decode(content)
+    except PlaygroundError as error:
+        raise PlaygroundError(f"{path}: {error}") from None
 
 
 def decode(content: bytes) -> str:

@@ -16,8 +16,8 @@ from playground.preset.limits import MAX_BYTES, MAX_LINK, check_size
 from playground.preset.schema import Preset
 from playground.preset.syntax import parse
 
-_PAYLOAD = re.compile(r"(?:^|#|%23)preset(?:=|%3[Dd])([A-Za-z0-9_-]*)")
-_LINK = re.compile(r"""\s*["'<(]?(?:(?:[^\s#"'{\[][^\s#]*?)?(?:#|%23))?preset(?:=|%3[Dd])""")
+_MARK = r"(?:^|#|%23)preset(?:=|%3[Dd])"
+_PAYLOAD = re.compile(_MARK + r"([A-Za-z0-9_\n-]*)")  # mail programs wrap long lines
 
 
 class LinkTooLongError(PlaygroundError):
@@ -35,20 +35,24 @@ def to_link(preset: Preset, base_url: str) -> str:
 
 
 def is_link(text: str) -> bool:
-    """Whether the text is meant as a share link, whole or not."""
-    return bool(_LINK.match(text[:4096]))
+    """Whether the text is meant as a share link, whole or not: its first line has one, and is not a preset's."""
+    line = text.lstrip()[:4096].partition("\n")[0]
+    return bool(re.search(_MARK, line)) and not re.match(r'[a-z_]+: |# |[{\[]\s*["{\[]|\{[a-z_]+:', line)
 
 
 def from_link(text: str) -> Preset:
     """From a whole URL on any host, or just its fragment. Nothing is fetched."""
     check_size(len(text))
-    found = _PAYLOAD.search("".join(text.split()).lstrip("\"'<("))  # mail programs wrap long lines
+    found = _PAYLOAD.search("\n".join(map(str.strip, text.strip().splitlines())))
     if not found:
         raise PlaygroundError("This is not a share link: it has no #preset= part. Copy the whole link.")
     damaged = PlaygroundError("This link is cut short or damaged. Copy all of it again, or ask for the preset's file.")
+    payload = found[1].replace("\n", "")  # perhaps with a next line's word on its end, which zlib ignores
     unpacker = zlib.decompressobj()
     try:
-        content = unpacker.decompress(base64.urlsafe_b64decode(found[1] + "=="), MAX_BYTES + 1)
+        content = unpacker.decompress(
+            base64.urlsafe_b64decode(payload + "A" * (len(payload) % 4 == 1) + "=="), MAX_BYTES + 1
+        )
         check_size(len(content))
         unpacked = content.decode()
     except (binascii.Error, zlib.error, UnicodeDecodeError):

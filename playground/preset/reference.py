@@ -77,7 +77,8 @@ def _table(title: str, part: dict[str, Any], keys: list[str]) -> Iterator[str]:
         field = part["properties"][key]
         default = "" if field.get("default") in (None, "", []) else f"`{json.dumps(field['default'])}`"
         meaning = field["description"].replace("|", "\\|").replace("*", "\\*")
-        yield f"| `{key}` | {_value(field)} | {'required' if key in part.get('required', ()) else default} | {meaning} |"
+        default = "required" if key in part.get("required", ()) else default
+        yield f"| `{key}` | {_value(field)} | {default} | {meaning} |"
     yield ""
 
 

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, JsonValue, TypeAdapter, ValidationE
 
 from playground.errors import PresetError
 from playground.preset.base import Filled, Part, TokenId, explain, slider
-from playground.preset.limits import MAX_RULES, MAX_TRACE_TOP_K, check_data
+from playground.preset.limits import MAX_RULES, MAX_TRACE_TOP_K, check_data, check_rule_count
 from playground.preset.rules import Ban, Bias, NegativePrompt, Select, Tools
 from playground.preset.sampling import Sampling
 
@@ -157,6 +157,7 @@ class Preset(Steering):
     """Parts that feed text and generate in turn."""
 
     def __init__(self, /, **keys: Any) -> None:
+        check_rule_count(sum(len(keys[key]) for key in RULE_LISTS if isinstance(keys.get(key), list)))
         check_data(keys)
         try:
             super().__init__(**keys)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -12,12 +11,13 @@ import yaml
 
 from playground.errors import PresetError
 from playground.preset.limits import MAX_DEPTH, check_data, check_size, too_deep
+from playground.preset.yaml_writer import CORE_NUMBER, FOREIGN_KEYS, to_yaml
+
+__all__ = ["parse", "parse_json", "to_json", "to_yaml"]
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
-_FOREIGN_KEYS = {"json_schema", "functions", "tool_calls"}  # JSON that the schema knows nothing about
 _WORDING_KEYS = {"text", "feed", "content"}  # where even a bare `null` is the word
-_CORE_NUMBER = re.compile(r"-?(0|[1-9]\d{0,400})(\.\d+)?([eE][-+]?\d{1,3})?", re.ASCII)
 
 
 def parse(text: str, *, key: str = "", typed: bool = False) -> Any:
@@ -43,10 +43,6 @@ def parse_json(text: str) -> Any:
         return json.loads(text, object_pairs_hook=_unique_keys, strict=False)
     except RecursionError:
         raise too_deep() from None
-
-
-def to_yaml(data: Any) -> str:
-    return yaml.dump(_readable(data), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
 
 
 def to_json(data: Any) -> str:
@@ -91,6 +87,8 @@ def _parse_yaml(text: str, key: str, typed: bool) -> Any:
             if isinstance(event, yaml.DocumentStartEvent)
         ]
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may meet its own limit first
+            raise too_deep() from None
         line = error.problem_mark.line if error.problem_mark else 0
         source = "".join(text.split("\n")[line : line + 1])
         tabs = "\t" in source[: len(source) - len(source.lstrip())]
@@ -111,7 +109,7 @@ class _Builder:
 
     def value(self, event: Any, key: str | None, *, foreign: bool, depth: int) -> Any:
         """`key` is None for an item of one of the schema's lists."""
-        foreign = foreign or key in _FOREIGN_KEYS
+        foreign = foreign or key in FOREIGN_KEYS
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise _at(event, f"*{event.anchor} refers to nothing before it. Quote text that starts with *.")
@@ -161,58 +159,8 @@ def _bare(text: str, key: str | None, foreign: bool) -> Any:
         return "null" if key == "type" and text == "null" else None
     if text in ("true", "false", "True", "False"):
         return text.lower() == "true"
-    return json.loads(text) if _CORE_NUMBER.fullmatch(text) else text
+    return json.loads(text) if CORE_NUMBER.fullmatch(text) else text
 
 
 def _at(event: Any, message: str) -> PresetError:
     return PresetError(f"line {event.start_mark.line + 1}", message)
-
-
-class _Row(dict[str, Any]):
-    """A rule, written on one line."""
-
-
-def _readable(data: Any, key: str = "", foreign: bool = False) -> Any:
-    foreign = foreign or key in _FOREIGN_KEYS
-    if isinstance(data, list):
-        items = [_readable(item, foreign=foreign) for item in data]
-        return [_Row(item) if isinstance(item, dict) and len(repr(item)) < 100 else item for item in items]
-    if isinstance(data, dict):
-        return {name: _readable(value, name, foreign) for name, value in data.items()}
-    if foreign:
-        return data
-    if key == "bias" and data == "-inf":
-        return -math.inf
-    return int(data) if isinstance(data, float) and data.is_integer() else data
-
-
-def _write_text(dumper: Any, text: str) -> Any:
-    style = None
-    if re.search("[\x85\u2028\u2029]", text):
-        style = '"'
-    elif "\n" in text:
-        style = "|" if "\n" in text.strip("\n") else '"'
-    elif _CORE_NUMBER.fullmatch(text):  # 1e3 is text to PyYAML, and a number to JSON
-        style = "'"
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=style)
-
-
-def _write_list(dumper: Any, items: list[Any]) -> Any:
-    short = all(isinstance(item, int) for item in items) or (
-        len(items) < 12 and all(isinstance(item, str) for item in items) and len(repr(items)) < 80
-    )
-    return dumper.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=short)
-
-
-class _Dumper(yaml.SafeDumper):
-    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        super().increase_indent(flow, False)  # a list's dashes stand in from its key
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-_Dumper.add_representer(type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "~"))
-_Dumper.add_representer(str, _write_text)
-_Dumper.add_representer(list, _write_list)
-_Dumper.add_representer(_Row, lambda dumper, row: dumper.represent_mapping("tag:yaml.org,2002:map", row, True))

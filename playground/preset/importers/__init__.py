@@ -59,12 +59,13 @@ def read_preset(text: str, name: str = "") -> Imported:
         raise PresetError("", "This is empty. Give a preset, a share link, or another tool's settings.")
     first = lines[0][1]
     # A list of phrases may begin with `[1, 2]` or `{name}`, and JSON never has more after such a line.
-    closed = len(lines) > 1 and re.fullmatch(r"\[[^\[\]\"']*+\].{0,20}|\{[^{}:]*+\}.{0,20}", first)
+    closed = len(lines) > 1 and re.fullmatch(r"\[[^\[\]\"']*+\].{0,20}|\{++[^{}:]*+\}.{0,20}", first)
     bracketed = first[0] in "{[" and not closed
     if phrases.is_regex_list(lines) and not (bracketed and values.embedded_json(text)):
         check_rule_count(len(lines))
         return phrases.read_regexes(lines)
-    if not bracketed and not recognition.has_keys(lines[:1]) and (layout := table.headed_layout(text)):
+    layout = None if bracketed else table.headed_layout(text)
+    if layout and not recognition.has_known_keys([each for each in lines[:50] if each[0] <= layout.header_line]):
         return table.read_table(text, layout)
     if bracketed or first == "---" or recognition.has_keys(lines) or name.lower().endswith((".yaml", ".yml", ".json")):
         return _read_data(text, as_json=bracketed)
@@ -94,10 +95,10 @@ def _read_data(text: str, *, as_json: bool) -> Imported:
         return _read_own(data)
     read = next((read for recognises, read in _TOOLS if recognises(data)), None)
     if read is None and not recognition.is_mistyped(data):
-        if {"model", "prompt"} <= data.keys():
+        if data.keys() & recognition.SAMPLER_KEYS:
+            read = openai.read_request if "prompt" in data else webui.read_settings
+        elif {"model", "prompt"} <= data.keys():
             read = openai.read_request
-        elif data.keys() & recognition.SAMPLER_KEYS:
-            read = webui.read_settings
     return read(parse(text, typed=True)) if read else _read_own(data)
 
 
@@ -109,7 +110,7 @@ def _read_rows(rows: list[Any]) -> Imported:
     """By the shape of most of them."""
     check_rule_count(len(rows))
     pairs = [(row[0], row[1]) for row in rows if isinstance(row, list) and len(row) == 2]
-    if 2 * len(pairs) >= len(rows) > 0:
+    if 2 * len(pairs) >= len(rows) > 0 and any(values.is_number(value) or value is False for _, value in pairs):
         if llama_cpp.is_bias_list(pairs):
             return llama_cpp.read_bias_list(rows)
         return antislop.read_counts(rows) if antislop.is_count_list(pairs) else antislop.read_multipliers(rows)

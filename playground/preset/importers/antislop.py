@@ -11,8 +11,8 @@ from playground.preset.importers.notes import Imported
 
 
 def is_count_list(pairs: list[tuple[Any, Any]]) -> bool:
-    numbers = [values.number(count) for _, count in pairs if values.is_number(count)]
-    return bool(numbers) and all(count > 1 and count.is_integer() for count in numbers)
+    numbers = (values.number(count) for _, count in pairs if values.is_number(count))
+    return all(count > 1 and count.is_integer() for count in numbers)
 
 
 def read_counts(rows: list[Any]) -> Imported:

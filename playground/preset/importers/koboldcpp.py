@@ -48,10 +48,9 @@ def read_save(data: dict[str, Any]) -> Imported:
     draft = Draft(data)
     if any(data.get(key) for key in ("prompt", "memory", "actions")):
         draft.left_out("prompt, memory, actions: the story is not a setting, and was not copied.")
-    draft.unread |= draft.take("savedsettings", values.mapping) or {}
-    if "guidance_prompt" in draft.unread:
-        draft.unread["negative_prompt"] = draft.unread.pop("guidance_prompt")
-    _read_settings(draft)
+    if saved := draft.take("savedsettings", values.mapping):
+        draft.unread |= saved
+        _read_settings(draft, negative_prompt="guidance_prompt")
     if draft.take("eos_ban_mode", values.whole) == 2:
         draft.put("ignore_eos", True, "eos_ban_mode")
     draft.put("stop", draft.take("extrastopseq", _split), "extrastopseq")
@@ -69,7 +68,7 @@ def read_order(draft: Draft, *, places_temperature: bool) -> None:
         draft.left_out("sampler_order: the order of the samplers is fixed here, but for the place of temperature.")
 
 
-def _read_settings(draft: Draft) -> None:
+def _read_settings(draft: Draft, negative_prompt: str = "negative_prompt") -> None:
     window = draft.unread.get("rep_pen_range")
     settings.read_sampling(draft)
     if values.is_number(window) and values.number(window) < 1 and draft.turn_off(*settings.PENALTIES):
@@ -78,7 +77,7 @@ def _read_settings(draft: Draft) -> None:
     settings.read_length(draft, "max_length", "max_tokens")
     settings.read_seed(draft, "sampler_seed", lowest=1)
     settings.read_ignore_eos(draft, "ban_eos_token", "use_default_badwordsids")
-    settings.read_guidance(draft)
+    settings.read_guidance(draft, negative_prompt)
     grammar = draft.take("grammar", lambda value: value if isinstance(value, dict) else values.text(value))
     schema = values.embedded_json(grammar) if isinstance(grammar, str) else grammar
     if isinstance(schema, dict):

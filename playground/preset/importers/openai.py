@@ -18,7 +18,7 @@ _STRUCTURES = {"json": "json_schema", "regex": "regex", "grammar": "grammar", "c
 
 
 def is_request(data: dict[str, Any]) -> bool:
-    return bool(data.keys() & {"messages", "logit_bias"})
+    return bool(data.keys() & {"messages", "logit_bias", "structured_outputs", "bad_words"})
 
 
 def read_request(data: dict[str, Any]) -> Imported:

@@ -23,6 +23,7 @@ SAMPLER_KEYS = frozenset(
 _FOREIGN = SAMPLER_KEYS | leftovers.KNOWN_KEYS | webui.OWN_KEYS | {"negative_prompt", "mode", "preset", "prompts"}
 _NUMERIC = {"version", "seed", "max_tokens", "max_rewinds", "trace_top_k", "guidance_min_p", *Sampling.model_fields}
 _KEY = re.compile(r"""(?:-\s+)?\{?\s*(["']?)([\w.-]{1,60})\1\s*[:=]""")
+_YAML_KEY = re.compile(r"(?:- \{?)?[\w-]{1,60}:(?:\s|$)")
 _JSON_KEY = re.compile(r'"[^"]*+"\s*+:\s*+["\[{\dtfn-]')
 _SAMPLE = 200  # keys or lines that are compared with our keys
 
@@ -53,15 +54,18 @@ def is_bias_map(data: dict[str, Any], *, as_json: bool) -> bool:
 def has_keys(lines: Lines) -> bool:
     """Whether text was meant as keys with values, even if it does not parse."""
     texts = [line for _, line in lines[:_SAMPLE]]
-    keys = [found[2] for found in map(_KEY.match, texts) if found]
-    if 2 * sum(bool(re.match(r"[\w-]{1,60}:(?:\s|$)", line)) for line in texts) > len(texts):
+    if 2 * sum(bool(_YAML_KEY.match(line)) for line in texts) > len(texts) or any(map(_JSON_KEY.search, texts)):
         return True
-    if any(_JSON_KEY.search(line) for line in texts):
-        return True
-    # A heading whose colon was forgotten, as in "bans" above "- Paris", or a key such as max_tokens with none.
-    bare = [line for line, after in pairwise(texts) if after.startswith("- ")]
-    bare += [word for line in texts if "_" in (word := line.split()[0])]
-    return _any_near([key for key in keys + bare if key.islower()], _OWN | SAMPLER_KEYS, 0.75)
+    # A key with a capital or with no colon: "Bans:" or "bans" above "- Paris", and "max_tokens 5".
+    odd = [line.rstrip(":") for line, after in pairwise(texts) if after.startswith("- ")]
+    odd += [word for line in texts if "_" in (word := line.split()[0])]
+    return has_known_keys(lines) or _any_near(odd, _OWN | SAMPLER_KEYS, 0.75)
+
+
+def has_known_keys(lines: Lines) -> bool:
+    """Whether a line begins with one of our keys or a sampler's, or with something like one."""
+    keys = (found[2] for _, line in lines[:_SAMPLE] if (found := _KEY.match(line)) and found[2].islower())
+    return _any_near(keys, _OWN | SAMPLER_KEYS, 0.75)
 
 
 def _any_near(words: Iterable[str], known: Iterable[str], cutoff: float) -> bool:

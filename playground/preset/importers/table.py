@@ -135,7 +135,8 @@ def _rows(text: str, delimiter: str, limit: int, *, lenient: bool = False) -> li
 
 
 def _head(cell: str) -> str:
-    return " ".join(re.findall(r"[a-z]+", cell[:40].lower()))
+    """In lower case, without a remark in brackets."""
+    return " ".join(cell[:40].lower().partition("(")[0].replace("_", " ").split())
 
 
 def _has_bias(cells: list[str]) -> bool:

@@ -1,0 +1,165 @@
+"""Each gallery preset does, on the default model, what its description says.
+
+The checks rest on picks that win by far more than another CPU's rounding could change.
+"""
+
+import json
+import math
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import playground
+from playground.preset.gallery import FOLDER, gallery_names, gallery_preset
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+@pytest.fixture(scope="module")
+def model():
+    loaded = playground.load_model(DEFAULT_MODEL, device="cpu", dtype="float32")
+    yield loaded
+    loaded.close()
+
+
+def says(result, phrase):
+    return bool(re.search(rf"(?i)\b{phrase}\b", result.text))
+
+
+def first_chance(result, token, stage):
+    step = result.steps[0]
+    (logprobs,) = (each.logprobs for each in step.stages if each.name == stage)
+    return math.exp(logprobs[[candidate.text for candidate in step.candidates].index(token)])
+
+
+def no_red(guided, unguided):
+    assert says(unguided, "red")
+    assert not says(guided, "red")
+    assert guided.rewinds[0].text.startswith(" red")
+
+
+def token_bias(guided, unguided):
+    assert unguided.text.startswith(" dog")
+    assert guided.text.startswith(" cat")
+
+
+def positive_phrase(guided, unguided):
+    assert not says(unguided, "bridge")
+    assert guided.text.startswith(" under the bridge")
+    assert guided.text.count("under") == 1
+
+
+def whole_words(guided, unguided):
+    assert guided.steps[0].token.text == " red"
+    assert says(guided, "reductively")
+    assert says(unguided, "red")
+    assert not says(guided, "red")
+
+
+def phrase_ramp(guided, unguided):
+    assert unguided.text.startswith(" The quick brown fox")
+    assert guided.text.startswith(" The ")
+    assert not says(guided, "quick brown")
+
+
+def conditional_bias(guided, unguided):
+    assert unguided.captures == {"drink": " water", "habitat": " water"}
+    assert guided.captures["drink"] in (" milk", " juice", " wine")
+    assert guided.captures["habitat"] == " water"
+
+
+def ban_mask(guided, unguided):
+    assert says(unguided, "Eiffel")
+    assert says(guided, "Eifel")
+    assert not guided.rewinds
+
+
+def ban_rewind(guided, unguided):
+    lead_up, word, _ = unguided.text.partition(" Eiffel")
+    assert word
+    assert guided.text.startswith(lead_up)
+    assert " Eif" not in guided.text
+
+
+def ban_lookahead(guided, unguided):
+    lead_up, word, _ = unguided.text.partition(" Eiffel")
+    assert word
+    assert not guided.text.startswith(lead_up)
+    assert " Eif" not in guided.text
+
+
+def no_cliches(guided, unguided):
+    assert says(unguided, "testament")
+    assert not any(says(guided, ban.text) for ban in guided.preset.bans if ban.text and not ban.penalty)
+    assert guided.finish_reason == "length"
+
+
+def negative_prompt(guided, unguided):
+    assert guided.text.startswith(" red")
+    assert not unguided.text.startswith(" red")
+
+
+def negative_scale(guided, unguided):
+    assert first_chance(guided, " red", "model") > 0.03
+    assert first_chance(guided, " red", "negative_prompts[0]") < 0.001
+
+
+def stay_on_topic(guided, unguided):
+    assert says(guided, "spacecraft")
+    assert not says(unguided, "spacecraft")
+
+
+def select(guided, unguided):
+    assert unguided.text.startswith(" George")
+    assert guided.text == " Washington"
+
+
+def greedy_select(guided, unguided):
+    assert unguided.text.startswith(" George Washington")
+    assert guided.text == " George Clooney"
+
+
+def json_schema(guided, unguided):
+    assert unguided.text.startswith("The capital")
+    assert json.loads(guided.text) == {"country": "France", "capital": "Paris"}
+
+
+def tool_call(guided, unguided):
+    assert [(call.name, call.arguments) for call in guided.tool_calls] == [("get_weather", {"city": "Oslo"})]
+
+
+def trolls(guided, unguided):
+    assert guided.text.startswith("trolls lived under the bridge. They ")
+    assert guided.captures["place"].strip() == "bridge"
+    assert not says(unguided, "trolls")
+
+
+@pytest.mark.parametrize("name", gallery_names())
+def test_a_preset_has_the_effect_that_it_claims(name, model):
+    both = playground.compare(model, gallery_preset(name))
+    globals()[name.replace("-", "_")](both.guided, both.unguided)
+    assert not both.guided.warnings
+
+
+def test_the_opening_preset_also_works_on_the_small_model(smol):
+    both = playground.compare(smol, gallery_preset(gallery_names()[0]))
+    no_red(both.guided, both.unguided)
+
+
+def test_every_file_is_listed_and_described():
+    assert sorted(gallery_names()) == sorted(path.stem for path in FOLDER.glob("*.yaml"))
+    assert all(preset.name and preset.description for preset in map(gallery_preset, gallery_names()))
+
+
+def test_a_presets_folder_in_the_current_directory_is_not_the_gallery(tmp_path):
+    (tmp_path / "presets").mkdir()
+    (tmp_path / "presets" / "__init__.py").write_text("raise SystemExit(1)")
+    (tmp_path / "presets" / "no-red.yaml").write_text("name: Impostor")
+    program = (
+        f"import sys; sys.path.append({str(Path(__file__).parents[2])!r});"
+        "from playground.preset.loading import load_preset; print(load_preset('no-red').name)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).strip() == "No red"
