@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from playground.engine.program import Program
-from playground.engine.prompt import THOUGHT_END
 from playground.engine.segment import Segment
 from playground.steering.context import Context
 from playground.steering.grammar import Grammar
@@ -16,6 +15,7 @@ class Constraint(Grammar):
     def __init__(self, program: Program, segment: Segment, start: Context) -> None:
         self._first_char = len(start.text)
         self._form = FORMATS[segment.tools.format] if segment.tools else None
+        self._names = list(segment.tools.definitions) if segment.tools else []
         self._opened = bool(self._form and start.text.endswith(self._form.opening))
         source = (
             tool_grammar(segment.tools, program.vocabulary, opened=self._opened) if segment.tools else segment.source
@@ -25,11 +25,13 @@ class Constraint(Grammar):
 
     def read(self, text: str) -> Reading | None:
         """The tool calls in the run's text, if the constraint is tools."""
-        return self._form and read_reply(text[self._first_char :], self._form, opened=self._opened)
+        if self._form is None:
+            return None
+        return read_reply(text[self._first_char :], self._form, self._names, opened=self._opened)
 
     def label(self, before: Context, after: Context) -> str | None:
         reading = self.read(after.text + ("?" if after.undecoded else ""))
-        return reading and reading.label(len(before.text) - self._first_char)
+        return reading.label(len(before.text) - self._first_char) if reading else None
 
     def completed_by_end(self, text: str) -> bool:
         """Whether an end token here meets the constraint, rather than ending an answer in prose."""
@@ -42,12 +44,7 @@ def begin_constraint(program: Program, segment: Segment, context: Context, warni
     if not segment.constraint:
         return None
     if context is program.start and program.preset.prefill_ids and segment.entry is None:
-        start = program.given
-        for token in program.preset.prefill_ids:
-            if not program.prompter.thinks_first or start.text.endswith(f"{THOUGHT_END}\n\n"):
-                break
-            start = start.append(token, program.vocabulary.pieces[token])
-        constraint = Constraint(program, segment, start)
+        constraint = Constraint(program, segment, program.answer_start)
         if constraint.accepts(context.tokens):
             return constraint
         warnings.append(

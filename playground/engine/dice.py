@@ -57,7 +57,7 @@ class Noise:
 
     def _scores(self, distribution: Distribution, ids: Ids) -> NDArray[np.float64]:
         uniform = ((self._raw(int(ids.max()) + 1)[ids] >> np.uint64(12)) + 0.5) / _STEPS
-        scores: NDArray[np.float64] = distribution.logits[ids] - np.log(-np.log(uniform))
+        scores: NDArray[np.float64] = distribution.logits[ids].astype(np.float64) - np.log(-np.log(uniform))
         return scores
 
     def _raw(self, count: int) -> NDArray[np.uint64]:

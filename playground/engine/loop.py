@@ -59,10 +59,9 @@ class Loop:
         """The latest position that nothing could need to go back past."""
         if self._strategy and self._stepper.constraint:  # a grammar can lead into a match from anywhere
             return self._stepper.start
-        floor = head.at_depth(head.anchor)
         if self._strategy == "lookahead":
-            floor = floor.at_depth(floor.at_depth(floor.depth - self._stepper.settings.lookahead.tokens).anchor)
-        return floor
+            return head.anchor.at_depth(head.anchor.depth - self._stepper.settings.lookahead.tokens).anchor
+        return head.anchor
 
     def _take_back(self, head: Position, match: Match) -> Work[FinishReason | None]:
         rule = self._stepper.bans.names[match.rule]

@@ -24,11 +24,23 @@ class Position:
     step: Step | None = None  # the one that led here
     score: float = 0.0  # that step's log-probability after the rules
     finish: FinishReason | None = None
-    anchor: int = 0  # the depth that no partial match or stop string reaches back past, even through other ones
+    held_from: Position | None = None  # the anchor, if that is an earlier position
 
     @property
     def matches(self) -> list[Match]:
         return self.scan.matches(at_end=self.finish is not None)
+
+    @property
+    def anchor(self) -> Position:
+        """The latest position that no partial match or stop string reaches back past, even through other ones."""
+        return self.held_from or self
+
+    def then(self, step: Step, piece: bytes) -> Position:
+        """The position after a step whose token writes `piece`."""
+        token = step.token.id
+        return Position(
+            self.context.append(token, piece), self.dice.after(token), self.depth + 1, parent=self, step=step
+        )
 
     def lineage(self) -> Iterator[Position]:
         """This position, then each one before it, down to the floor."""

@@ -16,6 +16,7 @@ from playground.steering.bias import check_ids, first_tokens
 from playground.steering.context import Context
 from playground.steering.select import Option
 
+_GAP = "\n\n"  # between a thought and its answer
 _ROOM = 4096  # tokens set aside for a sequence at first; a cache grows if a run really needs more
 
 
@@ -28,21 +29,18 @@ class Program:
         check_ids("prefill_ids", preset.prefill_ids, vocabulary)
         self.segments = compile_segments(self.preset, vocabulary)
         self.watched = [token for word in preset.watch for token in first_tokens(word, vocabulary)]
-        begun = preset.prefill.encode() + vocabulary.decode(preset.prefill_ids)
-        if guided and self.prompter.thinks_first and THOUGHT_END.encode() not in begun:
-            answer = self.segments[0]
-            self.segments = [answer.unconstrained(until=THOUGHT_END), replace(answer, feed="\n\n")]
+        thought = self._wait_for_thought() if guided and self.prompter.thinks_first else 0
 
         self.options: list[Option] = []  # of a select that comes right after the prompt
-        self.given = self._read_prompt()
-        self.start = self.given  # and after `prefill_ids`:
-        for token in preset.prefill_ids:
-            self.start = self.start.append(token, vocabulary.pieces[token])
+        self.given = self._read_prompt()  # before `prefill_ids`
+        self.answer_start = self._extended(self.given, preset.prefill_ids[:thought])  # where a grammar begins
+        self.start = self._extended(self.answer_start, preset.prefill_ids[thought:])
         self.negatives = {name: self._negative(name, rule) for part in self.segments for name, rule in part.negatives}
 
         self._check_length("prompt", len(self.start.tokens))
         for name, tokens in self.negatives.items():
             self._check_length(name, len(tokens) + len(self.start.reply))
+        self._check_options()
         notes = [note for segment in self.segments for note in segment.warnings]
         self.warnings = [*model.warnings, *self.prompter.warnings, *notes, *self._foreign_ids()]
 
@@ -78,18 +76,52 @@ class Program:
                 return tokens[:-count] or (self.vocabulary.start_id,)
         return tokens
 
+    @property
+    def _first(self) -> Segment:
+        """The first segment that adds anything."""
+        return next((part for part in self.segments if part.feed or part.settings.max_tokens), self.segments[0])
+
+    def _extended(self, context: Context, tokens: list[int]) -> Context:
+        for token in tokens:
+            context = context.append(token, self.vocabulary.pieces[token])
+        return context
+
+    def _wait_for_thought(self) -> int:
+        """Puts the constraint after the template's open thought. Returns how many `prefill_ids` belong to that."""
+        (answer,), vocabulary, given = self.segments, self.vocabulary, self.preset.prefill_ids
+        begun, closing = self.preset.prefill.encode(), THOUGHT_END.encode()
+        if closing in begun:
+            return 0
+        for count, token in enumerate(given, 1):
+            begun += vocabulary.pieces[token]
+            if closing in begun:
+                gap = vocabulary.encode(_GAP)
+                fed = shared_length(gap, tuple(given[count:]))
+                if count + fed == len(given):
+                    self.segments = [replace(answer, feed=vocabulary.decode(gap[fed:]).decode())]
+                return count + fed
+        self.segments = [answer.unconstrained(until=THOUGHT_END), replace(answer, feed=_GAP)]
+        return len(given)
+
+    def _healed_before_prefill(self, text: str, tokens: Tokens) -> int:
+        """The run that `prefill_ids` continue took tokens back from the prompt, if they write that text again."""
+        first = self._first
+        count, _ = first.take_back(text, tokens, self.vocabulary)
+        taken = self.vocabulary.decode(tokens[len(tokens) - count :])
+        if not first.constraint:
+            return count if self.vocabulary.pieces[self.preset.prefill_ids[0]].startswith(taken) else 0
+        written = self.vocabulary.decode(self.preset.prefill_ids)  # a constraint may cut it into several tokens
+        return count if written.startswith(taken) or taken.startswith(written) else 0
+
     def _read_prompt(self) -> Context:
-        vocabulary, preset = self.vocabulary, self.preset
+        vocabulary, preset, first = self.vocabulary, self.preset, self._first
         text = self.prompter.text + preset.prefill
         tokens = self.prompter.encode(text)
         alone = self.prompter.encode(self.prompter.text) if preset.prefill else tokens
-        first = next((part for part in self.segments if part.feed or part.settings.max_tokens), self.segments[0])
         count = 0
-        if preset.prefill_ids:  # the run that they continue began with healing, if they write the healed text
-            count, _ = first.unconstrained().take_back(text, tokens, vocabulary)
-            if count and not vocabulary.pieces[preset.prefill_ids[0]].startswith(vocabulary.pieces[tokens[-1]]):
-                count = 0
-        elif not first.feed:
+        if preset.prefill_ids:
+            count = self._healed_before_prefill(text, tokens)
+        elif first.settings.max_tokens and not first.feed:
             count, self.options = first.take_back(text, tokens, vocabulary)
         kept = tokens[: len(tokens) - count]
         reply_token = shared_length(alone, kept)
@@ -100,9 +132,19 @@ class Program:
         return Context(kept, text, reply_token, len(self.prompter.text), healed=healed)
 
     def _negative(self, name: str, rule: NegativePrompt) -> Tokens:
+        prompt = self.start.tokens[: self.start.reply_token]
         if rule.mode == "last_token":
-            return self.start.tokens[: self.start.reply_token][-1:] or (self.vocabulary.start_id,)
-        return self.in_place_of_prompt(self.prompter.negative(name, rule), self._taken_back)
+            return prompt[-1:] or (self.vocabulary.start_id,)
+        text = self.prompter.negative(name, rule)
+        return prompt if text == self.prompter.text else self.in_place_of_prompt(text, self._taken_back)
+
+    def _check_options(self) -> None:
+        longest = max((len(option.tokens) for option in self.options), default=0)
+        if self.options and longest > (room := self.room(self._first, self.start.tokens)):
+            raise PresetError(
+                self._first.constraint,
+                f"an option has {longest} tokens, and the context has room for {room}. Shorten it.",
+            )
 
     def _check_length(self, field: str, length: int) -> None:
         if length > self.model.context_size:
@@ -126,4 +168,5 @@ class Program:
 def joint_plan(programs: list[Program]) -> Plan:
     plans = [program.plan() for program in programs]
     prompts = tuple(dict.fromkeys(prompt for plan in plans for prompt in plan.prompts))
-    return Plan(prompts, sum(plan.width for plan in plans), sum(plan.room for plan in plans), plans[0].resume)
+    resume = all(plan.resume for plan in plans)
+    return Plan(prompts, sum(plan.width for plan in plans), sum(plan.room for plan in plans), resume)

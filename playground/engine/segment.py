@@ -56,8 +56,6 @@ class Segment:
 
     def take_back(self, before: str, given: Tokens, vocabulary: Vocabulary) -> tuple[int, list[Option]]:
         """How many of the tokens just given (as prompt or fed text) this segment writes again, and its options."""
-        if not self.settings.max_tokens:
-            return 0, []
         if self.select:
             return cut_options(self.select, before, given, vocabulary)
         healing = self.settings.token_healing

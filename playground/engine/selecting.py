@@ -164,10 +164,9 @@ class Selector:
     def _write(self, option: Option) -> Position:
         position = self._start
         for branch in self._leaves[option].path():
-            token, ends = branch.token, branch.token in self._vocabulary.end_ids
-            context = position.context.append(token, b"" if ends else self._vocabulary.pieces[token])
-            position = Position(context, position.dice.after(token), position.depth + 1, parent=position)
-            position.step, position.finish = self._steps[branch], "complete" if ends else None
+            ends = branch.token in self._vocabulary.end_ids
+            position = position.then(self._steps[branch], b"" if ends else self._vocabulary.pieces[branch.token])
+            position.finish = "complete" if ends else None
         return position
 
 

@@ -21,7 +21,6 @@ from playground.engine.selecting import Selector
 from playground.engine.stepper import Stepper
 from playground.engine.trace import Selection
 from playground.engine.transcript import Transcript
-from playground.errors import PresetError
 from playground.steering.grammar import key_order_warnings
 from playground.steering.select import Option
 from playground.steering.stages import Layer, Stages
@@ -29,6 +28,7 @@ from playground.steering.tools.reader import ToolCall
 from playground.version import VERSION
 
 _FED_AT_ONCE = 64  # bounds the rows of logits held
+_ENDS_THE_RUN = ("cancelled", "dead_end", "context")  # any other finish ends only its entry
 
 
 class Side:
@@ -61,16 +61,14 @@ class Side:
         for segment in program.segments:  # a grammar's faults show now, before any model work
             if segment.tools:
                 begin_constraint(program, segment, program.given, [])
-        if program.options:
-            self._check_options(program.segments[0], program.options)
 
     def run(self) -> Work[None]:
         finish: FinishReason = "length"
         try:
             for segment in self.program.segments:
                 last = segment is self.program.segments[-1]
-                finish = yield from self._run_segment(segment, last)
-                if last or finish in ("cancelled", "dead_end", "context") or (segment.until and finish != "complete"):
+                finish = yield from self._run_segment(segment, last=last)
+                if last or finish in _ENDS_THE_RUN or (segment.until and finish != "complete"):
                     break
                 yield from self._drop_ending(segment, finish)
         except RunEndedError:
@@ -79,30 +77,25 @@ class Side:
         yield from self._transcript.finalise(self._transcript.head)
         yield DoneEvent(self._transcript.side, self._result(finish))
 
-    def _run_segment(self, segment: Segment, last: bool) -> Work[FinishReason]:
-        transcript, vocabulary = self._transcript, self.program.vocabulary
+    def _run_segment(self, segment: Segment, *, last: bool) -> Work[FinishReason]:
+        transcript = self._transcript
         limit = yield from self._limit(segment)
-        self._unfed += [(token, segment) for token in vocabulary.encode(segment.feed, special=True)]
-        if self.program.room(segment, transcript.head.context.tokens) < len(self._unfed):
+        self._unfed += [(token, segment) for token in self.program.vocabulary.encode(segment.feed, special=True)]
+        room = self.program.room(segment, transcript.head.context.tokens)
+        if room < len(self._unfed):
+            yield from self._feed(self._unfed[: max(0, room)])
             return "context"
-        yield from self._add_text(segment.feed)
-        finish: FinishReason = "length"
-        start = len(transcript.head.context.text)
+        options: list[Option] = []
         if limit or last:  # otherwise the fed tokens wait, as the next entry may heal the last of them
-            options = self.program.options if not transcript.steps and not self._unfed else []
-            held = 0
-            if limit and not options:
-                given = tuple(token for token, _ in self._unfed)
-                held, options = segment.take_back(transcript.head.context.text, given, vocabulary)
-            yield from self._feed(len(self._unfed) - held)
-            depth = transcript.head.depth
-            if limit:
-                rules = Rules(self.program, segment, self._traced)
-                finish = yield from (self._select(rules, options) if options else self._draw(rules, limit))
-            self.written[segment.entry] = transcript.head.depth - depth
-        self.written.setdefault(segment.entry, 0)
+            options = yield from self._lead_in(segment, heal=bool(limit))
+        start = transcript.head
+        finish: FinishReason = "length"
+        if limit:
+            rules = Rules(self.program, segment, self._traced)
+            finish = yield from (self._select(rules, options) if options else self._draw(rules, limit))
+        self.written[segment.entry] = transcript.head.depth - start.depth
         if segment.name:
-            self._captures.setdefault(segment.name, transcript.head.context.text[start:])
+            self._captures.setdefault(segment.name, transcript.head.context.text[len(start.context.text) :])
         return finish
 
     def _limit(self, segment: Segment) -> Work[int]:
@@ -115,8 +108,21 @@ class Side:
             yield from ask([])
         return self._leader.written.get(segment.entry, 0)
 
+    def _lead_in(self, segment: Segment, *, heal: bool) -> Work[list[Option]]:
+        """Feeds the waiting tokens, less those that the segment writes again, and returns its options."""
+        program, context = self.program, self._transcript.head.context
+        if program.options and not self._transcript.steps and not self._unfed:
+            return program.options
+        unfed, self._unfed = self._unfed, []
+        given = tuple(token for token, _ in unfed)
+        text = context.text + program.vocabulary.decode(given)[len(context.healed) :].decode(errors="replace")
+        held, options = segment.take_back(text, given, program.vocabulary) if heal else (0, [])
+        yield from self._feed(unfed[: len(unfed) - held])
+        yield from self._add_text(text[len(self._transcript.head.context.text) :])
+        return options
+
     def _add_text(self, text: str) -> Work[None]:
-        """Text that is given is final at once. Its tokens follow."""
+        """Makes text final ahead of its tokens, which the next ones must then spell."""
         head = self._transcript.head
         if text:
             healed = head.context.healed + text.encode()
@@ -124,17 +130,15 @@ class Side:
             self._transcript.head = Position(context, head.dice, head.depth)
         yield from self._transcript.finalise(self._transcript.head)
 
-    def _feed(self, count: int) -> Work[None]:
-        fed, self._unfed = self._unfed[:count], []
-        for at in range(0, count, _FED_AT_ONCE):
+    def _feed(self, fed: list[tuple[int, Segment]]) -> Work[None]:
+        for at in range(0, len(fed), _FED_AT_ONCE):
             part, head = fed[at : at + _FED_AT_ONCE], self._transcript.head
             # The row after the last token is asked for too: it comes in the same pass, and is needed next.
             (rows,) = yield from ask([Query(head.context.tokens + tuple(token for token, _ in part), len(part) + 1)])
             for (token, segment), row in zip(part, rows, strict=False):
                 rules = Rules(self.program, segment, traced=False)
                 step = rules.step(Stages(Layer("model", rules.read(row))), token, "fed")
-                context = head.context.append(token, self.program.vocabulary.pieces[token])
-                head = Position(context, head.dice.after(token), head.depth + 1, parent=head, step=step)
+                head = head.then(step, self.program.vocabulary.pieces[token])
             yield from self._transcript.extend(head)
             yield from self._transcript.finalise(head)
 
@@ -165,28 +169,22 @@ class Side:
         yield from self._transcript.extend(winner)
         return "complete"
 
-    def _check_options(self, segment: Segment, options: list[Option]) -> None:
-        longest, room = (
-            max(len(option.tokens) for option in options),
-            self.program.room(segment, self.program.start.tokens),
-        )
-        if longest > room:
-            raise PresetError(
-                segment.constraint, f"an option has {longest} tokens, and the context has room for {room}. Shorten it."
-            )
-
     def _drop_ending(self, segment: Segment, finish: FinishReason) -> Work[None]:
-        """What ended an entry must not be in the next one's context: the end token, or the tokens of a stop string."""
+        """Keeps out of the next entry's context the end token, a stop string, or half a character."""
         transcript, vocabulary = self._transcript, self.program.vocabulary
         head = transcript.head
-        if finish == "stop":
-            text, kept = head.context.text, (head.parent or head).before(len(head.context.text))
-            yield from transcript.rewind(kept, "stop", recorded=False)
-            rest = text[len(kept.context.text) :]
-            self._unfed = [(token, segment) for token in vocabulary.encode(kept.context.healed.decode() + rest)]
-            yield from self._add_text(rest)
-        elif head.parent and head.finish and head.context.tokens[-1] in vocabulary.end_ids:
+        text = head.context.text
+        if head.parent and head.finish and head.context.tokens[-1] in vocabulary.end_ids:
             yield from transcript.rewind(head.parent, "eos", recorded=False)
+            head = head.parent
+        if finish == "stop" or head.context.undecoded:
+            kept = (head.parent or head).before(len(text))
+            kept = kept.before(len(kept.context.text))  # not inside a character either
+            yield from transcript.rewind(kept, finish, recorded=False)
+            yield from self._add_text(text[len(kept.context.text) :])
+        if not self._unfed:  # text that no token spells yet is fed
+            unspelt = transcript.head.context.healed.decode(errors="ignore")
+            self._unfed = [(token, segment) for token in vocabulary.encode(unspelt)]
 
     def _result(self, finish: FinishReason) -> Result:
         program, steps = self.program, self._transcript.steps

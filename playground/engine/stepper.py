@@ -50,7 +50,7 @@ class Stepper:
         continues = rules.program.start is context and rules.segment.entry is None
         self._stops = Stops(self.settings.stop, len(rules.program.given.text) if continues else len(context.text))
         self._first_char = len(context.text)
-        self.start = Position(context, start.dice, start.depth, self.bans.start(context), anchor=start.depth)
+        self.start = Position(context, start.dice, start.depth, self.bans.start(context))
         self.start.finish = self._limit_reached(self.start)
 
     def weigh(self, positions: Sequence[Position]) -> Work[list[Choice]]:
@@ -139,7 +139,7 @@ class Stepper:
         else:
             position.finish = self._limit_reached(position)
         earliest = position.before(min(position.scan.reach(len(text)), self._stops.reach(text)))
-        position.anchor = position.depth if earliest is position else earliest.anchor
+        position.held_from = None if earliest is position else earliest.anchor
 
     def _limit_reached(self, position: Position) -> FinishReason | None:
         if self.constraint and self.constraint.finished(position.context.tokens):

@@ -31,11 +31,9 @@ class Transcript:
         for position in head.since(self.head):
             assert position.step is not None
             undecoded, healed = self._carried[-1]
-            piece = (
-                b""
-                if position.finish and self._ends(position.step)
-                else self._vocabulary.pieces[position.step.token.id]
-            )
+            token = position.step.token.id
+            ends = position.finish and token in self._vocabulary.end_ids  # a fed end token is text
+            piece = b"" if ends else self._vocabulary.pieces[token]
             text, undecoded = decode(undecoded + piece[healed:])
             self._carried.append((undecoded, max(0, healed - len(piece))))
             self.steps.append(replace(position.step, text=text))
@@ -57,6 +55,3 @@ class Transcript:
         if len(floor.context.text) > self._final:
             text, self._final = floor.context.text[self._final :], len(floor.context.text)
             yield TextEvent(self.side, text)
-
-    def _ends(self, step: Step) -> bool:
-        return step.token.id in self._vocabulary.end_ids

@@ -48,8 +48,8 @@ def spell(rule: Bias, vocabulary: Vocabulary) -> list[Spelling]:
 
 def first_tokens(word: str, vocabulary: Vocabulary) -> list[int]:
     """The token that starts each spelling of a word."""
-    found = spell(Bias(text=word, bias=1, shape="first"), vocabulary)
-    return list(dict.fromkeys(spelling.tokens[spelling.weights.index(1.0)] for spelling in found))
+    cuts = filter(None, map(vocabulary.encode, spellings(word)))
+    return list(dict.fromkeys(tokens[token_weights(tokens, "first", vocabulary).index(1.0)] for tokens in cuts))
 
 
 def check_ids(field: str, ids: Sequence[int], vocabulary: Vocabulary) -> None:
@@ -131,7 +131,7 @@ class Biases:
         if when is None or when.after is None:
             return True
         # A healed space belongs to the next token as much as to the text, so `Answer:$` holds after "Answer: ".
-        texts = {context.text, context.text.removesuffix(context.healed.decode())}
+        texts = {context.text, context.text.removesuffix(context.healed.decode(errors="ignore"))}
         with timed(f"{self.names[index]}.when.after"):
             return any(compile_pattern(when.after).search(text, timeout=TIMEOUT) for text in texts)
 
@@ -154,9 +154,8 @@ class Biases:
             ends = range(max(context.reply_token + 1, len(phrase)), len(context.tokens) + 1)
             return sum(context.tokens[end - len(phrase) : end] == phrase for end in ends)
         start = max(0, context.reply_char - 2 * len(rule.text))
-        texts = context.text[start:], context.text[start : context.reply_char]
+        text, prompt = context.text[start:], context.text[start : context.reply_char]
         if rule.exact or not rule.text.strip():
-            whole, prompt = (text.count(rule.text) for text in texts)
-        else:
-            whole, prompt = (len(word_pattern(rule.text).findall(fold(text))) for text in texts)
-        return whole - prompt
+            return text.count(rule.text, max(0, len(prompt) - len(rule.text) + 1))
+        given = len(fold(prompt))
+        return sum(found.end() > given for found in word_pattern(rule.text).finditer(fold(text)))

@@ -32,7 +32,8 @@ class Distribution:
 
     @cached_property
     def probabilities(self) -> Logits:
-        return np.exp(self.logits - np.float32(self.normaliser))
+        probabilities: Logits = np.exp(self.logits - np.float32(self.normaliser))
+        return probabilities
 
     @cached_property
     def entropy(self) -> float:
@@ -55,7 +56,9 @@ class Distribution:
         if self is other:
             return 0.0
         with np.errstate(invalid="ignore"):
-            return max(0.0, self._mean(self.logits - other.logits) - self.normaliser + other.normaliser)
+            ratios = self.logits - other.logits
+            ratios -= np.float32(self.normaliser - other.normaliser)  # first, or a huge bias drowns the mean's digits
+        return max(0.0, self._mean(ratios))
 
     def top(self, count: int) -> Ids:
         """Up to `count` allowed tokens, best first, and by id among equals."""

@@ -16,16 +16,18 @@ GREEDY = 1e-6  # a lower temperature would overflow float32, and picks the best 
 
 
 def top_n_sigma(distribution: Distribution, sigmas: float) -> Ids:
+    """The deviation is that of the allowed tokens alone."""
     ids = distribution.allowed()
     logits = distribution.logits[ids]
-    return ids[logits >= logits.max() - sigmas * logits.std(dtype=np.float64)]
+    sigma = logits.std(dtype=np.float64, ddof=1) if len(ids) > 1 else 0.0
+    return np.compress(logits >= logits.max() - sigmas * sigma, ids)
 
 
 def top_k(distribution: Distribution, count: float) -> Ids:
     """Tokens that tie with the last one stay."""
     last = distribution.logits[distribution.top(int(count))[-1]]
     best, _ = distribution.leaders()
-    return best[distribution.logits[best] >= last]
+    return np.compress(distribution.logits[best] >= last, best)
 
 
 def top_p(distribution: Distribution, mass: float) -> Ids:
@@ -48,7 +50,7 @@ def typical_p(distribution: Distribution, mass: float) -> Ids:
     distances = np.abs(logprobs + distribution.entropy)
     order = np.argsort(distances)
     last = min(int(np.searchsorted(np.cumsum(np.exp(logprobs[order])), mass)), len(ids) - 1)
-    return ids[distances <= distances[order[last]]]
+    return np.compress(distances <= distances[order[last]], ids)
 
 
 CUTS: dict[str, Callable[[Distribution, float], Ids]] = {

@@ -18,7 +18,8 @@ BYTES = [bytes([byte]) for byte in range(256)]
 ASCII = ["\n", *map(chr, range(32, 127))]
 CHATML_TOKENS = ["<|im_start|>", "<|im_end|>"]
 CHATML = (
-    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "<|im_start|>assistant{{ '\\n' }}"
 )
 
 

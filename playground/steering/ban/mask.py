@@ -35,7 +35,7 @@ class Mask:
         if context.undecoded:
             pairs = self._encode(self._after_part_of_a_character(state, context.undecoded))
         elif context.healed:
-            for char in context.healed.decode():
+            for char in decode(context.healed)[0]:
                 tree = tree.get(char, {})
             pairs = self._remembered((context.healed, key), state, tree)
         else:  # a phrase lies within the token, which is the same at most steps, or continues a partial match
@@ -63,7 +63,7 @@ class Mask:
 
     def _after_part_of_a_character(self, state: PhraseMatcher, undecoded: bytes) -> Iterator[tuple[int, int]]:
         # Any other token leaves U+FFFD behind, which ends every partial match and every word.
-        tails = [token for byte in range(0x80, 0xC0) for token in self._vocabulary.starting_with(bytes([byte]))]
+        tails = {token for byte in range(0x80, 0xC0) for token in self._vocabulary.starting_with(bytes([byte]))}
         rules, ids = np.divmod(self._within[False], len(self._vocabulary))
         yield from (pair for pair in zip(rules.tolist(), ids.tolist(), strict=True) if pair[1] not in tails)
         for token in tails:

@@ -93,7 +93,8 @@ class PhraseMatcher:
                         if char.in_word or not ends_word:
                             (waiting if ends_word else substrings).append(Match(start, offset + 1, rule))
                 partials = tuple(partial for partial in partials if len(partial.node) > (ENDS in partial.node))
-            previous = char
+            if char.cased or previous.cased != " ":  # an invisible character does not split a run of white space
+                previous = char
         found = (*matches, *substrings)
         return PhraseMatcher(self.roots, self.length + len(chars), partials, found, tuple(waiting), previous)
 

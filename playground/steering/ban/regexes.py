@@ -28,19 +28,21 @@ class RegexMatcher:
     def advance(self, text: str) -> RegexMatcher:
         fragile = _can_be_undone(self.source)
         unfinished = _followed_by(self.source, r"\Z[\s\S]")  # matches partially if the regex runs into the text's end
+        # A boundary at the very end is judged as if nothing followed, so try a letter and a space there too.
+        futures = (text + "a", text + " ") if fragile else ()
         with timed(self.name):
-            # A boundary at the very end is judged as if nothing followed, so try a letter and a space there too.
-            probes = (text, text + "a", text + " ") if fragile else (text,)
-            partials = [unfinished.search(probe, self.reach, partial=True, timeout=TIMEOUT) for probe in probes]
-            reach = min([len(text), *(partial.start() for partial in partials if partial)])
+            partials = [unfinished.search(each, self.reach, partial=True, timeout=TIMEOUT) for each in (text, *futures)]
             found = list(self._find(text))
-            waiting = [
-                match
-                for match in found
-                if fragile and unfinished.match(text, match.start, partial=True, timeout=TIMEOUT)
-            ]
-        matches = tuple(match for match in found if match not in waiting)
-        return replace(self, reach=reach, matches=matches, waiting=tuple(waiting))
+            starts = {match.start for match in found}
+            unsure = {start for each in futures for start in starts ^ {match.start for match in self._find(each)}}
+            if fragile:
+                unsure |= {start for start in starts if unfinished.match(text, start, partial=True, timeout=TIMEOUT)}
+        return replace(
+            self,
+            reach=min([len(text), *unsure, *(partial.start() for partial in partials if partial)]),
+            matches=tuple(match for match in found if match.start not in unsure),
+            waiting=tuple(match for match in found if match.start in unsure),
+        )
 
     def _find(self, text: str) -> Iterator[Match]:
         if len(text) <= self.after:

@@ -18,9 +18,11 @@ def arguments_schema(definition: dict[str, Any]) -> dict[str, Any]:
     composed = parameters.keys() & {"$ref", "allOf", "anyOf", "oneOf"}
     if composed:
         return with_layout({"type": "object", **parameters}, FEW_BLANKS)
-    unlisted = {key: {} for key in parameters.get("required") or () if isinstance(key, str)}
-    listed = parameters.get("properties") or {}
-    properties = listed | {key: {} for key in unlisted if key not in listed} if isinstance(listed, dict) else listed
+    properties = parameters.get("properties") or {}
+    if isinstance(properties, dict):  # anything else is llguidance's to refuse
+        required = parameters.get("required")
+        unlisted = [key for key in required if isinstance(key, str)] if isinstance(required, list) else []
+        properties = properties | {key: {} for key in unlisted if key not in properties}
     schema = {"type": "object", "additionalProperties": False, **parameters, "properties": properties}
     return with_layout(schema, FEW_BLANKS)
 
@@ -51,16 +53,19 @@ def tool_grammar(tools: Tools, vocabulary: Vocabulary, *, opened: bool) -> Sourc
     rules.append(f"call: ({' | '.join(f'call{index}' for index in range(len(names)))}) {literal(form.closing)}")
     several = form.between is not None and tools.choice in ("auto", "required")
     more = f"({literal((form.between or '') + form.opening)} call)*" if several else ""
-    rules.append(f"calls: call {more} {literal(form.ending)}")
+    ending = literal(form.ending)  # optional: a model that was not trained on it ends with its own end token
+    rules.append(f"calls: call {more} {ending and f'({ending})?'}")
 
     opening = "" if opened else literal(form.opening)
-    if tools.choice != "auto":
+    if tools.choice != "auto" or (opened and not form.prose):
         rules.append(f"start: {opening} calls")
     elif not form.trigger:
         rules += [f"start: PROSE | {opening} calls", rf"PROSE: /\s*[^\s\{form.opening[0]}](?s:.*)/"]
     else:
         answers = ["TEXT", f"lead {literal(form.opening.removeprefix(form.trigger))} calls"]
-        rules += ["TEXT: /(?s:.*)/", prose_until("lead", form.trigger)]
+        # Prose may not spell out a special trigger letter by letter: it would read as a call that nothing checked.
+        spelt = "" if vocabulary.special_id(form.trigger) is None else f" & ~(ANY {json.dumps(form.trigger)} ANY)"
+        rules += ["ANY: /(?s:.*)/", f"TEXT: ANY{spelt}", prose_until("lead", form.trigger)]
         if form.ending:
             answers.append("closed")
             rules.append(prose_until("closed", form.ending))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -34,11 +35,12 @@ class Reading:
         return next((label for label in written if label in _CONTENT), written[0])
 
 
-def read_reply(text: str, form: Format, *, opened: bool) -> Reading:
+def read_reply(text: str, form: Format, names: Collection[str], *, opened: bool) -> Reading:
+    """`names` are the functions on offer. `opened` says that the first call's opening came before `text`."""
     skipped = len(form.opening) if opened else 0
     text = form.opening[:skipped] + text
     labels: list[Label] = []
-    calls = []
+    calls: list[ToolCall] = []
     prose = ""
     while len(labels) < len(text):
         at = len(labels)
@@ -52,6 +54,10 @@ def read_reply(text: str, form: Format, *, opened: bool) -> Reading:
             break
         name = _NAME.match(text, found + len(form.opening))
         assert name is not None
+        unfinished = name.end() == len(text) and any(known.startswith(name[0]) for known in names)
+        if name[0] not in names and not unfinished:  # the recipient of prose, as it is being written
+            labels += ["pre-function"] * (len(text) - len(labels))
+            break
         start = min(len(text), name.end() + len(form.middle))
         labels += ["pre-function"] * (name.start() - len(labels))
         labels += ["function"] * len(name[0])
