@@ -7,4 +7,4 @@ sampling: {temperature: 0}
 script:
   - {biases: [{text: " t", exact: true, bias: 100}], max_tokens: 1}
   - {feed: "rolls lived under the ", name: place, select: {options: [bridge, bed]}}
-  - {feed: ". They", max_tokens: 12}
+  - {feed: ". They", max_tokens: 8}

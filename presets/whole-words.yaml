@@ -1,6 +1,6 @@
 version: 1
-name: Words, not tokens
-description: Banning "red" leaves "reductively" alone, though both begin with the same token.
+name: Whole words
+description: Banning "red" takes the colour back and leaves "reductively" alone, because a ban matches whole words.
 prompt: |-
   Original: Put reductively, a rose is red.
   Exact copy: Put

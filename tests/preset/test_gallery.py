@@ -53,7 +53,6 @@ def positive_phrase(guided, unguided):
 
 
 def whole_words(guided, unguided):
-    assert guided.steps[0].token.text == " red"
     assert says(guided, "reductively")
     assert says(unguided, "red")
     assert not says(guided, "red")

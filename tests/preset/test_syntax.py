@@ -2,7 +2,7 @@ import json
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from playground import PlaygroundError, Preset, stack
@@ -49,8 +49,8 @@ def test_yaml_and_json_give_back_an_equal_preset(preset):
     assert Preset.from_dict(yaml.safe_load(preset_yaml(preset))) == preset
 
 
-@QUICK
-@given(st.lists(biases, max_size=3), st.lists(bans, max_size=3))
+@settings(QUICK, max_examples=25)
+@given(st.lists(biases, min_size=4, max_size=9), st.lists(bans, min_size=9, max_size=20))
 def test_long_lists_of_rules_survive_yaml_too(some_biases, some_bans):
     preset = Preset(
         prompt="a\nb\n\n", biases=some_biases + [{"ids": [1], "bias": 1}] * 201, bans=some_bans + ["a"] * 201
