@@ -5,6 +5,7 @@ import pytest
 import playground
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GPT2 = "openai-community/gpt2"
 
 
 @pytest.fixture(scope="session")
@@ -14,7 +15,7 @@ def smol():
 
 @pytest.fixture(scope="session")
 def gpt2():
-    return playground.load_model("openai-community/gpt2", device="cpu", dtype="float32")
+    return playground.load_model(GPT2, device="cpu", dtype="float32")
 
 
 @pytest.fixture(scope="session")

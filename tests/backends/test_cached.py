@@ -130,6 +130,17 @@ def test_a_rewind_never_evaluates_the_prompt_again(trims, expected):
     assert cost(model, (*prompt, 1, 1, 2)) == expected
 
 
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [("llama", 1), ("mistral", 1), ("bloom", 1), ("llama.gguf", 1), ("mamba", 3), ("lfm2", 3), ("mamba.gguf", 3)],
+)
+def test_only_a_recurrent_model_evaluates_the_kept_output_again(subjects, kind, expected):
+    model, prompt = subjects(kind).model, tuple(range(10, 30))
+    model.begin(Plan((prompt,)))
+    assert [cost(model, prompt + (5,) * count) for count in range(1, 8)] == [1] * 7
+    assert cost(model, (*prompt, 5, 5, 6)) == expected
+
+
 def test_sequences_that_grow_together_share_a_pass():
     cache = ListCache()
     model = backend(cache)
