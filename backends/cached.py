@@ -13,6 +13,7 @@ from backends.protocol import Logits, Plan, Query, Reply, Tokens, shared_length
 from backends.vocabulary import Vocabulary
 
 CHUNK = 256  # tokens in one forward pass, at most; prompts are cut at multiples of it
+_SHARED_SLOTS = 64
 RECENT_ROWS = 64  # logits kept, so that a short rewind costs no forward pass
 
 
@@ -76,6 +77,11 @@ class CachedBackend:
     _recent: OrderedDict[Tokens, Logits] = field(default_factory=OrderedDict, init=False)
     _width: int = field(default=4, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+
+    @property
+    def batch_size(self) -> int:
+        """A cache with few slots copies its state for each, and evaluates them one after another."""
+        return self._cache.slots // 2 if self._cache.slots >= _SHARED_SLOTS else 1
 
     def begin(self, plan: Plan) -> int:
         with self._lock:

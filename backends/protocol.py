@@ -54,7 +54,10 @@ class Reply:
 
 
 class Backend(Protocol):
-    """A loaded model. An answer depends on the query's tokens alone, up to `tolerance`."""
+    """A loaded model. An answer depends on the query's tokens alone, up to `tolerance`.
+
+    A backend that gains from batches may also have `batch_size`: how many sequences an experiment should run at once.
+    """
 
     name: str
     vocabulary: Vocabulary

@@ -6,6 +6,8 @@ from playground.engine.result import Comparison, Result
 from playground.engine.runs import compare, generate, stream
 from playground.errors import PlaygroundError
 from playground.experiments.derive import derive
+from playground.experiments.evaluation import Evaluation
+from playground.experiments.runs import evaluate
 from playground.preset.loading import load_preset, save_preset
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
@@ -15,6 +17,7 @@ __version__ = VERSION
 __all__ = [
     "Comparison",
     "DoneEvent",
+    "Evaluation",
     "Event",
     "PlaygroundError",
     "Preset",
@@ -24,6 +27,7 @@ __all__ = [
     "TextEvent",
     "compare",
     "derive",
+    "evaluate",
     "generate",
     "load_model",
     "load_preset",

@@ -10,9 +10,10 @@ from fastapi import APIRouter, Body
 from backends import Vocabulary
 from playground.engine.program import Program
 from playground.engine.side import Side
-from playground.errors import PlaygroundError
+from playground.errors import PlaygroundError, PresetError
 from playground.experiments.derive import derive
 from playground.experiments.repeated_phrases import repeated_phrases
+from playground.experiments.template import real_faults
 from playground.preset.rules import Ban, Bias
 from playground.preset.schema import Preset
 from playground.preset.syntax import parse, to_yaml
@@ -38,8 +39,8 @@ def editor_routes(models: Models) -> APIRouter:
     @routes.post("/check")
     def check(preset: Data, model: Text) -> list[tuple[str, str]]:
         try:
-            checked = Preset.from_dict(preset)
-            if loaded := models.peek(model):
+            checked = _unless_unfilled(preset)
+            if checked and (loaded := models.peek(model)):
                 Side(Program(loaded.backend, checked), 0)
         except PlaygroundError as error:
             return problems(error)
@@ -51,7 +52,9 @@ def editor_routes(models: Models) -> APIRouter:
 
     @routes.post("/parse")
     def read_yaml(text: Text) -> dict[str, Any]:
-        return preset_data(Preset.from_dict(parse(text) or {}))
+        data = parse(text) or {}
+        checked = _unless_unfilled(data)
+        return preset_data(checked) if checked else dict(data)
 
     @routes.post("/tokens")
     def tokens(kind: Text, rule: Data, model: Text) -> list[list[dict[str, Any]]]:
@@ -84,6 +87,16 @@ def editor_routes(models: Models) -> APIRouter:
         return repeated_phrases(text)
 
     return routes
+
+
+def _unless_unfilled(data: Any) -> Preset | None:
+    """None for a template whose only faults are placeholders, which an experiment's rows will fill."""
+    try:
+        return Preset.from_dict(data)
+    except PresetError as error:
+        if faults := real_faults(error, data):
+            raise PresetError(*faults[0], faults[1:]) from None
+        return None
 
 
 def _spellings(rule: object, vocabulary: Vocabulary) -> list[list[dict[str, Any]]]:

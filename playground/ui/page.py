@@ -21,11 +21,11 @@ from playground.ui.widgets import Widgets, call, panel
 _SYSTEM_FONTS = ["system-ui", "-apple-system", "Segoe UI", "Roboto", "sans-serif"]  # so that no web font is fetched
 THEME = gr.themes.Default(
     primary_hue="blue", spacing_size="sm", font=_SYSTEM_FONTS, font_mono=["ui-monospace", "Consolas", "monospace"]
-)
+).set(block_info_text_color="var(--lp-faint)", block_title_text_color="var(--lp-text)", input_padding="6px 8px")
 _NEGATIVE_HELP = (
     "The model also reads each negative prompt, and whatever that text makes likelier is pushed down. It takes away "
-    'the text\'s effect, not its words: "I hate the colour red." makes red less likely, so taking it away promotes red. '
-    'For less red, write "I love the colour red."'
+    'the text\'s effect, not its words: "I hate the colour red." makes red less likely, so taking that away promotes '
+    'red. For less red, write "I love the colour red."'
 )
 
 
@@ -41,8 +41,11 @@ def build_page(models: Models) -> gr.Blocks:
             with gr.Column(elem_id="lp-controls", scale=0, min_width=340):
                 _prompt(widgets)
                 _rules(widgets)
-            with gr.Column(elem_id="lp-output", min_width=340):
-                panel("viewer")
+            with gr.Column(elem_id="lp-output", min_width=340), gr.Tabs():
+                with gr.Tab("One run", elem_id="lp-tab-run"):
+                    panel("viewer")
+                with gr.Tab("Experiments"):
+                    panel("experiments")
         widgets.follow_store(toolbar)
     return page
 

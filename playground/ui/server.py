@@ -22,7 +22,7 @@ from playground.ui.guard import Guard, is_loopback
 from playground.ui.models import Models
 from playground.ui.page import THEME, build_page
 from playground.ui.preset_routes import preset_routes
-from playground.ui.runner import Runner, RunOrder
+from playground.ui.runner import ExperimentOrder, Runner, RunOrder
 from playground.ui.saved_run import PLOTLY, STATIC, run_as_html
 from playground.ui.wire import problems
 
@@ -70,6 +70,10 @@ def _run_routes(runner: Runner) -> APIRouter:
 
     @routes.post("/run")
     def run(order: RunOrder) -> StreamingResponse:
+        return StreamingResponse(runner.lines(order), media_type="application/x-ndjson")
+
+    @routes.post("/experiment")
+    def experiment(order: ExperimentOrder) -> StreamingResponse:
         return StreamingResponse(runner.lines(order), media_type="application/x-ndjson")
 
     @routes.post("/stop")

@@ -41,7 +41,9 @@ class Widgets:
         } | options
         default = ("" if field.default is None else str(field.default)) if plain else field.default
         widget = gr.Textbox(default, max_lines=1, **options) if plain else _widget(field, options)
-        widget.input(None, widget, js=call("setFromWidget", path, default, plain), trigger_mode="multiple")
+        # A text box reports `input` only for keys, and so would miss text that is dropped or pasted with the mouse.
+        edited = widget.change if isinstance(widget, gr.Textbox) else widget.input
+        edited(None, widget, js=call("setFromWidget", path, default, plain), trigger_mode="multiple")
         self._widgets[path], self._defaults[path] = widget, default
 
     def follow_store(self, announcer: gr.HTML) -> None:

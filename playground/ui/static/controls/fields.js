@@ -37,7 +37,7 @@ function jsonOrText(text) {
 const CODECS = {
   text: { write: (value) => value, read: (text) => text },
   number: { write: String, read: numberOrText },
-  json: { write: (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2)), read: jsonOrText, hint: "JSON" },
+  json: { write: (value) => JSON.stringify(value, null, 2), read: jsonOrText, hint: "JSON" },
   ids: { write: (ids) => ids.join(", "), read: (text) => text.split(/[\s,[\]]+/).filter(Boolean).map(numberOrText), hint: "504, 2382" },
   lines: {
     write: (items) => items.map((item) => item.replaceAll("\\", "\\\\").replaceAll("\n", "\\n").replaceAll("\r", "\\r")).join("\n"),
@@ -70,7 +70,7 @@ export function input(path, { label = labelOf(path.at(-1)), placeholder, write =
   }
   if (schema.type === "boolean") {
     const onchange = ({ target }) => write(target.checked === schema.default ? undefined : target.checked);
-    return h("input", { type: "checkbox", "aria-label": label, title: schema.description, checked: value ?? schema.default, onchange });
+    return h("input", { type: "checkbox", "aria-label": label, title: schema.description, checked: `${value ?? schema.default}` === "true", onchange });
   }
   const codec = codecOf(schema);
   const usual = schema.default?.length === 0 || schema.default == null || inherits ? undefined : codec.write(schema.default).replaceAll("\n", "  ");
@@ -80,7 +80,7 @@ export function input(path, { label = labelOf(path.at(-1)), placeholder, write =
     rows: 1,
     spellcheck: "false",
     placeholder: placeholder ?? usual ?? codec.hint,
-    value: value === undefined ? "" : codec.write(value),
+    value: value === undefined || typeof value === "string" ? (value ?? "") : codec.write(value),
     oninput: ({ target }) => write(target.value === "" ? undefined : codec.read(target.value)),
   });
 }

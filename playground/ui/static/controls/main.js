@@ -1,5 +1,6 @@
 // What the Gradio page calls: `mount` for each panel, and a function for each of its widgets' events.
 import { fill, h } from "../viewer/dom.js";
+import { experimentsPanel } from "./experiments.js";
 import { field, numberOrText } from "./fields.js";
 import { derivedBias, pastedBans, repeatedPhrases, vocabularySearch } from "./finders.js";
 import { checkSoon, problemList, problemSlot, report, showProblems } from "./problems.js";
@@ -50,6 +51,7 @@ const PANELS = {
   sampling: () => live(() => fields("sampling.dry_breakers")),
   watch: () => [live(() => fields("watch")), vocabularySearch()],
   yaml: yamlView,
+  experiments: async () => experimentsPanel(await runs),
 };
 
 export async function mount(name, element, trigger) {
@@ -63,6 +65,7 @@ export async function mount(name, element, trigger) {
 const section = (key) => document.getElementById(`lp-section-${key}`);
 
 function reveal(key) {
+  if (key === "run") document.getElementById("lp-tab-run-button").click();
   section(key)?.querySelector("button:not(.open).label-wrap")?.click();
 }
 
@@ -70,11 +73,11 @@ function countRules() {
   const { preset } = store;
   const on = (rule) => rule && rule.enabled !== false;
   const counts = {
-    select: on(preset.select) ? preset.select.options?.length : 0,
+    select: on(preset.select) ? [preset.select.options ?? []].flat().length : 0,
     grammar: ["regex", "json_schema", "grammar", "tools"].filter((key) => on(preset[key])).length,
     sampling: Object.keys(preset.sampling ?? {}).length,
     chat: preset.prompt_format === "chat" && "chat",
-    ...Object.fromEntries(["biases", "bans", "negative_prompts", "script", "watch"].map((key) => [key, preset[key]?.filter(on).length])),
+    ...Object.fromEntries(["biases", "bans", "negative_prompts", "script", "watch"].map((key) => [key, preset[key]?.filter?.(on).length])),
   };
   for (const [key, count] of Object.entries(counts)) section(key)?.querySelector(".label-wrap span")?.setAttribute("data-count", count ? count.toLocaleString("en") : "");
 }
@@ -89,9 +92,8 @@ async function openLink() {
 
 export async function start(defaultModel) {
   store.model = sessionStorage.getItem("model") ?? defaultModel;
-  store.announce("replace");
-  countRules();
   store.addEventListener("edit", countRules);
+  store.replace(store.preset, { undoable: false }); // from here on the tab has a copy of its own
   store.addEventListener("edit", checkSoon);
   addEventListener("hashchange", openLink);
   addEventListener("keydown", (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && run());
@@ -106,6 +108,7 @@ export function useModel(name) {
 }
 
 export function setFromWidget(path, usual, typed, value) {
+  if (`${store.get(path.split(".")) ?? usual}` === `${value}`) return; // the widget only followed the store
   const isOff = value === usual || value === "" || value === null;
   store.set(path.split("."), isOff ? undefined : typed ? numberOrText(value) : value);
 }

@@ -43,7 +43,7 @@ export function group(path, without = []) {
 
 export function ruleList(path) {
   const layout = ROWS[path.at(-1)];
-  const rules = () => store.get(path) ?? [];
+  const rules = () => [store.get(path) ?? []].flat();
   const [rows, drafts] = [h(".lp-rows"), h(".lp-rows")];
   const header = h(".lp-bar");
   let [shown, filter] = [PAGE, ""];

@@ -6,7 +6,7 @@ import { Viewer } from "../viewer/viewer.js";
 import { joinResults, presetAfter, resumable, withPick } from "./continuing.js";
 import { dialog } from "./dialog.js";
 import { report, showProblems } from "./problems.js";
-import { Problems, ask, batches, send } from "./server.js";
+import { ask, startWork } from "./server.js";
 import { store } from "./store.js";
 
 const KEPT = 30; // runs
@@ -20,7 +20,9 @@ export class Runs {
   status = "";
   count = 0;
 
+  /** `reveal` brings a section of the controls, or the tab of runs, into view. */
   constructor(root, reveal) {
+    this.reveal = reveal;
     const add = (key, rule) => {
       store.addRules(key, [rule]);
       reveal(key);
@@ -96,22 +98,21 @@ export class Runs {
     return this.stream(run, sides, { from, kept, focus, replaces });
   }
 
-  async stream(run, sides, { from = null, kept = {}, focus = null, replaces = null } = {}) {
+  async stream(run, sides, { from = null, kept = {}, focus = null, replaces = null, order = null } = {}) {
     this.stop();
-    const id = Array.from(crypto.getRandomValues(new Uint32Array(4))).join("-");
-    Object.assign(run, { streaming: true, model: store.model, topK: sides[0].preset.trace_top_k });
+    this.reveal("run");
+    Object.assign(run, { streaming: true, model: store.model, topK: (order ?? sides[0]).preset.trace_top_k });
     for (const { side } of sides) {
       const steps = [...(kept[side] ?? [])];
       run[side] = { steps, rewinds: from?.[side].rewinds.filter(({ position }) => position < steps.length) ?? [] };
     }
-    const active = (this.active = { id, response: send("run", { id, model: store.model, sides }) });
+    const active = (this.active = order ? startWork("experiment", order) : startWork("run", { model: store.model, sides }));
     this.say("Starting…");
     showProblems([]);
     let shown = false;
     try {
-      for await (const events of batches(await active.response)) {
+      for await (const events of active.messages()) {
         for (const event of events) {
-          if (event.type === "error") throw new Problems(event.problems);
           if (event.type === "status" && this.active === active) this.say(event.text);
           if (event.side) apply(run, event, from, kept[event.side]?.length ?? 0);
         }
@@ -131,9 +132,14 @@ export class Runs {
     this.draw();
   }
 
-  async stop() {
-    const { active } = this;
-    if (active) await active.response.then(() => ask("stop", { id: active.id })).catch(() => {});
+  stop() {
+    this.active?.stop();
+  }
+
+  /** Makes one run of an experiment again, with its trace. */
+  replay(order, { index, batch, row, seed, unguided }) {
+    const sides = SIDES.filter((side) => side === "guided" || unguided).map((side) => ({ side }));
+    return this.stream({ name: row === null ? `Seed ${seed}` : `Row ${row}` }, sides, { order: { ...order, replay: [index, batch] } });
   }
 
   keep(run, replaces = null) {

@@ -3,14 +3,14 @@
 export const route = (path) => new URL(`../../${path}`, import.meta.url);
 
 /** What the server found wrong, as [field, message] pairs. */
-export class Problems extends Error {
+class Problems extends Error {
   constructor(problems) {
     super(problems.map((problem) => problem.filter(Boolean).join(": ")).join("\n"));
     this.problems = problems;
   }
 }
 
-export async function send(path, body) {
+async function send(path, body) {
   const raw = body instanceof Blob;
   const options = body && { method: "POST", body: raw ? body : JSON.stringify(body), headers: raw ? {} : { "Content-Type": "application/json" } };
   const response = await fetch(route(path), options).catch(() => {
@@ -23,8 +23,22 @@ export async function send(path, body) {
 
 export const ask = async (path, body) => (await send(path, body)).json();
 
+/** Starts work on the server. `messages` gives its JSON lines in batches, and throws what it reports as wrong. */
+export function startWork(path, order) {
+  const id = Array.from(crypto.getRandomValues(new Uint32Array(4))).join("-");
+  const response = send(path, { ...order, id });
+  async function* messages() {
+    for await (const batch of batches(await response)) {
+      yield batch.filter(({ type }) => type !== "error");
+      const fault = batch.find(({ type }) => type === "error");
+      if (fault) throw new Problems(fault.problems);
+    }
+  }
+  return { messages, stop: () => response.then(() => ask("stop", { id })).catch(() => {}) };
+}
+
 /** A streamed reply's JSON lines, in the batches in which they arrive. */
-export async function* batches(response) {
+async function* batches(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (let part = await reader.read(); !part.done; part = await reader.read()) {

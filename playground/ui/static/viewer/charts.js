@@ -138,6 +138,25 @@ export function runChart(node, steps) {
   });
 }
 
+/** `lines` are {name, colour, dashed, y, intervals}, with a point for each of a sweep's `values`. */
+export function sweepChart(node, key, values, lines, title, isShare) {
+  const numeric = values.every((value) => typeof value === "number");
+  const x = numeric ? values : values.map((_, index) => index);
+  const data = lines.map(({ name, colour, dashed, y, intervals }) => {
+    const { color } = seriesStyle(colour);
+    const reach = (end) => intervals.map((interval, index) => (interval ? Math.abs(interval[end] - y[index]) : 0));
+    const error_y = intervals && { type: "data", array: reach(1), arrayminus: reach(0), color, thickness: 1, width: 3 };
+    const marker = { symbol: dashed ? "circle-open" : "circle", size: 8 };
+    return { type: "scatter", mode: numeric ? "lines+markers" : "markers", name: plain(shorten(name, 30)), x, y, error_y, marker, line: { color, dash: dashed ? "dot" : "solid" } };
+  });
+  const ticks = { tickvals: x, ticktext: values.map((value) => plain(shorten(`${value}`, 16))) };
+  return plot(node, data, {
+    showlegend: true,
+    xaxis: { title: { text: plain(key) }, ...ticks },
+    yaxis: { title: { text: title }, ...(isShare && { tickformat: "~%", range: [-0.04, 1.04] }) },
+  });
+}
+
 export async function saveSvg(node, filename) {
   const url = await Plotly.toImage(node, { format: "svg", width: node.clientWidth, height: node.clientHeight });
   download(filename, decodeURIComponent(url.slice(url.indexOf(",") + 1)), "image/svg+xml");

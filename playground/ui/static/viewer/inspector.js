@@ -52,7 +52,7 @@ export class Inspector {
 
     const peak = (at) => Math.max(...view.series.map((each) => each.logprobs[at] ?? -1e9));
     const order = step.candidates.map((_, at) => at).sort((a, b) => peak(b) - peak(a));
-    const followed = this.followed ?? pickIndex(step);
+    const followed = this.followed ?? mostTelling(step);
     redraw(this.numbers, this.table(order, followed));
     const charted = order.filter((at, place) => place < CHARTED || at === followed || at === pickIndex(step));
     await Promise.all([candidatesChart(this.chart, step, view.series, charted, this.scale === "logits"), waterfallChart(this.waterfall, step, followed)]);
@@ -97,6 +97,13 @@ export class Inspector {
   }
 }
 
+/** The pick or, if no rule touched it, the token that lost to it. */
+function mostTelling(step) {
+  const pick = pickIndex(step);
+  const untouched = step.stages.filter(isRule).every((stage) => stage.logits[pick] === step.stages[0].logits[pick]);
+  return untouched && step.instead_of ? step.candidates.findIndex(({ id }) => id === step.instead_of.id) : pick;
+}
+
 /** The trace holds each stage's top k, so a rank past k is only known to be past it. */
 function rank({ logits }, at, topK) {
   if (logits[at] === null) return "out";
@@ -129,7 +136,7 @@ function viewsOf({ stages }) {
 function explain(step, rewinds) {
   const steered = step.stages.findLast(isRule);
   const how = { drawn: "was drawn", forced: "was forced by the grammar", selected: "is part of the winning option", fed: "was fed by the script" };
-  const verb = step.chosen ? "was your choice" : step.stages.at(-1)?.logits.filter((logit) => logit !== null).length === 1 && step.source === "drawn" ? "was the one token left" : how[step.source];
+  const verb = step.chosen ? "was your choice" : step.stages.at(-1)?.logits.filter((logit) => logit !== null).length === 1 && step.source === "drawn" ? "was the best token left" : how[step.source];
   const parts = [chip(step.token), ` ${verb}. The model gave it ${odds(step.logprob)}`];
   parts.push(steered ? `, and the rules made that ${odds(steered.logprobs[pickIndex(step)])}. ` : step.source === "fed" ? ". " : ", and no rule moved this step. ");
   if (step.changed_by) parts.push("The same dice would have picked ", chip(step.instead_of), " but for ", h("b", {}, step.changed_by), ". ");

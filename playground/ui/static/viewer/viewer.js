@@ -7,7 +7,7 @@ import { SIDES, divergence, savedRun, sideTitle, tellingStep } from "./run.js";
 import { Summary } from "./summary.js";
 import { TextView } from "./text.js";
 
-const TINTS = [["steering", "Tint: how far rules moved it"], ["probability", "Tint: probability"], ["none", "No tint"]];
+const TINTS = [["steering", "Tint: steering"], ["probability", "Tint: probability"], ["none", "No tint"]];
 const LABELS = ["pre-function", "function", "pre-parameter", "parameter-name", "parameter-value"];
 const ENDINGS = {
   eos: "the model ended it",

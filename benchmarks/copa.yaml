@@ -1,0 +1,4 @@
+prompt: "{{prompt}}"
+select:
+  options: "{{options}}"
+  domain: "{{domain}}"

@@ -1,0 +1,101 @@
+"""The commands and their flags."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+
+from backends import LoadOptions
+from playground.cli import commands
+from playground.cli.commands import DEFAULT_PORT, Arguments
+from playground.errors import PlaygroundError
+from playground.experiments.experiment import SEEDS
+from playground.exporting import FORMATS
+from playground.preset.limits import check_data
+from playground.version import VERSION
+
+_OPTION_HELP = {
+    "device": "cpu, cuda, cuda:N or mps",
+    "device_map": "spread a transformers model over GPUs: auto, balanced or sequential",
+    "dtype": "float32, float16 or bfloat16",
+    "context_size": "the most tokens in a sequence",
+    "threads": "CPU threads",
+    "gpu_layers": "GGUF layers on the GPU; -1 is all",
+    "chat_template": "a Jinja template, or a file that holds one",
+}
+
+
+def parse_arguments(argv: list[str]) -> Arguments:
+    check_data(argv)
+    parsers: dict[str, argparse.ArgumentParser] = {}
+
+    def command(name: str, run: Callable[[Arguments], int | None], about: str) -> argparse.ArgumentParser:
+        parser = argparse.ArgumentParser(f"logit-playground {name}".strip(), description=about, allow_abbrev=False)
+        parser.set_defaults(run=run)
+        models = parser.add_argument_group("model")
+        named = "a Hugging Face name, a folder, file.gguf or owner/repo:file.gguf"
+        models.add_argument("--model", action="store" if name else "append", help=named)
+        for option in fields(LoadOptions):
+            kind = int if "int" in str(option.type) else str
+            flags = dict.fromkeys([f"--{option.name.replace('_', '-')}", f"--{option.name}"])
+            models.add_argument(*flags, type=kind, metavar="N" if kind is int else "X", help=_OPTION_HELP[option.name])
+        parsers[name] = parser
+        return parser
+
+    add = command("generate", commands.run_generate, "Run presets, stacked in order, and print the text.").add_argument
+    _add_preset_arguments(add)
+    add("--compare", action="store_true", help="also run without steering, and mark where the texts part")
+    add("--step", type=int, metavar="N", help="print the table of step N, counted from 0")
+    add("--json", action="store_true", help="print the whole trace")
+    add("--html", type=Path, metavar="FILE", help="also save the run, with its inspector, as one file")
+
+    add = command("evaluate", commands.run_evaluate, "Measure presets over seeds, a sweep or rows.").add_argument
+    _add_preset_arguments(add)
+    add("--seeds", type=int, metavar="N", help=f"runs of each row and value; {SEEDS} without rows, and 1 with them")
+    add("--sweep", metavar="KEY=V1,V2", help="such as biases.0.bias=-4,0,4")
+    add("--count", action="append", default=[], metavar="TEXT", help="a phrase to count, in place of the preset's own")
+    add("--data", type=Path, metavar="ROWS", help="CSV or JSON Lines, whose cells fill the preset's {{column}}s")
+    add("--label", metavar="COLUMN", help="the column of right answers")
+    add("--json", action="store_true", help="print the summary and every run")
+    add("--csv", type=Path, metavar="FILE", help="also save the runs for a spreadsheet")
+
+    add = command("tokens", commands.run_tokens, "Show the tokens that a text becomes.").add_argument
+    add("text")
+    add("--special", action="store_true", help="read special tokens' text as those tokens, as a prompt does")
+    add("--json", action="store_true")
+
+    add = command(
+        "derive", commands.run_derive, "Write a bias that acts in some contexts and not in others."
+    ).add_argument
+    add("word")
+    add("--like", nargs="+", action="extend", required=True, metavar="TEXT", help="contexts where it should act")
+    add("--unlike", nargs="+", action="extend", required=True, metavar="TEXT", help="contexts where it should not")
+    add("--bias", type=float, default=-10)
+    add("--top-k", type=int, default=40)
+    add("--json", action="store_true")
+
+    add = command(
+        "convert", commands.run_convert, "Read any known format; print a preset or another format."
+    ).add_argument
+    add("file", help="a file, a share link, or a saved or gallery name")
+    add("--to", default="yaml", metavar="FORMAT", help=", ".join(["yaml", "link", *FORMATS]))
+
+    others = f"The other commands each have their own --help: {', '.join(parsers)}."
+    add = command("", commands.run_serve, f"Start the page. Repeat --model to offer several. {others}").add_argument
+    add("--host", default="127.0.0.1")
+    add("--port", type=int, default=DEFAULT_PORT)
+    add("--auth", metavar="USER:PASSWORD")
+    add("--version", action="version", version=VERSION)
+
+    name = argv.pop(0) if argv and not argv[0].startswith("-") else ""
+    if name not in parsers:
+        raise PlaygroundError(f"{name!r} is no command. The commands are {', '.join(filter(None, parsers))}.")
+    return parsers[name].parse_intermixed_args(argv)
+
+
+def _add_preset_arguments(add: Callable[..., object]) -> None:
+    add("presets", nargs="*", metavar="PRESET", help="a file, a share link, or a saved or gallery name")
+    add("--prompt")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as sampling.top_k=40 or bans=[red]")

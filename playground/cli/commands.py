@@ -1,0 +1,176 @@
+"""What each command does with its arguments."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from backends import Backend, LoadOptions, load_model
+from playground.cli import terminal
+from playground.engine.events import DoneEvent, TextEvent
+from playground.engine.result import Comparison
+from playground.engine.runs import stream
+from playground.errors import PlaygroundError
+from playground.experiments.derive import derive
+from playground.experiments.experiment import Experiment
+from playground.experiments.rows import read_rows
+from playground.experiments.runs import conduct
+from playground.experiments.template import Change, Template, read_change, read_sweep
+from playground.exporting import FORMATS, export
+from playground.preset.files import read_text, write_text
+from playground.preset.links import to_link
+from playground.preset.loading import open_preset, preset_yaml
+from playground.preset.schema import Preset
+from playground.preset.syntax import to_yaml
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+OFFERED_MODELS = (DEFAULT_MODEL, "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2")
+DEFAULT_PORT = 7860
+
+INTERRUPTED = 130
+
+Arguments = argparse.Namespace
+
+
+def run_serve(arguments: Arguments) -> None:
+    if arguments.auth is not None and not all(arguments.auth.partition(":")):
+        raise PlaygroundError("--auth: write it as USER:PASSWORD.")
+    from playground.ui.server import serve
+
+    serve(arguments.model or OFFERED_MODELS, _options(arguments), arguments.host, arguments.port, arguments.auth)
+
+
+def run_generate(arguments: Arguments) -> int:
+    presets = [_open(source, every_note=False) for source in arguments.presets]
+    preset = Template(presets, _changes(arguments)).build()
+    model = _model(arguments)
+    live = not (arguments.compare or arguments.json)
+    results = {}
+    with _cancelled_by_ctrl_c() as cancel:
+        for event in stream(model, preset, compare=arguments.compare, cancel=cancel):
+            if isinstance(event, DoneEvent):
+                results[event.side] = event.result
+            elif live and isinstance(event, TextEvent):
+                print(terminal.harmless(event.text), end="", flush=True)
+    guided = results["guided"]
+    outcome = Comparison(**results) if arguments.compare else guided
+    if arguments.json:
+        print(json.dumps(outcome.to_dict(), ensure_ascii=False, allow_nan=False))
+    else:
+        print(terminal.comparison(outcome) if isinstance(outcome, Comparison) else "", flush=True)
+        print(terminal.footer(guided), file=sys.stderr)
+    if arguments.html:
+        from playground.ui.saved_run import run_as_html
+
+        write_text(arguments.html, run_as_html(outcome.to_dict()))
+    if arguments.step is not None:
+        print(terminal.step_table(guided, arguments.step), file=sys.stderr if arguments.json else sys.stdout)
+    return INTERRUPTED if cancel.is_set() else 0
+
+
+def run_evaluate(arguments: Arguments) -> int:
+    experiment = Experiment(
+        Template.of(*arguments.presets, changes=_changes(arguments)),
+        data=arguments.data and partial(read_rows, read_text(arguments.data)),
+        label=arguments.label,
+        seeds=arguments.seeds,
+        sweep=None if arguments.sweep is None else read_sweep(arguments.sweep),
+        count=arguments.count,
+    )
+    model = _model(arguments)
+    with _cancelled_by_ctrl_c() as cancel:
+        evaluation = conduct(experiment, model, terminal.Progress(), cancel)
+    if arguments.json:
+        print(json.dumps(evaluation.to_dict(), ensure_ascii=False, allow_nan=False))
+    else:
+        print(terminal.summary(evaluation))
+    print(terminal.remarks(evaluation), end="", file=sys.stderr)
+    if arguments.csv:
+        write_text(arguments.csv, evaluation.to_csv())
+    return INTERRUPTED if cancel.is_set() else 0
+
+
+def run_tokens(arguments: Arguments) -> None:
+    vocabulary = _model(arguments).vocabulary
+    tokens = [
+        (token, vocabulary.label(token)) for token in vocabulary.encode(arguments.text, special=arguments.special)
+    ]
+    if arguments.json:
+        print(json.dumps([{"id": token, "text": text} for token, text in tokens], ensure_ascii=False))
+    else:
+        print(terminal.table([["id", "token"], *([str(token), terminal.quoted(text)] for token, text in tokens)]))
+
+
+def run_derive(arguments: Arguments) -> None:
+    model = _model(arguments)
+    found = derive(model, arguments.word, arguments.like, arguments.unlike, bias=arguments.bias, top_k=arguments.top_k)
+    if arguments.json:
+        print(json.dumps(found.to_dict(), ensure_ascii=False))
+        return
+    print(to_yaml(Preset(model=model.name, biases=[found.rule]).to_dict()), end="")
+    for context, strength in zip([*arguments.like, *arguments.unlike], [*found.like, *found.unlike], strict=True):
+        print(f"strength {strength:.2f} after {terminal.quoted(context)}", file=sys.stderr)
+
+
+def run_convert(arguments: Arguments) -> None:
+    targets = ["yaml", "link", *FORMATS]
+    if arguments.to not in targets:
+        raise PlaygroundError(f"--to: {arguments.to!r} is no format. Use one of {', '.join(targets)}.")
+    preset = _open(arguments.file)
+    if arguments.to == "yaml":
+        print(preset_yaml(preset), end="")
+    elif arguments.to == "link":
+        print(to_link(preset, f"http://127.0.0.1:{DEFAULT_PORT}/"))
+    else:
+        exported = export(preset, arguments.to, _model(arguments).vocabulary if arguments.model else None)
+        print(exported.text.removesuffix("\n"))
+        print(terminal.marks(exported.marks), end="", file=sys.stderr)
+
+
+def _open(source: str, *, every_note: bool = True) -> Preset:
+    imported = open_preset(source)
+    for note in imported.notes:
+        if every_note or note.kind != "carried":
+            print(terminal.harmless(f"{note.kind.replace('_', ' ')}: {note.text}"), file=sys.stderr)
+    return imported.preset
+
+
+def _changes(arguments: Arguments) -> list[Change]:
+    prompt = [] if arguments.prompt is None else [("prompt", arguments.prompt)]
+    return [*prompt, *map(read_change, arguments.set)]
+
+
+def _options(arguments: Arguments) -> dict[str, Any]:
+    options = {each.name: value for each in fields(LoadOptions) if (value := getattr(arguments, each.name)) is not None}
+    if "chat_template" in options and "{" not in options["chat_template"]:
+        options["chat_template"] = read_text(Path(options["chat_template"]))
+    return options
+
+
+def _model(arguments: Arguments) -> Backend:
+    return load_model(arguments.model or DEFAULT_MODEL, **_options(arguments))
+
+
+@contextmanager
+def _cancelled_by_ctrl_c() -> Iterator[threading.Event]:
+    """The first Ctrl-C ends the run with the text so far; a second one ends the program."""
+    cancel = threading.Event()
+
+    def interrupt(number: int, frame: object) -> None:
+        cancel.set()
+        signal.signal(signal.SIGINT, previous)
+
+    previous = signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield cancel
+    finally:
+        signal.signal(signal.SIGINT, previous)

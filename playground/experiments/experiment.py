@@ -1,0 +1,214 @@
+"""Many runs of one preset: every row, with every seed, at every value of a sweep."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from backends import Backend
+from playground.engine.driver import drive
+from playground.engine.events import DoneEvent, Event
+from playground.engine.program import Program
+from playground.engine.side import Side
+from playground.errors import PlaygroundError
+from playground.experiments.evaluation import Evaluation, Run, summarise
+from playground.experiments.measures import Measures, measure, own_phrases
+from playground.experiments.rows import Row
+from playground.experiments.template import Template, as_text
+from playground.preset.rules import Ban
+from playground.preset.schema import Preset
+
+SEEDS = 20  # when there are no rows
+MAX_RUNS = 1_000_000
+_BATCH_RUNS = 16
+_BATCH_PROMPTS = 2048  # tokens; attention in a batch looks at every prompt in it
+_WARNINGS = 20
+
+
+@dataclass(frozen=True)
+class _Job:
+    index: int
+    seed: int
+    programs: list[Program]  # the guided side's, then any unguided one's
+
+
+class Experiment:
+    """Raises for a missing column, a bad sweep or a bad preset. No model is needed for that."""
+
+    def __init__(
+        self,
+        template: Template,
+        *,
+        data: Callable[[list[str]], list[Row]] | None = None,
+        label: str | None = None,
+        seeds: int | None = None,
+        sweep: tuple[str, Sequence[Any]] | None = None,
+        count: Sequence[str] = (),
+    ) -> None:
+        """`data` reads the rows, given the columns that are needed."""
+        self._template, self._label = template, label
+        self._key, values = sweep or (None, [None])
+        self._values = ["-inf" if value == -math.inf else value for value in values]
+        self._changes = [[(self._key, value)] if self._key else [] for value in self._values]
+        self._seeds = (1 if data else SEEDS) if seeds is None else seeds
+        if self._seeds < 1 or not self._values:
+            raise PlaygroundError("seeds, sweep: there is nothing to run. Give at least one seed and one value.")
+        if any(not phrase.strip() for phrase in count):
+            raise PlaygroundError("count: a phrase is blank. Type some text.")
+        self._counted = {phrase: Ban(text=phrase) for phrase in count}
+        columns = template.columns(*(change for changes in self._changes for change in changes))
+        needed = [*columns, *filter(None, [label])]
+        if needed and not data:
+            raise PlaygroundError(f"data: the column {needed[0]!r} is used, but there are no rows. Give a data file.")
+        if data and not columns:
+            raise PlaygroundError("data: the preset uses no column. Write {{column}} in its prompt or another value.")
+        self._rows: Sequence[Row | None] = data(needed) if data else [None]
+        self.size = len(self._rows) * self._seeds * len(self._values)
+        if self.size > MAX_RUNS:
+            raise PlaygroundError(f"{self.size:,} runs are over the limit of {MAX_RUNS:,}. Use fewer seeds or rows.")
+        self._built: dict[tuple[int, int], Preset] = {}
+        self._warnings: dict[str, None] = {}
+        self._check_presets()
+
+    def run(self, model: Backend, cancel: threading.Event | None = None) -> Iterator[Run]:
+        """Each run as it ends. A bad row gives runs with an error; after `cancel`, unfinished runs give nothing."""
+        start = 0
+        while start < self.size and not (cancel and cancel.is_set()):
+            jobs, faults = self._gather(model, range(start, self.size))
+            batch = start, start + len(jobs) + len(faults)
+            yield from (self._run(index, batch, error=fault) for index, fault in faults.items())
+            yield from self._run_batch(model, jobs, batch, cancel)
+            start = batch[1]
+
+    def replay(
+        self, model: Backend, index: int, batch: tuple[int, int], cancel: threading.Event | None = None
+    ) -> Iterator[Event]:
+        """One run's events, with its trace. Its whole batch runs again, since a batch's shape changes the rounding."""
+        jobs, faults = self._gather(model, range(max(0, batch[0]), min(batch[1], self.size)))
+        sides = {job.index: _sides(job, traced=job.index == index) for job in jobs}
+        if index not in sides:
+            raise PlaygroundError(faults.get(index, f"This experiment has no run {index}."))
+        waiting = set(sides[index])
+        for side, event in drive(model, [side for own in sides.values() for side in own], cancel):
+            if side in waiting:
+                yield event
+                waiting -= {side} if isinstance(event, DoneEvent) else set()
+            if not waiting:
+                return
+
+    def evaluation(self, model: Backend, runs: Sequence[Run]) -> Evaluation:
+        runs = sorted(runs, key=lambda run: run.index)
+        summary = [
+            summarise(value, [run for run in runs if self._place(run.index)[2] == place])
+            for place, value in enumerate(self._values)
+        ]
+        return Evaluation(model.name, self._key, summary, runs, self.size, list(self._warnings))
+
+    def _place(self, index: int) -> tuple[int, int, int]:
+        """(row, seed, value). Values are neighbours, so that a batch shares their prompt and their unguided side."""
+        rest, value = divmod(index, len(self._values))
+        return (*divmod(rest, self._seeds), value)
+
+    def _preset(self, row_at: int, value_at: int) -> Preset:
+        if (row_at, value_at) not in self._built:
+            row = self._rows[row_at]
+            if row and row.fault:
+                raise PlaygroundError(row.fault)
+            self._built = {place: preset for place, preset in self._built.items() if place[0] == row_at}
+            self._built[row_at, value_at] = self._template.build(row and row.cells, *self._changes[value_at])
+        return self._built[row_at, value_at]
+
+    def _check_presets(self) -> None:
+        """A fault that every row has is the preset's or the sweep's, not a row's."""
+        for value_at in range(len(self._values)):
+            first = None
+            for row_at in range(len(self._rows)):
+                try:
+                    self._preset(row_at, value_at)
+                    break
+                except PlaygroundError as error:
+                    first = first or error
+            else:
+                assert first is not None
+                raise first
+
+    def _gather(self, model: Backend, indexes: range) -> tuple[list[_Job], dict[int, str]]:
+        """As many of the first `indexes` as gain from running together, and the faults among them."""
+        jobs: list[_Job] = []
+        faults: dict[int, str] = {}
+        prompts: set[tuple[int, ...]] = set()
+        width = 0
+        for index in indexes[:_BATCH_RUNS]:
+            row_at, seed_at, value_at = self._place(index)
+            try:
+                preset = self._preset(row_at, value_at)
+                programs = [
+                    Program(model, preset, guided=guided) for guided in (True, False)[: 1 if self._label else 2]
+                ]
+            except PlaygroundError as error:
+                if self._rows[row_at] is None:
+                    raise
+                faults[index] = str(error)
+                continue
+            plans = [program.plan() for program in programs]
+            prompts.update(prompt for plan in plans for prompt in plan.prompts)
+            width += sum(plan.width for plan in plans)
+            crowded = sum(map(len, prompts)) > max(_BATCH_PROMPTS, sum(map(len, plans[0].prompts)))
+            if jobs and (crowded or width > getattr(model, "batch_size", 1)):
+                break
+            jobs.append(_Job(index, ((preset.seed or 0) + seed_at) % 2**64, programs))
+        return jobs, faults
+
+    def _run_batch(
+        self, model: Backend, jobs: list[_Job], batch: tuple[int, int], cancel: threading.Event | None
+    ) -> Iterator[Run]:
+        measured: dict[int, dict[str, Measures]] = {job.index: {} for job in jobs}
+        try:
+            owners = {side: job for job in jobs for side in _sides(job, traced=False)}
+            for side, event in drive(model, list(owners), cancel) if owners else ():
+                if isinstance(event, DoneEvent) and event.result.finish_reason != "cancelled":
+                    job, own = owners[side], measured[owners[side].index]
+                    phrases = self._counted or own_phrases(job.programs[0].preset, model.vocabulary)
+                    own[event.side] = measure(event.result, phrases, model.vocabulary)
+                    self._warnings |= dict.fromkeys(event.result.warnings[: max(0, _WARNINGS - len(self._warnings))])
+                    if len(own) == len(job.programs):
+                        yield self._run(job.index, batch, job.seed, **measured.pop(job.index))
+        except PlaygroundError as error:
+            if len(jobs) == 1:
+                yield self._run(jobs[0].index, batch, jobs[0].seed, error=str(error))
+                return
+            for job in jobs:  # one at a time, to find the one at fault
+                if job.index in measured:
+                    yield from self._run_batch(model, [job], (job.index, job.index + 1), cancel)
+
+    def _run(
+        self,
+        index: int,
+        batch: tuple[int, int],
+        seed: int | None = None,
+        *,
+        guided: Measures | None = None,
+        unguided: Measures | None = None,
+        error: str | None = None,
+    ) -> Run:
+        row_at, _, value_at = self._place(index)
+        row = self._rows[row_at]
+        label = correct = None
+        if row and error:
+            error = f"row {row.number}: {error}"
+        if row and guided and self._label:
+            label = as_text(row.cells[self._label]).strip() or None  # a row with an empty label is not judged
+            correct = None if label is None else guided.answer.strip().casefold() == label.casefold()
+        number = row.number if row else None
+        return Run(index, batch, self._values[value_at], number, seed, guided, unguided, label, correct, error)
+
+
+def _sides(job: _Job, *, traced: bool) -> list[Side]:
+    guided = Side(job.programs[0], job.seed, traced=traced)
+    return [
+        guided,
+        *(Side(program, job.seed, "unguided", leader=guided, traced=traced) for program in job.programs[1:]),
+    ]

@@ -1,0 +1,123 @@
+"""Rows of data from CSV or JSON Lines, as people really save them. A CSV cell is always the text that was typed."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from playground.errors import PlaygroundError
+from playground.preset.limits import MAX_BYTES
+
+_DELIMITERS = "\t;,|"
+_TITLE_ROWS = 20  # the header is among the first of these
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int  # counted from 1, without the header and blank rows
+    cells: Mapping[str, Any]
+    fault: str = ""  # why it cannot be used
+
+
+def column_key(name: str) -> str:
+    """Case and surrounding spaces make no difference in a column's name."""
+    return name.strip().casefold()
+
+
+def rows_of(records: Sequence[object], columns: Collection[str]) -> list[Row]:
+    """The wanted columns of each record. Raises for a column that no record has."""
+    if not records:
+        raise PlaygroundError("data: there are no rows. Add some under the header.")
+    names = list(dict.fromkeys(str(name) for record in records if isinstance(record, Mapping) for name in record))
+    _require(columns, names)
+    rows = []
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, Mapping):
+            fault = str(record) if isinstance(record, PlaygroundError) else "it is not a JSON object."
+            rows.append(Row(number, {}, fault))
+            continue
+        folded = {column_key(str(name)): cell for name, cell in record.items()}
+        cells = {column: record.get(column, folded.get(column_key(column))) for column in columns}
+        missing = [column for column, cell in cells.items() if cell is None]
+        rows.append(Row(number, cells, f"it has no {missing[0]!r}." if missing else ""))
+    return rows
+
+
+def read_rows(text: str, columns: Collection[str]) -> list[Row]:
+    """JSON Lines, a JSON list, or CSV with a header that names the `columns`."""
+    records = _json_records(text)
+    return rows_of(_csv_records(text, columns) if records is None else records, columns)
+
+
+def _require(columns: Collection[str], names: Sequence[str]) -> None:
+    if missing := [column for column in columns if column_key(column) not in map(column_key, names)]:
+        present = ", ".join(repr(name[:40]) for name in names[:20]) or "none"
+        raise PlaygroundError(f"data: there is no column {missing[0]!r}. Its columns are {present}.")
+
+
+def _json_records(text: str) -> list[object] | None:
+    def read(source: str, line: int) -> object:
+        try:
+            return json.loads(source)
+        except (ValueError, RecursionError) as error:
+            return PlaygroundError(f"line {line} is not JSON: {getattr(error, 'msg', 'it is too large')}.")
+
+    if not text.lstrip().startswith(("{", "[")):
+        return None
+    whole = read(text, 1)
+    if isinstance(whole, list | dict):
+        return whole if isinstance(whole, list) else [whole]
+    # Not splitlines, which also breaks at characters that JSON allows inside a string.
+    records = [read(source, line) for line, source in enumerate(text.split("\n"), 1) if source.strip()]
+    return records if any(isinstance(record, dict) for record in records) else None
+
+
+def _csv_records(text: str, columns: Collection[str]) -> list[object]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
+    wanted = set(map(column_key, columns))
+    layouts = [
+        (delimiter, place, cells)
+        for delimiter in _DELIMITERS
+        for place, (_, cells) in enumerate(islice(_lines(text, delimiter), _TITLE_ROWS))
+    ]
+    if not layouts:
+        raise PlaygroundError("data: the file is empty. Give it a header and some rows.")
+
+    def fit(layout: tuple[str, int, list[str]]) -> tuple[int, int, int]:
+        _, place, cells = layout
+        return len(wanted & set(map(column_key, cells))), -place if len(cells) > 1 else -_TITLE_ROWS, len(cells)
+
+    delimiter, place, header = max(layouts, key=fit)
+    _require(columns, header)
+    keys = list(map(column_key, header))
+    if twice := [column for column in columns if keys.count(column_key(column)) > 1]:
+        raise PlaygroundError(f"data: two columns are called {twice[0]!r}. Rename one.")
+    # A space after each separator of the header is the file's layout. Otherwise a cell's leading space is its text.
+    padded = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
+    records: list[object] = []
+    for line, cells in islice(_lines(text, delimiter, padded=padded, strict=True), place + 1, None):
+        if any(cells[len(header) :]):
+            records.append(PlaygroundError(f"line {line} has too many cells. Quote a cell that holds {delimiter!r}."))
+        elif list(map(column_key, cells)) != keys:  # two files joined repeat the header
+            records.append(dict.fromkeys(header) | dict(zip(header, cells, strict=False)))
+    return records
+
+
+def _lines(text: str, delimiter: str, *, padded: bool = False, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold anything, each with the line that it starts on."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=padded, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise PlaygroundError(
+            f'data: line {line} has a stray quote ({error}). Inside quotes, write one as "".'
+        ) from None

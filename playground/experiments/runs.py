@@ -1,0 +1,75 @@
+"""Runs an experiment to its end, or until it is stopped."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from backends import Backend
+from playground.errors import PlaygroundError
+from playground.experiments.evaluation import Evaluation
+from playground.experiments.experiment import Experiment
+from playground.experiments.rows import Row, read_rows, rows_of
+from playground.experiments.template import Source, Template
+from playground.preset.files import read_text
+
+
+def evaluate(
+    model: Backend,
+    preset: Source,
+    *,
+    seeds: int | None = None,
+    sweep: Mapping[str, Sequence[Any]] | None = None,
+    data: str | os.PathLike[str] | Sequence[Mapping[str, Any]] | None = None,
+    label: str | None = None,
+    count: Sequence[str] = (),
+    progress: Callable[[int, int], object] | None = None,
+    cancel: threading.Event | None = None,
+) -> Evaluation:
+    """Run a preset over seeds, the values of one key, and rows whose cells fill its `{{column}}`s.
+
+    `progress(done, planned)` is called after each run. Setting `cancel`, or Ctrl-C, returns the runs that are done.
+    """
+    if sweep and len(sweep) > 1:
+        raise PlaygroundError(f"sweep: it takes one key, not {len(sweep)}. Run an experiment for each.")
+
+    def rows(columns: list[str]) -> list[Row]:
+        if isinstance(data, str | os.PathLike):
+            return read_rows(read_text(Path(data)), columns)
+        return rows_of(list(data or ()), columns)
+
+    experiment = Experiment(
+        Template.of(preset),
+        data=None if data is None else rows,
+        label=label,
+        seeds=seeds,
+        sweep=next(iter(sweep.items())) if sweep else None,
+        count=[count] if isinstance(count, str) else count,
+    )
+    return conduct(experiment, model, progress, cancel)
+
+
+def conduct(
+    experiment: Experiment,
+    model: Backend,
+    progress: Callable[[int, int], object] | None = None,
+    cancel: threading.Event | None = None,
+) -> Evaluation:
+    runs = []
+    with contextlib.suppress(KeyboardInterrupt):
+        for run in experiment.run(model, cancel):
+            runs.append(run)
+            if progress:
+                progress(len(runs), experiment.size)
+    return experiment.evaluation(model, runs)
+
+
+def progress_line(done: int, planned: int, began: float) -> str:
+    """`began` is a reading of `time.monotonic`."""
+    minutes, seconds = divmod(round((time.monotonic() - began) / done * (planned - done)), 60)
+    return f"{done:,} of {planned:,} runs, about {minutes}:{seconds:02} left"

@@ -1,0 +1,144 @@
+"""Presets with `{{column}}` in their values, and the changes that `--set` and `--sweep` make to them.
+
+Filling one is plain substitution, done once: a cell is never read as a template, YAML or code.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from playground.errors import PlaygroundError, PresetError
+from playground.preset.files import read_text
+from playground.preset.loading import load_preset
+from playground.preset.schema import Preset
+from playground.preset.stacking import assign, split_path, stack
+from playground.preset.syntax import parse
+
+Source: TypeAlias = Preset | Mapping[str, Any] | str | os.PathLike[str]
+Change: TypeAlias = tuple[str, Any]  # a key's path, and its value
+
+PLACEHOLDER = re.compile(r"\{\{ *([^{}\s][^{}\n]*?) *\}\}")
+_TEXT_KEYS = {"prompt", "prefill", "system", "regex", "grammar", "text", "feed", "after", "end", "domain", "separator"}
+_JSON_KEYS = {"options", "functions", "json_schema", "history", "biases", "bans", "stop", "ids", "sequence"}
+
+
+@dataclass(frozen=True)
+class Template:
+    layers: Sequence[Preset | Mapping[str, Any]]  # stacked in order
+    changes: Sequence[Change] = ()
+
+    @classmethod
+    def of(cls, *sources: Source, changes: Sequence[Change] = ()) -> Template:
+        return cls([_layer(source) for source in sources], changes)
+
+    def columns(self, *more: Change) -> list[str]:
+        data = [layer.to_dict() if isinstance(layer, Preset) else layer for layer in self.layers]
+        return list(dict.fromkeys(_placeholders([*data, *(value for _, value in (*self.changes, *more))])))
+
+    def build(self, cells: Mapping[str, Any] | None = None, *more: Change) -> Preset:
+        """With no `cells`, text that looks like a placeholder stays as it is."""
+        layers = (each if isinstance(each, Preset) else Preset.from_dict(_fill(each, cells)) for each in self.layers)
+        preset = stack(*layers)
+        if not self.changes and not more:
+            return preset
+        data = preset.to_dict()
+        for path, value in (*self.changes, *more):
+            data = assign(data, path, _fill(value, cells, split_path(path)[-1]))
+        return Preset.from_dict(data)
+
+
+def read_change(text: str) -> Change:
+    """`KEY=VALUE`. Text is taken as typed; a list or a group of keys is written as YAML."""
+    path, equals, value = text.partition("=")
+    if not equals:
+        raise PlaygroundError(f"{text!r} has no value. Write KEY=VALUE, such as sampling.top_k=40.")
+    key = split_path(path)[-1]
+    structured = (value == "null" or value.startswith(("[", "{", '"'))) and not PLACEHOLDER.fullmatch(value)
+    return path, parse(value, key=key) if structured and key not in _TEXT_KEYS else value
+
+
+def read_sweep(text: str) -> tuple[str, list[Any]]:
+    """`KEY=V1,V2`, with double quotes around a value that holds a comma."""
+    path, _, listed = text.partition("=")
+    values = [value for value in next(csv.reader([listed.replace("\n", " ")], skipinitialspace=True), []) if value]
+    if not values:
+        raise PlaygroundError(f"sweep: {text!r} has no values. Write KEY=V1,V2, such as biases.0.bias=-2,0,2.")
+    return path.strip(), values if split_path(path)[-1] in _TEXT_KEYS else list(map(_typed, values))
+
+
+def real_faults(error: PresetError, data: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """A preset's faults, less those that are just a placeholder standing where a row's cell will go."""
+
+    def value_at(field: str) -> Any:
+        with contextlib.suppress(LookupError, TypeError, ValueError, PresetError):
+            value: Any = data
+            for part in split_path(field):
+                value = value[int(part) if isinstance(value, list) else part]
+            return value
+
+    return [problem for problem in error.problems if not PLACEHOLDER.fullmatch(str(value_at(problem[0])))]
+
+
+def _typed(text: str) -> Any:
+    """A number or a switch, if it is written the way JSON writes one."""
+    with contextlib.suppress(ValueError):
+        if text in ("true", "false", "null") or re.fullmatch(r"-?[\d.]{1,20}([eE][-+]?\d\d?)?", text):
+            return json.loads(text)
+    return text
+
+
+def _layer(source: Source) -> Preset | Mapping[str, Any]:
+    """Data, if there is anything to fill in. Otherwise a preset, checked once."""
+    if isinstance(source, str | os.PathLike):
+        try:
+            source = load_preset(source)
+        except PresetError as error:  # `options: "{{options}}"` is a preset only once it is filled
+            with contextlib.suppress(PlaygroundError):
+                data = parse(read_text(Path(source)))  # type: ignore[arg-type]
+                if isinstance(data, dict) and any(_placeholders(data)):
+                    return _layer(data)
+            raise error from None
+    if isinstance(source, Preset):
+        data = source.model_dump(mode="json", exclude_unset=True)
+        return data if any(_placeholders(data)) else source
+    return source if any(_placeholders(source)) else Preset.from_dict(dict(source))
+
+
+def _placeholders(data: object) -> Iterator[str]:
+    if isinstance(data, str):
+        yield from PLACEHOLDER.findall(data)
+    elif isinstance(data, list | Mapping):
+        for item in data.values() if isinstance(data, Mapping) else data:
+            yield from _placeholders(item)
+
+
+def _fill(data: Any, cells: Mapping[str, Any] | None, key: str = "") -> Any:
+    if isinstance(data, Mapping):
+        return {name: _fill(value, cells, name) for name, value in data.items()}
+    if cells is None:
+        return data
+    if isinstance(data, list):  # a list in the place of one item takes the place of that item
+        pairs = ((item, _fill(item, cells, key)) for item in data)
+        spread = (new if isinstance(old, str) and isinstance(new, list) else [new] for old, new in pairs)
+        return [item for items in spread for item in items]
+    if not isinstance(data, str):
+        return data
+    if (whole := PLACEHOLDER.fullmatch(data)) and key not in _TEXT_KEYS:
+        cell = cells[whole[1]]
+        if key in _JSON_KEYS and isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+            with contextlib.suppress(ValueError, RecursionError):  # CSV has no other way to hold a list
+                return json.loads(cell)
+        return cell
+    return PLACEHOLDER.sub(lambda place: as_text(cells[place[1]]), data)
+
+
+def as_text(cell: object) -> str:
+    return cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)

@@ -1,0 +1,114 @@
+import json
+import socket
+
+import pytest
+
+import playground
+from playground.cli import commands, main
+from playground.preset.importers import read_preset
+from tests.support.table_model import BYTES, TableModel, noise, writes
+
+
+@pytest.fixture
+def model(monkeypatch):
+    model = TableModel([" red", " blue", " sky", *BYTES], writes("A red sky.", "A blue sky.", "B\x1b[2J"))
+    model.options = []
+    monkeypatch.setattr(commands, "load_model", lambda name, **options: model.options.append(options) or model)
+    return model
+
+
+@pytest.fixture
+def run(model, capsys):
+    def call(*arguments, status=0):
+        assert main([str(argument) for argument in arguments]) == status
+        return capsys.readouterr()
+
+    return call
+
+
+GREEDY = ["--prompt", "A", "--set", "sampling.temperature=0", "--set", "seed=1"]
+
+
+def test_generate_prints_only_the_text_on_standard_output(run, model):
+    out, err = run("generate", *GREEDY, "--set", "bans=[red, zebra]", "--context-size", 99)
+    assert out == " blue sky.\n"
+    assert "bans[1] did nothing" in err
+    assert model.options == [{"context_size": 99}]
+
+
+def test_compare_marks_the_divergence_and_the_rewinds_and_step_prints_its_table(run):
+    out, _ = run("generate", *GREEDY, "--set", "bans=[red]", "--compare", "--step", 0)
+    assert "unguided: ▸ red sky.\n" in out
+    assert "guided:   [- red sky-](bans[0])" in out
+    red = next(line for line in out.splitlines() if line.strip().startswith("0 "))
+    assert red.split()[3:] == ["-0.250", red.split()[4], "ruled", "out", "ruled", "out"]
+
+
+def test_json_is_the_result_of_the_stacked_presets(run, model, tmp_path):
+    (tmp_path / "a.yaml").write_text("prompt: A\nbans: [red]\nmax_tokens: 9\nseed: 4")
+    (tmp_path / "b.yaml").write_text("bans: [No]\nmax_tokens: 3")
+    out, _ = run("generate", tmp_path / "a.yaml", "--json", tmp_path / "b.yaml", "--set", "regex=[a-z .]+")
+    preset = playground.Preset(prompt="A", bans=["red", "No"], max_tokens=3, seed=4, regex="[a-z .]+")
+    assert json.loads(out) | {"usage": 0} == playground.generate(model, preset).to_dict() | {"usage": 0}
+
+
+def test_text_cannot_give_the_terminal_orders(run):
+    assert run("generate", *GREEDY, "--prompt", "B").out == "\\x1b[2J\n"
+
+
+def test_tokens_lists_ids_and_bytes(run, model):
+    assert json.loads(run("tokens", " redé", "--json").out) == [
+        {"id": model.id(piece), "text": text}
+        for piece, text in [(" red", " red"), (b"\xc3", "\\xc3"), (b"\xa9", "\\xa9")]
+    ]
+
+
+def test_derive_prints_a_preset(run, model):
+    model.table = noise()
+    preset = read_preset(run("derive", " red", "--like", "a", "b", "--unlike", "c").out).preset
+    assert preset.biases == [playground.derive(model, " red", ["a", "b"], ["c"]).rule]
+
+
+def test_convert_goes_between_formats_with_notes_on_standard_error(run, model, tmp_path):
+    (tmp_path / "theirs.json").write_text('{"n_predict": 5, "mirostat": 2, "logit_bias": [[" red", -2]]}')
+    out, err = run("convert", tmp_path / "theirs.json")
+    assert (read_preset(out).preset.max_tokens, "mirostat" in err) == (5, True)
+    link = run("convert", tmp_path / "theirs.json", "--to", "link").out.strip()
+    assert run("convert", link).out == out
+    request, marks = run("convert", link, "--to", "openai", "--model", "any")
+    assert (json.loads(request)["logit_bias"], "biases[0]" in marks) == ({str(model.id(" red")): -2}, True)
+
+
+def test_evaluate_gives_a_summary_for_each_value_in_order(run, tmp_path):
+    (tmp_path / "rows.csv").write_text('q,options,right\nA,"[""red"", ""blue""]",red\nA,,red\n')
+    (tmp_path / "preset.yaml").write_text('select: {options: "{{options}}"}\nbiases: [{text: blue, bias: 0}]')
+    arguments = [tmp_path / "preset.yaml", "--prompt", "{{q}}", "--data", tmp_path / "rows.csv", "--label", "right"]
+    out, err = run("evaluate", *arguments, "--sweep", "biases.0.bias=9,-inf,0.5", "--json", "--csv", tmp_path / "o.csv")
+    assert [(each["value"], each["accuracy"]) for each in json.loads(out)["summary"]] == [(9, 0), ("-inf", 1), (0.5, 1)]
+    assert "failed: row 2" in err
+    assert len((tmp_path / "o.csv").read_text().splitlines()) == 7
+    assert "100.0% (20.7% to 100.0%)" in run("evaluate", *arguments).out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["generate", "no-such-preset"], "no file, saved preset or gallery preset"),
+        (["generate", "--set", "temperature=1"], "belongs under 'sampling'"),
+        (["generate", "--set", "seed"], "KEY=VALUE"),
+        (["generate", *GREEDY, "--step", 99], "--step"),
+        (["generate", "--chat-template", "missing.jinja"], "missing.jinja"),
+        (["generate", "--prompt", "\udcff"], "half of a character"),
+        (["evaluate", "--sweep", "seed"], "no values"),
+        (["convert", "no-red", "--to", "word"], "no format"),
+        (["genrate"], "no command"),
+        (["--auth", "nobody"], "USER:PASSWORD"),
+    ],
+)
+def test_a_users_error_exits_2_with_one_message(run, arguments, message):
+    assert message in run(*arguments, status=2).err.splitlines()[-1]
+
+
+def test_a_port_in_use_is_a_users_error(run):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "Choose another --port" in run("--port", taken.getsockname()[1], status=2).err

@@ -1,0 +1,75 @@
+import csv
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.ui.conftest import assert_chart_holds
+
+PRESET = {"prompt": "</script><!-- /*run*/ is", "seed": 3, "max_tokens": 6, "bans": ["red"]}
+VERSION_1 = Path(__file__).parents[1] / "fixtures" / "v1" / "run.json"
+
+
+@pytest.fixture
+def trace(tab, words):
+    tab.load(**PRESET, watch=["="], biases=[{"ids": [words.id("</s>")], "bias": 1}])
+    tab.run()
+    tab.inspect(0)
+    return tab.trace()
+
+
+def test_the_html_file_is_a_whole_inspector_with_no_network(tab, trace, new_tab, tmp_path):
+    path = shutil.copy(tab.save("Run with its inspector (HTML)"), tmp_path / "run.html")
+    saved = new_tab(path.as_uri(), offline=True)
+    assert saved.text() == trace["guided"]["text"]
+    saved.inspect(2)
+    saved.inspect(0)
+    assert_chart_holds(saved.chart(), trace["guided"]["steps"][0], ["model", "biases[0]", "bans[0]"])
+    assert saved.page.locator(".lp-prompt pre").text_content() == PRESET["prompt"]
+
+
+def test_a_version_1_run_opens_without_its_model(tab):
+    tab.field("Saved run").set_input_files(VERSION_1)
+    expect(tab.page.locator(".lp-prompt")).to_contain_text("SmolLM2-135M-Instruct")
+    assert (tab.text("unguided"), tab.text()) == (" red, green,", " blue, green,")
+    tab.inspect(0)
+    assert tab.chart()["series"]["model"][0] == pytest.approx(0.3968, abs=1e-4)
+    tab.button("Continue from ␣green").click()
+    expect(tab.page.locator("#lp-problems")).to_contain_text("Load that model")
+
+
+def test_saved_json_opens_again_and_other_files_are_refused(tab, trace, tmp_path):
+    path = shutil.copy(tab.save("Run (JSON)"), tmp_path / "mine.json")
+    tab.load(prompt=" cat", max_tokens=2)
+    tab.run()
+    tab.field("Saved run").set_input_files(path)
+    expect(tab.tokens()).to_have_count(6)
+    assert tab.trace() == trace
+    tab.field("Saved run").set_input_files({"name": "x.json", "mimeType": "text/plain", "buffer": b'{"steps": 1}'})
+    expect(tab.page.locator("#lp-problems")).to_contain_text("not a saved run")
+    assert tab.text() == trace["guided"]["text"]
+
+
+def test_the_csv_holds_every_number_and_no_formula(tab, trace):
+    with tab.save("Numbers (CSV)").open(encoding="utf-8-sig", newline="") as file:
+        rows = [row for row in csv.DictReader(file) if row["side"] == "guided"]
+    expected = [
+        (stage["name"], stage["logits"][place])
+        for step in trace["guided"]["steps"]
+        for place in range(len(step["candidates"]))
+        for stage in step["stages"]
+    ]
+    assert [(row["stage"], float(row["logit"]) if row["logit"] else None) for row in rows] == expected
+    candidates = {row["candidate"] for row in rows}
+    assert "'=" in candidates
+    assert "=" not in candidates
+
+
+@pytest.mark.parametrize(
+    ("kind", "label"),
+    [("Candidates chart (SVG)", "</s>"), ("Waterfall (SVG)", "model"), ("Entropy and KL chart (SVG)", "nats")],
+)
+def test_charts_save_as_svg(tab, trace, kind, label):
+    assert label in "".join(ElementTree.parse(tab.save(kind)).getroot().itertext())

@@ -1,0 +1,84 @@
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+import playground
+
+ENDLESS = {"prompt": " the sky is", "seed": 1, "max_tokens": 50_000, "ignore_eos": True, "bans": ["red"]}
+
+
+def start_endless(tab):
+    tab.use_model("slow")
+    tab.page.wait_for_function("sessionStorage.model === 'slow'")
+    tab.load(**ENDLESS)
+    tab.button("Run").click()
+    tab.tokens().nth(3).wait_for()
+
+
+def test_stop_keeps_the_text_inspectable_and_frees_the_model(new_tab):
+    tab = new_tab()
+    start_endless(tab)
+    tab.inspect(1)  # while it streams
+    tab.button("Stop").click()
+    tab.page.wait_for_selector("body:not([data-running])")
+    guided = tab.trace()["guided"]
+    assert (guided["finish_reason"], guided["text"]) == ("cancelled", tab.text())
+    tab.inspect(2)
+    tab.load(prompt=" cat", max_tokens=2)
+    tab.run()
+    expect(tab.tokens()).to_have_count(2)
+
+
+def test_tabs_share_nothing_and_closing_one_ends_its_run(new_tab, words):
+    first, second = new_tab(), new_tab()
+    start_endless(first)
+    short = {"prompt": " New York", "seed": 2, "max_tokens": 5}
+    expected = playground.generate(words, playground.Preset(**short)).text
+    second.load(**short)
+    second.run()
+    assert second.text() == expected
+    expect(first.prompt).to_have_value(ENDLESS["prompt"])
+    expect(first.page.locator(".lp-texts")).to_have_attribute("data-state", "streaming")
+
+    second.use_model("slow")
+    second.page.wait_for_function("sessionStorage.model === 'slow'")
+    second.button("Run").click()
+    expect(second.page.locator(".lp-viewer [role=status]")).to_contain_text("Waiting for another run")
+    first.page.close()
+    second.page.wait_for_selector("body:not([data-running])")
+    assert (second.trace()["guided"]["model"], second.text()) == ("slow", expected)
+
+
+def test_a_reload_keeps_the_settings_even_with_50000_bans(new_tab):
+    tab = new_tab()
+    preset = {"version": 1, "max_tokens": 5, "bans": ["red", *(f"phrase {number}" for number in range(49_999))]}
+    tab.button("Import").click()
+    file = {"name": "big.json", "mimeType": "text/plain", "buffer": json.dumps(preset).encode()}
+    tab.field("File to import").set_input_files(file)
+    tab.button("Replace my settings").click()
+    expect(tab.prompt).to_have_value("")
+    tab.prompt.fill(" the sky is")
+    tab.page.wait_for_function("sessionStorage.preset.includes('the sky is')")
+    tab.page.reload()
+    tab.ready()
+    expect(tab.prompt).to_have_value(" the sky is")
+    expect(tab.page.locator("#lp-bans")).to_contain_text("50,000 rules")
+    assert tab.page.locator("#lp-bans .lp-row").count() < 30
+    tab.field("Filter the rules").fill("phrase 49998")
+    expect(tab.page.get_by_role("group", name="ban 50000", exact=True)).to_be_visible()
+    tab.run()
+    expect(tab.page.locator(".lp-whole")).to_contain_text("more rules did nothing")
+    assert tab.page.locator(".lp-effects tr").count() < 30
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("dark", 1440), ("light", 390)])
+def test_the_page_follows_the_theme_and_fits_the_window(new_tab, scheme, width):
+    tab = new_tab(width=width, color_scheme=scheme)
+    tab.run()
+    tab.inspect(0)
+    paper = tab.page.locator(".lp-candidates").evaluate("(chart) => chart.layout.paper_bgcolor")
+    assert (int(paper[1:3], 16) < 128) == (scheme == "dark")
+    for part in ("#lp-toolbar", "#lp-controls", ".lp-texts", ".lp-candidates", ".lp-by-step"):
+        box = tab.page.locator(part).bounding_box()
+        assert 0 <= box["x"] <= width - box["width"]
