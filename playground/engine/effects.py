@@ -28,24 +28,29 @@ class Effect:
 class Effects:
     rules: list[Effect]  # every rule that did something, and the first few that did not
     idle_unlisted: int
+    folded: int  # unlisted rules of a list so long that the trace does not tell whether they moved anything
 
 
 def measure_effects(
     preset: Preset, steps: Sequence[Step], rewinds: Sequence[Rewind], selections: Sequence[Selection]
 ) -> Effects:
     counters: list[Counter[Any]] = [
-        Counter(name for step in steps for name in {stage.name for stage in step.stages}),
+        Counter(name for step in steps for name in {n for stage in step.stages for n in stage.rules or [stage.name]}),
         Counter(step.changed_by for step in steps),
         Counter(rewind.rule for rewind in rewinds),
         Counter(option.rule for selection in selections for option in selection.options),
     ]
     active = set[Any]().union(*counters)
-    effects, idle = [], 0
+    unnamed = {stage.name for step in steps for stage in step.stages if stage.rules == ()}
+    effects, idle, folded = [], 0, 0
     for name, rule in _rules(preset):
+        if name not in active and name.rpartition(".")[2].partition("[")[0] in unnamed:
+            folded += 1
+            continue
         idle += name not in active
         if name in active or idle <= _IDLE_LISTED:
             effects.append(Effect(name, _describe(rule), *(counter[name] for counter in counters)))
-    return Effects(effects, max(0, idle - _IDLE_LISTED))
+    return Effects(effects, max(0, idle - _IDLE_LISTED), folded)
 
 
 def _rules(preset: Preset) -> Iterator[tuple[str, object]]:

@@ -86,17 +86,19 @@ def _tell_apart(layers: list[Layer], shown: Ids) -> list[Layer]:
 
 def _stage(layer: Layer, before: Layer, ids: Ids) -> Stage:
     after, moves = layer.distribution, layer.moves
-    weights = evidence = removed = None
-    if moves is not None and moves.weights is not None and layer.name == moves.names[moves.rules[0]]:
+    weights = evidence = removed = folded = None
+    if moves is not None and layer.name != moves.names[moves.rules[0]]:
+        rules = np.unique(moves.rules)
+        folded = tuple(moves.names[rule] for rule in rules.tolist()) if len(rules) <= _RULES else ()
+    elif moves is not None and moves.weights is not None:
         applied = dict(zip(moves.ids.tolist(), moves.weights.tolist(), strict=True))
         weights = tuple(applied.get(token, 0.0) for token in ids.tolist())
         evidence = moves.evidence.get(int(moves.rules[0]))
     if layer.removes_only or (moves is not None and moves.amounts.max() == -np.inf):
         removed = max(0.0, -math.expm1(after.normaliser - before.distribution.normaliser))
     negative = None if layer.negative is None else _numbers(layer.negative.logprobs(ids))
-    return Stage(
-        layer.name, _numbers(after.logits[ids]), _numbers(after.logprobs(ids)), negative, weights, evidence, removed
-    )
+    logits, logprobs = _numbers(after.logits[ids]), _numbers(after.logprobs(ids))
+    return Stage(layer.name, logits, logprobs, negative, weights, evidence, removed, folded)
 
 
 def _numbers(values: Logits | NDArray[np.float64]) -> Numbers:

@@ -179,7 +179,8 @@ class Side:
             head = head.parent
         if finish == "stop" or head.context.undecoded:
             kept = (head.parent or head).before(len(text))
-            kept = kept.before(len(kept.context.text))  # not inside a character either
+            while kept.context.undecoded and kept.parent:
+                kept = kept.parent
             yield from transcript.rewind(kept, finish, recorded=False)
             yield from self._add_text(text[len(kept.context.text) :])
         if not self._unfed:  # text that no token spells yet is fed

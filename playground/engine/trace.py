@@ -27,6 +27,7 @@ class Stage:
     weights: Numbers | None = None  # the share of a bias that each candidate got
     evidence: Evidence | None = None
     removed: float | None = None  # the probability that a mask or a cut took away
+    rules: tuple[str, ...] | None = None  # of a stage that many are folded into; empty if they are too many to name
 
 
 @dataclass(frozen=True, slots=True)

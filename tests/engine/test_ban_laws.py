@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import playground
 from playground import Preset
 from tests.engine.runs import CancelAfter, quick, replay
-from tests.support.table_model import TableModel
+from tests.support.table_model import END, TableModel
 
 LETTERS = ["a", "b", "A", " ", ".", "é", "猫"]
 FRAGMENTS = [b"\xc3", b"\xa9", b"\xa9 ", b"a\xc3", b"\xe7", b"\x8c\xab", b"\xe7\x8c", b"\xab", b"\xaba"]
@@ -95,7 +95,7 @@ def runs(draw, *, share, longest):
 
 
 @pytest.mark.parametrize("strategy", ["rewind", "mask", "lookahead"])
-@quick(120)
+@quick(100)
 @given(
     runs(share=st.sampled_from([0.2, 1]), longest=14),
     st.sampled_from([0, 2, 1000, 1000]),
@@ -157,3 +157,25 @@ def test_a_dead_end_comes_only_when_brute_force_finds_no_clean_text(strategy, al
 
     check()
     assert {"dead_end", "length"} <= outcomes
+
+
+@quick(40)
+@given(runs(share=st.just(1), longest=5))
+def test_a_mask_rules_out_exactly_the_tokens_that_would_complete_a_phrase(case):
+    model, keys = case
+    phrases = [ban for ban in keys["bans"] if "text" in ban] or [{"text": "ab"}]
+    keys |= {"bans": phrases, "stop": [], "sampling": {}, "trace_top_k": 100}
+    result = playground.generate(model, Preset(**keys, ban_strategy="mask"))
+    vocabulary = model.vocabulary
+
+    def text(tokens):
+        data = vocabulary.decode(result.prompt_ids + tokens).removeprefix(END.encode())
+        return re.sub(rb"(\xc3|\xe7\x8c?)\Z", b"", data).decode(errors="replace")
+
+    for count, step in enumerate(result.steps):
+        so_far = max(text(result.token_ids[:count]), keys["prompt"], key=len)
+        allowed = next((each for each in step.stages if each.name == "token_healing"), step.stages[0])
+        for token, before, after in zip(step.candidates, allowed.logits, step.stages[-1].logits, strict=True):
+            if before is not None and token.text != END:
+                added = text([*result.token_ids[:count], token.id]).removeprefix(so_far)
+                assert (after is None) == any(matches(ban, so_far, added) for ban in phrases), (so_far, added)

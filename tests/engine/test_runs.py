@@ -228,7 +228,7 @@ def test_a_cancel_ends_both_sides_with_the_text_so_far():
 def test_draws_follow_the_last_stage(size):
     logits = np.concatenate([[3, 2.5, 2, 1, 0], np.linspace(2.5, 2, size - 5) - math.log(size - 5) * 0.8, [-np.inf]])
     model = TableModel([f"<{index}>" for index in range(size)], lambda model, tokens: logits)
-    keys = {"biases": [{"ids": [3], "bias": 1}], "sampling": {"temperature": 0.8}, "trace_top_k": 5}
+    keys = {"biases": [{"ids": [3], "bias": 1}], "sampling": {"temperature": 0.8}, "trace_top_k": 5, "prompt": "<0>"}
     result = run(model, **keys, max_tokens=1200)
     first = result.steps[0]
     assert names(first)[-1] == "sampling.temperature"

@@ -66,6 +66,12 @@ def test_half_a_character_is_dropped_at_the_end_of_an_entry():
     assert (result.text, model.vocabulary.decode(result.token_ids)) == ("a!", b"a!")
 
 
+def test_broken_bytes_at_the_end_of_an_entry_are_in_the_next_ones_context_once():
+    model = TableModel(BYTES, constant({b"\xc3": 0}))
+    result = greedy(model, prompt="x", script=[{"max_tokens": 3}, {"feed": "!", "max_tokens": 0}])
+    assert model.vocabulary.decode(result.token_ids).decode() == result.text == "\ufffd\ufffd!"
+
+
 def test_a_ban_spares_fed_text_but_not_a_match_that_begins_in_it():
     model = TableModel([" York", " Jersey", *ASCII], writes("New York, New York", "New York, New Jersey"))
     result = greedy(model, prompt="N", bans=["New York"], script=[{"feed": "ew York, New"}])

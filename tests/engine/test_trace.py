@@ -97,6 +97,19 @@ def test_effects_list_every_ban_that_acted_and_count_the_idle_rest():
     assert len(effects.rules) + effects.idle_unlisted == 101
 
 
+def test_a_rule_that_moved_only_unshown_tokens_is_not_called_idle():
+    model = numbered(400, lambda model, tokens: -np.arange(model.size) / 10)
+
+    def effects(count):
+        never = {"sequence": [399, 399], "bias": 1, "shape": "last"}
+        biases = [never, *({"ids": [token], "bias": -0.01} for token in range(count))]
+        return greedy(model, biases=biases, max_tokens=1).effects
+
+    assert [each.steps_moved for each in effects(30).rules] == [0] + [1] * 30
+    long = effects(300)
+    assert ([each.steps_moved for each in long.rules], long.idle_unlisted, long.folded) == ([1] * 10, 0, 291)
+
+
 def test_results_and_events_are_strict_json_with_the_fixed_keys():
     model = TableModel("abc ", constant({"a": 0, "b": 1, " ": 0}))
     script = [{"feed": "c", "select": {"options": ["a", "c", "b"]}, "name": "pick"}, {"max_tokens": 9}]

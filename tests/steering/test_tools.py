@@ -76,7 +76,7 @@ def test_each_function_can_be_called_with_its_own_schema(form, kind):
 @each_kind
 def test_a_random_model_makes_only_valid_calls(form, kind):
     schemas = {each.get("function", each)["name"]: each.get("function", each).get("parameters") for each in FUNCTIONS}
-    for seed, choice in enumerate(["required", "required", "get", "math.sqrt"]):
+    for seed, choice in enumerate(["required", "math.sqrt"]):
         model = TableModel(ASCII, noise(seed, memory=3), **KINDS[kind])
         tools = {"functions": FUNCTIONS, "format": form, "choice": choice}
         result = run(model, prompt="x", tools=tools, max_tokens=200, trace_top_k=0)

@@ -31,7 +31,7 @@ class Mask:
     def moves(self, state: PhraseMatcher, context: Context) -> Moves:
         state = replace(state, waiting=())
         tree = _token_tree(self._vocabulary)
-        key = (state.previous.in_word, state.previous.cased == " ", *(id(partial.node) for partial in state.partials))
+        key = _future_of(state)
         if context.undecoded:
             pairs = self._encode(self._after_part_of_a_character(state, context.undecoded))
         elif context.healed:
@@ -75,19 +75,31 @@ class Mask:
         return np.unique(np.array([rule * len(self._vocabulary) + token for rule, token in pairs], dtype=np.int64))
 
 
-def _walk(state: PhraseMatcher, tree: Node) -> Iterator[tuple[int, int]]:
+def _future_of(state: PhraseMatcher) -> tuple[object, ...]:
+    """Equal for states in which any further text completes the same rules."""
+    partials, waiting = [id(partial.node) for partial in state.partials], [match.rule for match in state.waiting]
+    return state.previous.in_word, state.previous.cased == " ", tuple(partials), tuple(waiting)
+
+
+def _walk(start: PhraseMatcher, tree: Node) -> Iterator[tuple[int, int]]:
     """(rule, token) for each token in the tree that completes a rule's phrase."""
-    todo = [(state, tree, frozenset[int]())]
+    # Most tokens pass through the same few states, so each (state, character) is worked out once.
+    steps: dict[tuple[object, str], tuple[PhraseMatcher, object, frozenset[int]]] = {}
+    todo: list[tuple[PhraseMatcher, object, Node, frozenset[int]]] = [(start, _future_of(start), tree, frozenset())]
     while todo:
-        state, node, found = todo.pop()
+        state, key, node, found = todo.pop()
         if found or state.waiting:
             rules = found | {match.rule for match in state.waiting}
             yield from ((rule, token) for rule in rules for token in node.get(ENDS, ()))
         if found or state.roots or state.partials or state.waiting:
             for char, child in node.items():
-                if char != ENDS:
+                if char == ENDS:
+                    continue
+                if (key, char) not in steps:
                     after = state.feed(char)
-                    todo.append((after, child, found.union(match.rule for match in after.matches)))
+                    steps[key, char] = after, _future_of(after), frozenset(match.rule for match in after.matches)
+                after, after_key, completed = steps[key, char]
+                todo.append((after, after_key, child, found | completed))
 
 
 @lru_cache(maxsize=2)
