@@ -48,12 +48,14 @@ class Models:
         if loaded := self.peek(name):
             return loaded
         with self._loading:
-            loaded = self.peek(name) or Loaded(load_model(name, **self._options))
-            with self._lock:
-                self._loaded[name] = loaded
-                while len(self._loaded) > _KEPT:
-                    self._loaded.popitem(last=False)
-            return loaded
+            return self.peek(name) or self.add(name, load_model(name, **self._options))
+
+    def add(self, name: str, backend: Backend) -> Loaded:
+        with self._lock:
+            self._loaded[name] = loaded = Loaded(backend)
+            while len(self._loaded) > _KEPT:
+                self._loaded.popitem(last=False)
+        return loaded
 
     def load_with_progress(self, name: str) -> Iterator[str]:
         """Lines for a status bar, the last of which describes the model."""
