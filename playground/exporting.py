@@ -6,6 +6,7 @@ from backends import Vocabulary
 from playground.preset.exporters import FORMATS, Exported, Mark, Speller, write_export
 from playground.preset.schema import Preset
 from playground.steering.bias import check_ids, spell
+from playground.steering.select import separator
 
 __all__ = ["FORMATS", "Exported", "Mark", "export"]
 
@@ -16,7 +17,7 @@ def export(preset: Preset, key: str, vocabulary: Vocabulary | None = None) -> Ex
     Without a vocabulary, rules that need token ids are left out.
     """
     if vocabulary is None or key == "python":
-        return write_export(preset, key, None)
+        return write_export(preset, key, None, separator)
     for name, rule in preset.named("biases"):
         check_ids(name, rule.ids or rule.sequence or [], vocabulary)
-    return write_export(preset, key, Speller(vocabulary, spell))
+    return write_export(preset, key, Speller(vocabulary, spell), separator)

@@ -93,6 +93,8 @@ def _parse_yaml(text: str, key: str, typed: bool) -> Any:
         source = "".join(text.split("\n")[line : line + 1])
         tabs = "\t" in source[: len(source) - len(source.lstrip())]
         remedy = "Indent with spaces, not tabs." if tabs else "Check the indentation, and quote text that holds signs."
+        if "\xa0" in "".join(text.split("\n")[max(0, line - 1) : line + 1]):
+            remedy = "There is a no-break space on this line or the one above. Retype it as a plain space."
         raise PresetError(f"line {line + 1}", f"{error.problem}. {remedy}") from None
     except (yaml.YAMLError, UnicodeError):
         raise PresetError("", "This holds control characters, so it is not a text file. Save it as UTF-8.") from None

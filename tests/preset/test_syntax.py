@@ -84,6 +84,7 @@ def test_a_script_entry_keeps_a_default_that_overrides_the_preset():
         ('{"bans": ["a"],\n "bans": ["c"]}', "line 2: the key 'bans' is given twice"),
         ('{"prompt": "a",\n "seed": 1\n "bans": []}', "line 3: this is not valid JSON"),
         ('{"prompt": "a",\n "bans": [', "line 2: .*ends too soon"),
+        ("prompt:\xa0a\nseed: 1", "line 2: .*no-break space"),
         ("version: 2\nnew_key: 1", "version: this preset is format 2"),
         ("prompt: !!python/object/apply:os.getcwd []", "line 1: .*takes no tags"),
         ("bans:\n  - *sighs", "line 2: .*Quote text that starts with"),

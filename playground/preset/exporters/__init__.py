@@ -9,7 +9,7 @@ from typing import NamedTuple
 from playground.errors import PlaygroundError
 from playground.preset.exporters import koboldcpp, llama_server, openai, python, sillytavern, transformers
 from playground.preset.exporters.marks import Exported, Mark
-from playground.preset.exporters.sheet import Sheet, Speller
+from playground.preset.exporters.sheet import Separator, Sheet, Speller
 from playground.preset.schema import Preset
 
 __all__ = ["FORMATS", "Exported", "Mark", "Speller", "write_export"]
@@ -33,10 +33,10 @@ _FORMATS = {
 FORMATS = {key: form.title for key, form in _FORMATS.items()}
 
 
-def write_export(preset: Preset, key: str, speller: Speller | None) -> Exported:
+def write_export(preset: Preset, key: str, speller: Speller | None, separator: Separator) -> Exported:
     if key not in _FORMATS:
         raise PlaygroundError(f"format: there is none called {key!r}. Choose one of {', '.join(_FORMATS)}.")
-    sheet = Sheet(preset, speller)
+    sheet = Sheet(preset, speller, separator)
     text = _FORMATS[key].write(sheet)
     name = "-".join(re.findall(r"\w+", preset.name.lower()))[:50] or "preset"
     return Exported(text, _FORMATS[key].filename.format(name), sheet.marks())

@@ -81,6 +81,6 @@ def _structure(sheet: Sheet) -> dict[str, Any] | None:
     sheet.approximate("select", requests.GREEDY_CHOICE)
     sheet.approximate("json_schema", requests.OTHER_COMPILER)
     sheet.approximate("grammar", "The grammar engine that vLLM is set to use decides which syntax it takes.")
-    choice = requests.options(preset) if sheet.acts("select") else None
+    choice = requests.options(sheet) if sheet.acts("select") else None
     structures = {"choice": choice, "regex": preset.regex, "json": preset.json_schema, "grammar": preset.grammar}
     return {key: value for key, value in structures.items() if value is not None} or None

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from playground.preset.exporters.sheet import Sheet
-from playground.preset.schema import Message, Preset
+from playground.preset.schema import Message
 
 GREEDY_CHOICE = "A server picks among options one token at a time, and does not score each as a whole."
 OTHER_COMPILER = "The server compiles the schema itself, so white space and the keywords it supports can differ."
@@ -53,17 +53,12 @@ def tool_keys(sheet: Sheet) -> dict[str, Any]:
     }
 
 
-def options(preset: Preset) -> list[str]:
+def options(sheet: Sheet) -> list[str]:
     """The options of the select as whole outputs."""
-    assert preset.select is not None
-    before = preset.prefill or (preset.prompt if preset.prompt_format == "raw" else "")
-    separator = preset.select.separator
-
-    def space(option: str) -> str:
-        return " " if re.search(r"[^\s(\[{\"'“‘/-]\Z", before) and re.match(r"[^\s.,;:!?)\]}]", option) else ""
-
-    written = ((space(option) if separator == "auto" else separator) + option for option in preset.select.options)
-    return list(dict.fromkeys(option + preset.select.end for option in written))
+    preset, select = sheet.preset, sheet.preset.select
+    assert select is not None
+    before = (preset.prompt if preset.prompt_format == "raw" else "\n") + preset.prefill
+    return list(dict.fromkeys(sheet.separator(select, before, text) + text + select.end for text in select.options))
 
 
 def gbnf(sheet: Sheet) -> str | None:
@@ -71,7 +66,7 @@ def gbnf(sheet: Sheet) -> str | None:
     preset = sheet.preset
     if sheet.acts("select"):
         sheet.approximate("select", GREEDY_CHOICE)
-        return "root ::= " + " | ".join(map(_literal, options(preset)))
+        return "root ::= " + " | ".join(map(_literal, options(sheet)))
     if preset.grammar and re.search(r"(?m)^[ \t]*root\s*::=", preset.grammar):
         sheet.exact("grammar")
         return preset.grammar

@@ -9,7 +9,7 @@ from typing import Any
 
 from backends import Tokens, Vocabulary
 from playground.preset.exporters.marks import Fidelity, Mark
-from playground.preset.rules import Bias
+from playground.preset.rules import Bias, Select
 from playground.preset.sampling import Sampling
 from playground.preset.schema import RULE_LISTS, Preset
 
@@ -23,6 +23,8 @@ _WHY_NOT = {
     "prefill_ids": "Give the start of the reply as text, in prefill.",
 }
 
+Separator = Callable[[Select, str, str], str]  # (select, the text before, an option) to what goes between them
+
 
 @dataclass(frozen=True)
 class Speller:
@@ -33,8 +35,9 @@ class Speller:
 
 
 class Sheet:
-    def __init__(self, preset: Preset, speller: Speller | None) -> None:
+    def __init__(self, preset: Preset, speller: Speller | None, separator: Separator) -> None:
         self.preset = preset
+        self.separator = separator
         self.speller = speller
         self.greedy = preset.sampling.temperature == 0
         self._marks: dict[str, Mark | None] = dict.fromkeys(self._acting())

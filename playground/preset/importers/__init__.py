@@ -73,10 +73,13 @@ def read_preset(text: str, name: str = "") -> Imported:
 
 
 def _unwrap(text: str) -> str:
-    """Without a BOM, Windows line ends, or the fence of a Markdown code block. Lines keep their numbers."""
+    """Without a BOM, Windows line ends, a Markdown fence or JSON's // comment lines. Lines keep their numbers."""
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     head, _, rest = text.strip().partition("\n")
-    return "\n" + rest.removesuffix("```") if head.startswith("```") and rest.endswith("```") else text
+    if head.startswith("```") and rest.endswith("```"):
+        text = "\n" + rest.removesuffix("```")
+    uncommented = re.sub(r"(?m)^[ \t]*+//.*", "", text)
+    return uncommented if re.match(r'\s*+(?:\{\s*+"|\[\s*+["\[{])', uncommented) else text
 
 
 def _read_data(text: str, *, as_json: bool) -> Imported:
@@ -99,6 +102,12 @@ def _read_data(text: str, *, as_json: bool) -> Imported:
             read = openai.read_request if "prompt" in data else webui.read_settings
         elif {"model", "prompt"} <= data.keys():
             read = openai.read_request
+    if read is None and recognition.is_strange(data):
+        raise PresetError(
+            "",
+            f"This is in no known format: neither a preset nor another tool has the key {next(iter(data))[:40]!r}. "
+            "If it is a list of phrases, put quotes around each line that holds a colon.",
+        )
     return read(parse(text, typed=True)) if read else _read_own(data)
 
 

@@ -113,7 +113,7 @@ def _message(draft: Draft, turn: object) -> Message:
         calls.append(
             {"name": function.get("name"), "arguments": arguments} | ({"id": call["id"]} if "id" in call else {})
         )
-    role = "system" if fields.get("role") == "developer" else fields.get("role")
+    role = values.text(fields.get("role")).strip().lower().replace("developer", "system")
     return Message.model_validate(
         {"role": role, "content": content, "tool_calls": calls, "tool_call_id": fields.get("tool_call_id")}
     )

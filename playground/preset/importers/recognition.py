@@ -43,10 +43,17 @@ def is_mistyped(data: dict[str, Any]) -> bool:
     return bool(data.keys() & {"name", "description", "version"}) or _any_near(unknown, _OWN, 0.75)
 
 
+def is_strange(data: dict[str, Any]) -> bool:
+    """Whether none of its keys is even like one of ours."""
+    return not _any_near(data, _OWN | SAMPLER_KEYS, 0.7)
+
+
 def is_bias_map(data: dict[str, Any], *, as_json: bool) -> bool:
-    if all(map(values.is_id, data)):
+    """Numbers under keys that are not settings. Where some keys are ids, a few of the numbers may be damaged."""
+    ids, numbers = sum(map(values.is_id, data)), sum(map(values.is_number, data.values()))
+    if ids == len(data):
         return True
-    if not as_json or not all(map(values.is_number, data.values())):
+    if not as_json or (numbers < len(data) and (not ids or 2 * numbers < len(data) or data.keys() & _OWN)):
         return False
     return not data.keys() & (_NUMERIC | SAMPLER_KEYS) and not _any_near(data, _NUMERIC - {"seed"}, 0.85)
 

@@ -74,6 +74,8 @@ def read_table(text: str, layout: Layout) -> Imported:
     rows = [row for row in _rows(text, layout.delimiter, 2 * MAX_RULES) if row[0] > layout.header_line]
     rows = [(line, cells) for line, cells in rows if tuple(cells) != layout.header and not _is_remark(cells)]
     check_rule_count(len(rows))
+    if not rows:
+        raise PresetError("", "This sheet has a header and no rows. Add a row for each bias.")
     numbers = [cells[layout.bias] for _, cells in rows if len(cells) > layout.bias]
     comma_decimals = layout.delimiter == ";" or any("," in cell and values.is_number(cell) for cell in numbers)
     seen: set[str] = set()
@@ -109,6 +111,8 @@ def single_column(text: str) -> list[str] | None:
     rows = [cells for _, cells in _rows(text, ",", 2 * MAX_RULES)]
     if not rows or any(any(cells[1:]) for cells in rows):
         return None
+    if _head(rows[0][0]) in _BIAS_HEADS:
+        raise PresetError("", "This sheet has biases and no column of text. Give it the header text,bias.")
     return [cells[0] for cells in rows[_head(rows[0][0]) in _TEXT_HEADS :]]
 
 

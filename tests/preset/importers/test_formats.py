@@ -33,8 +33,9 @@ def test_the_way_a_file_was_saved_makes_no_difference(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", [name for name in EXPECTED if name.endswith(".json")])
-def test_numbers_in_strings_and_trailing_commas_make_no_difference(name):
+def test_numbers_in_strings_comments_and_trailing_commas_make_no_difference(name):
     quoted = re.sub(r'(?<=": )(-?\d+(?:\.\d+)?)(?=[,}\n])', r'"\1"', sample(name))
+    assert read_preset("// mine\n" + sample(name).replace("\n", "\n  // note\n", 1)).preset == EXPECTED[name]
     trailing = re.sub(r"\s*([\]}])\s*$", r",\n\1", sample(name))
     assert read_preset(quoted).preset == read_preset(trailing).preset == EXPECTED[name]
 
@@ -92,6 +93,8 @@ def test_a_secret_reaches_neither_the_preset_nor_the_notes():
             {"sampling": {"dry_multiplier": 1, "dry_breakers": ["a", "b"]}},
             "",
         ),
+        ({"5": None, "6": 1, "a": 2}, {"biases": [{"ids": [6], "bias": 1}, {"text": "a", "bias": 2}]}, "entry 1"),
+        ([{"role": "User", "content": "a"}], {"prompt_format": "chat", "prompt": "a"}, ""),
         ({"sysprompt": {"content": "a"}}, {"system": "a", "prompt_format": "chat"}, ""),
         ({"savedsettings": None, "tokenbans": ""}, {}, ""),
         ({"n_predict": 3, "prompt": [1, 2], "samplers": "tk", "seed": 2**32 - 1}, {"max_tokens": 3}, "prompt"),

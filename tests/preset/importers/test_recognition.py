@@ -40,6 +40,7 @@ OWN = FOLDER.parent / "v1" / "preset.yaml"
         ("<!DOCTYPE html>\n<title>a</title>", "web page"),
         ("https://elsewhere.invalid/a.yaml", "nothing is fetched"),
         ('{"architectures": ["A"], "eos_token_id": 2}', "config.json"),
+        ("Alice: hello\nZed: hi", "no known format"),
         ("# only a comment\n", "empty"),
     ],
 )

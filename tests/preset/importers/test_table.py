@@ -66,6 +66,8 @@ def test_semicolons_settle_that_a_comma_marks_decimals():
     [
         ("phrase,count\nplum,4120\npear,96", "no column is called bias"),
         ('text,bias\n"plum,2\npear,3', "line 2: a quote is never closed"),
+        ("bias\n2\n-1", "no column of text"),
+        ("text,bias\n", "no rows"),
         ("a,b\nc,d", "no column of biases"),
     ],
 )
