@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from playground.errors import PresetError
 
@@ -13,6 +14,7 @@ MAX_RULES = 100_000
 MAX_OPTIONS = 10_000
 MAX_TRACE_TOP_K = 100
 MAX_MAGNITUDE = 1e6  # of a bias, a penalty or a scale; keeps every sum of them finite in float32
+_COLLECTIONS = (list, tuple, dict)
 
 
 def check_size(size: int) -> None:
@@ -38,22 +40,26 @@ def check_data(data: object) -> None:
     """Refuse data that is too deep or too large once shared parts (YAML aliases) are written out, or is not text."""
     measured: dict[int, tuple[int, int]] = {}
 
-    def measure(value: object, room: int) -> tuple[int, int]:  # (size, depth)
-        if isinstance(value, str):
-            check_characters(value)
-            return len(value) + 1, 0
-        if not isinstance(value, list | tuple | dict):
-            return 2, 0
-        if not room:
-            raise too_deep()
-        if id(value) not in measured:
-            items = [*value, *value.values()] if isinstance(value, dict) else value
-            parts = [measure(item, room - 1) for item in items]
-            measured[id(value)] = 2 + sum(size for size, _ in parts), 1 + max((d for _, d in parts), default=0)
-        size, depth = measured[id(value)]
-        check_size(size)
+    def measure(items: Iterable[object], room: int) -> tuple[int, int]:  # (size, depth)
+        size = depth = 0
+        for item in items:
+            if isinstance(item, str):
+                size += len(item) + 1
+                if not item.isascii():
+                    check_characters(item)
+            elif not isinstance(item, _COLLECTIONS):
+                size += 2
+            elif not room:
+                raise too_deep()
+            else:
+                if id(item) not in measured:
+                    measured[id(item)] = measure([*item, *item.values()] if isinstance(item, dict) else item, room - 1)
+                inner_size, inner_depth = measured[id(item)]
+                size, depth = size + inner_size + 2, max(depth, inner_depth + 1)
+            if size > MAX_BYTES:
+                check_size(size)
         if depth > room:
             raise too_deep()
         return size, depth
 
-    measure(data, MAX_DEPTH)
+    measure([data], MAX_DEPTH)

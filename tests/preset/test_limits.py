@@ -84,6 +84,15 @@ def test_past_a_limit_the_answer_is_a_refusal_that_names_it(case, tmp_path):
     assert len(done.stdout) < 1000
 
 
+def test_nesting_is_allowed_up_to_the_limit():
+    schema = {}
+    for _ in range(62):
+        schema = {"items": schema}
+    assert Preset(json_schema=schema).json_schema == schema
+    with pytest.raises(PlaygroundError, match="64 levels"):
+        Preset(json_schema={"items": schema})
+
+
 def test_a_preset_that_could_not_be_opened_again_is_not_saved(tmp_path):
     with pytest.raises(PlaygroundError, match="8 MB"):
         save_preset(Preset(prompt="猫" * 3_000_000), tmp_path / "large.json")
