@@ -107,7 +107,7 @@ class Runner:
                     return
                 send(_status("Waiting for another run to end…"))
             try:
-                send(_status("Writing…"))
+                send(_status("Writing…") | {"end_ids": loaded.backend.vocabulary.end_ids})
                 job(loaded.backend, cancel, send)
             finally:
                 loaded.turn.release()

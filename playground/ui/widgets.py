@@ -36,7 +36,7 @@ class Widgets:
         field = (Sampling if group else Preset).model_fields[key]
         options = {
             "label": key.replace("_", " ").capitalize(),
-            "info": field.description,
+            "info": " ".join((field.description or "").split()),
             "interactive": True,
         } | options
         default = ("" if field.default is None else str(field.default)) if plain else field.default

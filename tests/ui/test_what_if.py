@@ -21,7 +21,7 @@ def test_a_branch_is_the_run_from_that_candidate_and_the_trunk_is_kept(tab, word
     tab.run()
     trunk, first = tab.trace(), tab.page.evaluate("document.querySelector('[aria-label^=Runs]')?.value ?? '1'")
     start = [*trunk["guided"]["token_ids"][:4], branch(tab, 4)]
-    rest = playground.generate(words, playground.Preset(**PRESET | {"prefill_ids": start, "max_tokens": 5}))
+    rest = playground.generate(words, playground.Preset(**PRESET | {"prefill_ids": start, "max_tokens": 8}))
     guided = tab.trace()["guided"]
     assert guided["token_ids"] == start + rest.token_ids
     assert tab.text() == guided["text"] == words.vocabulary.decode(guided["token_ids"]).decode()
@@ -52,7 +52,8 @@ def test_stepping_and_continuing_give_the_uninterrupted_run(tab, words):
     whole = playground.compare(words, playground.Preset(**PRESET | {"max_tokens": 13})).to_dict()
     joined = tab.trace()
     for side in ("guided", "unguided"):
-        assert all(joined[side][key] == whole[side][key] for key in ("text", "steps", "effects", "prompt_ids"))
+        for key in ("text", "steps", "effects", "prompt_ids"):
+            assert joined[side][key] == whole[side][key]
 
 
 def test_a_click_bans_or_biases_a_candidate_or_marked_text(tab, words):

@@ -1,6 +1,7 @@
 // Goes on from a point in a finished run. The server is given the tokens so far, and its steps join the old ones.
 import { meanLogprob } from "../viewer/run.js";
 
+const SHORTEST_BRANCH = 8; // tokens, so that one near the end still shows where it leads
 const GRAMMARS = ["regex", "json_schema", "grammar", "tools"];
 
 /** Whether a run can go on from within the script entry, or the plain run, that wrote `step`. */
@@ -14,7 +15,7 @@ export function presetAfter(preset, seed, steps, count) {
   const usual = preset.max_tokens ?? 64;
   const prefill_ids = [...(preset.prefill_ids ?? []), ...steps.map((step) => step.token.id)];
   const { entry } = steps.at(-1);
-  if (entry === null) return { ...preset, seed, prefill_ids, max_tokens: count ?? Math.max(usual - steps.length, 8) };
+  if (entry === null) return { ...preset, seed, prefill_ids, max_tokens: count ?? Math.max(usual - steps.length, SHORTEST_BRANCH) };
   const written = steps.filter((step) => step.entry === entry && step.source !== "fed").length;
   const rest = (own) => ({ ...own, feed: "", name: "", max_tokens: count ?? Math.max(0, (own.max_tokens ?? usual) - written) });
   // Entries that are over are switched off, not removed, so that every rule keeps its name.
@@ -36,7 +37,7 @@ export function joinResults(old, kept, live, fresh) {
   const listed = new Map([...old.effects.rules, ...fresh.effects.rules].map((effect) => [effect.rule, effect]));
   const rules = [...listed.values()].map((effect) => ({
     ...effect,
-    steps_moved: count(steps, (step) => step.stages.some((stage) => stage.name === effect.rule)),
+    steps_moved: count(steps, (step) => step.stages.some((stage) => (stage.rules ?? [stage.name]).includes(effect.rule))),
     picks_changed: count(steps, (step) => step.changed_by === effect.rule),
     rewinds: count(rewinds, (rewind) => rewind.rule === effect.rule),
   }));
@@ -51,7 +52,7 @@ export function joinResults(old, kept, live, fresh) {
     text: steps.slice(0, kept).map((step) => step.text).join("") + fresh.text,
     token_ids: steps.map((step) => step.token.id),
     mean_logprob: meanLogprob(steps),
-    effects: { rules, idle_unlisted: Math.max(0, old.effects.rules.length + old.effects.idle_unlisted - rules.length) },
+    effects: { ...old.effects, rules, idle_unlisted: Math.max(0, old.effects.rules.length + old.effects.idle_unlisted - rules.length) },
     selections: [...selections, ...fresh.selections],
     captures: { ...captures, ...fresh.captures },
     finish_reason: fresh.finish_reason,

@@ -65,7 +65,11 @@ export async function mount(name, element, trigger) {
 const section = (key) => document.getElementById(`lp-section-${key}`);
 
 function reveal(key) {
-  if (key === "run") document.getElementById("lp-tab-run-button").click();
+  if (key === "run") {
+    const tab = document.getElementById("lp-tab-run-button");
+    tab.click();
+    if (tab.getBoundingClientRect().top > innerHeight / 2) tab.scrollIntoView(); // on a phone, it is below the controls
+  }
   section(key)?.querySelector("button:not(.open).label-wrap")?.click();
 }
 

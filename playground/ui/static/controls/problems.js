@@ -24,7 +24,10 @@ export function showProblems(problems = current) {
   );
 }
 
-export const report = (error) => showProblems(error.problems ?? [["", error.message]]);
+export function report(error) {
+  showProblems(error.problems ?? [["", error.message]]);
+  problemList.scrollIntoView({ block: "nearest" });
+}
 
 export const checkSoon = latest(async (stillLatest) => {
   const problems = await ask("check", { preset: store.preset, model: store.model }).catch((error) => error.problems);

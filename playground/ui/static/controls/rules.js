@@ -140,6 +140,8 @@ function row(path, layout, remove, onjoin = null) {
   }
   drawMain();
 
+  const inRow = ["enabled", ...layout.kinds, ...layout.keys];
+  const hidden = Object.keys(schemaAt(path).properties).filter((key) => !inRow.includes(key) && valueAt([...path, key]) !== undefined);
   const switchable = "enabled" in schemaAt(path).properties;
   return fill(
     node,
@@ -154,6 +156,6 @@ function row(path, layout, remove, onjoin = null) {
     ),
     preview,
     problemSlot(path),
-    folded("more", () => group(path, ["enabled", ...layout.kinds, ...layout.keys])),
+    folded(`more${hidden.length ? `: ${hidden.join(", ")}` : ""}`, () => group(path, inRow)),
   );
 }

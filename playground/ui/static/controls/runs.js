@@ -114,6 +114,7 @@ export class Runs {
       for await (const events of active.messages()) {
         for (const event of events) {
           if (event.type === "status" && this.active === active) this.say(event.text);
+          if (event.end_ids) run.endIds = event.end_ids;
           if (event.side) apply(run, event, from, kept[event.side]?.length ?? 0);
         }
         // The last run stays on screen until this one has something to show, so that a fault costs nothing.

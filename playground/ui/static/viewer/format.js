@@ -6,7 +6,7 @@ export const chip = (token, ...notes) => h("code.lp-chip", {}, visible(token.tex
 
 export function percent(probability) {
   const share = 100 * probability;
-  return `${share >= 0.01 || share === 0 ? Number(share.toPrecision(3)) : share.toExponential(1)}%`;
+  return `${share >= 0.0001 || share === 0 ? Number(share.toPrecision(share < 0.01 ? 2 : 3)) : share.toExponential(1)}%`;
 }
 
 export const odds = (logprob) => percent(logprob === null ? 0 : Math.exp(logprob));

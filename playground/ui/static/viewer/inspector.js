@@ -5,6 +5,7 @@ import { chip, fixed, odds, percent, visible } from "./format.js";
 import { isRule, pickIndex, sideTitle } from "./run.js";
 
 const CHARTED = 24; // candidates; the table has them all
+const LABEL_WIDTH = 26; // pixels
 
 export class Inspector {
   /** `actions` are the page's what-if commands; a saved run has none. */
@@ -54,7 +55,7 @@ export class Inspector {
     const order = step.candidates.map((_, at) => at).sort((a, b) => peak(b) - peak(a));
     const followed = this.followed ?? mostTelling(step);
     redraw(this.numbers, this.table(order, followed));
-    const charted = order.filter((at, place) => place < CHARTED || at === followed || at === pickIndex(step));
+    const charted = order.filter((at, place) => place < Math.min(CHARTED, this.chart.clientWidth / LABEL_WIDTH) || at === followed || at === pickIndex(step));
     await Promise.all([candidatesChart(this.chart, step, view.series, charted, this.scale === "logits"), waterfallChart(this.waterfall, step, followed)]);
     this.chart.removeAllListeners("plotly_click");
     this.chart.on("plotly_click", ({ points }) => set("followed")(charted[Math.round(points[0].x)]));
@@ -76,7 +77,7 @@ export class Inspector {
           ? h("span.lp-out", {}, "ruled out")
           : [fixed(logits[at]), h("small", {}, odds(logprobs[at]), weights?.[at] > 0 && ` weight ${Number(weights[at].toFixed(2))}`)],
       );
-      const branchable = actions?.canBranch(run, side, index) && token.id !== step.token.id;
+      const branchable = actions?.canBranch(run, side, index) && token.id !== step.token.id && !run.endIds?.includes(token.id);
       const whatIf = actions && [
         branchable && button("Continue from here", () => actions.branch(run, side, index, token), { "aria-label": `Continue from ${name}` }),
         button("+3", () => actions.biasToken(token, 3), { "aria-label": `Bias ${name} up` }),
@@ -139,7 +140,7 @@ function explain(step, rewinds) {
   const verb = step.chosen ? "was your choice" : step.stages.at(-1)?.logits.filter((logit) => logit !== null).length === 1 && step.source === "drawn" ? "was the best token left" : how[step.source];
   const parts = [chip(step.token), ` ${verb}. The model gave it ${odds(step.logprob)}`];
   parts.push(steered ? `, and the rules made that ${odds(steered.logprobs[pickIndex(step)])}. ` : step.source === "fed" ? ". " : ", and no rule moved this step. ");
-  if (step.changed_by) parts.push("The same dice would have picked ", chip(step.instead_of), " but for ", h("b", {}, step.changed_by), ". ");
+  if (step.changed_by) parts.push(h("b", {}, step.changed_by), " turned the pick, which would have been ", chip(step.instead_of), ". ");
   const last = rewinds.at(-1);
   if (last) parts.push("It replaces ", chip(last), ", taken back by ", h("b", {}, last.rule), ". ");
   for (const { name, removed, evidence } of step.stages.filter(isRule)) {

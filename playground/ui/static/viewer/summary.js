@@ -39,8 +39,8 @@ export class Summary {
   }
 }
 
-function effectsTable({ rules, idle_unlisted: idle }) {
-  if (!rules.length) return h("p.lp-help", {}, "This side has no rules.");
+function effectsTable({ rules, idle_unlisted: idle, folded = 0 }) {
+  if (!rules.length && !folded) return h("p.lp-help", {}, "This side has no rules.");
   const rows = rules.slice(0, RULES_LISTED).map((effect) => {
     const counts = [effect.steps_moved, effect.picks_changed, effect.rewinds];
     const name = [h("b", {}, effect.rule), " ", shorten(effect.about, 40), effect.options_hit > 0 && ` (hit ${plural(effect.options_hit, "option")})`];
@@ -50,7 +50,8 @@ function effectsTable({ rules, idle_unlisted: idle }) {
   return [
     table("lp-effects", ["rule", "steps moved", "picks changed", "rewinds"], rows),
     rules.length > RULES_LISTED && h("p.lp-help", {}, `${plural(rules.length - RULES_LISTED, "more rule")} are in the saved run.`),
-    idle > 0 && h("p.lp-idle", {}, `${plural(idle, "more rule")} did nothing that the trace shows.`),
+    idle > 0 && h("p.lp-idle", {}, `${plural(idle, "more rule")} did nothing in this run.`),
+    folded > 0 && h("p.lp-help", {}, `${plural(folded, "more rule")} moved, at most, tokens too unlikely to be shown.`),
   ];
 }
 

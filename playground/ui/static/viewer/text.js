@@ -66,7 +66,7 @@ function tokenSpan(step, index, kept) {
     `${visible(step.token.text)}  (id ${step.token.id}, ${[step.source, step.label].filter(Boolean).join(", ")})`,
     `model ${odds(step.logprob)}${step.stages.length > 1 ? `, after every stage ${odds(final)}` : ""}`,
   ].join("\n");
-  const style = `--probability:${Math.exp(step.logprob).toFixed(2)};--steering:${(1 - Math.exp(-3 * step.kl)).toFixed(2)}`;
+  const style = `--probability:${Math.exp(step.logprob).toFixed(2)};--steering:${(step.kl / (step.kl + 0.4)).toFixed(2)}`;
   // Marks for white space and bytes come from the style sheet, so that copied text is the plain text.
   const parts = step.text.slice(0, kept).split(/([ \n\t])/);
   const attributes = { "data-step": index, "data-source": step.source, "data-label": step.label, title, style };

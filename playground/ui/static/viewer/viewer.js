@@ -35,7 +35,7 @@ export class Viewer {
     ];
     fill(
       root,
-      h("section.lp-card", { "aria-label": "Output" }, h(".lp-bar", {}, this.commands, h(".lp-gap"), looks, this.saving), this.texts, this.legend, this.notes),
+      h("section.lp-card", { "aria-label": "Output" }, h(".lp-bar", {}, this.commands, h(".lp-gap"), this.saving), this.texts, h(".lp-bar", {}, this.legend, h(".lp-gap"), looks), this.notes),
       this.summary.outcomes,
       this.inspector.node,
       this.summary.node,
