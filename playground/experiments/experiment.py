@@ -50,7 +50,8 @@ class Experiment:
     ) -> None:
         """`data` reads the rows, given the columns that are needed."""
         self._template, self._label = template, label
-        self._key, values = sweep or (None, [None])
+        self._key = sweep[0] if sweep else None
+        values = sweep[1] if sweep else [None]
         self._values = ["-inf" if value == -math.inf else value for value in values]
         self._changes = [[(self._key, value)] if self._key else [] for value in self._values]
         self._seeds = (1 if data else SEEDS) if seeds is None else seeds
@@ -118,7 +119,7 @@ class Experiment:
             if row and row.fault:
                 raise PlaygroundError(row.fault)
             self._built = {place: preset for place, preset in self._built.items() if place[0] == row_at}
-            self._built[row_at, value_at] = self._template.build(row and row.cells, *self._changes[value_at])
+            self._built[row_at, value_at] = self._template.build(row.cells if row else None, *self._changes[value_at])
         return self._built[row_at, value_at]
 
     def _check_presets(self) -> None:
@@ -175,7 +176,8 @@ class Experiment:
                     own[event.side] = measure(event.result, phrases, model.vocabulary)
                     self._warnings |= dict.fromkeys(event.result.warnings[: max(0, _WARNINGS - len(self._warnings))])
                     if len(own) == len(job.programs):
-                        yield self._run(job.index, batch, job.seed, **measured.pop(job.index))
+                        del measured[job.index]
+                        yield self._run(job.index, batch, job.seed, guided=own["guided"], unguided=own.get("unguided"))
         except PlaygroundError as error:
             if len(jobs) == 1:
                 yield self._run(jobs[0].index, batch, jobs[0].seed, error=str(error))

@@ -16,7 +16,7 @@ from huggingface_hub.constants import HF_HUB_CACHE
 from backends import Backend, load_model
 from playground.errors import PlaygroundError
 
-_KEPT = 2  # so that one tab's switch does not make another reload
+_KEPT = 2  # so that two tabs can take turns with two models
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,12 @@ class Models:
             while len(self._loaded) > _KEPT:
                 self._loaded.popitem(last=False)
         return loaded
+
+    def release(self, name: str) -> None:
+        """Frees a model that a tab has left. Another tab that wants it loads it again."""
+        with self._lock:
+            if name in self._loaded and not self._loaded[name].turn.locked():
+                del self._loaded[name]
 
     def load_with_progress(self, name: str) -> Iterator[str]:
         """Lines for a status bar, the last of which describes the model."""

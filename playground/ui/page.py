@@ -68,6 +68,8 @@ def _model_picker(page: gr.Blocks, models: Models) -> None:
         try:
             for line in models.load_with_progress(name):
                 yield html.escape(line), gr.skip(), gr.skip()
+            if previous != name:
+                models.release(previous)
             yield gr.skip(), name, name
         except PlaygroundError as error:
             yield f'<span role="alert">{html.escape(str(error))}</span>', previous, previous

@@ -34,11 +34,9 @@ class Widgets:
         """`plain` gives a number a text box, where it can be left empty."""
         group, _, key = path.rpartition(".")
         field = (Sampling if group else Preset).model_fields[key]
-        options = {
-            "label": key.replace("_", " ").capitalize(),
-            "info": " ".join((field.description or "").split()),
-            "interactive": True,
-        } | options
+        options.setdefault("label", key.replace("_", " ").capitalize())
+        options.setdefault("info", " ".join((field.description or "").split()))
+        options.setdefault("interactive", True)
         default = ("" if field.default is None else str(field.default)) if plain else field.default
         widget = gr.Textbox(default, max_lines=1, **options) if plain else _widget(field, options)
         # A text box reports `input` only for keys, and so would miss text that is dropped or pasted with the mouse.

@@ -15,11 +15,19 @@ export function presetAfter(preset, seed, steps, count) {
   const usual = preset.max_tokens ?? 64;
   const prefill_ids = [...(preset.prefill_ids ?? []), ...steps.map((step) => step.token.id)];
   const { entry } = steps.at(-1);
-  if (entry === null) return { ...preset, seed, prefill_ids, max_tokens: count ?? Math.max(usual - steps.length, SHORTEST_BRANCH) };
+  if (entry === null)
+    return { ...preset, seed, prefill_ids, max_tokens: count ?? Math.max(usual - steps.length, SHORTEST_BRANCH) };
   const written = steps.filter((step) => step.entry === entry && step.source !== "fed").length;
-  const rest = (own) => ({ ...own, feed: "", name: "", max_tokens: count ?? Math.max(0, (own.max_tokens ?? usual) - written) });
+  const rest = (own) => ({
+    ...own,
+    feed: "",
+    name: "",
+    max_tokens: count ?? Math.max(0, (own.max_tokens ?? usual) - written),
+  });
   // Entries that are over are switched off, not removed, so that every rule keeps its name.
-  const script = preset.script.map((own, index) => (index < entry ? { ...own, enabled: false } : index === entry ? rest(own) : own));
+  const script = preset.script.map((own, index) =>
+    index < entry ? { ...own, enabled: false } : index === entry ? rest(own) : own,
+  );
   return { ...preset, seed, prefill_ids, script };
 }
 
@@ -37,22 +45,34 @@ export function joinResults(old, kept, live, fresh) {
   const listed = new Map([...old.effects.rules, ...fresh.effects.rules].map((effect) => [effect.rule, effect]));
   const rules = [...listed.values()].map((effect) => ({
     ...effect,
-    steps_moved: count(steps, (step) => step.stages.some((stage) => (stage.rules ?? [stage.name]).includes(effect.rule))),
+    steps_moved: count(steps, (step) =>
+      step.stages.some((stage) => (stage.rules ?? [stage.name]).includes(effect.rule)),
+    ),
     picks_changed: count(steps, (step) => step.changed_by === effect.rule),
     rewinds: count(rewinds, (rewind) => rewind.rule === effect.rule),
   }));
   const entry = steps[kept - 1].entry;
   const over = (old.preset.script ?? []).slice(0, entry ?? 0);
   const selections = old.selections.filter(({ field }) => Number(field.match(/\d+/)?.[0] ?? Infinity) < entry);
-  const captures = Object.fromEntries(Object.entries(old.captures).filter(([name]) => over.some((own) => own.name === name)));
+  const captures = Object.fromEntries(
+    Object.entries(old.captures).filter(([name]) => over.some((own) => own.name === name)),
+  );
   return {
     ...old,
     steps,
     rewinds,
-    text: steps.slice(0, kept).map((step) => step.text).join("") + fresh.text,
+    text:
+      steps
+        .slice(0, kept)
+        .map((step) => step.text)
+        .join("") + fresh.text,
     token_ids: steps.map((step) => step.token.id),
     mean_logprob: meanLogprob(steps),
-    effects: { ...old.effects, rules, idle_unlisted: Math.max(0, old.effects.rules.length + old.effects.idle_unlisted - rules.length) },
+    effects: {
+      ...old.effects,
+      rules,
+      idle_unlisted: Math.max(0, old.effects.rules.length + old.effects.idle_unlisted - rules.length),
+    },
     selections: [...selections, ...fresh.selections],
     captures: { ...captures, ...fresh.captures },
     finish_reason: fresh.finish_reason,

@@ -16,7 +16,8 @@ export async function showEvaluation(node, evaluation, files, open) {
   const phrases = [...new Set(summary.flatMap(({ guided }) => Object.keys(guided?.phrases ?? {})))].slice(0, 20);
   const [effect, fluency] = [h(".lp-chart.lp-effect"), h(".lp-chart.lp-fluency")];
   const failed = [...new Set(runs.map((run) => run.error).filter(Boolean))];
-  const title = runs.length < planned ? `Stopped after ${runs.length} of ${plural(planned, "run")}` : plural(planned, "run");
+  const title =
+    runs.length < planned ? `Stopped after ${runs.length} of ${plural(planned, "run")}` : plural(planned, "run");
   fill(
     node,
     h(
@@ -38,12 +39,28 @@ export async function showEvaluation(node, evaluation, files, open) {
       const shares = summary.map((each) => each[side]?.phrases[phrase]);
       const guided = side === "guided";
       const intervals = guided ? shares.map((share) => share?.interval) : undefined;
-      return { name: guided ? phrase : `${phrase}, unguided`, colour: index + 2, dashed: !guided, y: shares.map((share) => share?.share ?? null), intervals };
+      return {
+        name: guided ? phrase : `${phrase}, unguided`,
+        colour: index + 2,
+        dashed: !guided,
+        y: shares.map((share) => share?.share ?? null),
+        intervals,
+      };
     }),
   );
-  const accuracy = { name: "accuracy", colour: 1, y: summary.map((each) => each.accuracy), intervals: summary.map((each) => each.accuracy_interval) };
+  const accuracy = {
+    name: "accuracy",
+    colour: 1,
+    y: summary.map((each) => each.accuracy),
+    intervals: summary.map((each) => each.accuracy_interval),
+  };
   const judged = summary.some((each) => each.confusion);
-  const costs = sides.map((side) => ({ name: side, colour: Number(side === "guided"), dashed: side !== "guided", y: summary.map((each) => each[side]?.mean_logprob ?? null) }));
+  const costs = sides.map((side) => ({
+    name: side,
+    colour: Number(side === "guided"),
+    dashed: side !== "guided",
+    y: summary.map((each) => each[side]?.mean_logprob ?? null),
+  }));
   await sweepChart(effect, sweep, values, judged ? [accuracy, ...rates] : rates, "effect: share of runs", true);
   await sweepChart(fluency, sweep, values, costs, "fluency: mean log-probability", false);
 }
@@ -55,21 +72,42 @@ function figures({ sweep, summary }, phrases) {
       const own = each[side];
       if (!own) return [];
       const accuracy = side === "guided" && each.confusion && withInterval(each.accuracy, each.accuracy_interval);
-      const shares = phrases.map((phrase) => own.phrases[phrase] && withInterval(own.phrases[phrase].share, own.phrases[phrase].interval));
+      const shares = phrases.map(
+        (phrase) => own.phrases[phrase] && withInterval(own.phrases[phrase].share, own.phrases[phrase].interval),
+      );
       const means = Object.keys(MEANS).map((key) => own[key] !== null && fixed(own[key], 2));
-      const endings = Object.entries(own.finish_reasons).map((ending) => ending.join(" ")).join(", ");
-      return h("tr", { "data-side": side }, cells(...(sweep ? [`${each.value}`] : []), side, ...(judged ? [accuracy] : []), ...shares, ...means, endings));
+      const endings = Object.entries(own.finish_reasons)
+        .map((ending) => ending.join(" "))
+        .join(", ");
+      return h(
+        "tr",
+        { "data-side": side },
+        cells(...(sweep ? [`${each.value}`] : []), side, ...(judged ? [accuracy] : []), ...shares, ...means, endings),
+      );
     }),
   );
-  const head = [sweep, "side", judged && "accuracy", ...phrases.map((phrase) => `holds “${shorten(phrase, 20)}”`), ...Object.values(MEANS), "endings"];
+  const head = [
+    sweep,
+    "side",
+    judged && "accuracy",
+    ...phrases.map((phrase) => `holds “${shorten(phrase, 20)}”`),
+    ...Object.values(MEANS),
+    "endings",
+  ];
   return table("lp-figures", head.filter(Boolean), rows);
 }
 
 function confusionMatrix({ confusion, value }, sweep) {
   const answers = [...new Set([...Object.keys(confusion), ...Object.values(confusion).flatMap(Object.keys)])];
   if (answers.length > CLASSES) return null;
-  const rows = Object.entries(confusion).map(([label, row]) => h("tr", {}, cells(shorten(label, 30), ...answers.map((answer) => (Object.hasOwn(row, answer) ? row[answer] : 0)))));
-  return table("lp-confusion", [`${sweep ? `${value}: ` : ""}label ↓ answer →`, ...answers.map((answer) => shorten(answer, 20))], rows);
+  const rows = Object.entries(confusion).map(([label, row]) =>
+    h("tr", {}, cells(shorten(label, 30), ...answers.map((answer) => (Object.hasOwn(row, answer) ? row[answer] : 0)))),
+  );
+  return table(
+    "lp-confusion",
+    [`${sweep ? `${value}: ` : ""}label ↓ answer →`, ...answers.map((answer) => shorten(answer, 20))],
+    rows,
+  );
 }
 
 function runList({ sweep, runs }, open) {
@@ -79,10 +117,18 @@ function runList({ sweep, runs }, open) {
     const verdict = run.correct === null ? "" : run.correct ? "right" : `wrong: ${shorten(run.label, 30)}`;
     const text = run.error ? h("span.lp-warning", {}, run.error) : shorten(run.guided.text, 140);
     const opener = !run.error && button("Open", () => open(run), { "aria-label": `Open run ${run.index + 1}` });
-    return h("tr", {}, cells(opener, ...(hasRows ? [run.row, verdict] : []), ...(sweep ? [`${run.value}`] : []), run.seed, text));
+    return h(
+      "tr",
+      {},
+      cells(opener, ...(hasRows ? [run.row, verdict] : []), ...(sweep ? [`${run.value}`] : []), run.seed, text),
+    );
   };
   const head = ["", ...(hasRows ? ["row", "answer"] : []), ...(sweep ? [sweep] : []), "seed", "guided text"];
   const draw = (count) =>
-    fill(node, table("lp-runs", head, runs.slice(0, count).map(row)), runs.length > count && button(`Show more (${runs.length - count} not shown)`, () => draw(count * 4)));
+    fill(
+      node,
+      table("lp-runs", head, runs.slice(0, count).map(row)),
+      runs.length > count && button(`Show more (${runs.length - count} not shown)`, () => draw(count * 4)),
+    );
   return draw(RUNS_LISTED);
 }

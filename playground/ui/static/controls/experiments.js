@@ -14,14 +14,29 @@ const asBase64 = (file) =>
 
 /** The keys of this preset that are most worth sweeping. Any other can be typed. */
 function sweepable({ biases = [], negative_prompts: negatives = [], bans = [], select }) {
-  const each = (rules, name, key) => [rules].flat().slice(0, 10).map((_, index) => `${name}.${index}.${key}`);
+  const each = (rules, name, key) =>
+    [rules]
+      .flat()
+      .slice(0, 10)
+      .map((_, index) => `${name}.${index}.${key}`);
   const own = [...each(biases, "biases", "bias"), ...each(negatives, "negative_prompts", "scale")];
-  return [...own, bans.length > 0 && "ban_strategy", select && "select.method", "sampling.temperature", "sampling.top_p"].filter(Boolean);
+  return [
+    ...own,
+    bans.length > 0 && "ban_strategy",
+    select && "select.method",
+    "sampling.temperature",
+    "sampling.top_p",
+  ].filter(Boolean);
 }
 
 export function experimentsPanel(runs) {
   const keys = h("datalist", { id: "lp-sweep-keys" });
-  store.follow("edit", () => fill(keys, sweepable(store.preset).map((value) => h("option", { value }))));
+  store.follow("edit", () =>
+    fill(
+      keys,
+      sweepable(store.preset).map((value) => h("option", { value })),
+    ),
+  );
   const inputs = {
     Seeds: h("input", { placeholder: "20; with rows, 1", inputmode: "numeric" }),
     "Key to sweep": h("input", { list: keys.id, placeholder: "biases.0.bias" }),
@@ -63,13 +78,19 @@ export function experimentsPanel(runs) {
     }
   }
 
-  const help = "Runs the preset on the left many times. With rows, {{column}} in any of its values takes each row's cell.";
+  const help =
+    "Runs the preset on the left many times. With rows, {{column}} in any of its values takes each row's cell.";
   return [
     h(
       "section.lp-card",
       {},
       h("p.lp-help", {}, help),
-      h(".lp-form", {}, Object.entries(inputs).map(([name, input]) => h(".lp-field", {}, h("label", {}, h("span", {}, name), input))), keys),
+      h(
+        ".lp-form",
+        {},
+        Object.entries(inputs).map(([name, input]) => h(".lp-field", {}, h("label", {}, h("span", {}, name), input))),
+        keys,
+      ),
       h(
         ".lp-bar",
         {},

@@ -38,10 +38,23 @@ const CODECS = {
   text: { write: (value) => value, read: (text) => text },
   number: { write: String, read: numberOrText },
   json: { write: (value) => JSON.stringify(value, null, 2), read: jsonOrText, hint: "JSON" },
-  ids: { write: (ids) => ids.join(", "), read: (text) => text.split(/[\s,[\]]+/).filter(Boolean).map(numberOrText), hint: "504, 2382" },
+  ids: {
+    write: (ids) => ids.join(", "),
+    read: (text) =>
+      text
+        .split(/[\s,[\]]+/)
+        .filter(Boolean)
+        .map(numberOrText),
+    hint: "504, 2382",
+  },
   lines: {
-    write: (items) => items.map((item) => item.replaceAll("\\", "\\\\").replaceAll("\n", "\\n").replaceAll("\r", "\\r")).join("\n"),
-    read: (text) => text.split("\n").filter(Boolean).map((line) => line.replace(/\\([nr\\])/g, (_, sign) => ({ n: "\n", r: "\r" })[sign] ?? sign)),
+    write: (items) =>
+      items.map((item) => item.replaceAll("\\", "\\\\").replaceAll("\n", "\\n").replaceAll("\r", "\\r")).join("\n"),
+    read: (text) =>
+      text
+        .split("\n")
+        .filter(Boolean)
+        .map((line) => line.replace(/\\([nr\\])/g, (_, sign) => ({ n: "\n", r: "\r" })[sign] ?? sign)),
     hint: "One a line; \\n is a line break",
   },
 };
@@ -55,25 +68,40 @@ function codecOf(schema) {
 const labelOf = (key) => key.replaceAll("_", " ");
 
 /** The bare control. `write` stores a value, where `undefined` means the default. */
-export function input(path, { label = labelOf(path.at(-1)), placeholder, write = (value) => store.set(path, value) } = {}) {
+export function input(
+  path,
+  { label = labelOf(path.at(-1)), placeholder, write = (value) => store.set(path, value) } = {},
+) {
   const schema = schemaAt(path);
   const value = valueAt(path);
   // In a script entry, a key left out is the preset's, so even a default must be written down.
-  const inherits = path[0] === "script" && !["feed", "name", "enabled"].includes(path[2]) && !path.slice(2).some(Number.isInteger);
+  const inherits =
+    path[0] === "script" && !["feed", "name", "enabled"].includes(path[2]) && !path.slice(2).some(Number.isInteger);
   const words = schema.anyOf?.some((choice) => choice.type === "boolean") ? ["auto", true, false] : schema.enum;
   const choices = words ?? (schema.type === "boolean" && inherits ? [true, false] : null);
   if (choices) {
     const blank = inherits || schema.default === null ? [["", inherits ? "as the preset" : "default"]] : [];
     const shown = `${value ?? (blank.length ? "" : (schema.default ?? ""))}`;
     const chosen = (text) => choices.find((choice) => `${choice}` === text && (inherits || choice !== schema.default));
-    return dropdown(label, [...blank, ...choices.map((choice) => [`${choice}`, `${choice}`])], shown, (text) => write(chosen(text)));
+    return dropdown(label, [...blank, ...choices.map((choice) => [`${choice}`, `${choice}`])], shown, (text) =>
+      write(chosen(text)),
+    );
   }
   if (schema.type === "boolean") {
     const onchange = ({ target }) => write(target.checked === schema.default ? undefined : target.checked);
-    return h("input", { type: "checkbox", "aria-label": label, title: schema.description, checked: `${value ?? schema.default}` === "true", onchange });
+    return h("input", {
+      type: "checkbox",
+      "aria-label": label,
+      title: schema.description,
+      checked: `${value ?? schema.default}` === "true",
+      onchange,
+    });
   }
   const codec = codecOf(schema);
-  const usual = schema.default?.length === 0 || schema.default == null || inherits ? undefined : codec.write(schema.default).replaceAll("\n", "  ");
+  const usual =
+    schema.default?.length === 0 || schema.default == null || inherits
+      ? undefined
+      : codec.write(schema.default).replaceAll("\n", "  ");
   return h(codec === CODECS.number ? "input.lp-number" : "textarea", {
     "aria-label": label,
     title: schema.description,

@@ -38,11 +38,17 @@ const constraint = (key, ...main) => [
 
 const PANELS = {
   toolbar,
-  about: () => live(() => store.preset.description && h("p.lp-about", {}, store.preset.name && h("b", {}, `${store.preset.name}. `), store.preset.description)),
+  about: () =>
+    live(
+      () =>
+        store.preset.description &&
+        h("p.lp-about", {}, store.preset.name && h("b", {}, `${store.preset.name}. `), store.preset.description),
+    ),
   problems: () => problemList,
   biases: () => [live(() => ruleList(["biases"])), derivedBias()],
   bans: () => [live(() => ruleList(["bans"])), pastedBans(), repeatedPhrases()],
-  "ban-settings": () => live(() => folded("Rewind limits", () => fields("max_rewinds", "lookahead.branches", "lookahead.tokens"))),
+  "ban-settings": () =>
+    live(() => folded("Rewind limits", () => fields("max_rewinds", "lookahead.branches", "lookahead.tokens"))),
   select: () => live(() => constraint("select", "options", "method", "list_in_prompt", "enabled")),
   negative_prompts: () => live(() => ruleList(["negative_prompts"])),
   grammar: () => live(() => fields("regex", "json_schema", "grammar", "tools")),
@@ -81,9 +87,14 @@ function countRules() {
     grammar: ["regex", "json_schema", "grammar", "tools"].filter((key) => on(preset[key])).length,
     sampling: Object.keys(preset.sampling ?? {}).length,
     chat: preset.prompt_format === "chat" && "chat",
-    ...Object.fromEntries(["biases", "bans", "negative_prompts", "script", "watch"].map((key) => [key, preset[key]?.filter?.(on).length])),
+    ...Object.fromEntries(
+      ["biases", "bans", "negative_prompts", "script", "watch"].map((key) => [key, preset[key]?.filter?.(on).length]),
+    ),
   };
-  for (const [key, count] of Object.entries(counts)) section(key)?.querySelector(".label-wrap span")?.setAttribute("data-count", count ? count.toLocaleString("en") : "");
+  for (const [key, count] of Object.entries(counts))
+    section(key)
+      ?.querySelector(".label-wrap span")
+      ?.setAttribute("data-count", count ? count.toLocaleString("en") : "");
 }
 
 /** A share link fills the controls and runs nothing. The fragment then goes, so that a reload keeps later edits. */

@@ -13,14 +13,24 @@ export function showProblems(problems = current) {
   const slots = [...document.querySelectorAll(".lp-problem[data-place]")];
   slots.forEach((slot) => fill(slot));
   for (const [field, message] of problems) {
-    const holds = ({ dataset: { place } }) => field === place || field.startsWith(`${place}.`) || field.startsWith(`${place}[`);
+    const holds = ({ dataset: { place } }) =>
+      field === place || field.startsWith(`${place}.`) || field.startsWith(`${place}[`);
     const nearest = slots.filter(holds).sort((a, b) => b.dataset.place.length - a.dataset.place.length)[0];
-    nearest?.append(h("p", {}, field === nearest.dataset.place ? message : `${field.slice(nearest.dataset.place.length).replace(/^\./, "")}: ${message}`));
+    nearest?.append(
+      h(
+        "p",
+        {},
+        field === nearest.dataset.place
+          ? message
+          : `${field.slice(nearest.dataset.place.length).replace(/^\./, "")}: ${message}`,
+      ),
+    );
   }
   fill(
     problemList,
     problems.slice(0, 3).map(([field, message]) => h("p", {}, field && [h("b", {}, field), ": "], message)),
-    store.unsaved && h("p", {}, "These settings are too large for the browser to keep over a reload. Save or export them."),
+    store.unsaved &&
+      h("p", {}, "These settings are too large for the browser to keep over a reload. Save or export them."),
   );
 }
 

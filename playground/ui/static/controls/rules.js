@@ -10,9 +10,22 @@ const PAGE = 20; // rows drawn at a time
 
 // What a row shows before "more" is opened. `kinds` are keys of which a rule has exactly one.
 const ROWS = {
-  biases: { noun: "bias", kinds: ["text", "ids", "sequence"], keys: ["bias"], fresh: { bias: 3 }, hint: "Word or phrase", tokens: true },
+  biases: {
+    noun: "bias",
+    kinds: ["text", "ids", "sequence"],
+    keys: ["bias"],
+    fresh: { bias: 3 },
+    hint: "Word or phrase",
+    tokens: true,
+  },
   bans: { noun: "ban", kinds: ["text", "regex", "repeat"], keys: [], hint: "Word or phrase", tokens: true },
-  negative_prompts: { noun: "negative prompt", kinds: ["text"], keys: ["scale"], hint: "What you want less of", tokens: true },
+  negative_prompts: {
+    noun: "negative prompt",
+    kinds: ["text"],
+    keys: ["scale"],
+    hint: "What you want less of",
+    tokens: true,
+  },
   script: { noun: "entry", kinds: ["feed"], keys: ["max_tokens"], hint: "Text to feed" },
   history: { noun: "turn", kinds: ["content"], keys: ["role"], fresh: { role: "user" }, hint: "An earlier message" },
 };
@@ -84,7 +97,12 @@ export function ruleList(path) {
     filter = target.value.toLowerCase();
     draw();
   };
-  fill(header, h("span"), h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter the rules", oninput: search }), button("Remove all", () => remove()));
+  fill(
+    header,
+    h("span"),
+    h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter the rules", oninput: search }),
+    button("Remove all", () => remove()),
+  );
   draw();
   return [header, rows, drafts];
 }
@@ -120,8 +138,13 @@ function row(path, layout, remove, onjoin = null) {
     if (!layout.tokens || !rule || !node.isConnected) return;
     const body = { kind: path.at(-2), rule: typeof rule === "string" ? { text: rule } : rule, model: store.model };
     const spellings = await ask("tokens", body).catch(() => []);
-    const weighted = ({ weight, ...token }) => chip(token, token.id, ...(weight > 0 && path.at(-2) === "biases" ? [`×${Number(weight.toFixed(2))}`] : []));
-    if (stillLatest()) fill(preview, spellings.map((tokens) => h("span", {}, tokens.slice(0, 24).map(weighted), tokens.length > 24 && "…")));
+    const weighted = ({ weight, ...token }) =>
+      chip(token, token.id, ...(weight > 0 && path.at(-2) === "biases" ? [`×${Number(weight.toFixed(2))}`] : []));
+    if (stillLatest())
+      fill(
+        preview,
+        spellings.map((tokens) => h("span", {}, tokens.slice(0, 24).map(weighted), tokens.length > 24 && "…")),
+      );
   }, 150);
   node.addEventListener("input", showTokens);
   node.addEventListener("change", showTokens);
@@ -129,7 +152,13 @@ function row(path, layout, remove, onjoin = null) {
   showTokens();
 
   const main = h("span.lp-main");
-  const drawMain = () => fill(main, control(kind, { placeholder: kind === layout.kinds[0] ? layout.hint : kind === "repeat" ? "Words in a run" : undefined }));
+  const drawMain = () =>
+    fill(
+      main,
+      control(kind, {
+        placeholder: kind === layout.kinds[0] ? layout.hint : kind === "repeat" ? "Words in a run" : undefined,
+      }),
+    );
   function changeKind(next) {
     const typed = main.firstChild.value;
     if (!onjoin) store.set([...path, kind], undefined);
@@ -141,7 +170,9 @@ function row(path, layout, remove, onjoin = null) {
   drawMain();
 
   const inRow = ["enabled", ...layout.kinds, ...layout.keys];
-  const hidden = Object.keys(schemaAt(path).properties).filter((key) => !inRow.includes(key) && valueAt([...path, key]) !== undefined);
+  const hidden = Object.keys(schemaAt(path).properties).filter(
+    (key) => !inRow.includes(key) && valueAt([...path, key]) !== undefined,
+  );
   const switchable = "enabled" in schemaAt(path).properties;
   return fill(
     node,
@@ -149,7 +180,13 @@ function row(path, layout, remove, onjoin = null) {
       ".lp-line",
       {},
       switchable && control("enabled", { label: "on" }),
-      layout.kinds.length > 1 && dropdown("kind", layout.kinds.map((key) => [key, key]), kind, changeKind),
+      layout.kinds.length > 1 &&
+        dropdown(
+          "kind",
+          layout.kinds.map((key) => [key, key]),
+          kind,
+          changeKind,
+        ),
       main,
       layout.keys.map((key) => control(key, { placeholder: key === "max_tokens" ? "tokens" : layout.fresh && key })),
       button("×", remove, { "aria-label": `Remove ${name}`, title: "Remove" }),

@@ -30,10 +30,14 @@ export class Runs {
     };
     const isWord = (token) => /^ [\p{L}\p{N}]+$/u.test(token.text);
     this.viewer = new Viewer(root, {
-      canBranch: (run, side, index) => !run.streaming && run[side].steps[index].source === "drawn" && resumable(run[side].preset, run[side].steps[index]),
+      canBranch: (run, side, index) =>
+        !run.streaming &&
+        run[side].steps[index].source === "drawn" &&
+        resumable(run[side].preset, run[side].steps[index]),
       branch: (...place) => this.branch(...place),
       biasToken: (token, bias) => add("biases", { ids: [token.id], bias }),
-      banToken: (token) => (isWord(token) ? add("bans", token.text.trim()) : add("biases", { ids: [token.id], bias: "-inf" })),
+      banToken: (token) =>
+        isWord(token) ? add("bans", token.text.trim()) : add("biases", { ids: [token.id], bias: "-inf" }),
       biasText: (text, bias) => add("biases", { text, bias }),
       banText: (text) => add("bans", text),
       saveHtml: (run) => ask("saved-run", { run }).then((html) => download("run.html", html, "text/html"), report),
@@ -45,9 +49,17 @@ export class Runs {
   start(changes = {}) {
     const preset = { ...store.preset, ...changes };
     const left = this.baseline ? { preset: { ...this.baseline, ...changes } } : { steered: false };
-    const sides = [{ side: "guided", preset }, { side: "unguided", ...left }];
+    const sides = [
+      { side: "guided", preset },
+      { side: "unguided", ...left },
+    ];
     const titles = this.baseline ? { unguided: "Baseline", guided: "Current" } : undefined;
-    const run = { titles, settings: store.preset, baseline: this.baseline, name: shorten(store.preset.prompt ?? "Run", 24) };
+    const run = {
+      titles,
+      settings: store.preset,
+      baseline: this.baseline,
+      name: shorten(store.preset.prompt ?? "Run", 24),
+    };
     return this.stream(run, sides);
   }
 
@@ -57,7 +69,9 @@ export class Runs {
       { side: "guided", preset: { ...store.preset, ...scoring } },
       { side: "unguided", preset: { ...(this.baseline ?? { ...store.preset, ...UNSTEERED }), ...scoring } },
     ];
-    const titles = this.baseline ? { unguided: "Baseline", guided: "Current" } : { unguided: "Unguided", guided: "Guided" };
+    const titles = this.baseline
+      ? { unguided: "Baseline", guided: "Current" }
+      : { unguided: "Unguided", guided: "Guided" };
     return this.stream({ titles, name: `Score of ${shorten(text, 16)}` }, sides);
   }
 
@@ -65,12 +79,14 @@ export class Runs {
     const { run } = this.viewer;
     const same = run?.settings === store.preset && run.baseline === this.baseline && run.model === store.model;
     if (same && this.openSides(run).length) return this.extend(1);
-    if (store.preset.script?.length) return report(new Error("A script sets its own lengths. Run it, then go on a token at a time."));
+    if (store.preset.script?.length)
+      return report(new Error("A script sets its own lengths. Run it, then go on a token at a time."));
     return this.start({ max_tokens: 1 });
   }
 
   openSides(run) {
-    const open = (result) => ["length", "cancelled"].includes(result?.finish_reason) && resumable(result.preset, result.steps.at(-1));
+    const open = (result) =>
+      ["length", "cancelled"].includes(result?.finish_reason) && resumable(result.preset, result.steps.at(-1));
     return SIDES.toReversed().filter((side) => !run.streaming && open(run[side]));
   }
 
@@ -86,14 +102,22 @@ export class Runs {
     const step = withPick(steps[index], token);
     if (!index && step.text.startsWith(healed)) step.text = step.text.slice(healed.length);
     const name = `↳ of ${run.number}: ${shorten(visible(token.text), 12)} at step ${index}`;
-    return this.resume({ ...run, name, number: undefined }, run, { [side]: [...steps.slice(0, index), step] }, null, { side, index });
+    return this.resume({ ...run, name, number: undefined }, run, { [side]: [...steps.slice(0, index), step] }, null, {
+      side,
+      index,
+    });
   }
 
   resume(run, from, kept, count, focus, replaces = null) {
-    if (from.guided.model !== store.model) return report(new Error(`This run was made with ${from.guided.model}. Load that model to go on from it.`));
+    if (from.guided.model !== store.model)
+      return report(new Error(`This run was made with ${from.guided.model}. Load that model to go on from it.`));
     const sides = Object.entries(kept).map(([side, steps]) => {
       const steered = side === "guided" || Boolean(from.titles); // the unguided side has the guided one's prompt
-      return { side, steered, preset: presetAfter(from[steered ? side : "guided"].preset, from[side].seed, steps, count) };
+      return {
+        side,
+        steered,
+        preset: presetAfter(from[steered ? side : "guided"].preset, from[side].seed, steps, count),
+      };
     });
     return this.stream(run, sides, { from, kept, focus, replaces });
   }
@@ -106,7 +130,9 @@ export class Runs {
       const steps = [...(kept[side] ?? [])];
       run[side] = { steps, rewinds: from?.[side].rewinds.filter(({ position }) => position < steps.length) ?? [] };
     }
-    const active = (this.active = order ? startWork("experiment", order) : startWork("run", { model: store.model, sides }));
+    const active = (this.active = order
+      ? startWork("experiment", order)
+      : startWork("run", { model: store.model, sides }));
     this.say("Starting…");
     showProblems([]);
     let shown = false;
@@ -140,7 +166,9 @@ export class Runs {
   /** Makes one run of an experiment again, with its trace. */
   replay(order, { index, batch, row, seed, unguided }) {
     const sides = SIDES.filter((side) => side === "guided" || unguided).map((side) => ({ side }));
-    return this.stream({ name: row === null ? `Seed ${seed}` : `Row ${row}` }, sides, { order: { ...order, replay: [index, batch] } });
+    return this.stream({ name: row === null ? `Seed ${seed}` : `Row ${row}` }, sides, {
+      order: { ...order, replay: [index, batch] },
+    });
   }
 
   keep(run, replaces = null) {
@@ -149,7 +177,10 @@ export class Runs {
   }
 
   async open(file) {
-    const data = await file.text().then(JSON.parse).catch(() => null);
+    const data = await file
+      .text()
+      .then(JSON.parse)
+      .catch(() => null);
     const run = { ...openRun(data), name: file.name };
     this.keep(run);
     this.viewer.show(run);
@@ -171,13 +202,28 @@ export class Runs {
       this.baseline = this.baseline ? null : run.guided.preset;
       this.say(this.baseline ? "Pinned. Change the rules and press Run." : "");
     };
-    const chooser = h("input", { type: "file", accept: ".json", hidden: true, "aria-label": "Saved run", onchange: () => this.open(chooser.files[0]).catch(report) });
+    const chooser = h("input", {
+      type: "file",
+      accept: ".json",
+      hidden: true,
+      "aria-label": "Saved run",
+      onchange: () => this.open(chooser.files[0]).catch(report),
+    });
     document.body.toggleAttribute("data-running", Boolean(this.active));
     redraw(
       commands,
-      this.history.length > 1 && dropdown("Runs and branches", this.history.map((each) => [`${each.number}`, `${each.number}. ${each.name}`]), `${run?.number}`, go),
+      this.history.length > 1 &&
+        dropdown(
+          "Runs and branches",
+          this.history.map((each) => [`${each.number}`, `${each.number}. ${each.name}`]),
+          `${run?.number}`,
+          go,
+        ),
       run && this.openSides(run).length > 0 && button("Continue", () => this.extend(store.preset.max_tokens ?? 64)),
-      (this.baseline || run?.guided.preset) && button(this.baseline ? "Unpin baseline" : "Pin as baseline", pin, { title: "Later runs are set against this one's preset" }),
+      (this.baseline || run?.guided.preset) &&
+        button(this.baseline ? "Unpin baseline" : "Pin as baseline", pin, {
+          title: "Later runs are set against this one's preset",
+        }),
       button("Score a text", () => this.askForText()),
       button("Open run", () => chooser.click()),
       chooser,
@@ -191,7 +237,8 @@ export class Runs {
       box.close();
       this.score(text.value);
     };
-    const help = "How likely is this text, right after the prompt, on each side? Biases, negative prompts and bans count; sampling does not.";
+    const help =
+      "How likely is this text, right after the prompt, on each side? Biases, negative prompts and bans count; sampling does not.";
     const box = dialog("Score a text", h("p.lp-help", {}, help), text, button("Score", score));
   }
 }
@@ -207,8 +254,13 @@ function apply(run, event, from, kept) {
   }
   if (event.type === "done") {
     const earlier = live.rewinds.filter(({ position }) => position < kept);
-    const rewinds = [...earlier, ...event.result.rewinds.map((rewind) => ({ ...rewind, position: kept + rewind.position }))];
+    const rewinds = [
+      ...earlier,
+      ...event.result.rewinds.map((rewind) => ({ ...rewind, position: kept + rewind.position })),
+    ];
     const whole = { steps: live.steps, rewinds };
-    run[event.side] = kept ? joinResults(from[event.side], kept, whole, event.result) : { ...event.result, ...whole, mean_logprob: meanLogprob(live.steps) };
+    run[event.side] = kept
+      ? joinResults(from[event.side], kept, whole, event.result)
+      : { ...event.result, ...whole, mean_logprob: meanLogprob(live.steps) };
   }
 }

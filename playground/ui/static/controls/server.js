@@ -12,7 +12,11 @@ class Problems extends Error {
 
 async function send(path, body) {
   const raw = body instanceof Blob;
-  const options = body && { method: "POST", body: raw ? body : JSON.stringify(body), headers: raw ? {} : { "Content-Type": "application/json" } };
+  const options = body && {
+    method: "POST",
+    body: raw ? body : JSON.stringify(body),
+    headers: raw ? {} : { "Content-Type": "application/json" },
+  };
   const response = await fetch(route(path), options).catch(() => {
     throw new Problems([["", "The server does not answer. Start it again; your settings are kept."]]);
   });

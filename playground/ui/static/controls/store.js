@@ -85,4 +85,8 @@ class Store extends EventTarget {
 export const store = new Store();
 
 /** `biases[0].when`, as the server names a place. */
-export const placeOf = (path) => path.map((key) => (typeof key === "number" ? `[${key}]` : `.${key}`)).join("").slice(1);
+export const placeOf = (path) =>
+  path
+    .map((key) => (typeof key === "number" ? `[${key}]` : `.${key}`))
+    .join("")
+    .slice(1);

@@ -10,7 +10,9 @@ const PATTERNS = ["", "/", ".", "x"];
 const seriesStyle = (index) => {
   const colours = [BLUE, ORANGE, ...OTHER_COLOURS];
   const lap = Math.floor((index - 1) / colours.length);
-  return index ? { color: colours[(index - 1) % colours.length], pattern: { shape: PATTERNS[lap % 4] } } : { color: GREY };
+  return index
+    ? { color: colours[(index - 1) % colours.length], pattern: { shape: PATTERNS[lap % 4] } }
+    : { color: GREY };
 };
 
 /** Plotly reads tags and entities in any label. */
@@ -18,7 +20,12 @@ const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").re
 
 function plot(node, data, layout) {
   const colour = (name) => getComputedStyle(node).getPropertyValue(name).trim();
-  const axis = { gridcolor: colour("--lp-line"), zerolinecolor: colour("--lp-line"), fixedrange: true, automargin: true };
+  const axis = {
+    gridcolor: colour("--lp-line"),
+    zerolinecolor: colour("--lp-line"),
+    fixedrange: true,
+    automargin: true,
+  };
   return Plotly.react(
     node,
     data,
@@ -41,12 +48,22 @@ function plot(node, data, layout) {
 
 /** `series` are {name, colour, logits, logprobs}, aligned with the step's candidates; `order` lists those to show. */
 export function candidatesChart(node, step, series, order, asLogits) {
-  const values = (each) => order.map((at) => (each.logprobs[at] === null ? null : asLogits ? each.logits[at] : Math.exp(each.logprobs[at])));
+  const values = (each) =>
+    order.map((at) => (each.logprobs[at] === null ? null : asLogits ? each.logits[at] : Math.exp(each.logprobs[at])));
   const numbers = series.flatMap(values).filter((value) => value !== null);
   const lowest = Math.min(...numbers);
   const dots = lowest < 0; // a bar would grow from zero, which for logits means nothing
   const width = 0.8 / series.length;
-  const ruledOut = { type: "scatter", mode: "markers", name: "ruled out", x: [], y: [], hovertext: [], hoverinfo: "text", cliponaxis: false };
+  const ruledOut = {
+    type: "scatter",
+    mode: "markers",
+    name: "ruled out",
+    x: [],
+    y: [],
+    hovertext: [],
+    hoverinfo: "text",
+    cliponaxis: false,
+  };
   const colours = [];
   const data = series.map((each, place) => {
     const [x, y] = [order.map((_, index) => index - 0.4 + width * (place + 0.5)), values(each)];
@@ -60,7 +77,9 @@ export function candidatesChart(node, step, series, order, asLogits) {
     });
     const hovertext = order.map((at) => about(at) + (asLogits ? fixed(each.logits[at]) : odds(each.logprobs[at])));
     const marker = seriesStyle(each.colour);
-    const shape = dots ? { type: "scatter", mode: "markers", marker: { color: marker.color, size: 9 } } : { type: "bar", width, marker };
+    const shape = dots
+      ? { type: "scatter", mode: "markers", marker: { color: marker.color, size: 9 } }
+      : { type: "bar", width, marker };
     return { ...shape, name: plain(each.name), x, y, hovertext, hoverinfo: "text" };
   });
   if (colours.length) data.push({ ...ruledOut, marker: { symbol: "x", size: 10, color: colours } });
@@ -72,7 +91,9 @@ export function candidatesChart(node, step, series, order, asLogits) {
     barmode: "overlay",
     showlegend: true,
     xaxis: { tickvals: order.map((_, index) => index), ticktext, tickangle: -40, range: [-0.6, order.length - 0.4] },
-    yaxis: asLogits ? { title: { text: "logit" } } : { title: { text: "probability" }, tickformat: "~%", rangemode: "tozero" },
+    yaxis: asLogits
+      ? { title: { text: "logit" } }
+      : { title: { text: "probability" }, tickformat: "~%", rangemode: "tozero" },
   });
 }
 
@@ -87,7 +108,11 @@ export function waterfallChart(node, step, at) {
   const end = all.at(-1).logit;
   const changes = logits.slice(1).map((logit, index) => logit - logits[index]);
   const bars = [logits[0] - (low - pad), ...changes, ...(end === null ? [] : [0])];
-  const text = [fixed(logits[0] ?? null, 2), ...changes.map((change) => (change > 0 ? "+" : "") + fixed(change, 2)), fixed(end, 2)];
+  const text = [
+    fixed(logits[0] ?? null, 2),
+    ...changes.map((change) => (change > 0 ? "+" : "") + fixed(change, 2)),
+    fixed(end, 2),
+  ];
   const data = [
     {
       type: "waterfall",
@@ -106,14 +131,39 @@ export function waterfallChart(node, step, at) {
     },
   ];
   if (end === null) {
-    const cross = { mode: "markers+text", text: ["ruled out"], textposition: "top center", hoverinfo: "skip", cliponaxis: false };
-    data.push({ ...cross, type: "scatter", x: [live.length], y: [low - pad], marker: { symbol: "x", size: 12, color: ORANGE } });
+    const cross = {
+      mode: "markers+text",
+      text: ["ruled out"],
+      textposition: "top center",
+      hoverinfo: "skip",
+      cliponaxis: false,
+    };
+    data.push({
+      ...cross,
+      type: "scatter",
+      x: [live.length],
+      y: [low - pad],
+      marker: { symbol: "x", size: 12, color: ORANGE },
+    });
   }
-  const names = [...moved.map((stage) => plain(stage.name.replace("sampling.", ""))), ...(end === null ? [] : ["final"])];
+  const names = [
+    ...moved.map((stage) => plain(stage.name.replace("sampling.", ""))),
+    ...(end === null ? [] : ["final"]),
+  ];
   return plot(node, data, {
     showlegend: false,
-    title: { text: `${plain(shorten(visible(step.candidates[at].text), 16))} through the stages`, font: { size: 12 }, x: 0.55, y: 0.97 },
-    xaxis: { tickvals: names.map((_, index) => index), ticktext: names, tickangle: -40, range: [-0.6, names.length - 0.4] },
+    title: {
+      text: `${plain(shorten(visible(step.candidates[at].text), 16))} through the stages`,
+      font: { size: 12 },
+      x: 0.55,
+      y: 0.97,
+    },
+    xaxis: {
+      tickvals: names.map((_, index) => index),
+      ticktext: names,
+      tickangle: -40,
+      range: [-0.6, names.length - 0.4],
+    },
     yaxis: { title: { text: "logit" }, range: [low - pad, high + pad / 2] },
   });
 }
@@ -126,16 +176,25 @@ export function runChart(node, steps) {
     name,
     x,
     y: steps.map((step) => step[key]),
-    hovertext: steps.map((step, index) => plain(`${index} ${visible(step.token.text)} · ${key} ${fixed(step[key], 2)}`)),
+    hovertext: steps.map((step, index) =>
+      plain(`${index} ${visible(step.token.text)} · ${key} ${fixed(step[key], 2)}`),
+    ),
     hoverinfo: "text",
     line: { color, dash, width: 1.5 },
     marker: { size: 5 },
   });
-  return plot(node, [line("entropy of the model", "entropy", BLUE, "solid"), line("KL: how far the rules moved it", "kl", ORANGE, "dot")], {
-    hoverdistance: -1,
-    xaxis: { title: { text: "step", standoff: 4 }, tickformat: "d", dtick: steps.length < 12 ? 1 : undefined },
-    yaxis: { title: { text: "nats" }, rangemode: "tozero" },
-  });
+  return plot(
+    node,
+    [
+      line("entropy of the model", "entropy", BLUE, "solid"),
+      line("KL: how far the rules moved it", "kl", ORANGE, "dot"),
+    ],
+    {
+      hoverdistance: -1,
+      xaxis: { title: { text: "step", standoff: 4 }, tickformat: "d", dtick: steps.length < 12 ? 1 : undefined },
+      yaxis: { title: { text: "nats" }, rangemode: "tozero" },
+    },
+  );
 }
 
 /** `lines` are {name, colour, dashed, y, intervals}, with a point for each of a sweep's `values`. */
@@ -147,7 +206,16 @@ export function sweepChart(node, key, values, lines, title, isShare) {
     const reach = (end) => intervals.map((interval, index) => (interval ? Math.abs(interval[end] - y[index]) : 0));
     const error_y = intervals && { type: "data", array: reach(1), arrayminus: reach(0), color, thickness: 1, width: 3 };
     const marker = { symbol: dashed ? "circle-open" : "circle", size: 8 };
-    return { type: "scatter", mode: numeric ? "lines+markers" : "markers", name: plain(shorten(name, 30)), x, y, error_y, marker, line: { color, dash: dashed ? "dot" : "solid" } };
+    return {
+      type: "scatter",
+      mode: numeric ? "lines+markers" : "markers",
+      name: plain(shorten(name, 30)),
+      x,
+      y,
+      error_y,
+      marker,
+      line: { color, dash: dashed ? "dot" : "solid" },
+    };
   });
   const ticks = { tickvals: x, ticktext: values.map((value) => plain(shorten(`${value}`, 16))) };
   return plot(node, data, {

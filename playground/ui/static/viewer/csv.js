@@ -16,7 +16,9 @@ export function runAsCsv(run) {
       const details = step.candidates.flatMap((token, at) =>
         step.stages.map((stage) => [token.id, token.text, stage.name, stage.logits[at], stage.logprobs[at]]),
       );
-      return (details.length ? details : [Array(5).fill(null)]).map((detail) => [...own, ...detail].map(csvCell).join(","));
+      return (details.length ? details : [Array(5).fill(null)]).map((detail) =>
+        [...own, ...detail].map(csvCell).join(","),
+      );
     }),
   );
   return `\ufeff${[COLUMNS, ...rows].join("\r\n")}\r\n`;

@@ -29,7 +29,24 @@ export const checkbox = (text, checked, onchange) =>
   h("label.lp-check", {}, h("input", { type: "checkbox", checked, onchange: (e) => onchange(e.target.checked) }), text);
 
 export const table = (name, head, rows) =>
-  h(".lp-scroll", {}, h(`table.${name}`, {}, h("thead", {}, h("tr", {}, head.map((cell) => h("th", {}, cell)))), h("tbody", {}, rows)));
+  h(
+    ".lp-scroll",
+    {},
+    h(
+      `table.${name}`,
+      {},
+      h(
+        "thead",
+        {},
+        h(
+          "tr",
+          {},
+          head.map((cell) => h("th", {}, cell)),
+        ),
+      ),
+      h("tbody", {}, rows),
+    ),
+  );
 
 export const cells = (...items) => items.map((item) => h("td", {}, item));
 

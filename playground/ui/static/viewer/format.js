@@ -1,8 +1,15 @@
 import { h } from "./dom.js";
 
-export const visible = (text) => text.replaceAll(" ", "␣").replaceAll("\n", "↵").replaceAll("\t", "⇥").replaceAll("\r", "␍");
+export const visible = (text) =>
+  text.replaceAll(" ", "␣").replaceAll("\n", "↵").replaceAll("\t", "⇥").replaceAll("\r", "␍");
 
-export const chip = (token, ...notes) => h("code.lp-chip", {}, visible(token.text), notes.map((note) => h("small", {}, note)));
+export const chip = (token, ...notes) =>
+  h(
+    "code.lp-chip",
+    {},
+    visible(token.text),
+    notes.map((note) => h("small", {}, note)),
+  );
 
 export function percent(probability) {
   const share = 100 * probability;

@@ -17,7 +17,14 @@ export class Inspector {
     this.waterfall = h(".lp-chart.lp-waterfall");
     this.numbers = h("div");
     this.charts = h(".lp-charts", {}, this.chart, this.waterfall);
-    this.node = h("section.lp-card.lp-inspector", { "aria-label": "Step inspector", hidden: true }, this.bar, this.reason, this.charts, this.numbers);
+    this.node = h(
+      "section.lp-card.lp-inspector",
+      { "aria-label": "Step inspector", hidden: true },
+      this.bar,
+      this.reason,
+      this.charts,
+      this.numbers,
+    );
   }
 
   show(run, side, index) {
@@ -43,11 +50,24 @@ export class Inspector {
       button("▸", () => this.move(1), { "aria-label": "Next step" }),
       h(".lp-gap"),
       view && [
-        dropdown("Stages shown", views.map(({ key, title }) => [key, title]), view.key, set("view")),
-        ["probabilities", "logits"].map((scale) => button(scale, () => set("scale")(scale), { "aria-pressed": `${scale === this.scale}` })),
+        dropdown(
+          "Stages shown",
+          views.map(({ key, title }) => [key, title]),
+          view.key,
+          set("view"),
+        ),
+        ["probabilities", "logits"].map((scale) =>
+          button(scale, () => set("scale")(scale), { "aria-pressed": `${scale === this.scale}` }),
+        ),
       ],
     );
-    fill(this.reason, explain(step, run[side].rewinds.filter((rewind) => rewind.position === index)));
+    fill(
+      this.reason,
+      explain(
+        step,
+        run[side].rewinds.filter((rewind) => rewind.position === index),
+      ),
+    );
     this.charts.hidden = this.numbers.hidden = !view;
     if (!view) return;
 
@@ -55,8 +75,14 @@ export class Inspector {
     const order = step.candidates.map((_, at) => at).sort((a, b) => peak(b) - peak(a));
     const followed = this.followed ?? mostTelling(step);
     redraw(this.numbers, this.table(order, followed));
-    const charted = order.filter((at, place) => place < Math.min(CHARTED, this.chart.clientWidth / LABEL_WIDTH) || at === followed || at === pickIndex(step));
-    await Promise.all([candidatesChart(this.chart, step, view.series, charted, this.scale === "logits"), waterfallChart(this.waterfall, step, followed)]);
+    const charted = order.filter(
+      (at, place) =>
+        place < Math.min(CHARTED, this.chart.clientWidth / LABEL_WIDTH) || at === followed || at === pickIndex(step),
+    );
+    await Promise.all([
+      candidatesChart(this.chart, step, view.series, charted, this.scale === "logits"),
+      waterfallChart(this.waterfall, step, followed),
+    ]);
     this.chart.removeAllListeners("plotly_click");
     this.chart.on("plotly_click", ({ points }) => set("followed")(charted[Math.round(points[0].x)]));
     this.node.dataset.shown = `${side} ${index}`;
@@ -75,26 +101,52 @@ export class Inspector {
       const numbers = step.stages.map(({ logits, logprobs, weights }) =>
         logits[at] === null
           ? h("span.lp-out", {}, "ruled out")
-          : [fixed(logits[at]), h("small", {}, odds(logprobs[at]), weights?.[at] > 0 && ` weight ${Number(weights[at].toFixed(2))}`)],
+          : [
+              fixed(logits[at]),
+              h("small", {}, odds(logprobs[at]), weights?.[at] > 0 && ` weight ${Number(weights[at].toFixed(2))}`),
+            ],
       );
-      const branchable = actions?.canBranch(run, side, index) && token.id !== step.token.id && !run.endIds?.includes(token.id);
+      const branchable =
+        actions?.canBranch(run, side, index) && token.id !== step.token.id && !run.endIds?.includes(token.id);
       const whatIf = actions && [
-        branchable && button("Continue from here", () => actions.branch(run, side, index, token), { "aria-label": `Continue from ${name}` }),
+        branchable &&
+          button("Continue from here", () => actions.branch(run, side, index, token), {
+            "aria-label": `Continue from ${name}`,
+          }),
         button("+3", () => actions.biasToken(token, 3), { "aria-label": `Bias ${name} up` }),
         button("−3", () => actions.biasToken(token, -3), { "aria-label": `Bias ${name} down` }),
         button("Ban", () => actions.banToken(token), { "aria-label": `Ban ${name}` }),
       ];
-      const [before, after] = [first, last].map((stage) => rank(stage, at, run[side].preset?.trace_top_k ?? run.topK ?? 10));
-      const label = button(chip(token, token.id), follow, { "aria-label": `Follow ${name}`, "aria-pressed": `${at === followed}` });
+      const [before, after] = [first, last].map((stage) =>
+        rank(stage, at, run[side].preset?.trace_top_k ?? run.topK ?? 10),
+      );
+      const label = button(chip(token, token.id), follow, {
+        "aria-label": `Follow ${name}`,
+        "aria-pressed": `${at === followed}`,
+      });
       const attributes = { "data-id": token.id, "data-picked": token.id === step.token.id };
-      return h("tr", attributes, cells(label, before === after ? before : `${before} → ${after}`, ...numbers), actions && h("td.lp-what-if", {}, whatIf));
+      return h(
+        "tr",
+        attributes,
+        cells(label, before === after ? before : `${before} → ${after}`, ...numbers),
+        actions && h("td.lp-what-if", {}, whatIf),
+      );
     });
-    return table("lp-numbers", ["candidate", "rank", ...step.stages.map((stage) => stage.name), ...(actions ? ["what if"] : [])], rows);
+    return table(
+      "lp-numbers",
+      ["candidate", "rank", ...step.stages.map((stage) => stage.name), ...(actions ? ["what if"] : [])],
+      rows,
+    );
   }
 
   svgFiles() {
     const save = (node, name) => () => saveSvg(node, `step-${this.index}-${name}.svg`);
-    return this.step?.stages.length ? { "Candidates chart (SVG)": save(this.chart, "candidates"), "Waterfall (SVG)": save(this.waterfall, "waterfall") } : {};
+    return this.step?.stages.length
+      ? {
+          "Candidates chart (SVG)": save(this.chart, "candidates"),
+          "Waterfall (SVG)": save(this.waterfall, "waterfall"),
+        }
+      : {};
   }
 }
 
@@ -127,7 +179,10 @@ function viewsOf({ stages }) {
       const known = all[0].logits.findIndex((logit) => logit !== null);
       const logits = stage.negative_logprobs.map((logprob) => logprob + all[0].logits[known] - all[0].logprobs[known]);
       const negative = { name: "negative prompt", colour: stage.colour + 1, logprobs: stage.negative_logprobs, logits };
-      series.splice(0, 2, { ...all[place], name: place ? all[place].name : "prompt" }, negative, { ...stage, name: "guided" });
+      series.splice(0, 2, { ...all[place], name: place ? all[place].name : "prompt" }, negative, {
+        ...stage,
+        name: "guided",
+      });
     }
     views.push({ key: stage.name, title: `Before and after ${stage.name}`, series });
   });
@@ -136,18 +191,36 @@ function viewsOf({ stages }) {
 
 function explain(step, rewinds) {
   const steered = step.stages.findLast(isRule);
-  const how = { drawn: "was drawn", forced: "was forced by the grammar", selected: "is part of the winning option", fed: "was fed by the script" };
-  const verb = step.chosen ? "was your choice" : step.stages.at(-1)?.logits.filter((logit) => logit !== null).length === 1 && step.source === "drawn" ? "was the best token left" : how[step.source];
+  const how = {
+    drawn: "was drawn",
+    forced: "was forced by the grammar",
+    selected: "is part of the winning option",
+    fed: "was fed by the script",
+  };
+  const verb = step.chosen
+    ? "was your choice"
+    : step.stages.at(-1)?.logits.filter((logit) => logit !== null).length === 1 && step.source === "drawn"
+      ? "was the best token left"
+      : how[step.source];
   const parts = [chip(step.token), ` ${verb}. The model gave it ${odds(step.logprob)}`];
-  parts.push(steered ? `, and the rules made that ${odds(steered.logprobs[pickIndex(step)])}. ` : step.source === "fed" ? ". " : ", and no rule moved this step. ");
-  if (step.changed_by) parts.push(h("b", {}, step.changed_by), " turned the pick, which would have been ", chip(step.instead_of), ". ");
+  parts.push(
+    steered
+      ? `, and the rules made that ${odds(steered.logprobs[pickIndex(step)])}. `
+      : step.source === "fed"
+        ? ". "
+        : ", and no rule moved this step. ",
+  );
+  if (step.changed_by)
+    parts.push(h("b", {}, step.changed_by), " turned the pick, which would have been ", chip(step.instead_of), ". ");
   const last = rewinds.at(-1);
   if (last) parts.push("It replaces ", chip(last), ", taken back by ", h("b", {}, last.rule), ". ");
   for (const { name, removed, evidence } of step.stages.filter(isRule)) {
     if (removed >= 0.0005) parts.push(`${name} refused ${percent(removed)} of the probability. `);
     if (!evidence) continue;
     const against = evidence.against.length ? ` against ${evidence.against.join(", ")}` : "";
-    parts.push(`${name} acted at ${percent(evidence.strength)} strength, finding ${evidence.found.join(", ") || "nothing"}${against}. `);
+    parts.push(
+      `${name} acted at ${percent(evidence.strength)} strength, finding ${evidence.found.join(", ") || "nothing"}${against}. `,
+    );
   }
   return parts;
 }

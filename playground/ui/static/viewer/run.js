@@ -30,14 +30,22 @@ export function tellingStep({ steps, rewinds }) {
 }
 
 /** In the shape of `compare(...).to_dict()`. */
-export const savedRun = (run) => ({ guided: run.guided, unguided: run.unguided, diverges_at: divergence(run), titles: run.titles });
+export const savedRun = (run) => ({
+  guided: run.guided,
+  unguided: run.unguided,
+  diverges_at: divergence(run),
+  titles: run.titles,
+});
 
 /** From a saved comparison or a single result. Throws for anything else. */
 export function openRun(data) {
   const run = data?.guided ? { guided: data.guided, unguided: data.unguided, titles: data.titles } : { guided: data };
   for (const result of [run.guided, run.unguided ?? run.guided]) {
-    if (result?.version > RESULT_VERSION) throw new Error(`This run is in format ${result.version}. Update to open it.`);
-    const lists = ["steps", "rewinds", "selections", "tool_calls", "warnings"].every((key) => Array.isArray(result?.[key]));
+    if (result?.version > RESULT_VERSION)
+      throw new Error(`This run is in format ${result.version}. Update to open it.`);
+    const lists = ["steps", "rewinds", "selections", "tool_calls", "warnings"].every((key) =>
+      Array.isArray(result?.[key]),
+    );
     if (!lists || !result.effects || !result.steps.every((step) => step?.token && step.candidates && step.stages))
       throw new Error("This is not a saved run. Choose a file from Save run, or from generate --json.");
   }

@@ -14,7 +14,11 @@ export class Summary {
     this.chart = h(".lp-chart.lp-by-step");
     this.effects = h("div");
     this.outcomes = h("section.lp-card.lp-outcomes", { hidden: true });
-    this.node = h("section.lp-card", { "aria-label": "The whole run", hidden: true }, h(".lp-whole", {}, this.effects, this.chart));
+    this.node = h(
+      "section.lp-card",
+      { "aria-label": "The whole run", hidden: true },
+      h(".lp-whole", {}, this.effects, this.chart),
+    );
   }
 
   async show(run, side) {
@@ -27,7 +31,13 @@ export class Summary {
       this.effects,
       h("h2", {}, `${sideTitle(run, side)}: what each rule did`),
       effectsTable(run[side].effects),
-      h("p.lp-cost", {}, "Mean log-probability under the unsteered model: ", costs.map((each) => `${sideTitle(run, each)} ${fixed(meanLogprob(run[each].steps), 2)}`).join(", "), ". The lower, the more the steering cost."),
+      h(
+        "p.lp-cost",
+        {},
+        "Mean log-probability under the unsteered model: ",
+        costs.map((each) => `${sideTitle(run, each)} ${fixed(meanLogprob(run[each].steps), 2)}`).join(", "),
+        ". The lower, the more the steering cost.",
+      ),
     );
     await runChart(this.chart, run[side].steps);
     this.chart.removeAllListeners("plotly_click");
@@ -43,13 +53,24 @@ function effectsTable({ rules, idle_unlisted: idle, folded = 0 }) {
   if (!rules.length && !folded) return h("p.lp-help", {}, "This side has no rules.");
   const rows = rules.slice(0, RULES_LISTED).map((effect) => {
     const counts = [effect.steps_moved, effect.picks_changed, effect.rewinds];
-    const name = [h("b", {}, effect.rule), " ", shorten(effect.about, 40), effect.options_hit > 0 && ` (hit ${plural(effect.options_hit, "option")})`];
+    const name = [
+      h("b", {}, effect.rule),
+      " ",
+      shorten(effect.about, 40),
+      effect.options_hit > 0 && ` (hit ${plural(effect.options_hit, "option")})`,
+    ];
     const nothing = h("td.lp-idle", { colspan: 3 }, "did nothing in this run");
-    return h("tr", { "data-rule": effect.rule }, cells(name), counts.some(Boolean) || effect.options_hit ? cells(...counts) : nothing);
+    return h(
+      "tr",
+      { "data-rule": effect.rule },
+      cells(name),
+      counts.some(Boolean) || effect.options_hit ? cells(...counts) : nothing,
+    );
   });
   return [
     table("lp-effects", ["rule", "steps moved", "picks changed", "rewinds"], rows),
-    rules.length > RULES_LISTED && h("p.lp-help", {}, `${plural(rules.length - RULES_LISTED, "more rule")} are in the saved run.`),
+    rules.length > RULES_LISTED &&
+      h("p.lp-help", {}, `${plural(rules.length - RULES_LISTED, "more rule")} are in the saved run.`),
     idle > 0 && h("p.lp-idle", {}, `${plural(idle, "more rule")} did nothing in this run.`),
     folded > 0 && h("p.lp-help", {}, `${plural(folded, "more rule")} moved, at most, tokens too unlikely to be shown.`),
   ];
@@ -57,19 +78,28 @@ function effectsTable({ rules, idle_unlisted: idle, folded = 0 }) {
 
 function outcomesOf(run, side) {
   const { selections, captures, tool_calls: calls } = run[side];
-  const named = Object.entries(captures ?? {}).map(([name, text]) => h("p", {}, "Captured ", h("b", {}, name), " ", chip({ text })));
+  const named = Object.entries(captures ?? {}).map(([name, text]) =>
+    h("p", {}, "Captured ", h("b", {}, name), " ", chip({ text })),
+  );
   return [
     ...selections.map((selection) => selectionView(selection, sideTitle(run, side))),
     ...(side === "guided" ? named : []),
-    ...calls.map((call) => h("p.lp-call", {}, "Calls ", h("b", {}, call.name), " with ", h("code", {}, JSON.stringify(call.arguments)))),
+    ...calls.map((call) =>
+      h("p.lp-call", {}, "Calls ", h("b", {}, call.name), " with ", h("code", {}, JSON.stringify(call.arguments))),
+    ),
   ];
 }
 
 function selectionView({ field, method, chosen, options, total_probability: total, winners }, title) {
   const best = options.toSorted((a, b) => b.probability - a.probability).slice(0, OPTIONS_LISTED);
   const rows = best.map((option) => {
-    const tokens = option.tokens.map((token) => chip(token, ...(token.logprob === null ? [] : [fixed(token.logprob, 2)])));
-    const numbers = option.status === "scored" ? [fixed(option.logprob), fixed(option.score), percent(option.probability)] : [[option.status, option.rule && ` by ${option.rule}`], "", ""];
+    const tokens = option.tokens.map((token) =>
+      chip(token, ...(token.logprob === null ? [] : [fixed(token.logprob, 2)])),
+    );
+    const numbers =
+      option.status === "scored"
+        ? [fixed(option.logprob), fixed(option.score), percent(option.probability)]
+        : [[option.status, option.rule && ` by ${option.rule}`], "", ""];
     return h("tr", { "data-picked": option.text === chosen }, cells(shorten(option.text, 40), tokens, ...numbers));
   });
   const scoring = options.length === 1;
@@ -79,14 +109,20 @@ function selectionView({ field, method, chosen, options, total_probability: tota
     {},
     h("h2", {}, scoring ? `${title}: the text, scored` : `${title}: ${field} by ${method}`),
     table("lp-options", ["option", "tokens and their log-probabilities", "log-probability", "score", "share"], rows),
-    options.length > OPTIONS_LISTED && h("p.lp-help", {}, `The best ${OPTIONS_LISTED} of ${plural(options.length, "option")}.`),
+    options.length > OPTIONS_LISTED &&
+      h("p.lp-help", {}, `The best ${OPTIONS_LISTED} of ${plural(options.length, "option")}.`),
     !scoring && [
-      table("lp-winners", ["method", ...methods], h("tr", {}, cells("winner", ...methods.map((each) => winners[each] ?? "none")))),
+      table(
+        "lp-winners",
+        ["method", ...methods],
+        h("tr", {}, cells("winner", ...methods.map((each) => winners[each] ?? "none"))),
+      ),
       h(
         "p.lp-total",
         {},
         `Together the scored options hold ${percent(total)} of the probability. `,
-        total < TINY_TOTAL && "That is tiny: the model expects something else here. Reword the prompt, or list the options in it.",
+        total < TINY_TOTAL &&
+          "That is tiny: the model expects something else here. Reword the prompt, or list the options in it.",
       ),
     ],
   );

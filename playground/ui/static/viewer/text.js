@@ -47,13 +47,15 @@ export class TextView {
   reveal(index) {
     const { node } = this;
     const top = this.spans[index]?.offsetTop ?? node.scrollTop;
-    if (top < node.scrollTop || top > node.scrollTop + node.clientHeight - 24) node.scrollTop = top - node.clientHeight / 2;
+    if (top < node.scrollTop || top > node.scrollTop + node.clientHeight - 24)
+      node.scrollTop = top - node.clientHeight / 2;
   }
 
   /** The output that the user has marked with the mouse, without rewound text. */
   markedText() {
     const selection = getSelection();
-    if (selection.isCollapsed || ![selection.anchorNode, selection.focusNode].every((end) => this.node.contains(end))) return "";
+    if (selection.isCollapsed || ![selection.anchorNode, selection.focusNode].every((end) => this.node.contains(end)))
+      return "";
     const copy = selection.getRangeAt(0).cloneContents();
     copy.querySelectorAll("del").forEach((struck) => struck.remove());
     return copy.textContent.trim();
@@ -76,7 +78,8 @@ function tokenSpan(step, index, kept) {
     "span.lp-token",
     attributes,
     parts.map((part, place) => (place % 2 ? h("span", { "data-blank": visible(part) }, part) : part)),
-    step.text.length > kept && h("del.lp-cut", { title: "The stop string is not part of the text" }, step.text.slice(kept)),
+    step.text.length > kept &&
+      h("del.lp-cut", { title: "The stop string is not part of the text" }, step.text.slice(kept)),
   );
 }
 
@@ -89,7 +92,11 @@ function struckAt({ rewinds, steps }) {
     groups.set(position, [rewind, ...(groups.get(position) ?? [])]);
   }
   const piece = (at, { rule, text }) =>
-    h("del.lp-rewound", { "data-step": at, "data-rule": rule, title: `Taken back by ${rule}` }, text.replaceAll("\n", "↵"));
+    h(
+      "del.lp-rewound",
+      { "data-step": at, "data-rule": rule, title: `Taken back by ${rule}` },
+      text.replaceAll("\n", "↵"),
+    );
   const rest = (count) => count > 0 && [h("del.lp-more", {}, ` and ${plural(count, "more rewind")}`)];
   return new Map(
     [...groups].map(([at, all]) => [

@@ -7,7 +7,11 @@ import { SIDES, divergence, savedRun, sideTitle, tellingStep } from "./run.js";
 import { Summary } from "./summary.js";
 import { TextView } from "./text.js";
 
-const TINTS = [["steering", "Tint: steering"], ["probability", "Tint: probability"], ["none", "No tint"]];
+const TINTS = [
+  ["steering", "Tint: steering"],
+  ["probability", "Tint: probability"],
+  ["none", "No tint"],
+];
 const LABELS = ["pre-function", "function", "pre-parameter", "parameter-name", "parameter-value"];
 const ENDINGS = {
   eos: "the model ended it",
@@ -28,14 +32,25 @@ export class Viewer {
     this.summary = new Summary((side, index) => this.select(side, index));
     this.panes = Object.fromEntries(SIDES.map((side) => [side, this.pane(side)]));
     [this.commands, this.saving, this.legend, this.notes] = [h(".lp-bar"), h("span"), h(".lp-legend"), h(".lp-notes")];
-    this.texts = h(".lp-texts", { "data-tint": TINTS[0][0] }, SIDES.map((side) => this.panes[side].node));
+    this.texts = h(
+      ".lp-texts",
+      { "data-tint": TINTS[0][0] },
+      SIDES.map((side) => this.panes[side].node),
+    );
     const looks = [
       dropdown("Tint", TINTS, TINTS[0][0], (tint) => (this.texts.dataset.tint = tint)),
       checkbox("Show spaces and bytes", false, (on) => this.texts.classList.toggle("lp-blanks", on)),
     ];
     fill(
       root,
-      h("section.lp-card", { "aria-label": "Output" }, h(".lp-bar", {}, this.commands, h(".lp-gap"), this.saving), this.texts, h(".lp-bar", {}, this.legend, h(".lp-gap"), looks), this.notes),
+      h(
+        "section.lp-card",
+        { "aria-label": "Output" },
+        h(".lp-bar", {}, this.commands, h(".lp-gap"), this.saving),
+        this.texts,
+        h(".lp-bar", {}, this.legend, h(".lp-gap"), looks),
+        this.notes,
+      ),
       this.summary.outcomes,
       this.inspector.node,
       this.summary.node,
@@ -52,7 +67,13 @@ export class Viewer {
   pane(side) {
     const text = new TextView(side, (index) => this.select(side, index));
     const [title, facts, marked] = [h("h2"), h("small"), h("span.lp-marked")];
-    return { text, title, facts, marked, node: h(".lp-pane", {}, h(".lp-bar", {}, title, facts, h(".lp-gap"), marked), text.node) };
+    return {
+      text,
+      title,
+      facts,
+      marked,
+      node: h(".lp-pane", {}, h(".lp-bar", {}, title, facts, h(".lp-gap"), marked), text.node),
+    };
   }
 
   show(run, focus = null) {
@@ -71,8 +92,15 @@ export class Viewer {
       node.hidden = Boolean(run && !run[side]);
       fill(title, sideTitle(run ?? {}, side));
       text.node.setAttribute("aria-label", `${title.textContent} text. The arrow keys step through it.`);
-      text.node.dataset.empty = run ? "" : side === "guided" ? "With your rules. Press Run, then click any token." : "Without them, on the same dice.";
-      fill(facts, run && [plural(result.steps.length, "token"), ENDINGS[result.finish_reason]].filter(Boolean).join(" · "));
+      text.node.dataset.empty = run
+        ? ""
+        : side === "guided"
+          ? "With your rules. Press Run, then click any token."
+          : "Without them, on the same dice.";
+      fill(
+        facts,
+        run && [plural(result.steps.length, "token"), ENDINGS[result.finish_reason]].filter(Boolean).join(" · "),
+      );
       text.show(result);
       text.mark("lp-fork", fork);
     }
@@ -80,9 +108,11 @@ export class Viewer {
     this.texts.dataset.state = !run ? "empty" : run.streaming ? "streaming" : "done";
     fill(this.legend, run && legend(run, fork));
     fill(this.notes, finished && notes(run));
-    if (finished && this.index === null && run.guided.steps.length) [this.side, this.index] = ["guided", tellingStep(run.guided)];
+    if (finished && this.index === null && run.guided.steps.length)
+      [this.side, this.index] = ["guided", tellingStep(run.guided)];
     this.markSelected();
-    if (run && run[this.side]?.steps[this.index] !== this.inspector.step) this.inspector.show(run, this.side, this.index);
+    if (run && run[this.side]?.steps[this.index] !== this.inspector.step)
+      this.inspector.show(run, this.side, this.index);
     if (finished || !this.summary.node.hidden) this.summary.show(finished ? run : null, this.side);
     this.offerFiles(finished);
   }
@@ -161,7 +191,11 @@ function legend(run, fork) {
   const sample = (attributes, text) => h("span.lp-sample", attributes, text);
   const agree = run.unguided && !run.streaming ? "Both sides wrote the same tokens." : "";
   return [
-    h("span.lp-divergence", {}, fork === null ? agree : [h("span.lp-sample.lp-fork"), `The sides part at step ${fork}.`]),
+    h(
+      "span.lp-divergence",
+      {},
+      fork === null ? agree : [h("span.lp-sample.lp-fork"), `The sides part at step ${fork}.`],
+    ),
     rewinds.length > 0 && h("del.lp-rewound", {}, "rewound"),
     ["fed", "forced", "selected"].map((source) => has(source) && sample({ "data-source": source }, source)),
     steps.some((step) => step.label) && LABELS.map((label) => sample({ "data-label": label }, label)),
@@ -171,16 +205,33 @@ function legend(run, fork) {
 function notes(run) {
   const { guided } = run;
   const warnings = new Set(SIDES.flatMap((side) => run[side]?.warnings ?? []));
-  const idle = guided.effects.rules.filter((rule) => !(rule.steps_moved + rule.rewinds + rule.options_hit)).map(({ rule }) => rule);
+  const idle = guided.effects.rules
+    .filter((rule) => !(rule.steps_moved + rule.rewinds + rule.options_hit))
+    .map(({ rule }) => rule);
   const count = idle.length + guided.effects.idle_unlisted;
   const prompt = (side) => [
     h("pre", { "data-side": side }, run[side].prompt_text),
-    h("p.lp-help", {}, `${plural(run[side].prompt_ids.length, "token")}. `, run[side].healed && `Healing took back ${JSON.stringify(run[side].healed)}.`),
+    h(
+      "p.lp-help",
+      {},
+      `${plural(run[side].prompt_ids.length, "token")}. `,
+      run[side].healed && `Healing took back ${JSON.stringify(run[side].healed)}.`,
+    ),
   ];
   const other = run.unguided?.prompt_text !== undefined && run.unguided.prompt_text !== guided.prompt_text;
   return [
     [...warnings].map((warning) => h("p.lp-warning", {}, warning)),
     count > 0 && h("p.lp-idle", {}, `${count > 3 ? plural(count, "rule") : idle.join(", ")} did nothing in this run.`),
-    h("details.lp-prompt", {}, h("summary", {}, `The prompt as the model saw it · seed ${guided.seed} · ${shorten(guided.model.split("/").at(-1), 50)}`), other && prompt("unguided"), prompt("guided")),
+    h(
+      "details.lp-prompt",
+      {},
+      h(
+        "summary",
+        {},
+        `The prompt as the model saw it · seed ${guided.seed} · ${shorten(guided.model.split("/").at(-1), 50)}`,
+      ),
+      other && prompt("unguided"),
+      prompt("guided"),
+    ),
   ];
 }
