@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import json
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -14,6 +15,7 @@ from playground.errors import PlaygroundError
 from playground.preset.limits import MAX_BYTES
 
 _DELIMITERS = "\t;,|"
+_FENCE = re.compile(r"\A```\w*\n|\n```\s*\Z")  # around text copied from Markdown
 _TITLE_ROWS = 20  # the header is among the first of these
 
 
@@ -50,6 +52,7 @@ def rows_of(records: Sequence[object], columns: Collection[str]) -> list[Row]:
 
 def read_rows(text: str, columns: Collection[str]) -> list[Row]:
     """JSON Lines, a JSON list, or CSV with a header that names the `columns`."""
+    text = _FENCE.sub("\n", text)
     records = _json_records(text)
     return rows_of(_csv_records(text, columns) if records is None else records, columns)
 
@@ -67,13 +70,15 @@ def _json_records(text: str) -> list[object] | None:
         except (ValueError, RecursionError) as error:
             return PlaygroundError(f"line {line} is not JSON: {getattr(error, 'msg', 'it is too large')}.")
 
-    if not text.lstrip().startswith(("{", "[")):
+    # Not splitlines, which also breaks at characters that JSON allows inside a string.
+    lines = [(line, source.strip()) for line, source in enumerate(text.split("\n"), 1)]
+    lines = [(line, source) for line, source in lines if source and not source.startswith(("#", "//"))]
+    if not lines or not lines[0][1].startswith(("{", "[")):
         return None
     whole = read(text, 1)
     if isinstance(whole, list | dict):
         return whole if isinstance(whole, list) else [whole]
-    # Not splitlines, which also breaks at characters that JSON allows inside a string.
-    records = [read(source, line) for line, source in enumerate(text.split("\n"), 1) if source.strip()]
+    records = [read(source, line) for line, source in lines]
     return records if any(isinstance(record, dict) for record in records) else None
 
 

@@ -17,7 +17,8 @@ SAVED = {
     "capitals and spare columns": b'Id,Prompt ,ANSWER,\n1," Caf\xc3\xa9, please",Yes,\n2,"say ""hi""\nnow",010,\n',
     "spaces after commas": 'answer, prompt\nYes, " Café, please"\n010, "say ""hi""\nnow"\n'.encode(),
     "header repeated": CLEAN.replace("Yes\n", "Yes\nprompt,answer\n").encode(),
-    "json lines": b'{"prompt": " Caf\\u00e9, please", "answer": "Yes"}\n\n'
+    "fenced": f"```csv\n{CLEAN}```\n".encode(),
+    "json lines": b'# exported today\n{"prompt": " Caf\\u00e9, please", "answer": "Yes"}\n\n'
     b'{"Prompt": "say \\"hi\\"\\nnow", "answer": "010", "more": 1}',
 }
 
