@@ -89,6 +89,8 @@ def run_evaluate(arguments: Arguments) -> int:
     model = _model(arguments)
     with _cancelled_by_ctrl_c() as cancel:
         evaluation = conduct(experiment, model, terminal.Progress(), cancel)
+    if evaluation.runs and all(run.error for run in evaluation.runs):
+        raise PlaygroundError(f"Every run failed. The first: {evaluation.runs[0].error}")
     if arguments.json:
         print(json.dumps(evaluation.to_dict(), ensure_ascii=False, allow_nan=False))
     else:

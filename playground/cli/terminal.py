@@ -132,7 +132,7 @@ def _figures(side: SideSummary) -> dict[str, str]:
     return {
         **{f"holds {quoted(phrase)}": _share(each.share, each.interval) for phrase, each in side.phrases.items()},
         **{name: f"{mean:.3f}" for name, mean in means.items() if mean is not None},
-        "endings": ", ".join(f"{reason} {count}" for reason, count in side.finish_reasons.items()),
+        "endings": ", ".join(f"{count} by {reason}" for reason, count in side.finish_reasons.items()),
     }
 
 

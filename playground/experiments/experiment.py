@@ -26,6 +26,7 @@ MAX_RUNS = 1_000_000
 _BATCH_RUNS = 16
 _BATCH_PROMPTS = 2048  # tokens; attention in a batch looks at every prompt in it
 _WARNINGS = 20
+_SAME_TEXT = "sampling.temperature: at 0 every seed gives the same text, so the intervals mean nothing. Raise it."
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,8 @@ class Experiment:
             first = None
             for row_at in range(len(self._rows)):
                 try:
-                    self._preset(row_at, value_at)
+                    if not self._preset(row_at, value_at).sampling.temperature and self._seeds > 1:
+                        self._warnings[_SAME_TEXT] = None
                     break
                 except PlaygroundError as error:
                     first = first or error

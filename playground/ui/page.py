@@ -77,9 +77,9 @@ def _model_picker(page: gr.Blocks, models: Models) -> None:
     recall = f"(name) => Array(2).fill(sessionStorage.getItem('model') ?? {json.dumps(models.names[0])})"
     options: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private", "concurrency_limit": None}
     flow = [picker, in_use], [status, picker, in_use]
-    page.load(None, None, [picker, in_use], js=recall).then(load, *flow, **options)
-    picker.input(load, *flow, trigger_mode="always_last", **options)
-    in_use.change(None, in_use, js=call("useModel"))
+    first = page.load(None, None, [picker, in_use], js=recall).then(load, *flow, **options)
+    for loading in (first, picker.input(load, *flow, trigger_mode="always_last", **options)):
+        loading.then(None, in_use, js=call("useModel"))
     page.load(None, js=call("start", models.names[0]))
 
 

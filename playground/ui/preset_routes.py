@@ -37,7 +37,8 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
 
     @routes.get("/presets")
     def listing() -> dict[str, Any]:
-        gallery = {name: gallery_preset(name).name or name for name in gallery_names()}
+        presets = {name: gallery_preset(name) for name in gallery_names()}
+        gallery = {name: {"title": each.name, "description": each.description} for name, each in presets.items()}
         return {
             "gallery": gallery,
             "own": store.names() if store else [],

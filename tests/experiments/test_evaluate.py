@@ -163,3 +163,9 @@ def test_csv_keeps_formulas_as_text_and_numbers_as_numbers():
     (row,) = csv.DictReader(io.StringIO(text.removeprefix("\ufeff")))
     assert (row["text"], row["label"], row["correct"]) == ("'=1+1", "'@SUM(A1)", "False")
     assert float(row["mean_logprob"]) < 0
+
+
+@pytest.mark.parametrize(("temperature", "warnings"), [(0, 1), (0.5, 0)])
+def test_many_seeds_of_a_greedy_preset_carry_a_warning(temperature, warnings):
+    preset = Preset(prompt=" cat", max_tokens=1, sampling={"temperature": temperature})
+    assert len(playground.evaluate(colours(), preset, seeds=2).warnings) == warnings

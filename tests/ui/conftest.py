@@ -43,7 +43,7 @@ def slow(model, tokens):
     return wordy(model, tokens)
 
 
-def table_model(table=wordy, name="words"):
+def table_model(table=wordy, name="/models/words"):  # not the name typed, as with ~ in a path
     model = TableModel([*WORDS, *BYTES], table, chat_template=CHATML, specials=CHATML_TOKENS, context_size=100_000)
     model.name = name
     return model

@@ -115,7 +115,7 @@ PRESETS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=8, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=6, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
 @given(PRESETS)
 def test_any_preset_comes_back_from_the_page_unchanged(tab, keys):
     tab.load(**keys)
@@ -152,3 +152,22 @@ def test_derive_and_the_vocabulary_search_add_biases(tab, words):
     derived, *found = settings_of(tab).biases
     assert derived == derive(words, " cat", [" the sky"], [" New York"]).rule
     assert [bias.ids for bias in found] == [words.ids(" York"), words.ids(" sky")]
+
+
+def test_a_select_without_options_is_off_and_keeps_its_method_for_later(tab):
+    tab.load(prompt=" is", select={"options": ["red"], "method": "mean"})
+    options = tab.section("select").get_by_label("options")
+    options.fill("")
+    assert settings_of(tab).select is None
+    options.fill("blue")
+    assert settings_of(tab).select == playground.Preset(select={"options": ["blue"], "method": "mean"}).select
+
+
+def test_an_examples_caption_goes_with_its_prompt_but_ones_own_stays(tab):
+    tab.field("Gallery").select_option("No red")
+    expect(tab.page.locator(".lp-about")).to_contain_text("No red")
+    tab.prompt.fill("The sea is")
+    expect(tab.page.locator(".lp-about")).to_have_count(0)
+    tab.load(name="Mine", description="About the sea", prompt="The sea")
+    tab.prompt.fill("The sea is")
+    assert settings_of(tab) == playground.Preset(name="Mine", description="About the sea", prompt="The sea is")

@@ -33,4 +33,4 @@ def test_a_model_that_fails_to_load_leaves_the_last_one_working(new_tab):
     expect(tab.page.locator("#lp-status [role=alert]")).to_contain_text("model:")
     expect(tab.page.locator("#lp-model input")).to_have_value("words")
     tab.run()
-    assert tab.trace()["guided"]["model"] == "words"
+    assert tab.trace()["guided"]["model"] == "/models/words"

@@ -82,7 +82,7 @@ def test_the_summary_counts_each_rule_and_names_an_idle_one(tab, steered):
         cells = tab.page.locator(f'.lp-effects tr[data-rule="{effect["rule"]}"] td').all_text_contents()[1:]
         counts = [str(effect[key]) for key in ("steps_moved", "picks_changed", "rewinds")]
         assert cells == (["did nothing in this run"] if effect["rule"] == "bans[1]" else counts)
-    expect(tab.page.locator(".lp-notes")).to_contain_text("bans[1] did nothing")
+    expect(tab.page.locator(".lp-notes")).to_contain_text("bans[1] (zebra) did nothing")
     expect(tab.page.locator(".lp-cost")).to_contain_text(f"Guided {guided['mean_logprob']:.2f}")
     entropy, kl = tab.chart("by-step")["series"].values()
     assert (entropy, kl) == ([step["entropy"] for step in guided["steps"]], [step["kl"] for step in guided["steps"]])

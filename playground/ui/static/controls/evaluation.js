@@ -77,7 +77,7 @@ function figures({ sweep, summary }, phrases) {
       );
       const means = Object.keys(MEANS).map((key) => own[key] !== null && fixed(own[key], 2));
       const endings = Object.entries(own.finish_reasons)
-        .map((ending) => ending.join(" "))
+        .map(([reason, count]) => `${count} by ${reason}`)
         .join(", ");
       return h(
         "tr",

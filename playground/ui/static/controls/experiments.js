@@ -18,7 +18,7 @@ function sweepable({ biases = [], negative_prompts: negatives = [], bans = [], s
     [rules]
       .flat()
       .slice(0, 10)
-      .map((_, index) => `${name}.${index}.${key}`);
+      .map((_, index) => `${name}[${index}].${key}`);
   const own = [...each(biases, "biases", "bias"), ...each(negatives, "negative_prompts", "scale")];
   return [
     ...own,
@@ -39,7 +39,7 @@ export function experimentsPanel(runs) {
   );
   const inputs = {
     Seeds: h("input", { placeholder: "20; with rows, 1", inputmode: "numeric" }),
-    "Key to sweep": h("input", { list: keys.id, placeholder: "biases.0.bias" }),
+    "Key to sweep": h("input", { list: keys.id, placeholder: "Pick from the list, or type one: biases[0].bias" }),
     "Its values": h("input", { placeholder: "-8, -4, 0, 4, 8" }),
     "Phrases to count": h("textarea", { rows: 1, placeholder: "The preset's own" }),
     "Rows (CSV or JSON Lines)": h("input", { type: "file" }),

@@ -12,7 +12,8 @@ import { importPreset, toolbar } from "./toolbar.js";
 import { yamlView } from "./yaml.js";
 
 const plotly = new Promise((onload) => document.head.append(h("script", { src: route("plotly.js"), onload })));
-store.preset ??= await ask("presets/open", { name: Object.keys((await ask("presets")).gallery)[0] });
+const { gallery } = await ask("presets");
+store.preset ??= await ask("presets/open", { name: Object.keys(gallery)[0] });
 
 let runsMounted;
 const runs = new Promise((resolve) => (runsMounted = resolve));
@@ -38,12 +39,13 @@ const constraint = (key, ...main) => [
 
 const PANELS = {
   toolbar,
-  about: () =>
-    live(
-      () =>
-        store.preset.description &&
-        h("p.lp-about", {}, store.preset.name && h("b", {}, `${store.preset.name}. `), store.preset.description),
-    ),
+  about() {
+    const node = h("div");
+    const caption = ({ name, description }) =>
+      description && h("p.lp-about", {}, name && h("b", {}, `${name}. `), description);
+    store.follow("edit", () => fill(node, caption(store.preset)));
+    return node;
+  },
   problems: () => problemList,
   biases: () => [live(() => ruleList(["biases"])), derivedBias()],
   bans: () => [live(() => ruleList(["bans"])), pastedBans(), repeatedPhrases()],
@@ -126,6 +128,9 @@ export function setFromWidget(path, usual, typed, value) {
   if (`${store.get(path.split(".")) ?? usual}` === `${value}`) return; // the widget only followed the store
   const isOff = value === usual || value === "" || value === null;
   store.set(path.split("."), isOff ? undefined : typed ? numberOrText(value) : value);
+  // With a prompt of one's own it is no longer the example, and the example's caption would mislead.
+  if (path === "prompt" && Object.values(gallery).some(({ description }) => description === store.preset.description))
+    for (const key of ["name", "description"]) store.set([key], undefined);
 }
 
 export const widgetValues = (defaults) =>

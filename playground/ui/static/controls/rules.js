@@ -110,7 +110,9 @@ export function ruleList(path) {
 function row(path, layout, remove, onjoin = null) {
   const name = `${layout.noun} ${path.at(-1) + 1}`;
   const node = h(".lp-row", { role: "group", "aria-label": name, "data-draft": Boolean(onjoin) });
-  const preview = h(".lp-preview");
+  const preview = h(".lp-preview", {
+    title: "The tokens of each spelling, with their ids. × is the share of a bias that one gets.",
+  });
   let kind = layout.kinds.find((key) => valueAt([...path, key]) !== undefined) ?? layout.kinds[0];
 
   function join() {

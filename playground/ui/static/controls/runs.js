@@ -109,8 +109,10 @@ export class Runs {
   }
 
   resume(run, from, kept, count, focus, replaces = null) {
-    if (from.guided.model !== store.model)
-      return report(new Error(`This run was made with ${from.guided.model}. Load that model to go on from it.`));
+    if ((from.model ?? from.guided.model) !== store.model)
+      return report(
+        new Error(`This run was made with ${from.model ?? from.guided.model}. Load that model to go on from it.`),
+      );
     const sides = Object.entries(kept).map(([side, steps]) => {
       const steered = side === "guided" || Boolean(from.titles); // the unguided side has the guided one's prompt
       return {

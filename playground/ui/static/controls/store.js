@@ -1,6 +1,7 @@
 // The tab's preset. Editors change single keys of it, so what one cannot show is left as it was.
 
 const UNDO_DEPTH = 20;
+const ESSENTIAL = { select: "options", tools: "functions" }; // without it, the group is not in the preset
 
 function recall() {
   for (const storage of [sessionStorage, localStorage]) {
@@ -19,6 +20,7 @@ class Store extends EventTarget {
   preset = recall();
   model = "";
   earlier = [];
+  waiting = new Map(); // the other keys of such a group, by its place
 
   get(path) {
     return path.reduce((value, key) => value?.[key], this.preset);
@@ -33,6 +35,13 @@ class Store extends EventTarget {
       if (child === undefined) delete copy[key];
       return Object.keys(copy).length ? copy : undefined;
     };
+    const [group, key] = [path.slice(0, -1), path.at(-1)];
+    const essential = ESSENTIAL[group.at(-1)];
+    if (essential) {
+      const keys = put(this.get(group) ?? this.waiting.get(placeOf(group)), [key]);
+      this.waiting.set(placeOf(group), keys);
+      return this.set(group, keys?.[essential] === undefined ? undefined : keys);
+    }
     this.preset = put(this.preset, path) ?? {};
     this.changed();
   }
@@ -40,6 +49,7 @@ class Store extends EventTarget {
   replace(preset, { undoable = true, by = null } = {}) {
     if (undoable) this.remember();
     this.preset = preset;
+    this.waiting.clear();
     this.announce("replace");
     this.changed(by);
   }

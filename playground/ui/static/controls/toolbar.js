@@ -27,7 +27,7 @@ export async function toolbar() {
       h(
         "optgroup",
         { label: "Examples" },
-        Object.entries(listing.gallery).map(([name, title]) => option("gallery", name, title)),
+        Object.entries(listing.gallery).map(([name, { title }]) => option("gallery", name, title)),
       ),
       listing.own.length > 0 &&
         h(

@@ -98,12 +98,14 @@ export class Inspector {
         this.followed = at;
         this.draw();
       };
-      const numbers = step.stages.map(({ logits, logprobs, weights }) =>
+      const numbers = step.stages.map(({ logits, logprobs, weights }, place) =>
         logits[at] === null
-          ? h("span.lp-out", {}, "ruled out")
+          ? isGreedy(step.stages[place])
+            ? h("small", {}, "not the best")
+            : h("span.lp-out", {}, "ruled out")
           : [
               fixed(logits[at]),
-              h("small", {}, odds(logprobs[at]), weights?.[at] > 0 && ` weight ${Number(weights[at].toFixed(2))}`),
+              h("small", {}, odds(logprobs[at]), weights?.[at] > 0 && ` (bias ×${Number(weights[at].toFixed(2))})`),
             ],
       );
       const branchable =
@@ -149,6 +151,8 @@ export class Inspector {
       : {};
   }
 }
+
+const isGreedy = (stage) => stage?.name === "sampling.temperature" && stage.removed !== undefined;
 
 /** The pick or, if no rule touched it, the token that lost to it. */
 function mostTelling(step) {
@@ -197,11 +201,8 @@ function explain(step, rewinds) {
     selected: "is part of the winning option",
     fed: "was fed by the script",
   };
-  const verb = step.chosen
-    ? "was your choice"
-    : step.stages.at(-1)?.logits.filter((logit) => logit !== null).length === 1 && step.source === "drawn"
-      ? "was the best token left"
-      : how[step.source];
+  const alone = step.source === "drawn" && "was the best token allowed, which temperature 0 always takes";
+  const verb = step.chosen ? "was your choice" : (isGreedy(step.stages.at(-1)) && alone) || how[step.source];
   const parts = [chip(step.token), ` ${verb}. The model gave it ${odds(step.logprob)}`];
   parts.push(
     steered

@@ -207,7 +207,7 @@ function notes(run) {
   const warnings = new Set(SIDES.flatMap((side) => run[side]?.warnings ?? []));
   const idle = guided.effects.rules
     .filter((rule) => !(rule.steps_moved + rule.rewinds + rule.options_hit))
-    .map(({ rule }) => rule);
+    .map(({ rule, about }) => (about ? `${rule} (${shorten(about, 30)})` : rule));
   const count = idle.length + guided.effects.idle_unlisted;
   const prompt = (side) => [
     h("pre", { "data-side": side }, run[side].prompt_text),
