@@ -1,6 +1,7 @@
 """What the page costs on a long run: generation with and without it, and the time from a click to its chart."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 import playground
@@ -9,6 +10,11 @@ from playground.ui.models import Models
 from playground.ui.server import create_app
 from tests.support.browser import Tab, chromium, serving
 
+RUN = """() => new Promise((resolve) => {
+    const running = () => document.body.hasAttribute("data-running");
+    new MutationObserver(() => running() || resolve()).observe(document.body, { attributeFilter: ["data-running"] });
+    document.getElementById("lp-run").click();
+})"""
 CLICK = """async (token) => {
     const began = performance.now();
     const frame = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
@@ -33,20 +39,24 @@ def measure(model, options):
     models = Models([model.name], {})
     models.add(model.name, model)
     alone, in_page = [], []
-    with serving(create_app(models, None)) as url, chromium() as browser:
-        tab = Tab(browser, url)
-        tab.page.set_default_timeout(0)
-        tab.load(**keys)
+    clicks = []
+    with serving(create_app(models, None)) as url:
         for _ in range(options.rounds):
             began = time.perf_counter()
-            both = playground.compare(model, playground.Preset(**keys))
+            # On a thread that ends, as in the page. One that stayed would keep its OpenMP team and slow the next.
+            with ThreadPoolExecutor(1) as thread:
+                both = thread.submit(playground.compare, model, playground.Preset(**keys)).result()
             alone.append(time.perf_counter() - began)
-            began = time.perf_counter()
-            tab.run()  # until the last token and the charts are on screen
-            in_page.append(time.perf_counter() - began)
-            command.progress(alone[-1], in_page[-1])
-        same = tab.text() == both.guided.text
-        clicks = [tab.tokens().nth(step).evaluate(CLICK) for step in range(7, options.tokens, options.tokens // 20)]
+            with chromium() as browser:  # closed while `compare` is timed
+                tab = Tab(browser, url)
+                tab.load(**keys)
+                began = time.perf_counter()
+                tab.page.evaluate(RUN)  # waits inside the page: Playwright's own polling would take a core too
+                in_page.append(time.perf_counter() - began)
+                command.progress(alone[-1], in_page[-1])
+                same = tab.text() == both.guided.text
+                steps = range(7, options.tokens, options.tokens // 20)
+                clicks += [tab.tokens().nth(step).evaluate(CLICK) for step in steps]
     slowdowns = sorted(page / plain - 1 for page, plain in zip(in_page, alone, strict=True))
     rows = [
         ["tokens: guided, unguided", f"{len(both.guided.steps)}, {len(both.unguided.steps)}"],

@@ -34,7 +34,8 @@ from playground.preset.schema import Preset
 from playground.ui.models import Models
 from playground.ui.wire import problems, safe_seed
 
-_INTERVAL = 0.1  # seconds between updates; a browser that gets one for every token falls far behind
+# Seconds between updates. Each one takes a core from the model while the browser paints, so a long run gets fewer.
+_QUICKEST, _SLOWEST = 0.1, 1.0
 
 
 class SideOrder(BaseModel):
@@ -86,8 +87,9 @@ class Runner:
         worker.start()
         try:
             yield "\n"  # sends the headers, so that the page knows that Stop will find the run
+            began = time.monotonic()
             while worker.is_alive() or ready:
-                await asyncio.sleep(_INTERVAL)
+                await asyncio.to_thread(worker.join, min(_SLOWEST, _QUICKEST + (time.monotonic() - began) / 15))
                 if ready:
                     yield "".join(ready.popleft() for _ in range(len(ready)))
         finally:

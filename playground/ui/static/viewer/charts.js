@@ -18,13 +18,23 @@ const seriesStyle = (index) => {
 /** Plotly reads tags and entities in any label. */
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
+/** Slanted labels, with their room worked out here: Plotly's own way draws the chart twice. */
+function labelled(labels, ticktext = labels.map(plain), longLegend = false) {
+  const longest = Math.max(...labels.map((label) => label.length));
+  const ticks = { tickvals: labels.map((_, index) => index), ticktext, tickangle: -40 };
+  return {
+    margin: { l: 58, r: 8, t: 34, b: 22 + 4.6 * longest, autoexpand: longLegend },
+    xaxis: { ...ticks, range: [-0.6, labels.length - 0.4] },
+  };
+}
+
 function plot(node, data, layout) {
   const colour = (name) => getComputedStyle(node).getPropertyValue(name).trim();
   const axis = {
     gridcolor: colour("--lp-line"),
     zerolinecolor: colour("--lp-line"),
     fixedrange: true,
-    automargin: true,
+    automargin: !layout.margin,
   };
   return Plotly.react(
     node,
@@ -83,14 +93,13 @@ export function candidatesChart(node, step, series, order, asLogits) {
     return { ...shape, name: plain(each.name), x, y, hovertext, hoverinfo: "text" };
   });
   if (colours.length) data.push({ ...ruledOut, marker: { symbol: "x", size: 10, color: colours } });
-  const ticktext = order.map((at) => {
-    const label = plain(shorten(visible(step.candidates[at].text), 14));
-    return step.candidates[at].id === step.token.id ? `<b>▸${label}</b>` : label;
-  });
+  const labels = order.map((at) => shorten(visible(step.candidates[at].text), 14));
+  const picked = order.findIndex((at) => step.candidates[at].id === step.token.id);
+  const ticktext = labels.map((label, index) => (index === picked ? `<b>▸${plain(label)}</b>` : plain(label)));
   return plot(node, data, {
     barmode: "overlay",
     showlegend: true,
-    xaxis: { tickvals: order.map((_, index) => index), ticktext, tickangle: -40, range: [-0.6, order.length - 0.4] },
+    ...labelled(labels, ticktext, series.length > 3 || node.clientWidth < 420),
     yaxis: asLogits
       ? { title: { text: "logit" } }
       : { title: { text: "probability" }, tickformat: "~%", rangemode: "tozero" },
@@ -146,10 +155,7 @@ export function waterfallChart(node, step, at) {
       marker: { symbol: "x", size: 12, color: ORANGE },
     });
   }
-  const names = [
-    ...moved.map((stage) => plain(stage.name.replace("sampling.", ""))),
-    ...(end === null ? [] : ["final"]),
-  ];
+  const names = [...moved.map((stage) => stage.name.replace("sampling.", "")), ...(end === null ? [] : ["final"])];
   return plot(node, data, {
     showlegend: false,
     title: {
@@ -158,12 +164,7 @@ export function waterfallChart(node, step, at) {
       x: 0.55,
       y: 0.97,
     },
-    xaxis: {
-      tickvals: names.map((_, index) => index),
-      ticktext: names,
-      tickangle: -40,
-      range: [-0.6, names.length - 0.4],
-    },
+    ...labelled(names),
     yaxis: { title: { text: "logit" }, range: [low - pad, high + pad / 2] },
   });
 }
