@@ -16,13 +16,16 @@ from playground.preset.syntax import to_yaml
 
 TIMEOUT = 45_000  # ms; only a failure waits this long
 QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--disable-quic"]
+# Loopback counts as a secure context. Under this name the same server is plain http, as a shared address is.
+SHARED_HOST = "playground.test"
+ROUTING = [f"--host-resolver-rules=MAP {SHARED_HOST} 127.0.0.1", "--no-proxy-server"]
 expect.set_options(timeout=TIMEOUT / 3)
 
 
 @contextmanager
-def serving(app):
+def serving(app, port=0):
     """Yields the app's address."""
-    listener = socket.create_server(("127.0.0.1", 0))
+    listener = socket.create_server(("127.0.0.1", port))
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1))
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
@@ -42,16 +45,20 @@ def chromium():
     if path is None:
         raise RuntimeError("The page's tests need Chromium: put it on PATH, or name it in the variable CHROMIUM.")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield playwright.chromium.launch(executable_path=path, args=[*QUIET, *ROUTING])
 
 
 class Tab:
-    """What a user does in the page. `errors` gathers script errors and requests that leave the server."""
+    """What a user does in the page. `errors` gathers script errors and requests that leave the server.
 
-    def __init__(self, browser, url, width=1440, height=900, **options):
+    A tab is a browser of its own, unless it is opened `beside` another, whose storage it then shares.
+    """
+
+    def __init__(self, browser, url, width=1440, height=900, beside=None, **options):
         self.url = url
         self.errors = []
-        self.context = browser.new_context(viewport={"width": width, "height": height}, **options)
+        size = {"width": width, "height": height}
+        self.context = beside.context if beside else browser.new_context(viewport=size, **options)
         self.page = page = self.context.new_page()
         page.set_default_timeout(TIMEOUT)
         page.on("pageerror", lambda error: self.errors.append(str(error)))
@@ -64,6 +71,15 @@ class Tab:
         self.page.wait_for_selector(".lp-texts")
         if not self.url.startswith("file:"):
             self.page.wait_for_selector("body[data-ready]")
+
+    def reload(self):
+        self.page.reload()
+        self.ready()
+
+    def open_run(self, run):
+        """Opens a result's or a comparison's `to_dict()`, as a file."""
+        file = {"name": "run.json", "mimeType": "application/json", "buffer": json.dumps(run).encode()}
+        self.field("Saved run").set_input_files(file)
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)

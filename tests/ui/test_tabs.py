@@ -60,8 +60,7 @@ def test_a_reload_keeps_the_settings_even_with_50000_bans(new_tab):
     expect(tab.prompt).to_have_value("")
     tab.prompt.fill(" the sky is")
     tab.page.wait_for_function("sessionStorage.preset.includes('the sky is')")
-    tab.page.reload()
-    tab.ready()
+    tab.reload()
     expect(tab.prompt).to_have_value(" the sky is")
     expect(tab.page.locator("#lp-bans")).to_contain_text("50,000 rules")
     assert tab.page.locator("#lp-bans .lp-row").count() < 30

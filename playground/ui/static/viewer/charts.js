@@ -1,4 +1,5 @@
 // The Plotly figures. Each takes numbers straight from the trace, and places tokens by position, as labels may repeat.
+import { roughly } from "./approximate.js";
 import { download } from "./dom.js";
 import { fixed, odds, shorten, visible } from "./format.js";
 
@@ -56,8 +57,12 @@ function plot(node, data, layout) {
   );
 }
 
-/** `series` are {name, colour, logits, logprobs}, aligned with the step's candidates; `order` lists those to show. */
-export function candidatesChart(node, step, series, order, asLogits) {
+/**
+ * `series` are {name, colour, mark, logits, logprobs}, aligned with the step's candidates; `order` lists those to show.
+ * `scale` is "probability", or what the logits are to be called.
+ */
+export function candidatesChart(node, step, series, order, scale) {
+  const asLogits = scale !== "probability";
   const values = (each) =>
     order.map((at) => (each.logprobs[at] === null ? null : asLogits ? each.logits[at] : Math.exp(each.logprobs[at])));
   const numbers = series.flatMap(values).filter((value) => value !== null);
@@ -85,12 +90,14 @@ export function candidatesChart(node, step, series, order, asLogits) {
       ruledOut.hovertext.push(`${about(order[index])}ruled out`);
       colours.push(seriesStyle(each.colour).color);
     });
-    const hovertext = order.map((at) => about(at) + (asLogits ? fixed(each.logits[at]) : odds(each.logprobs[at])));
+    const hovertext = order.map(
+      (at) => about(at) + (asLogits ? fixed(each.logits[at]) : each.mark + odds(each.logprobs[at])),
+    );
     const marker = seriesStyle(each.colour);
     const shape = dots
       ? { type: "scatter", mode: "markers", marker: { color: marker.color, size: 9 } }
       : { type: "bar", width, marker };
-    return { ...shape, name: plain(each.name), x, y, hovertext, hoverinfo: "text" };
+    return { ...shape, name: plain(asLogits ? each.name : each.mark + each.name), x, y, hovertext, hoverinfo: "text" };
   });
   if (colours.length) data.push({ ...ruledOut, marker: { symbol: "x", size: 10, color: colours } });
   const labels = order.map((at) => shorten(visible(step.candidates[at].text), 14));
@@ -100,14 +107,12 @@ export function candidatesChart(node, step, series, order, asLogits) {
     barmode: "overlay",
     showlegend: true,
     ...labelled(labels, ticktext, series.length > 3 || node.clientWidth < 420),
-    yaxis: asLogits
-      ? { title: { text: "logit" } }
-      : { title: { text: "probability" }, tickformat: "~%", rangemode: "tozero" },
+    yaxis: { title: { text: scale }, ...(!asLogits && { tickformat: "~%", rangemode: "tozero" }) },
   });
 }
 
 /** One candidate's logit after each stage, with the change that the stage made. */
-export function waterfallChart(node, step, at) {
+export function waterfallChart(node, step, at, scale) {
   const all = step.stages.map((stage) => ({ name: stage.name, logit: stage.logits[at] }));
   const moved = all.filter((stage, index) => !index || stage.logit !== all[index - 1].logit);
   const live = moved.filter((stage) => stage.logit !== null);
@@ -165,7 +170,7 @@ export function waterfallChart(node, step, at) {
       y: 0.97,
     },
     ...labelled(names),
-    yaxis: { title: { text: "logit" }, range: [low - pad, high + pad / 2] },
+    yaxis: { title: { text: scale }, range: [low - pad, high + pad / 2] },
   });
 }
 
@@ -174,11 +179,11 @@ export function runChart(node, steps) {
   const line = (name, key, color, dash) => ({
     type: "scatter",
     mode: steps.length > 100 ? "lines" : "lines+markers",
-    name,
+    name: roughly(steps) + name,
     x,
     y: steps.map((step) => step[key]),
     hovertext: steps.map((step, index) =>
-      plain(`${index} ${visible(step.token.text)} · ${key} ${fixed(step[key], 2)}`),
+      plain(`${index} ${visible(step.token.text)} · ${key} ${roughly(step)}${fixed(step[key], 2)}`),
     ),
     hoverinfo: "text",
     line: { color, dash, width: 1.5 },

@@ -1,7 +1,8 @@
 // A run's numbers for a spreadsheet: a row for each step, candidate and stage.
 import { SIDES } from "./run.js";
 
-const COLUMNS = "side,step,token_id,token,source,logprob,entropy,kl,candidate_id,candidate,stage,logit,stage_logprob";
+const COLUMNS =
+  "side,step,token_id,token,source,logprob,entropy,kl,candidate_id,candidate,stage,logit,stage_logprob,seen";
 
 /** A spreadsheet runs text that starts like a formula, unless an apostrophe comes first. */
 function csvCell(value) {
@@ -17,7 +18,7 @@ export function runAsCsv(run) {
         step.stages.map((stage) => [token.id, token.text, stage.name, stage.logits[at], stage.logprobs[at]]),
       );
       return (details.length ? details : [Array(5).fill(null)]).map((detail) =>
-        [...own, ...detail].map(csvCell).join(","),
+        [...own, ...detail, step.seen].map(csvCell).join(","),
       );
     }),
   );

@@ -1,4 +1,5 @@
 // One step: why this token, in a sentence, two charts and the exact numbers.
+import { logitName, roughly, stepCaveat } from "./approximate.js";
 import { candidatesChart, saveSvg, waterfallChart } from "./charts.js";
 import { button, cells, dropdown, fill, h, redraw, table } from "./dom.js";
 import { chip, fixed, odds, percent, visible } from "./format.js";
@@ -6,6 +7,7 @@ import { isRule, pickIndex, sideTitle } from "./run.js";
 
 const CHARTED = 24; // candidates; the table has them all
 const LABEL_WIDTH = 26; // pixels
+const NO_LOGITS = "A server gives no raw logits, so the rules start from its log-probabilities";
 
 export class Inspector {
   /** `actions` are the page's what-if commands; a saved run has none. */
@@ -13,6 +15,7 @@ export class Inspector {
     Object.assign(this, { move, actions, view: "rules", scale: "probabilities" });
     this.bar = h(".lp-bar");
     this.reason = h("p.lp-reason", { "aria-live": "polite" });
+    this.caveat = h("p.lp-approximate");
     this.chart = h(".lp-chart.lp-candidates");
     this.waterfall = h(".lp-chart.lp-waterfall");
     this.numbers = h("div");
@@ -22,6 +25,7 @@ export class Inspector {
       { "aria-label": "Step inspector", hidden: true },
       this.bar,
       this.reason,
+      this.caveat,
       this.charts,
       this.numbers,
     );
@@ -39,6 +43,8 @@ export class Inspector {
     const { step, run, side, index } = this;
     const views = viewsOf(step);
     const view = views.find(({ key }) => key === this.view) ?? views[0];
+    const logit = logitName(run[side], step);
+    const scales = { probabilities: "probabilities", logits: logit === "logit" ? "logits" : "log-probabilities" };
     const set = (key) => (value) => {
       this[key] = value;
       this.draw();
@@ -56,8 +62,11 @@ export class Inspector {
           view.key,
           set("view"),
         ),
-        ["probabilities", "logits"].map((scale) =>
-          button(scale, () => set("scale")(scale), { "aria-pressed": `${scale === this.scale}` }),
+        Object.entries(scales).map(([scale, text]) =>
+          button(text, () => set("scale")(scale), {
+            "aria-pressed": `${scale === this.scale}`,
+            title: scale === "logits" && logit !== "logit" && NO_LOGITS,
+          }),
         ),
       ],
     );
@@ -68,6 +77,7 @@ export class Inspector {
         run[side].rewinds.filter((rewind) => rewind.position === index),
       ),
     );
+    fill(this.caveat, stepCaveat(step));
     this.charts.hidden = this.numbers.hidden = !view;
     if (!view) return;
 
@@ -80,8 +90,8 @@ export class Inspector {
         place < Math.min(CHARTED, this.chart.clientWidth / LABEL_WIDTH) || at === followed || at === pickIndex(step),
     );
     await Promise.all([
-      candidatesChart(this.chart, step, view.series, charted, this.scale === "logits"),
-      waterfallChart(this.waterfall, step, followed),
+      candidatesChart(this.chart, step, view.series, charted, this.scale === "logits" ? logit : "probability"),
+      waterfallChart(this.waterfall, step, followed, logit),
     ]);
     this.chart.removeAllListeners("plotly_click");
     this.chart.on("plotly_click", ({ points }) => set("followed")(charted[Math.round(points[0].x)]));
@@ -105,7 +115,13 @@ export class Inspector {
             : h("span.lp-out", {}, "ruled out")
           : [
               fixed(logits[at]),
-              h("small", {}, odds(logprobs[at]), weights?.[at] > 0 && ` (bias ×${Number(weights[at].toFixed(2))})`),
+              h(
+                "small",
+                {},
+                place > 0 && roughly(step),
+                odds(logprobs[at]),
+                weights?.[at] > 0 && ` (bias ×${Number(weights[at].toFixed(2))})`,
+              ),
             ],
       );
       const branchable =
@@ -168,9 +184,10 @@ function rank({ logits }, at, topK) {
   return place <= topK ? `${place}` : `>${topK}`;
 }
 
-function viewsOf({ stages }) {
+function viewsOf(step) {
+  const { stages } = step;
   if (!stages.length) return [];
-  const all = stages.map((stage, colour) => ({ ...stage, colour }));
+  const all = stages.map((stage, colour) => ({ ...stage, colour, mark: colour ? roughly(step) : "" }));
   const lastRule = all.findLastIndex(isRule);
   const views = [
     { key: "rules", title: "Model and each rule", series: all.slice(0, Math.max(0, lastRule) + 1) },
@@ -182,7 +199,13 @@ function viewsOf({ stages }) {
       // Logits are fixed only up to a constant, so the negative prompt's are shown on the model's own scale.
       const known = all[0].logits.findIndex((logit) => logit !== null);
       const logits = stage.negative_logprobs.map((logprob) => logprob + all[0].logits[known] - all[0].logprobs[known]);
-      const negative = { name: "negative prompt", colour: stage.colour + 1, logprobs: stage.negative_logprobs, logits };
+      const negative = {
+        name: "negative prompt",
+        colour: stage.colour + 1,
+        mark: stage.mark,
+        logprobs: stage.negative_logprobs,
+        logits,
+      };
       series.splice(0, 2, { ...all[place], name: place ? all[place].name : "prompt" }, negative, {
         ...stage,
         name: "guided",
@@ -206,7 +229,7 @@ function explain(step, rewinds) {
   const parts = [chip(step.token), ` ${verb}. The model gave it ${odds(step.logprob)}`];
   parts.push(
     steered
-      ? `, and the rules made that ${odds(steered.logprobs[pickIndex(step)])}. `
+      ? `, and the rules made that ${roughly(step)}${odds(steered.logprobs[pickIndex(step)])}. `
       : step.source === "fed"
         ? ". "
         : ", and no rule moved this step. ",
@@ -216,7 +239,7 @@ function explain(step, rewinds) {
   const last = rewinds.at(-1);
   if (last) parts.push("It replaces ", chip(last), ", taken back by ", h("b", {}, last.rule), ". ");
   for (const { name, removed, evidence } of step.stages.filter(isRule)) {
-    if (removed >= 0.0005) parts.push(`${name} refused ${percent(removed)} of the probability. `);
+    if (removed >= 0.0005) parts.push(`${name} refused ${roughly(step)}${percent(removed)} of the probability. `);
     if (!evidence) continue;
     const against = evidence.against.length ? ` against ${evidence.against.join(", ")}` : "";
     parts.push(

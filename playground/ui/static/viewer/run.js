@@ -21,7 +21,7 @@ export function meanLogprob(steps) {
 
 export const pickIndex = (step) => step.candidates.findIndex((token) => token.id === step.token.id);
 
-export const isRule = (stage) => stage.name !== "model" && !stage.name.startsWith("sampling.");
+export const isRule = (stage) => !["model", "unseen"].includes(stage.name) && !stage.name.startsWith("sampling.");
 
 /** The step that best shows what the rules did. */
 export function tellingStep({ steps, rewinds }) {

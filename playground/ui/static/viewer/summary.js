@@ -1,4 +1,5 @@
 // The whole run: what each rule did, what that cost, and the selections, captures and calls.
+import { roughly, runCaveat } from "./approximate.js";
 import { runChart, saveSvg } from "./charts.js";
 import { cells, fill, h, table } from "./dom.js";
 import { chip, fixed, percent, plural, shorten } from "./format.js";
@@ -38,6 +39,7 @@ export class Summary {
         costs.map((each) => `${sideTitle(run, each)} ${fixed(meanLogprob(run[each].steps), 2)}`).join(", "),
         ". The lower, the more the steering cost.",
       ),
+      h("p.lp-approximate", {}, runCaveat(run[side].steps)),
     );
     await runChart(this.chart, run[side].steps);
     this.chart.removeAllListeners("plotly_click");
@@ -77,12 +79,13 @@ function effectsTable({ rules, idle_unlisted: idle, folded = 0 }) {
 }
 
 function outcomesOf(run, side) {
-  const { selections, captures, tool_calls: calls } = run[side];
+  const { selections, captures, tool_calls: calls, steps } = run[side];
+  const mark = roughly(steps.filter((step) => step.source === "selected"));
   const named = Object.entries(captures ?? {}).map(([name, text]) =>
     h("p", {}, "Captured ", h("b", {}, name), " ", chip({ text })),
   );
   return [
-    ...selections.map((selection) => selectionView(selection, sideTitle(run, side))),
+    ...selections.map((selection) => selectionView(selection, sideTitle(run, side), mark)),
     ...(side === "guided" ? named : []),
     ...calls.map((call) =>
       h("p.lp-call", {}, "Calls ", h("b", {}, call.name), " with ", h("code", {}, JSON.stringify(call.arguments))),
@@ -90,7 +93,7 @@ function outcomesOf(run, side) {
   ];
 }
 
-function selectionView({ field, method, chosen, options, total_probability: total, winners }, title) {
+function selectionView({ field, method, chosen, options, total_probability: total, winners }, title, mark) {
   const best = options.toSorted((a, b) => b.probability - a.probability).slice(0, OPTIONS_LISTED);
   const rows = best.map((option) => {
     const tokens = option.tokens.map((token) =>
@@ -98,7 +101,7 @@ function selectionView({ field, method, chosen, options, total_probability: tota
     );
     const numbers =
       option.status === "scored"
-        ? [fixed(option.logprob), fixed(option.score), percent(option.probability)]
+        ? [fixed(option.logprob), fixed(option.score), percent(option.probability)].map((figure) => mark + figure)
         : [[option.status, option.rule && ` by ${option.rule}`], "", ""];
     return h("tr", { "data-picked": option.text === chosen }, cells(shorten(option.text, 40), tokens, ...numbers));
   });
@@ -120,7 +123,7 @@ function selectionView({ field, method, chosen, options, total_probability: tota
       h(
         "p.lp-total",
         {},
-        `Together the scored options hold ${percent(total)} of the probability. `,
+        `Together the scored options hold ${mark}${percent(total)} of the probability. `,
         total < TINY_TOTAL &&
           "That is tiny: the model expects something else here. Reword the prompt, or list the options in it.",
       ),

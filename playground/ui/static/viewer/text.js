@@ -1,4 +1,5 @@
 // One side's text, a token at a time, with what was rewound struck through.
+import { isApproximate, roughly, seenLine } from "./approximate.js";
 import { fill, h } from "./dom.js";
 import { odds, plural, visible } from "./format.js";
 import { pickIndex } from "./run.js";
@@ -66,7 +67,8 @@ function tokenSpan(step, index, kept) {
   const final = step.stages.at(-1)?.logprobs[pickIndex(step)];
   const title = [
     `${visible(step.token.text)}  (id ${step.token.id}, ${[step.source, step.label].filter(Boolean).join(", ")})`,
-    `model ${odds(step.logprob)}${step.stages.length > 1 ? `, after every stage ${odds(final)}` : ""}`,
+    `model ${odds(step.logprob)}${step.stages.length > 1 ? `, after every stage ${roughly(step)}${odds(final)}` : ""}`,
+    ...(isApproximate(step) ? [seenLine(step)] : []),
   ].join("\n");
   const style = `--probability:${Math.exp(step.logprob).toFixed(2)};--steering:${(step.kl / (step.kl + 0.4)).toFixed(2)}`;
   // Marks for white space and bytes come from the style sheet, so that copied text is the plain text.

@@ -1,4 +1,5 @@
 // Shows a run: both texts, the step inspector and the summary. The page and a saved HTML file use the same one.
+import { isApproximate } from "./approximate.js";
 import { runAsCsv } from "./csv.js";
 import { button, checkbox, download, dropdown, fill, h, redraw } from "./dom.js";
 import { plural, shorten } from "./format.js";
@@ -99,7 +100,14 @@ export class Viewer {
           : "Without them, on the same dice.";
       fill(
         facts,
-        run && [plural(result.steps.length, "token"), ENDINGS[result.finish_reason]].filter(Boolean).join(" · "),
+        run &&
+          [
+            plural(result.steps.length, "token"),
+            ENDINGS[result.finish_reason],
+            result.steps.some(isApproximate) && "approximate",
+          ]
+            .filter(Boolean)
+            .join(" · "),
       );
       text.show(result);
       text.mark("lp-fork", fork);
