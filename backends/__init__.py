@@ -2,17 +2,19 @@
 
 from backends.errors import PlaygroundError
 from backends.loading import load_model
-from backends.protocol import Backend, LoadOptions, Logits, Plan, Query, Reply, Tokens
+from backends.protocol import Backend, LoadOptions, Logits, PartialRow, Plan, Query, Reply, Row, Tokens
 from backends.vocabulary import Vocabulary
 
 __all__ = [
     "Backend",
     "LoadOptions",
     "Logits",
+    "PartialRow",
     "Plan",
     "PlaygroundError",
     "Query",
     "Reply",
+    "Row",
     "Tokens",
     "Vocabulary",
     "load_model",

@@ -12,18 +12,19 @@ from backends.errors import PlaygroundError, first_line
 from backends.protocol import Backend, LoadOptions
 
 ENTRY_POINT_GROUP = "logit_playground.backends"
-_LOWEST = {"context_size": 2, "threads": 1, "gpu_layers": -1}
+_LOWEST = {"context_size": 2, "threads": 1, "gpu_layers": -1, "top_logprobs": 1, "timeout": 1}
 
 
 def load_model(name: str | os.PathLike[str], **options: Any) -> Backend:
-    """Load a Hub name or folder (transformers), `file.gguf` or `owner/repo:file.gguf` (llama.cpp), or `plugin:rest`.
+    """Load a Hub name or folder (transformers), `file.gguf` or `owner/repo:file.gguf` (llama.cpp), a server's
+    `http://host:port`, or `plugin:rest`.
 
     The options are the fields of `LoadOptions`.
     """
     name = os.path.expanduser(os.fspath(name).strip())
     checked = _check_options(options)
     if not name:
-        raise PlaygroundError("model: the name is empty. Give a Hugging Face name, a folder or a .gguf file.")
+        raise PlaygroundError("model: the name is empty. Give a Hugging Face name, a folder, a file or a URL.")
     scheme, colon, rest = name.partition(":")
     if colon and (plugins := entry_points(group=ENTRY_POINT_GROUP, name=scheme)):
         try:
@@ -34,11 +35,10 @@ def load_model(name: str | os.PathLike[str], **options: Any) -> Backend:
             ) from error
         backend: Backend = load(rest, checked)
         return backend
-    if scheme in ("http", "https"):
-        raise PlaygroundError(
-            "model: a URL names an inference server, and no backend for those is installed. "
-            "Give a Hugging Face name (owner/repo), a folder or a .gguf file."
-        )
+    if scheme.lower() in ("http", "https"):
+        from backends.servers import load_server
+
+        return load_server(name, checked)
     if name.lower().endswith(".gguf") or os.path.isfile(name):
         return _load_gguf(name, checked)
     from backends.transformers import load_transformers

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -27,6 +27,14 @@ class LoadOptions:
     threads: int | None = None
     gpu_layers: int | None = None
     chat_template: str | None = None
+    top_logprobs: int | None = None
+    timeout: int | None = None
+    tokenizer: str | None = None
+
+    def unused(self, used: Collection[str], reason: str) -> list[str]:
+        """A warning for the options that were given, and that a backend has no use for."""
+        given = [each.name for each in fields(self) if getattr(self, each.name) is not None and each.name not in used]
+        return [f"{', '.join(given)}: not used, as {reason}."] if given else []
 
 
 @dataclass(frozen=True)
@@ -45,11 +53,26 @@ class Query:
 
     tokens: Tokens
     rows: int = 1
+    # For a backend that gives partial rows. The others know every token anyway.
+    needs: Tokens = field(default=(), compare=False)  # tokens that the last row must hold
+    wider: bool = field(default=False, compare=False)  # list more of the likeliest than last time
+
+
+@dataclass(frozen=True, eq=False)
+class PartialRow:
+    """What a server has reported. It always holds the query's own next token, and rules padding out."""
+
+    logprobs: Logits  # [vocabulary]; NaN for a token that was not reported
+    ceiling: float  # no such token has more
+    top: int  # how many of the likeliest it holds
+
+
+Row: TypeAlias = Logits | PartialRow
 
 
 @dataclass(frozen=True)
 class Reply:
-    logits: Sequence[Logits]  # one [vocabulary] array a row, which nobody may write to
+    logits: Sequence[Row]  # one [vocabulary] array a row, which nobody may write to
     evaluated: int  # tokens that the model computed for this query
 
 
@@ -57,6 +80,7 @@ class Backend(Protocol):
     """A loaded model. An answer depends on the query's tokens alone, up to `tolerance`.
 
     A backend that gains from batches may also have `batch_size`: how many sequences an experiment should run at once.
+    One that gives log-probabilities in place of logits has `longest_top`: the most tokens that it can list.
     """
 
     name: str

@@ -4,7 +4,7 @@ from backends import load_model
 from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent, TextEvent
 from playground.engine.result import Comparison, Result
 from playground.engine.runs import compare, generate, stream
-from playground.errors import PlaygroundError
+from playground.errors import PlaygroundError, RunError
 from playground.experiments.derive import derive
 from playground.experiments.evaluation import Evaluation
 from playground.experiments.runs import evaluate
@@ -23,6 +23,7 @@ __all__ = [
     "Preset",
     "Result",
     "RewindEvent",
+    "RunError",
     "StepEvent",
     "TextEvent",
     "compare",

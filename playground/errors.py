@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from backends.errors import PlaygroundError
 
-__all__ = ["PlaygroundError", "PresetError"]
+__all__ = ["PlaygroundError", "PresetError", "RunError"]
 
 _SHOWN = 5
 
@@ -23,3 +24,14 @@ class PresetError(PlaygroundError):
         if len(self.problems) > _SHOWN:
             lines.append(f"... and {len(self.problems) - _SHOWN} more.")
         return "\n".join(lines)
+
+
+class RunError(PlaygroundError):
+    """The model failed during a run. `results` has each side's `Result` up to there, by the side's name."""
+
+    def __init__(self, message: str, results: Mapping[str, Any]) -> None:
+        super().__init__(message, results)
+        self.results = results
+
+    def __str__(self) -> str:
+        return str(self.args[0])

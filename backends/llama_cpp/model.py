@@ -22,6 +22,7 @@ from backends.protocol import LoadOptions
 from backends.vocabulary import Vocabulary
 
 TOLERANCE = 0.5  # quantised activations make results depend on the batch
+_OWN_OPTIONS = ("device", "gpu_layers", "context_size", "threads", "chat_template")
 _HASHED = 1 << 30  # bytes; hashing all of a large model would take longer than loading it
 _LOG_ERROR = 4
 _errors: deque[str] = deque(maxlen=3)
@@ -63,8 +64,7 @@ def load_gguf(name: str, options: LoadOptions) -> CachedBackend:
     trained = llama_cpp.llama_model_n_ctx_train(model)
     if (options.context_size or 0) > trained:
         warnings.append(f"context_size: the model was trained on {trained} tokens, and may write badly past them.")
-    if options.dtype or options.device_map:
-        warnings.append("dtype, device_map: they do not apply to a GGUF file, whose number format is its own.")
+    warnings += options.unused(_OWN_OPTIONS, "this is a GGUF file, whose number format is its own")
     description = ctypes.create_string_buffer(256)
     llama_cpp.llama_model_desc(model, description, len(description))
     return CachedBackend(

@@ -20,6 +20,7 @@ from backends.transformers.separate_cache import SeparateCache
 from backends.transformers.tokenizer import read_vocabulary
 
 TOLERANCES = {"float32": 0.001, "float16": 0.1, "bfloat16": 0.5}
+_OWN_OPTIONS = ("device", "device_map", "dtype", "context_size", "threads", "chat_template")
 UNSTATED_CONTEXT = 8192  # for models with no limit of their own, such as recurrent ones
 
 
@@ -60,12 +61,11 @@ def _load(name: str, options: LoadOptions, device: torch.device) -> CachedBacken
     if options.threads:
         torch.set_num_threads(options.threads)
 
-    vocabulary = read_vocabulary(tokenizer, model, options.chat_template)
+    logit_count = model.get_output_embeddings().weight.shape[0]
+    vocabulary = read_vocabulary(tokenizer, logit_count, model.generation_config.eos_token_id, options.chat_template)
     size = len(vocabulary)
     devices = sorted({str(parameter.device) for parameter in model.parameters()})
-    warnings = []
-    if options.gpu_layers is not None:
-        warnings.append("gpu_layers: it applies to GGUF files only. Use device or device_map for this model.")
+    warnings = options.unused(_OWN_OPTIONS, "this is a transformers model, which device and device_map place")
     if device.type != "cpu" and {"cpu", "meta"} & set(devices):
         warnings.append("device: part of the model did not fit on the GPU, so it will run slowly.")
     return CachedBackend(

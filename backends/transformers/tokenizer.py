@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tokenizers import Tokenizer
+from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
 from backends.chat_template import ChatTemplate
 from backends.errors import PlaygroundError
@@ -20,7 +21,20 @@ _BYTE_OF = {chr(byte): byte for byte in _VISIBLE} | {
 }
 
 
-def read_vocabulary(tokenizer: Any, model: Any, chat_template: str | None) -> Vocabulary:
+def load_vocabulary(name: str, chat_template: str | None) -> Vocabulary:
+    """Of a model whose weights are elsewhere."""
+    tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    try:
+        settings: Any = GenerationConfig.from_pretrained(name)
+    except OSError:
+        settings = AutoConfig.from_pretrained(name, trust_remote_code=False).get_text_config()
+    return read_vocabulary(tokenizer, None, settings.eos_token_id, chat_template)
+
+
+def read_vocabulary(
+    tokenizer: Any, logit_count: int | None, configured: int | list[int] | None, chat_template: str | None
+) -> Vocabulary:
+    """`configured` is the model's own list of end tokens."""
     if not hasattr(tokenizer, "backend_tokenizer") or len(tokenizer) <= len(tokenizer.all_special_ids):
         raise PlaygroundError("model: it has no usable tokenizer.json. Add the tokenizer's files, or use a GGUF file.")
     definition = tokenizer.backend_tokenizer.to_str()
@@ -32,11 +46,10 @@ def read_vocabulary(tokenizer: Any, model: Any, chat_template: str | None) -> Vo
 
     added = cutters[True].get_added_tokens_decoder()
     names = {token: name for name, token in cutters[True].get_vocab().items()}
-    size = min(max(names) + 1, model.get_output_embeddings().weight.shape[0])
+    size = min(max(names) + 1, logit_count or max(names) + 1)
     to_bytes = _piece_reader(json.loads(definition)["decoder"])
     pieces = [added[n].content.encode() if n in added else to_bytes(names.get(n, "")) for n in range(size)]
 
-    configured = model.generation_config.eos_token_id
     ends = [tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])]
     end_ids = tuple(dict.fromkeys(token for token in ends if token is not None and token < size))
     special_ids = {token for token, entry in added.items() if entry.special} | set(tokenizer.all_special_ids)

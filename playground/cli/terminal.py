@@ -62,6 +62,8 @@ def step_table(result: Result, index: int) -> str:
     title = f"step {index}: {quoted(step.token.text)}, {step.source}; the model gave it {math.exp(step.logprob):.2%}"
     if step.changed_by and step.instead_of:
         title += f"; {step.changed_by} turned the pick from {quoted(step.instead_of.text)}"
+    if step.seen is not None:
+        title += f"; approximate: the server reported {math.floor(step.seen * 1e4) / 1e4:.2%} of the probability"
     rows = [["", "id", "candidate", *(stage.name for stage in step.stages)]]
     for at, token in enumerate(step.candidates):
         numbers = [_cell(stage.logits[at], stage.logprobs[at]) for stage in step.stages]

@@ -21,11 +21,12 @@ def drive(
     sides[0].evaluated += model.begin(joint_plan([side.program for side in sides]))
     works = {side: side.run() for side in sides}
     answers: dict[Side, Any] = dict.fromkeys(sides)
-    failure = None
+    failure: PlaygroundError | None = None
     while answers:
         waiting: dict[Side, list[Query]] = {}
         for side, answer in answers.items():
             queries = yield from _advance(side, works[side], answer)
+            failure = failure or side.failure
             if queries is not None:
                 waiting[side] = queries
         if not failure and not (cancel and cancel.is_set()):

@@ -6,7 +6,7 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from backends import Logits, Query
+from backends import Query, Row
 from playground.engine.result import Result
 from playground.engine.trace import Step, fields_to_json
 
@@ -62,8 +62,8 @@ _T = TypeVar("_T")
 Work: TypeAlias = Generator[Event | list[Query], Any, _T]
 
 
-def ask(queries: list[Query]) -> Work[list[Sequence[Logits]]]:
-    rows: list[Sequence[Logits]] = yield queries
+def ask(queries: list[Query]) -> Work[list[Sequence[Row]]]:
+    rows: list[Sequence[Row]] = yield queries
     return rows
 
 

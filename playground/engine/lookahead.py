@@ -23,7 +23,7 @@ def look_ahead(
     assert fork is not None
     goal = head.depth + (len(head.context.text) <= match.end)
 
-    (choice,) = yield from stepper.weigh([fork])
+    (choice,) = yield from stepper.weigh([fork], reach.branches)
     if choice.stages.current.empty:
         return None
     # The same dice would lead the token that was taken into the same match again.

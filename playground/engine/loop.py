@@ -9,6 +9,7 @@ from playground.engine.result import FinishReason
 from playground.engine.rewinding import Rewinder
 from playground.engine.stepper import Choice, Stepper
 from playground.engine.transcript import Transcript
+from playground.errors import PlaygroundError
 from playground.steering.ban import Match
 
 _NAMED = 8  # rules in a dead end's warning
@@ -32,6 +33,9 @@ class Loop:
                 finish = yield from self._turn(self._transcript.head)
         except RunEndedError:
             finish = "cancelled"
+        except PlaygroundError:
+            yield from self._drop_waiting_matches()
+            raise
         if finish in ("cancelled", "dead_end"):
             yield from self._drop_waiting_matches()
         return finish

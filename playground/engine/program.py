@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 from backends import Backend, Plan, Tokens
 from backends.protocol import shared_length
+from playground.engine.doubts import check_support
 from playground.engine.prompt import THOUGHT_END, Prompter
 from playground.engine.segment import Segment, compile_segments, without_steering
 from playground.errors import PresetError
@@ -28,6 +29,8 @@ class Program:
         self.prompter = Prompter(preset, vocabulary)  # both sides see the tools and options that the prompt lists
         check_ids("prefill_ids", preset.prefill_ids, vocabulary)
         self.segments = compile_segments(self.preset, vocabulary)
+        for segment in self.segments:
+            check_support(model, segment)
         self.watched = [token for word in preset.watch for token in first_tokens(word, vocabulary)]
         thought = self._wait_for_thought() if guided and self.prompter.thinks_first else 0
 

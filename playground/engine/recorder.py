@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from backends import Logits, Vocabulary
 from playground.engine.trace import Numbers, Stage, Step, Token
 from playground.steering.distribution import Distribution, Ids
-from playground.steering.stages import Layer
+from playground.steering.stages import Layer, Stages
 
 _MOVED = 8  # tokens shown because a rule moved them, for each kind of rule
 _RULES = 64  # rules of one kind that get a stage each in one step
@@ -45,12 +45,14 @@ class Recorder:
             if len(shown) == len(ids):
                 break
 
+        if step.seen is not None:  # show no number that the server has not reported
+            ids = ids[~Stages(*rules).unknown[ids]]
         if draw and plain != pick:
             turned = bisect_left(layers, True, 1, len(layers) - 1, key=lambda layer: draw(layer.distribution) == pick)
             step = replace(step, changed_by=layers[turned].name, instead_of=self.token(plain))
         layers += sampling
         stages = (_stage(layer, before, ids) for before, layer in zip([layers[0], *layers], layers, strict=False))
-        return replace(step, candidates=tuple(map(self.token, shown)), stages=tuple(stages))
+        return replace(step, candidates=tuple(map(self.token, ids.tolist())), stages=tuple(stages))
 
     def _best(self, layers: Iterable[Layer]) -> list[int]:
         return [token for layer in layers for token in layer.distribution.top(self._top_k).tolist()]

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from backends import Logits, Query, Tokens
+from backends import Query, Row, Tokens
+from playground.engine import doubts
 from playground.engine.events import Work, ask
 from playground.engine.program import Program
 from playground.engine.recorder import Recorder
 from playground.engine.segment import Segment
 from playground.engine.trace import Source, Step
-from playground.errors import PlaygroundError
 from playground.steering.context import Context
-from playground.steering.distribution import Distribution
+from playground.steering.distribution import Distribution, Ids
+from playground.steering.estimate import read_row
 from playground.steering.guidance import guide
 from playground.steering.stages import Layer, Stages
 
@@ -34,7 +34,7 @@ class Rules:
     def recorder(self) -> Recorder:
         return Recorder(self.program.vocabulary, self.program.preset.trace_top_k, self.program.watched)
 
-    def logits(self, wanted: Sequence[tuple[Tokens, int]]) -> Work[list[list[tuple[Logits, ...]]]]:
+    def logits(self, wanted: Sequence[tuple[Tokens, int]]) -> Work[list[list[tuple[Row, ...]]]]:
         """For each (tokens, rows): at each row, the logits of the guided sequence and of each negative one."""
         queries = [
             Query(each, rows) for tokens, rows in wanted for each in self.program.sequences(self.segment, tokens)
@@ -43,16 +43,10 @@ class Rules:
         size = 1 + len(self.segment.negatives)
         return [list(zip(*replies[at : at + size], strict=True)) for at in range(0, len(replies), size)]
 
-    def read(self, logits: Logits) -> Distribution:
-        if padding := self.program.vocabulary.padding_ids:
-            logits = logits.copy()
-            logits[padding] = -np.inf
-        distribution = Distribution(logits)
-        if not distribution.normaliser < math.inf:
-            raise PlaygroundError("model: its logits are not numbers, which half precision can cause. Use float32.")
-        return distribution
+    def read(self, row: Row) -> Distribution:
+        return read_row(row, self.program.vocabulary)
 
-    def steer(self, context: Context, rows: Sequence[Logits]) -> Stages:
+    def steer(self, context: Context, rows: Sequence[Row]) -> Stages:
         """The model's stage, each negative prompt's, and the biases'."""
         stages = Stages(Layer("model", self.read(rows[0])))
         for (name, rule), row in zip(self.segment.negatives, rows[1:], strict=True):
@@ -60,10 +54,15 @@ class Rules:
         self.segment.biases.apply(stages, context)
         return stages
 
+    def doubts(self, stages: Stages) -> Iterator[Ids]:
+        """Groups of tokens that the stages and their trace need from a server."""
+        yield np.array(self.program.watched, dtype=np.int64)
+        yield from doubts.in_rules(stages, self.segment, self.program.preset.trace_top_k if self.traced else 0)
+
     def step(self, stages: Stages, token: int, source: Source, label: str | None = None) -> Step:
         """Without candidates and stages, which the recorder adds."""
         model = stages.model
         kl = stages.current.divergence_from(model)
-        return Step(
-            self.recorder.token(token), source, self.segment.entry, label, model.logprob(token), model.entropy, kl
-        )
+        seen = min((estimate.seen for estimate in stages.estimates), default=None)
+        written = self.recorder.token(token)
+        return Step(written, source, self.segment.entry, label, model.logprob(token), model.entropy, kl, seen=seen)

@@ -12,6 +12,7 @@ from playground.engine.events import DoneEvent, Event
 from playground.engine.program import Program
 from playground.engine.result import Comparison, Result
 from playground.engine.side import Side
+from playground.errors import PlaygroundError, PresetError, RunError
 from playground.preset.schema import Preset
 
 
@@ -49,7 +50,16 @@ def compare(model: Backend, preset: Preset, baseline: Preset | None = None) -> C
 
 def results(events: Iterable[Event]) -> dict[str, Result]:
     """By side."""
-    return {event.side: event.result for event in events if isinstance(event, DoneEvent)}
+    done: dict[str, Result] = {}
+    try:
+        for event in events:
+            if isinstance(event, DoneEvent):
+                done[event.side] = event.result
+    except PlaygroundError as error:
+        if done and not isinstance(error, PresetError):
+            raise RunError(str(error), done) from error
+        raise
+    return done
 
 
 def draw_seed(preset: Preset) -> int:

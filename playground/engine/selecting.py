@@ -8,7 +8,8 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from backends import Logits, Query, Tokens
+from backends import Query, Row, Tokens
+from playground.engine.doubts import is_partial, settle
 from playground.engine.events import Work, ask
 from playground.engine.position import Position
 from playground.engine.rules import Rules
@@ -78,11 +79,19 @@ class Selector:
         wanted = [(self._start.context.tokens + chain[-1].tokens, len(chain)) for chain in chains]
         for chain, rows in zip(chains, (yield from self._rules.logits(wanted)), strict=True):
             for branch, row in zip(chain, rows, strict=True):
-                self._score_children(branch, row)
+                yield from self._score_children(branch, row)
 
-    def _score_children(self, branch: Branch, row: Sequence[Logits]) -> None:
-        context = self._contexts.pop(branch)
-        stages = self._rules.steer(context, row)
+    def _score_children(self, branch: Branch, row: Sequence[Row]) -> Work[None]:
+        context, rules = self._contexts.pop(branch), self._rules
+        if is_partial(row):
+            row = yield from settle(
+                rules.program.model,
+                rules.program.sequences(rules.segment, context.tokens),
+                row,
+                lambda rows: rules.doubts(rules.steer(context, rows)),
+                tuple(branch.children),
+            )
+        stages = rules.steer(context, row)
         steered = stages.current
         stages.keep(self._field, np.array(list(branch.children)))
         for token, child in branch.children.items():
@@ -107,6 +116,8 @@ class Selector:
             )
         for chain, rows in zip(chains, (yield from ask(queries)), strict=True):
             for branch, row in zip(chain, rows, strict=True):
+                sequence = domain + branch.tokens
+                (row,) = yield from settle(program.model, [sequence], [row], lambda _: (), tuple(branch.children))
                 model = self._rules.read(row)
                 for token, child in branch.children.items():
                     self._in_domain[child] = self._in_domain[branch] + model.logprob(token)

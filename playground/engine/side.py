@@ -10,6 +10,7 @@ import numpy as np
 from backends import Query
 from playground.engine.constraint import begin_constraint
 from playground.engine.dice import Dice
+from playground.engine.doubts import approximations
 from playground.engine.events import DoneEvent, RunEndedError, SideName, Work, ask
 from playground.engine.loop import Loop
 from playground.engine.position import Position
@@ -21,6 +22,7 @@ from playground.engine.selecting import Selector
 from playground.engine.stepper import Stepper
 from playground.engine.trace import Selection
 from playground.engine.transcript import Transcript
+from playground.errors import PlaygroundError, PresetError
 from playground.steering.grammar import key_order_warnings
 from playground.steering.select import Option
 from playground.steering.stages import Layer, Stages
@@ -48,6 +50,7 @@ class Side:
         self.warnings = list(program.warnings)
         self.written: dict[int | None, int] = {}  # tokens generated, by finished script entry
         self.done = False
+        self.failure: PlaygroundError | None = None
         self._seed, self._leader, self._traced, self._every_method = seed, leader, traced, every_method
         self._began = time.perf_counter()
         dice = Dice.seeded(seed)
@@ -73,6 +76,11 @@ class Side:
                 yield from self._drop_ending(segment, finish)
         except RunEndedError:
             finish = "cancelled"
+        except PresetError:
+            raise
+        except PlaygroundError as error:  # a server's tokenizer is the server too
+            finish, self.failure = "cancelled", error
+            self.warnings.append(str(error))
         self.done = True
         yield from self._transcript.finalise(self._transcript.head)
         yield DoneEvent(self._transcript.side, self._result(finish))
@@ -207,5 +215,5 @@ class Side:
             captures=self._captures,
             tool_calls=self._calls,
             usage=Usage(len(program.start.tokens), self.evaluated, time.perf_counter() - self._began),
-            warnings=list(dict.fromkeys(self.warnings)),
+            warnings=list(dict.fromkeys([*self.warnings, *approximations(steps, counted=self._traced)])),
         )

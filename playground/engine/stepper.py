@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from backends import Logits, Tokens
+from backends import Row, Tokens
+from playground.engine import doubts
 from playground.engine.constraint import Constraint
 from playground.engine.dice import Dice, Noise
 from playground.engine.events import Work
@@ -17,7 +18,7 @@ from playground.engine.position import Position
 from playground.engine.result import FinishReason
 from playground.engine.rules import Rules
 from playground.engine.stops import Stops
-from playground.steering.distribution import Distribution
+from playground.steering.distribution import Distribution, Ids
 from playground.steering.guidance import drop_promoted_junk
 from playground.steering.penalties import penalise
 from playground.steering.stages import Layer, Stages
@@ -45,7 +46,7 @@ class Stepper:
         self.marks: dict[Dice, Marks] = defaultdict(Marks)  # the dice stand for the prefix
         self._vocabulary = rules.program.vocabulary
         self._last_depth = start.depth + limit
-        self._ahead: dict[Tokens, Sequence[Logits]] = {}  # for forced tokens, which are evaluated together
+        self._ahead: dict[Tokens, Sequence[Row]] = {}  # for forced tokens, which are evaluated together
         context = start.context
         continues = rules.program.start is context and rules.segment.entry is None
         self._stops = Stops(self.settings.stop, len(rules.program.given.text) if continues else len(context.text))
@@ -53,7 +54,8 @@ class Stepper:
         self.start = Position(context, start.dice, start.depth, self.bans.start(context))
         self.start.finish = self._limit_reached(self.start)
 
-    def weigh(self, positions: Sequence[Position]) -> Work[list[Choice]]:
+    def weigh(self, positions: Sequence[Position], picks: int = 1) -> Work[list[Choice]]:
+        """`picks` is how many tokens will be taken from each choice."""
         forced = [self.constraint.forced(at.context.tokens) if self.constraint else () for at in positions]
         wanted = []
         for position, coming in zip(positions, forced, strict=True):
@@ -65,10 +67,11 @@ class Stepper:
         replies = yield from self.rules.logits(wanted)
         for (tokens, count), rows in zip(wanted, replies, strict=True):
             self._ahead.update((tokens[:end], row) for end, row in enumerate(rows, len(tokens) - count + 1))
-        choices = [
-            Choice(at, self._apply(at, self._ahead.pop(at.context.tokens)), bool(coming), Noise(at.dice))
-            for at, coming in zip(positions, forced, strict=True)
-        ]
+        choices = []
+        for at, coming in zip(positions, forced, strict=True):
+            row = self._ahead.pop(at.context.tokens)
+            choice = Choice(at, self._apply(at, row), bool(coming), Noise(at.dice))
+            choices.append((yield from self._settled(choice, row, picks)) if doubts.is_partial(row) else choice)
         if not any(forced):
             self._ahead.clear()  # what a rewind left behind
         return choices
@@ -104,7 +107,29 @@ class Stepper:
         layers = truncate(steered, self.settings.sampling, choice.position.dice.coin, self._vocabulary)
         return layers, layers[-1].distribution if layers else steered
 
-    def _apply(self, position: Position, rows: Sequence[Logits]) -> Stages:
+    def _settled(self, choice: Choice, rows: Sequence[Row], picks: int) -> Work[Choice]:
+        """The choice again, once a server has reported the tokens that could change it."""
+        position, program = choice.position, self.rules.program
+        temperature = 1 if choice.forced else self.settings.sampling.temperature
+
+        def open_questions(rows: Sequence[Row]) -> Iterator[Ids]:
+            stages = self._apply(position, rows)
+            yield from self.rules.doubts(stages)
+            for steered in dict.fromkeys([stages.current, stages.model]):  # the trace also names the unsteered pick
+                if not steered.empty:
+                    sampling = [] if choice.forced else self._sampled(choice, steered)[0]
+                    yield from doubts.in_draw(stages, steered, sampling, choice.noise, temperature, picks)
+
+        sequences = program.sequences(self.rules.segment, position.context.tokens)
+        rows = yield from doubts.settle(program.model, sequences, rows, open_questions)
+        choice = replace(choice, stages=(stages := self._apply(position, rows)))
+        if not stages.current.empty:
+            taken = [choice.noise.draw(stages.current)] if choice.forced else self.ranked(choice, picks)
+            if stages.unknown[taken].any():
+                stages.remove("unseen", np.flatnonzero(stages.unknown))
+        return choice
+
+    def _apply(self, position: Position, rows: Sequence[Row]) -> Stages:
         context, settings, vocabulary = position.context, self.settings, self._vocabulary
         stages = self.rules.steer(context, rows)
         penalise(stages, context, settings.sampling, vocabulary)

@@ -44,6 +44,7 @@ class Step:
     text: str = ""  # the whole characters that the token adds
     changed_by: str | None = None  # the stage that turned the pick, given the same dice
     instead_of: Token | None = None  # the pick before any stage
+    seen: float | None = None  # the probability of the tokens that a server reported; None if all are known
 
 
 @dataclass(frozen=True, slots=True)

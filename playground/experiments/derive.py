@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from backends import Backend, Plan, Query, Vocabulary
+from backends import Backend, PartialRow, Plan, Query, Row, Tokens, Vocabulary
 from playground.engine.program import Program
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.rules import Bias, When
@@ -15,6 +15,7 @@ from playground.preset.schema import Preset
 from playground.steering.bias import Biases, first_tokens
 from playground.steering.context import Context
 from playground.steering.distribution import Distribution
+from playground.steering.estimate import read_row
 from playground.steering.stages import Layer, Stages
 
 WORDS = 12  # in each list: enough to carry over to new contexts, and few enough to read and edit
@@ -94,11 +95,18 @@ def _look(model: Backend, field: str, texts: Sequence[str], top_k: int) -> list[
         except PresetError as error:
             raise PresetError(f"{field}[{index}]", error.problems[0][1]) from None
         model.begin(Plan((context.tokens,)))
-        logits = model.logits([Query(context.tokens)])[0].logits[0].copy()
-        logits[model.vocabulary.padding_ids] = float("-inf")
-        distribution = Distribution(logits)
+        distribution = read_row(_row_with_top(model, context.tokens, top_k), model.vocabulary)
         outlooks.append(_Outlook(context, distribution, frozenset(distribution.top(top_k).tolist())))
     return outlooks
+
+
+def _row_with_top(model: Backend, tokens: Tokens, top_k: int) -> Row:
+    (row,) = model.logits([Query(tokens)])[0].logits
+    while isinstance(row, PartialRow) and row.top < top_k:
+        if row.top >= getattr(model, "longest_top", 0):
+            raise PlaygroundError(f"top_k: the server lists only {row.top} tokens. Lower it.")
+        (row,) = model.logits([Query(tokens, wider=True)])[0].logits
+    return row
 
 
 def _telling_words(here: list[_Outlook], there: list[_Outlook], own: set[int], vocabulary: Vocabulary) -> list[str]:

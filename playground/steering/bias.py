@@ -74,6 +74,7 @@ class Biases:
                     self._edges[tokens[:place]].append(_Edge(index, tokens[place], weights[place], starts_word))
         self._lengths = sorted({len(before) for before in self._edges})
         conditions = [rule.when for rule in self._rules if rule.when]
+        self.evidence_depth = max((when.top_k for when in conditions if when.candidates or when.unless), default=0)
         words = {word for when in conditions for word in (*when.candidates, *when.unless)}
         self._first_tokens = {word: first_tokens(word, vocabulary) for word in words}
         self._moves: dict[tuple[tuple[Tokens, bool], ...], Moves] = {}

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from backends import Logits
 from playground.steering.distribution import Distribution, Ids
+from playground.steering.estimate import Estimate
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,25 @@ class Stages:
     @property
     def current(self) -> Distribution:
         return self.layers[-1].distribution
+
+    @property
+    def estimates(self) -> list[Estimate]:
+        """The rows behind these stages that a server has reported only in part."""
+        rows = (self.model, *(layer.negative for layer in self.layers))
+        return [row for row in rows if isinstance(row, Estimate)]
+
+    @property
+    def unknown(self) -> NDArray[np.bool_]:
+        """[vocabulary]: the tokens whose logits rest on an estimate."""
+        unknown = np.zeros(len(self.model.logits), dtype=bool)
+        for estimate in self.estimates:
+            unknown |= estimate.unknown
+        return unknown
+
+    @property
+    def slack(self) -> float:
+        """How much higher the logit of such a token could be, guidance aside."""
+        return max((estimate.slack for estimate in self.estimates), default=0.0)
 
     def set(self, name: str, ids: Ids, values: Logits | float) -> None:
         if (self.current.logits[ids] != values).any():

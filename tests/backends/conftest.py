@@ -1,6 +1,7 @@
 """Tiny models of every kind, each beside an oracle that shares no code with the backend."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 
@@ -9,9 +10,11 @@ import pytest
 
 from backends import Backend, load_model
 from backends.loading import ENTRY_POINT_GROUP
+from tests.support.servers import PretendVllm, json_server, llama_server
 
 TRANSFORMERS = ["llama", "gpt2", "mistral", "gemma2", "bloom", "mamba", "mamba2", "lfm2", "jamba", "bamba"]
 GGUF = ["llama.gguf", "gemma2.gguf", "mamba.gguf"]
+SERVERS = ["llama-server", "llama-server, top 8", "vllm"]
 
 
 @dataclass(frozen=True)
@@ -60,18 +63,33 @@ def tiny(tmp_path_factory):
 def subjects(tiny, install_plugin):
     install_plugin("letters", "tests.support.letters_backend:load")
 
+    def served(kind):
+        if kind == "vllm":
+            local = make("llama")
+            tokenize = local.model.vocabulary.tokenize
+            server = PretendVllm(lambda ids: local.forward(ids)[-1], lambda text: tokenize(text, True), local.name)
+            address = running.enter_context(json_server(server))
+        else:
+            local = make("llama.gguf")
+            address, _ = running.enter_context(llama_server(local.name, "--ctx-size", "4096", "--parallel", "4"))
+        model = load_model(address, top_logprobs=8 if "top 8" in kind else None)
+        return Subject(address, model, lambda tokens: _logprobs(local.forward(tokens)), 2 * local.tolerance)
+
     @cache
     def make(kind):
+        if kind in SERVERS:
+            return served(kind)
         name = kind if kind.startswith("letters:") else tiny(kind)
         model = load_model(name, device="cpu")
         if kind in GGUF:
             return Subject(name, model, _llama_cpp_forward(name), 0.05)  # its cache is in half precision
         return Subject(name, model, _transformers_forward(name) if kind in TRANSFORMERS else model.forward, 1e-3)
 
-    return make
+    with ExitStack() as running:
+        yield make
 
 
-@pytest.fixture(params=[*TRANSFORMERS, *GGUF, "letters:7"])
+@pytest.fixture(params=[*TRANSFORMERS, *GGUF, *SERVERS, "letters:7"])
 def subject(request, subjects):
     return subjects(request.param)
 
@@ -80,6 +98,10 @@ def subject(request, subjects):
 def runtime(request):
     """The kind of one tiny model on each runtime."""
     return request.param
+
+
+def _logprobs(logits):
+    return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
 
 def _transformers_forward(name):

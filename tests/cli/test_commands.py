@@ -36,6 +36,19 @@ def test_generate_prints_only_the_text_on_standard_output(run, model):
     assert model.options == [{"context_size": 99}]
 
 
+def test_a_model_that_fails_on_the_way_still_prints_what_it_wrote(run, model):
+    table = model.table
+
+    def failing(model, tokens):
+        if len(tokens) > 2:
+            raise playground.PlaygroundError("model: it is gone.")
+        return table(model, tokens)
+
+    model.table = failing
+    out, err = run("generate", *GREEDY, "--json", status=2)
+    assert (json.loads(out)["text"], err) == (" red sky", "error: model: it is gone.\n")
+
+
 def test_compare_marks_the_divergence_and_the_rewinds_and_step_prints_its_table(run):
     out, _ = run("generate", *GREEDY, "--set", "bans=[red]", "--compare", "--step", 0)
     assert "unguided: ▸ red sky.\n" in out

@@ -1,0 +1,98 @@
+"""JSON over HTTP, with time-outs, a few retries and a key that appears in no message."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from typing import Any
+
+import httpx
+
+from backends.errors import PlaygroundError, first_line
+
+KEY_VARIABLE = "LOGIT_PLAYGROUND_API_KEY"
+TIMEOUT = 300  # seconds for one answer; a long prompt on a large model takes minutes
+_CONNECT_TIMEOUT = 5
+_PAUSES = (0.25, 1.0, 2.0)  # seconds before each retry
+_PASSING = (429, 502, 503, 504)
+
+
+class RefusedError(PlaygroundError):
+    """The server answered with an error of its own."""
+
+
+class Connection:
+    def __init__(self, address: str, timeout: int | None) -> None:
+        url = _checked(address)
+        self.address = str(url).rstrip("/").removesuffix("/v1")
+        self._timeout = timeout or TIMEOUT
+        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+        if not re.fullmatch(r"[ -~]*", self._key):
+            raise PlaygroundError(f"{KEY_VARIABLE}: it holds characters that a header cannot. Set it to just the key.")
+        self._client = httpx.Client(
+            base_url=self.address,
+            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+            timeout=httpx.Timeout(self._timeout, connect=_CONNECT_TIMEOUT),
+            trust_env=url.host not in ("localhost", "127.0.0.1", "::1"),  # a proxy cannot reach this machine's own
+        )
+
+    def call(self, path: str, body: dict[str, Any] | None = None) -> Any:
+        """Posts `body`, or gets without one. No request changes anything but a cache, so each may be repeated."""
+        if self._client.is_closed:
+            raise PlaygroundError(f"model: {self.address} has been closed. Load it again.")
+        for pause in (*_PAUSES, 0):
+            try:
+                response = self._client.request("GET" if body is None else "POST", path, json=body)
+            except httpx.ReadTimeout:  # it is still at work, so asking again would only add to that
+                raise self.failure(f"gave no answer in {self._timeout} s. Check it, or raise timeout.") from None
+            except httpx.HTTPError as error:
+                cause = first_line(error)
+            else:
+                if response.status_code not in _PASSING:
+                    return self._read(path, response)
+                cause = f"HTTP {response.status_code}, {self._complaint(response)}"
+            time.sleep(pause)
+        raise self.failure(f"cannot be reached ({cause}). Check that it is running and has loaded its model.")
+
+    def failure(self, what: str) -> PlaygroundError:
+        return PlaygroundError(self._message(what))
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _read(self, path: str, response: httpx.Response) -> Any:
+        if response.status_code in (401, 403):
+            raise self.failure(f"{'refused the' if self._key else 'wants an'} API key. Set {KEY_VARIABLE} to its key.")
+        if not response.is_success:
+            cause = f"HTTP {response.status_code}, {self._complaint(response)}"
+            raise RefusedError(self._message(f"refused {path} ({cause}). Check the address and the server's log."))
+        try:
+            return response.json()
+        except ValueError:
+            raise self.failure(f"did not answer {path} with JSON. Give the address of llama-server or vLLM.") from None
+
+    def _complaint(self, response: httpx.Response) -> str:
+        try:
+            body = response.json()
+            return self._without_key(str(body.get("error", body)["message"]))[:300]
+        except (ValueError, AttributeError, KeyError, TypeError):
+            return response.reason_phrase
+
+    def _message(self, what: str) -> str:
+        return f"model: the server at {self.address} {what}"
+
+    def _without_key(self, text: str) -> str:
+        return text.replace(self._key, "…") if self._key else text
+
+
+def _checked(address: str) -> httpx.URL:
+    try:
+        url = httpx.URL(address)
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if not url.host or (url.port or 0) > 65535:
+        raise PlaygroundError("model: that is not a server's address. Write it as http://host:port.")
+    if url.userinfo or url.query or url.fragment:  # a model's name goes into every result
+        raise PlaygroundError(f"model: give just http://host:port. A password or key belongs in {KEY_VARIABLE}.")
+    return url

@@ -1,0 +1,125 @@
+"""llama.cpp's llama-server, through its own /completion route."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from backends.chat_template import ChatTemplate
+from backends.protocol import LoadOptions, Logits, Tokens
+from backends.servers.connection import Connection
+from backends.servers.dialect import Report
+from backends.servers.slots import Slots
+from backends.vocabulary import Vocabulary
+
+_LIFT = 200  # a bias that puts a token above all others, and leaves float32 five decimals
+_LEAD = 15  # more for one token, which is then sure to be drawn
+_UNDERFLOW = -104.0  # below this the server's float32 probabilities are 0
+_ONE_TOKEN = {"n_predict": 1, "samplers": ["top_k"], "mirostat": 0, "backend_sampling": False, "seed": 0}
+
+
+class LlamaServer:
+    usual_top = 1000
+
+    def __init__(self, connection: Connection, card: dict[str, Any], options: LoadOptions) -> None:
+        self._connection = connection
+        properties = connection.call("/props")
+        self.longest_top: int = card["meta"]["n_vocab"]
+        self.context_size: int = properties["default_generation_settings"]["n_ctx"] - 1  # it needs room to draw
+        self.environment: Mapping[str, str] = {
+            "backend": "llama-server",
+            "served_model": PurePath(card["id"]).name,
+            "llama.cpp": str(properties.get("build_info")),
+        }
+        # It sends no probabilities with a token that is part of a character, so it is made to draw a whole one.
+        self._letter: int = self._tokenize("a", False)[-1]
+        self.vocabulary = self._read_vocabulary(properties, options.chat_template)
+        self._slots = Slots(self._touch, properties["total_slots"], self.longest_top)
+        self.warnings: Sequence[str] = self._slots.warnings
+
+    def begin(self, *, resume: bool) -> None:
+        if not resume:
+            self._slots.forget()
+
+    def prepare(self, sequences: Sequence[Tokens]) -> None:
+        self._slots.protect(sequences)
+
+    def top(self, tokens: Tokens, count: int) -> Report:
+        place, spent = self._slots.place(tokens)
+        answer = self._complete(tokens, n_probs=count, **place)
+        listed = answer["completion_probabilities"][0]["top_logprobs"]
+        logprobs = {each["id"]: max(each["logprob"], _UNDERFLOW) for each in listed}
+        return Report(logprobs, spent + answer["timings"]["prompt_n"])
+
+    def named(self, tokens: Tokens, ids: Sequence[int], known: Logits) -> Report:
+        """Lifts them above the rest with a known token, and reads their odds against that one after the top-k cut."""
+        reported = np.flatnonzero(known > -np.inf)
+        likeliest = reported[np.argsort(-known[reported], kind="stable")].tolist()
+        anchor = next((token for token in likeliest if _is_whole(self.vocabulary.pieces[token])), likeliest[0])
+        biases = [[anchor, _LIFT + _LEAD], *([token, _LIFT] for token in ids)]
+        place, spent = self._slots.place(tokens)
+        size = len(biases)
+        answer = self._complete(tokens, n_probs=size, top_k=size, logit_bias=biases, post_sampling_probs=True, **place)
+        listed = answer["completion_probabilities"][0]["top_probs"]
+        lifted = {each["id"]: math.log(each["prob"]) for each in listed if each["prob"]}
+        shift = float(known[anchor]) + _LEAD - lifted[anchor]
+        logprobs = {token: lifted[token] + shift if token in lifted else _UNDERFLOW for token in ids}
+        return Report(logprobs, spent + answer["timings"]["prompt_n"])
+
+    def _complete(self, tokens: Tokens, **settings: Any) -> Any:
+        usual = {
+            "top_k": 1,
+            "logit_bias": [[self._letter, 5 * _LIFT]],
+            "response_fields": ["completion_probabilities", "timings"],
+        }
+        return self._connection.call("/completion", {"prompt": tokens, **_ONE_TOKEN, **usual, **settings})
+
+    def _touch(self, tokens: Tokens, settings: dict[str, Any]) -> int:
+        evaluated: int = self._complete(tokens, **settings)["timings"]["prompt_n"]
+        return evaluated
+
+    def _tokenize(self, text: str, special: bool, *, start: bool = False) -> list[int]:
+        body = {"content": text, "parse_special": special, "add_special": start}
+        with_ids = self._connection.call("/tokenize", body)
+        if not isinstance(with_ids, dict) or not isinstance(tokens := with_ids.get("tokens"), list):
+            raise self._connection.failure("answered /tokenize without tokens. Update it.")
+        return tokens
+
+    def _read_vocabulary(self, properties: dict[str, Any], chat_template: str | None) -> Vocabulary:
+        """No route lists it. One full list of probabilities has every plain token's bytes, and echoes the biases that
+        `ignore_eos` puts on the end tokens.
+        """
+        wanted = ["completion_probabilities", "generation_settings"]
+        answer = self._complete((self._letter,), n_probs=self.longest_top, ignore_eos=True, response_fields=wanted)
+        spelt = {each["id"]: bytes(each["bytes"]) for each in answer["completion_probabilities"][0]["top_logprobs"]}
+        pieces = [spelt[token] for token in range(self.longest_top)]
+        hidden = [token for token, piece in enumerate(pieces) if not piece]
+        for token in hidden:
+            pieces[token] = self._connection.call("/detokenize", {"tokens": [token]})["content"].encode()
+        ends = {each["token"] for each in answer["generation_settings"]["logit_bias"]} - {self._letter}
+        special = ends | {token for token in hidden if pieces[token]}
+
+        texts = {key: properties[key] for key in ("bos_token", "eos_token") if properties.get(key)}
+        ids = {pieces[token].decode(errors="replace"): token for token in sorted(special, reverse=True)}
+        bos, eos = (ids.get(texts.get(key, "")) for key in ("bos_token", "eos_token"))
+        adds_bos = self._tokenize("a", False, start=True)[:1] == [bos]
+        source = chat_template or properties.get("chat_template")
+        return Vocabulary(
+            pieces=pieces,
+            tokenize=lru_cache(maxsize=512)(self._tokenize),
+            end_ids=tuple(sorted(ends if eos is None else ends | {eos}, key=lambda end: (end != eos, end))),
+            special_ids=frozenset(special),
+            bos_id=bos,
+            adds_bos=adds_bos,
+            chat_adds_bos=adds_bos,
+            chat_template=ChatTemplate(source, texts) if source else None,
+        )
+
+
+def _is_whole(piece: bytes) -> bool:
+    return piece.decode(errors="ignore").encode() == piece

@@ -1,0 +1,69 @@
+"""Keeps a run's sequences apart in llama-server's cache.
+
+Left to itself, the server gives sequences that begin alike the same slot, so guided, unguided and negative text would
+overwrite each other at every step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from backends.cached import CHUNK
+from backends.protocol import Tokens, shared_length
+
+_MOST = 8
+_PROBE = 8  # tokens
+_TURNS = 16  # a sequence that is still growing loses its overwritten tokens at every step, not once
+_SLOW = (
+    "model: this llama-server keeps one sequence at a time, so comparisons and negative prompts are slower than they "
+    "need be. Start it with --parallel 4."
+)
+
+
+class Slots:
+    def __init__(self, touch: Callable[[Tokens, dict[str, Any]], int], total: int, vocabulary_size: int) -> None:
+        """`touch` has the server evaluate tokens with some settings, and returns how many it had to."""
+        self._touch = touch
+        self._stranger = (vocabulary_size - 1,)
+        probe = tuple(range(_PROBE))
+        # By default the server moves an idle slot's cache to host memory. It brings that back only for a request that
+        # names no slot and is unlike the last one.
+        self._by_name = total > 1 and self._survives(probe, {"id_slot": 0}, {"id_slot": 1})
+        self._swapped = not self._by_name and self._survives(probe, {}, {})
+        self._held: list[Tokens] = [()] * (min(total, _MOST) if self._by_name else _MOST if self._swapped else 1)
+        self._growing: Sequence[Tokens] = ()
+        self._last = -1
+        self.warnings: Sequence[str] = [] if self._by_name else [_SLOW]
+
+    def forget(self) -> None:
+        self._held = [()] * len(self._held)
+        self._last = -1
+
+    def protect(self, sequences: Sequence[Tokens]) -> None:
+        """More sequences than slots are a select's options, which can take turns in one."""
+        self._growing = sequences if len(sequences) <= len(self._held) else ()
+
+    def place(self, tokens: Tokens) -> tuple[dict[str, Any], int]:
+        """A request's settings, and the tokens evaluated to make way for it."""
+        slot = min(range(len(self._held)), key=lambda each: self._cost(tokens, self._held[each]))
+        spent = self._touch(self._stranger, {}) if self._swapped and self._last not in (slot, -1) else 0
+        # What an earlier run left was rounded in other batches. Only for a long prompt is it worth that difference.
+        reuse = bool(self._held[slot]) or len(tokens) > CHUNK
+        settings: dict[str, Any] = {"cache_prompt": reuse}
+        if self._by_name:
+            settings["id_slot"] = slot
+        elif self._swapped and self._last != -1 and not self._held[slot]:
+            settings["id_slot"] = 0  # or it would take the cache of the sequence that it branches from
+        self._held[slot], self._last = tokens, slot
+        return settings, spent
+
+    def _cost(self, tokens: Tokens, held: Tokens) -> tuple[int, int]:
+        shared = shared_length(tokens, held)
+        wanted = max((shared_length(other, held) for other in self._growing), default=0)
+        return len(tokens) - shared + _TURNS * max(0, wanted - shared), len(held) - shared
+
+    def _survives(self, probe: Tokens, own: dict[str, Any], other: dict[str, Any]) -> bool:
+        self._touch(probe, own)
+        self._touch(self._stranger, other)
+        return self._touch(probe + probe[:1], own) < _PROBE

@@ -1,0 +1,120 @@
+"""A server that lists few tokens gives the text that the whole vocabulary would, and shows only real numbers."""
+
+import math
+
+import numpy as np
+import pytest
+
+from playground import PlaygroundError, Preset, compare, derive, generate
+from tests.support.table_model import BYTES, TableModel, noise
+
+WORDS = [f" w{number}" for number in range(3000)]
+RULES = {
+    "none": {},
+    "greedy": {"sampling": {"temperature": 0}},
+    "hot": {"sampling": {"temperature": 1.8}},
+    "top_k": {"sampling": {"top_k": 60}},
+    "top_p": {"sampling": {"top_p": 0.97}},
+    "min_p": {"sampling": {"min_p": 0.001, "temperature": 1.3}},
+    "xtc": {"sampling": {"xtc_probability": 1, "xtc_threshold": 0.05, "presence_penalty": -4}},
+    "top_n_sigma": {"sampling": {"top_n_sigma": 2}},
+    "bias": {"biases": [{"text": " w7 w8", "exact": True, "bias": 14}, {"ids": [5], "bias": -2}]},
+    "the best ruled out": {"biases": [{"ids": list(range(2900)), "bias": "-inf"}], "sampling": {"temperature": 0}},
+    "condition": {"biases": [{"text": "w9", "bias": 30, "when": {"candidates": ["w1", "w2", "w3"], "top_k": 900}}]},
+    "ban": {"bans": [{"regex": "w[12]"}]},
+    "lookahead": {"bans": [{"regex": "w2"}], "ban_strategy": "lookahead", "lookahead": {"branches": 3, "tokens": 1}},
+    "regex": {"regex": r"[a-c]{3} w1\d and (yes|no)"},
+    "schema": {"json_schema": {"type": "object", "properties": {"n": {"type": "boolean"}}, "required": ["n"]}},
+    "select": {"select": {"options": ["w5", "w5 w6", "w2999", "cat"], "method": "pmi"}},
+    "script": {"script": [{"feed": " w1 w2", "max_tokens": 2}, {"feed": " w3 ", "max_tokens": 2}]},
+}
+
+
+@pytest.fixture(scope="module")
+def table():
+    return TableModel([*WORDS, *BYTES], noise(seed=4, spread=3.0), padding=3)
+
+
+def assert_real(result, table):
+    for place, step in enumerate(result.steps):
+        real = table.next_logits((*result.prompt_ids, *result.token_ids[:place])).astype(np.float64)
+        real -= np.logaddexp.reduce(real)
+        assert step.logprob == pytest.approx(real[step.token.id], abs=0.01)
+        for stage in step.stages[:1]:
+            assert stage.logprobs == pytest.approx(real[[token.id for token in step.candidates]], abs=0.01)
+
+
+@pytest.mark.parametrize("rules", RULES)
+def test_the_text_is_that_of_the_whole_vocabulary(behind_vllm, table, rules):
+    model, _ = behind_vllm(table, max_logprobs=-1, options={"top_logprobs": 12})
+    for seed in range(3):
+        preset = Preset(prompt=" w1", max_tokens=8, seed=seed, watch=["w77"], **RULES[rules])
+        served, local = compare(model, preset), compare(table, preset)
+        assert (served.guided.text, served.unguided.text) == (local.guided.text, local.unguided.text)
+        assert [step.instead_of for step in served.guided.steps] == [step.instead_of for step in local.guided.steps]
+        assert_real(served.guided, table)
+
+
+@pytest.mark.parametrize("rules", RULES)
+def test_with_only_twenty_tokens_listed_every_number_shown_is_still_real(behind_vllm, table, rules):
+    model, _ = behind_vllm(table)
+    preset = Preset(prompt=" w1", max_tokens=6, seed=1, trace_top_k=30, **RULES[rules])
+    if rules in ("top_n_sigma", "condition"):
+        with pytest.raises(PlaygroundError, match=r"(top_n_sigma|when\.top_k).*--max-logprobs"):
+            generate(model, preset)
+    else:
+        assert_real(generate(model, preset), table)
+
+
+def test_a_negative_prompt_is_asked_about_the_other_side_s_likely_tokens(behind_vllm, table):
+    model, _ = behind_vllm(table)
+    preset = Preset(prompt=" w1", max_tokens=4, seed=0, negative_prompts=[{"text": " w2", "mode": "replace"}])
+    result = generate(model, preset)
+    for place, step in enumerate(result.steps):
+        ids, written = [token.id for token in step.candidates], result.token_ids[:place]
+        own, negative = (table.logprobs((table.id(word), *written))[ids] for word in (" w1", " w2"))
+        assert step.stages[1].logits == pytest.approx(own + 0.5 * (own - negative), abs=0.01)
+
+
+def test_a_step_says_how_much_was_seen(behind_vllm, table):
+    model, _ = behind_vllm(table)
+    result = generate(model, Preset(prompt=" w1", max_tokens=1, sampling={"temperature": 0}))
+    best = np.sort(table.logprobs(result.prompt_ids))[-20:]
+    assert result.to_dict()["steps"][0]["seen"] == pytest.approx(np.exp(best).sum(), abs=0.002)
+    assert f"{math.floor(result.steps[0].seen * 1e4) / 100:.2f}%" in result.warnings[0]
+
+
+def test_nothing_is_marked_when_everything_was_seen(behind_vllm, table):
+    model, _ = behind_vllm(table, max_logprobs=-1, options={"top_logprobs": 10**6})
+    preset = Preset(prompt=" w1", max_tokens=3, seed=0, negative_prompts=[{"text": " w2", "scale": 4}])
+    result, local = generate(model, preset), generate(table, preset)
+    assert ([step.seen for step in result.steps], result.warnings) == ([None] * 3, [])
+    assert [step.entropy for step in result.steps] == pytest.approx([step.entropy for step in local.steps], abs=1e-4)
+
+
+def test_a_step_that_the_list_settles_costs_one_request(behind_vllm, table):
+    model, server = behind_vllm(table)
+    server.completions.clear()
+    compare(model, Preset(prompt=" w1", max_tokens=5, ignore_eos=False, seed=0, sampling={"top_k": 5}))
+    assert len(server.completions) == 5
+
+
+def test_a_select_scores_more_options_than_one_request_can_name(behind_vllm, table):
+    model, _ = behind_vllm(table)
+    preset = Preset(prompt=" w1", select={"options": [word.strip() for word in WORDS[1500:]]})
+    served, local = ([each.logprob for each in generate(one, preset).selections[0].options] for one in (model, table))
+    assert served == pytest.approx(local, abs=0.01)
+
+
+def test_a_rule_is_derived_from_as_many_tokens_as_it_asks_for(behind_vllm, table):
+    contexts = ("w5", [" w1"], [" w2"])
+    wide, _ = behind_vllm(table, max_logprobs=-1, options={"top_logprobs": 5})
+    assert derive(wide, *contexts).rule == derive(table, *contexts).rule
+    with pytest.raises(PlaygroundError, match="top_k: the server lists only 20"):
+        derive(behind_vllm(table)[0], *contexts)
+
+
+def test_a_penalty_that_needs_raw_logits_is_refused_by_name(behind_vllm, table):
+    model, _ = behind_vllm(table)
+    with pytest.raises(PlaygroundError, match=r"sampling\.repetition_penalty"):
+        generate(model, Preset(script=[{"sampling": {"repetition_penalty": 1.1}}]))

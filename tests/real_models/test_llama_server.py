@@ -1,0 +1,104 @@
+"""A real llama-server beside the local backend, on the same GGUF file."""
+
+import json
+
+import httpx
+import numpy as np
+import pytest
+
+from backends import Query, load_model
+from playground import Preset, RunError, compare, generate, load_preset, stream
+from playground.engine.runs import results
+from playground.exporting import export
+from playground.preset.gallery import gallery_names
+from tests.support.servers import llama_server
+
+GREEDY = {"sampling": {"temperature": 0}, "max_tokens": 6}
+CITY = {"type": "object", "properties": {"city": {"type": "string"}, "big": {"type": "boolean"}}}
+RULES = {
+    "bias": {"prompt": "My favourite animal is the", "biases": [{"text": "parliament", "bias": 25, "times": 1}]},
+    "part of a character": {"prompt": "A bird:", "regex": " 🦜"},
+    "ban": {"prompt": "The capital of France is", "bans": ["Paris"], "max_tokens": 3},
+    "select": {"prompt": "The sky is", "select": {"options": ["blue", "made of parliament", "very very high"]}},
+    "negative prompt": {"prompt": "My favourite colour is", "negative_prompts": ["I love the colour blue."]},
+    "schema": {
+        "prompt_format": "chat",
+        "prompt": "What is the capital of France?",
+        "json_schema": CITY | {"required": ["city", "big"], "additionalProperties": False},
+        "max_tokens": 20,
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def address(gguf_path):
+    with llama_server(gguf_path, "--ctx-size", "4096", "--parallel", "4") as (address, _):
+        yield address
+
+
+@pytest.fixture(scope="module")
+def served(address):
+    return load_model(address)
+
+
+def test_the_vocabulary_is_the_file_s(served, smol_gguf):
+    for key in ("pieces", "special_ids", "bos_id", "adds_bos"):
+        assert getattr(served.vocabulary, key) == getattr(smol_gguf.vocabulary, key)
+    assert served.vocabulary.end_ids == smol_gguf.vocabulary.end_ids
+    assert served.vocabulary.chat_template == smol_gguf.vocabulary.chat_template
+
+
+@pytest.mark.parametrize("rules", RULES)
+def test_a_rule_gives_the_local_backend_s_result(served, smol_gguf, rules):
+    preset = Preset(**GREEDY | RULES[rules])
+    remote, local = generate(served, preset), generate(smol_gguf, preset)
+    assert remote.text == local.text
+    assert [rewind.text for rewind in remote.rewinds] == [rewind.text for rewind in local.rewinds]
+    for ours, theirs in zip(remote.steps, local.steps, strict=True):
+        assert ours.logprob == pytest.approx(theirs.logprob, abs=served.tolerance)
+        assert [stage.name for stage in ours.stages] == [stage.name for stage in theirs.stages]
+        assert 0.5 < (ours.seen or 1) <= 1
+    for ours, theirs in zip(remote.selections, local.selections, strict=True):
+        expected = [option.logprob for option in theirs.options]
+        assert [option.logprob for option in ours.options] == pytest.approx(expected, abs=served.tolerance)
+
+
+def test_the_biased_token_lies_outside_the_server_s_list(served):
+    (token,) = served.vocabulary.encode(" parliament")
+    tokens = served.vocabulary.encode_prompt(RULES["bias"]["prompt"])
+    assert generate(served, Preset(**GREEDY | RULES["bias"] | {"max_tokens": 1})).token_ids == [token]
+    generate(served, Preset(max_tokens=0))  # forgets what it was told
+    assert np.isnan(served.logits([Query(tokens)])[0].logits[0].logprobs[token])
+
+
+def test_the_same_seed_gives_the_same_trace_whatever_ran_before(served):
+    preset = Preset(prompt="Once upon a time", max_tokens=6, seed=3, bans=["there"])
+    first = compare(served, preset)
+    generate(served, Preset(prompt="Once upon a hill", max_tokens=2))
+    again = compare(served, preset)
+    assert (again.guided.steps, again.unguided.steps) == (first.guided.steps, first.unguided.steps)
+
+
+def test_exported_requests_are_accepted(address, served):
+    for name in gallery_names():
+        request = json.loads(export(load_preset(name), "llama-server", served.vocabulary).text)
+        route = "/v1/chat/completions" if "messages" in request else "/completion"
+        reply = httpx.post(address + route, json=request | {"n_predict": 1}, timeout=120, trust_env=False)
+        assert reply.status_code == 200, f"{name}: {reply.text}"
+
+
+def test_a_server_that_is_killed_mid_run_leaves_the_text_so_far(gguf_path, monkeypatch):
+    monkeypatch.setattr("backends.servers.connection._PAUSES", (0,))
+    monkeypatch.setenv("LOGIT_PLAYGROUND_API_KEY", "sesame")
+    with llama_server(gguf_path, "--ctx-size", "512", "--api-key", "sesame") as (address, process):
+
+        def killing(events):
+            for event in events:
+                if event.type == "step" and event.position == 0:
+                    process.kill()
+                    process.wait()
+                yield event
+
+        with pytest.raises(RunError, match="cannot be reached") as caught:
+            results(killing(stream(load_model(address), Preset(prompt="The capital of France is", **GREEDY))))
+    assert caught.value.results["guided"].text == " Paris"
