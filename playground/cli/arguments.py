@@ -8,6 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from backends import LoadOptions
+from playground.api.queue import DEFAULT_SIZE
 from playground.cli import commands
 from playground.cli.commands import DEFAULT_PORT, Arguments
 from playground.errors import PlaygroundError
@@ -24,6 +25,9 @@ _OPTION_HELP = {
     "threads": "CPU threads",
     "gpu_layers": "GGUF layers on the GPU; -1 is all",
     "chat_template": "a Jinja template, or a file that holds one",
+    "top_logprobs": "how many tokens a server lists at each step, before any rule asks for more",
+    "timeout": "seconds to wait for a server's answer",
+    "tokenizer": "the Hugging Face name or folder of the model that vLLM serves",
 }
 
 
@@ -35,7 +39,7 @@ def parse_arguments(argv: list[str]) -> Arguments:
         parser = argparse.ArgumentParser(f"logit-playground {name}".strip(), description=about, allow_abbrev=False)
         parser.set_defaults(run=run)
         models = parser.add_argument_group("model")
-        named = "a Hugging Face name, a folder, file.gguf or owner/repo:file.gguf"
+        named = "a Hugging Face name, a folder, file.gguf, owner/repo:file.gguf or a server's http://host:port"
         models.add_argument("--model", action="store" if name else "append", help=named)
         for option in fields(LoadOptions):
             kind = int if "int" in str(option.type) else str
@@ -83,10 +87,12 @@ def parse_arguments(argv: list[str]) -> Arguments:
     add("--to", default="yaml", metavar="FORMAT", help=", ".join(["yaml", "link", *FORMATS]))
 
     others = f"The other commands each have their own --help: {', '.join(parsers)}."
-    add = command("", commands.run_serve, f"Start the page. Repeat --model to offer several. {others}").add_argument
+    add = command("", commands.run_serve, f"Start the page and the API. Repeat --model to offer several. {others}").add_argument
     add("--host", default="127.0.0.1")
     add("--port", type=int, default=DEFAULT_PORT)
-    add("--auth", metavar="USER:PASSWORD")
+    add("--auth", metavar="USER:PASSWORD", help="ask for this on every route; the password is also the API key")
+    add("--allow-host", action="append", default=[], metavar="NAME", help="a name under which visitors reach it")
+    add("--queue", type=int, default=DEFAULT_SIZE, metavar="N", help="how many requests may wait for each model")
     add("--version", action="version", version=VERSION)
 
     name = argv.pop(0) if argv and not argv[0].startswith("-") else ""

@@ -44,9 +44,14 @@ Arguments = argparse.Namespace
 def run_serve(arguments: Arguments) -> None:
     if arguments.auth is not None and not all(arguments.auth.partition(":")):
         raise PlaygroundError("--auth: write it as USER:PASSWORD.")
+    if arguments.queue < 1:
+        raise PlaygroundError(f"--queue: {arguments.queue} leaves no place to wait. Give 1 or more.")
+    if any(":" in name or "/" in name for name in arguments.allow_host):
+        raise PlaygroundError("--allow-host: give the bare name, such as play.example.org, with no scheme or port.")
     from playground.ui.server import serve
 
-    serve(arguments.model or OFFERED_MODELS, _options(arguments), arguments.host, arguments.port, arguments.auth)
+    names, sharing = arguments.model or OFFERED_MODELS, {"auth": arguments.auth, "hosts": arguments.allow_host}
+    serve(names, _options(arguments), arguments.host, arguments.port, queue=arguments.queue, **sharing)
 
 
 def run_generate(arguments: Arguments) -> int:

@@ -6,6 +6,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from backends import Backend
@@ -75,14 +76,17 @@ class Experiment:
         self._warnings: dict[str, None] = {}
         self._check_presets()
 
-    def run(self, model: Backend, cancel: threading.Event | None = None) -> Iterator[Run]:
-        """Each run as it ends. A bad row gives runs with an error; after `cancel`, unfinished runs give nothing."""
+    def batches(self, model: Backend, cancel: threading.Event | None = None) -> Iterator[Iterator[Run]]:
+        """Each batch gives its runs as they end, and the model is free for others between two of them.
+
+        A bad row gives runs with an error; after `cancel`, unfinished runs give nothing.
+        """
         start = 0
         while start < self.size and not (cancel and cancel.is_set()):
             jobs, faults = self._gather(model, range(start, self.size))
             batch = start, start + len(jobs) + len(faults)
-            yield from (self._run(index, batch, error=fault) for index, fault in faults.items())
-            yield from self._run_batch(model, jobs, batch, cancel)
+            failed = [self._run(index, batch, error=fault) for index, fault in faults.items()]
+            yield chain(failed, self._run_batch(model, jobs, batch, cancel))
             start = batch[1]
 
     def replay(

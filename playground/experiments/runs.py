@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from backends import Backend
 from playground.errors import PlaygroundError
-from playground.experiments.evaluation import Evaluation
+from playground.experiments.evaluation import Evaluation, Run
 from playground.experiments.experiment import Experiment
 from playground.experiments.rows import Row, read_rows, rows_of
 from playground.experiments.template import Source, Template
@@ -59,13 +61,20 @@ def conduct(
     model: Backend,
     progress: Callable[[int, int], object] | None = None,
     cancel: threading.Event | None = None,
+    take_turn: Callable[[Callable[[], None]], object] = operator.call,
 ) -> Evaluation:
-    runs = []
-    with contextlib.suppress(KeyboardInterrupt):
-        for run in experiment.run(model, cancel):
+    """`take_turn` is given the work of each batch to do, so that a server can fit it between other people's."""
+    runs: list[Run] = []
+
+    def collect(batch: Iterator[Run]) -> None:
+        for run in batch:
             runs.append(run)
             if progress:
                 progress(len(runs), experiment.size)
+
+    with contextlib.suppress(KeyboardInterrupt):
+        for batch in experiment.batches(model, cancel):
+            take_turn(partial(collect, batch))
     return experiment.evaluation(model, runs)
 
 

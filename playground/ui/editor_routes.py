@@ -5,9 +5,13 @@ from __future__ import annotations
 from itertools import islice
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body
+from fastapi import APIRouter, Body, Response
 
 from backends import Vocabulary
+from playground.api.bodies import dump
+from playground.api.faults import problems
+from playground.api.jobs import Job, look_up
+from playground.api.models import Models
 from playground.engine.program import Program
 from playground.engine.side import Side
 from playground.errors import PlaygroundError, PresetError
@@ -18,8 +22,7 @@ from playground.preset.rules import Ban, Bias
 from playground.preset.schema import Preset
 from playground.preset.syntax import parse, to_yaml
 from playground.steering.bias import spell
-from playground.ui.models import Models
-from playground.ui.wire import preset_data, problems
+from playground.ui.wire import preset_data
 
 Text = Annotated[str, Body(embed=True)]
 Texts = Annotated[list[str], Body(embed=True)]
@@ -41,7 +44,7 @@ def editor_routes(models: Models) -> APIRouter:
         try:
             checked = _unless_unfilled(preset)
             if checked and (loaded := models.peek(model)):
-                Side(Program(loaded.backend, checked), 0)
+                Side(Program(loaded, checked), 0)
         except PlaygroundError as error:
             return problems(error)
         return []
@@ -64,29 +67,33 @@ def editor_routes(models: Models) -> APIRouter:
             (checked,) = getattr(Preset.from_dict({kind: [rule]}), kind)
         except PlaygroundError:
             return []
-        return _spellings(checked, loaded.backend.vocabulary)[:_SPELLINGS] if loaded else []
+        return _spellings(checked, loaded.vocabulary)[:_SPELLINGS] if loaded else []
 
     @routes.post("/vocabulary")
-    def search(query: Text, model: Text) -> list[dict[str, Any]]:
-        vocabulary = models.get(model).backend.vocabulary
-        wanted = query.encode(errors="ignore").lower()
-        found = [token for token, piece in enumerate(vocabulary.pieces) if wanted and wanted in piece.lower()]
-        found.sort(key=lambda token: len(vocabulary.pieces[token].strip()))
-        if query.isdecimal() and len(query) < 10 and int(query) < len(vocabulary):
-            found.insert(0, int(query))
-        return [{"id": token, "text": vocabulary.label(token)} for token in islice(dict.fromkeys(found), _FOUND)]
+    async def search(query: Text, model: Text) -> Response:
+        return await look_up(models, model, lambda loaded: _search(query, loaded.vocabulary))
 
     @routes.post("/derive")
-    def derive_rule(word: Text, like: Texts, unlike: Texts, model: Text) -> dict[str, Any]:
-        loaded = models.get(model)
-        with loaded.turn:
-            return derive(loaded.backend, word, like, unlike).to_dict()
+    async def derive_rule(word: Text, like: Texts, unlike: Texts, model: Text) -> Response:
+        def work(job: Job) -> None:
+            job.send(dump(job.turn(lambda loaded: derive(loaded, word, like, unlike)).to_dict()))
+
+        return Job(models, model, work)
 
     @routes.post("/phrases")
     def phrases(text: Text) -> list[tuple[str, int]]:
         return repeated_phrases(text)
 
     return routes
+
+
+def _search(query: str, vocabulary: Vocabulary) -> list[dict[str, Any]]:
+    wanted = query.encode(errors="ignore").lower()
+    found = [token for token, piece in enumerate(vocabulary.pieces) if wanted and wanted in piece.lower()]
+    found.sort(key=lambda token: len(vocabulary.pieces[token].strip()))
+    if query.isdecimal() and len(query) < 10 and int(query) < len(vocabulary):
+        found.insert(0, int(query))
+    return [{"id": token, "text": vocabulary.label(token)} for token in islice(dict.fromkeys(found), _FOUND)]
 
 
 def _unless_unfilled(data: Any) -> Preset | None:

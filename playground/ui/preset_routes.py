@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Request
 from fastapi.concurrency import run_in_threadpool
 
+from playground.api.models import Models
 from playground.errors import PlaygroundError
 from playground.exporting import FORMATS, export
 from playground.preset.files import decode
@@ -20,7 +21,6 @@ from playground.preset.schema import Preset
 from playground.preset.stacking import stack
 from playground.preset.store import NameTakenError, PresetStore
 from playground.ui.editor_routes import Data, Text
-from playground.ui.models import Models
 from playground.ui.wire import preset_data
 
 Flag = Annotated[bool, Body(embed=True)]
@@ -87,7 +87,7 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
         if format == "yaml":
             return {"text": preset_yaml(checked), "filename": "preset.yaml", "marks": []}
         loaded = models.peek(model)
-        return asdict(export(checked, format, loaded.backend.vocabulary if loaded else None))
+        return asdict(export(checked, format, loaded.vocabulary if loaded else None))
 
     @routes.post("/link")
     def link(preset: Data, base: Text) -> str | None:

@@ -1,22 +1,22 @@
-"""Runs what the page asks for on a thread of its own, and hands the events over a few times a second."""
+"""Runs what the page asks for in its turn, and hands the events over a few times a second."""
 
 from __future__ import annotations
 
-import asyncio
 import json
-import logging
 import re
-import threading
 import time
-from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
+from fastapi import Request
 from pydantic import Base64Bytes, BaseModel
 
 from backends import Backend
+from playground.api.faults import problems
+from playground.api.jobs import Job, client_of
+from playground.api.models import Models
 from playground.engine.driver import drive
 from playground.engine.events import DoneEvent, Event, SideName
 from playground.engine.program import Program
@@ -31,8 +31,7 @@ from playground.experiments.template import Template, read_sweep
 from playground.preset.files import decode
 from playground.preset.limits import check_size
 from playground.preset.schema import Preset
-from playground.ui.models import Models
-from playground.ui.wire import problems, safe_seed
+from playground.ui.wire import run_data
 
 # Seconds between updates. Each one takes a core from the model while the browser paints, so a long run gets fewer.
 _QUICKEST, _SLOWEST = 0.1, 1.0
@@ -63,80 +62,61 @@ class ExperimentOrder(BaseModel):
 
 
 Message: TypeAlias = dict[str, Any]
-Job: TypeAlias = Callable[[Backend, threading.Event, Callable[[Message], None]], None]
+
+
+class _PageJob(Job):
+    def pause(self, elapsed: float) -> float:
+        return min(_SLOWEST, _QUICKEST + elapsed / 15)
 
 
 class Runner:
     def __init__(self, models: Models) -> None:
         self._models = models
-        self._running: dict[str, threading.Event] = {}
+        # By address and id. The page draws each id at random, so only it can stop its own run.
+        self._running: dict[tuple[str, str], Job] = {}
 
-    def stop(self, run_id: str) -> None:
-        if cancel := self._running.get(run_id):
-            cancel.set()
+    def stop(self, request: Request, run_id: str) -> None:
+        if job := self._running.get((client_of(request).address, run_id)):
+            job.stop()
 
-    async def lines(self, order: RunOrder | ExperimentOrder) -> AsyncIterator[str]:
-        """Messages as JSON Lines. A reader that goes away stops the run."""
-        cancel = self._running[order.id] = threading.Event()
-        ready: deque[str] = deque()
+    def start(self, request: Request, order: RunOrder | ExperimentOrder) -> Job:
+        """A response of JSON Lines."""
+        key = client_of(request).address, order.id
 
-        def send(message: Message) -> None:
-            ready.append(json.dumps(message, separators=(",", ":")) + "\n")
-
-        worker = threading.Thread(target=self._work, args=(order, cancel, send), daemon=True)
-        worker.start()
-        try:
-            yield "\n"  # sends the headers, so that the page knows that Stop will find the run
-            began = time.monotonic()
-            while worker.is_alive() or ready:
-                await asyncio.to_thread(worker.join, min(_SLOWEST, _QUICKEST + (time.monotonic() - began) / 15))
-                if ready:
-                    yield "".join(ready.popleft() for _ in range(len(ready)))
-        finally:
-            cancel.set()
-            self._running.pop(order.id, None)
-
-    def _work(
-        self, order: RunOrder | ExperimentOrder, cancel: threading.Event, send: Callable[[Message], None]
-    ) -> None:
-        try:
-            job = _run(order) if isinstance(order, RunOrder) else _experiment(order)
-            if not self._models.peek(order.model):
-                send(_status("Waiting for the model to load…"))
-            loaded = self._models.get(order.model)
-            while not loaded.turn.acquire(timeout=0.25):
-                if cancel.is_set():
-                    return
-                send(_status("Waiting for another run to end…"))
+        def work(job: Job) -> None:
+            if self._running.setdefault(key, job) is not job:
+                raise PlaygroundError("id: another run has it. Run again.")
             try:
-                send(_status("Writing…") | {"end_ids": loaded.backend.vocabulary.end_ids})
-                job(loaded.backend, cancel, send)
+                job.send("\n")  # sends the headers, so that the page knows that Stop will find the run
+                job.on_waiting = lambda number: _say(job, f"Waiting for another run to end: number {number} in line…")
+                proceed = _run(order) if isinstance(order, RunOrder) else _experiment(order)
+                if not self._models.peek(order.model):
+                    _say(job, "Waiting for the model to load…")
+                job.send(_line(_status("Writing…") | {"end_ids": job.model().vocabulary.end_ids}))
+                proceed(job)
             finally:
-                loaded.turn.release()
-        except Exception as error:
-            if not isinstance(error, PlaygroundError):
-                logging.getLogger(__name__).exception("A run failed")
-                error = PlaygroundError(f"The run failed with {type(error).__name__}. The terminal has the details.")
-            send({"type": "error", "problems": problems(error)})
+                del self._running[key]
+
+        return _PageJob(self._models, order.model, work, "application/x-ndjson", _error_line)
 
 
-def _run(order: RunOrder) -> Job:
+def _run(order: RunOrder) -> Callable[[Job], None]:
     presets = [None if each.preset is None else Preset.from_dict(each.preset) for each in order.sides]
     if not presets or (first := presets[0]) is None:
         raise PlaygroundError("The run has no preset. Reload the page.")
 
-    def job(model: Backend, cancel: threading.Event, send: Callable[[Message], None]) -> None:
+    def run(job: Job, model: Backend) -> None:
         seed = draw_seed(first)
         sides: list[Side] = []
         for each, preset in zip(order.sides, presets, strict=True):
             program = Program(model, preset or first, guided=each.steered)
             sides.append(Side(program, seed, each.side, leader=None if preset else sides[0], every_method=True))
-        _relay((event for _, event in drive(model, sides, cancel)), send)
+        _relay((event for _, event in drive(model, sides, job.cancel)), job)
 
-    return job
+    return lambda job: job.turn(partial(run, job))
 
 
-def _experiment(order: ExperimentOrder) -> Job:
+def _experiment(order: ExperimentOrder) -> Callable[[Job], None]:
     if not re.fullmatch(r"\s*\d{0,9}\s*", order.seeds):
         raise PlaygroundError(f"seeds: {order.seeds!r} is not a whole number. Give one, such as 20.")
     check_size(len(order.data or b""))
@@ -149,30 +129,46 @@ def _experiment(order: ExperimentOrder) -> Job:
         count=order.count,
     )
 
-    def job(model: Backend, cancel: threading.Event, send: Callable[[Message], None]) -> None:
-        if order.replay:
-            return _relay(experiment.replay(model, *order.replay, cancel), send)
+    def proceed(job: Job) -> None:
+        if replay := order.replay:
+            return job.turn(lambda model: _relay(experiment.replay(model, *replay, job.cancel), job))
         began = time.monotonic()
-        found = conduct(experiment, model, lambda done, size: send(_status(progress_line(done, size, began))), cancel)
-        return send({"type": "evaluation", "evaluation": found.to_dict(), "csv": found.to_csv()})
 
-    return job
+        def progress(done: int, planned: int) -> None:
+            _say(job, progress_line(done, planned, began))
+
+        found = conduct(experiment, job.model(), progress, job.cancel, job.one_of_many_turns)
+        job.leave()
+        return job.send(_line({"type": "evaluation", "evaluation": found.to_dict(), "csv": found.to_csv()}))
+
+    return proceed
+
+
+def _line(message: Message) -> str:
+    return json.dumps(message, separators=(",", ":")) + "\n"
+
+
+def _error_line(error: PlaygroundError) -> str:
+    return _line({"type": "error", "problems": problems(error)})
 
 
 def _status(text: str) -> Message:
     return {"type": "status", "text": text}
 
 
-def _relay(events: Iterable[Event], send: Callable[[Message], None]) -> None:
+def _say(job: Job, text: str) -> None:
+    job.send(_line(_status(text)))
+
+
+def _relay(events: Iterable[Event], job: Job) -> None:
     for event in events:
         if event.type != "text":  # the page shows provisional text too
-            send(_message(event))
+            job.send(_line(_message(event)))
 
 
-def _message(event: Event) -> dict[str, Any]:
+def _message(event: Event) -> Message:
     if not isinstance(event, DoneEvent):
         return event.to_dict()
     effects = event.result.effects
     result = replace(event.result, steps=[]).to_dict()  # the page has the steps already
-    result |= {"effects": to_json(effects), "preset": safe_seed(result["preset"])}
-    return {"type": "done", "side": event.side, "result": safe_seed(result)}
+    return {"type": "done", "side": event.side, "result": run_data(result | {"effects": to_json(effects)})}

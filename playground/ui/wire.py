@@ -1,18 +1,10 @@
-"""The shapes in which errors and presets reach the page's scripts."""
+"""The shapes in which presets and runs reach the page's scripts."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from playground.errors import PlaygroundError, PresetError
 from playground.preset.schema import Preset
-
-_SHOWN = 50
-
-
-def problems(error: PlaygroundError) -> list[tuple[str, str]]:
-    """(field, message) pairs. The field is empty for a fault that has no place."""
-    return error.problems[:_SHOWN] if isinstance(error, PresetError) else [("", str(error))]
 
 
 def safe_seed(data: dict[str, Any]) -> dict[str, Any]:
@@ -22,3 +14,10 @@ def safe_seed(data: dict[str, Any]) -> dict[str, Any]:
 
 def preset_data(preset: Preset) -> dict[str, Any]:
     return safe_seed(preset.to_dict())
+
+
+def run_data(run: dict[str, Any]) -> dict[str, Any]:
+    """`run` is a result's or a comparison's `to_dict()`."""
+    if "guided" in run:
+        return run | {side: run_data(run[side]) for side in ("guided", "unguided")}
+    return safe_seed(run) | {"preset": safe_seed(run["preset"])}

@@ -147,7 +147,7 @@ def test_stopping_keeps_what_is_done(interrupt):
 
 def test_a_run_opens_again_with_its_trace_and_exactly_its_text(smol_gguf):
     experiment = Experiment(Template.of(Preset(prompt="Once upon a", max_tokens=8, bans=["time"])), seeds=4)
-    run = list(experiment.run(smol_gguf))[2]
+    run = [run for batch in experiment.batches(smol_gguf) for run in batch][2]
     again = results(experiment.replay(smol_gguf, run.index, run.batch))
     assert run.batch == (0, 4)
     for side in ("guided", "unguided"):

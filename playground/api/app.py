@@ -1,0 +1,61 @@
+"""The API as an application, to which the page adds its own routes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from playground.api.description import describe
+from playground.api.faults import Fault, error_response, explained
+from playground.api.guard import Guard
+from playground.api.models import Models
+from playground.api.native import native_routes
+from playground.api.openai.routes import openai_routes
+from playground.api.recent import RecentRuns
+from playground.errors import PlaygroundError, PresetError
+from playground.preset.store import PresetStore
+
+_METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+
+
+def create_api(
+    models: Models,
+    store: PresetStore | None,
+    recent: RecentRuns,
+    *,
+    local: bool = True,
+    auth: str | None = None,
+    hosts: Sequence[str] = (),
+) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.add_middleware(Guard, local=local, auth=auth, hosts=hosts)
+    for kind in (PlaygroundError, RequestValidationError, HTTPException, MemoryError, Exception):
+        app.add_exception_handler(kind, _answer_error)
+    app.include_router(native_routes(models, recent), prefix="/api/v1")
+    app.include_router(openai_routes(models, store, recent), prefix="/v1")
+    app.add_api_route("/openapi.json", describe, response_model=None)
+    for prefix in ("/api/v1", "/v1"):  # or the page, which is mounted at /, would answer in its own way
+        app.add_api_route(prefix + "{rest:path}", _no_route, methods=_METHODS)
+    return app
+
+
+def _no_route(request: Request) -> None:
+    paths = describe()["paths"]
+    if methods := paths.get(request.url.path):
+        allowed = ", ".join(methods).upper()
+        message = f"This route does not take {request.method}. Use {allowed}."
+        raise Fault(405, "method_not_allowed", message, headers={"Allow": allowed})
+    raise Fault(404, "route_not_found", f"There is no such route. The routes are {', '.join(paths)}.")
+
+
+async def _answer_error(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        error = PresetError(".".join(map(str, first["loc"][1:])) or "body", f"{first['msg']}. Correct it.")
+    elif isinstance(error, HTTPException):
+        cause = error.__cause__  # FastAPI wraps whatever is raised while it reads a body
+        error = cause if isinstance(cause, Fault) else Fault(error.status_code, "http_error", error.detail)
+    return error_response(explained(error))

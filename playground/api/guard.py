@@ -1,0 +1,85 @@
+"""Stands before every route: other sites' pages stay out, and so does anyone without the password."""
+
+from __future__ import annotations
+
+import base64
+import ipaddress
+import secrets
+import socket
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+from playground.api.faults import Fault, error_response
+
+_SIGN_IN = {"WWW-Authenticate": 'Basic realm="Playground", charset="UTF-8"'}
+_POLICY_VIOLATION = 1008
+
+
+def is_loopback(host: str) -> bool:
+    address = _address(host)
+    return host == "localhost" or bool(address and address.is_loopback)
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, *, local: bool, auth: str | None, hosts: Sequence[str] = ()) -> None:
+        """`hosts` are the names under which a shared server is reached, beside the machine's own."""
+        self._app = app
+        self._local = local
+        own = socket.gethostname()
+        self._hosts = {name.lower() for name in ("localhost", own, f"{own}.local", *hosts)}
+        self._credentials: list[bytes] = []
+        if auth:  # an OpenAI client can send nothing but a bearer key
+            pair = auth.encode()
+            keys = [b"bearer " + key for key in (pair, pair.partition(b":")[2])]
+            self._credentials = [b"basic " + base64.b64encode(pair), *keys]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = None if scope["type"] == "lifespan" else self._refusal(scope)
+        if refusal is None:
+            await self._app(scope, receive, send)
+        elif scope["type"] == "websocket":
+            await WebSocketClose(_POLICY_VIOLATION)(scope, receive, send)
+        else:
+            await error_response(refusal)(scope, receive, send)
+
+    def _refusal(self, scope: Scope) -> Fault | None:
+        headers = Headers(scope=scope)
+        if not self._is_own(headers.get("host", "")):
+            remedy = "Use its IP address, or have the operator start it with --allow-host NAME."
+            return Fault(403, "foreign_host", f"Host: this server does not go by that name. {remedy}")
+        if _from_another_site(headers, scope.get("method")):
+            return Fault(403, "foreign_origin", "Origin: other sites' pages are refused. Call from a program instead.")
+        scheme, _, secret = headers.get("authorization", "").encode("latin-1").partition(b" ")
+        given = scheme.lower() + b" " + secret.strip()
+        if self._credentials and not any(secrets.compare_digest(given, each) for each in self._credentials):
+            message = "Authorization: it is missing or wrong. Sign in, or give the password as the API key."
+            return Fault(401, "invalid_api_key", message, headers=_SIGN_IN)
+        return None
+
+    def _is_own(self, host: str) -> bool:
+        """Another site can point a name of its own at this machine, but it cannot change the Host that is sent."""
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+        except ValueError:
+            return False
+        return is_loopback(name) if self._local else name in self._hosts or _address(name) is not None
+
+
+def _from_another_site(headers: Headers, method: str | None) -> bool:
+    if "origin" in headers and headers["origin"].partition("://")[2].lower() != headers["host"].lower():
+        return True
+    # Images, scripts and frames send no Origin. A link that someone follows is the one thing that may come from afar.
+    navigates = method == "GET" and headers.get("sec-fetch-mode") == "navigate"
+    followed = navigates and headers.get("sec-fetch-dest", "document") == "document"
+    return headers.get("sec-fetch-site") in ("cross-site", "same-site") and not followed
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None

@@ -1,0 +1,124 @@
+"""The loaded models and their queues. Each tab or request names its own; those that name the same one share it."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import wait
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+from huggingface_hub.constants import HF_HUB_CACHE
+
+from backends import Backend, load_model
+from playground.api.faults import Fault, explained
+from playground.api.queue import DEFAULT_SIZE, Queue
+from playground.api.threads import on_own_thread
+
+_KEPT = 2  # so that two tabs can take turns with two models
+
+
+class Models:
+    def __init__(
+        self, names: Sequence[str], options: dict[str, Any], *, only_these: bool = False, queue: int = DEFAULT_SIZE
+    ) -> None:
+        """`only_these` is for a shared address, where nothing that a visitor does may unload a model."""
+        self.names = list(names)
+        self.only_these = only_these
+        self.default = self.names[0]
+        self._options = options
+        self._queue_size = queue
+        self._loaded: OrderedDict[str, Backend] = OrderedDict()  # least recently used first
+        self._queues: WeakValueDictionary[str, Queue] = WeakValueDictionary()  # each lives as long as its jobs
+        self._lock = threading.Lock()
+        self._loading = threading.Lock()
+
+    def offered(self) -> list[str]:
+        """The models that the operator has named, here or in the page. The default is first."""
+        with self._lock:
+            return list(dict.fromkeys([self.default, *self.names, *self._loaded]))
+
+    def choose(self, name: str) -> str:
+        """The model for an API request, which can never cause another file or URL to be opened."""
+        if name and name not in self.offered():
+            raise self._not_offered(self.offered())
+        return name or self.default
+
+    def queue(self, name: str) -> Queue:
+        self._check(name)
+        with self._lock:
+            return self._queues.setdefault(name, Queue(self._queue_size, shared=self.only_these))
+
+    def peek(self, name: str) -> Backend | None:
+        """The model, if it needs no loading."""
+        with self._lock:
+            if name in self._loaded:
+                self._loaded.move_to_end(name)
+            return self._loaded.get(name)
+
+    def get(self, name: str) -> Backend:
+        """A failure leaves the loaded models as they were."""
+        self._check(name)
+        if model := self.peek(name):
+            return model
+        with self._loading:
+            return self.peek(name) or self.add(name, on_own_thread(lambda: self._load(name)).result())
+
+    def add(self, name: str, model: Backend) -> Backend:
+        with self._lock:
+            self._loaded[name] = model
+            for other in list(self._loaded)[:-_KEPT]:
+                self._drop_if_idle(other)
+        return model
+
+    def release(self, name: str) -> None:
+        """Frees a model that a tab has left. Another tab that wants it loads it again."""
+        with self._lock:
+            self._drop_if_idle(name)
+
+    def load_with_progress(self, name: str) -> Iterator[str]:
+        """Lines for a status bar, the last of which describes the model. The operator's choice becomes the default."""
+        loading = on_own_thread(lambda: self.get(name))
+        while wait([loading], timeout=0.4).not_done:
+            size = _downloading(name)
+            yield f"Downloading: {size / 1e6:,.0f} MB so far" if size else "Loading…"
+        model = loading.result()
+        if not self.only_these:
+            self.default = name
+        facts = [model.environment.get(key) for key in ("backend", "device", "dtype")]
+        yield " · ".join(filter(None, ["Ready", *facts, f"context {model.context_size:,}", *model.warnings]))
+
+    def _check(self, name: str) -> None:
+        if self.only_these and name not in self.names:
+            raise self._not_offered(self.names)
+
+    def _not_offered(self, names: list[str]) -> Fault:
+        return Fault(404, "model_not_found", f"model: this server offers only {', '.join(names)}. Choose one of them.")
+
+    def _drop_if_idle(self, name: str) -> None:
+        if not self.only_these and not len(self._queues.get(name, ())):
+            self._loaded.pop(name, None)
+
+    def _load(self, name: str) -> Backend:
+        try:
+            return load_model(name, **self._options)
+        except Exception as error:
+            message = str(explained(error))
+        if self.only_these:  # the cause may quote the operator's folders, hosts or account
+            logging.getLogger(__name__).error("%s", message)
+            message = f"model: {name} failed to load. Choose another, or ask the operator, whose terminal says why."
+        raise Fault(503, "model_not_loaded", message)
+
+
+def _downloading(name: str) -> int:
+    """The bytes fetched of a Hub model's unfinished files."""
+    repository = name.partition(":")[0].replace("/", "--")
+    with contextlib.suppress(OSError, ValueError):  # a file is renamed as it finishes
+        return sum(
+            path.stat().st_size for path in Path(HF_HUB_CACHE, f"models--{repository}/blobs").glob("*.incomplete")
+        )
+    return 0

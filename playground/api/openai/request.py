@@ -1,0 +1,188 @@
+"""Reads a request with the importers' own readers. What a file would have had skipped is refused here."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from playground.errors import PresetError
+from playground.preset.base import explain
+from playground.preset.importers import openai, settings, values
+from playground.preset.importers.draft import Draft
+from playground.preset.importers.leftovers import report_leftovers
+from playground.preset.limits import MAX_TRACE_TOP_K
+from playground.preset.sampling import Sampling
+from playground.preset.schema import Preset
+from playground.preset.stacking import stack
+
+_BAN = -100  # OpenAI's lowest bias
+_OPENAI_KEYS = {"model", "prompt", "max_tokens", "seed", "stop", "ignore_eos"}  # which a preset has too
+_REFUSED = {  # with the values that are off: to ignore one would give a reply of the wrong shape
+    "n": ((0, 1), "one choice is written at a time. Send a request for each, with different seeds."),
+    "best_of": ((0, 1), "one choice is written at a time. Leave it out."),
+    "echo": ((0,), "the prompt is not sent back or scored. Leave it out, or score texts with select."),
+    "suffix": ((), "text cannot be filled in before a suffix. Leave it out."),
+    "functions": ((), "this older form is not taken. Send the functions as tools."),
+    "audio": ((), "the models here write only text. Leave it out."),
+}
+_NO_BEARING = """
+    store metadata service_tier safety_identifier prompt_cache_key prompt_cache_retention prediction modalities
+    api_type api_server num_ctx keep_alive chat_id session_id id return_tokens timings_per_token
+"""
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """A request, apart from the model or preset that it names."""
+
+    chat: bool
+    model: str
+    preset: Preset  # with only the keys that the request sets
+    biased_ids: list[int]
+    tool_format_given: bool
+    tools_off: bool
+    several_calls: bool
+    top_logprobs: int | None  # None: no log-probabilities at all
+    stream: bool
+    stream_usage: bool
+    warnings: list[str]
+
+
+class _Strict(Draft):
+    @contextmanager
+    def attempt(self, place: str) -> Iterator[None]:
+        place = re.sub(r"^message (\d+)", lambda row: f"messages[{int(row[1]) - 1}]", place)
+        place = re.sub(r" (entry|item) \d+$", "", place)
+        try:
+            yield
+        except values.Unreadable as error:
+            raise PresetError(place, f"{error}. Correct it, or leave it out.") from None
+        except ValidationError as error:
+            raise PresetError(place, explain(error).problems[0][1]) from None
+
+
+def read_wishes(body: dict[str, Any], *, chat: bool) -> Wishes:
+    draft = _Strict(body)
+    draft.unread |= draft.take("extra_body", values.mapping) or {}
+    _check_shape(draft, chat=chat)
+    model = draft.take("model", values.text) or ""
+    tools_off, own_tools = draft.unread.get("tool_choice") == "none", draft.unread.get("tools")
+    if tools_off:
+        draft.drop("tools")
+    elif not own_tools and draft.unread.get("tool_choice") not in (None, "", "auto"):
+        raise PresetError("tool_choice", "it demands a call, and there are no tools. Send some, or leave it out.")
+    extras = _read_extras(draft)
+    top_logprobs = _read_logprobs(draft, chat=chat)
+    stream = bool(draft.take("stream", values.switch))
+    stream_usage = bool((draft.take("stream_options", values.mapping) or {}).get("include_usage"))
+    several_calls = draft.take("parallel_tool_calls", values.switch) is not False
+    biased_ids = _read_settings(draft)
+    draft.drop(*_NO_BEARING.split())
+    report_leftovers(draft)
+    imported = draft.finish("")
+    warnings = [note.text for note in imported.notes if note.kind == "left_out"]
+    if any(warning.startswith("messages:") for warning in warnings):
+        raise PresetError("messages", "a part is not text, and the models here read nothing else. Remove it.")
+    if both := extras.constraints and imported.preset.constraints:
+        raise PresetError(extras.constraints[0], f"it and {both[0]} each dictate the whole output. Keep one of them.")
+    preset = stack(extras, imported.preset)
+    format_given = isinstance(own_tools, dict) and "format" in own_tools
+    return Wishes(
+        chat=chat,
+        model=model,
+        preset=preset,
+        biased_ids=biased_ids,
+        tool_format_given=format_given,
+        tools_off=tools_off,
+        several_calls=several_calls,
+        top_logprobs=top_logprobs,
+        stream=stream,
+        stream_usage=stream_usage,
+        warnings=warnings,
+    )
+
+
+def _check_shape(draft: Draft, *, chat: bool) -> None:
+    given = draft.unread
+    for key, (off, remedy) in _REFUSED.items():
+        if settings.is_on(given.pop(key, None), off):
+            raise PresetError(key, remedy)
+    if chat and not given.get("messages"):
+        raise PresetError("messages", "there are none. Give a list of turns, each with a role and content.")
+    if chat and given.get("prompt"):
+        raise PresetError("prompt", "a chat takes its prompt from messages. Leave it out.")
+    if isinstance(given.get("prompt"), list) and len(given["prompt"]) == 1:
+        given["prompt"] = given["prompt"][0]
+    if not chat and (given.get("messages") or not isinstance(given.get("prompt"), str)):
+        raise PresetError("prompt", "give one string. Send several prompts one by one, and messages to the chat route.")
+    if not chat and given.get("tools"):
+        raise PresetError("tools", "a completion cannot carry a call. Use /v1/chat/completions.")
+    if values.is_number(given.get("temperature")) and values.number(given["temperature"]) < 0:
+        raise PresetError("temperature", "it is negative. Give 0 for the best token, or more for variety.")
+
+
+def _read_extras(draft: Draft) -> Preset:
+    """The keys that only a preset has. An empty value is off, as other front ends mean it."""
+    given = draft.unread
+    if isinstance(given.get("thinking"), dict):
+        given["thinking"] = given["thinking"].get("type") == "enabled"
+    switches = draft.take("chat_template_kwargs", values.mapping) or {}
+    given |= {"thinking" if key == "enable_thinking" else key: value for key, value in switches.items()}
+    keys = Preset.model_fields.keys() - _OPENAI_KEYS - (set() if isinstance(given.get("tools"), dict) else {"tools"})
+    extras = {key: value for key in keys if (value := draft.take(key, lambda value: value)) is not None}
+    for key in Sampling.model_fields:
+        if key not in settings.NAMES.get(key, ()):
+            draft.put(key, draft.take(key, lambda value: value))
+    return Preset.from_dict(extras)
+
+
+def _read_logprobs(draft: Draft, *, chat: bool) -> int | None:
+    """A chat has a switch and a count, and a completion only a count. Front ends mix the two."""
+    wanted = draft.take("logprobs", lambda value: value if isinstance(value, bool) else values.whole(value))
+    top = draft.take("top_logprobs", values.whole) or 0
+    if not top and (wanted is None or wanted is False or (chat and not wanted)):
+        return None
+    count = top or (0 if isinstance(wanted, bool) else wanted or 0)
+    if not 0 <= count <= MAX_TRACE_TOP_K:
+        raise PresetError(
+            "top_logprobs" if top else "logprobs", f"it is out of range. Give a count from 0 to {MAX_TRACE_TOP_K}."
+        )
+    return count
+
+
+def _read_settings(draft: Draft) -> list[int]:
+    """Returns the ids that `logit_bias` names."""
+    for key in ("typical_p", "typical", *settings.NAMES["repetition_penalty"]):
+        if draft.unread.get(key) == 0:  # no sampler could use 0, and some front ends send it for "off"
+            draft.drop(key)
+    settings.read_sampling(draft)
+    for alias in ("stopping_strings", "stop_sequence"):
+        draft.put("stop", draft.take(alias, values.texts), alias)
+    settings.read_seed(draft, "sampler_seed")
+    openai.read_shared(draft)
+    settings.read_length(draft, "max_new_tokens", "n_predict", "num_predict", "max_length")
+    openai.read_extensions(draft)
+    phrases = draft.take("banned_strings", values.texts)
+    draft.each("banned_strings item", phrases, lambda phrase: draft.ban(phrase, match="substring"))
+    ids: list[int] = []
+
+    def read_bias(entry: object) -> None:
+        target, written = values.pair(entry)
+        bias = -math.inf if written is False or values.number(written) <= _BAN else values.number(written)
+        if bias and values.is_id(values.text(target)):
+            ids.extend(values.token_ids(target))
+            draft.bias(ids=ids[-1:], bias=bias)
+        elif bias:
+            draft.bias(text=target, bias=bias)
+
+    entries = draft.take(
+        "logit_bias", lambda value: value if isinstance(value, list) else values.mapping(value).items()
+    )
+    draft.each("logit_bias entry", entries, read_bias)
+    return ids

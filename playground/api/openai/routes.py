@@ -1,0 +1,110 @@
+"""The routes under /v1."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from backends import Backend
+from playground.api.bodies import EVENT_STREAM, dump, read_object, server_event
+from playground.api.faults import error_body
+from playground.api.jobs import Job
+from playground.api.models import Models
+from playground.api.openai.answer import Answer
+from playground.api.openai.catalogue import Catalogue
+from playground.api.openai.reply import Reply
+from playground.api.openai.request import Wishes, read_wishes
+from playground.api.openai.steering import combine
+from playground.api.recent import RecentRuns
+from playground.api.runs import follow, keeping
+from playground.engine.driver import drive
+from playground.engine.events import Event
+from playground.engine.program import Program
+from playground.engine.result import Result
+from playground.engine.runs import draw_seed
+from playground.engine.side import Side
+from playground.errors import PlaygroundError
+from playground.preset.schema import Preset
+from playground.preset.store import PresetStore
+
+
+def openai_routes(models: Models, store: PresetStore | None, recent: RecentRuns) -> APIRouter:
+    routes = APIRouter()
+    catalogue = Catalogue(models, store)
+
+    async def start(request: Request, runs_on: str, *, chat: bool) -> Job:
+        wishes = await run_in_threadpool(read_wishes, await read_object(request), chat=chat)
+        named = await run_in_threadpool(catalogue.preset, wishes.model) if wishes.model else None
+        name = models.choose(runs_on if named or not wishes.model else wishes.model)
+
+        def work(job: Job) -> None:
+            exchange = _Exchange(job, wishes, named, wishes.model or name, request.url.path, recent)
+            job.turn(exchange.run)
+            exchange.finish()
+
+        return Job(models, name, work, EVENT_STREAM, _error_event) if wishes.stream else Job(models, name, work)
+
+    @routes.get("/models")
+    def list_models() -> dict[str, Any]:
+        return {"object": "list", "data": catalogue.cards()}
+
+    @routes.get("/models/{name:path}")
+    def get_model(name: str) -> dict[str, Any]:
+        return catalogue.card(name)
+
+    @routes.post("/completions")
+    async def complete(request: Request, model: str = "") -> Response:
+        return await start(request, model, chat=False)
+
+    @routes.post("/chat/completions")
+    async def chat(request: Request, model: str = "") -> Response:
+        return await start(request, model, chat=True)
+
+    return routes
+
+
+class _Exchange:
+    """One request's run, during the job's turn, and the end of its reply, after it."""
+
+    def __init__(
+        self, job: Job, wishes: Wishes, named: Preset | None, title: str, route: str, recent: RecentRuns
+    ) -> None:
+        self._job, self._wishes, self._named = job, wishes, named
+        self._title, self._route, self._recent = title, route, recent
+        self._begun = False
+
+    def run(self, model: Backend) -> None:
+        preset, warnings = combine(self._named, self._wishes, model)
+        program = Program(model, preset)
+        side = Side(program, draw_seed(preset), traced=self._recent.keep or bool(self._wishes.top_logprobs))
+        side.warnings += warnings
+        self._answer = Answer(program, chat=self._wishes.chat)
+        self._reply = Reply(self._wishes, self._title, model.vocabulary)
+        self._run, self._failure = follow((event for _, event in drive(model, [side], self._job.cancel)), self._relay)
+
+    def finish(self) -> None:
+        assert isinstance(self._run, Result)
+        self._recent.add(self._route, self._title, self._run)
+        if self._failure:
+            raise keeping(self._failure, text=self._answer.whole.content)
+        if self._wishes.stream:
+            self._send(self._reply.closing(self._run))
+            self._job.send("data: [DONE]\n\n")
+        else:
+            self._job.send(dump(self._reply.whole(self._answer.whole, self._run)))
+
+    def _relay(self, event: Event) -> None:
+        if (piece := self._answer.read(event)) and self._wishes.stream:
+            self._send([self._reply.chunk(piece)])
+
+    def _send(self, chunks: Iterable[dict[str, Any]]) -> None:
+        """The opening waits for the first text, so that a failure before that still has a status of its own."""
+        opening, self._begun = [] if self._begun else self._reply.opening(), True
+        self._job.send("".join(map(server_event, [*opening, *chunks])))
+
+
+def _error_event(error: PlaygroundError) -> str:
+    return server_event(error_body(error))

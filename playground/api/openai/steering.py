@@ -1,0 +1,50 @@
+"""The preset that a request runs: the steering of the preset that it names, under the request's own keys."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from backends import Backend
+from playground.api.openai.request import Wishes
+from playground.errors import PresetError
+from playground.preset.schema import Preset
+from playground.preset.stacking import stack
+from playground.steering.bias import check_ids
+from playground.steering.tools.formats import FORMATS
+
+# A preset's example. A script belongs to it, since its fed text goes on from that prompt.
+_EXAMPLE = {"prompt_format", "history", "prompt", "prefill", "prefill_ids", "seed", "script"}
+_NO_SCRIPT = "script: it goes on from the preset's own prompt, so it was left out. Send it as a field to run it."
+
+
+def combine(named: Preset | None, wishes: Wishes, model: Backend) -> tuple[Preset, list[str]]:
+    """With the warnings for the client."""
+    named, asked = named or Preset(), wishes.preset
+    check_ids("logit_bias", wishes.biased_ids, model.vocabulary)
+    left_out = set(_EXAMPLE)
+    if not wishes.chat or any(turn.role == "system" for turn in asked.history):
+        left_out.add("system")
+    if wishes.tools_off or not wishes.chat:
+        left_out.add("tools")
+    preset = stack(Preset(**{key: getattr(named, key) for key in named.model_fields_set - left_out}), asked)
+
+    changes: dict[str, Any] = {"stop": list(dict.fromkeys(named.stop + asked.stop))}
+    changes["trace_top_k"] = max(preset.trace_top_k, wishes.top_logprobs or 0)
+    # A preset's length suits its example. A chat's reply ends by itself, unless the end token is forbidden.
+    if wishes.chat and "max_tokens" not in asked.model_fields_set and not (preset.ignore_eos or preset.script):
+        changes["max_tokens"] = model.context_size
+    if asked.tools and not wishes.tool_format_given:
+        own = named.tools.format if named.tools and "format" in named.tools.model_fields_set else _tool_format(model)
+        changes["tools"] = asked.tools.model_copy(update={"format": own})
+    calls = any("tools" in part.constraints for part in (preset, *preset.script))
+    if calls and (preset.script or preset.prefill_ids):
+        raise PresetError("tools", "here they go with neither script nor prefill_ids. Use /api/v1/generate.")
+    dropped_script = named.script and not asked.script
+    return preset.replace(**changes), [*wishes.warnings, *([_NO_SCRIPT] if dropped_script else [])]
+
+
+def _tool_format(model: Backend) -> str:
+    """The one whose marker the model's template writes, since the model was trained on that."""
+    template = model.vocabulary.chat_template
+    source = template.source if template else ""
+    return next((name for name, form in FORMATS.items() if form.trigger and form.trigger in source), "json")

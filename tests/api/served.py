@@ -1,0 +1,131 @@
+"""Servers on loopback with tiny models, for the API's tests and the soak."""
+
+import json
+import socket
+import threading
+import time
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import httpx
+import openai
+
+from backends.cached import CachedBackend
+from playground.api.app import create_api
+from playground.api.models import Models
+from playground.api.recent import RecentRuns
+from playground.ui.server import create_app
+from tests.backends.test_cached import ListCache
+from tests.support.browser import serving
+from tests.support.table_model import BYTES, CHATML, CHATML_TOKENS, END, TableModel, noise, writes
+
+WORDS = [" red", " blue", " green", " sky", " is", " the", " and", " cat", "."]
+HELLO = [{"role": "user", "content": "Hello"}]
+
+
+def wordy(model, tokens):
+    """Random words, with no end."""
+    logits = noise(seed=1, spread=1.0)(model, tokens)
+    logits[len(WORDS) :] -= 20
+    return logits
+
+
+def says(*replies):
+    """Gives the first of the replies that the rules allow, to any chat."""
+
+    def table(model, tokens):
+        so_far = model.vocabulary.decode(tokens).decode(errors="ignore")
+        prompt = "".join(so_far.rpartition("<|im_start|>assistant\n")[:2])
+        return writes(*(prompt + reply for reply in replies))(model, tokens)
+
+    return table
+
+
+def tiny(table=wordy, template=CHATML, context_size=2048):
+    return TableModel(
+        [*WORDS, *BYTES], table, ends=[END], chat_template=template, specials=CHATML_TOKENS, context_size=context_size
+    )
+
+
+class _TableCache(ListCache):
+    """Its logits come from what the slot really holds, so a wrong reuse changes the text."""
+
+    def __init__(self, model):
+        super().__init__(slots=16)
+        self._model = model
+
+    def evaluate(self, jobs):
+        rows = []
+        for job in jobs:
+            assert job.start == len(self.held.get(job.slot, ()))
+            held = self.held[job.slot] = self.held.get(job.slot, ()) + job.tokens
+            rows += [self._model.next_logits(held[:end]) for end in range(len(held) - job.rows + 1, len(held) + 1)]
+        return rows
+
+
+def cached(model):
+    return CachedBackend("tiny", model.vocabulary, model.context_size, 1e-6, {}, _TableCache(model), chunk=8)
+
+
+class Held:
+    """A table that waits until it is opened, and notes the prompt of each run that it meets."""
+
+    def __init__(self):
+        self.opened = threading.Event()
+        self.prompts = []
+
+    def __call__(self, model, tokens):
+        if len(tokens) == 1:
+            self.prompts.append(model.vocabulary.decode(tokens).decode())
+        assert self.opened.wait(30)
+        return wordy(model, tokens)
+
+
+@dataclass
+class Server:
+    url: str
+    models: Models
+    http: httpx.Client
+    openai: openai.OpenAI
+
+    def use(self, model):
+        return self.models.add("tiny", model)
+
+    def places(self):
+        return len(self.models.queue("tiny"))
+
+
+@contextmanager
+def served(model=None, *, page=False, store=None, local=True, auth=None, names=("tiny",), **options):
+    models = Models(names, {}, only_these=not local, **options)
+    models.add("tiny", model or tiny())
+    guard = {"local": local, "auth": auth}
+    app = create_app(models, store, **guard) if page else create_api(models, store, RecentRuns(keep=local), **guard)
+    with (
+        serving(app) as url,
+        httpx.Client(base_url=url, timeout=30, trust_env=False) as http,
+        openai.OpenAI(base_url=url + "v1", api_key="unused", max_retries=0) as client,
+    ):
+        yield Server(url, models, http, client)
+
+
+def sent(server, path, body):
+    """A connection whose request is sent and whose reply is never read."""
+    connection = socket.create_connection(("127.0.0.1", urlsplit(server.url).port))
+    data = json.dumps(body).encode()
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(data)}"
+    connection.sendall(head.encode() + b"\r\n\r\n" + data)
+    return closing(connection)
+
+
+def events(response):
+    lines = [line.removeprefix("data: ") for line in response.text.split("\n\n") if line]
+    return [json.loads(line) for line in lines if line != "[DONE]"]
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30  # only a failure waits this long
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)

@@ -1,0 +1,138 @@
+import re
+
+import openai
+import pytest
+import uvicorn
+from fastapi.routing import iter_route_contexts
+from fastapi.testclient import TestClient
+from starlette.routing import Mount
+from starlette.websockets import WebSocketDisconnect
+
+from playground import PlaygroundError
+from playground.api import models as pool
+from playground.cli import main
+from playground.ui import gate
+from playground.ui.server import create_app
+from tests.api.served import served, tiny
+
+FOLLOWED = {"sec-fetch-site": "cross-site", "sec-fetch-mode": "navigate", "sec-fetch-dest": "document"}
+
+
+def client(**options):
+    models = pool.Models(["tiny", "broken"], {}, only_these=not options.get("local", True))
+    models.add("tiny", tiny())
+    return TestClient(create_app(models, None, **options), base_url="http://127.0.0.1:7860")
+
+
+@pytest.fixture(scope="module")
+def shared():
+    return client(local=False, hosts=["play.example"])
+
+
+def route_table(app, prefix=""):
+    """Every (method, path), through mounts, with a value in each parameter."""
+    for route in iter_route_contexts(app.routes):
+        path = prefix + re.sub(r"\{.*?\}", "x", route.path)
+        if isinstance(route.original_route, Mount):
+            inner = getattr(route.original_route.app, "_app", route.original_route.app)
+            yield from route_table(inner, path) if hasattr(inner, "routes") else [("GET", path + "/x")]
+        else:
+            yield from ((method, path) for method in route.methods or ["GET"])
+
+
+def test_every_route_refuses_a_caller_without_the_password():
+    page = client(auth="ann:sésame")
+    table = set(route_table(page.app))
+    assert {"/v1/completions", "/page/run", "/page/static/x", "/gradio_api/upload"} <= {path for _, path in table}
+    for method, path in table:
+        for wrong in ({}, {"auth": ("ann", "wrong")}, {"headers": {"authorization": "Bearer ann"}}):
+            assert page.request(method, path, **wrong).status_code == 401, path
+    for path in ["/", "/config", "/page/schema", "/page/static/page.css", "/v1/models", "/openapi.json"]:
+        assert page.get(path, auth=("ann", "sésame")).status_code == 200
+    with pytest.raises(WebSocketDisconnect) as closed, page.websocket_connect("ws://127.0.0.1:7860/"):
+        pass
+    assert closed.value.code == 1008
+
+
+def test_the_password_is_the_api_key():
+    with served(auth="ann:se:same") as server:
+        for key in ("se:same", "ann:se:same"):
+            assert server.openai.with_options(api_key=key).models.retrieve("tiny").id == "tiny"
+        with pytest.raises(openai.AuthenticationError) as refusal:
+            server.openai.with_options(api_key="same").models.list()
+    assert refusal.value.code == "invalid_api_key"
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"host": "evil.example"}, 403),
+        ({"host": "[::1"}, 403),
+        ({"origin": "http://evil.example"}, 403),
+        ({"origin": "null"}, 403),
+        ({"sec-fetch-site": "same-site", "sec-fetch-mode": "no-cors"}, 403),
+        (FOLLOWED | {"sec-fetch-dest": "iframe"}, 403),
+        (FOLLOWED, 200),
+        ({"host": "localhost:1", "origin": "http://localhost:1", "sec-fetch-site": "same-origin"}, 200),
+    ],
+)
+def test_other_sites_can_link_here_and_do_nothing_else(server, shared, headers, status):
+    for each in (server.http, shared):
+        assert each.get("/v1/models", headers=headers).status_code == status
+
+
+@pytest.mark.parametrize("host", ["play.example", "192.0.2.7:7860"])
+def test_only_a_shared_server_goes_by_other_names(server, shared, host):
+    assert [each.get("/v1/models", headers={"host": host}).status_code for each in (server.http, shared)] == [403, 200]
+
+
+def test_visitors_name_no_model_and_save_no_file(shared):
+    named = {"model": "private.gguf", "id": "a", "preset": {}, "sides": [], "query": "a", "word": "a"}
+    for route in ("vocabulary", "run", "experiment", "derive"):
+        assert "offers only tiny" in shared.post(f"/page/{route}", json=named | {"like": [], "unlike": []}).text
+    for route in ("/api/v1/generate", "/v1/completions"):
+        assert "offers only tiny" in shared.post(f"{route}?model=private.gguf", json={"prompt": "a"}).text
+    assert "keeps no presets" in shared.post("/page/presets/save", json={"name": "a", "preset": {}}).text
+    assert shared.post("/page/presets/open", json={"name": __file__}).status_code == 400
+
+
+def test_gradios_routes_for_files_are_shut(shared):
+    about_files = [each for each in route_table(shared.app) if re.search("file|upload|proxy|deep_link|vibe", each[1])]
+    assert len(about_files) > 5
+    for method, path in about_files:
+        assert shared.request(method, path).status_code == 404
+    file = {"path": __file__, "meta": {"_type": "gradio.FileData"}}
+    assert "only text" in shared.post("/gradio_api/queue/join", json={"data": ["tiny", file], "fn_index": 1}).text
+
+
+def test_a_shared_server_keeps_no_runs_and_tells_no_cause_of_a_failed_load(shared, monkeypatch):
+    def load(name):
+        raise PlaygroundError("model: /home/ann/secret is missing.")
+
+    monkeypatch.setattr(pool, "load_model", load)
+    refusal = shared.post("/api/v1/generate?model=broken", json={})
+    assert (refusal.status_code, "secret" in refusal.text) == (503, False)
+    assert shared.post("/api/v1/generate", json={"max_tokens": 1}).status_code == 200
+    assert shared.get("/page/api-runs").json() == []
+
+
+def test_a_visitors_body_is_bounded_on_the_pages_routes_too(shared, monkeypatch):
+    monkeypatch.setattr(gate, "MAX_BODY", 2048)
+    assert shared.post("/page/parse", json={"text": "#" * 3000}).status_code == 413
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "said"),
+    [
+        ([], 0, ""),
+        (["--allow-host", "play.example"], 0, "warning: there is no --auth"),
+        (["--allow-host", "play.example", "--auth", "a:b"], 0, ""),
+        (["--allow-host", "play.example", "--model", "http://ann:secret@localhost"], 2, "error: --model"),
+        (["--queue", "0"], 2, "error: --queue"),
+    ],
+)
+def test_the_command_says_what_is_unsafe(monkeypatch, capsys, flags, status, said):
+    monkeypatch.setattr("playground.ui.server._preload", lambda models: None)
+    monkeypatch.setattr(uvicorn.Server, "run", lambda self, sockets: sockets[0].close())
+    assert main(["--port", "0", *flags]) == status
+    assert capsys.readouterr().err[: len(said) or None] == said

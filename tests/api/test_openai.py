@@ -1,0 +1,244 @@
+"""The real `openai` client against a real server."""
+
+import json
+
+import numpy as np
+import openai
+import pytest
+
+import playground
+from tests.api.served import HELLO, says, tiny
+from tests.support.table_model import CHATML
+
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # the client says so of /v1/completions
+
+HERMES = "{# <tool_call> #}" + CHATML
+CITY = {"type": "object", "properties": {"city": {"type": "string", "maxLength": 12}}, "required": ["city"]}
+TOOLS = [{"type": "function", "function": {"name": name, "parameters": CITY}} for name in ("weather", "time")]
+CALL = '{"name": "weather", "arguments": {"city": "Oslo"}}'
+TAGGED = f"<tool_call>\n{CALL}\n</tool_call>"
+
+
+def chat(server, model="tiny", messages=HELLO, **fields):
+    """The whole reply, once its stream is seen to add up to the same."""
+    request = {"model": model, "messages": messages, "seed": 5} | fields
+    whole = server.openai.chat.completions.create(**request)
+    *chunks, last = server.openai.chat.completions.create(
+        **request, stream=True, stream_options={"include_usage": True}
+    )
+    choice, parts = whole.choices[0], [chunk.choices[0] for chunk in chunks]
+    calls = [call.model_dump(exclude={"index"}) for part in parts for call in part.delta.tool_calls or ()]
+    assert parts[0].delta.role == "assistant"
+    assert "".join(part.delta.content or "" for part in parts) == (choice.message.content or "")
+    assert calls == [call.model_dump() for call in choice.message.tool_calls or ()]
+    assert [part.finish_reason for part in parts] == [None] * (len(parts) - 1) + [choice.finish_reason]
+    scored = [entry for part in parts if part.logprobs for entry in part.logprobs.content]
+    assert scored == (choice.logprobs.content if choice.logprobs else [])
+    assert (last.choices, last.usage) == ([], whole.usage)
+    return whole
+
+
+def content(reply):
+    return reply.choices[0].message.content
+
+
+def last_run(server):
+    return server.http.get(f"/page/api-runs/{server.http.get('/page/api-runs').json()[0]['id']}").json()
+
+
+def test_a_completion_is_the_engines_text_with_the_models_own_logprobs(server):
+    model, keys = tiny(), {"prompt": " the sky", "seed": 2, "max_tokens": 20}
+    result = playground.generate(model, playground.Preset(**keys, bans=["red", "blue sky"], sampling={"top_k": 5}))
+    request = {"model": "tiny", "logprobs": 3, "extra_body": {"bans": ["red", "blue sky"], "top_k": 5}, **keys}
+    reply = server.openai.completions.create(**request)
+    (choice,) = reply.choices
+    assert result.rewinds
+    assert (choice.text, choice.finish_reason, reply.usage.total_tokens) == (result.text, "length", 22)
+    for at, token in enumerate(result.token_ids):
+        exact = model.logprobs(result.prompt_ids + result.token_ids[:at])
+        shown = {model.vocabulary.label(each): exact[each] for each in [*np.argsort(-exact)[:3], token]}
+        assert choice.logprobs.top_logprobs[at] == pytest.approx(shown, abs=1e-4)
+        assert choice.logprobs.token_logprobs[at] == pytest.approx(exact[token], abs=1e-4)
+        assert (" the sky" + choice.text).startswith(choice.logprobs.tokens[at], choice.logprobs.text_offset[at])
+    parts = [chunk.choices[0] for chunk in server.openai.completions.create(**request, stream=True)]
+    assert "".join(part.text for part in parts) == choice.text
+    assert [token for part in parts[:-1] for token in part.logprobs.tokens] == choice.logprobs.tokens
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [({}, "A 🦜 is red. END"), ({"stop": ". E"}, "A 🦜 is red"), ({"extra_body": {"bans": ["🦜 is"]}}, "A 猫.")],
+)
+def test_logprobs_cover_the_content_and_nothing_that_was_taken_back(server, fields, expected):
+    server.use(tiny(says("A 🦜 is red. END", "A 猫.")))
+    (choice,) = chat(server, temperature=0, logprobs=True, top_logprobs=12, **fields).choices
+    assert (choice.message.content, choice.finish_reason) == (expected, "stop")
+    assert b"".join(bytes(entry.bytes) for entry in choice.logprobs.content).decode() == expected
+    assert {len(entry.top_logprobs) for entry in choice.logprobs.content} == {12}
+
+
+def test_a_chat_is_as_long_as_the_context_unless_it_says_otherwise(server):
+    server.use(tiny(context_size=120))
+    assert chat(server, "no-red").usage.total_tokens == 120
+    assert chat(server, max_completion_tokens=3, max_tokens=9).usage.completion_tokens == 3
+
+
+def test_a_logit_bias_of_minus_100_is_a_ban(server):
+    red = server.use(tiny(says(" red"))).id(" red")
+    extra = {"biases": [{"ids": [red], "bias": 500}]}
+    assert content(chat(server, max_tokens=1, logit_bias={red: -99}, extra_body=extra)) == " red"
+    assert content(chat(server, max_tokens=1, logit_bias={red: -100}, extra_body=extra)) != " red"
+
+
+def test_a_preset_as_the_model_lends_its_rules_and_not_its_example(server, store):
+    example = {"prompt": "EXAMPLE", "prefill": "EXAMPLE", "history": [{"role": "user", "content": "EXAMPLE"}]}
+    rules = {"bans": ["red"], "negative_prompts": ["cats"], "stop": ["#"], "sampling": {"top_p": 0.9, "min_p": 0.1}}
+    preset = playground.Preset(**example, **rules, system="Be brief.", seed=1, script=[{"feed": "EXAMPLE"}])
+    store.save("my/style", preset)
+    assert {"tiny", "my/style", "no-red"} <= {model.id for model in server.openai.models.list()}
+    assert server.openai.models.retrieve("my/style").owned_by == "saved"
+    reply = chat(server, "my/style", max_tokens=30, stop="@", top_p=1, extra_body={"bans": ["blue"], "min_p": 0.2})
+    run = last_run(server)
+    assert "EXAMPLE" not in json.dumps(run)
+    assert "Be brief." in run["prompt_text"]
+    assert [run["preset"][key] for key in ("bans", "stop")] == [["red", "blue"], ["#", "@"]]
+    assert run["preset"]["sampling"] == {"top_p": 0.9, "min_p": 0.2}
+    assert run["steps"][0]["stages"][1]["name"] == "negative_prompts[0]"
+    assert reply.warnings[0].startswith("script:")
+    own = [{"role": "developer", "content": [{"type": "text", "text": "Be long."}]}, *HELLO]
+    unseeded = server.openai.chat.completions.create(model="my/style", messages=own, max_tokens=1, seed=-1)
+    assert unseeded.seed != 1
+    assert last_run(server)["prompt_text"].startswith("<|im_start|>system\nBe long.<|im_end|>\n<|im_start|>user")
+
+
+def test_a_response_format_is_enforced(server):
+    server.use(tiny(says("No JSON.", '{"town": 1}', '{"city": "Oslo"}')))
+    schema = {"type": "json_schema", "json_schema": {"name": "place", "schema": CITY | {"additionalProperties": False}}}
+    forms = [{"type": "text"}, {"type": "json_object"}, schema]
+    replies = [content(chat(server, temperature=0, response_format=form)) for form in forms]
+    assert replies == ["No JSON.", '{"town": 1}', '{"city": "Oslo"}']
+
+
+@pytest.mark.parametrize(
+    ("template", "written", "fields", "expected"),
+    [
+        (CHATML, CALL, {}, (None, 1, "tool_calls")),
+        (CHATML, CALL, {"max_tokens": 5}, ("", 0, "length")),
+        (CHATML, CALL, {"tool_choice": "none"}, (CALL, 0, "stop")),
+        (CHATML, "It rains.", {}, ("It rains.", 0, "stop")),
+        (HERMES, "If a <tool is <", {}, ("If a <tool is <", 0, "stop")),
+        (HERMES, f"I look.{TAGGED}\n{TAGGED}", {}, ("I look.", 2, "tool_calls")),
+        (HERMES, f"I look.{TAGGED}", {"max_tokens": 11}, ("I look.", 0, "length")),
+        (HERMES, f"{TAGGED}\n{TAGGED}", {"parallel_tool_calls": False}, (None, 1, "tool_calls")),
+        (
+            "{# <|from|> #}" + CHATML,
+            "<|from|>assistant\n<|recipient|>all\n<|content|>all is well<|stop|>",
+            {},
+            ("all is well", 0, "stop"),
+        ),
+    ],
+)
+def test_a_call_never_shows_in_the_content(server, template, written, fields, expected):
+    server.use(tiny(says(written), template))
+    (choice,) = chat(server, temperature=0, tools=TOOLS, logprobs=True, **fields).choices
+    calls = choice.message.tool_calls or []
+    assert (choice.message.content, len(calls), choice.finish_reason) == expected
+    assert "".join(entry.token for entry in choice.logprobs.content) == (expected[0] or "")
+    assert len({call.id for call in calls}) == len(calls)
+    assert all(json.loads(call.function.arguments) == {"city": "Oslo"} for call in calls)
+
+
+def test_a_demanded_call_is_made_and_its_result_reaches_the_model(server):
+    server.use(tiny(says("It rains.", CALL, CALL.replace("weather", "time"))))
+    named = {"type": "function", "function": {"name": "time"}}
+    for choice, name in (("required", "weather"), (named, "time")):
+        asked = chat(server, temperature=0, tools=TOOLS, tool_choice=choice).choices[0].message
+        assert asked.tool_calls[0].function.name == name
+    result = {"role": "tool", "tool_call_id": asked.tool_calls[0].id, "content": "12:30"}
+    assert content(chat(server, messages=[*HELLO, asked, result], temperature=0, tools=TOOLS)) == "It rains."
+    assert last_run(server)["prompt_text"].endswith(
+        CALL.replace("weather", "time")
+        + "<|im_end|>\n<|im_start|>user\nFunction result: 12:30<|im_end|>\n<|im_start|>assistant\n"
+    )
+
+
+def test_a_thought_that_the_template_opens_is_kept_apart(server):
+    server.use(tiny(says('<think>\nHm.</think>\n\n{"a": 1}'), CHATML + "<think>{{ '\\n' }}"))
+    reply = chat(server, temperature=0, response_format={"type": "json_object"}, extra_body={"thinking": True})
+    assert (content(reply), reply.choices[0].message.reasoning_content) == ('{"a": 1}', "Hm.")
+
+
+def test_fields_that_are_off_do_no_harm_and_those_that_are_on_are_named(server):
+    zero = "mirostat mirostat_mode top_a min_p skew min_tokens smoothing_factor dry_multiplier dry_penalty_last_n "
+    zero += "xtc_probability nsigma top_n_sigma min_keep rep_pen_range repeat_last_n frequency_penalty epsilon_cutoff"
+    one = "n best_of tfs top_p typical typical_p rep_pen repeat_penalty repetition_penalty rep_pen_slope guidance_scale"
+    off = dict.fromkeys(zero.split(), 0) | dict.fromkeys(one.split(), 1)
+    off |= dict.fromkeys(["grammar", "grammar_string", "negative_prompt", "custom_token_bans", "suffix"], "")
+    off |= dict.fromkeys(["echo", "logprobs", "ban_eos_token", "ignore_eos", "store"], False)
+    off |= dict.fromkeys(["tools", "tool_choice", "response_format", "top_logprobs", "reasoning_effort"])
+    off |= {key: [] for key in ("stop", "stopping_strings", "banned_strings", "logit_bias")}
+    off |= {"top_k": -1, "user": "ann", "json_schema": {}, "mirostat_tau": 5, "dry_base": 1.75, "xtc_threshold": 0.1}
+    off |= {"dry_sequence_breakers": '["\\n"]', "max_new_tokens": 9, "n_predict": 9, "num_ctx": 8192}
+    off |= {"adaptive_target": -0.01, "api_type": "generic", "thinking": {"type": "disabled"}, "add_bos_token": True}
+    plain, reply = chat(server, max_tokens=9), chat(server, max_tokens=9, extra_body=off)
+    assert (reply.choices, reply.warnings) == (plain.choices, [])
+    warnings = chat(server, max_tokens=9, extra_body={"mirostat": 2, "bnas": ["red"]}).warnings
+    assert [warning.partition(":")[0] for warning in warnings] == ["mirostat", "bnas"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("fields", "param"),
+    [
+        ({"n": 2}, "n"),
+        ({"top_p": 7}, "top_p"),
+        ({"temperature": "hot"}, "temperature"),
+        ({"logit_bias": {"99999": 1}}, "logit_bias"),
+        ({"logit_bias": {"1": "up"}}, "logit_bias"),
+        ({"messages": []}, "messages"),
+        ({"messages": [*HELLO, {"role": "cat"}]}, "messages[1]"),
+        ({"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}]}, "messages"),
+        ({"response_format": {"type": "xml"}}, "response_format"),
+        ({"response_format": {"type": "json_object"}, "regex": "a"}, "regex"),
+        ({"tool_choice": "required"}, "tool_choice"),
+        ({"bans": [{"regex": "("}]}, "bans[0].regex"),
+    ],
+)
+def test_a_bad_field_is_refused_by_name(server, stream, fields, param):
+    with pytest.raises(openai.BadRequestError) as refusal:
+        server.openai.chat.completions.create(model="tiny", messages=HELLO, stream=stream, extra_body=fields)
+    assert (refusal.value.param, refusal.value.type) == (param, "invalid_request_error")
+
+
+def test_every_error_has_openais_shape(server):
+    with pytest.raises(openai.NotFoundError) as unknown:
+        server.openai.completions.create(model="../private.gguf", prompt="a")
+    assert unknown.value.code == "model_not_found"
+    foreign = server.http.get("/v1/models", headers={"origin": "null"})
+    replies = [server.http.post("/v1/embeddings"), server.http.get("/v1/completions"), foreign]
+    assert [reply.status_code for reply in replies] == [404, 405, 403]
+    assert all(reply.json()["error"].keys() == {"message", "type", "param", "code"} for reply in replies)
+
+
+def test_a_stream_whose_model_dies_raises_in_the_client(server):
+    def dies(model, tokens):
+        if len(tokens) > 2:
+            raise playground.PlaygroundError("model: its server died.")
+        return model.row({" red": 0})
+
+    server.use(tiny(dies))
+    texts = []
+    with pytest.raises(openai.APIError, match="its server died"):
+        texts.extend(
+            each.choices[0].text for each in server.openai.completions.create(model="tiny", prompt="a", stream=True)
+        )
+    assert texts == [" red", " red"]
+
+
+def test_a_real_model_chats_under_a_ban_and_calls_a_tool(server, smol_gguf):
+    server.use(smol_gguf)
+    asked = {"messages": [{"role": "user", "content": "What is the capital of France?"}], "temperature": 0}
+    assert "Paris" in content(chat(server, **asked, max_tokens=12))
+    assert "Paris" not in content(chat(server, **asked, max_tokens=12, logprobs=True, extra_body={"bans": ["Paris"]}))
+    (call,) = chat(server, **asked, tools=TOOLS[:1], tool_choice="required").choices[0].message.tool_calls
+    assert json.loads(call.function.arguments).keys() == {"city"}

@@ -1,0 +1,157 @@
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import openai
+import pytest
+
+from playground.api import jobs
+from playground.api import models as pool
+from playground.api.faults import Fault
+from playground.api.queue import Client, Place, Queue
+from tests.api.served import HELLO, Held, eventually, sent, served, tiny, wordy
+
+ENDLESS = {"prompt": "a", "max_tokens": 10**6}
+
+
+def joined(queue, *clients):
+    places = [Place(Client(*client.split("/"))) for client in clients]
+    for place in places:
+        queue.join(place)
+    return places
+
+
+def turns(queue, places):
+    """Who runs, from the first of `places` on."""
+    order, running = [], places[0]
+    while running:
+        order.append("/".join(filter(None, [running.client.address, running.client.program])))
+        assert queue.wait(running, print)
+        places = [place for place in places if place is not running]
+        following = next((place for place in places if place.number == 1), None)
+        queue.leave(running)
+        running = following
+    return " ".join(order)
+
+
+def order(preset, run_id="run"):
+    return {"id": run_id, "model": "tiny", "sides": [{"side": "guided", "preset": preset}]}
+
+
+@pytest.mark.parametrize(
+    ("arrivals", "expected"),
+    [("a a a a b c b", "a b c a b a a"), ("a/x a/x a/x a/y a/z b b", "a/x b a/y b a/z a/x a/x")],
+)
+def test_addresses_take_turns_and_so_do_the_programs_at_one(arrivals, expected):
+    queue = Queue(20)
+    assert turns(queue, joined(queue, *arrivals.split())) == expected
+    assert not len(queue)
+
+
+def test_one_address_cannot_fill_a_shared_queue():
+    queue = Queue(6, shared=True)
+    first, *_ = joined(queue, "a/x", "a/y", "a/z")
+    with pytest.raises(Fault, match="your address holds 3"):
+        joined(queue, "a/w")
+    joined(queue, "b")
+    queue.cancel(first)
+    joined(queue, "a/w")
+
+
+def test_the_page_and_the_api_share_one_bounded_queue():
+    held = Held()
+    with served(tiny(held), page=True, queue=2) as server, sent(server, "/api/v1/generate", ENDLESS):
+        eventually(lambda: held.prompts)
+        with server.http.stream("POST", "/page/run", json=order({"prompt": "b", "max_tokens": 1})) as page:
+            lines = map(json.loads, filter(None, page.iter_lines()))
+            assert "number 1 in line" in next(lines)["text"]
+            with sent(server, "/page/derive", {"word": "a", "like": ["a"], "unlike": ["b"], "model": "tiny"}):
+                eventually(lambda: server.places() == 3)
+                with pytest.raises(openai.RateLimitError) as full:
+                    server.openai.chat.completions.create(model="tiny", messages=HELLO, stream=True)
+                assert (full.value.code, full.value.response.headers["retry-after"]) == ("queue_full", "2")
+                assert "queue is full" in server.http.post("/page/run", json=order({}, "late")).json()["problems"][0][1]
+                assert server.http.post("/api/v1/tokenize", json={"text": "a"}).status_code == 200
+            server.http.post("/page/stop", json={"id": "run"})
+            assert list(lines) == []
+        eventually(lambda: server.places() == 1)
+        held.opened.set()
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/api/v1/generate", ENDLESS),
+        ("/api/v1/compare?stream=true", ENDLESS),
+        ("/v1/completions", ENDLESS),
+        ("/v1/completions", ENDLESS | {"stream": True}),
+        ("/page/run", order(ENDLESS)),
+    ],
+)
+def test_a_client_that_goes_away_frees_its_place_waiting_or_running(server, path, body):
+    held = Held()
+    server.use(tiny(held, context_size=10**6))
+    with sent(server, path, body):
+        eventually(lambda: held.prompts)
+        with sent(server, path, body | ({"id": "other"} if "id" in body else {})):
+            eventually(lambda: server.places() == 2)
+        eventually(lambda: server.places() == 1)
+        held.opened.set()
+    eventually(lambda: server.places() == 0)
+    assert len(held.prompts) == 1 + ("compare" in path)  # the sides of the first run; the second never began
+
+
+def test_waiting_takes_no_thread_from_the_pool(server):
+    held = Held()
+    server.use(tiny(held))
+    with ThreadPoolExecutor(50) as clients:  # the pool has 40
+        body = {"prompt": "a", "max_tokens": 1}
+        replies = [clients.submit(server.http.post, "/v1/completions", json=body) for _ in range(50)]
+        eventually(lambda: server.places() == 50)
+        assert server.http.get("/v1/models").status_code == 200
+        held.opened.set()
+    assert {reply.result().status_code for reply in replies} == {200}
+
+
+def test_an_experiment_gives_way_between_batches_and_each_has_its_own_thread(server):
+    held, threads = Held(), set()
+    server.use(tiny(lambda model, tokens: threads.add(threading.current_thread()) or held(model, tokens)))
+    experiment = {"id": "many", "model": "tiny", "preset": {"prompt": "e", "max_tokens": 1}, "seeds": "3"}
+    with ThreadPoolExecutor(2) as clients:
+        many = clients.submit(server.http.post, "/page/experiment", json=experiment)
+        eventually(lambda: held.prompts)
+        clients.submit(server.http.post, "/v1/completions", json={"prompt": "c", "max_tokens": 1})
+        eventually(lambda: server.places() == 2)
+        held.opened.set()
+    assert "".join(held.prompts) == "ee" + "c" + "ee" * 2  # a run has two sides
+    assert len(json.loads(many.result().text.splitlines()[-1])["evaluation"]["runs"]) == 3
+    assert len(threads) == 4
+    eventually(lambda: not any(thread.is_alive() for thread in threads))
+
+
+def test_a_reader_that_stalls_holds_neither_the_model_nor_memory(server, monkeypatch):
+    monkeypatch.setattr(jobs, "MAX_UNREAD", 100_000)
+    model = server.use(tiny(wordy, context_size=10**6))
+    with sent(server, "/api/v1/generate?stream=true", ENDLESS | {"trace_top_k": 100}) as connection:
+        eventually(lambda: model.evaluated and not server.places())
+        received = b""
+        while not received.endswith(b"0\r\n\r\n"):
+            received = received[-1000:] + connection.recv(2**20)
+    assert b"reader_too_slow" in received
+
+
+def test_a_visitor_can_neither_stop_anothers_run_nor_unload_a_model(monkeypatch):
+    held = Held()
+    monkeypatch.setattr(pool, "load_model", lambda name: tiny())
+    with served(tiny(held), page=True, local=False, names=["tiny", "b", "c"]) as server:
+        for name in "bc":
+            list(server.models.load_with_progress(name))
+            server.models.release("tiny")
+        assert (server.models.default, server.models.peek("tiny").table) == ("tiny", held)
+        with server.http.stream("POST", "/page/run", json=order({"prompt": "a", "max_tokens": 3})) as page:
+            eventually(lambda: held.prompts)
+            with httpx.Client(headers={"x-forwarded-for": "192.0.2.7"}, trust_env=False) as other:  # as a proxy says
+                other.post(server.url + "page/stop", json={"id": "run"})
+            held.opened.set()
+            assert json.loads(page.read().splitlines()[-1])["result"]["finish_reason"] == "length"
