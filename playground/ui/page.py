@@ -7,7 +7,6 @@ Gradio's widgets edit its plain settings; lists of rules and the viewer are scri
 from __future__ import annotations
 
 import html
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -74,13 +73,13 @@ def _model_picker(page: gr.Blocks, models: Models) -> None:
         except PlaygroundError as error:
             yield f'<span role="alert">{html.escape(str(error))}</span>', previous, previous
 
-    recall = f"(name) => Array(2).fill(sessionStorage.getItem('model') ?? {json.dumps(models.names[0])})"
+    offered = {"names": models.names, "onlyThese": models.only_these}
     options: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private", "concurrency_limit": None}
     flow = [picker, in_use], [status, picker, in_use]
-    first = page.load(None, None, [picker, in_use], js=recall).then(load, *flow, **options)
+    first = page.load(None, None, [picker, in_use], js=call("recallModel", offered)).then(load, *flow, **options)
     for loading in (first, picker.input(load, *flow, trigger_mode="always_last", **options)):
         loading.then(None, in_use, js=call("useModel"))
-    page.load(None, js=call("start", models.names[0]))
+    page.load(None, js=call("start", offered))
 
 
 def _prompt(widgets: Widgets) -> None:

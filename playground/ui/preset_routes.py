@@ -27,12 +27,12 @@ Flag = Annotated[bool, Body(embed=True)]
 
 
 def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
-    """Without a store, as on a shared address, nothing is saved on the server."""
+    """Without a store, as on a shared address, each browser keeps its own presets and has them validated here."""
     routes = APIRouter()
 
     def own() -> PresetStore:
         if store is None:
-            raise PlaygroundError("This server keeps no presets. Use Export or Share to keep yours.")
+            raise PlaygroundError("This server keeps no presets. Reload the page to keep yours in the browser.")
         return store
 
     @routes.get("/presets")
@@ -41,9 +41,18 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
         gallery = {name: {"title": each.name, "description": each.description} for name, each in presets.items()}
         return {
             "gallery": gallery,
-            "own": store.names() if store else [],
+            "folder": str(store.folder) if store else None,
             "formats": {"yaml": "Preset (YAML)", **FORMATS},
         }
+
+    @routes.get("/presets/own")
+    def own_names() -> list[str]:
+        return own().names()
+
+    @routes.post("/presets/validate")
+    def validate(preset: Data) -> dict[str, Any]:
+        """In the current format, with its version."""
+        return preset_data(Preset.from_dict(preset))
 
     @routes.post("/presets/open")
     def open_named(name: Text, mine: Flag = False) -> dict[str, Any]:

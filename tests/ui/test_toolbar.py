@@ -70,6 +70,7 @@ def test_own_presets_are_saved_renamed_and_deleted_after_asking(tab, store):
     tab.button("My presets").click()
     tab.button("Save the current settings").click()
     expect(tab.page.locator("dialog")).to_contain_text("exists already")
+    expect(tab.page.locator("dialog")).to_contain_text(f"Kept as files in {store.folder}")
     assert store.load("Mine").prompt == "old"
     tab.button("Save over it").click()
     expect(tab.page.locator("dialog")).to_contain_text("Saved")

@@ -51,6 +51,7 @@ export function experimentsPanel(runs) {
 
   async function start() {
     work?.stop();
+    fill(fault);
     const order = {
       model: store.model,
       preset: store.preset,

@@ -12,7 +12,9 @@ import { importPreset, toolbar } from "./toolbar.js";
 import { yamlView } from "./yaml.js";
 
 const plotly = new Promise((onload) => document.head.append(h("script", { src: route("plotly.js"), onload })));
-const { gallery } = await ask("presets");
+const listing = await ask("presets");
+const { gallery } = listing;
+const shared = listing.folder === null;
 store.preset ??= await ask("presets/open", { name: Object.keys(gallery)[0] });
 
 let runsMounted;
@@ -38,7 +40,7 @@ const constraint = (key, ...main) => [
 ];
 
 const PANELS = {
-  toolbar,
+  toolbar: () => toolbar(listing),
   about() {
     const node = h("div");
     const caption = ({ name, description }) =>
@@ -64,7 +66,7 @@ const PANELS = {
 
 export async function mount(name, element, trigger) {
   const node = element.appendChild(h(".lp-group"));
-  if (name === "viewer") return plotly.then(() => runsMounted(new Runs(node, reveal)));
+  if (name === "viewer") return plotly.then(() => runsMounted(new Runs(node, reveal, shared)));
   if (name === "toolbar") store.follow("replace", () => trigger("change"));
   fill(node, await PANELS[name]());
   showProblems();
@@ -107,8 +109,15 @@ async function openLink() {
   await importPreset(link).then(({ preset }) => store.replace(preset), report);
 }
 
-export async function start(defaultModel) {
-  store.model = sessionStorage.getItem("model") ?? defaultModel;
+/** The model that this tab last used, unless the server has since stopped offering it. */
+export function recallModel({ names, onlyThese }) {
+  const last = sessionStorage.getItem("model");
+  const name = last === null || (onlyThese && !names.includes(last)) ? names[0] : last;
+  return [name, name]; // for the picker, and for the box that holds the model in use
+}
+
+export async function start(models) {
+  [store.model] = recallModel(models);
   store.addEventListener("edit", countRules);
   store.replace(store.preset, { undoable: false }); // from here on the tab has a copy of its own
   store.addEventListener("edit", checkSoon);

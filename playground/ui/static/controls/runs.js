@@ -3,6 +3,7 @@ import { button, download, dropdown, h, redraw } from "../viewer/dom.js";
 import { shorten, visible } from "../viewer/format.js";
 import { SIDES, meanLogprob, openRun } from "../viewer/run.js";
 import { Viewer } from "../viewer/viewer.js";
+import { apiRunsDialog } from "./api-runs.js";
 import { joinResults, presetAfter, resumable, withPick } from "./continuing.js";
 import { dialog } from "./dialog.js";
 import { report, showProblems } from "./problems.js";
@@ -20,9 +21,9 @@ export class Runs {
   status = "";
   count = 0;
 
-  /** `reveal` brings a section of the controls, or the tab of runs, into view. */
-  constructor(root, reveal) {
-    this.reveal = reveal;
+  /** `reveal` brings a section of the controls, or the tab of runs, into view. `shared` is true for a visitor. */
+  constructor(root, reveal, shared) {
+    Object.assign(this, { reveal, shared });
     const add = (key, rule) => {
       store.addRules(key, [rule]);
       reveal(key);
@@ -32,6 +33,7 @@ export class Runs {
     this.viewer = new Viewer(root, {
       canBranch: (run, side, index) =>
         !run.streaming &&
+        run[side].preset && // a run that broke off has only its steps
         run[side].steps[index].source === "drawn" &&
         resumable(run[side].preset, run[side].steps[index]),
       branch: (...place) => this.branch(...place),
@@ -183,7 +185,11 @@ export class Runs {
       .text()
       .then(JSON.parse)
       .catch(() => null);
-    const run = { ...openRun(data), name: file.name };
+    this.showSaved(data, { name: file.name });
+  }
+
+  showSaved(data, labels) {
+    const run = { ...openRun(data), ...labels };
     this.keep(run);
     this.viewer.show(run);
     this.draw();
@@ -229,6 +235,10 @@ export class Runs {
       button("Score a text", () => this.askForText()),
       button("Open run", () => chooser.click()),
       chooser,
+      !this.shared &&
+        button("API runs", () => apiRunsDialog((data, labels) => this.showSaved(data, labels)), {
+          title: "Inspect a run that a client made through the API",
+        }),
       h("span.lp-help", { role: "status" }, this.status),
     );
   }

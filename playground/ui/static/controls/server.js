@@ -29,7 +29,10 @@ export const ask = async (path, body) => (await send(path, body)).json();
 
 /** Starts work on the server. `messages` gives its JSON lines in batches, and throws what it reports as wrong. */
 export function startWork(path, order) {
-  const id = Array.from(crypto.getRandomValues(new Uint32Array(4))).join("-");
+  // Whoever knows the id can stop the run. crypto.randomUUID needs https.
+  const id = Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join(
+    "",
+  );
   const response = send(path, { ...order, id });
   async function* messages() {
     for await (const batch of batches(await response)) {

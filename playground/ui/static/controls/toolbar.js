@@ -1,9 +1,12 @@
-// The gallery, the user's own presets, Import, Export and Share.
+// The toolbar, with its gallery, Import, Export and Share.
 import { button, cells, download, dropdown, fill, h, table } from "../viewer/dom.js";
 import { dialog } from "./dialog.js";
 import { showOutcome } from "./finders.js";
+import { offers } from "./offers.js";
+import { ownDialog } from "./own-presets.js";
 import { report } from "./problems.js";
 import { ask } from "./server.js";
+import { shelfFor } from "./shelves.js";
 import { store } from "./store.js";
 
 const NOTE_KINDS = { carried: "Carried over", changed: "Changed meaning", left_out: "Left out" };
@@ -11,14 +14,11 @@ const MARKS_LISTED = 200;
 
 export const importPreset = (content, name = "") => ask(`import?name=${encodeURIComponent(name)}`, new Blob([content]));
 
-const addOnTop = async (added) => store.replace(await ask("presets/stack", { preset: store.preset, added }));
-
-export async function toolbar() {
+export async function toolbar({ gallery, folder, formats }) {
   const menu = h("select", { "aria-label": "Gallery" });
-  let listing;
+  const shelf = shelfFor(folder);
 
-  async function refresh() {
-    listing = await ask("presets");
+  function drawMenu(own) {
     const option = (kind, name, title) => h("option", { value: `${kind}:${name}` }, title);
     fill(
       menu,
@@ -27,24 +27,25 @@ export async function toolbar() {
       h(
         "optgroup",
         { label: "Examples" },
-        Object.entries(listing.gallery).map(([name, { title }]) => option("gallery", name, title)),
+        Object.entries(gallery).map(([name, { title }]) => option("gallery", name, title)),
       ),
-      listing.own.length > 0 &&
+      own.length > 0 &&
         h(
           "optgroup",
           { label: "Mine" },
-          listing.own.map((name) => option("mine", name, name)),
+          own.map((name) => option("mine", name, name)),
         ),
     );
-    return listing.own;
   }
 
   menu.addEventListener("change", async () => {
     const [, kind, name] = menu.value.match(/(\w*):?(.*)/s);
     menu.value = "";
     if (kind === "blank") store.replace({});
-    else if (kind)
-      await ask("presets/open", { name, mine: kind === "mine" }).then((preset) => store.replace(preset), report);
+    else if (kind) {
+      const opening = kind === "mine" ? shelf.open(name) : ask("presets/open", { name });
+      await opening.then((preset) => store.replace(preset), report);
+    }
   });
   const undo = button("Undo", () => store.undo(), {
     title: "Go back to the settings before the last load, import or removal",
@@ -59,33 +60,17 @@ export async function toolbar() {
     event.preventDefault();
     importDialog(event.dataTransfer.files[0]);
   });
-  await refresh();
+  drawMenu(await shelf.names().catch(() => [])); // My presets gives the reason
   return h(
     ".lp-bar",
     {},
     menu,
-    button("My presets", () => ownDialog(refresh)),
+    button("My presets", () => ownDialog(shelf, drawMenu)),
     button("Import", () => importDialog()),
-    button("Export", () => exportDialog(listing.formats)),
+    button("Export", () => exportDialog(formats)),
     button("Share", shareDialog),
     undo,
   );
-}
-
-/** Loads a preset in place of the settings, or on top of them. */
-function offers(box, outcome, load) {
-  const finish = (use) => () =>
-    showOutcome(outcome, async () => {
-      await use(await load());
-      box.close();
-    });
-  return [
-    button(
-      "Replace my settings",
-      finish((preset) => store.replace(preset)),
-    ),
-    button("Add to them", finish(addOnTop)),
-  ];
 }
 
 function importDialog(dropped = null) {
@@ -197,62 +182,4 @@ function shareDialog() {
       button("Download", () => download(filename, text)),
     ];
   });
-}
-
-function ownDialog(refresh) {
-  const name = h("input", { "aria-label": "Name", placeholder: "Name", value: store.preset.name ?? "" });
-  const [list, outcome] = [h("div"), h(".lp-bar")];
-  const act = (work) => async () => {
-    await showOutcome(outcome, work);
-    draw();
-  };
-  const save = (target, overwrite) =>
-    act(async () => {
-      const { taken } = await ask("presets/save", { name: target, preset: store.preset, overwrite });
-      return taken ? [`“${target}” exists already.`, button("Save over it", save(target, true))] : `Saved “${target}”.`;
-    });
-  function rename(old) {
-    const to = h("input", { "aria-label": "New name", value: old });
-    fill(
-      outcome,
-      to,
-      button(
-        "Rename it",
-        act(() => ask("presets/rename", { name: old, to: to.value })),
-      ),
-    );
-    to.focus();
-  }
-  const remove = (old) =>
-    fill(
-      outcome,
-      `Delete “${old}” for good?`,
-      button(
-        "Delete it",
-        act(() => ask("presets/delete", { name: old })),
-      ),
-    );
-  async function draw() {
-    const rows = (await refresh()).map((own) => {
-      const commands = [
-        ...offers(box, outcome, () => ask("presets/open", { name: own, mine: true })),
-        button("Rename", () => rename(own)),
-        button("Delete", () => remove(own)),
-      ];
-      return h("tr", {}, cells(own, h(".lp-bar", {}, commands)));
-    });
-    fill(list, rows.length ? table("lp-own", ["name", ""], rows) : h("p.lp-help", {}, "Nothing is saved yet."));
-  }
-  const box = dialog(
-    "My presets",
-    h(
-      ".lp-bar",
-      {},
-      name,
-      button("Save the current settings", () => save(name.value, false)()),
-    ),
-    outcome,
-    list,
-  );
-  draw();
 }

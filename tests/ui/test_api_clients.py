@@ -1,0 +1,133 @@
+"""The page beside the API's clients, on a server of its own: their runs, and the queue that they share."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from playground.api.models import Models
+from playground.errors import PlaygroundError
+from playground.preset.store import PresetStore
+from playground.ui.server import create_app
+from tests.support.browser import Tab, serving
+from tests.ui.conftest import assert_chart_holds, table_model, wordy
+
+PRESET = {"prompt": " the sky is", "seed": 2**60 + 1, "max_tokens": 5, "bans": ["red"]}
+
+
+class Moody:
+    """A model's table that a test can hold up, or make fail once the text is `dies_at` tokens long."""
+
+    def __init__(self):
+        self.busy, self.free = threading.Event(), threading.Event()
+        self.free.set()
+        self.dies_at = None
+
+    def __call__(self, model, tokens):
+        self.busy.set()
+        self.free.wait()
+        if self.dies_at and len(tokens) >= self.dies_at:
+            raise PlaygroundError("model: the server has stopped answering. Start it again.")
+        return wordy(model, tokens)
+
+
+@pytest.fixture(scope="module")
+def moody():
+    return Moody()
+
+
+@pytest.fixture(scope="module")
+def address(moody, tmp_path_factory):
+    models = Models(["words"], {}, queue=1)
+    models.add("words", table_model(moody))
+    with serving(create_app(models, PresetStore(tmp_path_factory.mktemp("presets")))) as served:
+        yield served
+
+
+@pytest.fixture(scope="module")
+def shared_tab(browser, address):
+    tab = Tab(browser, address)
+    yield tab
+    tab.context.close()
+
+
+@pytest.fixture
+def post(address):
+    with httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
+        yield lambda path, body: client.post(path, json=body).raise_for_status().json()
+
+
+def test_api_runs_are_listed_newest_first_and_open_with_their_whole_trace(tab, post, words):
+    tab.button("API runs").click()
+    expect(tab.page.locator("dialog")).to_contain_text("No API runs")
+    alone = post("api/v1/generate", PRESET)
+    both = post("api/v1/compare", PRESET | {"seed": 3})
+    request = {"model": "words", "messages": [{"role": "user", "content": " is"}], "max_tokens": 2}
+    chat = post("v1/chat/completions", request | {"logit_bias": {words.id(" <b>"): 100}})
+    tab.button("Refresh").click()
+    rows = tab.page.locator(".lp-api-runs tbody tr")
+    expect(rows).to_contain_text(["/v1/chat/completions", "/api/v1/compare", "/api/v1/generate"])
+    expect(rows.first).to_contain_text("<b> <b>")
+
+    tab.button("Open API run 1").click()
+    expect(tab.tokens()).to_have_count(2)
+    assert tab.text().strip() == chat["choices"][0]["message"]["content"].strip()
+    tab.button("API runs").click()
+    tab.button("Open API run 2").click()
+    expect(tab.tokens("unguided")).to_have_count(5)
+    assert (tab.text(), tab.text("unguided")) == (both["guided"]["text"], both["unguided"]["text"])
+    tab.button("API runs").click()
+    tab.button("Open API run 3").click()
+    expect(tab.page.locator(".lp-prompt")).to_contain_text(f"seed {PRESET['seed']}")
+    tab.inspect(1)
+    tab.inspect(0)
+    assert_chart_holds(tab.chart(), alone["steps"][0], ["model", "bans[0]"])
+    tab.run("Continue")
+    assert tab.tokens().count() > 5
+    assert tab.text().startswith(alone["text"])
+
+
+def test_the_place_in_the_queue_and_a_full_queue_are_shown(tab, new_tab, address, moody, post):
+    late = new_tab(address)
+    tab.load(**PRESET)
+    moody.busy.clear()
+    moody.free.clear()
+    with ThreadPoolExecutor(1) as client:
+        try:
+            running = client.submit(post, "api/v1/generate", PRESET | {"prompt": " New York is"})
+            assert moody.busy.wait(30)
+            tab.button("Run").click()
+            expect(tab.page.get_by_text("number 1 in line")).to_be_in_viewport()
+            late.run()
+            expect(late.page.locator("#lp-problems").get_by_text("queue is full")).to_be_in_viewport()
+            late.page.get_by_role("tab", name="Experiments").click()
+            late.button("Run experiment").click()
+            expect(late.page.locator("#lp-experiments").get_by_text("queue is full")).to_be_in_viewport()
+            tab.button("Stop").click()
+            tab.page.wait_for_selector("body:not([data-running])")
+            late.field("Seeds").fill("2")
+            late.button("Run experiment").click()
+            expect(late.page.locator("#lp-experiments").get_by_text("number 1 in line")).to_be_in_viewport()
+            expect(late.page.locator("#lp-experiments")).not_to_contain_text("queue is full")
+        finally:
+            moody.free.set()
+        running.result()
+    expect(late.page.locator("#lp-experiments h2")).to_have_text("2 runs")
+
+
+def test_a_model_that_dies_leaves_its_text_to_be_continued(tab, moody):
+    tab.load(prompt=" the cat and", seed=5, max_tokens=12, ignore_eos=True)
+    moody.dies_at = 8
+    try:
+        tab.run()
+    finally:
+        moody.dies_at = None
+    expect(tab.page.locator(".lp-notes")).to_contain_text("stopped answering")
+    kept = tab.text()
+    assert 0 < tab.tokens().count() < 12
+    tab.inspect(1)
+    tab.run("Continue")
+    assert tab.text().startswith(kept)
+    assert tab.tokens().count() > 12

@@ -1,0 +1,223 @@
+"""Visitors: plain http under a name that is not loopback, and a server with no preset folder."""
+
+import json
+import re
+import secrets
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+import playground
+from playground.api.models import Models
+from playground.preset.importers import read_preset
+from playground.ui.server import create_app
+from tests.support.browser import SHARED_HOST, Tab, serving
+from tests.ui.conftest import table_model
+
+MINE = {"prompt": " <b> 🦜\n", "seed": 2**60 + 1, "bans": ["No"], "biases": [{"text": " cat", "bias": "-inf"}]}
+
+
+@contextmanager
+def sharing(names=("first", "second"), port=0):
+    models = Models(names, {}, only_these=True)
+    for name in names:
+        models.add(name, table_model(name=name))
+    with serving(create_app(models, None, local=False, hosts=[SHARED_HOST]), port) as address:
+        yield address.replace("127.0.0.1", SHARED_HOST)
+
+
+@pytest.fixture(scope="module")
+def address():
+    with sharing() as served:
+        yield served
+
+
+@pytest.fixture(scope="module")
+def shared_tab(browser, address):
+    tab = Tab(browser, address)
+    yield tab
+    tab.context.close()
+
+
+@pytest.fixture
+def visitor(tab):
+    tab.page.evaluate("new Promise((done) => (indexedDB.deleteDatabase('logit-playground').onsuccess = done))")
+    return tab
+
+
+def dialog(tab):
+    return tab.page.locator("dialog")
+
+
+def names(tab):
+    return tab.page.locator(".lp-own td:first-child")
+
+
+def row_button(tab, name, button):
+    row = tab.page.locator(".lp-own tr", has=tab.page.get_by_role("cell", name=name, exact=True))
+    return row.get_by_role("button", name=button)
+
+
+def save(tab, name, answer="Saved"):
+    if not dialog(tab).count():
+        tab.button("My presets").click()
+    tab.field("Name").fill(name)
+    tab.button("Save the current settings").click()
+    expect(dialog(tab)).to_contain_text(f"Saved “{name}”" if answer == "Saved" else answer)
+
+
+def opened(tab, name):
+    if not dialog(tab).count():
+        tab.button("My presets").click()
+    row_button(tab, name, "Replace my settings").click()
+    expect(dialog(tab)).to_have_count(0)
+    return read_preset(tab.exported()).preset
+
+
+def close(tab):
+    tab.button("Close").click()
+    expect(dialog(tab)).to_have_count(0)
+
+
+def test_a_visitor_runs_and_shares_without_https(tab, words):
+    assert tab.page.evaluate("isSecureContext") is False
+    preset = {"prompt": " the sky is", "seed": 2, "max_tokens": 5, "bans": ["red"]}
+    tab.load(**preset)
+    ids = set()
+    for _ in range(2):
+        with tab.page.expect_request("**/page/run") as sent:
+            tab.run()
+        ids.add(sent.value.post_data_json["id"])
+    assert [bool(re.fullmatch("[0-9a-f]{32}", each)) for each in ids] == [True, True]
+    assert tab.text() == playground.generate(words, playground.Preset(**preset)).text
+    tab.inspect(1)
+    expect(tab.button("Open run")).to_be_visible()
+    expect(tab.button("API runs")).to_have_count(0)
+    tab.button("Share").click()
+    tab.button("Copy").click()
+    expect(tab.button("Copied")).to_be_visible()
+
+
+def test_the_picker_offers_only_the_operators_models(tab):
+    tab.page.locator("#lp-model input").click()
+    options = tab.page.locator("#lp-model [role=option]")
+    expect(options).to_have_text([re.compile(r"first\s*$"), re.compile(r"second\s*$")])
+    tab.use_model("/models/private.gguf")
+    tab.prompt.click()
+    expect(tab.page.locator("#lp-model input")).to_have_value("first")
+    tab.load(prompt=" the", max_tokens=1)
+    tab.run()
+    assert tab.trace()["guided"]["model"] == "first"
+
+
+def test_a_browsers_presets_are_replaced_only_after_asking(visitor):
+    visitor.load(prompt="old")
+    save(visitor, "Mine")
+    expect(dialog(visitor)).to_contain_text("Kept in this browser only")
+    close(visitor)
+    visitor.load(**MINE)
+    save(visitor, " Mine ", "exists already")
+    assert opened(visitor, "Mine").prompt == "old"
+    visitor.button("Undo").click()
+    save(visitor, "Mine", "exists already")
+    visitor.button("Save over it").click()
+    expect(dialog(visitor)).to_contain_text("Saved")
+    close(visitor)
+    visitor.load(prompt="other")
+    assert opened(visitor, "Mine") == playground.Preset(**MINE)
+
+
+def test_any_text_is_a_name_and_a_rename_replaces_nothing(visitor):
+    visitor.load(prompt="kept")
+    awkward = ["../x", "<b>&amp;", "__proto__", "constructor"]
+    for name in awkward:
+        save(visitor, name)
+    save(visitor, "  ", "name: it is empty")
+    expect(names(visitor)).to_have_count(4)
+    assert sorted(names(visitor).all_text_contents()) == awkward
+    for to, answer in [("constructor", "already saved"), ("toString", "toString")]:
+        row_button(visitor, "__proto__", "Rename").click()
+        visitor.field("New name").fill(to)
+        visitor.button("Rename it").click()
+        expect(dialog(visitor)).to_contain_text(answer)
+    row_button(visitor, "../x", "Delete").click()
+    visitor.button("Delete it").click()
+    expect(names(visitor)).to_have_text(["<b>&amp;", "constructor", "toString"])
+    close(visitor)
+    visitor.load(prompt="other")
+    visitor.field("Gallery").select_option("mine:toString")
+    expect(visitor.prompt).to_have_value("kept")
+
+
+def test_a_stored_preset_has_its_version_and_is_validated_when_opened(visitor):
+    visitor.load(prompt="kept")
+    visitor.page.evaluate("async () => delete (await import('./page/static/controls/store.js')).store.preset.version")
+    save(visitor, "Mine")
+    stored = visitor.page.evaluate(
+        """() => new Promise((done) => {
+            indexedDB.open("logit-playground").onsuccess = ({ target: { result: database } }) => {
+                const presets = database.transaction("presets", "readwrite").objectStore("presets");
+                const old = presets.get("Mine");
+                presets.put({ version: 99, prompt: "later" }, "Mine");
+                presets.transaction.oncomplete = () => (database.close(), done(old.result));
+            };
+        })"""
+    )
+    assert stored == {"version": 1, "prompt": "kept"}
+    row_button(visitor, "Mine", "Replace my settings").click()
+    expect(dialog(visitor)).to_contain_text("this preset is format 99")
+    expect(visitor.prompt).to_have_value("kept")
+
+
+def test_tabs_keep_each_others_saves_and_another_browser_sees_none(new_tab, address):
+    visitor = new_tab(address)
+    other = new_tab(address, beside=visitor)
+    for each, prompt in [(visitor, "one"), (other, "two")]:
+        each.load(prompt=prompt)
+        each.button("My presets").click()
+        expect(dialog(each)).to_contain_text("Nothing is saved")
+    save(visitor, "A")
+    save(other, "B")
+    save(other, "A", "exists already")
+    assert (opened(other, "A").prompt, opened(other, "B").prompt) == ("one", "two")
+    stranger = new_tab(address)
+    stranger.button("My presets").click()
+    expect(dialog(stranger)).to_contain_text("Nothing is saved")
+
+
+def test_a_full_storage_says_so_and_loses_nothing(new_tab, address):
+    tab = new_tab(address)
+    quota = {"origin": address.rstrip("/"), "quotaSize": 200_000}
+    tab.context.new_cdp_session(tab.page).send("Storage.overrideQuotaForOrigin", quota)
+    tab.load(prompt="small")
+    save(tab, "Mine")
+    close(tab)
+    big = json.dumps({"version": 1, "prompt": "big", "bans": [secrets.token_hex(400) for _ in range(600)]})
+    tab.button("Import").click()
+    tab.field("File to import").set_input_files({"name": "big.json", "mimeType": "text/plain", "buffer": big.encode()})
+    tab.button("Replace my settings").click()
+    expect(tab.prompt).to_have_value("big")
+    save(tab, "Mine", "exists already")
+    tab.button("Save over it").click()
+    expect(dialog(tab)).to_contain_text("storage is full, so nothing was changed")
+    expect(tab.prompt).to_have_value("big")
+    assert opened(tab, "Mine").prompt == "small"
+
+
+def test_presets_outlive_a_restart_and_a_withdrawn_model_is_forgotten(new_tab):
+    with sharing() as address:
+        tab = new_tab(address)
+        tab.use_model("second")
+        tab.page.wait_for_function("sessionStorage.model === 'second'")
+        tab.load(**MINE)
+        save(tab, "Mine")
+        close(tab)
+        tab.load(prompt=" the", max_tokens=1)
+    with sharing(["third"], urlsplit(address).port):
+        tab.reload()
+        expect(tab.page.locator("#lp-status")).to_contain_text("Ready")
+        tab.run()
+        assert tab.trace()["guided"]["model"] == "third"
+        assert opened(tab, "Mine") == playground.Preset(**MINE)
