@@ -46,7 +46,7 @@ class Noise:
             # Any other token needs noise above this gap to win, so its raw bits tell whether it can.
             gap = float(self._scores(distribution, best).max()) - floor
             lowest = max(0, int(math.exp(-math.exp(-gap)) * _STEPS) - 4) << 12
-            best = np.concatenate([best, np.flatnonzero(self._raw(len(distribution.logits)) >= np.uint64(lowest))])
+            best = np.concatenate([best, np.flatnonzero(self._raw(distribution.size) >= np.uint64(lowest))])
         return int(best[self._scores(distribution, best).argmax()])
 
     def ranked(self, distribution: Distribution, count: int) -> list[int]:
@@ -57,7 +57,7 @@ class Noise:
 
     def _scores(self, distribution: Distribution, ids: Ids) -> NDArray[np.float64]:
         uniform = ((self._raw(int(ids.max()) + 1)[ids] >> np.uint64(12)) + 0.5) / _STEPS
-        scores: NDArray[np.float64] = distribution.logits[ids].astype(np.float64) - np.log(-np.log(uniform))
+        scores: NDArray[np.float64] = distribution.at(ids).astype(np.float64) - np.log(-np.log(uniform))
         return scores
 
     def _raw(self, count: int) -> NDArray[np.uint64]:

@@ -19,20 +19,20 @@ def penalise(stages: Stages, context: Context, sampling: Sampling, vocabulary: V
     window = slice(-sampling.penalty_window, None)  # 0 takes all
     if sampling.repetition_penalty != 1:
         ids = np.unique(context.tokens[window])
-        logits, penalty = stages.current.logits[ids], np.float32(sampling.repetition_penalty)
+        logits, penalty = stages.current.at(ids), np.float32(sampling.repetition_penalty)
         stages.set("sampling.repetition_penalty", ids, np.where(logits < 0, logits * penalty, logits / penalty))
     if (sampling.frequency_penalty or sampling.presence_penalty) and context.reply:
         ids, counts = np.unique(context.reply[window], return_counts=True)
         frequency = (sampling.frequency_penalty * counts).astype(np.float32)
-        stages.set("sampling.frequency_penalty", ids, stages.current.logits[ids] - frequency)
-        stages.set("sampling.presence_penalty", ids, stages.current.logits[ids] - np.float32(sampling.presence_penalty))
+        stages.set("sampling.frequency_penalty", ids, stages.current.at(ids) - frequency)
+        stages.set("sampling.presence_penalty", ids, stages.current.at(ids) - np.float32(sampling.presence_penalty))
     if sampling.dry_multiplier:
         runs = _repeated_runs(context.tokens[window], _breakers(vocabulary, tuple(sampling.dry_breakers)))
         runs = {token: length for token, length in runs.items() if length >= sampling.dry_allowed_length}
         if runs:
             ids, excess = np.array(list(runs)), np.array(list(runs.values())) - float(sampling.dry_allowed_length)
             amounts = np.minimum(sampling.dry_multiplier * sampling.dry_base**excess, MAX_MAGNITUDE)
-            stages.set("sampling.dry_multiplier", ids, stages.current.logits[ids] - amounts.astype(np.float32))
+            stages.set("sampling.dry_multiplier", ids, stages.current.at(ids) - amounts.astype(np.float32))
 
 
 def _repeated_runs(tokens: Tokens, breakers: frozenset[int]) -> dict[int, int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,14 +35,20 @@ class Moves:
     evidence: Mapping[int, Evidence] = field(default_factory=dict)
 
     def where(self, chosen: NDArray[np.bool_]) -> Moves:
+        if chosen.all():
+            return self
         weights = None if self.weights is None else self.weights[chosen]
         return Moves(self.names, self.rules[chosen], self.ids[chosen], self.amounts[chosen], weights, self.evidence)
 
     def applied_to(self, before: Distribution) -> Distribution:
-        ids, places = np.unique(self.ids, return_inverse=True)
-        values = before.logits[ids]
+        ids, places = self._distinct
+        values = before.at(ids)
         np.add.at(values, places, self.amounts)
         return before.changed(ids, values)
+
+    @cached_property
+    def _distinct(self) -> tuple[Ids, Ids]:
+        return np.unique(self.ids, return_inverse=True)
 
 
 @dataclass(frozen=True)
@@ -78,7 +85,7 @@ class Stages:
     @property
     def unknown(self) -> NDArray[np.bool_]:
         """[vocabulary]: the tokens whose logits rest on an estimate."""
-        unknown = np.zeros(len(self.model.logits), dtype=bool)
+        unknown = np.zeros(self.model.size, dtype=bool)
         for estimate in self.estimates:
             unknown |= estimate.unknown
         return unknown
@@ -89,19 +96,18 @@ class Stages:
         return max((estimate.slack for estimate in self.estimates), default=0.0)
 
     def set(self, name: str, ids: Ids, values: Logits | float) -> None:
-        if (self.current.logits[ids] != values).any():
+        if (self.current.at(ids) != values).any():
             self.layers.append(Layer(name, self.current.changed(ids, values)))
 
     def remove(self, name: str, ids: Ids) -> None:
-        if (self.current.logits[ids] > -np.inf).any():
+        if (self.current.at(ids) > -np.inf).any():
             self.layers.append(Layer(name, self.current.changed(ids, -np.inf), removes_only=True))
 
     def keep(self, name: str, ids: Ids) -> None:
-        logits = self.current.logits
-        if np.count_nonzero(logits[ids] > -np.inf) < np.count_nonzero(logits > -np.inf):
+        if self.current.allows_more_than(int(np.count_nonzero(self.current.at(ids) > -np.inf))):
             self.layers.append(Layer(name, self.current.keeping(ids), removes_only=True))
 
     def move(self, name: str, moves: Moves) -> None:
-        moves = moves.where((self.current.logits[moves.ids] > -np.inf) & (moves.amounts != 0))
+        moves = moves.where((self.current.at(moves.ids) > -np.inf) & (moves.amounts != 0))
         if len(moves.ids):
             self.layers.append(Layer(name, moves.applied_to(self.current), moves))

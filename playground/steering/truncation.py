@@ -18,30 +18,34 @@ GREEDY = 1e-6  # a lower temperature would overflow float32, and picks the best 
 def top_n_sigma(distribution: Distribution, sigmas: float) -> Ids:
     """The deviation is that of the allowed tokens alone."""
     ids = distribution.allowed()
-    logits = distribution.logits[ids]
+    logits = distribution.at(ids)
     sigma = logits.std(dtype=np.float64, ddof=1) if len(ids) > 1 else 0.0
     return np.compress(logits >= logits.max() - sigmas * sigma, ids)
 
 
 def top_k(distribution: Distribution, count: float) -> Ids:
     """Tokens that tie with the last one stay."""
-    last = distribution.logits[distribution.top(int(count))[-1]]
+    last = len(distribution.top(int(count))) - 1
     best, _ = distribution.leaders()
-    return np.compress(distribution.logits[best] >= last, best)
+    logits = distribution.at(best)
+    return best.compress(logits >= logits[last])
 
 
 def top_p(distribution: Distribution, mass: float) -> Ids:
-    for count in (1, 512, 4096, len(distribution.logits)):  # sort no more of the vocabulary than it takes
+    for count in (1, 512, 4096, distribution.size):  # sort no more of the vocabulary than it takes
         distribution.top(count)
         best, floor = distribution.leaders()
-        totals = np.cumsum(np.exp(distribution.logprobs(best)))
+        totals = np.exp(distribution.logprobs(best)).cumsum()
         if totals[-1] >= mass or floor == -math.inf:
             break
-    return best[: np.searchsorted(totals, mass) + 1]
+    return best[: totals.searchsorted(mass) + 1]
 
 
 def min_p(distribution: Distribution, share: float) -> Ids:
-    return np.flatnonzero(distribution.logits >= distribution.logits[distribution.top(1)[0]] + math.log(share))
+    best, floor = distribution.leaders()
+    logits = distribution.at(best)
+    bar = logits[0] + math.log(share)
+    return best.compress(logits >= bar) if bar > floor else np.flatnonzero(distribution.logits >= bar)
 
 
 def typical_p(distribution: Distribution, mass: float) -> Ids:
@@ -56,6 +60,7 @@ def typical_p(distribution: Distribution, mass: float) -> Ids:
 CUTS: dict[str, Callable[[Distribution, float], Ids]] = {
     cut.__name__: cut for cut in (top_n_sigma, top_k, top_p, min_p, typical_p)
 }
+_OFF = {key: Sampling.model_fields[key].default for key in CUTS}
 
 
 def truncate(start: Distribution, sampling: Sampling, xtc_coin: float, vocabulary: Vocabulary) -> list[Layer]:
@@ -67,7 +72,7 @@ def truncate(start: Distribution, sampling: Sampling, xtc_coin: float, vocabular
     if not sampling.temperature_last:
         _apply_temperature(stages, sampling.temperature)
     for key, cut in CUTS.items():
-        if (value := getattr(sampling, key)) != Sampling.model_fields[key].default:
+        if (value := getattr(sampling, key)) != _OFF[key]:
             stages.keep(f"sampling.{key}", cut(stages.current, value))
     if xtc_coin < sampling.xtc_probability:
         _exclude_top_choices(stages, sampling.xtc_threshold, vocabulary)
