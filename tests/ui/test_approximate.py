@@ -1,10 +1,12 @@
 import csv
 import shutil
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
 
 import playground
+from playground.engine.doubts import approximations
 
 PRESET = playground.Preset(
     prompt=" the sky is", seed=3, max_tokens=5, bans=["red"], biases=[{"text": "blue", "bias": 2}]
@@ -15,10 +17,10 @@ SEEN = [0.99876, None, 0.999999, 1.0, 0.57]
 @pytest.fixture
 def served(tab, words):
     """A run as an inference server would have left it, open in the tab."""
-    run = playground.generate(words, PRESET).to_dict()
+    result = playground.generate(words, PRESET)
+    steps = [replace(step, seen=seen) for step, seen in zip(result.steps, SEEN, strict=True)]
+    run = replace(result, steps=steps, warnings=[*approximations(steps, counted=True), "another warning"]).to_dict()
     run["environment"] |= {"backend": "llama-server", "logits": "log-probabilities"}
-    for step, seen in zip(run["steps"], SEEN, strict=True):
-        step["seen"] = seen
     last = run["steps"][-1]
     last["stages"] = [last["stages"][0], last["stages"][0] | {"name": "unseen", "removed": 0.43}]
     tab.open_run(run)
@@ -61,6 +63,7 @@ def test_the_unseen_stage_is_explained_and_is_no_rule(tab, served):
 def test_the_summary_and_the_files_say_what_was_seen(tab, served, new_tab, tmp_path):
     summary = "Approximate at 4 of 5 steps. The server reported least at step 4: 57%"
     expect(tab.page.locator(".lp-whole")).to_contain_text(summary)
+    expect(tab.page.locator(".lp-warning")).to_have_text(["another warning"])
     assert [name[0] for name in tab.chart("by-step")["series"]] == ["≈", "≈"]
     with tab.save("Numbers (CSV)").open(encoding="utf-8-sig", newline="") as file:
         seen = {(int(row["step"]), float(row["seen"]) if row["seen"] else None) for row in csv.DictReader(file)}

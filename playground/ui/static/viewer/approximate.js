@@ -1,5 +1,5 @@
 // An inference server reports only its likeliest tokens. Their own probabilities are real, and whatever is worked out
-// over the whole vocabulary rests on an estimate of the rest. A step's `seen` is the probability that was reported.
+// over the whole vocabulary uses an estimate of the rest. A step's `seen` is the probability that was reported.
 import { h } from "./dom.js";
 import { plural } from "./format.js";
 
@@ -19,7 +19,7 @@ export const seenLine = (step) => `Approximate: the server reported ${seenShare(
 export function stepCaveat(step) {
   if (!isApproximate(step)) return null;
   return [
-    `${seenLine(step)} Figures marked ≈ rest on an estimate of the rest.`,
+    `${seenLine(step)} Figures marked ≈ use an estimate of the rest.`,
     step.stages.some(({ name }) => name === "unseen") && [
       " The stage ",
       h("b", {}, "unseen"),
@@ -35,9 +35,12 @@ export function runCaveat(steps) {
   return (
     `Approximate at ${rough.length.toLocaleString("en")} of ${plural(steps.length, "step")}. The server reported ` +
     `least at step ${steps.indexOf(least)}: ${seenShare(least.seen)} of the probability. ` +
-    "Entropy, KL and the probabilities after a rule rest on an estimate of the rest."
+    "Entropy, KL and the probabilities after a rule use an estimate of the rest. A larger --top-logprobs narrows it."
   );
 }
+
+/** A result's own warning, for readers that have no inspector. It would say the same again, once for each side. */
+export const isCaveat = (warning) => warning.startsWith("approximate:");
 
 /** What stands in for logits. A side that is still streaming has no environment yet. */
 export const logitName = (result, step) =>

@@ -111,7 +111,7 @@ export class Inspector {
       const numbers = step.stages.map(({ logits, logprobs, weights }, place) =>
         logits[at] === null
           ? isGreedy(step.stages[place])
-            ? h("small", {}, "not the best")
+            ? h("small.lp-not-best", {}, "not the best")
             : h("span.lp-out", {}, "ruled out")
           : [
               fixed(logits[at]),

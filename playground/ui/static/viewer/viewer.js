@@ -1,5 +1,5 @@
 // Shows a run: both texts, the step inspector and the summary. The page and a saved HTML file use the same one.
-import { isApproximate } from "./approximate.js";
+import { isApproximate, isCaveat } from "./approximate.js";
 import { runAsCsv } from "./csv.js";
 import { button, checkbox, download, dropdown, fill, h, redraw } from "./dom.js";
 import { plural, shorten } from "./format.js";
@@ -212,7 +212,7 @@ function legend(run, fork) {
 
 function notes(run) {
   const { guided } = run;
-  const warnings = new Set(SIDES.flatMap((side) => run[side]?.warnings ?? []));
+  const warnings = new Set(SIDES.flatMap((side) => run[side]?.warnings ?? []).filter((warning) => !isCaveat(warning)));
   const idle = guided.effects.rules
     .filter((rule) => !(rule.steps_moved + rule.rewinds + rule.options_hit))
     .map(({ rule, about }) => (about ? `${rule} (${shorten(about, 30)})` : rule));
