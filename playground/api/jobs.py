@@ -172,9 +172,9 @@ class Job(Response):
         await send({"type": "http.response.body"})
 
 
-async def look_up(models: Models, name: str, answer: Callable[[Backend], object]) -> Response:
-    """For an answer that needs only the vocabulary. It waits in the queue only if the model has yet to be loaded."""
-    if model := models.peek(name):
+async def look_up(models: Models, name: str, answer: Callable[[Backend], object], *, heavy: bool = False) -> Response:
+    """For an answer that needs only the vocabulary. It waits in the queue only if `heavy`, or to load the model."""
+    if not heavy and (model := models.peek(name)):
         return Response(await run_in_threadpool(lambda: dump(answer(model))), media_type="application/json")
     return Job(models, name, lambda job: job.send(dump(job.turn(answer))))
 

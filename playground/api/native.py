@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -20,6 +21,8 @@ from playground.engine.result import Result
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.base import suggest
 from playground.preset.schema import Preset
+
+_SHORT_TEXT = 100_000  # characters
 
 
 def native_routes(models: Models, recent: RecentRuns) -> APIRouter:
@@ -57,7 +60,8 @@ def native_routes(models: Models, recent: RecentRuns) -> APIRouter:
     @routes.post("/tokenize")
     async def tokenize(request: Request, model: str = "") -> Response:
         text, special = _text_to_cut(await read_object(request))
-        return await look_up(models, models.choose(model), lambda backend: _tokens(backend, text, special=special))
+        answer = partial(_tokens, text=text, special=special)
+        return await look_up(models, models.choose(model), answer, heavy=len(text) > _SHORT_TEXT)
 
     return routes
 

@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from playground.api.faults import Fault, explained
-from playground.engine.events import DoneEvent, Event
+from playground.api.faults import Fault
+from playground.engine.events import Event
 from playground.engine.result import Comparison, Result
-from playground.errors import PlaygroundError, PresetError
+from playground.engine.runs import results
+from playground.errors import PlaygroundError, PresetError, RunError
 
 
 def follow(events: Iterable[Event], on_event: Callable[[Event], object]) -> tuple[Result | Comparison, Fault | None]:
     """If the model fails on the way, the run holds the text so far, and the fault says why it ended."""
-    sides: dict[str, Result] = {}
-    failure = None
-    try:
+
+    def relayed() -> Iterator[Event]:
         for event in events:
             on_event(event)
-            if isinstance(event, DoneEvent):
-                sides[event.side] = event.result
+            yield event
+
+    failure = None
+    try:
+        sides = results(relayed())
     except (PresetError, Fault):
         raise
     except PlaygroundError as error:
-        failure = Fault(503, "model_failed", str(error))
-        if "guided" not in sides:
+        failure = error.__cause__ if isinstance(error.__cause__, Fault) else Fault(503, "model_failed", str(error))
+        if not isinstance(error, RunError) or "guided" not in error.results:
             raise failure from None
-    except Exception as error:
-        raise explained(error) from None
+        sides = dict(error.results)
     return Comparison(**sides) if len(sides) > 1 else sides["guided"], failure
 
 

@@ -87,7 +87,9 @@ def parse_arguments(argv: list[str]) -> Arguments:
     add("--to", default="yaml", metavar="FORMAT", help=", ".join(["yaml", "link", *FORMATS]))
 
     others = f"The other commands each have their own --help: {', '.join(parsers)}."
-    add = command("", commands.run_serve, f"Start the page and the API. Repeat --model to offer several. {others}").add_argument
+    add = command(
+        "", commands.run_serve, f"Start the page and the API. Repeat --model to offer several. {others}"
+    ).add_argument
     add("--host", default="127.0.0.1")
     add("--port", type=int, default=DEFAULT_PORT)
     add("--auth", metavar="USER:PASSWORD", help="ask for this on every route; the password is also the API key")

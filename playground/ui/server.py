@@ -79,6 +79,8 @@ def serve(
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise PlaygroundError(f"port: cannot listen on {host}:{port}: {error}. Choose another --port.") from error
+    # Connections inherit this. Without it, each reply on a kept-alive one waits 40 ms for a delayed acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     models = Models(names, options, only_these=not local, queue=queue)
     on_own_thread(lambda: _preload(models))
     app = create_app(models, PresetStore() if local else None, local=local, auth=auth, hosts=[host, *hosts])

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -139,6 +140,19 @@ def test_a_reader_that_stalls_holds_neither_the_model_nor_memory(server, monkeyp
         while not received.endswith(b"0\r\n\r\n"):
             received = received[-1000:] + connection.recv(2**20)
     assert b"reader_too_slow" in received
+
+
+def test_a_reply_that_is_never_read_is_dropped(monkeypatch):
+    monkeypatch.setattr(jobs, "PATIENCE", 0.01)
+    job = jobs.Job(pool.Models(["tiny"], {}), "tiny", lambda job: job.send("{}") or job.cancel.wait(30))
+
+    async def never(message=None):
+        if message is None or message["type"] != "http.response.start":
+            await asyncio.Event().wait()
+
+    with ThreadPoolExecutor(1) as fresh:  # the browser's tests leave a loop running on the main thread
+        fresh.submit(asyncio.run, asyncio.wait_for(job({"type": "http", "headers": []}, never, never), 20)).result()
+    assert job.cancel.is_set()
 
 
 def test_a_visitor_can_neither_stop_anothers_run_nor_unload_a_model(monkeypatch):
