@@ -7,7 +7,7 @@ import json
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
 from functools import partial
@@ -16,10 +16,10 @@ from typing import Any
 
 from backends import Backend, LoadOptions, load_model
 from playground.cli import terminal
-from playground.engine.events import DoneEvent, TextEvent
-from playground.engine.result import Comparison
-from playground.engine.runs import stream
-from playground.errors import PlaygroundError
+from playground.engine.events import Event, TextEvent
+from playground.engine.result import Comparison, Result
+from playground.engine.runs import results, stream
+from playground.errors import PlaygroundError, RunError
 from playground.experiments.derive import derive
 from playground.experiments.experiment import Experiment
 from playground.experiments.rows import read_rows
@@ -59,15 +59,27 @@ def run_generate(arguments: Arguments) -> int:
     preset = Template(presets, _changes(arguments)).build()
     model = _model(arguments)
     live = not (arguments.compare or arguments.json)
-    results = {}
     with _cancelled_by_ctrl_c() as cancel:
-        for event in stream(model, preset, compare=arguments.compare, cancel=cancel):
-            if isinstance(event, DoneEvent):
-                results[event.side] = event.result
-            elif live and isinstance(event, TextEvent):
-                print(terminal.harmless(event.text), end="", flush=True)
-    guided = results["guided"]
-    outcome = Comparison(**results) if arguments.compare else guided
+        events = stream(model, preset, compare=arguments.compare, cancel=cancel)
+        try:
+            sides = results(_echoed(events) if live else events)
+        except RunError as error:
+            _print_run(arguments, error.results)
+            raise
+    _print_run(arguments, sides)
+    return INTERRUPTED if cancel.is_set() else 0
+
+
+def _echoed(events: Iterable[Event]) -> Iterator[Event]:
+    for event in events:
+        if isinstance(event, TextEvent):
+            print(terminal.harmless(event.text), end="", flush=True)
+        yield event
+
+
+def _print_run(arguments: Arguments, sides: Mapping[str, Result]) -> None:
+    guided = sides["guided"]
+    outcome = Comparison(**sides) if arguments.compare else guided
     if arguments.json:
         print(json.dumps(outcome.to_dict(), ensure_ascii=False, allow_nan=False))
     else:
@@ -79,7 +91,6 @@ def run_generate(arguments: Arguments) -> int:
         write_text(arguments.html, run_as_html(outcome.to_dict()))
     if arguments.step is not None:
         print(terminal.step_table(guided, arguments.step), file=sys.stderr if arguments.json else sys.stdout)
-    return INTERRUPTED if cancel.is_set() else 0
 
 
 def run_evaluate(arguments: Arguments) -> int:
