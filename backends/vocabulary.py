@@ -5,10 +5,13 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import TypeVar, cast
 
 from backends.chat_template import ChatTemplate
 from backends.errors import PlaygroundError
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,3 +103,15 @@ class Vocabulary:
             tokens.append(self.plain_ids[wanted[:size]])
             wanted = wanted[size:]
         return tuple(tokens)
+
+
+def per_vocabulary(build: Callable[[Vocabulary], _T]) -> Callable[[Vocabulary], _T]:
+    """Keeps the result in the vocabulary. A cache outside it would keep its tokenizer alive, and so a GGUF model."""
+    key = f"{build.__module__}.{build.__qualname__}"
+
+    @wraps(build)
+    def cached(vocabulary: Vocabulary) -> _T:
+        kept = vars(vocabulary)
+        return cast(_T, kept[key] if key in kept else kept.setdefault(key, build(vocabulary)))
+
+    return cached

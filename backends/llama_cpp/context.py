@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -93,8 +94,8 @@ class Context:
             raise PlaygroundError(f"model: llama.cpp failed with code {status}. Lower gpu_layers, or free some memory.")
         for job in jobs:
             self._update_twin(job.slot, job.start)
-        rows = (llama_cpp.llama_get_logits_ith(context, index) for index in wanted)
-        return [np.ctypeslib.as_array(row, (self._size,)).copy() for row in rows]
+        rows = (ctypes.string_at(llama_cpp.llama_get_logits_ith(context, index), 4 * self._size) for index in wanted)
+        return [np.frombuffer(row, dtype=np.float32) for row in rows]
 
     def close(self) -> None:
         self._free()

@@ -15,6 +15,7 @@ from backends.cached import CachedBackend
 from backends.errors import PlaygroundError
 from backends.hub import load_failure
 from backends.protocol import LoadOptions
+from backends.transformers.linear import lay_out_linear_layers
 from backends.transformers.packed_cache import PackedCache, can_pack
 from backends.transformers.separate_cache import SeparateCache
 from backends.transformers.tokenizer import read_vocabulary
@@ -65,6 +66,7 @@ def _load(name: str, options: LoadOptions, device: torch.device) -> CachedBacken
     vocabulary = read_vocabulary(tokenizer, logit_count, model.generation_config.eos_token_id, options.chat_template)
     size = len(vocabulary)
     devices = sorted({str(parameter.device) for parameter in model.parameters()})
+    lay_out_linear_layers(model)
     warnings = options.unused(_OWN_OPTIONS, "this is a transformers model, which device and device_map place")
     if device.type != "cpu" and {"cpu", "meta"} & set(devices):
         warnings.append("device: part of the model did not fit on the GPU, so it will run slowly.")

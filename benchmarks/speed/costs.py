@@ -64,7 +64,7 @@ def _step_times(model, preset, laps):
 
 def long_run(model):
     """Memory is measured in a run of its own, as tracing it slows Python down."""
-    preset = workload.for_lap(workload.steered(model.vocabulary, 2000, 1000), 0)
+    preset = workload.for_lap(workload.steered(model.vocabulary, 2000, 1000), 0).replace(ignore_eos=True)
     moments = [time.perf_counter() for event in stream(model, preset) if event.type == "step"]
     tracemalloc.start()
     held = [tracemalloc.get_traced_memory()[0] for event in stream(model, preset) if event.type == "step"]

@@ -137,6 +137,8 @@ def _writes(model, preset):
     def run(lap):
         model.begin(Plan(()))  # or the second contestant of a lap would find the prompt in the cache
         result = generate(model, for_lap(preset, lap))
-        assert (len(result.steps), result.rewinds) == (preset.max_tokens, [])
+        assert not result.rewinds
+        if len(result.steps) < preset.max_tokens:
+            raise EndedEarlyError
 
     return run

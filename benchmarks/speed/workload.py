@@ -38,9 +38,7 @@ def idle_bans(vocabulary, count):
 
 def steered(vocabulary, bans, tokens):
     biases = [{"text": word, "bias": 1.5 if place % 2 else -1.5} for place, word in enumerate(_BIASED.split())]
-    return Preset(
-        biases=biases, bans=idle_bans(vocabulary, bans), sampling=SAMPLING, max_tokens=tokens, ignore_eos=True
-    )
+    return Preset(biases=biases, bans=idle_bans(vocabulary, bans), sampling=SAMPLING, max_tokens=tokens)
 
 
 def for_lap(preset, lap):

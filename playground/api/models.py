@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import logging
 import threading
 from collections import OrderedDict
@@ -100,8 +101,9 @@ class Models:
         return Fault(404, "model_not_found", f"model: this server offers only {', '.join(names)}. Choose one of them.")
 
     def _drop_if_idle(self, name: str) -> None:
-        if not self.only_these and not len(self._queues.get(name, ())):
-            self._loaded.pop(name, None)
+        if not self.only_these and not len(self._queues.get(name, ())) and name in self._loaded:
+            del self._loaded[name]
+            gc.collect()  # a vocabulary and its compiled rules refer to each other, and can hold gigabytes
 
     def _load(self, name: str) -> Backend:
         try:

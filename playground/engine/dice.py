@@ -9,6 +9,7 @@ from hashlib import blake2b
 import numpy as np
 from numpy.typing import NDArray
 
+from backends import Logits
 from playground.steering.distribution import Distribution, Ids
 
 _STEPS = 2.0**52  # few enough that (n + 0.5) / _STEPS is exact, and so never 0 or 1
@@ -39,25 +40,27 @@ class Noise:
         self._bits = np.empty(0, dtype=np.uint64)
 
     def draw(self, distribution: Distribution) -> int:
-        best, floor = distribution.leaders()
+        best, logits, floor = distribution.leaders()
         if floor == -math.inf and len(best) == 1:
             return int(best[0])
+        scores = self._scores(best, logits)
         if floor > -math.inf:
             # Any other token needs noise above this gap to win, so its raw bits tell whether it can.
-            gap = float(self._scores(distribution, best).max()) - floor
+            gap = float(scores.max()) - floor
             lowest = max(0, int(math.exp(-math.exp(-gap)) * _STEPS) - 4) << 12
             best = np.concatenate([best, np.flatnonzero(self._raw(distribution.size) >= np.uint64(lowest))])
-        return int(best[self._scores(distribution, best).argmax()])
+            scores = self._scores(best, distribution.at(best))
+        return int(best[scores.argmax()])
 
     def ranked(self, distribution: Distribution, count: int) -> list[int]:
         """The `count` best noisy tokens. The first is the draw."""
         ids = distribution.allowed()
-        ranked: list[int] = ids[np.argsort(-self._scores(distribution, ids))[:count]].tolist()
+        ranked: list[int] = ids[np.argsort(-self._scores(ids, distribution.at(ids)))[:count]].tolist()
         return ranked
 
-    def _scores(self, distribution: Distribution, ids: Ids) -> NDArray[np.float64]:
+    def _scores(self, ids: Ids, logits: Logits) -> NDArray[np.float64]:
         uniform = ((self._raw(int(ids.max()) + 1)[ids] >> np.uint64(12)) + 0.5) / _STEPS
-        scores: NDArray[np.float64] = distribution.at(ids).astype(np.float64) - np.log(-np.log(uniform))
+        scores: NDArray[np.float64] = logits.astype(np.float64) - np.log(-np.log(uniform))
         return scores
 
     def _raw(self, count: int) -> NDArray[np.uint64]:

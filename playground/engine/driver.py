@@ -21,7 +21,7 @@ def drive(
     sides[0].evaluated += model.begin(joint_plan([side.program for side in sides]))
     works = {side: side.run() for side in sides}
     answers: dict[Side, Any] = dict.fromkeys(sides)
-    failure: PlaygroundError | None = None
+    failure: Exception | None = None
     while answers:
         waiting: dict[Side, list[Query]] = {}
         for side, answer in answers.items():
@@ -33,10 +33,11 @@ def drive(
             try:
                 answers = _answer(model, waiting)
                 continue
-            except PlaygroundError as error:
+            except Exception as error:  # running out of memory, say, need not cost the text either
                 failure = error
+                known = isinstance(error, PlaygroundError)
                 for side in waiting:
-                    side.warnings.append(str(error))
+                    side.warnings.append(str(error) if known else f"model: it failed with {type(error).__name__}.")
         answers = {side: RunEndedError() for side in waiting}
     if failure:
         raise failure

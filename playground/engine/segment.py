@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from backends import Tokens, Vocabulary
+from backends.vocabulary import per_vocabulary
 from playground.preset.rules import NegativePrompt, Select, Tools
 from playground.preset.schema import CONSTRAINTS, RULE_LISTS, Preset, Steering
 from playground.preset.stacking import overlay
@@ -25,7 +26,6 @@ _UNGUIDED: dict[str, Any] = {
     "ignore_eos": False,
     "guidance_min_p": 0.0,
 }
-_compiled: deque[tuple[object, Any]] = deque(maxlen=6)
 _compiled_lock = threading.Lock()
 
 
@@ -122,6 +122,11 @@ def _constraint(place: str, settings: Steering, vocabulary: Vocabulary) -> tuple
     return source, warnings + grammar.check(place, source, vocabulary)
 
 
+@per_vocabulary
+def _compiled(vocabulary: Vocabulary) -> deque[tuple[object, Any]]:
+    return deque(maxlen=6)
+
+
 def _reuse(
     build: Callable[[list[tuple[str, Any]], Vocabulary], _Compiled],
     key: str,
@@ -129,12 +134,13 @@ def _reuse(
     vocabulary: Vocabulary,
 ) -> _Compiled:
     """A long list takes a while to compile, so the latest few are kept. Comparing the same rule objects is instant."""
-    wanted = (vocabulary, key, [(prefix, list(getattr(part, key))) for prefix, part in parts if getattr(part, key)])
+    wanted = (key, [(prefix, list(getattr(part, key))) for prefix, part in parts if getattr(part, key)])
     if not wanted[-1]:
         return build([], vocabulary)
     with _compiled_lock:
-        compiled: _Compiled | None = next((compiled for source, compiled in _compiled if source == wanted), None)
+        kept = _compiled(vocabulary)
+        compiled: _Compiled | None = next((compiled for source, compiled in kept if source == wanted), None)
         if compiled is None:
             compiled = build([named for prefix, part in parts for named in part.named(key, prefix)], vocabulary)
-            _compiled.append((wanted, compiled))
+            kept.append((wanted, compiled))
         return compiled

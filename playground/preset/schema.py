@@ -188,12 +188,18 @@ class Preset(Steering):
 
     def replace(self, **keys: Any) -> Preset:
         """A copy with some keys changed."""
-        return Preset(**{key: getattr(self, key) for key in self.model_fields_set} | keys)
+        kept = {key: getattr(self, key) for key in self.model_fields_set - keys.keys()}
+        rules = {key: list(kept.pop(key)) for key in RULE_LISTS if key in kept}  # long, and checked already
+        copy = Preset(**kept | keys).model_copy(update=rules)
+        check_rule_count(copy._rule_count())
+        return copy
+
+    def _rule_count(self) -> int:
+        return sum(len(getattr(part, key)) for part in (self, *self.script) for key in RULE_LISTS)
 
     @model_validator(mode="after")
     def _check_whole(self) -> Self:
-        count = sum(len(getattr(part, key)) for part in (self, *self.script) for key in RULE_LISTS)
-        if count > MAX_RULES:
+        if (count := self._rule_count()) > MAX_RULES:
             raise ValueError(f"{count:,} rules are over the limit of {MAX_RULES:,}. Leave some out.")
         names = [entry.name for entry in self.script if entry.name and entry.enabled]
         if len(set(names)) < len(names):

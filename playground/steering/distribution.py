@@ -19,8 +19,18 @@ Ids: TypeAlias = NDArray[np.int64]
 
 _POOL = 64  # best tokens found in one pass; most questions are answered from them
 _FEW = 512  # a change to more tokens than this is cheaper as a new array
-_NO_IDS: Ids = np.empty(0, dtype=np.int64)
 _RULED_OUT = np.float32(-np.inf)
+
+
+class Leaders(NamedTuple):
+    """The best tokens that have been found, in order."""
+
+    ids: Ids
+    logits: Logits
+    floor: float  # no other token's logit exceeds it
+
+    def divided(self, temperature: np.float32) -> Leaders:
+        return Leaders(self.ids, self.logits / temperature, float(np.float32(self.floor) / temperature))
 
 
 class _Sums(NamedTuple):
@@ -35,8 +45,7 @@ class _Sums(NamedTuple):
 class Distribution:
     """Immutable. -inf is a token that has been ruled out."""
 
-    _best = _NO_IDS  # in order; every other token has a logit of `_floor` or less
-    _floor = math.inf
+    _leaders = Leaders(np.empty(0, dtype=np.int64), np.empty(0, dtype=np.float32), math.inf)
 
     def __init__(self, logits: Logits) -> None:
         self.logits = logits
@@ -70,7 +79,7 @@ class Distribution:
 
     @property
     def empty(self) -> bool:
-        return not len(self.top(1))
+        return not len(self.leaders().ids)
 
     def logprobs(self, ids: Ids | list[int]) -> NDArray[np.float64]:
         logits = self.at(np.asarray(ids, dtype=np.int64)).astype(np.float64)
@@ -90,27 +99,29 @@ class Distribution:
 
     def top(self, count: int) -> Ids:
         """Up to `count` allowed tokens, best first, and by id among equals."""
-        if count > len(self._best) and self._floor > -math.inf:
-            self._search(count)
-        return self._best[:count]
+        return self.leaders(count).ids[:count]
 
-    def leaders(self) -> tuple[Ids, float]:
-        """The best tokens, and a logit that no other token exceeds."""
-        self.top(1)
-        return self._best, self._floor
+    def leaders(self, count: int = 1) -> Leaders:
+        """At least `count` of them, if so many are allowed."""
+        if count > len(self._leaders.ids) and self._leaders.floor > -math.inf:
+            self._search(count)
+        return self._leaders
 
     def allowed(self) -> Ids:
-        return self._best if self._floor == -math.inf else np.flatnonzero(self.logits > -np.inf)
+        return self._leaders.ids if self._leaders.floor == -math.inf else np.flatnonzero(self.logits > -np.inf)
 
     def allows_more_than(self, count: int) -> bool:
-        if count <= _FEW or self._floor == -math.inf:
-            return len(self.top(count + 1)) > count
+        if count <= _FEW or self._leaders.floor == -math.inf:
+            return len(self.leaders(count + 1).ids) > count
         return bool(np.count_nonzero(self.logits > -np.inf) > count)
 
     def changed(self, ids: Ids, values: Logits | float) -> Distribution:
         """With new logits for some distinct tokens."""
+        if not len(ids):
+            return self
         if len(ids) <= _FEW:
-            return self._patched(ids, np.full(len(ids), values, dtype=np.float32))
+            order = ids.argsort()
+            return self._patched(ids[order], np.full(len(ids), values, dtype=np.float32)[order])
         logits = self.logits.copy()
         logits[ids] = values
         return Distribution(logits)
@@ -118,24 +129,28 @@ class Distribution:
     def keeping(self, ids: Ids) -> Distribution:
         """With every token but these distinct ones ruled out."""
         if len(ids) <= _FEW:
-            return _Patched(None, self.size, ids, self.at(ids))
+            return _Few(self.size, _ranked(ids, self.at(ids), -math.inf))
         logits = np.full(self.size, _RULED_OUT)
         logits[ids] = self.logits[ids]
         return Distribution(logits)
+
+    def keeping_best(self, count: int) -> Distribution:
+        ids, logits, _ = self.leaders(count)
+        return _Few(self.size, Leaders(ids[:count], logits[:count], -math.inf))
 
     def divided(self, temperature: float) -> Distribution:
         return _Divided(self, np.float32(temperature))
 
     def _patched(self, ids: Ids, values: Logits) -> Distribution:
-        return _Patched(self, self.size, ids, values)
+        return _Patched(self, ids, values)
 
     @cached_property
     def _sums(self) -> _Sums:
-        best = self.top(_POOL)
-        peak = self.at(best[:1])[0] if len(best) else self.logits.max()
-        if not np.isfinite(peak):
+        best, logits, _ = self.leaders(_POOL)
+        peak = logits[0] if len(best) else self.logits.max()
+        if not math.isfinite(peak):
             return _Sums(float(peak), 1.0, 0.0, 0.0)
-        return self._add_up(best, peak, self.at(best) - np.float64(peak))
+        return self._add_up(best, peak, logits - np.float64(peak))
 
     def _add_up(self, best: Ids, peak: np.float32, gaps: NDArray[np.float64]) -> _Sums:
         shifted = self.logits - peak
@@ -155,7 +170,8 @@ class Distribution:
             cut = np.partition(logits, -count)[-count] if count < len(logits) else _RULED_OUT
         floor = np.nextafter(cut, _RULED_OUT)
         ids = (logits > floor).nonzero()[0]
-        self._best, self._floor = ids[(-logits[ids]).argsort(kind="stable")], float(floor)
+        ids = ids[(-logits[ids]).argsort(kind="stable")]
+        self._leaders = Leaders(ids, logits[ids], float(floor))
 
 
 class _Divided(Distribution):
@@ -182,80 +198,121 @@ class _Divided(Distribution):
         return _Sums(float(peak), float(np.exp(gaps).sum()) + tail, tail)
 
     def _search(self, count: int) -> None:
-        self._base.top(count)
-        self._best, floor = self._base.leaders()
-        self._floor = float(np.float32(floor) / self._temperature)
+        self._leaders = self._base.leaders(count).divided(self._temperature)
 
 
 class _Patched(Distribution):
-    """A few tokens have logits of their own. The others have those of `base`, or without one are ruled out."""
+    """A few tokens have logits of their own, and the others have those of `base`."""
 
-    def __init__(self, base: Distribution | None, size: int, ids: Ids, values: Logits) -> None:
-        order = ids.argsort()
-        self._base, self.size, self._ids, self._values = base, size, ids[order], values[order]
-        if base is None:
-            self._rank(self._ids, self._values, -math.inf)
+    def __init__(self, base: Distribution, ids: Ids, values: Logits) -> None:
+        """`ids` are sorted, and there is at least one."""
+        self._base, self.size, self._ids, self._values = base, base.size, ids, values
 
     @cached_property
     def logits(self) -> Logits:  # type: ignore[override]
-        logits = np.full(self.size, _RULED_OUT) if self._base is None else self._base.logits.copy()
+        logits = self._base.logits.copy()
         logits[self._ids] = self._values
         return logits
 
     @cached_property
     def normaliser(self) -> float:
-        rest = -math.inf if self._base is None else self._base.normaliser_without(self._ids)
-        return float(np.logaddexp.reduce(self._values, dtype=np.float64, initial=rest))
+        return float(np.logaddexp.reduce(self._values, dtype=np.float64, initial=self._rest))
 
     @cached_property
     def entropy(self) -> float:
-        return Distribution(self.logits if self._base else np.append(self._values, _RULED_OUT)).entropy
+        return Distribution(self.logits).entropy
 
     def at(self, ids: Ids) -> Logits:
-        if len(ids) > _FEW or not len(self._ids):
+        if len(ids) > _FEW:
             return self.logits[ids]
         places, own = find(ids, self._ids)
-        return np.where(own, self._values[places], _RULED_OUT if self._base is None else self._base.at(ids))
+        return np.where(own, self._values[places], self._base.at(ids))
 
     def normaliser_without(self, ids: Ids) -> float:
         return self.changed(ids, -np.inf).normaliser
 
     def divergence_from(self, other: Distribution) -> float:
-        if self._base is not None and self._base is not other:
+        if self._base is not other:
             return super().divergence_from(other)
+        unchanged = math.exp(self._rest - self.normaliser) * (other.normaliser - self.normaliser)
         allowed = self._values > -np.inf
-        logprobs = self._values[allowed] - np.float64(self.normaliser)
-        own = float(np.exp(logprobs) @ (logprobs - other.logprobs(self._ids[allowed])))
-        rest = 0.0 if self._base is None else math.exp(other.normaliser_without(self._ids) - self.normaliser)
-        return max(0.0, own + rest * (other.normaliser - self.normaliser))
+        return max(0.0, unchanged + _divergence(self._ids[allowed], self._values[allowed], self.normaliser, other))
 
     def divided(self, temperature: float) -> Distribution:
-        base = self._base and self._base.divided(temperature)
-        return _Patched(base, self.size, self._ids, self._values / np.float32(temperature))
+        result = _Patched(self._base.divided(temperature), self._ids, self._values / np.float32(temperature))
+        result._leaders = self._leaders.divided(np.float32(temperature))
+        return result
+
+    @cached_property
+    def _rest(self) -> float:
+        return self._base.normaliser_without(self._ids)
 
     def _patched(self, ids: Ids, values: Logits) -> Distribution:
-        kept = np.ones(len(self._ids), dtype=bool)
-        if len(kept):
-            places, own = find(ids, self._ids)
-            kept[places[own]] = False
-        merged = np.concatenate([self._ids[kept], ids]), np.concatenate([self._values[kept], values])
-        return _Patched(self._base, self.size, *merged)
+        kept = ~find(self._ids, ids)[1]
+        ids, values = np.concatenate([self._ids[kept], ids]), np.concatenate([self._values[kept], values])
+        return self._base.changed(ids, values)
 
     def _search(self, count: int) -> None:
-        assert self._base is not None
         for depth in (count, count + len(self._ids)):
-            self._base.top(depth)
-            best, floor = self._base.leaders()
-            others = best[~find(best, self._ids)[1]] if len(self._ids) else best
-            self._rank(
-                np.concatenate([others, self._ids]), np.concatenate([self._base.at(others), self._values]), floor
-            )
-            if len(self._best) >= count:
+            best, logits, floor = self._base.leaders(depth)
+            others = ~find(best, self._ids)[1]
+            ids, values = np.concatenate([best[others], self._ids]), np.concatenate([logits[others], self._values])
+            self._leaders = _ranked(ids, values, floor)
+            if len(self._leaders.ids) >= count:
                 return
 
-    def _rank(self, ids: Ids, values: Logits, floor: float) -> None:
-        order = np.lexsort((ids, -values))[: np.count_nonzero(values > floor)]
-        self._best, self._floor = ids[order], floor
+
+class _Few(Distribution):
+    """Every token but the leaders is ruled out."""
+
+    def __init__(self, size: int, leaders: Leaders) -> None:
+        self.size, self._leaders = size, leaders
+
+    @cached_property
+    def logits(self) -> Logits:  # type: ignore[override]
+        logits = np.full(self.size, _RULED_OUT)
+        logits[self._leaders.ids] = self._leaders.logits
+        return logits
+
+    @cached_property
+    def normaliser(self) -> float:
+        return float(np.logaddexp.reduce(self._leaders.logits, dtype=np.float64))
+
+    @cached_property
+    def entropy(self) -> float:
+        return Distribution(np.append(self._leaders.logits, _RULED_OUT)).entropy
+
+    def at(self, ids: Ids) -> Logits:
+        if len(ids) > _FEW:
+            return self.logits[ids]
+        own = dict(zip(self._leaders.ids.tolist(), self._leaders.logits.tolist(), strict=True))
+        return np.array([own.get(token, -math.inf) for token in ids.tolist()], dtype=np.float32)
+
+    def normaliser_without(self, ids: Ids) -> float:
+        return self.changed(ids, -np.inf).normaliser
+
+    def divergence_from(self, other: Distribution) -> float:
+        return max(0.0, _divergence(self._leaders.ids, self._leaders.logits, self.normaliser, other))
+
+    def divided(self, temperature: float) -> Distribution:
+        return _Few(self.size, self._leaders.divided(np.float32(temperature)))
+
+    def _patched(self, ids: Ids, values: Logits) -> Distribution:
+        best, logits, _ = self._leaders
+        kept = ~find(best, ids)[1]
+        ids, values = np.concatenate([best[kept], ids]), np.concatenate([logits[kept], values])
+        return _Few(self.size, _ranked(ids, values, -math.inf))
+
+
+def _ranked(ids: Ids, logits: Logits, floor: float) -> Leaders:
+    order = np.lexsort((ids, -logits))[: np.count_nonzero(logits > floor)]
+    return Leaders(ids[order], logits[order], floor)
+
+
+def _divergence(ids: Ids, logits: Logits, normaliser: float, other: Distribution) -> float:
+    """Some allowed tokens' part of a KL divergence."""
+    logprobs = logits - np.float64(normaliser)
+    return float(np.exp(logprobs) @ (logprobs - other.logprobs(ids)))
 
 
 def find(ids: Ids, among: Ids) -> tuple[Ids, NDArray[np.bool_]]:

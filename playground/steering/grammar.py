@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,6 +15,7 @@ from llguidance.gbnf_to_lark import any_to_lark
 from backends import Tokens, Vocabulary
 from backends.errors import first_line
 from backends.protocol import shared_length
+from backends.vocabulary import per_vocabulary
 from playground.errors import PresetError
 from playground.steering.distribution import Ids
 
@@ -148,7 +148,7 @@ def _tidy(message: str) -> str:
     return re.sub(r"\n\s*\n", "\n", message.strip())[:600]
 
 
-@lru_cache(maxsize=2)
+@per_vocabulary
 def _tokenizer(vocabulary: Vocabulary) -> LLTokenizer:
     class Described(SimpleNamespace):
         def __call__(self, text: str) -> list[int]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 import numpy as np
 
 from backends import Tokens, Vocabulary
+from backends.vocabulary import per_vocabulary
 from playground.preset.limits import MAX_MAGNITUDE
 from playground.preset.sampling import Sampling
 from playground.steering.context import Context
@@ -27,7 +29,7 @@ def penalise(stages: Stages, context: Context, sampling: Sampling, vocabulary: V
         stages.set("sampling.frequency_penalty", ids, stages.current.at(ids) - frequency)
         stages.set("sampling.presence_penalty", ids, stages.current.at(ids) - np.float32(sampling.presence_penalty))
     if sampling.dry_multiplier:
-        runs = _repeated_runs(context.tokens[window], _breakers(vocabulary, tuple(sampling.dry_breakers)))
+        runs = _repeated_runs(context.tokens[window], _breakers(vocabulary)(tuple(sampling.dry_breakers)))
         runs = {token: length for token, length in runs.items() if length >= sampling.dry_allowed_length}
         if runs:
             ids, excess = np.array(list(runs)), np.array(list(runs.values())) - float(sampling.dry_allowed_length)
@@ -49,8 +51,12 @@ def _repeated_runs(tokens: Tokens, breakers: frozenset[int]) -> dict[int, int]:
     return runs
 
 
-@lru_cache(maxsize=4)
-def _breakers(vocabulary: Vocabulary, texts: tuple[str, ...]) -> frozenset[int]:
+@per_vocabulary
+def _breakers(vocabulary: Vocabulary) -> Callable[[tuple[str, ...]], frozenset[int]]:
+    return lru_cache(maxsize=4)(partial(_find_breakers, vocabulary))
+
+
+def _find_breakers(vocabulary: Vocabulary, texts: tuple[str, ...]) -> frozenset[int]:
     """Every token that holds a breaker. One that no token holds counts by its last token."""
     ids: set[int] = set()
     for text in texts:

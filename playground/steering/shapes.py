@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import re
 from bisect import bisect_left, bisect_right
-from functools import lru_cache
 from itertools import accumulate
 
 from backends import Tokens, Vocabulary
+from backends.vocabulary import per_vocabulary
 from playground.preset.rules import Shape
 
 
@@ -41,6 +41,6 @@ def _rarity(word: bytes, vocabulary: Vocabulary) -> float:
     return sum(math.log(2 + bisect_left(merged, token)) for token in tokens) or 1.0
 
 
-@lru_cache(maxsize=2)
+@per_vocabulary
 def _merged_ids(vocabulary: Vocabulary) -> list[int]:
     return sorted(token for piece, token in vocabulary.plain_ids.items() if len(piece) > 1)

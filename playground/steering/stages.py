@@ -103,9 +103,12 @@ class Stages:
         if (self.current.at(ids) > -np.inf).any():
             self.layers.append(Layer(name, self.current.changed(ids, -np.inf), removes_only=True))
 
-    def keep(self, name: str, ids: Ids) -> None:
-        if self.current.allows_more_than(int(np.count_nonzero(self.current.at(ids) > -np.inf))):
-            self.layers.append(Layer(name, self.current.keeping(ids), removes_only=True))
+    def keep(self, name: str, kept: Ids | int) -> None:
+        """Rules out all but some tokens, or all but a number of the best."""
+        current = self.current
+        if current.allows_more_than(kept if isinstance(kept, int) else int((current.at(kept) > -np.inf).sum())):
+            after = current.keeping_best(kept) if isinstance(kept, int) else current.keeping(kept)
+            self.layers.append(Layer(name, after, removes_only=True))
 
     def move(self, name: str, moves: Moves) -> None:
         moves = moves.where((self.current.at(moves.ids) > -np.inf) & (moves.amounts != 0))

@@ -23,29 +23,25 @@ def top_n_sigma(distribution: Distribution, sigmas: float) -> Ids:
     return np.compress(logits >= logits.max() - sigmas * sigma, ids)
 
 
-def top_k(distribution: Distribution, count: float) -> Ids:
+def top_k(distribution: Distribution, count: float) -> int:
     """Tokens that tie with the last one stay."""
-    last = len(distribution.top(int(count))) - 1
-    best, _ = distribution.leaders()
-    logits = distribution.at(best)
-    return best.compress(logits >= logits[last])
+    logits = distribution.leaders(int(count)).logits
+    return int(np.count_nonzero(logits >= logits[min(int(count), len(logits)) - 1]))
 
 
-def top_p(distribution: Distribution, mass: float) -> Ids:
+def top_p(distribution: Distribution, mass: float) -> int:
     for count in (1, 512, 4096, distribution.size):  # sort no more of the vocabulary than it takes
-        distribution.top(count)
-        best, floor = distribution.leaders()
-        totals = np.exp(distribution.logprobs(best)).cumsum()
+        _, logits, floor = distribution.leaders(count)
+        totals = np.exp(logits - np.float64(distribution.normaliser)).cumsum()
         if totals[-1] >= mass or floor == -math.inf:
             break
-    return best[: totals.searchsorted(mass) + 1]
+    return int(totals.searchsorted(mass)) + 1
 
 
-def min_p(distribution: Distribution, share: float) -> Ids:
-    best, floor = distribution.leaders()
-    logits = distribution.at(best)
+def min_p(distribution: Distribution, share: float) -> Ids | int:
+    _, logits, floor = distribution.leaders()
     bar = logits[0] + math.log(share)
-    return best.compress(logits >= bar) if bar > floor else np.flatnonzero(distribution.logits >= bar)
+    return int(np.count_nonzero(logits >= bar)) if bar > floor else np.flatnonzero(distribution.logits >= bar)
 
 
 def typical_p(distribution: Distribution, mass: float) -> Ids:
@@ -57,7 +53,8 @@ def typical_p(distribution: Distribution, mass: float) -> Ids:
     return np.compress(distances <= distances[order[last]], ids)
 
 
-CUTS: dict[str, Callable[[Distribution, float], Ids]] = {
+# Each gives the tokens that stay, or how many of the best do.
+CUTS: dict[str, Callable[[Distribution, float], Ids | int]] = {
     cut.__name__: cut for cut in (top_n_sigma, top_k, top_p, min_p, typical_p)
 }
 _OFF = {key: Sampling.model_fields[key].default for key in CUTS}
@@ -67,7 +64,7 @@ def truncate(start: Distribution, sampling: Sampling, xtc_coin: float, vocabular
     """The sampling stages that follow `start`, which allows at least one token."""
     stages = Stages(Layer("", start))
     if sampling.temperature < GREEDY:
-        stages.keep("sampling.temperature", start.top(1))
+        stages.keep("sampling.temperature", 1)
         return stages.layers[1:]
     if not sampling.temperature_last:
         _apply_temperature(stages, sampling.temperature)

@@ -1,8 +1,22 @@
+import gc
+import weakref
+
 import numpy as np
 import psutil
 
 from backends import Plan, Query, load_model
 from playground import Preset, generate
+
+
+def test_compiled_rules_do_not_keep_a_dropped_model_in_memory(tiny):
+    model = load_model(tiny("llama.gguf"))
+    biases = [{"text": "the cat", "bias": -1, "shape": "rarity"}]
+    rules = {"bans": ["cat"], "ban_strategy": "mask", "regex": "[a-z]+", "sampling": {"dry_multiplier": 1}}
+    generate(model, Preset(biases=biases, max_tokens=3, **rules))
+    weights = weakref.ref(model.cache)
+    del model
+    gc.collect()
+    assert weights() is None
 
 
 def test_a_large_vocabulary_and_a_long_context_take_no_array_of_both(tiny):

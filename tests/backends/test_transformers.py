@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 import torch
+from transformers import AutoModelForCausalLM
 
 from backends import Plan, PlaygroundError, Query, load_model
+from backends.transformers.linear import lay_out_linear_layers
 from backends.transformers.model import choose_device, choose_dtype
 
 
@@ -61,3 +63,13 @@ def test_half_precision_stays_within_its_stated_tolerance(subjects, dtype):
 def test_what_the_model_cannot_do_is_refused(tiny, options, message):
     with pytest.raises(PlaygroundError, match=message):
         load_model(tiny("llama"), **options)
+
+
+def test_a_layer_whose_weights_the_model_reads_keeps_giving_the_same_numbers(tiny):
+    model, inputs = AutoModelForCausalLM.from_pretrained(tiny("gpt2")), torch.tensor([[5, 6, 7]])
+    with torch.inference_mode():
+        expected, weight = model(inputs).logits, model.transformer.h[0].mlp.c_fc.weight.clone()
+        lay_out_linear_layers(model)
+        torch.testing.assert_close(model(inputs).logits, expected, atol=1e-4, rtol=0)
+        assert torch.equal(model.transformer.h[0].mlp.c_fc.weight, weight)
+        torch.testing.assert_close(model(inputs).logits, expected, atol=1e-4, rtol=0)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from backends import Logits, Vocabulary
+from backends.vocabulary import per_vocabulary
 from playground.steering.ban.phrases import ENDS, Node, PhraseMatcher, Phrases
 from playground.steering.context import Context, decode
 from playground.steering.stages import Moves
@@ -102,7 +103,7 @@ def _walk(start: PhraseMatcher, tree: Node) -> Iterator[tuple[int, int]]:
                 todo.append((after, after_key, child, found | completed))
 
 
-@lru_cache(maxsize=2)
+@per_vocabulary
 def _token_tree(vocabulary: Vocabulary) -> Node:
     """The tokens by their whole characters."""
     root: Node = {}
