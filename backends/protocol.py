@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,7 +80,6 @@ class Backend(Protocol):
     """A loaded model. An answer depends on the query's tokens alone, up to `tolerance`.
 
     A backend that gains from batches may also have `batch_size`: how many sequences an experiment should run at once.
-    One that gives log-probabilities in place of logits has `longest_top`: the most tokens that it can list.
     """
 
     name: str
@@ -104,6 +103,13 @@ class Backend(Protocol):
     def close(self) -> None:
         """Free the model."""
         ...
+
+
+@runtime_checkable
+class ListsTop(Protocol):
+    """A backend that gives log-probabilities in place of logits, and may answer with a `PartialRow`."""
+
+    longest_top: int  # the most tokens that it can list
 
 
 def shared_length(one: Sequence[object], other: Sequence[object]) -> int:

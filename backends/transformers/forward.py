@@ -37,8 +37,10 @@ class Forward:
             inputs["logits_to_keep"] = keep
         try:
             output = self.model(input_ids=self.tensor(tokens)[None], use_cache=True, **inputs)
-        except torch.OutOfMemoryError as error:
-            raise PlaygroundError("model: the GPU ran out of memory. Shorten the prompt or max_tokens.") from error
+        except RuntimeError as error:  # only the GPU's allocator has a class of its own
+            if not isinstance(error, torch.OutOfMemoryError) and "CPUAllocator" not in str(error):
+                raise
+            raise PlaygroundError("model: it ran out of memory. Shorten the prompt or max_tokens.") from error
         logits = output.logits[0] if self._trims_logits else output.logits[0, keep]
         rows = logits[: len(wanted), : self._size].float().cpu().numpy()  # the pass's one transfer
         return [row.copy() for row in rows], output.get(self._cache_name)

@@ -32,7 +32,7 @@ def main():
         parser.error(f"no such part: {', '.join(unknown)}")
     missed = []
     for part in options.parts or PARTS:
-        print(f"\n## {part}: {options.model}, {options.threads} threads\n")
+        print("\n## start\n" if part == "start" else f"\n## {part}: {options.model}, {options.threads} threads\n")
         missed += measure(part, options) or []
         sys.stdout.flush()
     for race in missed:

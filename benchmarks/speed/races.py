@@ -8,6 +8,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from backends import Plan, Query
+from backends.transformers.model import choose_dtype
 from benchmarks.speed import workload
 from benchmarks.speed.timing import EndedEarlyError, Race
 from benchmarks.speed.workload import NEGATIVE, SAMPLING, for_lap, prompt
@@ -85,7 +86,8 @@ def transformers_races(model, name, tokens):
             logits.float().log_softmax(-1)[range(count), whole[0, -count:]].sum().item()
 
     yield Race("traced, no rules", "`generate`", 1, _writes(model, unsteered), plain)
-    target = 1.9 if dtype == "float32" else 3
+    native = choose_dtype(peer.device, torch.bfloat16)
+    target = 1.9 if dtype == "float32" else 3 if dtype == native else None
     yield Race("`compare`, one negative prompt", "`generate` with guidance, then without", target, both, by_hand)
     yield Race("select: 200-token prompt, 50 options", "a forward pass for each", 10, select, pass_per_option)
     yield from _any_backend(model, _writes(model, workload.steered(model.vocabulary, 2000, tokens)), tokens)

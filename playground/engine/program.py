@@ -30,7 +30,7 @@ class Program:
         check_ids("prefill_ids", preset.prefill_ids, vocabulary)
         self.segments = compile_segments(self.preset, vocabulary)
         for segment in self.segments:
-            check_support(model, segment)
+            check_support(model, segment, preset.trace_top_k)
         self.watched = [token for word in preset.watch for token in first_tokens(word, vocabulary)]
         thought = self._wait_for_thought() if guided and self.prompter.thinks_first else 0
 

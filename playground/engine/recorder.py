@@ -5,13 +5,12 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
 
 from backends import Vocabulary
-from backends.vocabulary import per_vocabulary
 from playground.engine.rule_stages import RuleStages, as_numbers, share_removed
 from playground.engine.trace import Stage, Step, Token
 from playground.steering.distribution import Distribution, Ids
@@ -24,7 +23,7 @@ Draw = Callable[[Distribution], int]
 
 class Recorder:
     def __init__(self, vocabulary: Vocabulary, top_k: int, watched: Sequence[int]) -> None:
-        self.token = _token_maker(vocabulary)
+        self.token = cache(lambda token: Token(token, vocabulary.label(token)))  # steps share their candidates
         self._top_k = top_k
         self._watched = watched
 
@@ -50,12 +49,6 @@ class Recorder:
         if draw and plain != pick:
             step = replace(step, changed_by=_turned(rules, apart, draw, pick), instead_of=self.token(plain))
         return replace(step, candidates=tuple(map(self.token, ids.tolist())), stages=tuple(_stages(layers, apart, ids)))
-
-
-@per_vocabulary
-def _token_maker(vocabulary: Vocabulary) -> Callable[[int], Token]:
-    """Steps share their candidates, which saves time and a long trace's memory."""
-    return lru_cache(maxsize=4096)(lambda token: Token(token, vocabulary.label(token)))
 
 
 def _notable(before: Distribution, layer: Layer) -> list[int]:

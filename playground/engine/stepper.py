@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from playground.engine.position import Position
 from playground.engine.result import FinishReason
 from playground.engine.rules import Rules
 from playground.engine.stops import Stops
+from playground.engine.unseen import PartialDraw
+from playground.preset.sampling import Sampling
 from playground.steering.distribution import Distribution, Ids
 from playground.steering.guidance import drop_promoted_junk
 from playground.steering.penalties import penalise
@@ -94,7 +97,7 @@ class Stepper:
         label = self.constraint.label(position.context, context) if self.constraint else None
         step = self.rules.step(stages, token, "forced" if choice.forced else "drawn", label)
         if self.rules.traced:
-            redraw = (lambda other: choice.noise.draw(self._sampled(choice, other)[1])) if drawn else None
+            redraw = partial(self._redraw, choice) if drawn else None
             step = self.rules.recorder.detail(step, stages.layers, sampling, redraw)
         score = stages.current.logprob(token)
         following = Position(
@@ -103,6 +106,12 @@ class Stepper:
         self._read_text(following, position, ends)
         return following
 
+    def _redraw(self, choice: Choice, other: Distribution) -> int:
+        """What the same dice would pick from an earlier stage."""
+        if choice.stages.estimates and (ids := self._partial_draw(choice, 1).in_sight(other)) is not None and len(ids):
+            other = other.keeping(ids)
+        return choice.noise.draw(self._sampled(choice, other)[1])
+
     def _sampled(self, choice: Choice, steered: Distribution) -> tuple[list[Layer], Distribution]:
         layers = truncate(steered, self.settings.sampling, choice.position.dice.coin, self._vocabulary)
         return layers, layers[-1].distribution if layers else steered
@@ -110,24 +119,26 @@ class Stepper:
     def _settled(self, choice: Choice, rows: Sequence[Row], picks: int) -> Work[Choice]:
         """The choice again, once a server has reported the tokens that could change it."""
         position, program = choice.position, self.rules.program
-        temperature = 1 if choice.forced else self.settings.sampling.temperature
 
         def open_questions(rows: Sequence[Row]) -> Iterator[Ids]:
             stages = self._apply(position, rows)
+            draw = self._partial_draw(replace(choice, stages=stages), picks)
             yield from self.rules.doubts(stages)
             for steered in dict.fromkeys([stages.current, stages.model]):  # the trace also names the unsteered pick
                 if not steered.empty:
-                    sampling = [] if choice.forced else self._sampled(choice, steered)[0]
-                    yield from doubts.in_draw(stages, steered, sampling, choice.noise, temperature, picks)
+                    yield from draw.doubts(steered)
 
         sequences = program.sequences(self.rules.segment, position.context.tokens)
-        rows = yield from doubts.settle(program.model, sequences, rows, open_questions)
-        choice = replace(choice, stages=(stages := self._apply(position, rows)))
-        if not stages.current.empty:
-            taken = [choice.noise.draw(stages.current)] if choice.forced else self.ranked(choice, picks)
-            if stages.unknown[taken].any():
-                stages.remove("unseen", np.flatnonzero(stages.unknown))
+        stages = self._apply(position, (yield from doubts.settle(program.model, sequences, rows, open_questions)))
+        choice = replace(choice, stages=stages)
+        if not stages.current.empty and (ids := self._partial_draw(choice, picks).in_sight(stages.current)) is not None:
+            stages.keep(doubts.UNSEEN, ids)
         return choice
+
+    def _partial_draw(self, choice: Choice, picks: int) -> PartialDraw:
+        if choice.forced:
+            return PartialDraw(choice.stages, choice.noise, Sampling(), lambda steered: ([], steered), picks)
+        return PartialDraw(choice.stages, choice.noise, self.settings.sampling, partial(self._sampled, choice), picks)
 
     def _apply(self, position: Position, rows: Sequence[Row]) -> Stages:
         context, settings, vocabulary = position.context, self.settings, self._vocabulary

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from backends import Backend, PartialRow, Plan, Query, Row, Tokens, Vocabulary
+from playground.engine.doubts import can_widen
 from playground.engine.program import Program
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.rules import Bias, When
@@ -103,7 +104,7 @@ def _look(model: Backend, field: str, texts: Sequence[str], top_k: int) -> list[
 def _row_with_top(model: Backend, tokens: Tokens, top_k: int) -> Row:
     (row,) = model.logits([Query(tokens)])[0].logits
     while isinstance(row, PartialRow) and row.top < top_k:
-        if row.top >= getattr(model, "longest_top", 0):
+        if not can_widen(model, row):
             raise PlaygroundError(f"top_k: the server lists only {row.top} tokens. Lower it.")
         (row,) = model.logits([Query(tokens, wider=True)])[0].logits
     return row

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import weakref
 from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -150,9 +151,11 @@ def _tidy(message: str) -> str:
 
 @per_vocabulary
 def _tokenizer(vocabulary: Vocabulary) -> LLTokenizer:
+    encoder = weakref.proxy(vocabulary)  # the garbage collector cannot see a cycle through llguidance
+
     class Described(SimpleNamespace):
         def __call__(self, text: str) -> list[int]:
-            return list(vocabulary.encode(text))
+            return list(encoder.encode(text))
 
     # llguidance needs an end token, so a model that has none is lent one past the end of its vocabulary.
     ends = list(vocabulary.end_ids) or [len(vocabulary)]

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import gradio as gr
 import uvicorn
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.middleware import Middleware
 from starlette.routing import Mount
@@ -35,6 +35,14 @@ from playground.ui.saved_run import STATIC
 _OPEN_TO_ALL = "warning: there is no --auth, so anyone who can reach this address can use the models."
 
 
+class _Scripts(StaticFiles):
+    def file_response(self, *args: Any, **kwargs: Any) -> Response:
+        """A browser must ask each time, or after an upgrade it would mix old modules with new ones."""
+        response = super().file_response(*args, **kwargs)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
+
+
 def create_app(
     models: Models,
     store: PresetStore | None,
@@ -50,7 +58,7 @@ def create_app(
         app.user_middleware.append(Middleware(BodyLimit))
     for routes in (editor_routes(models), preset_routes(models, store), run_routes(Runner(models), recent)):
         app.include_router(routes, prefix="/page")
-    app.mount("/page/static", StaticFiles(directory=STATIC))
+    app.mount("/page/static", _Scripts(directory=STATIC))
     styles = [STATIC / "viewer.css", STATIC / "page.css"]
     gr.mount_gradio_app(
         app, build_page(models), "/", theme=THEME, css_paths=styles, footer_links=[], run_history=False, ssr_mode=False

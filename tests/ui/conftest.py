@@ -94,8 +94,14 @@ def new_tab(browser, url):
 
 
 @pytest.fixture(scope="module")
-def shared_tab(browser, url):
-    tab = Tab(browser, url)
+def address(url):
+    """Of the server that `tab` shows. A file with a server of its own overrides this."""
+    return url
+
+
+@pytest.fixture(scope="module")
+def shared_tab(browser, address):
+    tab = Tab(browser, address)
     yield tab
     tab.context.close()
 

@@ -11,7 +11,7 @@ from playground.api.models import Models
 from playground.errors import PlaygroundError
 from playground.preset.store import PresetStore
 from playground.ui.server import create_app
-from tests.support.browser import Tab, serving
+from tests.support.browser import serving
 from tests.ui.conftest import assert_chart_holds, table_model, wordy
 
 PRESET = {"prompt": " the sky is", "seed": 2**60 + 1, "max_tokens": 5, "bans": ["red"]}
@@ -44,13 +44,6 @@ def address(moody, tmp_path_factory):
     models.add("words", table_model(moody))
     with serving(create_app(models, PresetStore(tmp_path_factory.mktemp("presets")))) as served:
         yield served
-
-
-@pytest.fixture(scope="module")
-def shared_tab(browser, address):
-    tab = Tab(browser, address)
-    yield tab
-    tab.context.close()
 
 
 @pytest.fixture

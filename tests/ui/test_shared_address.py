@@ -13,7 +13,7 @@ import playground
 from playground.api.models import Models
 from playground.preset.importers import read_preset
 from playground.ui.server import create_app
-from tests.support.browser import SHARED_HOST, Tab, serving
+from tests.support.browser import SHARED_HOST, serving
 from tests.ui.conftest import table_model
 
 MINE = {"prompt": " <b> 🦜\n", "seed": 2**60 + 1, "bans": ["No"], "biases": [{"text": " cat", "bias": "-inf"}]}
@@ -32,13 +32,6 @@ def sharing(names=("first", "second"), port=0):
 def address():
     with sharing() as served:
         yield served
-
-
-@pytest.fixture(scope="module")
-def shared_tab(browser, address):
-    tab = Tab(browser, address)
-    yield tab
-    tab.context.close()
 
 
 @pytest.fixture

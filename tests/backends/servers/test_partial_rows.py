@@ -17,6 +17,8 @@ RULES = {
     "top_p": {"sampling": {"top_p": 0.97}},
     "min_p": {"sampling": {"min_p": 0.001, "temperature": 1.3}},
     "xtc": {"sampling": {"xtc_probability": 1, "xtc_threshold": 0.05, "presence_penalty": -4}},
+    "typical_p": {"sampling": {"typical_p": 0.5}},
+    "top_p when hot": {"sampling": {"top_p": 0.3, "temperature": 1.6}},
     "top_n_sigma": {"sampling": {"top_n_sigma": 2}},
     "bias": {"biases": [{"text": " w7 w8", "exact": True, "bias": 14}, {"ids": [5], "bias": -2}]},
     "the best ruled out": {"biases": [{"ids": list(range(2900)), "bias": "-inf"}], "sampling": {"temperature": 0}},
@@ -47,7 +49,7 @@ def assert_real(result, table):
 @pytest.mark.parametrize("rules", RULES)
 def test_the_text_is_that_of_the_whole_vocabulary(behind_vllm, table, rules):
     model, _ = behind_vllm(table, max_logprobs=-1, options={"top_logprobs": 12})
-    for seed in range(3):
+    for seed in range(5):
         preset = Preset(prompt=" w1", max_tokens=8, seed=seed, watch=["w77"], **RULES[rules])
         served, local = compare(model, preset), compare(table, preset)
         assert (served.guided.text, served.unguided.text) == (local.guided.text, local.unguided.text)
@@ -58,12 +60,28 @@ def test_the_text_is_that_of_the_whole_vocabulary(behind_vllm, table, rules):
 @pytest.mark.parametrize("rules", RULES)
 def test_with_only_twenty_tokens_listed_every_number_shown_is_still_real(behind_vllm, table, rules):
     model, _ = behind_vllm(table)
-    preset = Preset(prompt=" w1", max_tokens=6, seed=1, trace_top_k=30, **RULES[rules])
+    preset = Preset(prompt=" w1", max_tokens=6, seed=1, trace_top_k=20, **RULES[rules])
     if rules in ("top_n_sigma", "condition"):
         with pytest.raises(PlaygroundError, match=r"(top_n_sigma|when\.top_k).*--max-logprobs"):
             generate(model, preset)
     else:
         assert_real(generate(model, preset), table)
+
+
+@pytest.mark.parametrize("cut", [{"top_k": 40, "temperature": 3}, {"top_p": 0.9}, {"min_p": 0.001}], ids=str)
+def test_a_cut_that_reaches_past_the_list_lets_no_token_through_that_it_should_not(behind_vllm, table, cut):
+    model, _ = behind_vllm(table)
+    for seed in range(12):
+        preset = Preset(prompt=" w1", max_tokens=1, seed=seed, sampling=cut)
+        result = generate(model, preset)
+        (step,) = generate(table, preset.replace(watch=[result.text])).steps
+        assert step.stages[-1].logits[step.candidates.index(result.steps[0].token)] is not None
+        assert any(warning.startswith("unseen: on 1 steps") for warning in result.warnings)
+
+
+def test_more_candidates_than_the_server_lists_are_refused(behind_vllm, table):
+    with pytest.raises(PlaygroundError, match="trace_top_k: it asks for the best 21"):
+        generate(behind_vllm(table)[0], Preset(trace_top_k=21))
 
 
 def test_a_negative_prompt_is_asked_about_the_other_side_s_likely_tokens(behind_vllm, table):
