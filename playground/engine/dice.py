@@ -9,8 +9,7 @@ from hashlib import blake2b
 import numpy as np
 from numpy.typing import NDArray
 
-from backends import Logits
-from playground.steering.distribution import Distribution, Ids
+from playground.steering.distribution import Distribution
 
 _STEPS = 2.0**52  # few enough that (n + 0.5) / _STEPS is exact, and so never 0 or 1
 
@@ -40,28 +39,29 @@ class Noise:
         self._bits = np.empty(0, dtype=np.uint64)
 
     def draw(self, distribution: Distribution) -> int:
-        best, logits, floor = distribution.leaders()
-        if floor == -math.inf and len(best) == 1:
-            return int(best[0])
-        scores = self._scores(best, logits)
-        if floor > -math.inf:
-            # Any other token needs noise above this gap to win, so its raw bits tell whether it can.
-            gap = float(scores.max()) - floor
-            lowest = max(0, int(math.exp(-math.exp(-gap)) * _STEPS) - 4) << 12
-            best = np.concatenate([best, np.flatnonzero(self._raw(distribution.size) >= np.uint64(lowest))])
-            scores = self._scores(best, distribution.at(best))
-        return int(best[scores.argmax()])
+        ids, logits, floor = distribution.leaders()
+        if floor == -math.inf and len(ids) == 1:
+            return ids[0]
+        score, token = self._best(ids, logits)
+        if floor == -math.inf:
+            return token
+        # Any other token needs noise above this gap to win, so its raw bits tell whether it can.
+        lowest = max(0, int(math.exp(-math.exp(floor - score)) * _STEPS) - 4) << 12
+        others = [token, *np.flatnonzero(self._raw(distribution.size) >= np.uint64(lowest)).tolist()]
+        return self._best(others, distribution.listed(others))[1]
 
     def ranked(self, distribution: Distribution, count: int) -> list[int]:
         """The `count` best noisy tokens. The first is the draw."""
         ids = distribution.allowed()
-        ranked: list[int] = ids[np.argsort(-self._scores(ids, distribution.at(ids)))[:count]].tolist()
+        uniform = ((self._raw(int(ids.max()) + 1)[ids] >> np.uint64(12)) + 0.5) / _STEPS
+        ranked: list[int] = ids[np.argsort(np.log(-np.log(uniform)) - distribution.at(ids))[:count]].tolist()
         return ranked
 
-    def _scores(self, ids: Ids, logits: Logits) -> NDArray[np.float64]:
-        uniform = ((self._raw(int(ids.max()) + 1)[ids] >> np.uint64(12)) + 0.5) / _STEPS
-        scores: NDArray[np.float64] = logits.astype(np.float64) - np.log(-np.log(uniform))
-        return scores
+    def _best(self, ids: list[int], logits: list[float]) -> tuple[float, int]:
+        """The highest noisy score, and its token."""
+        bits, log = self._raw(max(ids) + 1).data, math.log
+        pairs = zip(ids, logits, strict=True)
+        return max([(logit - log(-log(((bits[token] >> 12) + 0.5) / _STEPS)), token) for token, logit in pairs])
 
     def _raw(self, count: int) -> NDArray[np.uint64]:
         if not len(self._bits):

@@ -2,23 +2,38 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, repeat
+from typing import NamedTuple
 
 import numpy as np
 
 from backends import Vocabulary
-from playground.engine.rule_stages import RuleStages, as_numbers, share_removed
-from playground.engine.trace import Stage, Step, Token
-from playground.steering.distribution import Distribution, Ids
-from playground.steering.stages import Layer, Stages
+from playground.engine.trace import Numbers, Stage, Step, Token
+from playground.steering.distribution import Distribution, as_float32
+from playground.steering.stages import Layer, RuleMoves, Stages
 
 _MOVED = 8  # tokens shown because a rule moved them, for each kind of rule
+_RULES = 64  # rules of one kind that get a stage each in one step
 
 Draw = Callable[[Distribution], int]
+
+
+class _Part(NamedTuple):
+    """What becomes one stage of the trace: a layer, one of its rules, or the rest of them."""
+
+    name: str
+    distribution: Distribution
+    removes_only: bool
+    negative: Distribution | None = None
+    rule: RuleMoves | None = None
+    moved: dict[int, float] | None = None  # that rule's tokens, with their new logits
+    peak: float = math.inf  # the highest logit that one of them has, before or after
+    folded: tuple[str, ...] | None = None
 
 
 class Recorder:
@@ -29,57 +44,95 @@ class Recorder:
 
     def detail(self, step: Step, rules: list[Layer], sampling: list[Layer], draw: Draw | None) -> Step:
         """The step with its candidates and stages. `draw` tells what the step's dice would pick from a distribution."""
-        pick, layers = step.token.id, [*rules, *sampling]
+        pick, top_k = step.token.id, self._top_k
         plain = draw(rules[0].distribution) if draw and len(rules) > 1 else pick
-        best = [token for layer in layers for token in layer.distribution.top(self._top_k).tolist()]
+        best = [token for layer in rules + sampling for token in layer.distribution.leaders(top_k).ids[:top_k]]
         shown = dict.fromkeys([*best, pick, plain, *self._watched])
-        joint = {at: before.distribution for at, (before, layer) in enumerate(pairwise(rules), 1) if layer.moves}
-        for at, before in joint.items():
-            shown.update(dict.fromkeys(_notable(before, rules[at])))
-        while True:  # a rule's own stage can bring up a token that another rule moved
-            ids = np.array(list(shown))
-            apart = {at: RuleStages(before, rules[at], ids) for at, before in joint.items()}
-            for stages in apart.values():
-                shown.update(dict.fromkeys(stages.best(self._top_k)))
-            if len(shown) == len(ids):
-                break
+        for before, layer in pairwise(rules):
+            shown.update(dict.fromkeys(_notable(before.distribution, layer)))
+        ids: list[int] = []
+        while len(ids) < len(shown):  # a rule's own stage can bring up a token that another rule moved
+            ids = list(shown)
+            parts = _tell_apart(rules, ids)
+            shown.update(dict.fromkeys(self._best_of_rules(parts)))
 
         if step.seen is not None:  # show no number that the server has not reported
-            ids = ids[~Stages(*rules).unknown[ids]]
+            ids = np.compress(~Stages(*rules).unknown[ids], ids).tolist()
         if draw and plain != pick:
-            step = replace(step, changed_by=_turned(rules, apart, draw, pick), instead_of=self.token(plain))
-        return replace(step, candidates=tuple(map(self.token, ids.tolist())), stages=tuple(_stages(layers, apart, ids)))
+            turned = bisect_left(parts, True, 1, len(parts) - 1, key=lambda part: draw(part.distribution) == pick)
+            step = replace(step, changed_by=parts[turned].name, instead_of=self.token(plain))
+        stages = _stages([*parts, *map(_whole, sampling)], ids)
+        return replace(step, candidates=tuple(map(self.token, ids)), stages=tuple(stages))
+
+    def _best_of_rules(self, parts: list[_Part]) -> Iterator[int]:
+        """Most rules move no token into or out of the best, and need no new ranking."""
+        bar = -math.inf
+        for part in parts if self._top_k else ():
+            if part.peak >= bar:
+                ids, logits, _ = part.distribution.leaders(self._top_k)
+                bar = logits[self._top_k - 1] if len(ids) >= self._top_k else -math.inf
+                yield from ids[: self._top_k]
 
 
 def _notable(before: Distribution, layer: Layer) -> list[int]:
     """Of the tokens that a kind of rule moved, each rule's likeliest, and then the likeliest of the rest."""
-    assert layer.moves is not None
+    if layer.moves is None:
+        return []
     ids = layer.moves.ids
     order = (-np.maximum(before.at(ids), layer.distribution.at(ids))).argsort(kind="stable")
-    firsts: dict[int, int] = {}
-    for rule, token in zip(layer.moves.rules[order].tolist(), ids[order].tolist(), strict=True):
+    tokens, firsts = ids[order].tolist(), dict[int, int]()
+    for rule, token in zip(layer.moves.rules[order].tolist(), tokens, strict=True):
         firsts.setdefault(rule, token)
         if len(firsts) == _MOVED:
             break
-    return list(dict.fromkeys([*firsts.values(), *ids[order[:_MOVED]].tolist()]))[:_MOVED]
+    return list(dict.fromkeys([*firsts.values(), *tokens[:_MOVED]]))[:_MOVED]
 
 
-def _turned(rules: list[Layer], apart: dict[int, RuleStages], draw: Draw, pick: int) -> str:
-    """The name of a stage after which the dice give `pick`, and before which they do not."""
-    stages = [stage for at, layer in enumerate(rules) for stage in (apart[at].layers() if at in apart else [layer])]
-    return stages[
-        bisect_left(stages, True, 1, len(stages) - 1, key=lambda stage: draw(stage.distribution) == pick)
-    ].name
+def _whole(layer: Layer) -> _Part:
+    return _Part(layer.name, layer.distribution, layer.removes_only, layer.negative)
 
 
-def _stages(layers: list[Layer], apart: dict[int, RuleStages], ids: Ids) -> Iterator[Stage]:
-    logits = np.array([layer.distribution.at(ids) for layer in layers])
-    normalisers = [layer.distribution.normaliser for layer in layers]
-    logprobs = logits - np.array([each if each > -np.inf else 0 for each in normalisers])[:, None]
-    for at, (layer, *numbers) in enumerate(zip(layers, as_numbers(logits), as_numbers(logprobs), strict=True)):
-        if at in apart:
-            yield from apart[at].stages(ids)
+def _tell_apart(layers: list[Layer], shown: list[int]) -> list[_Part]:
+    """A part for each rule that moved a shown token. The other rules of its kind stay folded into one."""
+    parts: list[_Part] = []
+    for layer in layers:
+        if (moves := layer.moves) is None:
+            parts.append(_whole(layer))
             continue
-        negative = as_numbers(layer.negative.logprobs(ids)[None])[0] if layer.negative else None
-        removed = share_removed(normalisers[at - 1], normalisers[at]) if layer.removes_only else None
-        yield Stage(layer.name, numbers[0], numbers[1], negative, removed=removed)
+        own = moves.of_rules_moving(shown, _RULES)
+        for rule in own:
+            before = parts[-1].distribution
+            old = before.listed(rule.ids)
+            new = as_float32(map(float.__add__, old, rule.amounts))
+            moved, removes = dict(zip(rule.ids, new, strict=True)), max(rule.amounts) == -math.inf
+            name = moves.names[rule.place]
+            parts.append(_Part(name, before.patched(moved), removes, rule=rule, moved=moved, peak=max(old + new)))
+        if others := moves.rule_set - {rule.place for rule in own}:
+            folded = tuple([moves.names[index] for index in sorted(others)]) if len(others) <= _RULES else ()
+            parts.append(_Part(layer.name, layer.distribution, others.isdisjoint(moves.finite_rules), folded=folded))
+        else:
+            parts[-1] = parts[-1]._replace(distribution=layer.distribution)
+    return parts
+
+
+def _stages(parts: list[_Part], ids: list[int]) -> Iterator[Stage]:
+    before, logits = math.nan, list[float]()
+    for name, distribution, removes_only, negative, rule, moved, _, folded in parts:
+        logits = list(map(moved.get, ids, logits)) if moved else distribution.listed(ids)
+        normaliser = distribution.normaliser
+        yield Stage(
+            name,
+            _numbers(logits, 0.0) if -math.inf in logits else tuple(logits),
+            _numbers(logits, normaliser),
+            _numbers(negative.listed(ids), negative.normaliser) if negative else None,
+            tuple(map(rule.weights.get, ids, repeat(0.0))) if rule and rule.weights else None,
+            rule.evidence if rule else None,
+            max(0.0, -math.expm1(normaliser - before)) if removes_only else None,
+            folded,
+        )
+        before = normaliser
+
+
+def _numbers(logits: list[float], less: float) -> Numbers:
+    ruled_out = -math.inf
+    return tuple([logit - less if logit > ruled_out else None for logit in logits])

@@ -1,13 +1,17 @@
 """Logits over the vocabulary, with the figures that stages and the trace keep asking for.
 
-Most stages touch few tokens. They give a `_Patched` view of the distribution before them, which answers from that one's
-sums and best tokens, so a step makes only a few passes over the vocabulary however many stages it has.
+Most stages touch few tokens. They give a view of the distribution before them, which answers from that one's sums and
+best tokens, so a step makes only a few passes over the vocabulary however many stages it has. The views use plain
+lists: just after a forward pass has emptied the CPU's caches, a NumPy call costs as much as a loop over fifty tokens.
 """
 
 from __future__ import annotations
 
 import math
+from array import array
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
+from operator import mul
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,20 +21,27 @@ from backends import Logits
 
 Ids: TypeAlias = NDArray[np.int64]
 
+FEW = 512  # tokens; more than this are cheaper as an array
 _POOL = 64  # best tokens found in one pass; most questions are answered from them
-_FEW = 512  # a change to more tokens than this is cheaper as a new array
-_RULED_OUT = np.float32(-np.inf)
+_RULED_OUT = -math.inf
 
 
 class Leaders(NamedTuple):
     """The best tokens that have been found, in order."""
 
-    ids: Ids
-    logits: Logits
+    ids: list[int]
+    logits: list[float]
     floor: float  # no other token's logit exceeds it
 
-    def divided(self, temperature: np.float32) -> Leaders:
-        return Leaders(self.ids, self.logits / temperature, float(np.float32(self.floor) / temperature))
+    @classmethod
+    def among(cls, logits: Mapping[int, float], floor: float) -> Leaders:
+        ids = sorted([token for token, logit in logits.items() if logit > floor])
+        ids.sort(key=logits.__getitem__, reverse=True)  # equal ones stay in the order of their ids
+        return cls(ids, [logits[token] for token in ids], floor)
+
+    def divided(self, temperature: float) -> Leaders:
+        *logits, floor = _divide([*self.logits, self.floor], temperature)
+        return Leaders(self.ids, logits, floor)
 
 
 class _Sums(NamedTuple):
@@ -45,28 +56,24 @@ class _Sums(NamedTuple):
 class Distribution:
     """Immutable. -inf is a token that has been ruled out."""
 
-    _leaders = Leaders(np.empty(0, dtype=np.int64), np.empty(0, dtype=np.float32), math.inf)
+    _leaders = Leaders([], [], math.inf)
 
     def __init__(self, logits: Logits) -> None:
         self.logits = logits
         self.size = len(logits)
 
+    def listed(self, tokens: Iterable[int]) -> list[float]:
+        """Some tokens' logits, without the need to make the whole array."""
+        cells = self.logits.data
+        return [cells[token] for token in tokens]
+
     def at(self, ids: Ids) -> Logits:
-        """`logits[ids]`, without the need to make the whole array."""
         return self.logits[ids]
 
     @cached_property
     def normaliser(self) -> float:
         """log Σ exp(logits)."""
         return self._sums.peak + math.log(self._sums.total)
-
-    def normaliser_without(self, ids: Ids) -> float:
-        """The same, leaving out some distinct tokens."""
-        peak, total, tail, _ = self._sums
-        rest = total - float(np.exp(self.at(ids) - np.float64(peak)).sum()) if peak > -math.inf else 0
-        if rest > 0.05 * tail + 1e-9 * total:  # otherwise the subtraction has lost too many digits
-            return peak + math.log(rest)
-        return log_sum_exp(np.delete(self.logits, ids))
 
     @cached_property
     def probabilities(self) -> Logits:
@@ -79,14 +86,15 @@ class Distribution:
 
     @property
     def empty(self) -> bool:
-        return not len(self.leaders().ids)
+        return not self.leaders().ids
 
-    def logprobs(self, ids: Ids | list[int]) -> NDArray[np.float64]:
-        logits = self.at(np.asarray(ids, dtype=np.int64)).astype(np.float64)
-        return logits - self.normaliser if self.normaliser > -math.inf else logits
+    def logprobs(self, ids: Ids) -> NDArray[np.float64]:
+        logits = self.at(ids).astype(np.float64)
+        return logits - self.normaliser if self.normaliser > _RULED_OUT else logits
 
     def logprob(self, token: int) -> float:
-        return float(self.logprobs([token])[0])
+        (logit,) = self.listed([token])
+        return logit - self.normaliser if logit > _RULED_OUT else logit
 
     def divergence_from(self, other: Distribution) -> float:
         """KL(self ‖ other). `other` allows every token that this allows."""
@@ -99,226 +107,197 @@ class Distribution:
 
     def top(self, count: int) -> Ids:
         """Up to `count` allowed tokens, best first, and by id among equals."""
-        return self.leaders(count).ids[:count]
+        return np.array(self.leaders(count).ids[:count], dtype=np.int64)
 
     def leaders(self, count: int = 1) -> Leaders:
         """At least `count` of them, if so many are allowed."""
-        if count > len(self._leaders.ids) and self._leaders.floor > -math.inf:
-            self._search(count)
+        if count > len(self._leaders.ids) and self._leaders.floor > _RULED_OUT:
+            self._leaders = self._search(count)
         return self._leaders
 
     def allowed(self) -> Ids:
-        return self._leaders.ids if self._leaders.floor == -math.inf else np.flatnonzero(self.logits > -np.inf)
+        return self.top(self.size) if self._leaders.floor == _RULED_OUT else np.flatnonzero(self.logits > -np.inf)
 
     def allows_more_than(self, count: int) -> bool:
-        if count <= _FEW or self._leaders.floor == -math.inf:
+        if count <= FEW or self._leaders.floor == _RULED_OUT:
             return len(self.leaders(count + 1).ids) > count
         return bool(np.count_nonzero(self.logits > -np.inf) > count)
 
     def changed(self, ids: Ids, values: Logits | float) -> Distribution:
         """With new logits for some distinct tokens."""
-        if not len(ids):
-            return self
-        if len(ids) <= _FEW:
-            order = ids.argsort()
-            return self._patched(ids[order], np.full(len(ids), values, dtype=np.float32)[order])
+        if len(ids) <= FEW:
+            new = values.tolist() if isinstance(values, np.ndarray) else [values] * len(ids)
+            return self.patched(dict(zip(ids.tolist(), new, strict=True)))
         logits = self.logits.copy()
         logits[ids] = values
         return Distribution(logits)
 
+    def patched(self, logits: dict[int, float]) -> Distribution:
+        """The same, for logits that float32 holds exactly."""
+        return _Patched(self, logits)
+
     def keeping(self, ids: Ids) -> Distribution:
-        """With every token but these distinct ones ruled out."""
-        if len(ids) <= _FEW:
-            return _Few(self.size, _ranked(ids, self.at(ids), -math.inf))
-        logits = np.full(self.size, _RULED_OUT)
+        """With every token but these ruled out."""
+        if len(ids) <= FEW:
+            tokens = ids.tolist()
+            return _Few(self.size, Leaders.among(dict(zip(tokens, self.listed(tokens), strict=True)), _RULED_OUT))
+        logits = np.full(self.size, _RULED_OUT, dtype=np.float32)
         logits[ids] = self.logits[ids]
         return Distribution(logits)
 
     def keeping_best(self, count: int) -> Distribution:
+        if count > FEW:
+            return self.keeping(self.top(count))
         ids, logits, _ = self.leaders(count)
-        return _Few(self.size, Leaders(ids[:count], logits[:count], -math.inf))
+        return _Few(self.size, Leaders(ids[:count], logits[:count], _RULED_OUT))
 
     def divided(self, temperature: float) -> Distribution:
-        return _Divided(self, np.float32(temperature))
+        return _Divided(self, temperature)
 
-    def _patched(self, ids: Ids, values: Logits) -> Distribution:
-        return _Patched(self, ids, values)
+    def _normaliser_without(self, tokens: Collection[int]) -> float:
+        peak, total, tail, _ = self._sums
+        rest = total - sum([math.exp(logit - peak) for logit in self.listed(tokens)])
+        if rest > 0.05 * tail + 1e-9 * total:  # otherwise the subtraction has lost too many digits
+            return peak + math.log(rest)
+        return log_sum_exp(np.delete(self.logits, list(tokens)))
 
     @cached_property
     def _sums(self) -> _Sums:
         best, logits, _ = self.leaders(_POOL)
-        peak = logits[0] if len(best) else self.logits.max()
+        peak = logits[0] if best else float(self.logits.max())
         if not math.isfinite(peak):
-            return _Sums(float(peak), 1.0, 0.0, 0.0)
-        return self._add_up(best, peak, logits - np.float64(peak))
+            return _Sums(peak, 1.0, 0.0, 0.0)
+        return self._add_up(best[:_POOL], peak, [logit - peak for logit in logits[:_POOL]])
 
-    def _add_up(self, best: Ids, peak: np.float32, gaps: NDArray[np.float64]) -> _Sums:
+    def _add_up(self, best: list[int], peak: float, gaps: list[float]) -> _Sums:
         shifted = self.logits - peak
         weights = np.exp(shifted)
-        weights[best] = 0
-        head, tail = np.exp(gaps), float(weights.sum())
-        return _Sums(float(peak), float(head.sum()) + tail, tail, float(head @ gaps) + _dot(weights, shifted))
+        head, tail = list(map(math.exp, gaps)), _sum_without(weights, best)
+        return _Sums(peak, sum(head) + tail, tail, sum(map(mul, head, gaps)) + _dot(weights, shifted))
 
-    def _search(self, count: int) -> None:
+    def _search(self, count: int) -> Leaders:
         logits, count = self.logits, max(count, _POOL)
+        bests = logits
         if len(logits) >= 64 * count:
             # Each of `count` columns holds a token as good as the worst column's best, so that is a safe cut.
             columns = 16 * count
             bests = logits[: len(logits) // columns * columns].reshape(-1, columns).max(axis=0)
-            cut = np.partition(bests, -count)[-count]
-        else:
-            cut = np.partition(logits, -count)[-count] if count < len(logits) else _RULED_OUT
-        floor = np.nextafter(cut, _RULED_OUT)
+        cut = np.partition(bests, -count)[-count] if count < len(bests) else np.float32(_RULED_OUT)
+        floor = np.nextafter(cut, np.float32(_RULED_OUT))
         ids = (logits > floor).nonzero()[0]
-        ids = ids[(-logits[ids]).argsort(kind="stable")]
-        self._leaders = Leaders(ids, logits[ids], float(floor))
+        if len(ids) > FEW:
+            ids = ids[(-logits[ids]).argsort(kind="stable")]
+            return Leaders(ids.tolist(), logits[ids].tolist(), float(floor))
+        tokens = sorted(ids.tolist(), key=logits.data.__getitem__, reverse=True)
+        return Leaders(tokens, self.listed(tokens), float(floor))
 
 
-class _Divided(Distribution):
-    def __init__(self, base: Distribution, temperature: np.float32) -> None:
+class _View(Distribution):
+    """Makes its whole array only for someone who asks for it."""
+
+    def at(self, ids: Ids) -> Logits:
+        return self.logits[ids] if len(ids) > FEW else np.array(self.listed(ids.tolist()), dtype=np.float32)
+
+    @cached_property
+    def entropy(self) -> float:
+        return Distribution(self.logits).entropy
+
+
+class _Divided(_View):
+    def __init__(self, base: Distribution, temperature: float) -> None:
         self._base, self._temperature, self.size = base, temperature, base.size
 
     @cached_property
     def logits(self) -> Logits:  # type: ignore[override]
-        return self._base.logits / self._temperature
+        return self._base.logits / np.float32(self._temperature)
 
-    @cached_property
-    def entropy(self) -> float:
-        return Distribution(self.logits).entropy
+    def listed(self, tokens: Iterable[int]) -> list[float]:
+        return _divide(self._base.listed(tokens), self._temperature)
 
-    def at(self, ids: Ids) -> Logits:
-        return self._base.at(ids) / self._temperature
-
-    def _add_up(self, best: Ids, peak: np.float32, gaps: NDArray[np.float64]) -> _Sums:
-        weights = self._base.logits / self._temperature
+    def _add_up(self, best: list[int], peak: float, gaps: list[float]) -> _Sums:
+        weights = self._base.logits / np.float32(self._temperature)
         weights -= peak
-        np.exp(weights, out=weights)
-        weights[best] = 0
-        tail = float(weights.sum())
-        return _Sums(float(peak), float(np.exp(gaps).sum()) + tail, tail)
+        tail = _sum_without(np.exp(weights, out=weights), best)
+        return _Sums(peak, sum(map(math.exp, gaps)) + tail, tail)
 
-    def _search(self, count: int) -> None:
-        self._leaders = self._base.leaders(count).divided(self._temperature)
+    def _search(self, count: int) -> Leaders:
+        return self._base.leaders(count).divided(self._temperature)
 
 
-class _Patched(Distribution):
+class _Patched(_View):
     """A few tokens have logits of their own, and the others have those of `base`."""
 
-    def __init__(self, base: Distribution, ids: Ids, values: Logits) -> None:
-        """`ids` are sorted, and there is at least one."""
-        self._base, self.size, self._ids, self._values = base, base.size, ids, values
+    def __init__(self, base: Distribution, own: dict[int, float]) -> None:
+        self._base, self._own, self.size = base, own, base.size
 
     @cached_property
     def logits(self) -> Logits:  # type: ignore[override]
-        logits = self._base.logits.copy()
-        logits[self._ids] = self._values
-        return logits
+        return _written(self._base.logits.copy(), self._own)
+
+    def listed(self, tokens: Iterable[int]) -> list[float]:
+        tokens = list(tokens)
+        return list(map(self._own.get, tokens, self._base.listed(tokens)))
 
     @cached_property
     def normaliser(self) -> float:
-        return float(np.logaddexp.reduce(self._values, dtype=np.float64, initial=self._rest))
-
-    @cached_property
-    def entropy(self) -> float:
-        return Distribution(self.logits).entropy
-
-    def at(self, ids: Ids) -> Logits:
-        if len(ids) > _FEW:
-            return self.logits[ids]
-        places, own = find(ids, self._ids)
-        return np.where(own, self._values[places], self._base.at(ids))
-
-    def normaliser_without(self, ids: Ids) -> float:
-        return self.changed(ids, -np.inf).normaliser
+        self._rest = self._base._normaliser_without(self._own)
+        return _log_sum([self._rest, *self._own.values()])
 
     def divergence_from(self, other: Distribution) -> float:
         if self._base is not other:
             return super().divergence_from(other)
-        unchanged = math.exp(self._rest - self.normaliser) * (other.normaliser - self.normaliser)
-        allowed = self._values > -np.inf
-        return max(0.0, unchanged + _divergence(self._ids[allowed], self._values[allowed], self.normaliser, other))
+        own = _divergence(self._own, self.normaliser, other)
+        return max(0.0, own + math.exp(self._rest - self.normaliser) * (other.normaliser - self.normaliser))
+
+    def patched(self, logits: dict[int, float]) -> Distribution:
+        return _Patched(self._base, self._own | logits)
 
     def divided(self, temperature: float) -> Distribution:
-        result = _Patched(self._base.divided(temperature), self._ids, self._values / np.float32(temperature))
-        result._leaders = self._leaders.divided(np.float32(temperature))
+        own = dict(zip(self._own, _divide(self._own.values(), temperature), strict=True))
+        result = _Patched(self._base.divided(temperature), own)
+        result._leaders = self._leaders.divided(temperature)
         return result
 
-    @cached_property
-    def _rest(self) -> float:
-        return self._base.normaliser_without(self._ids)
-
-    def _patched(self, ids: Ids, values: Logits) -> Distribution:
-        kept = ~find(self._ids, ids)[1]
-        ids, values = np.concatenate([self._ids[kept], ids]), np.concatenate([self._values[kept], values])
-        return self._base.changed(ids, values)
-
-    def _search(self, count: int) -> None:
-        for depth in (count, count + len(self._ids)):
-            best, logits, floor = self._base.leaders(depth)
-            others = ~find(best, self._ids)[1]
-            ids, values = np.concatenate([best[others], self._ids]), np.concatenate([logits[others], self._values])
-            self._leaders = _ranked(ids, values, floor)
-            if len(self._leaders.ids) >= count:
-                return
+    def _search(self, count: int) -> Leaders:
+        for depth in (count, count + len(self._own)):
+            ids, logits, floor = self._base.leaders(depth)
+            leaders = Leaders.among(dict(zip(ids, logits, strict=True)) | self._own, floor)
+            if len(leaders.ids) >= count:
+                break
+        return leaders
 
 
-class _Few(Distribution):
+class _Few(_View):
     """Every token but the leaders is ruled out."""
 
     def __init__(self, size: int, leaders: Leaders) -> None:
         self.size, self._leaders = size, leaders
+        self._own = dict(zip(leaders.ids, leaders.logits, strict=True))
 
     @cached_property
     def logits(self) -> Logits:  # type: ignore[override]
-        logits = np.full(self.size, _RULED_OUT)
-        logits[self._leaders.ids] = self._leaders.logits
-        return logits
+        return _written(np.full(self.size, _RULED_OUT, dtype=np.float32), self._own)
+
+    def listed(self, tokens: Iterable[int]) -> list[float]:
+        return [self._own.get(token, _RULED_OUT) for token in tokens]
 
     @cached_property
     def normaliser(self) -> float:
-        return float(np.logaddexp.reduce(self._leaders.logits, dtype=np.float64))
-
-    @cached_property
-    def entropy(self) -> float:
-        return Distribution(np.append(self._leaders.logits, _RULED_OUT)).entropy
-
-    def at(self, ids: Ids) -> Logits:
-        if len(ids) > _FEW:
-            return self.logits[ids]
-        own = dict(zip(self._leaders.ids.tolist(), self._leaders.logits.tolist(), strict=True))
-        return np.array([own.get(token, -math.inf) for token in ids.tolist()], dtype=np.float32)
-
-    def normaliser_without(self, ids: Ids) -> float:
-        return self.changed(ids, -np.inf).normaliser
+        return _log_sum(self._leaders.logits)
 
     def divergence_from(self, other: Distribution) -> float:
-        return max(0.0, _divergence(self._leaders.ids, self._leaders.logits, self.normaliser, other))
+        return max(0.0, _divergence(self._own, self.normaliser, other))
+
+    def patched(self, logits: dict[int, float]) -> Distribution:
+        return _Few(self.size, Leaders.among(self._own | logits, _RULED_OUT))
 
     def divided(self, temperature: float) -> Distribution:
-        return _Few(self.size, self._leaders.divided(np.float32(temperature)))
-
-    def _patched(self, ids: Ids, values: Logits) -> Distribution:
-        best, logits, _ = self._leaders
-        kept = ~find(best, ids)[1]
-        ids, values = np.concatenate([best[kept], ids]), np.concatenate([logits[kept], values])
-        return _Few(self.size, _ranked(ids, values, -math.inf))
+        return _Few(self.size, self._leaders.divided(temperature))
 
 
-def _ranked(ids: Ids, logits: Logits, floor: float) -> Leaders:
-    order = np.lexsort((ids, -logits))[: np.count_nonzero(logits > floor)]
-    return Leaders(ids[order], logits[order], floor)
-
-
-def _divergence(ids: Ids, logits: Logits, normaliser: float, other: Distribution) -> float:
-    """Some allowed tokens' part of a KL divergence."""
-    logprobs = logits - np.float64(normaliser)
-    return float(np.exp(logprobs) @ (logprobs - other.logprobs(ids)))
-
-
-def find(ids: Ids, among: Ids) -> tuple[Ids, NDArray[np.bool_]]:
-    """Each id's place in `among`, which is sorted and not empty, and whether it is really there."""
-    places = among[:-1].searchsorted(ids)
-    return places, among[places] == ids
+def as_float32(values: Iterable[float]) -> list[float]:
+    """Rounded as the arrays are, so that a view and its whole array agree to the bit."""
+    return array("f", values).tolist()
 
 
 def log_sum_exp(values: Logits | NDArray[np.float64]) -> float:
@@ -329,10 +308,36 @@ def log_sum_exp(values: Logits | NDArray[np.float64]) -> float:
     return float(peak) + math.log(np.exp(shifted, out=shifted).sum())
 
 
+def _log_sum(logits: list[float]) -> float:
+    peak = max(logits, default=_RULED_OUT)
+    return peak + math.log(sum([math.exp(logit - peak) for logit in logits])) if peak > _RULED_OUT else peak
+
+
+def _divide(logits: Iterable[float], temperature: float) -> list[float]:
+    (divisor,) = as_float32([temperature])
+    return as_float32([logit / divisor for logit in logits])
+
+
+def _written(logits: Logits, own: dict[int, float]) -> Logits:
+    logits[list(own)] = list(own.values())
+    return logits
+
+
+def _sum_without(weights: Logits, tokens: list[int]) -> float:
+    """Sets those tokens' weights to 0."""
+    cells = weights.data
+    for token in tokens:
+        cells[token] = 0
+    return float(weights.sum())
+
+
+def _divergence(logits: dict[int, float], normaliser: float, other: Distribution) -> float:
+    """Some tokens' part of a KL divergence."""
+    shift, pairs = normaliser - other.normaliser, zip(logits.values(), other.listed(logits), strict=True)
+    return sum([math.exp(own - normaliser) * (own - theirs - shift) for own, theirs in pairs if own > _RULED_OUT])
+
+
 def _dot(weights: Logits, values: Logits) -> float:
     """A value counts only where it has weight, as a token that is ruled out may have one that is not finite."""
-    with np.errstate(invalid="ignore"):
-        total = float(np.einsum("i,i->", weights, values))  # not BLAS, whose threads fight the model's
-        if not math.isfinite(total):
-            total = float(np.einsum("i,i->", weights, np.where(weights > 0, values, 0)))
-    return total
+    total = float(np.einsum("i,i->", weights, values))  # not BLAS, whose threads fight the model's
+    return total if math.isfinite(total) else float(np.einsum("i,i->", weights, np.where(weights > 0, values, 0)))

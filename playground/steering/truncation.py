@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
+from itertools import accumulate
+from operator import neg
 
 import numpy as np
 
 from backends import Vocabulary
 from playground.preset.sampling import Sampling
-from playground.steering.distribution import Distribution, Ids
+from playground.steering.distribution import Distribution, Ids, as_float32
 from playground.steering.stages import Layer, Stages
 
 GREEDY = 1e-6  # a lower temperature would overflow float32, and picks the best token anyway
@@ -26,22 +29,23 @@ def top_n_sigma(distribution: Distribution, sigmas: float) -> Ids:
 def top_k(distribution: Distribution, count: float) -> int:
     """Tokens that tie with the last one stay."""
     logits = distribution.leaders(int(count)).logits
-    return int(np.count_nonzero(logits >= logits[min(int(count), len(logits)) - 1]))
+    return _at_least(logits, logits[min(int(count), len(logits)) - 1])
 
 
 def top_p(distribution: Distribution, mass: float) -> int:
     for count in (1, 512, 4096, distribution.size):  # sort no more of the vocabulary than it takes
         _, logits, floor = distribution.leaders(count)
-        totals = np.exp(logits - np.float64(distribution.normaliser)).cumsum()
+        normaliser = distribution.normaliser
+        totals = list(accumulate([math.exp(logit - normaliser) for logit in logits]))
         if totals[-1] >= mass or floor == -math.inf:
             break
-    return int(totals.searchsorted(mass)) + 1
+    return bisect_left(totals, mass) + 1
 
 
 def min_p(distribution: Distribution, share: float) -> Ids | int:
     _, logits, floor = distribution.leaders()
-    bar = logits[0] + math.log(share)
-    return int(np.count_nonzero(logits >= bar)) if bar > floor else np.flatnonzero(distribution.logits >= bar)
+    (bar,) = as_float32([logits[0] + math.log(share)])
+    return _at_least(logits, bar) if bar > floor else np.flatnonzero(distribution.logits >= bar)
 
 
 def typical_p(distribution: Distribution, mass: float) -> Ids:
@@ -76,6 +80,10 @@ def truncate(start: Distribution, sampling: Sampling, xtc_coin: float, vocabular
     if sampling.temperature_last:
         _apply_temperature(stages, sampling.temperature)
     return stages.layers[1:]
+
+
+def _at_least(falling: list[float], bar: float) -> int:
+    return bisect_right(falling, -bar, key=neg)
 
 
 def _apply_temperature(stages: Stages, temperature: float) -> None:

@@ -41,8 +41,7 @@ def test_every_figure_is_that_of_the_whole_array(seed):
         expected, allowed = logprobs(logits), np.flatnonzero(logits > -np.inf)
         ids = random.choice(size, 5, replace=False)
         np.testing.assert_allclose(distribution.logprobs(ids), expected[ids], atol=2e-5, rtol=1e-6)
-        rest = np.logaddexp.reduce(np.delete(logits, ids).astype(np.float64))
-        assert distribution.normaliser_without(ids) == pytest.approx(rest, abs=2e-5, rel=1e-6)
+        assert distribution.listed(ids.tolist()) == logits[ids].tolist()
 
         for count in (1, 90):
             assert list(logits[distribution.top(count)]) == sorted(logits[allowed], reverse=True)[:count]
