@@ -24,6 +24,7 @@ from backends.vocabulary import Vocabulary
 TOLERANCE = 0.5  # quantised activations make results depend on the batch
 _OWN_OPTIONS = ("device", "gpu_layers", "context_size", "threads", "chat_template")
 _HASHED = 1 << 30  # bytes; hashing all of a large model would take longer than loading it
+_READ = 1 << 30  # bytes; a smaller file is read, not mapped, which takes a moment and makes a CPU's steps faster
 _LOG_ERROR = 4
 _errors: deque[str] = deque(maxlen=3)
 
@@ -42,6 +43,8 @@ def load_gguf(name: str, options: LoadOptions) -> CachedBackend:
     layers, warnings = _gpu_layers(options)
     settings = llama_cpp.llama_model_default_params()
     settings.n_gpu_layers = layers
+    if not layers and path.stat().st_size <= _READ:
+        settings.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE
     _errors.clear()
     model = llama_cpp.llama_model_load_from_file(os.fsencode(path), settings)
     if not model:

@@ -27,9 +27,9 @@ _SCHEMA_KEYS = {
 def gguf_races(model, path, threads, tokens):
     from llama_cpp import Llama
 
-    def completion(**options):
+    def completion(*, mapped=True, **options):
         settings = {"n_threads": threads, "n_threads_batch": threads, "logits_all": bool(options), "verbose": False}
-        peer = Llama(str(path), n_ctx=max(512, 2 * tokens), **settings)
+        peer = Llama(str(path), n_ctx=max(512, 2 * tokens), use_mmap=mapped, **settings)
 
         def run(lap):
             done = peer.create_completion(prompt(lap), max_tokens=tokens, seed=lap, **SAMPLING, **options)
@@ -41,6 +41,7 @@ def gguf_races(model, path, threads, tokens):
     ours = _writes(model, workload.steered(model.vocabulary, 2000, tokens))
     work = "top-10 trace, 20 biases, 2,000 bans"
     yield Race(work, "`create_completion`", 0.9, ours, completion())
+    yield Race(work, "the same with `use_mmap=False`, as ours", None, ours, completion(mapped=False))
     yield Race(work, "`create_completion(logprobs=10)`", 5 if "135M" in str(path) else 3, ours, completion(logprobs=10))
     many = _writes(model, workload.steered(model.vocabulary, 50_000, tokens))
     yield Race("50,000 bans", "ours with 2,000", 0.9, many, ours)
