@@ -26,6 +26,7 @@ from playground.errors import PlaygroundError
 from playground.preset.store import PresetStore
 from playground.ui.editor_routes import editor_routes
 from playground.ui.gate import BodyLimit, GradioGate
+from playground.ui.head import FirstScript
 from playground.ui.page import THEME, build_page
 from playground.ui.preset_routes import preset_routes
 from playground.ui.run_routes import run_routes
@@ -65,7 +66,7 @@ def create_app(
     )
     page = app.routes[-1]
     assert isinstance(page, Mount)
-    page.app = GradioGate(page.app)
+    page.app = GradioGate(FirstScript(page.app))
     return app
 
 

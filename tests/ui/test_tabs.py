@@ -81,3 +81,16 @@ def test_the_page_follows_the_theme_and_fits_the_window(new_tab, scheme, width):
     for part in ("#lp-toolbar", "#lp-controls", ".lp-texts", ".lp-candidates", ".lp-by-step"):
         box = tab.page.locator(part).bounding_box()
         assert 0 <= box["x"] <= width - box["width"]
+
+
+def test_an_idle_page_asks_for_no_frames(new_tab):
+    page = new_tab().page
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable")
+
+    def script_seconds():
+        page.wait_for_timeout(300)
+        metrics = session.send("Performance.getMetrics")["metrics"]
+        return next(metric["value"] for metric in metrics if metric["name"] == "ScriptDuration")
+
+    assert any(script_seconds() == script_seconds() for _ in range(20))
