@@ -34,7 +34,9 @@ def route_table(app, prefix=""):
     for route in iter_route_contexts(app.routes):
         path = prefix + re.sub(r"\{.*?\}", "x", route.path)
         if isinstance(route.original_route, Mount):
-            inner = getattr(route.original_route.app, "_app", route.original_route.app)
+            inner = route.original_route.app
+            while hasattr(inner, "_app"):  # middleware
+                inner = inner._app
             yield from route_table(inner, path) if hasattr(inner, "routes") else [("GET", path + "/x")]
         else:
             yield from ((method, path) for method in route.methods or ["GET"])
