@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from playground.engine.result import Comparison, Result
+from playground.engine.trace import seen_percent
 from playground.errors import PlaygroundError
 from playground.experiments.evaluation import Evaluation, SideSummary
 from playground.experiments.runs import progress_line
@@ -63,7 +64,7 @@ def step_table(result: Result, index: int) -> str:
     if step.changed_by and step.instead_of:
         title += f"; {step.changed_by} turned the pick from {quoted(step.instead_of.text)}"
     if step.seen is not None:
-        title += f"; approximate: the server reported {math.floor(step.seen * 1e4) / 1e4:.2%} of the probability"
+        title += f"; approximate: the server reported {seen_percent(step.seen)} of the probability"
     rows = [["", "id", "candidate", *(stage.name for stage in step.stages)]]
     for at, token in enumerate(step.candidates):
         numbers = [_cell(stage.logits[at], stage.logprobs[at]) for stage in step.stages]

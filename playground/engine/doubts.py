@@ -10,7 +10,7 @@ from backends import Backend, PartialRow, Query, Row, Tokens
 from backends.protocol import ListsTop
 from playground.engine.events import Work, ask
 from playground.engine.segment import Segment
-from playground.engine.trace import Step
+from playground.engine.trace import Step, seen_percent
 from playground.errors import PresetError
 from playground.steering.distribution import Distribution, Ids
 from playground.steering.estimate import Estimate
@@ -96,9 +96,7 @@ def check_support(model: Backend, segment: Segment, top_k: int) -> None:
 def approximations(steps: Sequence[Step], *, counted: bool) -> Iterator[str]:
     """A result's warning. Without counts, it is the same for all the runs of an experiment."""
     if seen := [step.seen for step in steps if step.seen is not None]:
-        counts = (
-            f" (on {len(seen)} of {len(steps)} steps, at least {int(min(seen) * 1e4) / 1e4:.2%} of the probability)"
-        )
+        counts = f" (on {len(seen)} of {len(steps)} steps, at least {seen_percent(min(seen))} of the probability)"
         yield (
             f"approximate: the server reported only its likeliest tokens{counts if counted else ''}. Entropy, KL and "
             "the probabilities after a rule rest on an estimate of the others. A larger top_logprobs narrows it."
@@ -116,4 +114,4 @@ def reaching(stages: Stages, distribution: Distribution, ids: Ids) -> Ids:
 
 
 def _known_count(distribution: Distribution) -> int:
-    return len(distribution.logits) - int(distribution.unknown.sum() if isinstance(distribution, Estimate) else 0)
+    return distribution.size - int(distribution.unknown.sum() if isinstance(distribution, Estimate) else 0)

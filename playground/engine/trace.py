@@ -83,6 +83,11 @@ class Selection:
     winners: dict[str, str | None]  # under each method that the scores at hand decide
 
 
+def seen_percent(seen: float) -> str:
+    """A step's `seen`, rounded down so that a part of the vocabulary never reads as 100%."""
+    return f"{math.floor(seen * 1e4) / 1e4:.2%}"
+
+
 def to_json(value: Any) -> Any:
     """Frozen dataclasses as strict JSON data. A number that is not finite becomes null."""
     if isinstance(value, float):
