@@ -1,0 +1,32 @@
+"""What users stored with a release opens whole, and its seeds write the same text."""
+
+import json
+
+import pytest
+
+from playground import load_preset
+from tests.release.conftest import RELEASE, assert_holds, recorded
+from tests.release.seeded import seeded_run
+
+PRESETS = recorded("presets.json")
+TRACES = recorded("traces.json")
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_preset_opens_whole_from_its_files_and_its_link(name, tmp_path):
+    stored = PRESETS[name]
+    (tmp_path / "mine.yaml").write_text(stored["yaml"], encoding="utf-8")
+    (tmp_path / "mine.json").write_text(json.dumps(stored["data"]), encoding="utf-8")
+    for source in (tmp_path / "mine.yaml", tmp_path / "mine.json", stored["link"]):
+        assert load_preset(source).to_dict() == stored["data"]
+
+
+@pytest.mark.parametrize("name", ["run.json", "page-run.json", "script-run.json"])
+def test_a_saved_run_gives_its_preset_and_seed(name):
+    run = recorded(name).get("guided", recorded(name))
+    assert load_preset(RELEASE / name).to_dict() == run["preset"] | {"seed": int(run["seed"])}
+
+
+@pytest.mark.parametrize("name", TRACES)
+def test_a_seeded_run_has_the_same_trace(name):
+    assert_holds(seeded_run(name), TRACES[name])
