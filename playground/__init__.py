@@ -3,11 +3,11 @@
 from backends import load_model
 from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent, TextEvent
 from playground.engine.result import Comparison, Result
-from playground.engine.runs import compare, generate, stream
+from playground.engine.run import compare, generate, stream
 from playground.errors import PlaygroundError, RunError
+from playground.experiments.conducting import evaluate
 from playground.experiments.derive import derive
 from playground.experiments.evaluation import Evaluation
-from playground.experiments.runs import evaluate
 from playground.preset.loading import load_preset, save_preset
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack

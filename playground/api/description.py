@@ -9,9 +9,9 @@ from pydantic import TypeAdapter
 
 from playground.api.bodies import EVENT_STREAM
 from playground.api.openai.description import OPENAI_SCHEMAS
-from playground.engine.effects import Effects
 from playground.engine.events import Event
 from playground.engine.result import Comparison
+from playground.engine.trace.effects import Effects
 from playground.version import VERSION
 
 _PLACE = "#/components/schemas/"

@@ -15,9 +15,9 @@ from playground.api.jobs import Job, look_up
 from playground.api.models import Models
 from playground.api.recent import RecentRuns
 from playground.api.runs import follow, keeping
-from playground.engine import runs
 from playground.engine.events import Event
 from playground.engine.result import Result
+from playground.engine.run import Run
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.base import suggest
 from playground.preset.schema import Preset
@@ -38,7 +38,7 @@ def native_routes(models: Models, recent: RecentRuns) -> APIRouter:
                     job.send(server_event(event.to_dict()))
 
             run, failure = job.turn(
-                lambda backend: follow(runs.stream(backend, preset, compare=compare, cancel=job.cancel), relay)
+                lambda backend: follow(Run.compile(backend, preset, compare=compare).events(job.cancel), relay)
             )
             recent.add(request.url.path, name, run)
             if failure:

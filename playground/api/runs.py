@@ -8,7 +8,7 @@ from typing import Any
 from playground.api.faults import Fault
 from playground.engine.events import Event
 from playground.engine.result import Comparison, Result
-from playground.engine.runs import results
+from playground.engine.run import results
 from playground.errors import PlaygroundError, PresetError, RunError
 
 

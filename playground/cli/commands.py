@@ -18,12 +18,12 @@ from backends import Backend, LoadOptions, load_model
 from playground.cli import terminal
 from playground.engine.events import Event, TextEvent
 from playground.engine.result import Comparison, Result
-from playground.engine.runs import results, stream
+from playground.engine.run import results, stream
 from playground.errors import PlaygroundError, RunError
+from playground.experiments.conducting import conduct
 from playground.experiments.derive import derive
 from playground.experiments.experiment import Experiment
 from playground.experiments.rows import read_rows
-from playground.experiments.runs import conduct
 from playground.experiments.template import Change, Template, read_change, read_sweep
 from playground.exporting import FORMATS, export
 from playground.preset.files import read_text, write_text

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from playground.engine.result import Comparison, Result
 from playground.engine.trace import seen_percent
 from playground.errors import PlaygroundError
+from playground.experiments.conducting import progress_line
 from playground.experiments.evaluation import Evaluation, SideSummary
-from playground.experiments.runs import progress_line
 from playground.exporting import Mark
 
 _FORK = "▸"

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from playground.engine.decoders.draw import Choice, Stepper
+from playground.engine.decoders.lookahead import look_ahead
+from playground.engine.decoders.position import Position
+from playground.engine.decoders.rewind import Rewinder
 from playground.engine.events import RunEndedError, Work
-from playground.engine.lookahead import look_ahead
-from playground.engine.position import Position
 from playground.engine.result import FinishReason
-from playground.engine.rewinding import Rewinder
-from playground.engine.stepper import Choice, Stepper
-from playground.engine.transcript import Transcript
+from playground.engine.trace.transcript import Transcript
 from playground.errors import PlaygroundError
 from playground.steering.ban import Match
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from backends.protocol import shared_length
-from playground.engine.effects import Effects, measure_effects
 from playground.engine.trace import Rewind, Selection, Step, fields_to_json, to_json
+from playground.engine.trace.effects import Effects, measure_effects
 from playground.preset.schema import Preset
 from playground.steering.tools.reader import ToolCall
 

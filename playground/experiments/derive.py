@@ -8,8 +8,8 @@ from statistics import fmean
 from typing import Any
 
 from backends import Backend, PartialRow, Plan, Query, Row, Tokens, Vocabulary
-from playground.engine.doubts import can_widen
-from playground.engine.program import Program
+from playground.engine.compiling.program import Program
+from playground.engine.partial_rows.requests import can_widen
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.rules import Bias, When
 from playground.preset.schema import Preset
@@ -17,7 +17,7 @@ from playground.steering.bias import Biases, first_tokens
 from playground.steering.context import Context
 from playground.steering.distribution import Distribution
 from playground.steering.estimate import read_row
-from playground.steering.stages import Layer, Stages
+from playground.steering.layers import Layer, Stages
 
 WORDS = 12  # in each list: enough to carry over to new contexts, and few enough to read and edit
 

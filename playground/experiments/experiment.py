@@ -10,10 +10,10 @@ from itertools import chain
 from typing import Any
 
 from backends import Backend
-from playground.engine.driver import drive
+from playground.engine.compiling.program import Program
 from playground.engine.events import DoneEvent, Event
-from playground.engine.program import Program
-from playground.engine.side import Side
+from playground.engine.generation import Side
+from playground.engine.scheduler import drive
 from playground.errors import PlaygroundError
 from playground.experiments.evaluation import Evaluation, Run, summarise
 from playground.experiments.measures import Measures, measure, own_phrases

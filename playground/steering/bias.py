@@ -14,8 +14,8 @@ from playground.preset.patterns import TIMEOUT, compile_pattern, timed
 from playground.preset.rules import Bias, When
 from playground.steering.context import Context
 from playground.steering.distribution import Distribution
+from playground.steering.layers import Evidence, Moves, Stages
 from playground.steering.shapes import token_weights
-from playground.steering.stages import Evidence, Moves, Stages
 from playground.steering.words import classify, fold, spellings, word_pattern
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from backends import Logits
 from playground.steering.distribution import Distribution
-from playground.steering.stages import Layer, Stages
+from playground.steering.layers import Layer, Stages
 
 
 def guide(stages: Stages, name: str, scale: float, negative: Distribution) -> None:

@@ -12,7 +12,7 @@ from backends.vocabulary import per_vocabulary
 from playground.preset.limits import MAX_MAGNITUDE
 from playground.preset.sampling import Sampling
 from playground.steering.context import Context
-from playground.steering.stages import Stages
+from playground.steering.layers import Stages
 
 _LONGEST_RUN = 50  # where DRY's author stops counting
 

@@ -12,8 +12,7 @@ from playground.api.bodies import dump
 from playground.api.faults import problems
 from playground.api.jobs import Job, look_up
 from playground.api.models import Models
-from playground.engine.program import Program
-from playground.engine.side import Side
+from playground.engine.run import Run
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.derive import derive
 from playground.experiments.repeated_phrases import repeated_phrases
@@ -44,7 +43,7 @@ def editor_routes(models: Models) -> APIRouter:
         try:
             checked = _unless_unfilled(preset)
             if checked and (loaded := models.peek(model)):
-                Side(Program(loaded, checked), 0)
+                Run.compile(loaded, checked).sides()
         except PlaygroundError as error:
             return problems(error)
         return []

@@ -17,16 +17,16 @@ from backends import Backend
 from playground.api.faults import problems
 from playground.api.jobs import Job, client_of
 from playground.api.models import Models
-from playground.engine.driver import drive
+from playground.engine.compiling.program import Program
 from playground.engine.events import DoneEvent, Event, SideName
-from playground.engine.program import Program
-from playground.engine.runs import draw_seed
-from playground.engine.side import Side
+from playground.engine.generation import Side
+from playground.engine.run import Run
+from playground.engine.scheduler import drive
 from playground.engine.trace import to_json
 from playground.errors import PlaygroundError
+from playground.experiments.conducting import conduct, progress_line
 from playground.experiments.experiment import Experiment
 from playground.experiments.rows import read_rows
-from playground.experiments.runs import conduct, progress_line
 from playground.experiments.template import Template, read_sweep
 from playground.preset.files import decode
 from playground.preset.limits import check_size
@@ -106,7 +106,7 @@ def _run(order: RunOrder) -> Callable[[Job], None]:
         raise PlaygroundError("The run has no preset. Reload the page.")
 
     def run(job: Job, model: Backend) -> None:
-        seed = draw_seed(first)
+        seed = Run.compile(model, first).seed
         sides: list[Side] = []
         for each, preset in zip(order.sides, presets, strict=True):
             program = Program(model, preset or first, guided=each.steered)

@@ -7,7 +7,7 @@ import pytest
 
 import playground
 from playground import PlaygroundError, Preset
-from playground.engine.runs import results
+from playground.engine.run import results
 from tests.engine.runs import GREEDY, CancelAfter, greedy, names, replay, run
 from tests.support.table_model import ASCII, BYTES, CHATML, CHATML_TOKENS, END, TableModel, constant, noise, writes
 

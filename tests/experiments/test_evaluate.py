@@ -9,7 +9,7 @@ import pytest
 
 import playground
 from playground import PlaygroundError, Preset
-from playground.engine.runs import results
+from playground.engine.run import results
 from playground.experiments.evaluation import Share
 from playground.experiments.experiment import Experiment
 from playground.experiments.template import Template

@@ -12,9 +12,9 @@ from transformers.generation import logits_process as reference
 from playground.preset.sampling import Sampling
 from playground.steering.context import Context
 from playground.steering.distribution import Distribution
+from playground.steering.layers import Layer, Stages
 from playground.steering.penalties import penalise
-from playground.steering.stages import Layer, Stages
-from playground.steering.truncation import truncate
+from playground.steering.samplers import truncate
 from tests.engine.runs import names, quick, run
 from tests.support.table_model import TableModel
 

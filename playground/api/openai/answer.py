@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from playground.engine.compiling.program import Program
+from playground.engine.compiling.prompt import THOUGHT_END
+from playground.engine.decoders.stops import Stops
 from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent, TextEvent
-from playground.engine.program import Program
-from playground.engine.prompt import THOUGHT_END
-from playground.engine.stops import Stops
 from playground.engine.trace import Step
 from playground.steering.tools.formats import FORMATS
 from playground.steering.tools.reader import read_reply

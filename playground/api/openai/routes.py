@@ -20,12 +20,9 @@ from playground.api.openai.request import Wishes, read_wishes
 from playground.api.openai.steering import combine
 from playground.api.recent import RecentRuns
 from playground.api.runs import follow, keeping
-from playground.engine.driver import drive
 from playground.engine.events import Event
-from playground.engine.program import Program
 from playground.engine.result import Result
-from playground.engine.runs import draw_seed
-from playground.engine.side import Side
+from playground.engine.run import Run
 from playground.errors import PlaygroundError
 from playground.preset.schema import Preset
 from playground.preset.store import PresetStore
@@ -78,12 +75,13 @@ class _Exchange:
 
     def run(self, model: Backend) -> None:
         preset, warnings = combine(self._named, self._wishes, model)
-        program = Program(model, preset)
-        side = Side(program, draw_seed(preset), traced=self._recent.keep or bool(self._wishes.top_logprobs))
-        side.warnings += warnings
+        run = Run.compile(model, preset)
+        (program,) = run.programs
+        program.warnings += warnings
         self._answer = Answer(program, chat=self._wishes.chat)
         self._reply = Reply(self._wishes, self._title, model.vocabulary)
-        self._run, self._failure = follow((event for _, event in drive(model, [side], self._job.cancel)), self._relay)
+        events = run.events(self._job.cancel, traced=self._recent.keep or bool(self._wishes.top_logprobs))
+        self._run, self._failure = follow(events, self._relay)
 
     def finish(self) -> None:
         assert isinstance(self._run, Result)

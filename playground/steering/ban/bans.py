@@ -13,7 +13,7 @@ from playground.steering.ban.phrases import PhraseMatcher, Phrases
 from playground.steering.ban.regexes import RegexMatcher
 from playground.steering.ban.repeats import RepeatMatcher
 from playground.steering.context import Context
-from playground.steering.stages import Stages
+from playground.steering.layers import Stages
 
 _SLACK = 1000  # characters of prompt read beyond the longest phrase, for wildcards and runs of white space
 

@@ -7,9 +7,9 @@ from pathlib import PurePath
 
 from backends import Backend, Plan, Tokens
 from backends.protocol import shared_length
-from playground.engine.doubts import check_support
-from playground.engine.prompt import THOUGHT_END, Prompter
-from playground.engine.segment import Segment, compile_segments, without_steering
+from playground.engine.compiling.prompt import THOUGHT_END, Prompter
+from playground.engine.compiling.segment import Segment, compile_segments, without_steering
+from playground.engine.partial_rows.requests import check_support
 from playground.errors import PresetError
 from playground.preset.rules import NegativePrompt
 from playground.preset.schema import Preset

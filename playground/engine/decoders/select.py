@@ -9,10 +9,10 @@ from typing import Literal, get_args
 import numpy as np
 
 from backends import Query, Row, Tokens
-from playground.engine.doubts import is_partial, settle
+from playground.engine.decoders.position import Position
 from playground.engine.events import Work, ask
-from playground.engine.position import Position
-from playground.engine.rules import Rules
+from playground.engine.partial_rows.requests import is_partial, settle
+from playground.engine.step import Rules
 from playground.engine.trace import ScoredOption, ScoredToken, Selection, Step
 from playground.errors import PresetError
 from playground.preset.rules import Method, Select

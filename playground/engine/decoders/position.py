@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from playground.engine.dice import Dice
+from playground.engine.decoders.dice import Dice
 from playground.engine.result import FinishReason
 from playground.engine.trace import Step
 from playground.steering.ban import Match, Scan

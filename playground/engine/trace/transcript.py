@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from backends import Vocabulary
+from playground.engine.decoders.position import Position
 from playground.engine.events import RewindEvent, SideName, StepEvent, TextEvent, Work
-from playground.engine.position import Position
 from playground.engine.trace import Rewind, Step
 from playground.steering.context import decode
 

@@ -8,24 +8,24 @@ from dataclasses import replace
 import numpy as np
 
 from backends import Query
-from playground.engine.constraint import begin_constraint
-from playground.engine.dice import Dice
-from playground.engine.doubts import approximations
+from playground.engine.compiling.constraint import begin_constraint
+from playground.engine.compiling.program import Program
+from playground.engine.compiling.segment import Segment
+from playground.engine.decoders.dice import Dice
+from playground.engine.decoders.draw import Stepper
+from playground.engine.decoders.position import Position
+from playground.engine.decoders.select import Selector
 from playground.engine.events import DoneEvent, RunEndedError, SideName, Work, ask
 from playground.engine.loop import Loop
-from playground.engine.position import Position
-from playground.engine.program import Program
+from playground.engine.partial_rows.requests import approximations
 from playground.engine.result import RESULT_VERSION, FinishReason, Result, Usage
-from playground.engine.rules import Rules
-from playground.engine.segment import Segment
-from playground.engine.selecting import Selector
-from playground.engine.stepper import Stepper
+from playground.engine.step import Rules
 from playground.engine.trace import Selection
-from playground.engine.transcript import Transcript
+from playground.engine.trace.transcript import Transcript
 from playground.errors import PlaygroundError, PresetError
 from playground.steering.grammar import key_order_warnings
+from playground.steering.layers import Layer, Stages
 from playground.steering.select import Option
-from playground.steering.stages import Layer, Stages
 from playground.steering.tools.reader import ToolCall
 from playground.version import VERSION
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from playground.engine.dice import Noise
-from playground.engine.doubts import NAMED, reaching
+from playground.engine.decoders.dice import Noise
+from playground.engine.partial_rows.requests import NAMED, reaching
 from playground.preset.sampling import Sampling
 from playground.steering.distribution import Distribution, Ids
-from playground.steering.stages import Layer, Stages
-from playground.steering.truncation import CUTS, GREEDY
+from playground.steering.layers import Layer, Stages
+from playground.steering.samplers import CUTS, GREEDY
 
 _CONTENDERS = 128  # the likeliest winners, for when all that could win are too many to ask for
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from playground.engine.position import Position
-from playground.engine.stepper import Choice, Stepper
+from playground.engine.decoders.draw import Choice, Stepper
+from playground.engine.decoders.position import Position
 from playground.steering.ban import Match
-from playground.steering.stages import Layer
+from playground.steering.layers import Layer
 
 
 class Rewinder:

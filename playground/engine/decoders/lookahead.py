@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from playground.engine.decoders.draw import Stepper
+from playground.engine.decoders.position import Position
+from playground.engine.decoders.rewind import Rewinder, drawn_tokens
 from playground.engine.events import Work
-from playground.engine.position import Position
-from playground.engine.rewinding import Rewinder, drawn_tokens
-from playground.engine.stepper import Stepper
 from playground.steering.ban import Match
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from playground.engine.program import Program
-from playground.engine.segment import Segment
+from playground.engine.compiling.program import Program
+from playground.engine.compiling.segment import Segment
 from playground.steering.context import Context
 from playground.steering.grammar import Grammar
 from playground.steering.tools.formats import FORMATS

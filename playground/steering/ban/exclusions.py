@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from playground.steering.stages import Moves, Stages
+from playground.steering.layers import Moves, Stages
 
 
 @dataclass

@@ -9,17 +9,17 @@ from functools import cached_property
 import numpy as np
 
 from backends import Query, Row, Tokens
-from playground.engine import doubts
+from playground.engine.compiling.program import Program
+from playground.engine.compiling.segment import Segment
 from playground.engine.events import Work, ask
-from playground.engine.program import Program
-from playground.engine.recorder import Recorder
-from playground.engine.segment import Segment
+from playground.engine.partial_rows import requests as doubts
 from playground.engine.trace import Source, Step
+from playground.engine.trace.recorder import Recorder
 from playground.steering.context import Context
 from playground.steering.distribution import Distribution, Ids
 from playground.steering.estimate import read_row
 from playground.steering.guidance import guide
-from playground.steering.stages import Layer, Stages
+from playground.steering.layers import Layer, Stages
 
 
 @dataclass

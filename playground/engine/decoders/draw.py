@@ -10,22 +10,22 @@ from functools import partial
 import numpy as np
 
 from backends import Row, Tokens
-from playground.engine import doubts
-from playground.engine.constraint import Constraint
-from playground.engine.dice import Dice, Noise
+from playground.engine.compiling.constraint import Constraint
+from playground.engine.decoders.dice import Dice, Noise
+from playground.engine.decoders.position import Position
+from playground.engine.decoders.stops import Stops
 from playground.engine.events import Work
-from playground.engine.marks import Marks
-from playground.engine.position import Position
+from playground.engine.partial_rows import requests as doubts
+from playground.engine.partial_rows.draw import PartialDraw
 from playground.engine.result import FinishReason
-from playground.engine.rules import Rules
-from playground.engine.stops import Stops
-from playground.engine.unseen import PartialDraw
+from playground.engine.step import Rules
 from playground.preset.sampling import Sampling
+from playground.steering.ban.exclusions import Marks
 from playground.steering.distribution import Distribution, Ids
 from playground.steering.guidance import drop_promoted_junk
+from playground.steering.layers import Layer, Stages
 from playground.steering.penalties import penalise
-from playground.steering.stages import Layer, Stages
-from playground.steering.truncation import GREEDY, truncate
+from playground.steering.samplers import GREEDY, truncate
 
 _FORCED_AT_ONCE = 48  # bounds the rows of logits held
 

@@ -15,7 +15,7 @@ import numpy as np
 from backends import Vocabulary
 from playground.engine.trace import Numbers, Stage, Step, Token
 from playground.steering.distribution import Distribution, as_float32
-from playground.steering.stages import Layer, RuleMoves, Stages
+from playground.steering.layers import Layer, RuleMoves, Stages
 
 _MOVED = 8  # tokens shown because a rule moved them, for each kind of rule
 _RULES = 64  # rules of one kind that get a stage each in one step

@@ -8,9 +8,9 @@ from itertools import islice
 from typing import Any
 
 from backends import Backend, Query
+from playground.engine.compiling.program import joint_plan
 from playground.engine.events import Event, RunEndedError, Work
-from playground.engine.program import joint_plan
-from playground.engine.side import Side
+from playground.engine.generation import Side
 from playground.errors import PlaygroundError
 
 

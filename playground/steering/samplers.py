@@ -13,7 +13,7 @@ import numpy as np
 from backends import Vocabulary
 from playground.preset.sampling import Sampling
 from playground.steering.distribution import Distribution, Ids, as_float32
-from playground.steering.stages import Layer, Stages
+from playground.steering.layers import Layer, Stages
 
 GREEDY = 1e-6  # a lower temperature would overflow float32, and picks the best token anyway
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from backends import Backend, PartialRow, Query, Row, Tokens
 from backends.protocol import ListsTop
+from playground.engine.compiling.segment import Segment
 from playground.engine.events import Work, ask
-from playground.engine.segment import Segment
 from playground.engine.trace import Step, seen_percent
 from playground.errors import PresetError
 from playground.steering.distribution import Distribution, Ids
 from playground.steering.estimate import Estimate
-from playground.steering.stages import Stages
+from playground.steering.layers import Stages
 
 NAMED = 1024  # tokens in a group that is asked for by name; a larger one takes a longer list
 _ROUNDS = 8

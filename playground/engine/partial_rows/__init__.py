@@ -1,0 +1,1 @@
+"""Inference servers report only their likeliest tokens."""
