@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from playground.engine.decoders.draw import Choice, Stepper
+from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.lookahead import look_ahead
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.rewind import Rewinder
@@ -11,22 +11,25 @@ from playground.engine.result import FinishReason
 from playground.engine.trace.transcript import Transcript
 from playground.errors import PlaygroundError
 from playground.steering.ban import Match
+from playground.steering.layers import Layers
 
 _NAMED = 8  # rules in a dead end's warning
 
 
 class Loop:
-    def __init__(self, stepper: Stepper, transcript: Transcript, warnings: list[str]) -> None:
-        self._stepper = stepper
+    """Writes one segment: draws a token, and goes back when a ban matches or no token is left."""
+
+    def __init__(self, drawer: Drawer, transcript: Transcript, warnings: list[str]) -> None:
+        self._drawer = drawer
         self._transcript = transcript
         self._warnings = warnings
-        self._rewinder = Rewinder(stepper)
-        self._max_rewinds = stepper.rules.program.preset.max_rewinds
-        self._strategy = stepper.settings.ban_strategy if stepper.bans.names else None
+        self._rewinder = Rewinder(drawer)
+        self._max_rewinds = drawer.program.preset.max_rewinds
+        self._strategy = drawer.settings.ban_strategy if drawer.bans.names else None
 
     def run(self) -> Work[FinishReason]:
         """Writes until the segment ends. However it does, the transcript's head is then clean text."""
-        self._transcript.head = self._stepper.start
+        self._transcript.head = self._drawer.start
         try:
             finish = None
             while finish is None:
@@ -49,10 +52,10 @@ class Loop:
         if head.finish:
             return head.finish
         yield from self._transcript.finalise(self._floor(head))
-        (choice,) = yield from self._stepper.weigh([head])
-        if choice.stages.current.empty:
-            return (yield from self._back_out(choice))
-        yield from self._transcript.extend(self._stepper.pick(choice))
+        (weighing,) = yield from self._drawer.weigh([head])
+        if weighing.layers.current.empty:
+            return (yield from self._back_out(head, weighing.layers))
+        yield from self._transcript.extend(self._drawer.pick(head, weighing))
         return None
 
     @property
@@ -61,14 +64,14 @@ class Loop:
 
     def _floor(self, head: Position) -> Position:
         """The latest position that nothing could need to go back past."""
-        if self._strategy and self._stepper.constraint:  # a grammar can lead into a match from anywhere
-            return self._stepper.start
+        if self._strategy and self._drawer.constraint:  # a grammar can lead into a match from anywhere
+            return self._drawer.start
         if self._strategy == "lookahead":
-            return head.anchor.at_depth(head.anchor.depth - self._stepper.settings.lookahead.tokens).anchor
+            return head.anchor.at_depth(head.anchor.depth - self._drawer.settings.lookahead.tokens).anchor
         return head.anchor
 
     def _take_back(self, head: Position, match: Match) -> Work[FinishReason | None]:
-        rule = self._stepper.bans.names[match.rule]
+        rule = self._drawer.bans.names[match.rule]
         before = self._rewinder.condemn(head, rule)
         if not self._may_rewind:
             yield from self._transcript.rewind(before, rule, recorded=False)
@@ -76,7 +79,7 @@ class Loop:
         variation = None
         if self._strategy == "lookahead":
             try:
-                variation = yield from look_ahead(self._stepper, self._rewinder, head, match)
+                variation = yield from look_ahead(self._drawer, self._rewinder, head, match)
             except RunEndedError:
                 yield from self._transcript.rewind(before, rule)
                 raise
@@ -87,12 +90,12 @@ class Loop:
             yield from self._transcript.rewind(self._rewinder.avoid(head, match) or before, rule)
         return None
 
-    def _back_out(self, choice: Choice) -> Work[FinishReason | None]:
+    def _back_out(self, head: Position, layers: Layers) -> Work[FinishReason | None]:
         """No token is left at the head."""
-        head, constraint = choice.position, self._stepper.constraint
+        constraint = self._drawer.constraint
         if constraint and constraint.satisfied(head.context.tokens) and self._rewinder.is_clean_end(head):
             return "complete"
-        rule = self._rewinder.blame(choice)
+        rule = self._rewinder.blame(layers)
         if not self._strategy or head.parent is None:
             return self._dead_end("no token is left that every rule allows")
         if not self._may_rewind:
@@ -101,7 +104,7 @@ class Loop:
         return None
 
     def _dead_end(self, cause: str) -> FinishReason:
-        constraint = self._stepper.rules.segment.constraint
+        constraint = self._drawer.segment.constraint
         rules = list(dict.fromkeys(filter(None, [constraint, *self._rewinder.conflicts])))
         named = ", ".join(rules[:_NAMED]) + (f" and {len(rules) - _NAMED} more" if len(rules) > _NAMED else "")
         self._warnings.append(f"dead_end: {cause}. The rules in conflict: {named}. Loosen one of them.")
@@ -112,5 +115,5 @@ class Loop:
         head = self._transcript.head
         clean = next(position for position in head.lineage() if self._rewinder.is_clean_end(position))
         if clean is not head:
-            rule = self._stepper.bans.names[head.scan.matches(at_end=True)[0].rule]
+            rule = self._drawer.bans.names[head.scan.matches(at_end=True)[0].rule]
             yield from self._transcript.rewind(clean, rule, recorded=self._may_rewind)

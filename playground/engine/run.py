@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from backends import Backend
 from playground.engine.compiling.program import Program
 from playground.engine.events import DoneEvent, Event
-from playground.engine.generation import Side
+from playground.engine.generation import Generation
 from playground.engine.result import Comparison, Result
 from playground.engine.scheduler import drive
 from playground.errors import PlaygroundError, PresetError, RunError
@@ -45,14 +45,14 @@ class Run:
             programs.append(Program(model, preset, guided=False))
         return cls(programs, seed, twins=baseline is None)
 
-    def sides(self, *, traced: bool = True, every_method: bool = False) -> list[Side]:
-        guided = Side(self.programs[0], self.seed, traced=traced, every_method=every_method)
+    def generations(self, *, traced: bool = True, every_method: bool = False) -> list[Generation]:
+        guided = Generation(self.programs[0], self.seed, traced=traced, every_method=every_method)
         leader = guided if self.twins else None
         others = self.programs[1:]
         return [
             guided,
             *(
-                Side(each, self.seed, "unguided", leader=leader, traced=traced, every_method=every_method)
+                Generation(each, self.seed, "unguided", leader=leader, traced=traced, every_method=every_method)
                 for each in others
             ),
         ]
@@ -61,7 +61,7 @@ class Run:
         self, cancel: threading.Event | None = None, *, traced: bool = True, every_method: bool = False
     ) -> Generator[Event, None, None]:
         """Without `traced`, the steps have no candidates and no stages."""
-        sides = self.sides(traced=traced, every_method=every_method)
+        sides = self.generations(traced=traced, every_method=every_method)
         return (event for _, event in drive(self.programs[0].model, sides, cancel))
 
 

@@ -10,20 +10,20 @@ from typing import Any
 from backends import Backend, Query
 from playground.engine.compiling.program import joint_plan
 from playground.engine.events import Event, RunEndedError, Work
-from playground.engine.generation import Side
+from playground.engine.generation import Generation
 from playground.errors import PlaygroundError
 
 
 def drive(
-    model: Backend, sides: Sequence[Side], cancel: threading.Event | None = None
-) -> Generator[tuple[Side, Event], None, None]:
+    model: Backend, sides: Sequence[Generation], cancel: threading.Event | None = None
+) -> Generator[tuple[Generation, Event], None, None]:
     """If the model fails on the way, each side still ends with the text that it has, and then the error is raised."""
     sides[0].evaluated += model.begin(joint_plan([side.program for side in sides]))
     works = {side: side.run() for side in sides}
-    answers: dict[Side, Any] = dict.fromkeys(sides)
+    answers: dict[Generation, Any] = dict.fromkeys(sides)
     failure: Exception | None = None
     while answers:
-        waiting: dict[Side, list[Query]] = {}
+        waiting: dict[Generation, list[Query]] = {}
         for side, answer in answers.items():
             queries = yield from _advance(side, works[side], answer)
             failure = failure or side.failure
@@ -43,7 +43,9 @@ def drive(
         raise failure
 
 
-def _advance(side: Side, work: Work[None], answer: Any) -> Generator[tuple[Side, Event], None, list[Query] | None]:
+def _advance(
+    side: Generation, work: Work[None], answer: Any
+) -> Generator[tuple[Generation, Event], None, list[Query] | None]:
     """Passes on a side's events up to its next queries. None when it is done."""
     try:
         item = work.throw(answer) if isinstance(answer, RunEndedError) else work.send(answer)
@@ -55,7 +57,7 @@ def _advance(side: Side, work: Work[None], answer: Any) -> Generator[tuple[Side,
     return item
 
 
-def _answer(model: Backend, waiting: dict[Side, list[Query]]) -> dict[Side, Any]:
+def _answer(model: Backend, waiting: dict[Generation, list[Query]]) -> dict[Generation, Any]:
     queries = [query for own in waiting.values() for query in own]
     replies = iter(model.logits(queries) if queries else ())
     answers = {}

@@ -1,38 +1,41 @@
-"""Runs a segment's rules at a position: asks the model, then applies each stage in its fixed order."""
+"""One step's work, the same for a token that is drawn, selected or fed: ask the model, run the stages, record."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-
-import numpy as np
+from functools import cached_property, partial
 
 from backends import Query, Row, Tokens
+from playground.engine import partial_rows
 from playground.engine.compiling.program import Program
 from playground.engine.compiling.segment import Segment
+from playground.engine.decoders.dice import Noise
 from playground.engine.events import Work, ask
-from playground.engine.partial_rows import requests as doubts
 from playground.engine.trace import Source, Step
 from playground.engine.trace.recorder import Recorder
-from playground.steering.context import Context
-from playground.steering.distribution import Distribution, Ids
-from playground.steering.estimate import read_row
-from playground.steering.guidance import guide
-from playground.steering.layers import Layer, Stages
+from playground.steering.distribution import Distribution
+from playground.steering.layers import Layer, Layers
+from playground.steering.samplers import GREEDY
+from playground.steering.stage import StepState
 
 
-@dataclass
-class Rules:
-    """The part of a step that drawing, selecting and feeding have in common."""
+@dataclass(frozen=True)
+class Weighing:
+    """The candidates at one place, after every stage but the samplers."""
 
-    program: Program
-    segment: Segment
-    traced: bool
+    source: Source
+    state: StepState
+    layers: Layers
+    noise: Noise | None = None  # the dice, where a token is drawn or forced
 
-    @cached_property
-    def recorder(self) -> Recorder:
-        return Recorder(self.program.vocabulary, self.program.preset.trace_top_k, self.program.watched)
+
+class Stepper:
+    """Takes steps under one segment's rules."""
+
+    def __init__(self, program: Program, segment: Segment, *, traced: bool) -> None:
+        self.program, self.segment, self._traced = program, segment, traced
+        self._pipeline = segment.pipeline
 
     def logits(self, wanted: Sequence[tuple[Tokens, int]]) -> Work[list[list[tuple[Row, ...]]]]:
         """For each (tokens, rows): at each row, the logits of the guided sequence and of each negative one."""
@@ -43,26 +46,98 @@ class Rules:
         size = 1 + len(self.segment.negatives)
         return [list(zip(*replies[at : at + size], strict=True)) for at in range(0, len(replies), size)]
 
-    def read(self, row: Row) -> Distribution:
-        return read_row(row, self.program.vocabulary)
+    def weigh(
+        self,
+        source: Source,
+        state: StepState,
+        rows: Sequence[Row],
+        noise: Noise | None = None,
+        *,
+        picks: int = 1,
+        required: Tokens = (),
+    ) -> Work[Weighing]:
+        """Runs the stages on one position's rows.
 
-    def steer(self, context: Context, rows: Sequence[Row]) -> Stages:
-        """The model's stage, each negative prompt's, and the biases'."""
-        stages = Stages(Layer("model", self.read(rows[0])))
-        for (name, rule), row in zip(self.segment.negatives, rows[1:], strict=True):
-            guide(stages, name, rule.scale, self.read(row))
-        self.segment.biases.apply(stages, context)
-        return stages
+        A server is asked again until it has reported the `required` tokens, and all that could be among the `picks`.
+        """
+        if source == "fed" or not partial_rows.is_partial(rows):
+            return Weighing(source, state, self._steer(source, state, rows), noise)
+        layers = yield from partial_rows.settle_step(
+            self.program.model,
+            self.program.sequences(self.segment, state.context.tokens),
+            rows,
+            partial(self._steer, source, state),
+            self._demands(source, state, noise, picks, required),
+        )
+        return Weighing(source, state, layers, noise)
 
-    def doubts(self, stages: Stages) -> Iterator[Ids]:
-        """Groups of tokens that the stages and their trace need from a server."""
-        yield np.array(self.program.watched, dtype=np.int64)
-        yield from doubts.in_rules(stages, self.segment, self.program.preset.trace_top_k if self.traced else 0)
+    def unsteered(self, tokens: Tokens, row: Row, required: Tokens) -> Work[Distribution]:
+        """The model's own distribution after any tokens, with real numbers for the `required` ones."""
+        (row,) = yield from partial_rows.settle(self.program.model, [tokens], [row], required)
+        return partial_rows.read_row(row, self.program.vocabulary)
 
-    def step(self, stages: Stages, token: int, source: Source, label: str | None = None) -> Step:
-        """Without candidates and stages, which the recorder adds."""
-        model = stages.model
-        kl = stages.current.divergence_from(model)
-        seen = min((estimate.seen for estimate in stages.estimates), default=None)
-        written = self.recorder.token(token)
-        return Step(written, source, self.segment.entry, label, model.logprob(token), model.entropy, kl, seen=seen)
+    def sample(self, weighing: Weighing) -> Layers:
+        """The distribution after the rules, and then after each sampler."""
+        return self._sample(weighing.source, weighing.state, weighing.layers.current)
+
+    def ranked(self, weighing: Weighing, count: int) -> list[int]:
+        """What would be drawn first, second, and so on."""
+        assert weighing.noise is not None
+        steered = weighing.layers.current
+        if self.segment.settings.sampling.temperature < GREEDY:
+            return list(steered.top(count).tolist())
+        return weighing.noise.ranked(self._pipeline.sample(steered, weighing.state).current, count)
+
+    def record(
+        self,
+        weighing: Weighing,
+        token: int,
+        label: str | None = None,
+        sampled: Sequence[Layer] = (),
+        *,
+        by_dice: bool = False,
+    ) -> Step:
+        """The trace's step for `token`. If it was picked `by_dice`, that also names the stage that turned the pick."""
+        layers, model, recorder = weighing.layers, weighing.layers.model, self._recorder
+        kl, seen = layers.current.divergence_from(model), partial_rows.seen(layers)
+        written = recorder.token(token)
+        step = Step(
+            written, weighing.source, self.segment.entry, label, model.logprob(token), model.entropy, kl, seen=seen
+        )
+        if not self._traced or weighing.source == "fed":
+            return step
+        redraw = partial(self._redraw, weighing) if by_dice else None
+        return recorder.detail(step, layers.layers, list(sampled), redraw, partial(partial_rows.reported, layers))
+
+    @cached_property
+    def _recorder(self) -> Recorder:
+        return Recorder(self.program.vocabulary, self.program.preset.trace_top_k, self.program.watched)
+
+    def _steer(self, source: Source, state: StepState, rows: Sequence[Row]) -> Layers:
+        model, *state.negatives = [partial_rows.read_row(row, self.program.vocabulary) for row in rows]
+        return self._pipeline.steer(source, model, state)
+
+    def _sample(self, source: Source, state: StepState, steered: Distribution) -> Layers:
+        return self._pipeline.sample(steered, state) if source == "drawn" else Layers(Layer("", steered))
+
+    def _redraw(self, weighing: Weighing, earlier: Distribution) -> int:
+        """What the same dice would pick from an earlier stage."""
+        source, state, noise = weighing.source, weighing.state, weighing.noise
+        assert noise is not None
+        if partial_rows.seen(weighing.layers) is not None:
+            earlier = partial_rows.in_sight(weighing.layers, earlier, self._demands(source, state, noise))
+        return noise.draw(self._pipeline.sample(earlier, state).current)
+
+    def _demands(
+        self, source: Source, state: StepState, noise: Noise | None, picks: int = 1, required: Tokens = ()
+    ) -> partial_rows.Demands:
+        return partial_rows.Demands(
+            settings=self.segment.settings,
+            top_k=self.program.preset.trace_top_k if self._traced else 0,
+            watched=self.program.watched,
+            required=required,
+            noise=noise,
+            picks=picks,
+            sample=partial(self._pipeline.sample, step=state) if source == "drawn" else None,
+            samples_from_all=self._pipeline.samples_from_all,
+        )

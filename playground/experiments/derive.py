@@ -7,17 +7,16 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from backends import Backend, PartialRow, Plan, Query, Row, Tokens, Vocabulary
+from backends import Backend, Plan, Vocabulary
 from playground.engine.compiling.program import Program
-from playground.engine.partial_rows.requests import can_widen
+from playground.engine.partial_rows import read_row, row_with_top
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.rules import Bias, When
 from playground.preset.schema import Preset
 from playground.steering.bias import Biases, first_tokens
 from playground.steering.context import Context
 from playground.steering.distribution import Distribution
-from playground.steering.estimate import read_row
-from playground.steering.layers import Layer, Stages
+from playground.steering.layers import Layer, Layers
 
 WORDS = 12  # in each list: enough to carry over to new contexts, and few enough to read and edit
 
@@ -96,18 +95,9 @@ def _look(model: Backend, field: str, texts: Sequence[str], top_k: int) -> list[
         except PresetError as error:
             raise PresetError(f"{field}[{index}]", error.problems[0][1]) from None
         model.begin(Plan((context.tokens,)))
-        distribution = read_row(_row_with_top(model, context.tokens, top_k), model.vocabulary)
+        distribution = read_row(row_with_top(model, context.tokens, top_k), model.vocabulary)
         outlooks.append(_Outlook(context, distribution, frozenset(distribution.top(top_k).tolist())))
     return outlooks
-
-
-def _row_with_top(model: Backend, tokens: Tokens, top_k: int) -> Row:
-    (row,) = model.logits([Query(tokens)])[0].logits
-    while isinstance(row, PartialRow) and row.top < top_k:
-        if not can_widen(model, row):
-            raise PlaygroundError(f"top_k: the server lists only {row.top} tokens. Lower it.")
-        (row,) = model.logits([Query(tokens, wider=True)])[0].logits
-    return row
 
 
 def _telling_words(here: list[_Outlook], there: list[_Outlook], own: set[int], vocabulary: Vocabulary) -> list[str]:
@@ -130,7 +120,7 @@ def _telling_words(here: list[_Outlook], there: list[_Outlook], own: set[int], v
 def _strength(when: When, outlook: _Outlook, vocabulary: Vocabulary) -> float:
     """From the engine's own stage, as the weight that it gives to a token that is sure to be allowed."""
     probe = Bias(ids=[min(outlook.best)], bias=1, when=when)
-    stages = Stages(Layer("model", outlook.model))
-    Biases([("rule", probe)], vocabulary).apply(stages, outlook.context)
-    moves = stages.layers[-1].moves
+    layers = Layers(Layer("model", outlook.model))
+    Biases([("rule", probe)], vocabulary).apply(layers, outlook.context)
+    moves = layers.layers[-1].moves
     return 0.0 if moves is None or moves.weights is None else float(moves.weights[0])

@@ -10,9 +10,8 @@ from itertools import chain
 from typing import Any
 
 from backends import Backend
-from playground.engine.compiling.program import Program
 from playground.engine.events import DoneEvent, Event
-from playground.engine.generation import Side
+from playground.engine.run import Run as CompiledRun
 from playground.engine.scheduler import drive
 from playground.errors import PlaygroundError
 from playground.experiments.evaluation import Evaluation, Run, summarise
@@ -31,10 +30,9 @@ _SAME_TEXT = "sampling.temperature: at 0 every seed gives the same text, so the 
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Trial:
     index: int
-    seed: int
-    programs: list[Program]  # the guided side's, then any unguided one's
+    run: CompiledRun
 
 
 class Experiment:
@@ -83,18 +81,18 @@ class Experiment:
         """
         start = 0
         while start < self.size and not (cancel and cancel.is_set()):
-            jobs, faults = self._gather(model, range(start, self.size))
-            batch = start, start + len(jobs) + len(faults)
+            trials, faults = self._gather(model, range(start, self.size))
+            batch = start, start + len(trials) + len(faults)
             failed = [self._run(index, batch, error=fault) for index, fault in faults.items()]
-            yield chain(failed, self._run_batch(model, jobs, batch, cancel))
+            yield chain(failed, self._run_batch(model, trials, batch, cancel))
             start = batch[1]
 
     def replay(
         self, model: Backend, index: int, batch: tuple[int, int], cancel: threading.Event | None = None
     ) -> Iterator[Event]:
         """One run's events, with its trace. Its whole batch runs again, since a batch's shape changes the rounding."""
-        jobs, faults = self._gather(model, range(max(0, batch[0]), min(batch[1], self.size)))
-        sides = {job.index: _sides(job, traced=job.index == index) for job in jobs}
+        trials, faults = self._gather(model, range(max(0, batch[0]), min(batch[1], self.size)))
+        sides = {trial.index: trial.run.generations(traced=trial.index == index) for trial in trials}
         if index not in sides:
             raise PlaygroundError(faults.get(index, f"This experiment has no run {index}."))
         waiting = set(sides[index])
@@ -142,9 +140,9 @@ class Experiment:
                 assert first is not None
                 raise first
 
-    def _gather(self, model: Backend, indexes: range) -> tuple[list[_Job], dict[int, str]]:
+    def _gather(self, model: Backend, indexes: range) -> tuple[list[_Trial], dict[int, str]]:
         """As many of the first `indexes` as gain from running together, and the faults among them."""
-        jobs: list[_Job] = []
+        trials: list[_Trial] = []
         faults: dict[int, str] = {}
         prompts: set[tuple[int, ...]] = set()
         width = 0
@@ -152,45 +150,46 @@ class Experiment:
             row_at, seed_at, value_at = self._place(index)
             try:
                 preset = self._preset(row_at, value_at)
-                programs = [
-                    Program(model, preset, guided=guided) for guided in (True, False)[: 1 if self._label else 2]
-                ]
+                seed = ((preset.seed or 0) + seed_at) % 2**64
+                run = CompiledRun.compile(model, preset, compare=not self._label, seed=seed)
             except PlaygroundError as error:
                 if self._rows[row_at] is None:
                     raise
                 faults[index] = str(error)
                 continue
-            plans = [program.plan() for program in programs]
+            plans = [program.plan() for program in run.programs]
             prompts.update(prompt for plan in plans for prompt in plan.prompts)
             width += sum(plan.width for plan in plans)
             crowded = sum(map(len, prompts)) > max(_BATCH_PROMPTS, sum(map(len, plans[0].prompts)))
-            if jobs and (crowded or width > getattr(model, "batch_size", 1)):
+            if trials and (crowded or width > getattr(model, "batch_size", 1)):
                 break
-            jobs.append(_Job(index, ((preset.seed or 0) + seed_at) % 2**64, programs))
-        return jobs, faults
+            trials.append(_Trial(index, run))
+        return trials, faults
 
     def _run_batch(
-        self, model: Backend, jobs: list[_Job], batch: tuple[int, int], cancel: threading.Event | None
+        self, model: Backend, trials: list[_Trial], batch: tuple[int, int], cancel: threading.Event | None
     ) -> Iterator[Run]:
-        measured: dict[int, dict[str, Measures]] = {job.index: {} for job in jobs}
+        measured: dict[int, dict[str, Measures]] = {trial.index: {} for trial in trials}
         try:
-            owners = {side: job for job in jobs for side in _sides(job, traced=False)}
+            owners = {side: trial for trial in trials for side in trial.run.generations(traced=False)}
             for side, event in drive(model, list(owners), cancel) if owners else ():
                 if isinstance(event, DoneEvent) and event.result.finish_reason != "cancelled":
-                    job, own = owners[side], measured[owners[side].index]
-                    phrases = self._counted or own_phrases(job.programs[0].preset, model.vocabulary)
+                    trial, own = owners[side], measured[owners[side].index]
+                    phrases = self._counted or own_phrases(trial.run.programs[0].preset, model.vocabulary)
                     own[event.side] = measure(event.result, phrases, model.vocabulary)
                     self._warnings |= dict.fromkeys(event.result.warnings[: max(0, _WARNINGS - len(self._warnings))])
-                    if len(own) == len(job.programs):
-                        del measured[job.index]
-                        yield self._run(job.index, batch, job.seed, guided=own["guided"], unguided=own.get("unguided"))
+                    if len(own) == len(trial.run.programs):
+                        del measured[trial.index]
+                        yield self._run(
+                            trial.index, batch, trial.run.seed, guided=own["guided"], unguided=own.get("unguided")
+                        )
         except PlaygroundError as error:
-            if len(jobs) == 1:
-                yield self._run(jobs[0].index, batch, jobs[0].seed, error=str(error))
+            if len(trials) == 1:
+                yield self._run(trials[0].index, batch, trials[0].run.seed, error=str(error))
                 return
-            for job in jobs:  # one at a time, to find the one at fault
-                if job.index in measured:
-                    yield from self._run_batch(model, [job], (job.index, job.index + 1), cancel)
+            for trial in trials:  # one at a time, to find the one at fault
+                if trial.index in measured:
+                    yield from self._run_batch(model, [trial], (trial.index, trial.index + 1), cancel)
 
     def _run(
         self,
@@ -212,11 +211,3 @@ class Experiment:
             correct = None if label is None else guided.answer.strip().casefold() == label.casefold()
         number = row.number if row else None
         return Run(index, batch, self._values[value_at], number, seed, guided, unguided, label, correct, error)
-
-
-def _sides(job: _Job, *, traced: bool) -> list[Side]:
-    guided = Side(job.programs[0], job.seed, traced=traced)
-    return [
-        guided,
-        *(Side(program, job.seed, "unguided", leader=guided, traced=traced) for program in job.programs[1:]),
-    ]

@@ -3,30 +3,45 @@
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from backends import Logits
 from playground.steering.distribution import Distribution
-from playground.steering.layers import Layer, Stages
+from playground.steering.layers import Layer, Layers
+
+if TYPE_CHECKING:
+    from playground.steering.stage import Apply, Setup, StepState
 
 
-def guide(stages: Stages, name: str, scale: float, negative: Distribution) -> None:
-    """Adds (scale - 1) · (logp - logp_negative). A term that is not finite counts as 0."""
-    model = stages.model
-    with np.errstate(invalid="ignore", over="ignore"):
-        term: Logits = model.logits - negative.logits
-        term -= np.float32(model.normaliser - negative.normaliser)
-        term *= np.float32(scale - 1)
-    term[~np.isfinite(term)] = 0
-    if term.any():
-        stages.layers.append(Layer(name, Distribution(stages.current.logits + term), negative=negative))
+def negative_prompts(setup: Setup) -> Apply | None:
+    """Each adds (scale - 1) · (logp - logp_negative). A term that is not finite counts as 0."""
+    rules = setup.negatives
+
+    def apply(layers: Layers, step: StepState) -> None:
+        model = layers.model
+        for (name, rule), negative in zip(rules, step.negatives, strict=True):
+            with np.errstate(invalid="ignore", over="ignore"):
+                term: Logits = model.logits - negative.logits
+                term -= np.float32(model.normaliser - negative.normaliser)
+                term *= np.float32(rule.scale - 1)
+            term[~np.isfinite(term)] = 0
+            if term.any():
+                layers.layers.append(Layer(name, Distribution(layers.current.logits + term), negative=negative))
+
+    return apply if rules else None
 
 
-def drop_promoted_junk(stages: Stages, name: str, share: float) -> None:
-    """Drops the tokens that, without guidance, fall under `share` of the best allowed token."""
-    guided = [layer.distribution for layer in stages.layers if layer.negative is not None]
-    if share and guided and not stages.current.empty:
-        ids = stages.current.allowed()
-        unguided = stages.current.logits[ids] - (guided[-1].logits[ids] - stages.model.logits[ids])
-        stages.keep(name, ids[unguided >= unguided.max() + math.log(share)])
+def guidance_min_p(setup: Setup) -> Apply | None:
+    """Drops the tokens that, without guidance, fall under a share of the best allowed token."""
+    share = setup.settings.guidance_min_p
+
+    def apply(layers: Layers, step: StepState) -> None:
+        guided = [layer.distribution for layer in layers.layers if layer.negative is not None]
+        if guided and not layers.current.empty:
+            ids = layers.current.allowed()
+            unguided = layers.current.logits[ids] - (guided[-1].logits[ids] - layers.model.logits[ids])
+            layers.keep("guidance_min_p", ids[unguided >= unguided.max() + math.log(share)])
+
+    return apply if share else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,30 +12,59 @@ from backends import Tokens, Vocabulary
 from backends.vocabulary import per_vocabulary
 from playground.preset.limits import MAX_MAGNITUDE
 from playground.preset.sampling import Sampling
-from playground.steering.context import Context
-from playground.steering.layers import Stages
+from playground.steering.layers import Layers
+
+if TYPE_CHECKING:
+    from playground.steering.stage import Apply, Setup, StepState
 
 _LONGEST_RUN = 50  # where DRY's author stops counting
 
 
-def penalise(stages: Stages, context: Context, sampling: Sampling, vocabulary: Vocabulary) -> None:
-    window = slice(-sampling.penalty_window, None)  # 0 takes all
-    if sampling.repetition_penalty != 1:
-        ids = np.unique(context.tokens[window])
-        logits, penalty = stages.current.at(ids), np.float32(sampling.repetition_penalty)
-        stages.set("sampling.repetition_penalty", ids, np.where(logits < 0, logits * penalty, logits / penalty))
-    if (sampling.frequency_penalty or sampling.presence_penalty) and context.reply:
-        ids, counts = np.unique(context.reply[window], return_counts=True)
-        frequency = (sampling.frequency_penalty * counts).astype(np.float32)
-        stages.set("sampling.frequency_penalty", ids, stages.current.at(ids) - frequency)
-        stages.set("sampling.presence_penalty", ids, stages.current.at(ids) - np.float32(sampling.presence_penalty))
-    if sampling.dry_multiplier:
-        runs = _repeated_runs(context.tokens[window], _breakers(vocabulary)(tuple(sampling.dry_breakers)))
+def repetition_penalty(setup: Setup) -> Apply | None:
+    """As in transformers, it counts the prompt too."""
+    sampling = setup.settings.sampling
+    penalty = np.float32(sampling.repetition_penalty)
+
+    def apply(layers: Layers, step: StepState) -> None:
+        ids = np.unique(_window(step.context.tokens, sampling))
+        logits = layers.current.at(ids)
+        layers.set("sampling.repetition_penalty", ids, np.where(logits < 0, logits * penalty, logits / penalty))
+
+    return apply if sampling.repetition_penalty != 1 else None
+
+
+def frequency_and_presence(setup: Setup) -> Apply | None:
+    """As OpenAI's, they count only the reply."""
+    sampling = setup.settings.sampling
+
+    def apply(layers: Layers, step: StepState) -> None:
+        if reply := _window(step.context.reply, sampling):
+            ids, counts = np.unique(reply, return_counts=True)
+            frequency = (sampling.frequency_penalty * counts).astype(np.float32)
+            layers.set("sampling.frequency_penalty", ids, layers.current.at(ids) - frequency)
+            layers.set("sampling.presence_penalty", ids, layers.current.at(ids) - np.float32(sampling.presence_penalty))
+
+    return apply if sampling.frequency_penalty or sampling.presence_penalty else None
+
+
+def dry(setup: Setup) -> Apply | None:
+    """Penalises a token that would extend a repeated run, more steeply the longer the run is."""
+    sampling = setup.settings.sampling
+
+    def apply(layers: Layers, step: StepState) -> None:
+        breakers = _breakers(setup.vocabulary)(tuple(sampling.dry_breakers))
+        runs = _repeated_runs(_window(step.context.tokens, sampling), breakers)
         runs = {token: length for token, length in runs.items() if length >= sampling.dry_allowed_length}
         if runs:
             ids, excess = np.array(list(runs)), np.array(list(runs.values())) - float(sampling.dry_allowed_length)
             amounts = np.minimum(sampling.dry_multiplier * sampling.dry_base**excess, MAX_MAGNITUDE)
-            stages.set("sampling.dry_multiplier", ids, stages.current.at(ids) - amounts.astype(np.float32))
+            layers.set("sampling.dry_multiplier", ids, layers.current.at(ids) - amounts.astype(np.float32))
+
+    return apply if sampling.dry_multiplier else None
+
+
+def _window(tokens: Tokens, sampling: Sampling) -> Tokens:
+    return tokens[-sampling.penalty_window :]  # 0 takes all
 
 
 def _repeated_runs(tokens: Tokens, breakers: frozenset[int]) -> dict[int, int]:

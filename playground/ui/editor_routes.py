@@ -43,7 +43,7 @@ def editor_routes(models: Models) -> APIRouter:
         try:
             checked = _unless_unfilled(preset)
             if checked and (loaded := models.peek(model)):
-                Run.compile(loaded, checked).sides()
+                Run.compile(loaded, checked)
         except PlaygroundError as error:
             return problems(error)
         return []

@@ -19,7 +19,7 @@ from playground.api.jobs import Job, client_of
 from playground.api.models import Models
 from playground.engine.compiling.program import Program
 from playground.engine.events import DoneEvent, Event, SideName
-from playground.engine.generation import Side
+from playground.engine.generation import Generation
 from playground.engine.run import Run
 from playground.engine.scheduler import drive
 from playground.engine.trace import to_json
@@ -107,10 +107,10 @@ def _run(order: RunOrder) -> Callable[[Job], None]:
 
     def run(job: Job, model: Backend) -> None:
         seed = Run.compile(model, first).seed
-        sides: list[Side] = []
+        sides: list[Generation] = []
         for each, preset in zip(order.sides, presets, strict=True):
             program = Program(model, preset or first, guided=each.steered)
-            sides.append(Side(program, seed, each.side, leader=None if preset else sides[0], every_method=True))
+            sides.append(Generation(program, seed, each.side, leader=None if preset else sides[0], every_method=True))
         _relay((event for _, event in drive(model, sides, job.cancel)), job)
 
     return lambda job: job.turn(partial(run, job))

@@ -9,12 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers.generation import logits_process as reference
 
-from playground.preset.sampling import Sampling
+from playground import Preset
 from playground.steering.context import Context
 from playground.steering.distribution import Distribution
-from playground.steering.layers import Layer, Stages
-from playground.steering.penalties import penalise
-from playground.steering.samplers import truncate
+from playground.steering.stage import Pipeline, Setup, StepState
 from tests.engine.runs import names, quick, run
 from tests.support.table_model import TableModel
 
@@ -37,15 +35,17 @@ def random_logits(seed, size=8, masked=0.0):
     return logits
 
 
+def pipeline(**keys):
+    return Pipeline(Setup(Preset(sampling=keys), VOCABULARY))
+
+
 def sampled(logits, coin=0.5, **keys):
-    layers = truncate(Distribution(logits), Sampling(**keys), coin, VOCABULARY)
-    return layers[-1].distribution.logits if layers else logits
+    return pipeline(**keys).sample(Distribution(logits), StepState(Context((), "", 0, 0), coin)).current.logits
 
 
 def penalised(logits, tokens, reply_token=0, **keys):
-    stages = Stages(Layer("model", Distribution(logits)))
-    penalise(stages, Context(tuple(tokens), "", reply_token, 0), Sampling(**keys), VOCABULARY)
-    return stages.current.logits
+    state = StepState(Context(tuple(tokens), "", reply_token, 0))
+    return pipeline(**keys).steer("drawn", Distribution(logits), state).current.logits
 
 
 @quick(200)

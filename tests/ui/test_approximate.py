@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import playground
-from playground.engine.partial_rows.requests import approximations
+from playground.engine.partial_rows import approximations
 
 PRESET = playground.Preset(
     prompt=" the sky is", seed=3, max_tokens=5, bans=["red"], biases=[{"text": "blue", "bias": 2}]

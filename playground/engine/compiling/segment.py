@@ -2,46 +2,49 @@
 
 from __future__ import annotations
 
-import threading
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from backends import Tokens, Vocabulary
-from backends.vocabulary import per_vocabulary
 from playground.preset.rules import NegativePrompt, Select, Tools
-from playground.preset.schema import CONSTRAINTS, RULE_LISTS, Preset, Steering
+from playground.preset.schema import Preset, Steering
 from playground.preset.stacking import overlay
 from playground.steering import grammar
 from playground.steering.ban import Bans
-from playground.steering.bias import Biases
 from playground.steering.select import Option, cut_options
+from playground.steering.stage import Pipeline, Setup
 from playground.steering.tools.grammar import arguments_schema
 
-_Compiled = TypeVar("_Compiled", Biases, Bans)
-_UNGUIDED: dict[str, Any] = {
-    **{key: [] for key in RULE_LISTS},
-    **dict.fromkeys(CONSTRAINTS),
-    "ignore_eos": False,
-    "guidance_min_p": 0.0,
-}
-_compiled_lock = threading.Lock()
+# Both sides of a comparison share these keys. Any other is steering, so a new rule is off on the unguided side.
+_SHARED = {"max_tokens", "stop", "token_healing", "sampling", "ban_strategy", "lookahead"}
+_UNGUIDED = {key: field.default for key, field in Steering.model_fields.items() if key not in _SHARED}
 
 
 @dataclass(frozen=True)
 class Segment:
-    settings: Steering  # the preset's keys, with the entry's on top
-    biases: Biases
+    """It feeds its text, then draws or selects."""
+
+    setup: Setup
+    pipeline: Pipeline
     bans: Bans
     negatives: Sequence[tuple[str, NegativePrompt]]
-    constraint: str = ""  # the constraint's place in the preset
     source: grammar.Source | None = None  # for a regex, a schema or a grammar
     entry: int | None = None
     name: str = ""
     feed: str = ""
     until: str = ""  # text that ends the segment and stays in it
     warnings: Sequence[str] = field(default_factory=tuple)
+
+    @property
+    def settings(self) -> Steering:
+        """The preset's keys, with the entry's on top."""
+        return self.setup.settings
+
+    @property
+    def constraint(self) -> str:
+        """The constraint's place in the preset, or nothing."""
+        return self.setup.constraint
 
     @property
     def select(self) -> Select | None:
@@ -52,7 +55,9 @@ class Segment:
         return self.settings.tools if self.constraint.endswith("tools") else None
 
     def unconstrained(self, **changes: Any) -> Segment:
-        return replace(self, constraint="", source=None, **changes)
+        """The same rules without the constraint."""
+        setup = replace(self.setup, constraint="")
+        return replace(self, setup=setup, pipeline=Pipeline(setup), source=None, **changes)
 
     def take_back(self, before: str, given: Tokens, vocabulary: Vocabulary) -> tuple[int, list[Option]]:
         """How many of the tokens just given (as prompt or fed text) this segment writes again, and its options."""
@@ -66,6 +71,7 @@ class Segment:
 
 
 def without_steering(preset: Preset) -> Preset:
+    """What the unguided side runs."""
     script = [entry.model_copy(update=_UNGUIDED) for entry in preset.script]
     return preset.model_copy(update={**_UNGUIDED, "script": script})
 
@@ -87,19 +93,10 @@ def compile_segments(preset: Preset, vocabulary: Vocabulary) -> list[Segment]:
 
 
 def _compile(parts: list[tuple[str, Steering]], settings: Steering, vocabulary: Vocabulary) -> Segment:
-    negatives = [named for prefix, part in parts for named in part.named("negative_prompts", prefix)]
     places = [prefix + key for prefix, part in parts for key in part.constraints]
-    place = places[-1] if places else ""
-    source, warnings = _constraint(place, settings, vocabulary)
-    return Segment(
-        settings=settings,
-        biases=_reuse(Biases, "biases", parts, vocabulary),
-        bans=_reuse(Bans, "bans", parts, vocabulary),
-        negatives=[(name, rule) for name, rule in negatives if rule.scale != 1],
-        constraint=place,
-        source=source,
-        warnings=warnings,
-    )
+    setup = Setup(settings, vocabulary, parts, places[-1] if places else "")
+    source, warnings = _constraint(setup.constraint, settings, vocabulary)
+    return Segment(setup, Pipeline(setup), setup.compiled(Bans, "bans"), setup.negatives, source, warnings=warnings)
 
 
 def _constraint(place: str, settings: Steering, vocabulary: Vocabulary) -> tuple[grammar.Source | None, list[str]]:
@@ -120,27 +117,3 @@ def _constraint(place: str, settings: Steering, vocabulary: Vocabulary) -> tuple
                 warnings += grammar.check(f"{place}.functions[{index}]", schema, vocabulary)
         return None, warnings
     return source, warnings + grammar.check(place, source, vocabulary)
-
-
-@per_vocabulary
-def _compiled(vocabulary: Vocabulary) -> deque[tuple[object, Any]]:
-    return deque(maxlen=6)
-
-
-def _reuse(
-    build: Callable[[list[tuple[str, Any]], Vocabulary], _Compiled],
-    key: str,
-    parts: list[tuple[str, Steering]],
-    vocabulary: Vocabulary,
-) -> _Compiled:
-    """A long list takes a while to compile, so the latest few are kept. Comparing the same rule objects is instant."""
-    wanted = (key, [(prefix, list(getattr(part, key))) for prefix, part in parts if getattr(part, key)])
-    if not wanted[-1]:
-        return build([], vocabulary)
-    with _compiled_lock:
-        kept = _compiled(vocabulary)
-        compiled: _Compiled | None = next((compiled for source, compiled in kept if source == wanted), None)
-        if compiled is None:
-            compiled = build([named for prefix, part in parts for named in part.named(key, prefix)], vocabulary)
-            kept.append((wanted, compiled))
-        return compiled

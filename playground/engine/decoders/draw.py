@@ -1,13 +1,10 @@
-"""One token's work in a segment that draws: weigh the candidates, pick one, and see what the new text means."""
+"""Draws a segment's tokens one at a time, and sees what each new piece of text means."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import replace
 
 from backends import Row, Tokens
 from playground.engine.compiling.constraint import Constraint
@@ -15,147 +12,87 @@ from playground.engine.decoders.dice import Dice, Noise
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.stops import Stops
 from playground.engine.events import Work
-from playground.engine.partial_rows import requests as doubts
-from playground.engine.partial_rows.draw import PartialDraw
 from playground.engine.result import FinishReason
-from playground.engine.step import Rules
-from playground.preset.sampling import Sampling
-from playground.steering.ban.exclusions import Marks
-from playground.steering.distribution import Distribution, Ids
-from playground.steering.guidance import drop_promoted_junk
-from playground.steering.layers import Layer, Stages
-from playground.steering.penalties import penalise
-from playground.steering.samplers import GREEDY, truncate
+from playground.engine.step import Stepper, Weighing
+from playground.engine.trace import Source
+from playground.steering.ban import Exclusions
+from playground.steering.context import Context
+from playground.steering.stage import StepState
 
 _FORCED_AT_ONCE = 48  # bounds the rows of logits held
 
 
-@dataclass(frozen=True)
-class Choice:
-    """The stages at a position, up to the masks."""
+class Drawer:
+    """It keeps no current position: any position that it has made can be weighed, which is all that a rewind needs."""
 
-    position: Position
-    stages: Stages
-    forced: bool
-    noise: Noise
-
-
-class Stepper:
-    def __init__(self, rules: Rules, start: Position, limit: int, constraint: Constraint | None) -> None:
-        self.rules = rules
-        self.settings = rules.segment.settings
-        self.bans = rules.segment.bans
-        self.constraint = constraint
-        self.marks: dict[Dice, Marks] = defaultdict(Marks)  # the dice stand for the prefix
-        self._vocabulary = rules.program.vocabulary
+    def __init__(self, stepper: Stepper, start: Position, limit: int, warnings: list[str]) -> None:
+        self.stepper, self.program, self.segment = stepper, stepper.program, stepper.segment
+        self.settings, self.bans = self.segment.settings, self.segment.bans
+        self.exclusions: dict[Dice, Exclusions] = defaultdict(Exclusions)  # the dice stand for the prefix
+        self._vocabulary = self.program.vocabulary
         self._last_depth = start.depth + limit
         self._ahead: dict[Tokens, Sequence[Row]] = {}  # for forced tokens, which are evaluated together
         context = start.context
-        continues = rules.program.start is context and rules.segment.entry is None
-        self._stops = Stops(self.settings.stop, len(rules.program.given.text) if continues else len(context.text))
+        after_prefill = self.program.start is context and self.segment.entry is None
+        self.constraint = self._begin_constraint(context, after_prefill, warnings) if self.segment.constraint else None
+        self._stops = Stops(self.settings.stop, len((self.program.prompt.given if after_prefill else context).text))
         self._first_char = len(context.text)
         self.start = Position(context, start.dice, start.depth, self.bans.start(context))
         self.start.finish = self._limit_reached(self.start)
 
-    def weigh(self, positions: Sequence[Position], picks: int = 1) -> Work[list[Choice]]:
-        """`picks` is how many tokens will be taken from each choice."""
+    def weigh(self, positions: Sequence[Position], picks: int = 1) -> Work[list[Weighing]]:
+        """The candidates at each position, from one batch. `picks` is how many tokens will be taken from each."""
         forced = [self.constraint.forced(at.context.tokens) if self.constraint else () for at in positions]
         wanted = []
         for position, coming in zip(positions, forced, strict=True):
             tokens = position.context.tokens
             if tokens not in self._ahead:
-                room = min(self._last_depth - position.depth, self.rules.program.room(self.rules.segment, tokens))
+                room = min(self._last_depth - position.depth, self.program.room(self.segment, tokens))
                 coming = coming[: min(room - 1, _FORCED_AT_ONCE)]
                 wanted.append((tokens + coming, len(coming) + 1))
-        replies = yield from self.rules.logits(wanted)
+        replies = yield from self.stepper.logits(wanted)
         for (tokens, count), rows in zip(wanted, replies, strict=True):
             self._ahead.update((tokens[:end], row) for end, row in enumerate(rows, len(tokens) - count + 1))
-        choices = []
+        weighings = []
         for at, coming in zip(positions, forced, strict=True):
-            row = self._ahead.pop(at.context.tokens)
-            choice = Choice(at, self._apply(at, row), bool(coming), Noise(at.dice))
-            choices.append((yield from self._settled(choice, row, picks)) if doubts.is_partial(row) else choice)
+            weighings.append((yield from self._weigh(at, "forced" if coming else "drawn", picks)))
         if not any(forced):
             self._ahead.clear()  # what a rewind left behind
-        return choices
+        return weighings
 
-    def ranked(self, choice: Choice, count: int) -> list[int]:
-        """The best noisy tokens: what would be drawn first, second, and so on."""
-        steered = choice.stages.current
-        if self.settings.sampling.temperature < GREEDY:
-            return list(steered.top(count).tolist())
-        return choice.noise.ranked(self._sampled(choice, steered)[1], count)
-
-    def pick(self, choice: Choice, token: int | None = None) -> Position:
+    def pick(self, position: Position, weighing: Weighing, token: int | None = None) -> Position:
         """The position after a draw, or after `token` in place of one."""
-        stages, position = choice.stages, choice.position
-        sampling, final = ([], stages.current) if choice.forced else self._sampled(choice, stages.current)
-        drawn = token is None
-        token = choice.noise.draw(final) if token is None else token
+        assert weighing.noise is not None
+        sampled, by_dice = self.stepper.sample(weighing), token is None
+        token = weighing.noise.draw(sampled.current) if token is None else token
         ends = token in self._vocabulary.end_ids
         context = position.context.append(token, b"" if ends else self._vocabulary.pieces[token])
         label = self.constraint.label(position.context, context) if self.constraint else None
-        step = self.rules.step(stages, token, "forced" if choice.forced else "drawn", label)
-        if self.rules.traced:
-            redraw = partial(self._redraw, choice) if drawn else None
-            step = self.rules.recorder.detail(step, stages.layers, sampling, redraw)
-        score = stages.current.logprob(token)
+        step = self.stepper.record(weighing, token, label, sampled.layers[1:], by_dice=by_dice)
+        score = weighing.layers.current.logprob(token)
         following = Position(
             context, position.dice.after(token), position.depth + 1, parent=position, step=step, score=score
         )
         self._read_text(following, position, ends)
         return following
 
-    def _redraw(self, choice: Choice, other: Distribution) -> int:
-        """What the same dice would pick from an earlier stage."""
-        if choice.stages.estimates and (ids := self._partial_draw(choice, 1).in_sight(other)) is not None and len(ids):
-            other = other.keeping(ids)
-        return choice.noise.draw(self._sampled(choice, other)[1])
-
-    def _sampled(self, choice: Choice, steered: Distribution) -> tuple[list[Layer], Distribution]:
-        layers = truncate(steered, self.settings.sampling, choice.position.dice.coin, self._vocabulary)
-        return layers, layers[-1].distribution if layers else steered
-
-    def _settled(self, choice: Choice, rows: Sequence[Row], picks: int) -> Work[Choice]:
-        """The choice again, once a server has reported the tokens that could change it."""
-        position, program = choice.position, self.rules.program
-
-        def open_questions(rows: Sequence[Row]) -> Iterator[Ids]:
-            stages = self._apply(position, rows)
-            draw = self._partial_draw(replace(choice, stages=stages), picks)
-            yield from self.rules.doubts(stages)
-            for steered in dict.fromkeys([stages.current, stages.model]):  # the trace also names the unsteered pick
-                if not steered.empty:
-                    yield from draw.doubts(steered)
-
-        sequences = program.sequences(self.rules.segment, position.context.tokens)
-        stages = self._apply(position, (yield from doubts.settle(program.model, sequences, rows, open_questions)))
-        choice = replace(choice, stages=stages)
-        if not stages.current.empty and (ids := self._partial_draw(choice, picks).in_sight(stages.current)) is not None:
-            stages.keep(doubts.UNSEEN, ids)
-        return choice
-
-    def _partial_draw(self, choice: Choice, picks: int) -> PartialDraw:
-        if choice.forced:
-            return PartialDraw(choice.stages, choice.noise, Sampling(), lambda steered: ([], steered), picks)
-        return PartialDraw(choice.stages, choice.noise, self.settings.sampling, partial(self._sampled, choice), picks)
-
-    def _apply(self, position: Position, rows: Sequence[Row]) -> Stages:
-        context, settings, vocabulary = position.context, self.settings, self._vocabulary
-        stages = self.rules.steer(context, rows)
-        penalise(stages, context, settings.sampling, vocabulary)
-        if context.healed and not self.constraint:  # a grammar begins with the healed text
-            stages.keep("token_healing", np.array(vocabulary.starting_with(context.healed), dtype=np.int64))
-        if settings.ignore_eos:
-            stages.remove("ignore_eos", np.array(vocabulary.end_ids, dtype=np.int64))
-        if settings.ban_strategy == "mask":
-            self.bans.mask(stages, context, position.scan)
+    def _weigh(self, position: Position, source: Source, picks: int) -> Work[Weighing]:
+        context, dice = position.context, position.dice
+        state = StepState(context, dice.coin, scan=position.scan, exclusions=self.exclusions.get(dice))
         if self.constraint:
-            stages.keep(self.rules.segment.constraint, self.constraint.allowed(context.tokens))
-        if position.dice in self.marks:
-            self.marks[position.dice].apply(stages)
-        drop_promoted_junk(stages, "guidance_min_p", settings.guidance_min_p)
-        return stages
+            state.allowed = self.constraint.allowed(context.tokens)
+        return self.stepper.weigh(source, state, self._ahead.pop(context.tokens), Noise(dice), picks=picks)
+
+    def _begin_constraint(self, context: Context, after_prefill: bool, warnings: list[str]) -> Constraint:
+        """A run that continues from `prefill_ids` takes them as the first part of what its grammar describes."""
+        if after_prefill and self.program.preset.prefill_ids:
+            constraint = Constraint(self.segment, self.program.answer_start, self._vocabulary)
+            if constraint.accepts(context.tokens):
+                return constraint
+            warnings.append(
+                f"prefill_ids: they are no beginning that {self.segment.constraint} allows, so it starts after them."
+            )
+        return Constraint(self.segment, context, self._vocabulary)
 
     def _read_text(self, position: Position, parent: Position, ends: bool) -> None:
         """Sets the new position's finish, scan and anchor."""
@@ -167,7 +104,7 @@ class Stepper:
             position.finish, position.scan = "stop", parent.before(len(text)).scan.advance(text)
             return
         position.scan = parent.scan.advance(text)
-        until = self.rules.segment.until
+        until = self.segment.until
         if ends:
             position.finish = "complete" if self.constraint and self.constraint.completed_by_end(text) else "eos"
         elif until and until in text[max(self._first_char, len(parent.context.text) - len(until)) :]:
@@ -182,4 +119,4 @@ class Stepper:
             return "complete"
         if position.depth >= self._last_depth:
             return "length"
-        return "context" if self.rules.program.room(self.rules.segment, position.context.tokens) <= 0 else None
+        return "context" if self.program.room(self.segment, position.context.tokens) <= 0 else None

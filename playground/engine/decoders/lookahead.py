@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from playground.engine.decoders.draw import Stepper
+from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.rewind import Rewinder, drawn_tokens
 from playground.engine.events import Work
@@ -10,10 +10,10 @@ from playground.steering.ban import Match
 
 
 def look_ahead(
-    stepper: Stepper, rewinder: Rewinder, head: Position, match: Match
+    drawer: Drawer, rewinder: Rewinder, head: Position, match: Match
 ) -> Work[tuple[Position, Position] | None]:
     """The fork and the tip of the clean variation with the best mean log-probability, if there is one."""
-    reach = stepper.settings.lookahead
+    reach = drawer.settings.lookahead
     drawn = drawn_tokens(head, match)
     if not drawn:
         return None
@@ -23,21 +23,22 @@ def look_ahead(
     assert fork is not None
     goal = head.depth + (len(head.context.text) <= match.end)
 
-    (choice,) = yield from stepper.weigh([fork], reach.branches)
-    if choice.stages.current.empty:
+    (weighing,) = yield from drawer.weigh([fork], reach.branches)
+    if weighing.layers.current.empty:
         return None
     # The same dice would lead the token that was taken into the same match again.
-    tokens = [token for token in stepper.ranked(choice, reach.branches) if token != taken.context.tokens[-1]]
-    growing = [stepper.pick(choice, token) for token in tokens]
+    tokens = [token for token in drawer.stepper.ranked(weighing, reach.branches) if token != taken.context.tokens[-1]]
+    growing = [drawer.pick(fork, weighing, token) for token in tokens]
     grown: list[Position] = []
     while growing := [tip for tip in growing if not rewinder.hard_match(tip)]:
         grown += [tip for tip in growing if tip.finish or tip.depth >= goal]
-        choices = yield from stepper.weigh([tip for tip in growing if tip not in grown])
-        growing = [stepper.pick(choice) for choice in choices if not choice.stages.current.empty]
+        growing = [tip for tip in growing if tip not in grown]
+        weighed = zip(growing, (yield from drawer.weigh(growing)), strict=True)
+        growing = [drawer.pick(tip, each) for tip, each in weighed if not each.layers.current.empty]
 
     def mean_logprob(tip: Position) -> float:
         path = tip.since(fork)
-        penalties = sum(stepper.bans.penalties[match.rule] or 0 for position in path for match in position.matches)
+        penalties = sum(drawer.bans.penalties[match.rule] or 0 for position in path for match in position.matches)
         return (sum(position.score for position in path) - penalties) / len(path)
 
     clean = [tip for tip in grown if rewinder.is_clean_end(tip)]

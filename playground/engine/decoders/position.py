@@ -8,10 +8,8 @@ from dataclasses import dataclass
 from playground.engine.decoders.dice import Dice
 from playground.engine.result import FinishReason
 from playground.engine.trace import Step
-from playground.steering.ban import Match, Scan
+from playground.steering.ban import NO_SCAN, Match, Scan
 from playground.steering.context import Context
-
-NO_SCAN = Scan((), 0)
 
 
 @dataclass(eq=False, slots=True)

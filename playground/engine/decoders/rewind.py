@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from playground.engine.decoders.draw import Choice, Stepper
+from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.position import Position
 from playground.steering.ban import Match
-from playground.steering.layers import Layer
+from playground.steering.layers import Layer, Layers
 
 
 class Rewinder:
@@ -15,10 +15,10 @@ class Rewinder:
     before its prefix is given up, so it misses no clean text.
     """
 
-    def __init__(self, stepper: Stepper) -> None:
+    def __init__(self, drawer: Drawer) -> None:
         self.conflicts: dict[str, None] = {}  # the rules that closed a way, in order
-        self._bans = stepper.bans
-        self._marks = stepper.marks
+        self._bans = drawer.bans
+        self._exclusions = drawer.exclusions
 
     def hard_match(self, position: Position) -> Match | None:
         return next((match for match in position.matches if self._bans.penalties[match.rule] is None), None)
@@ -30,14 +30,14 @@ class Rewinder:
         """Marks the head's token as dead, and returns the position before it."""
         assert head.parent is not None
         self.conflicts[rule] = None
-        self._marks[head.parent.dice].dead[head.context.tokens[-1]] = rule
+        self._exclusions[head.parent.dice].dead[head.context.tokens[-1]] = rule
         return head.parent
 
     def avoid(self, head: Position, match: Match) -> Position | None:
         """Rules out the match's first drawn token that has not been restored, and returns the position before it."""
         for before, token in drawn_tokens(head, match):
-            if token not in self._marks[before.dice].restored:
-                self._marks[before.dice].avoided[token] = self._bans.names[match.rule]
+            if token not in self._exclusions[before.dice].restored:
+                self._exclusions[before.dice].avoided[token] = self._bans.names[match.rule]
                 return before
         return None
 
@@ -48,14 +48,14 @@ class Rewinder:
             if penalty is None or (masked and self._bans.is_phrase(match.rule)):
                 continue
             for before, token in drawn_tokens(head, match)[:1]:
-                if (rule, token) not in self._marks[before.dice].penalties:
-                    self._marks[before.dice].penalties[rule, token] = penalty
+                if (rule, token) not in self._exclusions[before.dice].penalties:
+                    self._exclusions[before.dice].penalties[rule, token] = penalty
                     return before, rule
         return None
 
-    def blame(self, choice: Choice) -> str:
+    def blame(self, layers: Layers) -> str:
         """Notes the rules that left a position without tokens, and returns the last of them."""
-        names = [name for layer in choice.stages.layers[1:] for name in _removers(layer)] or ["model"]
+        names = [name for layer in layers.layers[1:] for name in _removers(layer)] or ["model"]
         self.conflicts.update(dict.fromkeys(names))
         return names[-1]
 

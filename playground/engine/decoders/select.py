@@ -8,16 +8,16 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from backends import Query, Row, Tokens
+from backends import Query, Row
 from playground.engine.decoders.position import Position
 from playground.engine.events import Work, ask
-from playground.engine.partial_rows.requests import is_partial, settle
-from playground.engine.step import Rules
+from playground.engine.step import Stepper
 from playground.engine.trace import ScoredOption, ScoredToken, Selection, Step
 from playground.errors import PresetError
 from playground.preset.rules import Method, Select
 from playground.steering.distribution import log_sum_exp
 from playground.steering.select import Beam, Branch, Option, exclusive_logprob, grow_tree
+from playground.steering.stage import StepState
 
 _ROWS = 128  # of logits in one batch, about; a row is as long as the vocabulary
 _CHAINS = 48
@@ -27,11 +27,13 @@ Scores = dict[Option, float]
 
 
 class Selector:
-    def __init__(self, rules: Rules, select: Select, start: Position, options: list[Option]) -> None:
-        self._rules, self._select, self._start, self._options = rules, select, start, options
-        self._field = rules.segment.constraint
-        self._vocabulary = rules.program.vocabulary
-        bans, scan = rules.segment.bans, rules.segment.bans.start(start.context)
+    """Chooses one of the options that could follow `start`."""
+
+    def __init__(self, stepper: Stepper, select: Select, start: Position, options: list[Option]) -> None:
+        self._stepper, self._select, self._start, self._options = stepper, select, start, options
+        self._field = stepper.segment.constraint
+        self._vocabulary = stepper.program.vocabulary
+        bans, scan = stepper.segment.bans, stepper.segment.bans.start(start.context)
         self._banned_by: dict[Option, str] = {}
         self._penalties: dict[Option, float] = {}  # infinite for a hard ban
         for option in options:
@@ -65,7 +67,7 @@ class Selector:
         if len(self._options) < len(self._select.options):
             warnings.append(f"{self._field}: an option that is given twice counts once.")
         close = [scores[method][option] for option in ranking[:2]]
-        if len(close) == 2 and close[0] - close[1] < self._rules.program.model.tolerance:
+        if len(close) == 2 and close[0] - close[1] < self._stepper.program.model.tolerance:
             warnings.append(
                 f"{self._field}: {ranking[0].text!r} leads {ranking[1].text!r} by {close[0] - close[1]:.3f}, "
                 "which is within this model's rounding."
@@ -77,37 +79,26 @@ class Selector:
 
     def _score_chains(self, chains: list[list[Branch]]) -> Work[None]:
         wanted = [(self._start.context.tokens + chain[-1].tokens, len(chain)) for chain in chains]
-        for chain, rows in zip(chains, (yield from self._rules.logits(wanted)), strict=True):
+        for chain, rows in zip(chains, (yield from self._stepper.logits(wanted)), strict=True):
             for branch, row in zip(chain, rows, strict=True):
                 yield from self._score_children(branch, row)
 
     def _score_children(self, branch: Branch, row: Sequence[Row]) -> Work[None]:
-        context, rules = self._contexts.pop(branch), self._rules
-        if is_partial(row):
-            row = yield from settle(
-                rules.program.model,
-                rules.program.sequences(rules.segment, context.tokens),
-                row,
-                lambda rows: rules.doubts(rules.steer(context, rows)),
-                tuple(branch.children),
-            )
-        stages = rules.steer(context, row)
-        steered = stages.current
-        stages.keep(self._field, np.array(list(branch.children)))
+        context, tokens = self._contexts.pop(branch), tuple(branch.children)
+        state = StepState(context, allowed=np.array(tokens))
+        weighing = yield from self._stepper.weigh("selected", state, row, required=tokens)
+        # An option is scored among all that the model could write, and not only among the other options.
+        steered = next(layer for layer in reversed(weighing.layers.layers) if layer.name != self._field).distribution
         for token, child in branch.children.items():
             child.logprob = (branch.logprob or 0.0) + steered.logprob(token)
             if child.children:
                 self._contexts[child] = context.append(token, self._vocabulary.pieces[token])
             if child.logprob > -math.inf:
-                step = self._rules.step(stages, token, "selected")
-                traced = self._rules.traced
-                self._steps[child] = self._rules.recorder.detail(step, stages.layers, [], None) if traced else step
+                self._steps[child] = self._stepper.record(weighing, token)
 
     def _score_in_domain(self, chains: list[list[Branch]]) -> Work[None]:
-        program = self._rules.program
-        domain: Tokens = program.in_place_of_prompt(
-            program.prompter.domain(self._select.domain), self._start.context.healed
-        )
+        program = self._stepper.program
+        domain = program.prompt.domain(self._select.domain, self._start.context.healed)
         queries = [Query(domain + chain[-1].tokens, len(chain)) for chain in chains]
         if (longest := max(len(query.tokens) for query in queries)) > program.model.context_size:
             context = program.model.context_size
@@ -116,9 +107,7 @@ class Selector:
             )
         for chain, rows in zip(chains, (yield from ask(queries)), strict=True):
             for branch, row in zip(chain, rows, strict=True):
-                sequence = domain + branch.tokens
-                (row,) = yield from settle(program.model, [sequence], [row], lambda _: (), tuple(branch.children))
-                model = self._rules.read(row)
+                model = yield from self._stepper.unsteered(domain + branch.tokens, row, tuple(branch.children))
                 for token, child in branch.children.items():
                     self._in_domain[child] = self._in_domain[branch] + model.logprob(token)
 

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, Literal, TypeAlias
 
-from playground.steering.layers import Evidence
+from playground.steering.moves import Evidence
 
 Source = Literal["drawn", "forced", "selected", "fed"]
 Numbers: TypeAlias = tuple[float | None, ...]  # aligned with a step's candidates; None where a token is ruled out

@@ -15,7 +15,8 @@ import numpy as np
 from backends import Vocabulary
 from playground.engine.trace import Numbers, Stage, Step, Token
 from playground.steering.distribution import Distribution, as_float32
-from playground.steering.layers import Layer, RuleMoves, Stages
+from playground.steering.layers import Layer
+from playground.steering.moves import RuleMoves
 
 _MOVED = 8  # tokens shown because a rule moved them, for each kind of rule
 _RULES = 64  # rules of one kind that get a stage each in one step
@@ -42,8 +43,18 @@ class Recorder:
         self._top_k = top_k
         self._watched = watched
 
-    def detail(self, step: Step, rules: list[Layer], sampling: list[Layer], draw: Draw | None) -> Step:
-        """The step with its candidates and stages. `draw` tells what the step's dice would pick from a distribution."""
+    def detail(
+        self,
+        step: Step,
+        rules: list[Layer],
+        sampling: list[Layer],
+        draw: Draw | None,
+        known: Callable[[list[int]], list[int]],
+    ) -> Step:
+        """The step with its candidates and stages.
+
+        `draw` tells what the step's dice would pick from a distribution, and `known` which tokens may be shown.
+        """
         pick, top_k = step.token.id, self._top_k
         plain = draw(rules[0].distribution) if draw and len(rules) > 1 else pick
         best = [token for layer in rules + sampling for token in layer.distribution.leaders(top_k).ids[:top_k]]
@@ -56,8 +67,7 @@ class Recorder:
             parts = _tell_apart(rules, ids)
             shown.update(dict.fromkeys(self._best_of_rules(parts)))
 
-        if step.seen is not None:  # show no number that the server has not reported
-            ids = np.compress(~Stages(*rules).unknown[ids], ids).tolist()
+        ids = known(ids)
         if draw and plain != pick:
             turned = bisect_left(parts, True, 1, len(parts) - 1, key=lambda part: draw(part.distribution) == pick)
             step = replace(step, changed_by=parts[turned].name, instead_of=self.token(plain))

@@ -1,6 +1,7 @@
 """Bans match text, not tokens, as it is written: phrases, regexes and repeated runs of words."""
 
-from playground.steering.ban.bans import Bans, Scan
+from playground.steering.ban.bans import NO_SCAN, Bans, Scan, masked_bans
+from playground.steering.ban.exclusions import Exclusions, rewound_tokens
 from playground.steering.ban.match import Match
 
-__all__ = ["Bans", "Match", "Scan"]
+__all__ = ["NO_SCAN", "Bans", "Exclusions", "Match", "Scan", "masked_bans", "rewound_tokens"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from backends import Vocabulary
 from playground.preset.rules import Ban
@@ -13,7 +14,10 @@ from playground.steering.ban.phrases import PhraseMatcher, Phrases
 from playground.steering.ban.regexes import RegexMatcher
 from playground.steering.ban.repeats import RepeatMatcher
 from playground.steering.context import Context
-from playground.steering.layers import Stages
+from playground.steering.layers import Layers
+
+if TYPE_CHECKING:
+    from playground.steering.stage import Apply, Setup
 
 _SLACK = 1000  # characters of prompt read beyond the longest phrase, for wildcards and runs of white space
 
@@ -37,7 +41,12 @@ class Scan:
         return min((matcher.reach for matcher in self.matchers), default=length)
 
 
+NO_SCAN = Scan((), 0)
+
+
 class Bans:
+    """A list of bans, compiled for a vocabulary. A `Match` names its ban by its place in `names`."""
+
     def __init__(self, rules: Sequence[tuple[str, Ban]], vocabulary: Vocabulary) -> None:
         self.names = [name for name, _ in rules]
         self.penalties = [rule.penalty for _, rule in rules]  # None for a hard ban
@@ -61,7 +70,15 @@ class Bans:
     def is_phrase(self, rule: int) -> bool:
         return all(index != rule for index, _ in self._others)
 
-    def mask(self, stages: Stages, context: Context, scan: Scan) -> None:
+    def mask(self, layers: Layers, context: Context, scan: Scan) -> None:
         """Rules out, or penalises, each token that would complete a phrase."""
         if scan.matchers and isinstance(scan.matchers[0], PhraseMatcher):
-            stages.move("bans", self._mask.moves(scan.matchers[0], context))
+            layers.move("bans", self._mask.moves(scan.matchers[0], context))
+
+
+def masked_bans(setup: Setup) -> Apply | None:
+    """The stage of `ban_strategy: mask`."""
+    if setup.settings.ban_strategy != "mask":
+        return None
+    bans = setup.compiled(Bans, "bans")
+    return lambda layers, step: bans.mask(layers, step.context, step.scan)

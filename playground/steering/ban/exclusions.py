@@ -3,31 +3,44 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from playground.steering.layers import Moves, Stages
+from playground.steering.layers import Layers
+from playground.steering.moves import Moves
+
+if TYPE_CHECKING:
+    from playground.steering.stage import Apply, Setup
 
 
 @dataclass
-class Marks:
+class Exclusions:
+    """Each token is kept with the name of the rule that it ran into."""
+
     avoided: dict[int, str] = field(default_factory=dict)  # began a match, and is out while anything else is left
     restored: set[int] = field(default_factory=set)  # was avoided, but nothing else worked out
     dead: dict[int, str] = field(default_factory=dict)  # leads to no clean text at all
     penalties: dict[tuple[str, int], float] = field(default_factory=dict)  # of soft bans, by rule and token
 
-    def apply(self, stages: Stages) -> None:
-        count = len(stages.layers)
-        self._move(stages)
-        if self.avoided and stages.current.empty:
-            del stages.layers[count:]
+    def apply(self, layers: Layers) -> None:
+        """If that would leave no token, the avoided ones are restored instead."""
+        count = len(layers.layers)
+        self._move(layers)
+        if self.avoided and layers.current.empty:
+            del layers.layers[count:]
             self.restored.update(self.avoided)
             self.avoided.clear()
-            self._move(stages)
+            self._move(layers)
 
-    def _move(self, stages: Stages) -> None:
+    def _move(self, layers: Layers) -> None:
         amounts = self.penalties | {(rule, token): np.inf for token, rule in (self.dead | self.avoided).items()}
         if amounts:
             names, rules = np.unique([rule for rule, _ in amounts], return_inverse=True)
             ids = np.array([token for _, token in amounts])
-            stages.move("bans", Moves(names.tolist(), rules, ids, -np.array(list(amounts.values()), dtype=np.float32)))
+            layers.move("bans", Moves(names.tolist(), rules, ids, -np.array(list(amounts.values()), dtype=np.float32)))
+
+
+def rewound_tokens(setup: Setup) -> Apply:
+    """The stage that keeps a draw away from the tokens that were taken back at this place."""
+    return lambda layers, step: step.exclusions.apply(layers) if step.exclusions else None

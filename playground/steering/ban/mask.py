@@ -13,7 +13,7 @@ from backends import Logits, Vocabulary
 from backends.vocabulary import per_vocabulary
 from playground.steering.ban.phrases import ENDS, Node, PhraseMatcher, Phrases
 from playground.steering.context import Context, decode
-from playground.steering.layers import Moves
+from playground.steering.moves import Moves
 from playground.steering.words import classify
 
 _REMEMBERED = 256  # sets of partial matches

@@ -1,28 +1,31 @@
-"""Biases: numbers added to the tokens that start or continue a phrase."""
+"""Which biases hold at a step, and how strongly."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from backends import Tokens, Vocabulary
-from playground.errors import PresetError
 from playground.preset.patterns import TIMEOUT, compile_pattern, timed
 from playground.preset.rules import Bias, When
+from playground.steering.bias.spelling import check_ids, first_tokens, spell
 from playground.steering.context import Context
 from playground.steering.distribution import Distribution
-from playground.steering.layers import Evidence, Moves, Stages
-from playground.steering.shapes import token_weights
-from playground.steering.words import classify, fold, spellings, word_pattern
+from playground.steering.layers import Layers
+from playground.steering.moves import Evidence, Moves
+from playground.steering.words import classify, fold, word_pattern
+
+if TYPE_CHECKING:
+    from playground.steering.stage import Apply, Setup
 
 
-class Spelling(NamedTuple):
-    tokens: Tokens
-    weights: list[float]
-    starts_word: bool  # applies only where a word can begin
+def biases(setup: Setup) -> Apply | None:
+    """The stage of a preset's `biases`."""
+    compiled = setup.compiled(Biases, "biases")
+    return (lambda layers, step: compiled.apply(layers, step.context)) if compiled.names else None
 
 
 class _Edge(NamedTuple):
@@ -32,34 +35,9 @@ class _Edge(NamedTuple):
     starts_word: bool
 
 
-def spell(rule: Bias, vocabulary: Vocabulary) -> list[Spelling]:
-    """The token sequences that a rule stands for. Its ids must be in the vocabulary."""
-    if rule.ids is not None:
-        return [Spelling((token,), [1.0], False) for token in rule.ids]
-    if rule.text is None:
-        found = [(tuple(rule.sequence or ()), False)]
-    elif rule.exact:
-        found = [(vocabulary.encode(rule.text), False)]
-    else:
-        found = [(vocabulary.encode(text), classify(text[0]).in_word) for text in spellings(rule.text)]
-    shape = rule.shape or ("flat" if rule.bias > 0 else "ramp")
-    return [Spelling(tokens, token_weights(tokens, shape, vocabulary), starts) for tokens, starts in found if tokens]
-
-
-def first_tokens(word: str, vocabulary: Vocabulary) -> list[int]:
-    """The token that starts each spelling of a word."""
-    cuts = filter(None, map(vocabulary.encode, spellings(word)))
-    return list(dict.fromkeys(tokens[token_weights(tokens, "first", vocabulary).index(1.0)] for tokens in cuts))
-
-
-def check_ids(field: str, ids: Sequence[int], vocabulary: Vocabulary) -> None:
-    if max(ids, default=0) >= len(vocabulary):
-        raise PresetError(
-            field, f"id {max(ids)} is outside this model's vocabulary (0 to {len(vocabulary) - 1}). Use its own ids."
-        )
-
-
 class Biases:
+    """A list of biases, compiled for a vocabulary."""
+
     def __init__(self, rules: Sequence[tuple[str, Bias]], vocabulary: Vocabulary) -> None:
         self.names = [name for name, _ in rules]
         self._rules = [rule for _, rule in rules]
@@ -74,18 +52,16 @@ class Biases:
                     self._edges[tokens[:place]].append(_Edge(index, tokens[place], weights[place], starts_word))
         self._lengths = sorted({len(before) for before in self._edges})
         conditions = [rule.when for rule in self._rules if rule.when]
-        self.evidence_depth = max((when.top_k for when in conditions if when.candidates or when.unless), default=0)
         words = {word for when in conditions for word in (*when.candidates, *when.unless)}
         self._first_tokens = {word: first_tokens(word, vocabulary) for word in words}
         self._moves: dict[tuple[tuple[Tokens, bool], ...], Moves] = {}
 
-    def apply(self, stages: Stages, context: Context) -> None:
-        if not self._edges:
-            return
+    def apply(self, layers: Layers, context: Context) -> None:
+        """Adds the biases that hold after `context`."""
         moves = self._unconditional(tuple(self._begun(context.tokens)))
         if self._conditional:
-            moves = self._conditioned(moves, context, stages.model)
-        stages.move("biases", moves)
+            moves = self._conditioned(moves, context, layers.model)
+        layers.move("biases", moves)
 
     def _begun(self, tokens: Tokens) -> Iterator[tuple[Tokens, bool]]:
         """Each beginning of a phrase that the tokens end with, and whether a word could begin where it does."""

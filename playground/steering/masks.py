@@ -1,0 +1,33 @@
+"""Stages that only say which tokens may come next."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from playground.steering.layers import Layers
+
+if TYPE_CHECKING:
+    from playground.steering.stage import Apply, Setup, StepState
+
+
+def token_healing(setup: Setup) -> Apply | None:
+    """The next token must write the text that healing took back. A grammar begins with that text by itself."""
+
+    def apply(layers: Layers, step: StepState) -> None:
+        if healed := step.context.healed:
+            layers.keep("token_healing", np.array(setup.vocabulary.starting_with(healed), dtype=np.int64))
+
+    return None if setup.constraint else apply
+
+
+def ignore_eos(setup: Setup) -> Apply | None:
+    """Rules out the model's end tokens."""
+    ends = np.array(setup.vocabulary.end_ids, dtype=np.int64)
+    return (lambda layers, step: layers.remove("ignore_eos", ends)) if setup.settings.ignore_eos else None
+
+
+def constraint(setup: Setup) -> Apply | None:
+    """Keeps what the grammar allows, or what leads on to one of a select's options."""
+    return (lambda layers, step: layers.keep(setup.constraint, step.allowed)) if setup.constraint else None

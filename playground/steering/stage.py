@@ -1,0 +1,146 @@
+"""The stage contract, and the one list that orders the stages.
+
+A stage is built once for each segment of a run and applied at each step:
+
+    build(setup) -> apply, or None if the preset leaves the stage off
+    apply(layers, step)    reads `layers.current`, and calls `layers.keep`, `remove`, `set`, `replace` or `move`
+
+`apply` keeps nothing from one call to the next. It may be called again for the same tokens, and after a rewind for
+earlier ones. This file imports every stage, so a stage's own file imports these names under `TYPE_CHECKING`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from backends import Vocabulary
+from playground.preset.rules import NegativePrompt
+from playground.preset.schema import Steering
+from playground.steering import ban, bias, guidance, masks, penalties, samplers
+from playground.steering.context import Context
+from playground.steering.distribution import Distribution, Ids
+from playground.steering.layers import Layer, Layers
+from playground.steering.rule_cache import reuse
+from playground.steering.samplers import cut
+
+_T = TypeVar("_T")
+_NO_IDS = np.empty(0, dtype=np.int64)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a stage is built from."""
+
+    settings: Steering  # the preset's keys, with a script entry's on top
+    vocabulary: Vocabulary
+    parts: Sequence[tuple[str, Steering]] = ()  # the preset and that entry, each with the prefix of its rules' names
+    constraint: str = ""  # the place of the constraint that applies, such as `script[1].regex`
+
+    def named(self, key: str) -> list[tuple[str, Any]]:
+        """The rules of one list that are on, each with the name that the trace gives it."""
+        return [named for prefix, part in self.parts for named in part.named(key, prefix)]
+
+    def compiled(self, build: Callable[[list[tuple[str, Any]], Vocabulary], _T], key: str) -> _T:
+        """`build(self.named(key), vocabulary)`, or what that gave for an earlier run with the same rules."""
+        lists = [(prefix, list(getattr(part, key))) for prefix, part in self.parts if getattr(part, key)]
+        if not lists:
+            return build([], self.vocabulary)
+        return reuse(self.vocabulary, (key, lists), lambda: build(self.named(key), self.vocabulary))
+
+    @property
+    def negatives(self) -> list[tuple[str, NegativePrompt]]:
+        """The negative prompts that act, each of which is a sequence of its own for the model."""
+        return [(name, rule) for name, rule in self.named("negative_prompts") if rule.scale != 1]
+
+
+@dataclass(slots=True)
+class StepState:
+    """What a stage may know at a step, beside the logits. All of it follows from the seed and the tokens so far."""
+
+    context: Context
+    coin: float = 0.0  # in [0, 1), for a stage that acts on some steps only
+    allowed: Ids = field(default_factory=lambda: _NO_IDS)  # by the constraint, if there is one
+    scan: ban.Scan = ban.NO_SCAN
+    exclusions: ban.Exclusions | None = None  # what rewinds have learned about this place
+    negatives: Sequence[Distribution] = ()  # the model's logits after each of `Setup.negatives`
+
+
+Apply: TypeAlias = Callable[[Layers, StepState], None]
+Build: TypeAlias = Callable[[Setup], Apply | None]
+
+
+class Kind(Enum):
+    """Decides which tokens a stage acts on: see `_KINDS`."""
+
+    STEERING = auto()  # changes how likely a text is
+    DECODING = auto()  # bears on writing a token at a time, and not on the score of a whole option
+    CONSTRAINT = auto()
+    SAMPLER = auto()  # shapes the draw. It comes after every other kind, and must leave a token.
+
+
+class Stage(NamedTuple):
+    """An entry of `STAGES`."""
+
+    kind: Kind
+    build: Build
+    reads_only_the_best: bool = False  # of a sampler: an inference server need not list the whole vocabulary for it
+
+
+STAGES = (
+    Stage(Kind.STEERING, guidance.negative_prompts),
+    Stage(Kind.STEERING, bias.biases),
+    Stage(Kind.DECODING, penalties.repetition_penalty),
+    Stage(Kind.DECODING, penalties.frequency_and_presence),
+    Stage(Kind.DECODING, penalties.dry),
+    Stage(Kind.DECODING, masks.token_healing),
+    Stage(Kind.DECODING, masks.ignore_eos),
+    Stage(Kind.DECODING, ban.masked_bans),
+    Stage(Kind.CONSTRAINT, masks.constraint),
+    Stage(Kind.DECODING, ban.rewound_tokens),
+    Stage(Kind.DECODING, guidance.guidance_min_p),
+    Stage(Kind.SAMPLER, samplers.temperature, reads_only_the_best=True),
+    Stage(Kind.SAMPLER, cut(samplers.top_n_sigma)),
+    Stage(Kind.SAMPLER, cut(samplers.top_k), reads_only_the_best=True),
+    Stage(Kind.SAMPLER, cut(samplers.top_p), reads_only_the_best=True),
+    Stage(Kind.SAMPLER, cut(samplers.min_p), reads_only_the_best=True),
+    Stage(Kind.SAMPLER, cut(samplers.typical_p)),
+    Stage(Kind.SAMPLER, samplers.xtc, reads_only_the_best=True),
+    Stage(Kind.SAMPLER, samplers.temperature_last, reads_only_the_best=True),
+)
+
+# By a step's source. Only a drawn token goes on to the samplers.
+_KINDS = {
+    "drawn": {Kind.STEERING, Kind.DECODING, Kind.CONSTRAINT},
+    "forced": {Kind.STEERING, Kind.DECODING, Kind.CONSTRAINT},
+    "selected": {Kind.STEERING, Kind.CONSTRAINT},
+    "fed": set(),
+}
+
+
+class Pipeline:
+    """The stages that a segment has turned on, in order."""
+
+    def __init__(self, setup: Setup) -> None:
+        built = [(stage, apply) for stage in STAGES if (apply := stage.build(setup))]
+        self._rules = {source: [a for stage, a in built if stage.kind in kinds] for source, kinds in _KINDS.items()}
+        self._samplers = [apply for stage, apply in built if stage.kind is Kind.SAMPLER]
+        self.samples_from_all = any(stage.kind is Kind.SAMPLER and not stage.reads_only_the_best for stage, _ in built)
+
+    def steer(self, source: str, model: Distribution, step: StepState) -> Layers:
+        """The model's layer, and one for each stage before the samplers that changes something."""
+        layers = Layers(Layer("model", model))
+        for apply in self._rules[source]:
+            apply(layers, step)
+        return layers
+
+    def sample(self, steered: Distribution, step: StepState) -> Layers:
+        """`steered`, which allows at least one token, and a layer for each sampler that changes something."""
+        layers = Layers(Layer("", steered))
+        for apply in self._samplers:
+            apply(layers, step)
+        return layers
