@@ -7,7 +7,7 @@ from typing import Any
 
 from backends.errors import PlaygroundError
 
-__all__ = ["PlaygroundError", "PresetError", "RunError"]
+__all__ = ["PlaygroundError", "PresetError", "RuleError", "RunError"]
 
 _SHOWN = 5
 
@@ -27,7 +27,7 @@ class PresetError(PlaygroundError):
 
 
 class RunError(PlaygroundError):
-    """The model failed during a run. `results` has each side's `Result` up to there, by the side's name."""
+    """The model or a rule failed during a run. `results` has each side's `Result` up to there, by the side's name."""
 
     def __init__(self, message: str, results: Mapping[str, Any]) -> None:
         super().__init__(message, results)
@@ -35,3 +35,11 @@ class RunError(PlaygroundError):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+class RuleError(PresetError, RunError):
+    """A rule failed during a run. It has both the rule's `problems` and the `results` up to there."""
+
+    def __init__(self, cause: PresetError, results: Mapping[str, Any]) -> None:
+        self.args = cause, results
+        self.problems, self.results = cause.problems, results

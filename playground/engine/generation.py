@@ -20,7 +20,7 @@ from playground.engine.result import RESULT_VERSION, FinishReason, Result, Usage
 from playground.engine.step import Stepper
 from playground.engine.trace import Selection
 from playground.engine.trace.transcript import Transcript
-from playground.errors import PlaygroundError, PresetError
+from playground.errors import PlaygroundError
 from playground.steering.grammar import key_order_warnings
 from playground.steering.select import Option
 from playground.steering.tools.reader import ToolCall
@@ -73,9 +73,7 @@ class Generation:
                 yield from self._feeder.drop_ending(stepper, finish)
         except RunEndedError:
             finish = "cancelled"
-        except PresetError:
-            raise
-        except PlaygroundError as error:  # a server's tokenizer is the server too
+        except PlaygroundError as error:  # a rule has failed, or a server's tokenizer
             finish, self.failure = "cancelled", error
             self.warnings.append(str(error))
         self.done = True

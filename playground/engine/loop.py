@@ -80,7 +80,7 @@ class Loop:
         if self._strategy == "lookahead":
             try:
                 variation = yield from look_ahead(self._drawer, self._rewinder, head, match)
-            except RunEndedError:
+            except (RunEndedError, PlaygroundError):  # the run ends here, and the match must not stay
                 yield from self._transcript.rewind(before, rule)
                 raise
         if variation:

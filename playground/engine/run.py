@@ -13,7 +13,7 @@ from playground.engine.events import DoneEvent, Event
 from playground.engine.generation import Generation
 from playground.engine.result import Comparison, Result
 from playground.engine.scheduler import drive
-from playground.errors import PlaygroundError, PresetError, RunError
+from playground.errors import PlaygroundError, PresetError, RuleError, RunError
 from playground.preset.schema import Preset
 
 
@@ -92,14 +92,14 @@ def compare(model: Backend, preset: Preset, baseline: Preset | None = None) -> C
 
 
 def results(events: Iterable[Event]) -> dict[str, Result]:
-    """By side."""
+    """Follows a run to its end, and gives each side's result by name. A failure on the way is a `RunError`."""
     done: dict[str, Result] = {}
     try:
         for event in events:
             if isinstance(event, DoneEvent):
                 done[event.side] = event.result
     except PlaygroundError as error:
-        if done and not isinstance(error, PresetError):
-            raise RunError(str(error), done) from error
-        raise
+        if not done:
+            raise
+        raise (RuleError(error, done) if isinstance(error, PresetError) else RunError(str(error), done)) from error
     return done

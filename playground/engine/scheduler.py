@@ -17,7 +17,7 @@ from playground.errors import PlaygroundError
 def drive(
     model: Backend, sides: Sequence[Generation], cancel: threading.Event | None = None
 ) -> Generator[tuple[Generation, Event], None, None]:
-    """If the model fails on the way, each side still ends with the text that it has, and then the error is raised."""
+    """If the model or a rule fails, each side still ends with the text that it has, and then the error is raised."""
     sides[0].evaluated += model.begin(joint_plan([side.program for side in sides]))
     works = {side: side.run() for side in sides}
     answers: dict[Generation, Any] = dict.fromkeys(sides)

@@ -8,6 +8,7 @@ import pytest
 
 import playground
 from playground import Preset
+from playground.errors import PresetError
 from tests.engine.runs import GREEDY, CancelAfter, greedy, lines_run, names, replay, run, stage
 from tests.support.table_model import BYTES, END, TableModel, constant, writes
 
@@ -181,3 +182,18 @@ def test_a_late_step_does_no_more_work_than_an_early_one():
     early = lines_run(lambda: advance(60))
     advance(450)
     assert lines_run(lambda: advance(60)) < 1.2 * early
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"bans": [{"regex": "(a|aa)+b$x"}]},
+        {"biases": [{"text": "x", "bias": 1, "when": {"after": "(a|aa)+b$x"}}]},
+    ],
+)
+def test_a_regex_that_runs_out_of_time_leaves_the_text_so_far(keys):
+    model = TableModel(["a" * 60 + "!", *BYTES], writes(">fine text. " + "a" * 60 + "! More."))
+    with pytest.raises(playground.RunError, match=r"^b.*\[0\].*time limit") as caught:
+        playground.generate(model, Preset(prompt=">", sampling={"temperature": 0}, **keys))
+    assert caught.value.results["guided"].text.startswith("fine text. ")
+    assert isinstance(caught.value, PresetError)
