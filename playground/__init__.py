@@ -11,6 +11,7 @@ from playground.experiments.evaluation import Evaluation
 from playground.preset.loading import load_preset, save_preset
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
+from playground.steering.python_rules import RuleContext
 from playground.version import VERSION
 
 __version__ = VERSION
@@ -23,6 +24,7 @@ __all__ = [
     "Preset",
     "Result",
     "RewindEvent",
+    "RuleContext",
     "RunError",
     "StepEvent",
     "TextEvent",

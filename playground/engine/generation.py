@@ -159,4 +159,5 @@ class Generation:
             tool_calls=self._calls,
             usage=Usage(len(program.start.tokens), self.evaluated, time.perf_counter() - self._began),
             warnings=list(dict.fromkeys([*self.warnings, *approximations(steps, counted=self._traced)])),
+            rules=program.rules,
         )

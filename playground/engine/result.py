@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from backends.protocol import shared_length
@@ -42,6 +42,7 @@ class Result:
     tool_calls: list[ToolCall]
     usage: Usage
     warnings: list[str]
+    rules: list[str] = field(default_factory=list)  # the stage names of the rules that were given in Python
 
     @property
     def mean_logprob(self) -> float | None:
@@ -51,7 +52,7 @@ class Result:
 
     @property
     def effects(self) -> Effects:
-        return measure_effects(self.preset, self.steps, self.rewinds, self.selections)
+        return measure_effects(self.preset, self.rules, self.steps, self.rewinds, self.selections)
 
     def to_dict(self) -> dict[str, Any]:
         return fields_to_json(self) | {"mean_logprob": to_json(self.mean_logprob), "effects": to_json(self.effects)}

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import secrets
 import threading
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from backends import Backend
 from playground.engine.compiling.program import Program
@@ -15,6 +16,7 @@ from playground.engine.result import Comparison, Result
 from playground.engine.scheduler import drive
 from playground.errors import PlaygroundError, PresetError, RuleError, RunError
 from playground.preset.schema import Preset
+from playground.steering.python_rules import NamedRule, Rule, name_rules
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,13 @@ class Run:
         *,
         compare: bool = False,
         baseline: Preset | None = None,
+        rules: Sequence[NamedRule] = (),
         seed: int | None = None,
     ) -> Run:
         """Raises for a preset that this model cannot run. `seed` takes the place of the preset's."""
         if seed is None:
             seed = secrets.randbits(32) if preset.seed is None else preset.seed
-        programs = [Program(model, preset)]
+        programs = [Program(model, preset, rules)]
         if baseline is not None:
             programs.append(Program(model, baseline))
         elif compare:
@@ -67,28 +70,57 @@ class Run:
 
 def stream(
     model: Backend,
-    preset: Preset,
+    preset: Preset | None = None,
     *,
     compare: bool = False,
     baseline: Preset | None = None,
     cancel: threading.Event | None = None,
     every_method: bool = False,
+    rules: Iterable[Rule] = (),
+    **keys: Any,
 ) -> Generator[Event, None, None]:
     """The events of a run. A preset that this model cannot run raises here, before the first event.
 
     `compare` adds the unguided side, and `baseline` runs another preset in its place, with the same seed. Setting
     `cancel` ends the run as `cancelled`, with clean text. `every_method` makes a select report each method's winner.
+    `rules` and `keys` are as in `generate`.
     """
-    return Run.compile(model, preset, compare=compare, baseline=baseline).events(cancel, every_method=every_method)
+    run = Run.compile(model, with_keys(preset, keys), compare=compare, baseline=baseline, rules=name_rules(rules))
+    return run.events(cancel, every_method=every_method)
 
 
-def generate(model: Backend, preset: Preset) -> Result:
-    return results(stream(model, preset))["guided"]
+def generate(model: Backend, preset: Preset | None = None, *, rules: Iterable[Rule] = (), **keys: Any) -> Result:
+    """Runs a preset, in which `keys` replace those of the same name: `generate(model, prompt="Hi", bans=["there"])`.
+
+    Each of `rules` is a function of (context, logits) that returns logits, or a transformers `LogitsProcessor`.
+    If the model or a rule fails on the way, the `RunError` holds the text so far.
+    """
+    return results(Run.compile(model, with_keys(preset, keys), rules=name_rules(rules)).events())["guided"]
 
 
-def compare(model: Backend, preset: Preset, baseline: Preset | None = None) -> Comparison:
-    """The preset beside itself without steering, or beside `baseline`. Both sides roll the same dice."""
-    return Comparison(**results(stream(model, preset, compare=True, baseline=baseline)))
+def compare(
+    model: Backend,
+    preset: Preset | None = None,
+    baseline: Preset | None = None,
+    *,
+    rules: Iterable[Rule] = (),
+    **keys: Any,
+) -> Comparison:
+    """The preset beside itself without steering, or beside `baseline`. Both sides roll the same dice.
+
+    `rules` and `keys` are as in `generate`. The rules act on the guided side only.
+    """
+    run = Run.compile(model, with_keys(preset, keys), compare=True, baseline=baseline, rules=name_rules(rules))
+    return Comparison(**results(run.events()))
+
+
+def with_keys(preset: Preset | None, keys: dict[str, Any]) -> Preset:
+    """The preset that a call's arguments describe."""
+    if preset is None:
+        return Preset(**keys)
+    if not isinstance(preset, Preset):
+        raise PresetError("preset", "it is not a Preset. Use prompt=... for a prompt, or load_preset(...) for a file.")
+    return preset.replace(**keys) if keys else preset
 
 
 def results(events: Iterable[Event]) -> dict[str, Result]:

@@ -115,6 +115,7 @@ class Stepper:
 
     def _steer(self, source: Source, state: StepState, rows: Sequence[Row]) -> Layers:
         model, *state.negatives = [partial_rows.read_row(row, self.program.vocabulary) for row in rows]
+        state.prompt = self.program.start
         return self._pipeline.steer(source, model, state)
 
     def _sample(self, source: Source, state: StepState, steered: Distribution) -> Layers:

@@ -7,7 +7,7 @@ import operator
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from playground.experiments.experiment import Experiment
 from playground.experiments.rows import Row, read_rows, rows_of
 from playground.experiments.template import Source, Template
 from playground.preset.files import read_text
+from playground.steering.python_rules import Rule
 
 
 def evaluate(
@@ -32,10 +33,12 @@ def evaluate(
     count: Sequence[str] = (),
     progress: Callable[[int, int], object] | None = None,
     cancel: threading.Event | None = None,
+    rules: Iterable[Rule] = (),
 ) -> Evaluation:
     """Run a preset over seeds, the values of one key, and rows whose cells fill its `{{column}}`s.
 
     `progress(done, planned)` is called after each run. Setting `cancel`, or Ctrl-C, returns the runs that are done.
+    `rules` are Python rules for the guided side, as in `generate`.
     """
     if sweep and len(sweep) > 1:
         raise PlaygroundError(f"sweep: it takes one key, not {len(sweep)}. Run an experiment for each.")
@@ -52,6 +55,7 @@ def evaluate(
         seeds=seeds,
         sweep=next(iter(sweep.items())) if sweep else None,
         count=[count] if isinstance(count, str) else count,
+        rules=rules,
     )
     return conduct(experiment, model, progress, cancel)
 

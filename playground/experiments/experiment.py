@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -20,6 +20,7 @@ from playground.experiments.rows import Row
 from playground.experiments.template import Template, as_text
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
+from playground.steering.python_rules import Rule, name_rules
 
 SEEDS = 20  # when there are no rows
 MAX_RUNS = 1_000_000
@@ -47,9 +48,11 @@ class Experiment:
         seeds: int | None = None,
         sweep: tuple[str, Sequence[Any]] | None = None,
         count: Sequence[str] = (),
+        rules: Iterable[Rule] = (),
     ) -> None:
         """`data` reads the rows, given the columns that are needed."""
         self._template, self._label = template, label
+        self._rules = name_rules(rules)
         self._key = sweep[0] if sweep else None
         values = sweep[1] if sweep else [None]
         self._values = ["-inf" if value == -math.inf else value for value in values]
@@ -151,7 +154,7 @@ class Experiment:
             try:
                 preset = self._preset(row_at, value_at)
                 seed = ((preset.seed or 0) + seed_at) % 2**64
-                run = CompiledRun.compile(model, preset, compare=not self._label, seed=seed)
+                run = CompiledRun.compile(model, preset, compare=not self._label, rules=self._rules, seed=seed)
             except PlaygroundError as error:
                 if self._rows[row_at] is None:
                     raise

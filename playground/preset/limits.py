@@ -11,6 +11,7 @@ MAX_BYTES = 8 * 1024 * 1024
 MAX_LINK = 100_000  # characters; one argument of a Linux command holds 131,072
 MAX_DEPTH = 64
 MAX_RULES = 100_000
+MAX_PYTHON_RULES = 100  # in `rules` and in `plugins`; each passes over the whole vocabulary at every step
 MAX_OPTIONS = 10_000
 MAX_TRACE_TOP_K = 100
 MAX_MAGNITUDE = 1e6  # of a bias, a penalty or a scale; keeps every sum of them finite in float32

@@ -19,6 +19,7 @@ _SECTIONS = {
     "Ban": "`bans`",
     "Lookahead": "`lookahead`",
     "NegativePrompt": "`negative_prompts`",
+    "Plugin": "`plugins`",
     "Select": "`select`",
     "Tools": "`tools`",
     "Message": "`history`",

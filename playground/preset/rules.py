@@ -1,4 +1,4 @@
-"""The rules of a preset: biases, bans, negative prompts, select and tools."""
+"""The rules of a preset: biases, bans, negative prompts, plugins, select and tools."""
 
 from __future__ import annotations
 
@@ -118,6 +118,15 @@ class NegativePrompt(Rule):
         if not self.text and self.mode == "prepend":
             raise ValueError("the text is empty. Type what you want less of, or use mode: last_token.")
         return self
+
+
+class Plugin(Rule):
+    """A rule that an installed Python package offers."""
+
+    name: Filled
+    """The name under which the package offers it."""
+    settings: dict[str, JsonValue] = {}
+    """The rule's own settings."""
 
 
 class Select(Rule):

@@ -8,12 +8,12 @@ from pydantic import BeforeValidator, Field, JsonValue, TypeAdapter, ValidationE
 
 from playground.errors import PresetError
 from playground.preset.base import Filled, Part, TokenId, explain, slider
-from playground.preset.limits import MAX_RULES, MAX_TRACE_TOP_K, check_data, check_rule_count
-from playground.preset.rules import Ban, Bias, NegativePrompt, Select, Tools
+from playground.preset.limits import MAX_PYTHON_RULES, MAX_RULES, MAX_TRACE_TOP_K, check_data, check_rule_count
+from playground.preset.rules import Ban, Bias, NegativePrompt, Plugin, Select, Tools
 from playground.preset.sampling import Sampling
 
 VERSION = 1
-RULE_LISTS = ("biases", "bans", "negative_prompts")
+RULE_LISTS = ("biases", "bans", "negative_prompts", "plugins")
 CONSTRAINTS = ("select", "regex", "json_schema", "grammar", "tools")
 
 Texts = Annotated[list[Filled], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
@@ -69,6 +69,8 @@ class Steering(Part):
     guidance_min_p: float = Field(default=0.0, ge=0, le=1, json_schema_extra=slider(0, 0.5, 0.01))
     """Keeps negative prompts from promoting junk: drops tokens that, without them, fall under this share of the best
     token's probability."""
+    plugins: list[Plugin] = Field(default=[], max_length=MAX_PYTHON_RULES)
+    """Rules from installed Python packages. They act after the biases."""
     select: Select | None = None
     """Options to choose from."""
     regex: Filled | None = None

@@ -21,7 +21,7 @@ import numpy as np
 from backends import Vocabulary
 from playground.preset.rules import NegativePrompt
 from playground.preset.schema import Steering
-from playground.steering import ban, bias, guidance, masks, penalties, samplers
+from playground.steering import ban, bias, guidance, masks, penalties, python_rules, samplers
 from playground.steering.context import Context
 from playground.steering.distribution import Distribution, Ids
 from playground.steering.layers import Layer, Layers
@@ -29,6 +29,7 @@ from playground.steering.rule_cache import reuse
 from playground.steering.samplers import cut
 
 _T = TypeVar("_T")
+_NO_PROMPT = Context((), "", 0, 0)
 _NO_IDS = np.empty(0, dtype=np.int64)
 
 
@@ -40,6 +41,7 @@ class Setup:
     vocabulary: Vocabulary
     parts: Sequence[tuple[str, Steering]] = ()  # the preset and that entry, each with the prefix of its rules' names
     constraint: str = ""  # the place of the constraint that applies, such as `script[1].regex`
+    rules: Sequence[python_rules.NamedRule] = ()  # given in Python
 
     def named(self, key: str) -> list[tuple[str, Any]]:
         """The rules of one list that are on, each with the name that the trace gives it."""
@@ -68,6 +70,7 @@ class StepState:
     scan: ban.Scan = ban.NO_SCAN
     exclusions: ban.Exclusions | None = None  # what rewinds have learned about this place
     negatives: Sequence[Distribution] = ()  # the model's logits after each of `Setup.negatives`
+    prompt: Context = _NO_PROMPT  # the context of the run's first step
 
 
 Apply: TypeAlias = Callable[[Layers, StepState], None]
@@ -94,6 +97,8 @@ class Stage(NamedTuple):
 STAGES = (
     Stage(Kind.STEERING, guidance.negative_prompts),
     Stage(Kind.STEERING, bias.biases),
+    Stage(Kind.STEERING, python_rules.plugins),
+    Stage(Kind.STEERING, python_rules.given_rules),
     Stage(Kind.DECODING, penalties.repetition_penalty),
     Stage(Kind.DECODING, penalties.frequency_and_presence),
     Stage(Kind.DECODING, penalties.dry),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import PurePath
 
 from backends import Backend, Plan, Tokens
@@ -14,6 +15,7 @@ from playground.engine.partial_rows import check_support
 from playground.errors import PresetError
 from playground.preset.schema import Preset
 from playground.steering.bias import check_ids, first_tokens
+from playground.steering.python_rules import NamedRule
 
 _ROOM = 4096  # tokens set aside for a sequence at first; a cache grows if a run really needs more
 
@@ -21,13 +23,14 @@ _ROOM = 4096  # tokens set aside for a sequence at first; a cache grows if a run
 class Program:
     """A preset compiled for a model. `start` is the context of its first step."""
 
-    def __init__(self, model: Backend, preset: Preset, *, guided: bool = True) -> None:
+    def __init__(self, model: Backend, preset: Preset, rules: Sequence[NamedRule] = (), *, guided: bool = True) -> None:
         self.model = model
         self.vocabulary = vocabulary = model.vocabulary
         self.preset = preset if guided else without_steering(preset)
+        self.rules = [rule.name for rule in rules]
         prompter = Prompter(preset, vocabulary)  # both sides see the tools and options that the prompt lists
         check_ids("prefill_ids", preset.prefill_ids, vocabulary)
-        self.segments = compile_segments(self.preset, vocabulary)
+        self.segments = compile_segments(self.preset, rules, vocabulary)
         for segment in self.segments:
             check_support(model, segment.settings, preset.trace_top_k)
         self.watched = [token for word in preset.watch for token in first_tokens(word, vocabulary)]

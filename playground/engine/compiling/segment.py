@@ -12,6 +12,7 @@ from playground.preset.schema import Preset, Steering
 from playground.preset.stacking import overlay
 from playground.steering import grammar
 from playground.steering.ban import Bans
+from playground.steering.python_rules import NamedRule
 from playground.steering.select import Option, cut_options
 from playground.steering.stage import Pipeline, Setup
 from playground.steering.tools.grammar import arguments_schema
@@ -76,14 +77,14 @@ def without_steering(preset: Preset) -> Preset:
     return preset.model_copy(update={**_UNGUIDED, "script": script})
 
 
-def compile_segments(preset: Preset, vocabulary: Vocabulary) -> list[Segment]:
+def compile_segments(preset: Preset, rules: Sequence[NamedRule], vocabulary: Vocabulary) -> list[Segment]:
     """Raises for any rule that this model cannot run."""
     entries = [(index, entry) for index, entry in enumerate(preset.script) if entry.enabled]
     if not entries:
-        return [_compile([("", preset)], preset, vocabulary)]
+        return [_compile([("", preset)], preset, rules, vocabulary)]
     return [
         replace(
-            _compile([("", preset), (f"script[{index}].", entry)], overlay(preset, entry), vocabulary),
+            _compile([("", preset), (f"script[{index}].", entry)], overlay(preset, entry), rules, vocabulary),
             entry=index,
             name=entry.name,
             feed=entry.feed,
@@ -92,9 +93,11 @@ def compile_segments(preset: Preset, vocabulary: Vocabulary) -> list[Segment]:
     ]
 
 
-def _compile(parts: list[tuple[str, Steering]], settings: Steering, vocabulary: Vocabulary) -> Segment:
+def _compile(
+    parts: list[tuple[str, Steering]], settings: Steering, rules: Sequence[NamedRule], vocabulary: Vocabulary
+) -> Segment:
     places = [prefix + key for prefix, part in parts for key in part.constraints]
-    setup = Setup(settings, vocabulary, parts, places[-1] if places else "")
+    setup = Setup(settings, vocabulary, parts, places[-1] if places else "", rules)
     source, warnings = _constraint(setup.constraint, settings, vocabulary)
     return Segment(setup, Pipeline(setup), setup.compiled(Bans, "bans"), setup.negatives, source, warnings=warnings)
 

@@ -72,6 +72,6 @@ def drawn_tokens(head: Position, match: Match) -> list[tuple[Position, int]]:
 
 def _removers(layer: Layer) -> list[str]:
     if layer.moves is None:
-        return [layer.name] if layer.removes_only else []
+        return [layer.name] if layer.removes_only or layer.distribution.empty else []
     rules = layer.moves.rules[layer.moves.amounts == float("-inf")]
     return [layer.moves.names[rule] for rule in dict.fromkeys(rules.tolist())]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from playground.engine.trace import Rewind, Selection, Step
-from playground.preset.rules import Ban, Bias, NegativePrompt
+from playground.preset.rules import Ban, Bias, NegativePrompt, Plugin
 from playground.preset.schema import RULE_LISTS, Preset, Steering
 
 _IDLE_LISTED = 20
@@ -32,7 +32,11 @@ class Effects:
 
 
 def measure_effects(
-    preset: Preset, steps: Sequence[Step], rewinds: Sequence[Rewind], selections: Sequence[Selection]
+    preset: Preset,
+    python_rules: Sequence[str],
+    steps: Sequence[Step],
+    rewinds: Sequence[Rewind],
+    selections: Sequence[Selection],
 ) -> Effects:
     counters: list[Counter[Any]] = [
         Counter(name for step in steps for name in {n for stage in step.stages for n in stage.rules or [stage.name]}),
@@ -43,7 +47,7 @@ def measure_effects(
     active = set[Any]().union(*counters)
     unnamed = {stage.name for step in steps for stage in step.stages if stage.rules == ()}
     effects, idle, folded = [], 0, 0
-    for name, rule in _rules(preset):
+    for name, rule in [*_rules(preset), *((name, None) for name in python_rules)]:
         if name not in active and name.rpartition(".")[2].partition("[")[0] in unnamed:
             folded += 1
             continue
@@ -69,4 +73,4 @@ def _describe(rule: object) -> str:
         return rule.text or rule.regex or f"repeats of {rule.repeat} words"
     if isinstance(rule, NegativePrompt):
         return f"{'last token' if rule.mode == 'last_token' else rule.text} at scale {rule.scale:g}"
-    return ""
+    return rule.name if isinstance(rule, Plugin) else ""
