@@ -3,7 +3,9 @@
 from backends import load_model
 from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent, TextEvent
 from playground.engine.result import Comparison, Result
+from playground.engine.resuming import resume
 from playground.engine.run import compare, generate, stream
+from playground.engine.saved import load_result, save_result
 from playground.errors import PlaygroundError, RunError
 from playground.experiments.conducting import evaluate
 from playground.experiments.derive import derive
@@ -34,7 +36,10 @@ __all__ = [
     "generate",
     "load_model",
     "load_preset",
+    "load_result",
+    "resume",
     "save_preset",
+    "save_result",
     "stack",
     "stream",
 ]

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 
 import numpy as np
 
 from playground.engine.compiling.program import Program
 from playground.engine.compiling.segment import Segment
+from playground.engine.decoders.catch_up import branch, catch_up
 from playground.engine.decoders.dice import Dice
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.feed import Feeder
 from playground.engine.decoders.position import Position
-from playground.engine.decoders.select import Selector
+from playground.engine.decoders.replay import Replay, ResumeError
+from playground.engine.decoders.select import Selector, after_option
 from playground.engine.events import DoneEvent, RunEndedError, SideName, Work, ask
 from playground.engine.loop import Loop
 from playground.engine.partial_rows import approximations
-from playground.engine.result import RESULT_VERSION, FinishReason, Result, Usage
+from playground.engine.result import RESULT_VERSION, Ending, FinishReason, Result, Usage
 from playground.engine.step import Stepper
-from playground.engine.trace import Selection
 from playground.engine.trace.transcript import Transcript
 from playground.errors import PlaygroundError
 from playground.steering.grammar import key_order_warnings
@@ -41,11 +43,13 @@ class Generation:
         leader: Generation | None = None,
         traced: bool = True,
         every_method: bool = False,
+        replay: Replay | None = None,
     ) -> None:
-        """`leader` is the guided side, whose script entries this one may not outrun."""
+        """`leader` is the guided side, whose script entries this one may not outrun. `replay` resumes a run."""
+        self._replay = replay = replay or Replay()
         self.program = program
         self.evaluated = 0
-        self.warnings = list(program.warnings)
+        self.warnings = [*program.warnings, *replay.warnings]
         self.written: dict[int | None, int] = {}  # tokens generated, by finished script entry
         self.done = False
         self.failure: PlaygroundError | None = None
@@ -55,24 +59,30 @@ class Generation:
         for token in program.start.reply:
             dice = dice.after(token)
         self._transcript = Transcript(name, Position(program.start, dice, 0), program.vocabulary)
-        self._feeder = Feeder(program, self._transcript)
-        self._selections: list[Selection] = []
-        self._captures: dict[str, str] = {}
+        self._feeder = Feeder(program, self._transcript, replay)
+        self._transcript.rewinds += replay.rewinds
+        self._selections = list(replay.selections)
+        self._captures = dict(replay.captures)
         self._calls: list[ToolCall] = []
+        self._endings: list[Ending] = []
 
     def run(self) -> Work[None]:
         """Writes each segment in turn."""
         finish: FinishReason = "length"
         try:
+            yield from self._feeder.keep(self._replay.before_script())
             for segment in self.program.segments:
                 last = segment is self.program.segments[-1]
                 stepper = Stepper(self.program, segment, traced=self._traced)
                 finish = yield from self._run_segment(stepper, last=last)
                 if last or finish in _ENDS_THE_RUN or (segment.until and finish != "complete"):
                     break
-                yield from self._feeder.drop_ending(stepper, finish)
+                yield from self._end_entry(stepper, finish)
+            self._replay.check_done()
         except RunEndedError:
             finish = "cancelled"
+        except ResumeError:
+            raise
         except PlaygroundError as error:  # a rule has failed, or a server's tokenizer
             finish, self.failure = "cancelled", error
             self.warnings.append(str(error))
@@ -86,21 +96,22 @@ class Generation:
         if not (yield from self._feeder.add(stepper)):
             return "context"
         options: list[Option] = []
-        if limit or last:
-            options = yield from self._feeder.lead_in(segment, heal=bool(limit))
+        generates = bool(limit) or self._replay.generates(segment.entry)
+        if generates or last:
+            options = yield from self._feeder.lead_in(segment, heal=generates)
         start = transcript.head
         finish: FinishReason = "length"
-        if limit:
+        if generates:
             finish = yield from (self._select(stepper, options) if options else self._draw(stepper, limit))
-        self.written[segment.entry] = transcript.head.depth - start.depth
+        self.written[segment.entry] = transcript.head.depth - start.depth + self._dropped(segment)
         if segment.name:
             self._captures.setdefault(segment.name, transcript.head.context.text[len(start.context.text) :])
         return finish
 
     def _limit(self, segment: Segment) -> Work[int]:
         limit = segment.settings.max_tokens
-        if segment.entry is None:
-            return limit if not self.written else max(0, limit - self._transcript.head.depth)  # less a thought's share
+        if segment.entry is None:  # a thought and its answer share the limit
+            return max(0, limit - sum(step.source != "fed" for step in self._transcript.steps))
         if self._leader is None:
             return limit
         while segment.entry not in self._leader.written and not self._leader.done:
@@ -108,14 +119,19 @@ class Generation:
         return self._leader.written.get(segment.entry, 0)
 
     def _draw(self, stepper: Stepper, limit: int) -> Work[FinishReason]:
-        segment, head = stepper.segment, self._transcript.head
-        drawer = Drawer(stepper, head, limit, self.warnings)
-        finish = yield from Loop(drawer, self._transcript, self.warnings).run()
-        if (
-            drawer.constraint
-            and segment.tools
-            and (reading := drawer.constraint.read(self._transcript.head.context.text))
-        ):
+        segment, transcript, replay = stepper.segment, self._transcript, self._replay
+        drawer = Drawer(stepper, transcript.head, limit, self.warnings)
+        transcript.head = drawer.start
+        kept, over = replay.take(segment.entry, "drawn", "forced")
+        yield from catch_up(drawer, kept, replay, transcript, self.warnings)
+        finish: FinishReason = "complete"
+        if over:
+            yield from self._restore_ending(segment)
+        else:
+            if (token := replay.take_token()) is not None:
+                yield from transcript.extend((yield from branch(drawer, transcript.head, token)))
+            finish = yield from Loop(drawer, transcript, self.warnings, replay.free_rewinds).run()
+        if drawer.constraint and segment.tools and (reading := drawer.constraint.read(transcript.head.context.text)):
             self._calls += reading.calls
             for call in reading.calls:
                 parameters = segment.tools.definitions[call.name].get("parameters") or {}
@@ -124,19 +140,46 @@ class Generation:
         return finish
 
     def _select(self, stepper: Stepper, options: list[Option]) -> Work[FinishReason]:
-        segment, head = stepper.segment, self._transcript.head
+        segment, head, replay = stepper.segment, self._transcript.head, self._replay
         assert segment.select is not None
         if self.program.room(segment, head.context.tokens) < max(len(option.tokens) for option in options):
             return "context"
-        selector = Selector(stepper, segment.select, head, options)
-        selection, winner = yield from selector.run(every_method=self._every_method, warnings=self.warnings)
-        self._selections.append(selection)
-        if winner is None or selection.chosen is None:
-            return "dead_end"
-        if segment.name:
-            self._captures[segment.name] = selection.chosen
-        yield from self._transcript.extend(winner)
-        return "complete"
+        kept, over = replay.take(segment.entry, "selected")
+        steps = list(kept)
+        finish: FinishReason = "complete"
+        over |= bool(kept) and replay.whole
+        if not over:
+            token = replay.take_token()
+            begun = (*(step.token.id for step in kept), *(() if token is None else (token,)))
+            selector = Selector(stepper, segment.select, head, options, begun)
+            selection, winner = yield from selector.run(every_method=self._every_method, warnings=self.warnings)
+            self._selections.append(selection)
+            if selection.chosen is not None and segment.name:
+                self._captures[segment.name] = selection.chosen
+            steps += [replace(step, chosen=token is not None and at == len(kept)) for at, step in enumerate(winner)][
+                len(kept) :
+            ]
+            finish = "complete" if winner else "dead_end"
+        yield from self._transcript.extend(after_option(head, steps, self.program.vocabulary))
+        if over:
+            yield from self._restore_ending(segment)
+        return finish
+
+    def _end_entry(self, stepper: Stepper, finish: FinishReason) -> Work[None]:
+        entry, depth = stepper.segment.entry, self._transcript.head.depth
+        text = yield from self._feeder.drop_ending(stepper, finish)
+        if entry is not None and (dropped := depth - self._transcript.head.depth):
+            self._endings.append(Ending(entry, dropped, text))
+
+    def _restore_ending(self, segment: Segment) -> Work[None]:
+        """What `_end_entry` did in the run that is replayed."""
+        if segment.entry is not None:
+            ending = self._replay.ending(segment.entry, self._transcript.head.context.healed)
+            self._endings += [ending] if ending.tokens or ending.text else []
+            yield from self._feeder.add_text(ending.text)
+
+    def _dropped(self, segment: Segment) -> int:
+        return sum(ending.tokens for ending in self._endings[-1:] if ending.entry == segment.entry)
 
     def _result(self, finish: FinishReason) -> Result:
         program, steps = self.program, self._transcript.steps
@@ -156,8 +199,10 @@ class Generation:
             rewinds=self._transcript.rewinds,
             selections=self._selections,
             captures=self._captures,
-            tool_calls=self._calls,
+            tool_calls=[call for call in self._replay.tool_calls if call not in self._calls] + self._calls,
             usage=Usage(len(program.start.tokens), self.evaluated, time.perf_counter() - self._began),
             warnings=list(dict.fromkeys([*self.warnings, *approximations(steps, counted=self._traced)])),
             rules=program.rules,
+            earlier=list(self._replay.earlier),
+            endings=self._endings,
         )

@@ -19,17 +19,17 @@ _NAMED = 8  # rules in a dead end's warning
 class Loop:
     """Writes one segment: draws a token, and goes back when a ban matches or no token is left."""
 
-    def __init__(self, drawer: Drawer, transcript: Transcript, warnings: list[str]) -> None:
+    def __init__(self, drawer: Drawer, transcript: Transcript, warnings: list[str], free_rewinds: int) -> None:
         self._drawer = drawer
         self._transcript = transcript
         self._warnings = warnings
         self._rewinder = Rewinder(drawer)
         self._max_rewinds = drawer.program.preset.max_rewinds
-        self._strategy = drawer.settings.ban_strategy if drawer.bans.names else None
+        self._free_rewinds = free_rewinds
+        self._strategy = drawer.strategy
 
     def run(self) -> Work[FinishReason]:
         """Writes until the segment ends. However it does, the transcript's head is then clean text."""
-        self._transcript.head = self._drawer.start
         try:
             finish = None
             while finish is None:
@@ -51,7 +51,7 @@ class Loop:
             return None
         if head.finish:
             return head.finish
-        yield from self._transcript.finalise(self._floor(head))
+        yield from self._transcript.finalise(self._drawer.floor(head))
         (weighing,) = yield from self._drawer.weigh([head])
         if weighing.layers.current.empty:
             return (yield from self._back_out(head, weighing.layers))
@@ -60,15 +60,7 @@ class Loop:
 
     @property
     def _may_rewind(self) -> bool:
-        return len(self._transcript.rewinds) < self._max_rewinds
-
-    def _floor(self, head: Position) -> Position:
-        """The latest position that nothing could need to go back past."""
-        if self._strategy and self._drawer.constraint:  # a grammar can lead into a match from anywhere
-            return self._drawer.start
-        if self._strategy == "lookahead":
-            return head.anchor.at_depth(head.anchor.depth - self._drawer.settings.lookahead.tokens).anchor
-        return head.anchor
+        return len(self._transcript.rewinds) - self._free_rewinds < self._max_rewinds
 
     def _take_back(self, head: Position, match: Match) -> Work[FinishReason | None]:
         rule = self._drawer.bans.names[match.rule]
@@ -96,7 +88,7 @@ class Loop:
         if constraint and constraint.satisfied(head.context.tokens) and self._rewinder.is_clean_end(head):
             return "complete"
         rule = self._rewinder.blame(layers)
-        if not self._strategy or head.parent is None:
+        if not self._strategy or head.is_fixed:
             return self._dead_end("no token is left that every rule allows")
         if not self._may_rewind:
             return self._dead_end(f"max_rewinds ({self._max_rewinds}) was reached")
@@ -115,5 +107,5 @@ class Loop:
         head = self._transcript.head
         clean = next(position for position in head.lineage() if self._rewinder.is_clean_end(position))
         if clean is not head:
-            rule = self._drawer.bans.names[head.scan.matches(at_end=True)[0].rule]
+            rule = self._drawer.bans.names[self._drawer.hard_matches(head, at_end=True)[0].rule]
             yield from self._transcript.rewind(clean, rule, recorded=self._may_rewind)

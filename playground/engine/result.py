@@ -17,13 +17,36 @@ RESULT_VERSION = 1
 
 @dataclass(frozen=True)
 class Usage:
+    """What a run cost. A resumed run counts only its own work."""
+
     prompt_tokens: int
     evaluated_tokens: int  # all that the model computed; work that two sides share counts for the guided one
     seconds: float
 
 
 @dataclass(frozen=True)
+class Stretch:
+    """The settings that wrote a resumed run's steps, from where the stretch before it ends up to step `until`."""
+
+    until: int
+    preset: Preset
+    seed: int
+    rules: list[str]
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a script entry ended, where the end token or a stop string was taken out again."""
+
+    entry: int
+    tokens: int  # that were taken out
+    text: str  # that shared a token with the stop string, and stayed
+
+
+@dataclass(frozen=True)
 class Result:
+    """One side of a run: its text, its trace, and all that is needed to repeat or resume it."""
+
     version: int
     model: str
     seed: int
@@ -43,6 +66,8 @@ class Result:
     usage: Usage
     warnings: list[str]
     rules: list[str] = field(default_factory=list)  # the stage names of the rules that were given in Python
+    earlier: list[Stretch] = field(default_factory=list)  # of a run that was resumed with other settings
+    endings: list[Ending] = field(default_factory=list)
 
     @property
     def mean_logprob(self) -> float | None:
@@ -52,14 +77,19 @@ class Result:
 
     @property
     def effects(self) -> Effects:
-        return measure_effects(self.preset, self.rules, self.steps, self.rewinds, self.selections)
+        """What each of the preset's rules did."""
+        earlier = [(each.until, each.preset) for each in self.earlier]
+        return measure_effects(self.preset, self.rules, earlier, self.steps, self.rewinds, self.selections)
 
     def to_dict(self) -> dict[str, Any]:
+        """Strict JSON data, which `load_result` reads back from a file."""
         return fields_to_json(self) | {"mean_logprob": to_json(self.mean_logprob), "effects": to_json(self.effects)}
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """A run beside the same run without its steering, or beside a baseline."""
+
     guided: Result
     unguided: Result
 
@@ -70,4 +100,5 @@ class Comparison:
         return None if one == other else shared_length(one, other)
 
     def to_dict(self) -> dict[str, Any]:
+        """Strict JSON data, which `load_result` reads back from a file."""
         return fields_to_json(self) | {"diverges_at": self.diverges_at}

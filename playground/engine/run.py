@@ -5,12 +5,13 @@ from __future__ import annotations
 import secrets
 import threading
 from collections.abc import Generator, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from backends import Backend
 from playground.engine.compiling.program import Program
-from playground.engine.events import DoneEvent, Event
+from playground.engine.decoders.replay import Replay
+from playground.engine.events import DoneEvent, Event, SideName
 from playground.engine.generation import Generation
 from playground.engine.result import Comparison, Result
 from playground.engine.scheduler import drive
@@ -20,12 +21,26 @@ from playground.steering.python_rules import NamedRule, Rule, name_rules
 
 
 @dataclass(frozen=True)
+class Side:
+    """The guided or the unguided half of a run."""
+
+    name: SideName
+    program: Program
+    seed: int
+    replay: Replay = field(default_factory=Replay)
+
+
+@dataclass(frozen=True)
 class Run:
     """A run that has been checked against its model, and has not yet asked it for anything."""
 
-    programs: list[Program]  # the guided side's, then any unguided one's
-    seed: int
+    sides: list[Side]
     twins: bool = False  # the second side is the first without its steering
+
+    @property
+    def programs(self) -> list[Program]:
+        """The guided side's comes first."""
+        return [side.program for side in self.sides]
 
     @classmethod
     def compile(
@@ -41,24 +56,23 @@ class Run:
         """Raises for a preset that this model cannot run. `seed` takes the place of the preset's."""
         if seed is None:
             seed = secrets.randbits(32) if preset.seed is None else preset.seed
-        programs = [Program(model, preset, rules)]
+        sides = [Side("guided", Program(model, preset, rules), seed)]
         if baseline is not None:
-            programs.append(Program(model, baseline))
+            sides.append(Side("unguided", Program(model, baseline), seed))
         elif compare:
-            programs.append(Program(model, preset, guided=False))
-        return cls(programs, seed, twins=baseline is None)
+            sides.append(Side("unguided", Program(model, preset, guided=False), seed))
+        return cls(sides, twins=baseline is None)
 
     def generations(self, *, traced: bool = True, every_method: bool = False) -> list[Generation]:
-        guided = Generation(self.programs[0], self.seed, traced=traced, every_method=every_method)
-        leader = guided if self.twins else None
-        others = self.programs[1:]
-        return [
-            guided,
-            *(
-                Generation(each, self.seed, "unguided", leader=leader, traced=traced, every_method=every_method)
-                for each in others
-            ),
-        ]
+        """A fresh one for each side, for the scheduler to drive."""
+        made: list[Generation] = []
+        for side in self.sides:
+            leader = made[0] if made and self.twins else None
+            options = {"traced": traced, "every_method": every_method}
+            made.append(
+                Generation(side.program, side.seed, side.name, leader=leader, replay=replace(side.replay), **options)
+            )
+        return made
 
     def events(
         self, cancel: threading.Event | None = None, *, traced: bool = True, every_method: bool = False

@@ -33,6 +33,7 @@ _SAME_TEXT = "sampling.temperature: at 0 every seed gives the same text, so the 
 @dataclass(frozen=True)
 class _Trial:
     index: int
+    seed: int
     run: CompiledRun
 
 
@@ -166,7 +167,7 @@ class Experiment:
             crowded = sum(map(len, prompts)) > max(_BATCH_PROMPTS, sum(map(len, plans[0].prompts)))
             if trials and (crowded or width > getattr(model, "batch_size", 1)):
                 break
-            trials.append(_Trial(index, run))
+            trials.append(_Trial(index, seed, run))
         return trials, faults
 
     def _run_batch(
@@ -184,11 +185,11 @@ class Experiment:
                     if len(own) == len(trial.run.programs):
                         del measured[trial.index]
                         yield self._run(
-                            trial.index, batch, trial.run.seed, guided=own["guided"], unguided=own.get("unguided")
+                            trial.index, batch, trial.seed, guided=own["guided"], unguided=own.get("unguided")
                         )
         except PlaygroundError as error:
             if len(trials) == 1:
-                yield self._run(trials[0].index, batch, trials[0].run.seed, error=str(error))
+                yield self._run(trials[0].index, batch, trials[0].seed, error=str(error))
                 return
             for trial in trials:  # one at a time, to find the one at fault
                 if trial.index in measured:

@@ -106,7 +106,7 @@ def _run(order: RunOrder) -> Callable[[Job], None]:
         raise PlaygroundError("The run has no preset. Reload the page.")
 
     def run(job: Job, model: Backend) -> None:
-        seed = Run.compile(model, first).seed
+        seed = Run.compile(model, first).sides[0].seed
         sides: list[Generation] = []
         for each, preset in zip(order.sides, presets, strict=True):
             program = Program(model, preset or first, guided=each.steered)

@@ -12,6 +12,7 @@ from playground.engine.compiling.prompt_tokens import PromptTokens
 from playground.engine.compiling.segment import Segment, compile_segments, without_steering
 from playground.engine.compiling.thought import after_thought
 from playground.engine.partial_rows import check_support
+from playground.engine.result import Result
 from playground.errors import PresetError
 from playground.preset.schema import Preset
 from playground.steering.bias import check_ids, first_tokens
@@ -23,30 +24,44 @@ _ROOM = 4096  # tokens set aside for a sequence at first; a cache grows if a run
 class Program:
     """A preset compiled for a model. `start` is the context of its first step."""
 
-    def __init__(self, model: Backend, preset: Preset, rules: Sequence[NamedRule] = (), *, guided: bool = True) -> None:
+    def __init__(
+        self,
+        model: Backend,
+        preset: Preset,
+        rules: Sequence[NamedRule] = (),
+        *,
+        guided: bool = True,
+        resumed: Result | None = None,
+        before_script: Sequence[int] = (),
+    ) -> None:
+        """A run that is `resumed` keeps its prompt. Its script begins after the tokens `before_script`."""
         self.model = model
         self.vocabulary = vocabulary = model.vocabulary
         self.preset = preset if guided else without_steering(preset)
         self.rules = [rule.name for rule in rules]
         prompter = Prompter(preset, vocabulary)  # both sides see the tools and options that the prompt lists
         check_ids("prefill_ids", preset.prefill_ids, vocabulary)
+        self._resumed, recorded = resumed, None
+        if resumed:
+            prompter.restore(resumed.prompt_text)
+            recorded = tuple(resumed.prompt_ids[: len(resumed.prompt_ids) - len(preset.prefill_ids)])
         self.segments = compile_segments(self.preset, rules, vocabulary)
         for segment in self.segments:
             check_support(model, segment.settings, preset.trace_top_k)
         self.watched = [token for word in preset.watch for token in first_tokens(word, vocabulary)]
         thought = 0
         if guided and prompter.thinks_first:
-            self.segments, thought = after_thought(self.segments[0], preset.prefill, preset.prefill_ids, vocabulary)
+            self.segments, thought = after_thought(
+                self.segments[0], preset.prefill, [*preset.prefill_ids, *before_script], vocabulary
+            )
 
         first = next((part for part in self.segments if part.feed or part.settings.max_tokens), self.segments[0])
-        self.prompt = prompt = PromptTokens(prompter, preset, first, vocabulary)
+        self.prompt = prompt = PromptTokens(prompter, preset, first, vocabulary, recorded)
         self.answer_start = prompt.followed_by(preset.prefill_ids[:thought])  # where a grammar begins
         self.start = prompt.followed_by(preset.prefill_ids)
         self.negatives = {name: prompt.negative(name, rule) for part in self.segments for name, rule in part.negatives}
 
-        self._check_length("prompt", len(self.start.tokens))
-        for name, tokens in self.negatives.items():
-            self._check_length(name, len(tokens) + len(self.start.reply))
+        self.check_length("prompt", self.start.tokens)
         self._check_options(first)
         for segment in self.segments:
             if segment.tools:  # its grammar depends on the text before it, so the segment has not checked it
@@ -66,8 +81,9 @@ class Program:
                 reach = segment.settings.lookahead
                 branches, extra = max(branches, reach.branches + 1), max(extra, 2 * reach.branches * (reach.tokens + 8))
         written = sum(segment.settings.max_tokens + len(segment.feed) for segment in self.segments)
-        room = len(self.preset.prefill_ids) + min(written, self.model.context_size, _ROOM) + extra + 32
-        return Plan(prompts, len(prompts) * branches, len(prompts) * room, resume=bool(self.preset.prefill_ids))
+        given = len(self.preset.prefill_ids) + (len(self._resumed.steps) if self._resumed else 0)
+        room = given + min(written, self.model.context_size, _ROOM) + extra + 32
+        return Plan(prompts, len(prompts) * branches, len(prompts) * room, resume=bool(given))
 
     def sequences(self, segment: Segment, tokens: Tokens) -> list[Tokens]:
         """The guided sequence, then each negative one, which receives the same reply."""
@@ -78,6 +94,12 @@ class Program:
         """How many more tokens fit in the context of every sequence."""
         longest = max(len(self.negatives[name]) for name, _ in segment.negatives) if segment.negatives else 0
         return self.model.context_size - len(tokens) - max(0, longest - self.start.reply_token)
+
+    def check_length(self, field: str, tokens: Sequence[int]) -> None:
+        """Raises if the tokens, or a negative prompt with their reply, do not fit in the model's context."""
+        self._check_length(field, len(tokens))
+        for name, negative in self.negatives.items():
+            self._check_length(name, len(negative) + len(tokens) - self.start.reply_token)
 
     def _check_options(self, first: Segment) -> None:
         longest = max((len(option.tokens) for option in self.prompt.options), default=0)

@@ -10,6 +10,7 @@ from backends import Tokens, Vocabulary
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.rules import NegativePrompt
 from playground.preset.schema import Message, Preset
+from playground.steering.context import decode
 from playground.steering.tools.formats import FORMATS
 
 THOUGHT_END = "</think>"
@@ -33,10 +34,17 @@ class Prompter:
             self.warnings.append("system, history: a raw prompt has neither, so they were not used. Choose chat.")
         self.text = self._render(preset.prompt, preset.system)
 
+    def restore(self, recorded: str) -> None:
+        """Goes back to an earlier run's `prompt_text`, which other tools, or another day, would render otherwise."""
+        prefill = self._preset.prefill
+        given = decode(self._vocabulary.decode(self._preset.prefill_ids))[0]
+        if not (given and recorded.startswith(self.text + prefill)):
+            self.text = recorded.removesuffix(prefill + given)
+
     @property
     def thinks_first(self) -> bool:
         """The template has opened a thought, and a constraint must wait until the model has closed it."""
-        return self._chat and self._constrained and bool(_OPEN_THOUGHT.search(self.text))
+        return self._chat and self._constrained and not self._preset.script and bool(_OPEN_THOUGHT.search(self.text))
 
     def encode(self, text: str) -> Tokens:
         return self._vocabulary.encode_prompt(text, chat=self._chat)

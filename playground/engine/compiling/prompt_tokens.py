@@ -15,8 +15,10 @@ from playground.steering.select import Option
 class PromptTokens:
     """`given` is the context before `prefill_ids`. `options` are those of a select that comes right after it."""
 
-    def __init__(self, prompter: Prompter, preset: Preset, first: Segment, vocabulary: Vocabulary) -> None:
-        """`first` is the first segment that adds anything."""
+    def __init__(
+        self, prompter: Prompter, preset: Preset, first: Segment, vocabulary: Vocabulary, recorded: Tokens | None = None
+    ) -> None:
+        """`first` is the first segment that adds anything. `recorded` are the tokens that an earlier run kept."""
         self._prompter, self._vocabulary = prompter, vocabulary
         self.options: list[Option] = []
         text = prompter.text + preset.prefill
@@ -27,6 +29,8 @@ class PromptTokens:
             count = self._healed_before(preset.prefill_ids, first, text, tokens)
         elif first.settings.max_tokens and not first.feed:
             count, self.options = first.take_back(text, tokens, vocabulary)
+        if recorded is not None and count != (healed_then := len(tokens) - shared_length(tokens, recorded)):
+            count, self.options = healed_then, []
         kept = tokens[: len(tokens) - count]
         reply_token = shared_length(alone, kept)
         self._taken_back = vocabulary.decode(alone[reply_token:])

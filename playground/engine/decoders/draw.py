@@ -14,8 +14,8 @@ from playground.engine.decoders.stops import Stops
 from playground.engine.events import Work
 from playground.engine.result import FinishReason
 from playground.engine.step import Stepper, Weighing
-from playground.engine.trace import Source
-from playground.steering.ban import Exclusions
+from playground.engine.trace import Source, Step
+from playground.steering.ban import Exclusions, Match
 from playground.steering.context import Context
 from playground.steering.stage import StepState
 
@@ -28,7 +28,9 @@ class Drawer:
     def __init__(self, stepper: Stepper, start: Position, limit: int, warnings: list[str]) -> None:
         self.stepper, self.program, self.segment = stepper, stepper.program, stepper.segment
         self.settings, self.bans = self.segment.settings, self.segment.bans
+        self.strategy = self.settings.ban_strategy if self.bans.names else None
         self.exclusions: dict[Dice, Exclusions] = defaultdict(Exclusions)  # the dice stand for the prefix
+        self.excused: set[Match] = set()  # in the text that a resumed run keeps
         self._vocabulary = self.program.vocabulary
         self._last_depth = start.depth + limit
         self._ahead: dict[Tokens, Sequence[Row]] = {}  # for forced tokens, which are evaluated together
@@ -40,7 +42,7 @@ class Drawer:
         self.start = Position(context, start.dice, start.depth, self.bans.start(context))
         self.start.finish = self._limit_reached(self.start)
 
-    def weigh(self, positions: Sequence[Position], picks: int = 1) -> Work[list[Weighing]]:
+    def weigh(self, positions: Sequence[Position], picks: int = 1, required: Tokens = ()) -> Work[list[Weighing]]:
         """The candidates at each position, from one batch. `picks` is how many tokens will be taken from each."""
         forced = [self.constraint.forced(at.context.tokens) if self.constraint else () for at in positions]
         wanted = []
@@ -48,14 +50,14 @@ class Drawer:
             tokens = position.context.tokens
             if tokens not in self._ahead:
                 room = min(self._last_depth - position.depth, self.program.room(self.segment, tokens))
-                coming = coming[: min(room - 1, _FORCED_AT_ONCE)]
+                coming = coming[: max(0, min(room - 1, _FORCED_AT_ONCE))]
                 wanted.append((tokens + coming, len(coming) + 1))
         replies = yield from self.stepper.logits(wanted)
         for (tokens, count), rows in zip(wanted, replies, strict=True):
             self._ahead.update((tokens[:end], row) for end, row in enumerate(rows, len(tokens) - count + 1))
         weighings = []
         for at, coming in zip(positions, forced, strict=True):
-            weighings.append((yield from self._weigh(at, "forced" if coming else "drawn", picks)))
+            weighings.append((yield from self._weigh(at, "forced" if coming else "drawn", picks, required)))
         if not any(forced):
             self._ahead.clear()  # what a rewind left behind
         return weighings
@@ -76,12 +78,36 @@ class Drawer:
         self._read_text(following, position, ends)
         return following
 
-    def _weigh(self, position: Position, source: Source, picks: int) -> Work[Weighing]:
+    def floor(self, head: Position) -> Position:
+        """The latest position that nothing could need to go back past."""
+        if self.strategy and self.constraint:  # a grammar can lead into a match from anywhere
+            return self.start
+        if self.strategy == "lookahead":
+            return head.anchor.at_depth(head.anchor.depth - self.settings.lookahead.tokens).anchor
+        return head.anchor
+
+    def hard_matches(self, position: Position, *, at_end: bool) -> list[Match]:
+        """Those that the position's token made certain, or with `at_end` would if the text ended there."""
+        matches = () if position.kept else position.scan.matches(at_end=at_end)
+        return [match for match in matches if self.bans.penalties[match.rule] is None and match not in self.excused]
+
+    def follow(self, position: Position, step: Step, *, may_end: bool, may_stop: bool) -> Position:
+        """The position after a step of an earlier run, which went on unless this was its last step."""
+        ends = may_end and step.token.id in self._vocabulary.end_ids
+        following = position.then(step, b"" if ends else self._vocabulary.pieces[step.token.id])
+        following.kept = True
+        self._read_text(following, position, ends, may_stop=may_stop)
+        following.finish = following.finish if may_end else None
+        return following
+
+    def _weigh(self, position: Position, source: Source, picks: int, required: Tokens) -> Work[Weighing]:
         context, dice = position.context, position.dice
         state = StepState(context, dice.coin, scan=position.scan, exclusions=self.exclusions.get(dice))
         if self.constraint:
             state.allowed = self.constraint.allowed(context.tokens)
-        return self.stepper.weigh(source, state, self._ahead.pop(context.tokens), Noise(dice), picks=picks)
+        return self.stepper.weigh(
+            source, state, self._ahead.pop(context.tokens), Noise(dice), picks=picks, required=required
+        )
 
     def _begin_constraint(self, context: Context, after_prefill: bool, warnings: list[str]) -> Constraint:
         """A run that continues from `prefill_ids` takes them as the first part of what its grammar describes."""
@@ -94,10 +120,10 @@ class Drawer:
             )
         return Constraint(self.segment, context, self._vocabulary)
 
-    def _read_text(self, position: Position, parent: Position, ends: bool) -> None:
+    def _read_text(self, position: Position, parent: Position, ends: bool, *, may_stop: bool = True) -> None:
         """Sets the new position's finish, scan and anchor."""
         text = position.context.text
-        cut = self._stops.find(text, len(parent.context.text))
+        cut = self._stops.find(text, len(parent.context.text)) if may_stop else None
         if cut is not None:
             text = text[: max(cut, self._first_char)]
             position.context = replace(position.context, text=text, undecoded=b"")

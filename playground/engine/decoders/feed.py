@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from backends import Query
 from playground.engine.compiling.program import Program
 from playground.engine.compiling.segment import Segment
 from playground.engine.decoders.position import Position
+from playground.engine.decoders.replay import Replay
 from playground.engine.events import Work, ask
 from playground.engine.result import FinishReason
 from playground.engine.step import Stepper
+from playground.engine.trace import Step
 from playground.engine.trace.transcript import Transcript
 from playground.steering.select import Option
 from playground.steering.stage import StepState
@@ -21,14 +24,18 @@ _FED_AT_ONCE = 64  # bounds the rows of logits held
 class Feeder:
     """Fed tokens wait until a segment is about to generate, since that segment may write the last of them again."""
 
-    def __init__(self, program: Program, transcript: Transcript) -> None:
+    def __init__(self, program: Program, transcript: Transcript, replay: Replay) -> None:
+        self._replay = replay
         self._program, self._vocabulary, self._transcript = program, program.vocabulary, transcript
         self._waiting: list[tuple[int, Stepper]] = []
 
     def add(self, stepper: Stepper) -> Work[bool]:
         """Queues a segment's text. If the context has no room for it, feeds what fits and returns False."""
-        self._waiting += [(token, stepper) for token in self._vocabulary.encode(stepper.segment.feed, special=True)]
-        room = self._program.room(stepper.segment, self._transcript.head.context.tokens)
+        segment = stepper.segment
+        if segment.feed or (segment.select and not self._program.prompt.options):
+            self._queue_unspelt(stepper)
+        self._waiting += [(token, stepper) for token in self._vocabulary.encode(segment.feed, special=True)]
+        room = self._program.room(segment, self._transcript.head.context.tokens)
         if room < len(self._waiting):
             yield from self._feed(self._waiting[: max(0, room)])
         return room >= len(self._waiting)
@@ -42,13 +49,18 @@ class Feeder:
         given = tuple(token for token, _ in waiting)
         text = context.text + self._vocabulary.decode(given)[len(context.healed) :].decode(errors="replace")
         held, options = segment.take_back(text, given, self._vocabulary) if heal else (0, [])
+        if (kept := self._replay.fed_next) > len(given) - held:
+            held, options = segment.take_back(text, given[kept:], self._vocabulary)
         yield from self._feed(waiting[: len(waiting) - held])
-        yield from self._add_text(text[len(self._transcript.head.context.text) :])
+        yield from self.add_text(text[len(self._transcript.head.context.text) :])
         return options
 
-    def drop_ending(self, stepper: Stepper, finish: FinishReason) -> Work[None]:
-        """Keeps out of the next entry's context the end token, a stop string, or half a character."""
-        transcript, vocabulary = self._transcript, self._vocabulary
+    def drop_ending(self, stepper: Stepper, finish: FinishReason) -> Work[str]:
+        """Keeps out of the next entry's context the end token, a stop string, or half a character.
+
+        Returns the text that stays although its tokens went.
+        """
+        transcript, vocabulary, stays = self._transcript, self._vocabulary, ""
         head = transcript.head
         text = head.context.text
         if head.parent and head.finish and head.context.tokens[-1] in vocabulary.end_ids:
@@ -59,12 +71,16 @@ class Feeder:
             while kept.context.undecoded and kept.parent:
                 kept = kept.parent
             yield from transcript.rewind(kept, finish, recorded=False)
-            yield from self._add_text(text[len(kept.context.text) :])
-        if not self._waiting:  # text that no token spells yet is fed
-            unspelt = transcript.head.context.healed.decode(errors="ignore")
-            self._waiting = [(token, stepper) for token in vocabulary.encode(unspelt)]
+            yield from self.add_text(stays := text[len(kept.context.text) :])
+        self._queue_unspelt(stepper)
+        return stays
 
-    def _add_text(self, text: str) -> Work[None]:
+    def _queue_unspelt(self, stepper: Stepper) -> None:
+        if not self._waiting:  # text that no token spells yet is fed
+            unspelt = self._transcript.head.context.healed.decode(errors="ignore")
+            self._waiting = [(token, stepper) for token in self._vocabulary.encode(unspelt)]
+
+    def add_text(self, text: str) -> Work[None]:
         """Makes text final ahead of its tokens, which the next ones must then spell."""
         head = self._transcript.head
         if text:
@@ -73,8 +89,17 @@ class Feeder:
             self._transcript.head = Position(context, head.dice, head.depth)
         yield from self._transcript.finalise(self._transcript.head)
 
+    def keep(self, steps: Sequence[Step]) -> Work[None]:
+        """Adds steps of an earlier run as final text."""
+        for step in steps:
+            head = self._transcript.head.then(step, self._vocabulary.pieces[step.token.id])
+            yield from self._transcript.extend(head)
+            yield from self._transcript.finalise(head)
+
     def _feed(self, fed: list[tuple[int, Stepper]]) -> Work[None]:
-        for at in range(0, len(fed), _FED_AT_ONCE):
+        kept = self._replay.take_fed([token for token, _ in fed])
+        yield from self.keep(kept)
+        for at in range(len(kept), len(fed), _FED_AT_ONCE):
             part, head = fed[at : at + _FED_AT_ONCE], self._transcript.head
             # The row after the last token is asked for too: it comes in the same pass, and is needed next.
             (rows,) = yield from ask([Query(head.context.tokens + tuple(token for token, _ in part), len(part) + 1)])

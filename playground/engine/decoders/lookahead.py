@@ -18,7 +18,7 @@ def look_ahead(
     if not drawn:
         return None
     lead_up = head.since(head.at_depth(drawn[0][0].depth - reach.tokens))
-    taken = next(position for position in lead_up if position.step and position.step.source == "drawn")
+    taken = next(each for each in lead_up if not each.kept and each.step and each.step.source == "drawn")
     fork = taken.parent
     assert fork is not None
     goal = head.depth + (len(head.context.text) <= match.end)

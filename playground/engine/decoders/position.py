@@ -14,6 +14,8 @@ from playground.steering.context import Context
 
 @dataclass(eq=False, slots=True)
 class Position:
+    """The run's state after some tokens."""
+
     context: Context
     dice: Dice
     depth: int  # steps so far
@@ -23,6 +25,12 @@ class Position:
     score: float = 0.0  # that step's log-probability after the rules
     finish: FinishReason | None = None
     held_from: Position | None = None  # the anchor, if that is an earlier position
+    kept: bool = False  # by a resumed run, so no ban may take its step back
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the step that led here has to stay."""
+        return self.kept or self.parent is None
 
     @property
     def matches(self) -> list[Match]:

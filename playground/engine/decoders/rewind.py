@@ -17,14 +17,15 @@ class Rewinder:
 
     def __init__(self, drawer: Drawer) -> None:
         self.conflicts: dict[str, None] = {}  # the rules that closed a way, in order
+        self._drawer = drawer
         self._bans = drawer.bans
         self._exclusions = drawer.exclusions
 
     def hard_match(self, position: Position) -> Match | None:
-        return next((match for match in position.matches if self._bans.penalties[match.rule] is None), None)
+        return next(iter(self._drawer.hard_matches(position, at_end=position.finish is not None)), None)
 
     def is_clean_end(self, position: Position) -> bool:
-        return all(self._bans.penalties[match.rule] is not None for match in position.scan.matches(at_end=True))
+        return not self._drawer.hard_matches(position, at_end=True)
 
     def condemn(self, head: Position, rule: str) -> Position:
         """Marks the head's token as dead, and returns the position before it."""
@@ -65,7 +66,7 @@ def drawn_tokens(head: Position, match: Match) -> list[tuple[Position, int]]:
     return [
         (position.parent, position.step.token.id)
         for position in head.since(head.before(match.start))
-        if position.parent and position.step and position.step.source == "drawn"
+        if position.parent and not position.kept and position.step and position.step.source == "drawn"
         if len(position.parent.context.text) < match.end
     ]
 

@@ -8,8 +8,9 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from backends import Query, Row
+from backends import Query, Row, Tokens, Vocabulary
 from playground.engine.decoders.position import Position
+from playground.engine.decoders.replay import ResumeError
 from playground.engine.events import Work, ask
 from playground.engine.step import Stepper
 from playground.engine.trace import ScoredOption, ScoredToken, Selection, Step
@@ -29,7 +30,10 @@ Scores = dict[Option, float]
 class Selector:
     """Chooses one of the options that could follow `start`."""
 
-    def __init__(self, stepper: Stepper, select: Select, start: Position, options: list[Option]) -> None:
+    def __init__(
+        self, stepper: Stepper, select: Select, start: Position, options: list[Option], begun: Tokens = ()
+    ) -> None:
+        """Only the options whose tokens begin with `begun` take part."""
         self._stepper, self._select, self._start, self._options = stepper, select, start, options
         self._field = stepper.segment.constraint
         self._vocabulary = stepper.program.vocabulary
@@ -42,13 +46,18 @@ class Selector:
                 if penalty > self._penalties.get(option, 0):
                     self._banned_by[option] = bans.names[match.rule]
                 self._penalties[option] = self._penalties.get(option, 0) + penalty
-        self._root, self._leaves = grow_tree(each for each in options if self._penalties.get(each, 0) < math.inf)
+        fitting = [option for option in options if option.tokens[: len(begun)] == begun]
+        self._root, self._leaves = grow_tree(each for each in fitting if self._penalties.get(each, 0) < math.inf)
+        if begun and not self._leaves:
+            rule = self._banned_by[fitting[0]] if fitting else self._field
+            written = self._vocabulary.decode(begun).decode(errors="backslashreplace")
+            raise ResumeError(rule, f"it allows no option that begins with {written!r}. Choose another token or step.")
         self._contexts = {self._root: start.context}  # of the branches that wait for the model
         self._steps: dict[Branch, Step] = {}
         self._in_domain = {self._root: 0.0}
 
-    def run(self, *, every_method: bool, warnings: list[str]) -> Work[tuple[Selection, Position | None]]:
-        """The selection, and the position after its winner."""
+    def run(self, *, every_method: bool, warnings: list[str]) -> Work[tuple[Selection, list[Step]]]:
+        """The selection, and the steps of its winner, if it has one."""
         method = self._select.method
         methods = [method]
         if every_method and len(self._options) <= _SURVEYED:
@@ -75,7 +84,8 @@ class Selector:
         if not ranking:
             culprits = ", ".join(dict.fromkeys(self._banned_by.values())) or "biases"
             warnings.append(f"dead_end: every option of {self._field} is ruled out by {culprits}. Loosen one of them.")
-        return self._selection(scores), self._write(ranking[0]) if ranking else None
+        path = self._leaves[ranking[0]].path() if ranking else []
+        return self._selection(scores), [self._steps[branch] for branch in path]
 
     def _score_chains(self, chains: list[list[Branch]]) -> Work[None]:
         wanted = [(self._start.context.tokens + chain[-1].tokens, len(chain)) for chain in chains]
@@ -141,7 +151,7 @@ class Selector:
         for option in self._options:
             leaf, score = self._leaves.get(option), chosen.get(option)
             status: Literal["scored", "banned", "pruned"] = (
-                "banned" if not leaf else "pruned" if score is None else "scored"
+                "banned" if self._penalties.get(option) == math.inf else "pruned" if score is None else "scored"
             )
             totals = [0.0, *(branch.logprob for branch in leaf.path())] if leaf else [None] * (len(option.tokens) + 1)
             tokens = tuple(
@@ -161,13 +171,14 @@ class Selector:
             self._field, self._select.method, winners[self._select.method], tuple(described), total, winners
         )
 
-    def _write(self, option: Option) -> Position:
-        position = self._start
-        for branch in self._leaves[option].path():
-            ends = branch.token in self._vocabulary.end_ids
-            position = position.then(self._steps[branch], b"" if ends else self._vocabulary.pieces[branch.token])
-            position.finish = "complete" if ends else None
-        return position
+
+def after_option(position: Position, steps: Sequence[Step], vocabulary: Vocabulary) -> Position:
+    """The position after an option's steps."""
+    for step in steps:
+        ends = step.token.id in vocabulary.end_ids
+        position = position.then(step, b"" if ends else vocabulary.pieces[step.token.id])
+        position.finish = "complete" if ends else None
+    return position
 
 
 def _walk(root: Branch, score: Callable[[list[list[Branch]]], Work[None]]) -> Work[None]:

@@ -14,12 +14,16 @@ Numbers: TypeAlias = tuple[float | None, ...]  # aligned with a step's candidate
 
 @dataclass(frozen=True, slots=True)
 class Token:
+    """Part of a character shows in `text` as bytes."""
+
     id: int
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class Stage:
+    """The numbers of a step's candidates after one rule or sampler."""
+
     name: str
     logits: Numbers
     logprobs: Numbers  # over the whole vocabulary
@@ -32,6 +36,8 @@ class Stage:
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """One token of a run, and how it came to be written."""
+
     token: Token
     source: Source
     entry: int | None  # the script entry's index
@@ -45,10 +51,17 @@ class Step:
     changed_by: str | None = None  # the stage that turned the pick, given the same dice
     instead_of: Token | None = None  # the pick before any stage
     seen: float | None = None  # the probability of the tokens that a server reported; None if all are known
+    chosen: bool = False  # the user branched to this token
+
+    def to_dict(self) -> dict[str, Any]:
+        """`chosen` is there only if it is true."""
+        return {key: value for key, value in fields_to_json(self).items() if key != "chosen" or value}
 
 
 @dataclass(frozen=True, slots=True)
 class Rewind:
+    """Text that a ban took back."""
+
     position: int  # how many steps were kept
     rule: str
     text: str  # what was taken back
@@ -56,6 +69,8 @@ class Rewind:
 
 @dataclass(frozen=True, slots=True)
 class ScoredToken:
+    """One token of an option."""
+
     id: int
     text: str
     logprob: float | None  # after negative prompts and biases; None if the search did not get this far
@@ -63,6 +78,8 @@ class ScoredToken:
 
 @dataclass(frozen=True, slots=True)
 class ScoredOption:
+    """One option of a selection."""
+
     text: str  # as it was given
     scored_text: str  # with its separator and end
     tokens: tuple[ScoredToken, ...]
@@ -75,6 +92,8 @@ class ScoredOption:
 
 @dataclass(frozen=True, slots=True)
 class Selection:
+    """What a select chose, and how each option scored."""
+
     field: str  # its place in the preset
     method: str
     chosen: str | None  # None if every option is ruled out

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ _IDLE_LISTED = 20
 
 @dataclass(frozen=True)
 class Effect:
+    """How often one rule acted in a run."""
+
     rule: str
     about: str  # the rule in a few words
     steps_moved: int
@@ -26,6 +29,8 @@ class Effect:
 
 @dataclass(frozen=True)
 class Effects:
+    """The effects of a preset's rules."""
+
     rules: list[Effect]  # every rule that did something, and the first few that did not
     idle_unlisted: int
     folded: int  # unlisted rules of a list so long that the trace does not tell whether they moved anything
@@ -34,14 +39,24 @@ class Effects:
 def measure_effects(
     preset: Preset,
     python_rules: Sequence[str],
+    earlier: Sequence[tuple[int, Preset]],
     steps: Sequence[Step],
     rewinds: Sequence[Rewind],
     selections: Sequence[Selection],
 ) -> Effects:
+    """`earlier` has the presets that wrote the first steps of a resumed run, each with the step at which it ended."""
+    ends = [until for until, _ in earlier]
+    renamings = [_renaming(old, preset) for _, old in earlier]
+
+    def current(name: str | None, position: int) -> str | None:
+        stretch = bisect_right(ends, position)
+        return renamings[stretch].get(name, name) if name and stretch < len(ends) else name
+
+    moved = [{name for stage in step.stages for name in stage.rules or [stage.name]} for step in steps]
     counters: list[Counter[Any]] = [
-        Counter(name for step in steps for name in {n for stage in step.stages for n in stage.rules or [stage.name]}),
-        Counter(step.changed_by for step in steps),
-        Counter(rewind.rule for rewind in rewinds),
+        Counter(current(name, at) for at, names in enumerate(moved) for name in names),
+        Counter(current(step.changed_by, at) for at, step in enumerate(steps)),
+        Counter(current(rewind.rule, rewind.position) for rewind in rewinds),
         Counter(option.rule for selection in selections for option in selection.options),
     ]
     active = set[Any]().union(*counters)
@@ -55,6 +70,14 @@ def measure_effects(
         if name in active or idle <= _IDLE_LISTED:
             effects.append(Effect(name, _describe(rule), *(counter[name] for counter in counters)))
     return Effects(effects, max(0, idle - _IDLE_LISTED), folded)
+
+
+def _renaming(old: Preset, new: Preset) -> dict[str, str | None]:
+    """For each rule of `old`, its place in `new`, or None if it is gone."""
+    now = {name: (type(rule), _describe(rule) or name) for name, rule in _rules(new)}
+    places = {content: name for name, content in now.items()}
+    then = {name: (type(rule), _describe(rule) or name) for name, rule in _rules(old)}
+    return {name: places.get(content) for name, content in then.items() if now.get(name) != content}
 
 
 def _rules(preset: Preset) -> Iterator[tuple[str, object]]:

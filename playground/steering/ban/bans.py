@@ -49,6 +49,7 @@ class Bans:
 
     def __init__(self, rules: Sequence[tuple[str, Ban]], vocabulary: Vocabulary) -> None:
         self.names = [name for name, _ in rules]
+        self.rules = [rule for _, rule in rules]
         self.penalties = [rule.penalty for _, rule in rules]  # None for a hard ban
         self._others = [(index, rule) for index, (_, rule) in enumerate(rules) if rule.text is None]
         self._phrases = Phrases((index, rule) for index, (_, rule) in enumerate(rules) if rule.text is not None)

@@ -1,0 +1,74 @@
+"""Brings a segment that draws to the place where a run is resumed, and branches there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from playground.engine.compiling.constraint import Constraint
+from playground.engine.decoders.draw import Drawer
+from playground.engine.decoders.position import Position
+from playground.engine.decoders.replay import Replay, ResumeError
+from playground.engine.events import Work
+from playground.engine.trace import Step
+from playground.engine.trace.transcript import Transcript
+
+
+def catch_up(
+    drawer: Drawer, steps: Sequence[Step], replay: Replay, transcript: Transcript, warnings: list[str]
+) -> Work[None]:
+    """Follows the kept steps. The matches in their text stand, unless an unchanged ban was still waiting on one."""
+    if not steps:
+        return
+    _place_constraint(drawer, steps, replay, warnings)
+    for count, step in enumerate(steps, 1):
+        last = count == len(steps)
+        head = drawer.follow(transcript.head, step, may_end=last, may_stop=last and replay.stopped)
+        drawer.excused.update(head.scan.matches(at_end=False))
+        yield from transcript.extend(head)
+        yield from transcript.finalise(drawer.floor(head))
+    waiting = transcript.head.scan.matches(at_end=True)
+    drawer.excused.update(match for match in waiting if drawer.bans.rules[match.rule] not in replay.bans)
+
+
+def branch(drawer: Drawer, head: Position, token: int) -> Work[Position]:
+    """The position after a token that the user has chosen. Biases and samplers cannot refuse it."""
+    vocabulary, context, constraint = drawer.program.vocabulary, head.context, drawer.constraint
+    shown = repr(vocabulary.label(token))
+    if constraint and token not in constraint.allowed(context.tokens):
+        raise ResumeError(constraint.field, f"it does not allow {shown} here. Choose another token.")
+    if context.healed and not constraint and token not in vocabulary.starting_with(context.healed):
+        healed = context.healed.decode(errors="backslashreplace")
+        raise ResumeError(
+            "token_healing", f"this step must write {healed!r} again, and {shown} does not. Choose another token."
+        )
+    (weighing,) = yield from drawer.weigh([head], required=(token,))
+    if weighing.layers.model.logprob(token) == float("-inf") or weighing.layers.current.empty:
+        raise ResumeError("token", f"{shown} cannot be written here. Choose another token, or an earlier step.")
+    tip = drawer.pick(head, weighing, token)
+    for match in drawer.hard_matches(tip, at_end=True):
+        banned = tip.context.text[match.start : match.end]
+        raise ResumeError(
+            drawer.bans.names[match.rule], f"{shown} would complete {banned!r}, which is banned. Choose another token."
+        )
+    assert tip.step is not None
+    tip.step, tip.kept = replace(tip.step, chosen=True), True
+    return tip
+
+
+def _place_constraint(drawer: Drawer, steps: Sequence[Step], replay: Replay, warnings: list[str]) -> None:
+    """A constraint that came in on resuming may not fit the text before it. It then begins where it came in."""
+    if drawer.constraint is None:
+        return
+    vocabulary, start = drawer.program.vocabulary, drawer.start
+    written = tuple(step.token.id for step in steps if step.token.id not in vocabulary.end_ids)
+    counts = iter([each.until - start.depth for each in replay.earlier if 0 < each.until - start.depth < len(written)])
+    count = 0
+    while count < len(written) and not drawer.constraint.accepts(start.context.tokens + written):
+        count, context = next(counts, len(written)), start.context
+        for token in written[:count]:
+            context = context.append(token, vocabulary.pieces[token])
+        drawer.constraint = Constraint(drawer.segment, context, vocabulary)
+    if count:
+        field, step = drawer.segment.constraint, start.depth + count
+        warnings.append(f"{field}: the text before step {step} does not fit it, so it starts there.")

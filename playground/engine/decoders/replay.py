@@ -1,0 +1,116 @@
+"""The steps that a resumed run keeps.
+
+A resumed run goes through its segments from the start, as any run does. Each decoder takes its steps from here for as
+long as there are any, and asks the model for nothing. That leaves it in the state that it had in the earlier run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from playground.engine.result import Ending, Stretch
+from playground.engine.trace import Rewind, Selection, Source, Step
+from playground.errors import PresetError
+from playground.preset.rules import Ban
+from playground.steering.tools.reader import ToolCall
+
+
+class ResumeError(PresetError):
+    """A run cannot go on as asked. Nothing new has been written."""
+
+
+@dataclass
+class Replay:
+    """With the defaults, there is nothing to replay."""
+
+    steps: Sequence[Step] = ()  # the earlier run's: all of them if the script is the same, else the kept ones
+    at: int = 0  # how many of them are kept
+    token: int | None = None  # takes the place of step `at`
+    script_start: int = 0  # the steps before this followed another script, and now count only as text
+    whole: bool = False  # every step is kept
+    stopped: bool = False  # the kept steps end in a stop string
+    bans: Collection[Ban] = ()  # those that the last kept step was written under
+    free_rewinds: int = 0  # kept ones that do not count towards `max_rewinds`
+    # What the new result takes over:
+    earlier: Sequence[Stretch] = ()
+    rewinds: Sequence[Rewind] = ()
+    selections: Sequence[Selection] = ()
+    captures: dict[str, str] = field(default_factory=dict)
+    tool_calls: Sequence[ToolCall] = ()
+    endings: Sequence[Ending] = ()
+    warnings: Sequence[str] = ()
+    _taken: int = field(default=0, init=False)
+
+    def before_script(self) -> Sequence[Step]:
+        """Takes the steps before `script_start`."""
+        self._taken = self.script_start
+        return self.steps[: self.script_start]
+
+    @property
+    def fed_next(self) -> int:
+        """How many fed steps are next in line."""
+        return len(list(takewhile(lambda step: step.source == "fed", self.steps[self._taken : self.at])))
+
+    def take_fed(self, tokens: Sequence[int]) -> Sequence[Step]:
+        """The kept steps for the first of some tokens that are about to be fed."""
+        steps = self.steps[self._taken : min(self.at, self._taken + len(tokens))]
+        branches = self.token is not None and len(steps) < len(tokens)
+        if branches or any((step.source, step.token.id) != ("fed", tokens[at]) for at, step in enumerate(steps)):
+            raise self._misfit()
+        self._taken += len(steps)
+        if len(steps) < len(tokens):
+            self._diverge()
+        return steps
+
+    def generates(self, entry: int | None) -> bool:
+        """Whether a step that is still to come, and is not fed, belongs to this entry."""
+        if self.token is not None and len(self.steps) == self.at == self._taken:
+            return True
+        coming = self.steps[self._taken : self.at + (self.token is not None)]
+        return any(step.entry == entry and step.source != "fed" for step in coming)
+
+    def take(self, entry: int | None, *sources: Source) -> tuple[Sequence[Step], bool]:
+        """A segment's kept steps, and whether it was over after them."""
+
+        def is_own(step: Step) -> bool:
+            return step.entry == entry and step.source in sources
+
+        steps = list(takewhile(is_own, self.steps[self._taken : self.at]))
+        self._taken += len(steps)
+        if self._taken < self.at:
+            return steps, True
+        over = any(step.source == "fed" or step.entry != entry for step in self.steps[self.at : self.at + 1])
+        if not over:
+            self._diverge()
+        return steps, over
+
+    def take_token(self) -> int | None:
+        """The token to branch to, once."""
+        token, self.token = self.token, None
+        return token
+
+    def ending(self, entry: int, healed: bytes) -> Ending:
+        """Of an entry that was over. A run saved without `endings` shows it by the text that it fed again."""
+        for ending in self.endings:
+            if ending.entry == entry:
+                return ending
+        fed = takewhile(lambda step: (step.source, step.entry) == ("fed", entry), self.steps[self._taken :])
+        return Ending(entry, 0, "".join(step.text for step in fed)[len(healed.decode(errors="ignore")) :])
+
+    def check_done(self) -> None:
+        """Raises if the run has ended without using all that it was to keep."""
+        if self._taken < self.at or self.token is not None:
+            raise self._misfit()
+
+    def _diverge(self) -> None:
+        """From here on the run goes its own way, whatever the earlier one did next."""
+        self.steps = self.steps[: self.at]
+
+    def _misfit(self) -> ResumeError:
+        return ResumeError(
+            "preset",
+            f"its script or healing cannot have written step {self._taken} of this run. "
+            "Keep the run's own, or resume from an earlier step.",
+        )

@@ -1,0 +1,132 @@
+"""What a resumed run takes over from the earlier one: its prompt, its limits, and the record of its first steps."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from playground.engine.decoders.replay import Replay
+from playground.engine.result import Result, Stretch
+from playground.engine.trace import Rewind
+from playground.preset.schema import Preset
+from playground.preset.stacking import overlay
+
+_PROMPT_KEYS = ("prompt_format", "system", "history", "prompt", "prefill", "prefill_ids", "thinking")
+_NO_BEARING: dict[str, Any] = dict.fromkeys(["max_tokens", "seed", "name", "description", "model"], True) | {
+    "script": {"__all__": {"max_tokens"}}
+}
+
+
+def settings_from_here(
+    old: Result, new: Preset | None, at: int, new_tokens: int | None, *, counts_anew: bool
+) -> tuple[Preset, list[str]]:
+    """The preset to go on with, and its warnings. It has the old prompt, and limits that include the kept steps.
+
+    `new_tokens` is for the part of the run that is cut. Failing that, `counts_anew` takes that part's limit in `new`.
+    """
+    preset, warnings = old.preset, []
+    if new is not None:
+        own = {key: getattr(old.preset, key) for key in _PROMPT_KEYS}
+        if other := [key for key in own if key in new.model_fields_set and getattr(new, key) != own[key]]:
+            warnings.append(f"{', '.join(other)}: not used, as a resumed run keeps its own prompt.")
+        preset = new.replace(**own)
+    kept = old.steps[_script_start(old, preset, at) : at]
+    entry = _entry_at(old, at) if kept or _layout(old, preset) == _layout(old, old.preset) else None
+    if not any(each.enabled for each in preset.script):
+        new_tokens = preset.max_tokens if new_tokens is None and counts_anew else new_tokens
+        written = sum(step.source != "fed" for step in old.steps[: None if new_tokens is None else at])
+        limit = max(preset.max_tokens, written) if new_tokens is None else written + new_tokens
+        return preset if limit == preset.max_tokens else preset.replace(max_tokens=limit), warnings
+    if entry is None or entry >= len(preset.script) or (new_tokens is None and not counts_anew):
+        return preset, warnings
+    if new_tokens is None:
+        new_tokens = overlay(preset, preset.script[entry]).max_tokens
+    elif not counts_anew:  # the other entries keep their lengths
+        preset = preset.replace(max_tokens=old.preset.max_tokens)
+    written = sum(step.source != "fed" and step.entry == entry for step in kept)
+    script = list(preset.script)
+    script[entry] = script[entry].model_copy(update={"max_tokens": written + new_tokens})
+    return preset.replace(script=script), warnings
+
+
+def plan_replay(old: Result, preset: Preset, seed: int, rules: list[str], at: int, token: int | None) -> Replay:
+    """For a run that keeps `at` steps, and goes on under `preset` and the Python `rules`."""
+    earlier = _stretches(old, at)
+    before = earlier[-1]
+    if not at or (before.seed, before.rules, steering_of(before.preset)) == (seed, rules, steering_of(preset)):
+        earlier.pop()
+    whole, start = at == len(old.steps), _script_start(old, preset, at)
+    same_script = start < at or _layout(old, preset) == _layout(old, _stretches(old, at + 1)[-1].preset)
+
+    parts = groupby(enumerate(old.steps), lambda each: (each[1].source, each[1].entry, each[0] < start < at))
+    options = sum(source == "selected" and list(steps)[-1][0] < at for (source, _, _), steps in parts)
+    selections = old.selections[:options]
+    fields = tuple(f"{selection.field}:" for selection in selections)
+    # The entry that is cut goes on, unless it has made its choice or a new script takes over.
+    ended = whole and at and (old.steps[-1].source == "selected" or not same_script)
+    unfinished = {entry.name for entry in old.preset.script[(_entry_at(old, at) or 0) + bool(ended) :]}
+    unfinished |= set() if same_script else {entry.name for entry in preset.script}
+    return Replay(
+        steps=old.steps if same_script else old.steps[:at],
+        at=at,
+        token=token,
+        script_start=start,
+        whole=whole and token is None,
+        stopped=whole and token is None and old.finish_reason == "stop",
+        bans=[ban for part in (before.preset, *before.preset.script) for ban in part.bans if ban.enabled],
+        earlier=earlier,
+        rewinds=_kept_rewinds(old, at),
+        selections=selections,
+        captures={name: text for name, text in old.captures.items() if name not in unfinished},
+        tool_calls=old.tool_calls if whole else [],
+        endings=old.endings,
+        warnings=[warning for warning in old.warnings if warning.startswith(fields)],
+    )
+
+
+def first_preset(result: Result) -> Preset:
+    """The one that the run began with."""
+    return result.earlier[0].preset if result.earlier else result.preset
+
+
+def steering_of(preset: Preset) -> dict[str, Any]:
+    """Equal for presets that give the same odds at every step."""
+    return preset.model_dump(exclude_defaults=True, exclude=_NO_BEARING)
+
+
+def _kept_rewinds(old: Result, at: int) -> list[Rewind]:
+    """Up to the last one that led to a kept step, or that an entry made which was over by then."""
+    fed = at < len(old.steps) and old.steps[at].source == "fed"
+    over = tuple(f"script[{index}]" for index in range(_entry_at(old, at) or 0))
+    kept = [each.position < at or (each.position == at and (fed or each.rule.startswith(over))) for each in old.rewinds]
+    return old.rewinds[: max((count for count, keep in enumerate(kept, 1) if keep), default=0)]
+
+
+def _stretches(old: Result, at: int) -> list[Stretch]:
+    """Those that wrote the first `at` steps. There is always one."""
+    every = [*old.earlier, Stretch(max(at, len(old.steps)), old.preset, old.seed, old.rules)]
+    last = next(index for index, stretch in enumerate(every) if stretch.until >= at)
+    return [*every[:last], replace(every[last], until=at)]
+
+
+def _layout(old: Result, preset: Preset) -> object:
+    """Equal for presets that feed, draw and select in the same places."""
+    entries = [
+        (index, entry.feed, overlay(preset, entry)) for index, entry in enumerate(preset.script) if entry.enabled
+    ]
+    parts = [
+        (index, feed, part.select if "select" in part.constraints else None)
+        for index, feed, part in entries or [(-1, "", preset)]
+    ]
+    return parts, "<think>" in old.prompt_text and bool(preset.constraints)  # a constraint waits for the thought
+
+
+def _script_start(old: Result, preset: Preset, at: int) -> int:
+    """The step since which the run has had the layout of `preset`."""
+    wanted = _layout(old, preset)
+    return max((each.until for each in _stretches(old, at) if _layout(old, each.preset) != wanted), default=0)
+
+
+def _entry_at(old: Result, at: int) -> int | None:
+    return old.steps[min(at, len(old.steps) - 1)].entry if old.steps else None

@@ -1,0 +1,197 @@
+"""Continues or branches a finished run, with its own rules or with new ones."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Generator, Iterable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral
+from pathlib import PurePath
+from typing import Any, Generic, TypeVar, cast
+
+from backends import Backend
+from playground.engine.compiling.program import Program
+from playground.engine.compiling.segment import without_steering
+from playground.engine.decoders.replay import ResumeError
+from playground.engine.events import Event, SideName, StepEvent, TextEvent
+from playground.engine.kept import first_preset, plan_replay, settings_from_here, steering_of
+from playground.engine.result import Comparison, Result
+from playground.engine.run import Run, Side, results, with_keys
+from playground.preset.schema import Preset
+from playground.steering.bias import check_ids
+from playground.steering.python_rules import NamedRule, Rule, name_rules
+
+_Outcome = TypeVar("_Outcome", bound=Result | Comparison)
+
+
+def resume(
+    model: Backend,
+    result: _Outcome,
+    preset: Preset | None = None,
+    at: int | None = None,
+    token: int | None = None,
+    *,
+    rules: Iterable[Rule] | None = None,
+    side: SideName | None = None,
+    **keys: Any,
+) -> _Outcome:
+    """Goes on with a run, and returns it with its earlier steps and the new ones.
+
+    `at` keeps only that many steps, and `token` is the id to write next. `preset` gives the rules from there on, and
+    `keys` replace its keys; their `max_tokens` counts new tokens. Otherwise the run keeps its preset and its limit.
+    A run that had Python `rules` must be given them again, or others, or `[]`.
+
+    Both sides of a comparison go on, unless `side` names one. A `token` is for one side: by default the guided one.
+    """
+    resumption = Resumption.compile(model, result, preset, at, token, rules=rules, side=side, keys=keys)
+    return resumption.outcome(results(resumption.events()))
+
+
+@dataclass(frozen=True)
+class Resumption(Generic[_Outcome]):
+    """`resume` in two parts, for a front that streams."""
+
+    earlier: _Outcome
+    run: Run
+
+    @classmethod
+    def compile(
+        cls,
+        model: Backend,
+        result: _Outcome,
+        preset: Preset | None = None,
+        at: int | None = None,
+        token: int | None = None,
+        *,
+        rules: Iterable[Rule] | None = None,
+        side: SideName | None = None,
+        keys: Mapping[str, Any] | None = None,
+    ) -> Resumption[_Outcome]:
+        """The arguments are those of `resume`."""
+        sides, keys = _sides(result), dict(keys or {})
+        wanted = [side] if side else list(sides)[: 1 if token is not None else None]
+        if wanted[0] not in sides:
+            raise ResumeError("side", f"this run has no side called {side!r}. Choose {' or '.join(sides)}.")
+        _check_place(model, sides[wanted[0]], at, token)
+        named = name_rules(rules or ())
+        if rules is None and "guided" in wanted and (missing := ", ".join(sides["guided"].rules)):
+            remedy = "Pass them as rules=[...], or pass rules=[] to go on without them."
+            raise ResumeError("rules", f"this run was written with Python rules: {missing}. {remedy}")
+
+        guided = sides["guided"]
+        twins = "unguided" in sides and _is_twin(sides["unguided"], guided)
+        changed = with_keys(guided.preset if preset is None else preset, keys) if preset or keys else None
+        new_tokens = changed.max_tokens if changed and "max_tokens" in keys else None
+        compiled = []
+        for name in wanted:
+            old, new = sides[name], changed
+            if changed and name == "unguided":  # a baseline keeps its own rules
+                new = (
+                    without_steering(changed)
+                    if twins
+                    else old.preset.replace(seed=changed.seed, max_tokens=changed.max_tokens)
+                )
+            cut = _Cut(
+                None if at is None else min(int(at), len(old.steps)),
+                None if token is None else int(token),
+                new_tokens,
+                counts_anew=bool(preset),
+            )
+            compiled.append(_compile_side(model, name, old, new, named if name == "guided" else [], cut))
+        return cls(result, Run(compiled, twins))
+
+    def events(
+        self, cancel: threading.Event | None = None, *, every_method: bool = False
+    ) -> Generator[Event, None, None]:
+        """As `stream` gives them, but with no event for a kept step. A refused token raises before the first."""
+        unsent: dict[str, int | None] = {side.name: side.replay.at for side in self.run.sides}
+        held: list[Event] = []
+        for event in self.run.events(cancel, every_method=every_method):
+            if isinstance(event, StepEvent) and (count := unsent[event.side]):
+                unsent[event.side] = count - 1
+            elif isinstance(event, TextEvent) and unsent[event.side] is not None:
+                held.append(event)
+            else:
+                unsent[event.side] = None
+                yield from held
+                held.clear()
+                yield event
+
+    def outcome(self, done: Mapping[str, Result]) -> _Outcome:
+        """The new results, beside any side that did not go on."""
+        sides = {str(name): done.get(name, old) for name, old in _sides(self.earlier).items()}
+        return cast(_Outcome, Comparison(**sides) if len(sides) > 1 else sides["guided"])
+
+
+@dataclass(frozen=True)
+class _Cut:
+    at: int | None
+    token: int | None
+    new_tokens: int | None
+    counts_anew: bool  # the preset's own limits count from the cut
+
+
+def _compile_side(
+    model: Backend, name: SideName, old: Result, new: Preset | None, rules: list[NamedRule], cut: _Cut
+) -> Side:
+    warnings = _check_model(model, old)
+    at = len(old.steps) if cut.at is None else cut.at
+    if at == len(old.steps) and (new or cut.token is not None) and at and _is_end(model, old):
+        at -= 1  # the end token is drawn again, under the new rules
+    preset, notes = settings_from_here(old, new, at, cut.new_tokens, counts_anew=cut.counts_anew)
+    seed = old.seed if preset.seed is None else preset.seed
+    replay = plan_replay(old, preset, seed, [rule.name for rule in rules], at, cut.token)
+    free = len(replay.rewinds) if new else 0
+    replay = replace(replay, warnings=[*replay.warnings, *warnings, *notes], free_rewinds=free)
+    tokens = [step.token.id for step in old.steps[:at]]
+    program = Program(model, preset, rules, resumed=old, before_script=tokens[: replay.script_start])
+    if list(program.start.tokens) != old.prompt_ids:
+        raise _another_model(model, old)
+    program.check_length("at", [*old.prompt_ids, *tokens, *([] if cut.token is None else [cut.token])])
+    return Side(name, program, seed, replay)
+
+
+def _is_end(model: Backend, old: Result) -> bool:
+    return old.steps[-1].source != "fed" and old.steps[-1].token.id in model.vocabulary.end_ids
+
+
+def _sides(result: object) -> dict[SideName, Result]:
+    if isinstance(result, Comparison):
+        return {"guided": result.guided, "unguided": result.unguided}
+    if not isinstance(result, Result):
+        raise ResumeError("result", "it is not a run. Give what generate, compare or load_result returned.")
+    return {"guided": result}
+
+
+def _is_twin(unguided: Result, guided: Result) -> bool:
+    return steering_of(first_preset(unguided)) == steering_of(without_steering(first_preset(guided)))
+
+
+def _check_place(model: Backend, old: Result, at: object, token: object) -> None:
+    count = len(old.steps)
+    if at is not None and not (isinstance(at, Integral) and 0 <= int(at) <= count):
+        raise ResumeError("at", f"this run has {count} steps. Give the number of them to keep, from 0 to {count}.")
+    if token is None:
+        return
+    if not isinstance(token, Integral) or int(token) < 0:
+        raise ResumeError("token", "it is not a token id. Give the id of one of the step's candidates.")
+    check_ids("token", [int(token)], model.vocabulary)
+    if isinstance(at, Integral) and int(at) < count and old.steps[int(at)].source == "fed":
+        raise ResumeError("at", f"step {at} is text that the script feeds. Branch at a step that the model wrote.")
+
+
+def _check_model(model: Backend, old: Result) -> list[str]:
+    """A model may have moved to another folder or owner, which earns a warning."""
+    vocabulary = model.vocabulary
+    tokens = [step.token for step in old.steps]
+    alike = all(0 <= token.id < len(vocabulary) and vocabulary.label(token.id) == token.text for token in tokens)
+    if not alike or PurePath(old.model).name.lower() != PurePath(model.name).name.lower():
+        raise _another_model(model, old)
+    return [] if old.model == model.name else [f"model: the earlier steps were written by {old.model}."]
+
+
+def _another_model(model: Backend, old: Result) -> ResumeError:
+    other = "this model of that name has other tokens" if old.model == model.name else f"this is {model.name}"
+    return ResumeError(
+        "model", f"this run was made with {old.model}, and {other}. Load that model, or start a new run from its text."
+    )

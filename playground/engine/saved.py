@@ -1,0 +1,85 @@
+"""A run as a JSON file: what `to_dict()`, `generate --json` and the page's Save run write."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from playground.engine.result import RESULT_VERSION, Comparison, Result
+from playground.errors import PlaygroundError
+from playground.preset.base import explain
+from playground.preset.files import write_text
+from playground.preset.schema import CONSTRAINTS
+
+MAX_RUN_FILE = 512 * 1024 * 1024  # a step takes about 4 kB
+_NOT_A_RUN = "This is not a saved run. Choose a file from save_result, the page's Save run, or generate --json."
+
+
+def load_result(path: str | os.PathLike[str]) -> Result | Comparison:
+    """Reads a saved run, of the kind that was saved. No model is needed."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            content = file.read(MAX_RUN_FILE + 1)
+        if len(content) > MAX_RUN_FILE:
+            raise PlaygroundError(f"It is over the limit of {MAX_RUN_FILE >> 20} MB. Save it with a lower trace_top_k.")
+        return read_result(json.loads(content))
+    except OSError as error:
+        raise PlaygroundError(f"{path}: cannot read it: {error.strerror}. Check the path.") from error
+    except (ValueError, RecursionError):
+        raise PlaygroundError(f"{path}: it is not JSON, or is cut short. {_NOT_A_RUN}") from None
+    except PlaygroundError as error:
+        raise PlaygroundError(f"{path}: {error}") from None
+
+
+def save_result(result: Result | Comparison, path: str | os.PathLike[str]) -> None:
+    """Writes a run with its whole trace. The file is replaced whole or not at all."""
+    write_text(Path(path).expanduser(), json.dumps(result.to_dict(), ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_result(data: object) -> Result | Comparison:
+    """The inverse of `to_dict()`."""
+    if not isinstance(data, dict) or "guided" not in data:
+        return _read_side(data)
+    guided = _read_side(data["guided"])
+    return Comparison(guided, _read_side(data["unguided"])) if data.get("unguided") else guided
+
+
+def _read_side(data: object) -> Result:
+    if not isinstance(data, dict) or not isinstance(data.get("version"), int):
+        raise PlaygroundError(_NOT_A_RUN)
+    if data["version"] > RESULT_VERSION:
+        raise PlaygroundError(
+            f"This run is in format {data['version']}, and {RESULT_VERSION} is the latest here. Update."
+        )
+    if not isinstance(data.get("steps"), list):
+        raise PlaygroundError(_NOT_A_RUN)
+    try:
+        result = _reader().validate_python(data | {"steps": list(map(_with_infinities, data["steps"]))})
+    except ValidationError as error:
+        field, message = explain(error).problems[0]
+        raise PlaygroundError(f"This saved run is damaged. {field}: {message}") from None
+    # An unguided side's script turns each constraint off with a null, which reading a preset passes over.
+    for entry, written in zip(result.preset.script, data["preset"].get("script") or (), strict=True):
+        entry.model_fields_set.update(written.keys() & CONSTRAINTS)
+    return result
+
+
+def _with_infinities(step: Any) -> Any:
+    """Strict JSON writes them as null."""
+    infinite = {"logprob": -math.inf, "kl": math.inf}
+    return (
+        step | {key: value for key, value in infinite.items() if step.get(key, 0) is None}
+        if isinstance(step, dict)
+        else step
+    )
+
+
+@cache
+def _reader() -> TypeAdapter[Result]:
+    return TypeAdapter(Result)

@@ -1,0 +1,280 @@
+"""Continuing and branching a run, live or from its file."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import playground
+from playground import PlaygroundError, Preset, compare, generate, load_result, resume, save_result
+from playground.engine.resuming import Resumption
+from playground.engine.saved import read_result
+from tests.engine.runs import GREEDY, names, quick, strict_json
+from tests.engine.test_runs import PIECES, RUNS
+from tests.release.conftest import RELEASE, assert_holds, recorded
+from tests.release.seeded import PRESETS, table_model
+from tests.steering.test_python_rules import assert_nudged, no_e, nudging
+from tests.support.table_model import BYTES, CHATML, CHATML_TOKENS, END, TableModel, noise, writes
+
+WORDS = [" red", " blue", " cat", " car", " sky", "dish", ".", " END"]
+OPTIONS = {"options": ["a b", "a ab", "ba"]}
+ENTRIES = st.fixed_dictionaries(
+    {"max_tokens": st.integers(0, 5), "feed": st.sampled_from(["", "", " a", "b ", "é: "])},
+    optional={"stop": st.sampled_from(["a", "b", "b a"]), "token_healing": st.booleans()},
+).flatmap(
+    lambda entry: st.sampled_from(
+        [{}, {}, {"select": OPTIONS}, {"select": OPTIONS | {"end": END}}, {"regex": "[ab]{1,3} "}, {"bans": ["a"]}]
+    ).map(lambda rules: entry | rules)
+)
+
+
+def writer(*texts):
+    return TableModel(WORDS + BYTES, writes(*texts))
+
+
+def written(model, prompt=">", **keys):
+    return generate(model, prompt=prompt, sampling=GREEDY, seed=0, **keys)
+
+
+def record(run):
+    data = strict_json(run)
+    for side in (data["guided"], data["unguided"]) if "guided" in data else (data,):
+        del side["usage"]
+    return data
+
+
+def crossed(model, preset):
+    """The run, and the steps that a rewind or a lookahead reached across."""
+    sides, reached, lengths = {}, set(), {}
+    for event in playground.stream(model, preset, compare=True):
+        if event.type == "step":
+            lengths[event.side] = event.position + 1
+        elif event.type == "rewind" and event.rule not in ("eos", "stop", "length", "complete"):
+            reach = preset.lookahead.tokens if preset.ban_strategy == "lookahead" else 0
+            reached.update(range(event.position + 1 - reach, lengths[event.side] + 1 + reach))
+        elif event.type == "done":
+            sides[event.side] = event.result
+    return playground.Comparison(**sides), reached
+
+
+def assert_resumes_anywhere(model, preset):
+    both, reached = crossed(model, preset)
+    saved = read_result(strict_json(both))
+    assert record(saved) == record(both)
+    places = [(step.source, step.entry) for step in both.guided.steps]
+    reached |= {at for at in range(1, len(places)) if places[at][0] == "selected" and places[at - 1] == places[at]}
+    for at in {*range(len(both.guided.steps) + 1)} - reached:
+        assert record(resume(model, both.guided, at=at)) == record(both.guided), at
+        assert record(resume(model, saved, at=at)) == record(both), at
+
+
+@pytest.mark.parametrize("name", PRESETS)
+@quick(3)
+@given(st.integers(0, 999), st.sampled_from([" the sky is", " the sky ", ""]))
+def test_resuming_gives_the_rest_of_a_run_under_any_rule(name, seed, prompt):
+    keys = {"prompt": prompt, "seed": seed, "max_tokens": 8, "trace_top_k": 2} | PRESETS[name]
+    assert_resumes_anywhere(table_model(name), Preset(**keys))
+
+
+@pytest.mark.parametrize("keys", RUNS.values(), ids=RUNS)
+@pytest.mark.parametrize("prefill_ids", [[], [2]])
+def test_resuming_gives_the_rest_of_a_run_after_any_prompt(keys, prefill_ids):
+    model = TableModel(PIECES, chat_template=CHATML, specials=CHATML_TOKENS)
+    assert_resumes_anywhere(model, Preset(**keys, prefill_ids=prefill_ids, seed=1, max_tokens=10, trace_top_k=2))
+
+
+@quick(80)
+@given(st.lists(ENTRIES, min_size=1, max_size=4), st.integers(0, 999), st.sampled_from(["a", "a "]))
+def test_resuming_gives_the_rest_of_a_script(entries, seed, prompt):
+    model = TableModel([" a", " b", "ab", " ab", "a ", ": ", *"ab :", b"\xc3", b"\xa9"], noise(seed, spread=1))
+    script = [entry | {"name": f"n{index}"} for index, entry in enumerate(entries)]
+    assert_resumes_anywhere(model, Preset(prompt=prompt, seed=seed, script=script, trace_top_k=1))
+
+
+@pytest.mark.parametrize("name", ["plain", "penalties", "schema", "tools", "thought", "negative"])
+def test_a_presets_limit_counts_new_tokens_and_adds_up_to_one_run(name):
+    model, preset = table_model(name), Preset(**PRESETS[name] | {"prompt": " the", "seed": 7, "max_tokens": 5})
+    parts = compare(model, preset, max_tokens=2)
+    parts = resume(model, resume(model, parts, preset.replace(max_tokens=2)), max_tokens=1)
+    assert record(parts) == record(compare(model, preset))
+
+
+def test_the_entry_that_is_cut_gets_the_new_tokens():
+    model, script = table_model(), [{"max_tokens": 2}, {"feed": " is"}]
+    first = generate(model, script=script, seed=1, max_tokens=3)
+    longer = resume(model, first, at=1, max_tokens=4)
+    assert longer.steps == generate(model, script=[{"max_tokens": 5}, script[1]], seed=1, max_tokens=3).steps
+
+
+def test_new_rules_apply_from_here_on_and_the_kept_text_stands():
+    model = writer("> red. red. sky", "> red. blue. sky")
+    first = written(model, max_tokens=1, bans=["cat"], biases=[{"text": "red", "bias": 0.1}])
+    rest = resume(model, first, Preset(bans=["red"], biases=[{"text": "car", "bias": 0}], sampling=GREEDY))
+    assert (rest.text, rest.steps[0], rest.prompt_text, rest.seed) == (" red. blue. sky", first.steps[0], ">", 0)
+    assert [(each.until, each.preset) for each in rest.earlier] == [(1, first.preset)]
+    assert "biases[0]" in names(rest.steps[0])  # the earlier preset's, which the new one's must not get credit for
+    assert [(each.about, each.steps_moved > 0) for each in rest.effects.rules] == [("car +0", False), ("red", True)]
+    assert record(resume(model, read_result(strict_json(rest)), at=1)) == record(rest)
+
+
+def test_a_ban_that_was_waiting_at_the_cut_still_holds():
+    model = writer("> reddish sky", "> red car", "> reddish.")
+    rest = resume(model, written(model, bans=["red"]), at=1, biases=[{"text": " car", "exact": True, "bias": 9}])
+    assert rest.text.startswith(" reddish")
+
+
+def test_a_new_seed_gives_another_take_and_another_prompt_a_warning():
+    model = table_model()
+    first = generate(model, prompt=" the", seed=1, max_tokens=6)
+    other = resume(model, first, at=2, seed=2, prompt=" cat")
+    rest = generate(model, prompt=" the", seed=2, max_tokens=4, prefill_ids=first.token_ids[:2])
+    assert (other.steps, other.seed) == (first.steps[:2] + rest.steps, 2)
+    assert other.warnings == ["prompt: not used, as a resumed run keeps its own prompt."]
+
+
+def test_a_new_constraint_takes_the_text_as_its_beginning_or_starts_after_it():
+    model = writer("> red sky", "> red car")
+    first = written(model, max_tokens=1)
+    assert resume(model, first, regex=" red (car|cat)", max_tokens=9).text == " red car"
+    after = resume(model, first, regex=" sky[0-9]{2}", max_tokens=9)
+    assert (after.text[:8], after.finish_reason) == (" red sky", "complete")
+    assert after.warnings == ["regex: the text before step 1 does not fit it, so it starts there."]
+    assert record(resume(model, after, at=3)) == record(after)
+
+
+def test_a_new_script_or_select_begins_after_the_kept_steps():
+    model = writer("> red. blue cat sky")
+    script = [{"feed": ".", "name": "hue", "select": {"options": ["red", "blue"]}}]
+    picked = resume(model, written(model, max_tokens=1), Preset(script=script))
+    again = resume(model, picked, Preset(select={"options": ["cat", "car"]}))
+    free = resume(model, again, Preset(sampling=GREEDY))
+    assert (free.text, free.captures) == (" red. blue cat sky", {"hue": "blue"})
+    assert [each.chosen for each in free.selections] == ["blue", "cat"]
+    for run, first in ((picked, 1), (again, 3), (free, 4)):
+        for at in range(first, len(run.steps) + 1):
+            assert record(resume(model, run, at=at)) == record(run)
+
+
+def test_a_run_that_has_ended_goes_on_only_under_rules_that_let_it():
+    model = writer("> red")
+    ended = written(model)
+    assert resume(model, ended).steps == resume(model, ended, max_tokens=5).steps == ended.steps
+    assert len(resume(model, ended, ignore_eos=True, max_tokens=5).steps) == 6
+    stopped = written(writer("> red. sky"), stop=".")
+    assert resume(model, stopped, max_tokens=5).text == " red"
+    assert resume(writer("> red. sky"), stopped, stop=[]).text == " red. sky"
+
+
+def test_a_branch_is_the_run_that_begins_with_that_token():
+    model, keys = table_model(), {"prompt": " the", "seed": 3, "biases": [{"text": "sky", "bias": "-inf"}]}
+    both = compare(model, max_tokens=8, **keys)
+    branched = resume(model, both, at=3, token=model.id(" sky"))
+    start = [*both.guided.token_ids[:3], model.id(" sky")]
+    assert branched.guided.steps[4:] == generate(model, max_tokens=4, prefill_ids=start, **keys).steps
+    step = branched.guided.steps[3]
+    assert (step.chosen, step.text, step.changed_by, names(step)) == (True, " sky", None, ["model", "biases[0]"])
+    assert step.logprob == pytest.approx(model.logprobs(both.guided.prompt_ids + start[:3])[start[3]])
+    assert (branched.guided.steps[:3], branched.unguided) == (both.guided.steps[:3], both.unguided)
+    assert read_result(strict_json(branched)).guided.steps == branched.guided.steps
+    assert resume(model, both, at=3, token=0, side="unguided").guided == both.guided
+
+
+def test_a_ban_does_not_take_back_the_token_that_was_chosen():
+    model = writer("> sky", "> red car", "> red cat")
+    for strategy in ("rewind", "lookahead", "mask"):
+        first = written(model, bans=["red car"], ban_strategy=strategy)
+        assert resume(model, first, at=0, token=model.id(" red")).text == " red cat"
+
+
+def test_a_branch_in_an_option_chooses_among_those_that_go_on_from_it():
+    model = writer("x red cat", "x blue sky", "x blue car")
+    first = written(model, "x", select={"options": ["red cat", "blue car", "blue sky"]})
+    other = resume(model, first, at=0, token=model.id(" blue"))
+    assert (other.text, [step.chosen for step in other.steps]) == (" blue sky", [True, False])
+    assert [option.status for option in other.selections[0].options] == ["pruned", "scored", "scored"]
+
+
+def test_a_python_rule_must_be_given_again_and_stays_right_in_a_branch():
+    model = TableModel([" a", " b", " e"], noise(spread=1))
+    first = generate(model, prompt=" a", seed=1, max_tokens=8, ignore_eos=True, bans=["a b"], rules=[nudging])
+    with pytest.raises(PlaygroundError, match=r"rules: .*rules\[0\]\.nudging"):
+        resume(model, first, at=2)
+    assert_nudged(resume(model, first, at=2, token=model.id(" e"), rules=[nudging]), model)
+    assert resume(model, first, at=2, rules=[]).rules == []
+    assert "e" not in "".join(step.text for step in resume(model, first, at=2, rules=[no_e]).steps[2:])
+
+
+def test_the_events_give_the_new_steps_and_all_the_text():
+    model = writer("> red. sky")
+    events = list(Resumption.compile(model, written(model), at=2).events())
+    assert [event.position for event in events if event.type == "step"] == [2, 3]
+    assert "".join(event.text for event in events if event.type == "text") == " red. sky"
+
+
+def test_kept_steps_cost_no_model_work():
+    model = table_model()
+    assert (
+        resume(
+            model, generate(model, prompt=" the", max_tokens=9, ignore_eos=True), max_tokens=1
+        ).usage.evaluated_tokens
+        == 1
+    )
+
+
+def test_a_baseline_keeps_its_own_rules():
+    model, keys = table_model(), {"prompt": " the", "seed": 7, "max_tokens": 3}
+    both = resume(model, compare(model, baseline=Preset(**keys, bans=["cat"]), **keys), bans=["red"], max_tokens=5)
+    assert both.unguided.steps == generate(model, **keys | {"max_tokens": 8}, bans=["cat"]).steps
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"at": 9}, "at: this run has 4 steps"),
+        ({"at": -1}, "at: "),
+        ({"at": 1, "token": " red"}, "token: it is not a token id"),
+        ({"at": 1, "token": 9999}, "token: id 9999 is outside"),
+        ({"at": 0, "token": 0}, "at: step 0 is text that the script feeds"),
+        ({"side": "unguided"}, "side: "),
+        ({"preset": "no-red"}, "preset: it is not a Preset"),
+    ],
+)
+def test_a_place_that_the_run_does_not_have_is_refused(arguments, message):
+    model = writer("> red. sky")
+    with pytest.raises(PlaygroundError, match=message):
+        resume(model, written(model, script=[{"feed": " red"}]), **arguments)
+
+
+@pytest.mark.parametrize("name", ["run.json", "page-run.json", "script-run.json"])
+def test_a_released_run_loads_whole(name, tmp_path):
+    saved, loaded = recorded(name), load_result(RELEASE / name)
+    for side in (saved["guided"], saved["unguided"]) if "guided" in saved else (saved,):
+        side["seed"] = int(side["seed"])  # the page writes a large one as text
+        side["preset"] |= {"seed": side["seed"]} if "seed" in side["preset"] else {}
+    assert_holds(loaded.to_dict(), saved)
+    save_result(loaded, tmp_path / "again.json")
+    assert load_result(tmp_path / "again.json").to_dict() == loaded.to_dict()
+
+
+def test_a_released_script_resumes_at_every_step():
+    saved = recorded("script-run.json")
+    del saved["usage"], saved["environment"]
+    for at in range(len(saved["steps"]) + 1):
+        assert_holds(resume(table_model(), load_result(RELEASE / "script-run.json"), at=at).to_dict(), saved)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda run: json.dumps(run)[:-9], "not JSON, or is cut short"),
+        (lambda run: json.dumps(run["preset"]), "not a saved run"),
+        (lambda run: json.dumps(run | {"version": 2}), "format 2"),
+        (lambda run: json.dumps(run | {"steps": [{}]}), r"damaged. steps\[0\].token"),
+        (lambda run: json.dumps(run | {"preset": {"bnas": []}}), "Did you mean 'bans'"),
+    ],
+)
+def test_a_file_that_is_no_run_is_refused_by_name(damage, message, tmp_path):
+    (tmp_path / "run.json").write_text(damage(recorded("script-run.json")), encoding="utf-16")
+    with pytest.raises(PlaygroundError, match=f"run.json: .*{message}"):
+        load_result(tmp_path / "run.json")
