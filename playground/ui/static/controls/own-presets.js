@@ -2,7 +2,7 @@
 import { button, cells, fill, h, table } from "../viewer/dom.js";
 import { dialog } from "./dialog.js";
 import { showOutcome } from "./finders.js";
-import { offers } from "./offers.js";
+import { offers } from "./load-buttons.js";
 import { store } from "./store.js";
 
 /** `listed` is told the shelf's names whenever they have been read. */

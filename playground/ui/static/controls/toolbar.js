@@ -2,11 +2,11 @@
 import { button, cells, download, dropdown, fill, h, table } from "../viewer/dom.js";
 import { dialog } from "./dialog.js";
 import { showOutcome } from "./finders.js";
-import { offers } from "./offers.js";
+import { offers } from "./load-buttons.js";
 import { ownDialog } from "./own-presets.js";
 import { report } from "./problems.js";
 import { ask } from "./server.js";
-import { shelfFor } from "./shelves.js";
+import { shelfFor } from "./preset-storage.js";
 import { store } from "./store.js";
 
 const NOTE_KINDS = { carried: "Carried over", changed: "Changed meaning", left_out: "Left out" };
