@@ -8,13 +8,13 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
+from playground.api.access_control import AccessControl
 from playground.api.description import describe
-from playground.api.faults import Fault, error_response, explained
-from playground.api.guard import Guard
+from playground.api.errors import Fault, as_user_error, error_response
 from playground.api.models import Models
 from playground.api.native import native_routes
 from playground.api.openai.routes import openai_routes
-from playground.api.recent import RecentRuns
+from playground.api.recent_runs import RecentRuns
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.store import PresetStore
 
@@ -31,7 +31,7 @@ def create_api(
     hosts: Sequence[str] = (),
 ) -> FastAPI:
     app = FastAPI(openapi_url=None)
-    app.add_middleware(Guard, local=local, auth=auth, hosts=hosts)
+    app.add_middleware(AccessControl, local=local, auth=auth, hosts=hosts)
     for kind in (PlaygroundError, RequestValidationError, HTTPException, MemoryError, Exception):
         app.add_exception_handler(kind, _answer_error)
     app.include_router(native_routes(models, recent), prefix="/api/v1")
@@ -58,4 +58,4 @@ async def _answer_error(request: Request, error: Exception) -> Response:
     elif isinstance(error, HTTPException):
         cause = error.__cause__  # FastAPI wraps whatever is raised while it reads a body
         error = cause if isinstance(cause, Fault) else Fault(error.status_code, "http_error", error.detail)
-    return error_response(explained(error))
+    return error_response(as_user_error(error))

@@ -8,7 +8,7 @@ from typing import Any
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 
-from playground.api.faults import Fault
+from playground.api.errors import Fault
 from playground.errors import PlaygroundError
 from playground.preset.limits import MAX_BYTES, check_data
 from playground.preset.syntax import parse_json

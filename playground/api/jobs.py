@@ -17,16 +17,16 @@ from starlette.types import Receive, Scope, Send
 
 from backends import Backend
 from playground.api.bodies import dump
-from playground.api.faults import Fault, explained
+from playground.api.errors import Fault, as_user_error
 from playground.api.models import Models
-from playground.api.queue import Client, Place
+from playground.api.queue import Client, Ticket
 from playground.api.threads import on_own_thread
 from playground.errors import PlaygroundError
 
 _T = TypeVar("_T")
 
 MAX_UNREAD = 64 * 1024 * 1024  # bytes of a stream that may wait for their reader
-PATIENCE = 60.0  # seconds that a reader may take over one piece
+WRITE_TIMEOUT = 60.0  # seconds that a reader may take over one piece
 _PIECE = 256 * 1024
 
 
@@ -67,13 +67,13 @@ class Job(Response):
 
     @property
     def cancel(self) -> threading.Event:
-        return self._place.cancel
+        return self._ticket.cancel
 
     def stop(self) -> None:
-        self._queue.cancel(self._place)
+        self._queue.cancel(self._ticket)
 
     def leave(self) -> None:
-        self._queue.leave(self._place)
+        self._queue.leave(self._ticket)
 
     def send(self, text: str) -> None:
         if self._written - self._taken > MAX_UNREAD:
@@ -82,7 +82,7 @@ class Job(Response):
 
     def model(self) -> Backend:
         """Waits for the job's turn, and loads the model if that is needed."""
-        if not self._queue.wait(self._place, self.on_waiting):
+        if not self._queue.wait(self._ticket, self.on_waiting):
             raise _StoppedError
         return self._models.get(self._name)
 
@@ -94,11 +94,11 @@ class Job(Response):
         finally:
             self.leave()
 
-    def one_of_many_turns(self, work: Callable[[], object]) -> None:
+    def batch_turn(self, work: Callable[[], object]) -> None:
         """Uses the model, then lets the others who wait go first. Does nothing once the job is cancelled."""
-        if self._queue.wait(self._place, self.on_waiting):
+        if self._queue.wait(self._ticket, self.on_waiting):
             on_own_thread(work).result()
-            self._queue.give_way(self._place)
+            self._queue.give_way(self._ticket)
 
     def pause(self, elapsed: float) -> float:
         """Seconds for which more text is gathered after each write."""
@@ -106,13 +106,13 @@ class Job(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._loop = asyncio.get_running_loop()
-        self._place = Place(client_of(HTTPConnection(scope)))
-        self._queue.join(self._place)
+        self._ticket = Ticket(client_of(HTTPConnection(scope)))
+        self._queue.join(self._ticket)
         try:
             on_own_thread(self._run)
         except RuntimeError as error:  # no memory for another thread
             self.leave()
-            raise explained(MemoryError()) from error
+            raise as_user_error(MemoryError()) from error
         tasks = [asyncio.create_task(self._relay(send)), asyncio.create_task(_departure(receive))]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -131,9 +131,9 @@ class Job(Response):
             pass
         except BaseException as error:  # a Rust library's panic is not an Exception
             if self._written:
-                self._write(self._last_words(explained(error)))
+                self._write(self._last_words(as_user_error(error)))
             else:
-                self._failure = explained(error)
+                self._failure = as_user_error(error)
         finally:
             self.leave()
             self._ended = True
@@ -163,7 +163,7 @@ class Job(Response):
             data = b"".join(self._unread.popleft() for _ in range(len(self._unread)))
             for at in range(0, len(data), _PIECE):
                 piece = data[at : at + _PIECE]
-                async with asyncio.timeout(PATIENCE):
+                async with asyncio.timeout(WRITE_TIMEOUT):
                     await send({"type": "http.response.body", "body": piece, "more_body": True})
                 self._taken += len(piece)
             until = time.monotonic() + self.pause(time.monotonic() - began)

@@ -16,8 +16,8 @@ from weakref import WeakValueDictionary
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from backends import Backend, load_model
-from playground.api.faults import Fault, explained
-from playground.api.queue import DEFAULT_SIZE, Queue
+from playground.api.errors import Fault, as_user_error
+from playground.api.queue import DEFAULT_SIZE, FairQueue
 from playground.api.threads import on_own_thread
 
 _KEPT = 2  # so that two tabs can take turns with two models
@@ -34,7 +34,7 @@ class Models:
         self._options = options
         self._queue_size = queue
         self._loaded: OrderedDict[str, Backend] = OrderedDict()  # least recently used first
-        self._queues: WeakValueDictionary[str, Queue] = WeakValueDictionary()  # each lives as long as its jobs
+        self._queues: WeakValueDictionary[str, FairQueue] = WeakValueDictionary()  # each lives as long as its jobs
         self._lock = threading.Lock()
         self._loading = threading.Lock()
 
@@ -49,10 +49,10 @@ class Models:
             raise self._not_offered(self.offered())
         return name or self.default
 
-    def queue(self, name: str) -> Queue:
+    def queue(self, name: str) -> FairQueue:
         self._check(name)
         with self._lock:
-            return self._queues.setdefault(name, Queue(self._queue_size, shared=self.only_these))
+            return self._queues.setdefault(name, FairQueue(self._queue_size, shared=self.only_these))
 
     def peek(self, name: str) -> Backend | None:
         """The model, if it needs no loading."""
@@ -109,7 +109,7 @@ class Models:
         try:
             return load_model(name, **self._options)
         except Exception as error:
-            message = str(explained(error))
+            message = str(as_user_error(error))
         if self.only_these:  # the cause may quote the operator's folders, hosts or account
             logging.getLogger(__name__).error("%s", message)
             message = f"model: {name} failed to load. Choose another, or ask the operator, whose terminal says why."

@@ -10,11 +10,11 @@ from fastapi.concurrency import run_in_threadpool
 
 from backends import Backend
 from playground.api.bodies import EVENT_STREAM, dump, read_object, server_event
-from playground.api.faults import error_body
+from playground.api.errors import error_body
 from playground.api.jobs import Job, look_up
 from playground.api.models import Models
-from playground.api.recent import RecentRuns
-from playground.api.runs import follow, keeping
+from playground.api.recent_runs import RecentRuns
+from playground.api.results import collect_result, keeping
 from playground.engine.events import Event
 from playground.engine.result import Result
 from playground.engine.run import Run
@@ -38,7 +38,7 @@ def native_routes(models: Models, recent: RecentRuns) -> APIRouter:
                     job.send(server_event(event.to_dict()))
 
             run, failure = job.turn(
-                lambda backend: follow(Run.compile(backend, preset, compare=compare).events(job.cancel), relay)
+                lambda backend: collect_result(Run.compile(backend, preset, compare=compare).events(job.cancel), relay)
             )
             recent.add(request.url.path, name, run)
             if failure:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
-from playground.api.faults import Fault
+from playground.api.errors import Fault
 
 DEFAULT_SIZE = 64
 _RETRY = {"Retry-After": "2"}  # seconds
@@ -22,70 +22,70 @@ class Client:
 
 
 @dataclass(eq=False)
-class Place:
+class Ticket:
     client: Client
     cancel: threading.Event = field(default_factory=threading.Event)
-    number: int = 0  # 1 is next
+    position: int = 0  # 1 is next
 
 
-class Queue:
+class FairQueue:
     def __init__(self, size: int, *, shared: bool = False) -> None:
-        """`size` places wait behind the one that runs. If `shared`, one address may hold only half of them all."""
+        """`size` tickets wait behind the one that runs. If `shared`, one address may hold only half of them all."""
         self._size = size
         self._share = (size + 1) // 2 if shared else size + 1
-        self._lines: dict[str, dict[str, list[Place]]] = {}  # by address and program, in the order of their turns
-        self._waiting: list[Place] = []
-        self._running: Place | None = None
+        self._lines: dict[str, dict[str, list[Ticket]]] = {}  # by address and program, in the order of their turns
+        self._waiting: list[Ticket] = []
+        self._running: Ticket | None = None
         self._changed = threading.Condition()
 
     def __len__(self) -> int:
         with self._changed:
             return len(self._waiting) + (self._running is not None)
 
-    def join(self, place: Place) -> None:
+    def join(self, ticket: Ticket) -> None:
         with self._changed:
             if len(self._waiting) >= self._size:
                 raise _full(f"its queue is full, with {self._size} waiting")
             present = [each for each in (self._running, *self._waiting) if each and not each.cancel.is_set()]
-            if sum(each.client.address == place.client.address for each in present) >= self._share:
+            if sum(each.client.address == ticket.client.address for each in present) >= self._share:
                 raise _full(f"your address holds {self._share} places in its queue, which is the most for one")
-            self._line(place.client).append(place)
+            self._line(ticket.client).append(ticket)
             self._advance()
 
-    def wait(self, place: Place, report: Callable[[int], object]) -> bool:
-        """Blocks until the place's turn, reporting each new number. False if it was cancelled first."""
+    def wait(self, ticket: Ticket, report: Callable[[int], object]) -> bool:
+        """Blocks until the ticket's turn, reporting each new position. False if it was cancelled first."""
         reported = 0
         with self._changed:
-            while self._running is not place and not place.cancel.is_set():
-                if place.number != reported:
-                    report(reported := place.number)
+            while self._running is not ticket and not ticket.cancel.is_set():
+                if ticket.position != reported:
+                    report(reported := ticket.position)
                 self._changed.wait()
-        return not place.cancel.is_set()
+        return not ticket.cancel.is_set()
 
-    def cancel(self, place: Place) -> None:
-        """A waiting place is free at once. A running one keeps the model until its run has noticed, and leaves."""
+    def cancel(self, ticket: Ticket) -> None:
+        """A waiting ticket is free at once. A running one keeps the model until its run has noticed, and leaves."""
         with self._changed:
-            place.cancel.set()
-            if self._running is not place:
-                self.leave(place)
+            ticket.cancel.set()
+            if self._running is not ticket:
+                self.leave(ticket)
 
-    def leave(self, place: Place) -> None:
+    def leave(self, ticket: Ticket) -> None:
         with self._changed:
-            if self._running is place:
+            if self._running is ticket:
                 self._running = None
-                self._send_to_back(place.client)
-            elif place in self._waiting:
-                self._line(place.client).remove(place)
+                self._send_to_back(ticket.client)
+            elif ticket in self._waiting:
+                self._line(ticket.client).remove(ticket)
             self._advance()
 
-    def give_way(self, place: Place) -> None:
-        """The running place waits for another turn, for which there is always room."""
+    def give_way(self, ticket: Ticket) -> None:
+        """The running ticket waits for another turn, for which there is always room."""
         with self._changed:
-            if not place.cancel.is_set():
-                self._line(place.client).append(place)
-            self.leave(place)
+            if not ticket.cancel.is_set():
+                self._line(ticket.client).append(ticket)
+            self.leave(ticket)
 
-    def _line(self, client: Client) -> list[Place]:
+    def _line(self, client: Client) -> list[Ticket]:
         return self._lines.setdefault(client.address, {}).setdefault(client.program, [])
 
     def _send_to_back(self, client: Client) -> None:
@@ -104,16 +104,16 @@ class Queue:
             if any(programs.values())
         }
         self._waiting = self._order()
-        for number, place in enumerate(self._waiting, 1):
-            place.number = number
+        for position, ticket in enumerate(self._waiting, 1):
+            ticket.position = position
         self._changed.notify_all()
 
-    def _order(self) -> list[Place]:
+    def _order(self) -> list[Ticket]:
         return _in_turn(_in_turn(programs.values()) for programs in self._lines.values())
 
 
-def _in_turn(lines: Iterable[list[Place]]) -> list[Place]:
-    return [place for rank in zip_longest(*lines) for place in rank if place]
+def _in_turn(lines: Iterable[list[Ticket]]) -> list[Ticket]:
+    return [ticket for rank in zip_longest(*lines) for ticket in rank if ticket]
 
 
 def _full(cause: str) -> Fault:

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Body, Response
 
 from backends import Vocabulary
 from playground.api.bodies import dump
-from playground.api.faults import problems
+from playground.api.errors import problems
 from playground.api.jobs import Job, look_up
 from playground.api.models import Models
 from playground.engine.run import Run
@@ -21,7 +21,7 @@ from playground.preset.rules import Ban, Bias
 from playground.preset.schema import Preset
 from playground.preset.syntax import parse, to_yaml
 from playground.steering.bias import spell
-from playground.ui.wire import preset_data
+from playground.ui.browser_json import preset_data
 
 Text = Annotated[str, Body(embed=True)]
 Texts = Annotated[list[str], Body(embed=True)]

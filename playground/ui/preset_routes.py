@@ -20,8 +20,8 @@ from playground.preset.loading import preset_yaml
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
 from playground.preset.store import NameTakenError, PresetStore
+from playground.ui.browser_json import preset_data
 from playground.ui.editor_routes import Data, Text
-from playground.ui.wire import preset_data
 
 Flag = Annotated[bool, Body(embed=True)]
 

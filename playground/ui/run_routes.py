@@ -10,13 +10,13 @@ from fastapi.responses import FileResponse
 from pydantic import ValidationError
 
 from playground.api.bodies import dump, read_bytes
-from playground.api.recent import RecentRuns
+from playground.api.recent_runs import RecentRuns
 from playground.preset.base import explain
+from playground.ui.browser_json import run_data
 from playground.ui.editor_routes import Data, Text
-from playground.ui.gate import MAX_BODY
+from playground.ui.gradio_allowlist import MAX_BODY
 from playground.ui.runner import ExperimentOrder, Runner, RunOrder
 from playground.ui.saved_run import PLOTLY, run_as_html
-from playground.ui.wire import run_data
 
 
 def run_routes(runner: Runner, recent: RecentRuns) -> APIRouter:

@@ -14,7 +14,7 @@ from fastapi import Request
 from pydantic import Base64Bytes, BaseModel
 
 from backends import Backend
-from playground.api.faults import problems
+from playground.api.errors import problems
 from playground.api.jobs import Job, client_of
 from playground.api.models import Models
 from playground.engine.compiling.program import Program
@@ -31,7 +31,7 @@ from playground.experiments.template import Template, read_sweep
 from playground.preset.files import decode
 from playground.preset.limits import check_size
 from playground.preset.schema import Preset
-from playground.ui.wire import run_data
+from playground.ui.browser_json import run_data
 
 # Seconds between updates. Each one takes a core from the model while the browser paints, so a long run gets fewer.
 _QUICKEST, _SLOWEST = 0.1, 1.0
@@ -137,7 +137,7 @@ def _experiment(order: ExperimentOrder) -> Callable[[Job], None]:
         def progress(done: int, planned: int) -> None:
             _say(job, progress_line(done, planned, began))
 
-        found = conduct(experiment, job.model(), progress, job.cancel, job.one_of_many_turns)
+        found = conduct(experiment, job.model(), progress, job.cancel, job.batch_turn)
         job.leave()
         return job.send(_line({"type": "evaluation", "evaluation": found.to_dict(), "csv": found.to_csv()}))
 

@@ -17,16 +17,16 @@ from fastapi.staticfiles import StaticFiles
 from starlette.middleware import Middleware
 from starlette.routing import Mount
 
+from playground.api.access_control import is_loopback
 from playground.api.app import create_api
-from playground.api.guard import is_loopback
 from playground.api.models import Models
-from playground.api.recent import RecentRuns
+from playground.api.recent_runs import RecentRuns
 from playground.api.threads import on_own_thread
 from playground.errors import PlaygroundError
 from playground.preset.store import PresetStore
 from playground.ui.editor_routes import editor_routes
-from playground.ui.gate import BodyLimit, GradioGate
-from playground.ui.head import FirstScript
+from playground.ui.gradio_allowlist import BodyLimit, GradioAllowlist
+from playground.ui.head_script import HeadScript
 from playground.ui.page import THEME, build_page
 from playground.ui.preset_routes import preset_routes
 from playground.ui.run_routes import run_routes
@@ -66,7 +66,7 @@ def create_app(
     )
     page = app.routes[-1]
     assert isinstance(page, Mount)
-    page.app = GradioGate(FirstScript(page.app))
+    page.app = GradioAllowlist(HeadScript(page.app))
     return app
 
 

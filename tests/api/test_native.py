@@ -6,7 +6,7 @@ import pytest
 
 import playground
 from playground.api import models as pool
-from playground.api import recent
+from playground.api import recent_runs
 from playground.api.description import describe
 from playground.preset.gallery import gallery_names, gallery_preset
 from tests.api.served import HELLO, cached, events, served, tiny, wordy
@@ -183,9 +183,9 @@ def test_the_operator_can_open_recent_runs_newest_first(server):
 def test_recent_runs_are_bounded_in_count_and_size(monkeypatch):
     small = playground.generate(tiny(), playground.Preset(max_tokens=1))
     large = playground.generate(tiny(), playground.Preset(max_tokens=1, description="a" * 200_000))
-    monkeypatch.setattr(recent, "MAX_WEIGHT", 1_000_000)
-    runs = recent.RecentRuns(keep=True)
-    for result, kept in ((small, recent.MAX_RUNS), (large, 2)):
+    monkeypatch.setattr(recent_runs, "MAX_WEIGHT", 1_000_000)
+    runs = recent_runs.RecentRuns(keep=True)
+    for result, kept in ((small, recent_runs.MAX_RUNS), (large, 2)):
         for _ in range(60):
             runs.add("/", "tiny", result)
         assert len(runs.headings()) == kept

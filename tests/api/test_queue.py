@@ -9,15 +9,15 @@ import pytest
 
 from playground.api import jobs
 from playground.api import models as pool
-from playground.api.faults import Fault
-from playground.api.queue import Client, Place, Queue
+from playground.api.errors import Fault
+from playground.api.queue import Client, FairQueue, Ticket
 from tests.api.served import HELLO, Held, eventually, sent, served, tiny, wordy
 
 ENDLESS = {"prompt": "a", "max_tokens": 10**6}
 
 
 def joined(queue, *clients):
-    places = [Place(Client(*client.split("/"))) for client in clients]
+    places = [Ticket(Client(*client.split("/"))) for client in clients]
     for place in places:
         queue.join(place)
     return places
@@ -30,7 +30,7 @@ def turns(queue, places):
         order.append("/".join(filter(None, [running.client.address, running.client.program])))
         assert queue.wait(running, print)
         places = [place for place in places if place is not running]
-        following = next((place for place in places if place.number == 1), None)
+        following = next((place for place in places if place.position == 1), None)
         queue.leave(running)
         running = following
     return " ".join(order)
@@ -45,13 +45,13 @@ def order(preset, run_id="run"):
     [("a a a a b c b", "a b c a b a a"), ("a/x a/x a/x a/y a/z b b", "a/x b a/y b a/z a/x a/x")],
 )
 def test_addresses_take_turns_and_so_do_the_programs_at_one(arrivals, expected):
-    queue = Queue(20)
+    queue = FairQueue(20)
     assert turns(queue, joined(queue, *arrivals.split())) == expected
     assert not len(queue)
 
 
 def test_one_address_cannot_fill_a_shared_queue():
-    queue = Queue(6, shared=True)
+    queue = FairQueue(6, shared=True)
     first, *_ = joined(queue, "a/x", "a/y", "a/z")
     with pytest.raises(Fault, match="your address holds 3"):
         joined(queue, "a/w")
@@ -143,7 +143,7 @@ def test_a_reader_that_stalls_holds_neither_the_model_nor_memory(server, monkeyp
 
 
 def test_a_reply_that_is_never_read_is_dropped(monkeypatch):
-    monkeypatch.setattr(jobs, "PATIENCE", 0.01)
+    monkeypatch.setattr(jobs, "WRITE_TIMEOUT", 0.01)
     job = jobs.Job(pool.Models(["tiny"], {}), "tiny", lambda job: job.send("{}") or job.cancel.wait(30))
 
     async def never(message=None):

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from backends import Vocabulary
-from playground.api.openai.answer import Piece
-from playground.api.openai.request import Wishes
+from playground.api.openai.output_parser import Delta
+from playground.api.openai.request import ParsedRequest
 from playground.engine.result import Result
 from playground.engine.trace import Step, Token
 
@@ -19,48 +19,48 @@ _LOWEST = -9999.0  # OpenAI's stand-in for a probability of 0
 _FINISHES = {"length": "length", "context": "length", "cancelled": "length", "dead_end": "content_filter"}
 
 
-class Reply:
-    def __init__(self, wishes: Wishes, model: str, vocabulary: Vocabulary) -> None:
-        self._wishes, self._vocabulary = wishes, vocabulary
-        prefix = "chatcmpl" if wishes.chat else "cmpl"
+class ReplyWriter:
+    def __init__(self, request: ParsedRequest, model: str, vocabulary: Vocabulary) -> None:
+        self._request, self._vocabulary = request, vocabulary
+        prefix = "chatcmpl" if request.chat else "cmpl"
         self._heading = {"id": f"{prefix}-{secrets.token_hex(12)}", "created": int(time.time()), "model": model}
 
-    def whole(self, piece: Piece, result: Result) -> dict[str, Any]:
-        choice = self._choice(piece, "message", self._finish(result))
-        if self._wishes.chat:
+    def whole(self, delta: Delta, result: Result) -> dict[str, Any]:
+        choice = self._choice(delta, "message", self._finish(result))
+        if self._request.chat:
             calls = self._calls(result)
-            choice["message"] |= {"role": "assistant", "content": piece.content or (None if calls else "")}
+            choice["message"] |= {"role": "assistant", "content": delta.content or (None if calls else "")}
             choice["message"] |= {"tool_calls": calls} if calls else {}
-        kind = "chat.completion" if self._wishes.chat else "text_completion"
+        kind = "chat.completion" if self._request.chat else "text_completion"
         return {**self._heading, "object": kind, "choices": [choice], "usage": _usage(result), **_notes(result)}
 
     def opening(self) -> list[dict[str, Any]]:
-        return [self._delta({"role": "assistant", "content": ""})] if self._wishes.chat else []
+        return [self._bare_chunk({"role": "assistant", "content": ""})] if self._request.chat else []
 
-    def chunk(self, piece: Piece, finish: str | None = None) -> dict[str, Any]:
-        return self._chunk([self._choice(piece, "delta", finish)])
+    def chunk(self, delta: Delta, finish: str | None = None) -> dict[str, Any]:
+        return self._chunk([self._choice(delta, "delta", finish)])
 
     def closing(self, result: Result) -> Iterator[dict[str, Any]]:
         for index, call in enumerate(self._calls(result)):
-            yield self._delta({"tool_calls": [{"index": index, **call}]})
-        yield self.chunk(Piece(), self._finish(result)) | _notes(result)
-        if self._wishes.stream_usage:
+            yield self._bare_chunk({"tool_calls": [{"index": index, **call}]})
+        yield self.chunk(Delta(), self._finish(result)) | _notes(result)
+        if self._request.stream_usage:
             yield self._chunk([]) | {"usage": _usage(result)}
 
     def _chunk(self, choices: list[dict[str, Any]]) -> dict[str, Any]:
-        kind = "chat.completion.chunk" if self._wishes.chat else "text_completion"
-        usage = {"usage": None} if self._wishes.stream_usage else {}
+        kind = "chat.completion.chunk" if self._request.chat else "text_completion"
+        usage = {"usage": None} if self._request.stream_usage else {}
         return {**self._heading, "object": kind, "choices": choices, **usage}
 
-    def _delta(self, delta: dict[str, Any]) -> dict[str, Any]:
+    def _bare_chunk(self, delta: dict[str, Any]) -> dict[str, Any]:
         return self._chunk([{"index": 0, "delta": delta, "logprobs": None, "finish_reason": None}])
 
-    def _choice(self, piece: Piece, key: str, finish: str | None) -> dict[str, Any]:
-        wanted = self._wishes.top_logprobs is not None and (bool(piece.steps) or key == "message")
-        choice = {"index": 0, "logprobs": self._logprobs(piece) if wanted else None, "finish_reason": finish}
-        if not self._wishes.chat:
-            return {**choice, "text": piece.content}
-        texts = {"content": piece.content, "reasoning_content": piece.thought}
+    def _choice(self, delta: Delta, key: str, finish: str | None) -> dict[str, Any]:
+        wanted = self._request.top_logprobs is not None and (bool(delta.steps) or key == "message")
+        choice = {"index": 0, "logprobs": self._logprobs(delta) if wanted else None, "finish_reason": finish}
+        if not self._request.chat:
+            return {**choice, "text": delta.content}
+        texts = {"content": delta.content, "reasoning_content": delta.thought}
         return {**choice, key: {name: text for name, text in texts.items() if text}}
 
     def _finish(self, result: Result) -> str:
@@ -68,7 +68,7 @@ class Reply:
 
     def _calls(self, result: Result) -> list[dict[str, Any]]:
         """An id follows from the conversation and the seed, so that a request that is repeated gets the same reply."""
-        calls = result.tool_calls[: None if self._wishes.several_calls else 1]
+        calls = result.tool_calls[: None if self._request.several_calls else 1]
         return [
             {
                 "id": "call_" + hashlib.sha256(f"{result.seed} {index} {result.prompt_text}".encode()).hexdigest()[:24],
@@ -78,15 +78,15 @@ class Reply:
             for index, call in enumerate(calls)
         ]
 
-    def _logprobs(self, piece: Piece) -> dict[str, Any]:
-        steps = [step for _, step in piece.steps]
-        if self._wishes.chat:
+    def _logprobs(self, delta: Delta) -> dict[str, Any]:
+        steps = [step for _, step in delta.steps]
+        if self._request.chat:
             entries = [
                 self._entry(step.token, step.logprob) | {"top_logprobs": [self._entry(*top) for top in self._top(step)]}
                 for step in steps
             ]
             return {"content": entries, "refusal": None}
-        prompt = len(self._wishes.preset.prompt)
+        prompt = len(self._request.preset.prompt)
         return {
             "tokens": [step.token.text for step in steps],
             "token_logprobs": [max(_LOWEST, step.logprob) for step in steps],
@@ -94,7 +94,7 @@ class Reply:
                 {token.text: max(_LOWEST, logprob) for token, logprob in [*self._top(step), (step.token, step.logprob)]}
                 for step in steps
             ],
-            "text_offset": [prompt + at for at, _ in piece.steps],
+            "text_offset": [prompt + at for at, _ in delta.steps],
         }
 
     def _entry(self, token: Token, logprob: float) -> dict[str, Any]:
@@ -104,7 +104,7 @@ class Reply:
         """The unsteered model's best. A token that was fed has none."""
         scored = zip(step.candidates, step.stages[0].logprobs, strict=True) if step.stages else ()
         possible = [(token, logprob) for token, logprob in scored if logprob is not None]
-        return sorted(possible, key=lambda each: -each[1])[: self._wishes.top_logprobs]
+        return sorted(possible, key=lambda each: -each[1])[: self._request.top_logprobs]
 
 
 def _usage(result: Result) -> dict[str, int]:

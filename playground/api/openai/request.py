@@ -38,7 +38,7 @@ _NO_BEARING = """
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ParsedRequest:
     """A request, apart from the model or preset that it names."""
 
     chat: bool
@@ -67,7 +67,7 @@ class _Strict(Draft):
             raise PresetError(place, explain(error).problems[0][1]) from None
 
 
-def read_wishes(body: dict[str, Any], *, chat: bool) -> Wishes:
+def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
     draft = _Strict(body)
     draft.unread |= draft.take("extra_body", values.mapping) or {}
     _check_shape(draft, chat=chat)
@@ -93,7 +93,7 @@ def read_wishes(body: dict[str, Any], *, chat: bool) -> Wishes:
         raise PresetError(extras.constraints[0], f"it and {both[0]} each dictate the whole output. Keep one of them.")
     preset = stack(extras, imported.preset)
     format_given = isinstance(own_tools, dict) and "format" in own_tools
-    return Wishes(
+    return ParsedRequest(
         chat=chat,
         model=model,
         preset=preset,

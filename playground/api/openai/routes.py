@@ -10,16 +10,16 @@ from fastapi.concurrency import run_in_threadpool
 
 from backends import Backend
 from playground.api.bodies import EVENT_STREAM, dump, read_object, server_event
-from playground.api.faults import error_body
+from playground.api.errors import error_body
 from playground.api.jobs import Job
 from playground.api.models import Models
-from playground.api.openai.answer import Answer
-from playground.api.openai.catalogue import Catalogue
-from playground.api.openai.reply import Reply
-from playground.api.openai.request import Wishes, read_wishes
-from playground.api.openai.steering import combine
-from playground.api.recent import RecentRuns
-from playground.api.runs import follow, keeping
+from playground.api.openai.model_list import ModelList
+from playground.api.openai.output_parser import OutputParser
+from playground.api.openai.reply import ReplyWriter
+from playground.api.openai.request import ParsedRequest, parse_request
+from playground.api.openai.request_preset import request_preset
+from playground.api.recent_runs import RecentRuns
+from playground.api.results import collect_result, keeping
 from playground.engine.events import Event
 from playground.engine.result import Result
 from playground.engine.run import Run
@@ -30,27 +30,27 @@ from playground.preset.store import PresetStore
 
 def openai_routes(models: Models, store: PresetStore | None, recent: RecentRuns) -> APIRouter:
     routes = APIRouter()
-    catalogue = Catalogue(models, store)
+    model_list = ModelList(models, store)
 
     async def start(request: Request, runs_on: str, *, chat: bool) -> Job:
-        wishes = await run_in_threadpool(read_wishes, await read_object(request), chat=chat)
-        named = await run_in_threadpool(catalogue.preset, wishes.model) if wishes.model else None
-        name = models.choose(runs_on if named or not wishes.model else wishes.model)
+        parsed = await run_in_threadpool(parse_request, await read_object(request), chat=chat)
+        named = await run_in_threadpool(model_list.preset, parsed.model) if parsed.model else None
+        name = models.choose(runs_on if named or not parsed.model else parsed.model)
 
         def work(job: Job) -> None:
-            exchange = _Exchange(job, wishes, named, wishes.model or name, request.url.path, recent)
-            job.turn(exchange.run)
-            exchange.finish()
+            completion = _Completion(job, parsed, named, parsed.model or name, request.url.path, recent)
+            job.turn(completion.run)
+            completion.finish()
 
-        return Job(models, name, work, EVENT_STREAM, _error_event) if wishes.stream else Job(models, name, work)
+        return Job(models, name, work, EVENT_STREAM, _error_event) if parsed.stream else Job(models, name, work)
 
     @routes.get("/models")
     def list_models() -> dict[str, Any]:
-        return {"object": "list", "data": catalogue.cards()}
+        return {"object": "list", "data": model_list.cards()}
 
     @routes.get("/models/{name:path}")
     def get_model(name: str) -> dict[str, Any]:
-        return catalogue.card(name)
+        return model_list.card(name)
 
     @routes.post("/completions")
     async def complete(request: Request, model: str = "") -> Response:
@@ -63,40 +63,40 @@ def openai_routes(models: Models, store: PresetStore | None, recent: RecentRuns)
     return routes
 
 
-class _Exchange:
+class _Completion:
     """One request's run, during the job's turn, and the end of its reply, after it."""
 
     def __init__(
-        self, job: Job, wishes: Wishes, named: Preset | None, title: str, route: str, recent: RecentRuns
+        self, job: Job, parsed: ParsedRequest, named: Preset | None, title: str, route: str, recent: RecentRuns
     ) -> None:
-        self._job, self._wishes, self._named = job, wishes, named
+        self._job, self._parsed, self._named = job, parsed, named
         self._title, self._route, self._recent = title, route, recent
         self._begun = False
 
     def run(self, model: Backend) -> None:
-        preset, warnings = combine(self._named, self._wishes, model)
+        preset, warnings = request_preset(self._named, self._parsed, model)
         run = Run.compile(model, preset)
         (program,) = run.programs
         program.warnings += warnings
-        self._answer = Answer(program, chat=self._wishes.chat)
-        self._reply = Reply(self._wishes, self._title, model.vocabulary)
-        events = run.events(self._job.cancel, traced=self._recent.keep or bool(self._wishes.top_logprobs))
-        self._run, self._failure = follow(events, self._relay)
+        self._output = OutputParser(program, chat=self._parsed.chat)
+        self._reply = ReplyWriter(self._parsed, self._title, model.vocabulary)
+        events = run.events(self._job.cancel, traced=self._recent.keep or bool(self._parsed.top_logprobs))
+        self._run, self._failure = collect_result(events, self._relay)
 
     def finish(self) -> None:
         assert isinstance(self._run, Result)
         self._recent.add(self._route, self._title, self._run)
         if self._failure:
-            raise keeping(self._failure, text=self._answer.whole.content)
-        if self._wishes.stream:
+            raise keeping(self._failure, text=self._output.whole.content)
+        if self._parsed.stream:
             self._send(self._reply.closing(self._run))
             self._job.send("data: [DONE]\n\n")
         else:
-            self._job.send(dump(self._reply.whole(self._answer.whole, self._run)))
+            self._job.send(dump(self._reply.whole(self._output.whole, self._run)))
 
     def _relay(self, event: Event) -> None:
-        if (piece := self._answer.read(event)) and self._wishes.stream:
-            self._send([self._reply.chunk(piece)])
+        if (delta := self._output.read(event)) and self._parsed.stream:
+            self._send([self._reply.chunk(delta)])
 
     def _send(self, chunks: Iterable[dict[str, Any]]) -> None:
         """The opening waits for the first text, so that a failure before that still has a status of its own."""

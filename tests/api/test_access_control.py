@@ -11,7 +11,7 @@ from starlette.websockets import WebSocketDisconnect
 from playground import PlaygroundError
 from playground.api import models as pool
 from playground.cli import main
-from playground.ui import gate
+from playground.ui import gradio_allowlist
 from playground.ui.server import create_app
 from tests.api.served import served, tiny
 
@@ -119,7 +119,7 @@ def test_a_shared_server_keeps_no_runs_and_tells_no_cause_of_a_failed_load(share
 
 
 def test_a_visitors_body_is_bounded_on_the_pages_routes_too(shared, monkeypatch):
-    monkeypatch.setattr(gate, "MAX_BODY", 2048)
+    monkeypatch.setattr(gradio_allowlist, "MAX_BODY", 2048)
     assert shared.post("/page/parse", json={"text": "#" * 3000}).status_code == 413
 
 

@@ -1,6 +1,6 @@
 """Sorts a run's final text into thought, content and tool calls, and keeps the steps that wrote the content.
 
-A whole reply is the sum of the same pieces that a stream would send, so the two cannot differ.
+A whole reply is the sum of the same deltas that a stream would send, so the two cannot differ.
 """
 
 from __future__ import annotations
@@ -17,15 +17,15 @@ from playground.steering.tools.reader import read_reply
 
 
 @dataclass
-class Piece:
+class Delta:
     thought: str = ""
     content: str = ""
     steps: list[tuple[int, Step]] = field(default_factory=list)  # each with where it begins in the content
 
 
-class Answer:
+class OutputParser:
     def __init__(self, program: Program, *, chat: bool) -> None:
-        self.whole = Piece()
+        self.whole = Delta()
         self._tools = program.segments[-1].tools
         self._thinks = chat and program.start.text.rstrip().endswith("<think>")
         self._prompt = program.start.text
@@ -33,7 +33,7 @@ class Answer:
         self._steps: list[tuple[int, Step]] = []  # each with where it begins in the text
         self._given = 0  # steps that have been passed on, or passed over
 
-    def read(self, event: Event) -> Piece | None:
+    def read(self, event: Event) -> Delta | None:
         """What has become certain with this event."""
         if isinstance(event, StepEvent):
             start = self._steps[-1][0] + len(self._steps[-1][1].text) if self._steps else 0
@@ -47,7 +47,7 @@ class Answer:
             return self._advance(done=True, cut_short=event.result.finish_reason not in ("eos", "complete"))
         return None
 
-    def _advance(self, *, done: bool, cut_short: bool) -> Piece | None:
+    def _advance(self, *, done: bool, cut_short: bool) -> Delta | None:
         thought, reply = "", self._text
         if self._thinks:
             thought, closed, reply = self._text.partition(THOUGHT_END)
@@ -55,10 +55,10 @@ class Answer:
             reply = reply.lstrip("\n")
         lead, content = self._prose(reply, cut_short=cut_short)
         steps = self._settled(len(self._text) - len(reply) + lead, len(content), done=done)
-        piece = Piece(thought[len(self.whole.thought) :], content[len(self.whole.content) :], steps)
+        delta = Delta(thought[len(self.whole.thought) :], content[len(self.whole.content) :], steps)
         self.whole.thought, self.whole.content = thought, content
         self.whole.steps += steps
-        return piece if piece != Piece() else None
+        return delta if delta != Delta() else None
 
     def _prose(self, reply: str, *, cut_short: bool) -> tuple[int, str]:
         """Where the words begin, and the words. What may be the start of a call is held back."""

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from playground.api.faults import Fault
+from playground.api.errors import Fault
 from playground.engine.events import Event
 from playground.engine.result import Comparison, Result
 from playground.engine.run import results
 from playground.errors import PlaygroundError, PresetError, RunError
 
 
-def follow(events: Iterable[Event], on_event: Callable[[Event], object]) -> tuple[Result | Comparison, Fault | None]:
+def collect_result(
+    events: Iterable[Event], on_event: Callable[[Event], object]
+) -> tuple[Result | Comparison, Fault | None]:
     """If the model fails on the way, the run holds the text so far, and the fault says why it ended."""
 
     def relayed() -> Iterator[Event]:

@@ -31,7 +31,7 @@ class Fault(PlaygroundError):
         self.status, self.code, self.headers, self.kept = status, code, headers, kept or {}
 
 
-def explained(error: BaseException) -> PlaygroundError:
+def as_user_error(error: BaseException) -> PlaygroundError:
     """Only the terminal gets the text of an unforeseen error, which may quote anything."""
     if isinstance(error, PlaygroundError):
         return error

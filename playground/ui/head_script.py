@@ -9,7 +9,7 @@ _HEAD = b"<head>"
 _SCRIPT = b'<script src="page/static/head.js"></script>'
 
 
-class FirstScript:
+class HeadScript:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

@@ -13,7 +13,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from playground.api.faults import Fault, error_response
+from playground.api.errors import Fault, error_response
 
 _SIGN_IN = {"WWW-Authenticate": 'Basic realm="Playground", charset="UTF-8"'}
 _POLICY_VIOLATION = 1008
@@ -24,7 +24,7 @@ def is_loopback(host: str) -> bool:
     return host == "localhost" or bool(address and address.is_loopback)
 
 
-class Guard:
+class AccessControl:
     def __init__(self, app: ASGIApp, *, local: bool, auth: str | None, hosts: Sequence[str] = ()) -> None:
         """`hosts` are the names under which a shared server is reached, beside the machine's own."""
         self._app = app

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from playground.api.bodies import read_bytes, too_large
-from playground.api.faults import Fault, error_response
+from playground.api.errors import Fault, error_response
 from playground.errors import PlaygroundError
 
 MAX_BODY = 64 * 1024 * 1024  # of a visitor's request; a saved run is larger than any preset
@@ -24,7 +24,7 @@ _READ = re.compile(
 )
 
 
-class GradioGate:
+class GradioAllowlist:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

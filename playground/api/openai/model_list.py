@@ -5,14 +5,14 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from playground.api.faults import Fault
+from playground.api.errors import Fault
 from playground.api.models import Models
 from playground.preset.gallery import gallery_names, gallery_preset
 from playground.preset.schema import Preset
 from playground.preset.store import PresetStore
 
 
-class Catalogue:
+class ModelList:
     def __init__(self, models: Models, store: PresetStore | None) -> None:
         self._models, self._store = models, store
         self._created = int(time.time())

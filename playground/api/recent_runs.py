@@ -9,7 +9,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
-from playground.api.faults import Fault
+from playground.api.errors import Fault
 from playground.engine.result import Comparison, Result
 
 MAX_RUNS = 50

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from backends import Backend
-from playground.api.openai.request import Wishes
+from playground.api.openai.request import ParsedRequest
 from playground.errors import PresetError
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
@@ -17,30 +17,30 @@ _EXAMPLE = {"prompt_format", "history", "prompt", "prefill", "prefill_ids", "see
 _NO_SCRIPT = "script: it goes on from the preset's own prompt, so it was left out. Send it as a field to run it."
 
 
-def combine(named: Preset | None, wishes: Wishes, model: Backend) -> tuple[Preset, list[str]]:
+def request_preset(named: Preset | None, request: ParsedRequest, model: Backend) -> tuple[Preset, list[str]]:
     """With the warnings for the client."""
-    named, asked = named or Preset(), wishes.preset
-    check_ids("logit_bias", wishes.biased_ids, model.vocabulary)
+    named, asked = named or Preset(), request.preset
+    check_ids("logit_bias", request.biased_ids, model.vocabulary)
     left_out = set(_EXAMPLE)
-    if not wishes.chat or any(turn.role == "system" for turn in asked.history):
+    if not request.chat or any(turn.role == "system" for turn in asked.history):
         left_out.add("system")
-    if wishes.tools_off or not wishes.chat:
+    if request.tools_off or not request.chat:
         left_out.add("tools")
     preset = stack(Preset(**{key: getattr(named, key) for key in named.model_fields_set - left_out}), asked)
 
     changes: dict[str, Any] = {"stop": list(dict.fromkeys(named.stop + asked.stop))}
-    changes["trace_top_k"] = max(preset.trace_top_k, wishes.top_logprobs or 0)
+    changes["trace_top_k"] = max(preset.trace_top_k, request.top_logprobs or 0)
     # A preset's length suits its example. A chat's reply ends by itself, unless the end token is forbidden.
-    if wishes.chat and "max_tokens" not in asked.model_fields_set and not (preset.ignore_eos or preset.script):
+    if request.chat and "max_tokens" not in asked.model_fields_set and not (preset.ignore_eos or preset.script):
         changes["max_tokens"] = model.context_size
-    if asked.tools and not wishes.tool_format_given:
+    if asked.tools and not request.tool_format_given:
         own = named.tools.format if named.tools and "format" in named.tools.model_fields_set else _tool_format(model)
         changes["tools"] = asked.tools.model_copy(update={"format": own})
     calls = any("tools" in part.constraints for part in (preset, *preset.script))
     if calls and (preset.script or preset.prefill_ids):
         raise PresetError("tools", "here they go with neither script nor prefill_ids. Use /api/v1/generate.")
     dropped_script = named.script and not asked.script
-    return preset.replace(**changes), [*wishes.warnings, *([_NO_SCRIPT] if dropped_script else [])]
+    return preset.replace(**changes), [*request.warnings, *([_NO_SCRIPT] if dropped_script else [])]
 
 
 def _tool_format(model: Backend) -> str:
