@@ -6,7 +6,7 @@ from statistics import median
 
 import playground
 from benchmarks import command
-from playground.api.models import Models
+from playground.serving.models import Models
 from playground.ui.server import create_app
 from tests.support.browser import Tab, chromium, serving
 

@@ -1,1 +1,1 @@
-"""The HTTP API, and what it shares with the page: the models, their queues and the guard."""
+"""The HTTP API, and the access control, errors and responses that the page shares with it."""

@@ -11,12 +11,12 @@ from starlette.exceptions import HTTPException
 from playground.api.access_control import AccessControl
 from playground.api.description import describe
 from playground.api.errors import Fault, as_user_error, error_response
-from playground.api.models import Models
 from playground.api.native import native_routes
 from playground.api.openai.routes import openai_routes
-from playground.api.recent_runs import RecentRuns
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.store import PresetStore
+from playground.serving.models import Models
+from playground.serving.recent_runs import RecentRuns
 
 _METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 

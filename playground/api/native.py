@@ -11,16 +11,16 @@ from fastapi.concurrency import run_in_threadpool
 from backends import Backend
 from playground.api.bodies import EVENT_STREAM, dump, read_object, server_event
 from playground.api.errors import error_body
-from playground.api.jobs import Job, look_up
-from playground.api.models import Models
-from playground.api.recent_runs import RecentRuns
-from playground.api.results import collect_result, keeping
 from playground.engine.events import Event
 from playground.engine.result import Result
 from playground.engine.run import Run
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.base import suggest
 from playground.preset.schema import Preset
+from playground.serving.jobs import Job, look_up
+from playground.serving.models import Models
+from playground.serving.recent_runs import RecentRuns
+from playground.serving.results import collect_result, keeping
 
 _SHORT_TEXT = 100_000  # characters
 

@@ -8,13 +8,13 @@ from dataclasses import fields
 from pathlib import Path
 
 from backends import LoadOptions
-from playground.api.queue import DEFAULT_SIZE
 from playground.cli import commands
 from playground.cli.commands import DEFAULT_PORT, Arguments
 from playground.errors import PlaygroundError
 from playground.experiments.experiment import SEEDS
 from playground.exporting import FORMATS
 from playground.preset.limits import check_data
+from playground.serving.queue import DEFAULT_SIZE
 from playground.version import VERSION
 
 _OPTION_HELP = {

@@ -10,8 +10,6 @@ from fastapi import APIRouter, Body, Response
 from backends import Vocabulary
 from playground.api.bodies import dump
 from playground.api.errors import problems
-from playground.api.jobs import Job, look_up
-from playground.api.models import Models
 from playground.engine.run import Run
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.derive import derive
@@ -20,6 +18,8 @@ from playground.experiments.template import real_faults
 from playground.preset.rules import Ban, Bias
 from playground.preset.schema import Preset
 from playground.preset.syntax import parse, to_yaml
+from playground.serving.jobs import Job, look_up
+from playground.serving.models import Models
 from playground.steering.bias import spell
 from playground.ui.browser_json import preset_data
 

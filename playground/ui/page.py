@@ -12,9 +12,9 @@ from typing import Any
 
 import gradio as gr
 
-from playground.api.models import Models
 from playground.errors import PlaygroundError
 from playground.preset.sampling import Sampling
+from playground.serving.models import Models
 from playground.ui.widgets import Widgets, call, panel
 
 _SYSTEM_FONTS = ["system-ui", "-apple-system", "Segoe UI", "Roboto", "sans-serif"]  # so that no web font is fetched

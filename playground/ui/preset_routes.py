@@ -8,7 +8,6 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Request
 from fastapi.concurrency import run_in_threadpool
 
-from playground.api.models import Models
 from playground.errors import PlaygroundError
 from playground.exporting import FORMATS, export
 from playground.preset.files import decode
@@ -20,6 +19,7 @@ from playground.preset.loading import preset_yaml
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
 from playground.preset.store import NameTakenError, PresetStore
+from playground.serving.models import Models
 from playground.ui.browser_json import preset_data
 from playground.ui.editor_routes import Data, Text
 

@@ -10,8 +10,8 @@ from fastapi.responses import FileResponse
 from pydantic import ValidationError
 
 from playground.api.bodies import dump, read_bytes
-from playground.api.recent_runs import RecentRuns
 from playground.preset.base import explain
+from playground.serving.recent_runs import RecentRuns
 from playground.ui.browser_json import run_data
 from playground.ui.editor_routes import Data, Text
 from playground.ui.gradio_allowlist import MAX_BODY

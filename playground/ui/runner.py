@@ -15,8 +15,6 @@ from pydantic import Base64Bytes, BaseModel
 
 from backends import Backend
 from playground.api.errors import problems
-from playground.api.jobs import Job, client_of
-from playground.api.models import Models
 from playground.engine.compiling.program import Program
 from playground.engine.events import DoneEvent, Event, SideName
 from playground.engine.generation import Generation
@@ -31,6 +29,8 @@ from playground.experiments.template import Template, read_sweep
 from playground.preset.files import decode
 from playground.preset.limits import check_size
 from playground.preset.schema import Preset
+from playground.serving.jobs import Job, client_of
+from playground.serving.models import Models
 from playground.ui.browser_json import run_data
 
 # Seconds between updates. Each one takes a core from the model while the browser paints, so a long run gets fewer.

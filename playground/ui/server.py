@@ -19,11 +19,11 @@ from starlette.routing import Mount
 
 from playground.api.access_control import is_loopback
 from playground.api.app import create_api
-from playground.api.models import Models
-from playground.api.recent_runs import RecentRuns
-from playground.api.threads import on_own_thread
 from playground.errors import PlaygroundError
 from playground.preset.store import PresetStore
+from playground.serving.models import Models
+from playground.serving.recent_runs import RecentRuns
+from playground.serving.threads import on_own_thread
 from playground.ui.editor_routes import editor_routes
 from playground.ui.gradio_allowlist import BodyLimit, GradioAllowlist
 from playground.ui.head_script import HeadScript

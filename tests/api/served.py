@@ -13,8 +13,8 @@ import openai
 
 from backends.cached import CachedBackend
 from playground.api.app import create_api
-from playground.api.models import Models
-from playground.api.recent_runs import RecentRuns
+from playground.serving.models import Models
+from playground.serving.recent_runs import RecentRuns
 from playground.ui.server import create_app
 from tests.backends.test_cached import ListCache
 from tests.support.browser import serving

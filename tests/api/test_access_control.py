@@ -9,8 +9,8 @@ from starlette.routing import Mount
 from starlette.websockets import WebSocketDisconnect
 
 from playground import PlaygroundError
-from playground.api import models as pool
 from playground.cli import main
+from playground.serving import models as pool
 from playground.ui import gradio_allowlist
 from playground.ui.server import create_app
 from tests.api.served import served, tiny

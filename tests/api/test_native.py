@@ -5,10 +5,10 @@ import jsonschema
 import pytest
 
 import playground
-from playground.api import models as pool
-from playground.api import recent_runs
 from playground.api.description import describe
 from playground.preset.gallery import gallery_names, gallery_preset
+from playground.serving import models as pool
+from playground.serving import recent_runs
 from tests.api.served import HELLO, cached, events, served, tiny, wordy
 
 PRESET = {"prompt": " the sky is", "seed": 3, "max_tokens": 12, "bans": ["red", "blue sky"]}

@@ -7,10 +7,10 @@ import httpx
 import openai
 import pytest
 
-from playground.api import jobs
-from playground.api import models as pool
 from playground.api.errors import Fault
-from playground.api.queue import Client, FairQueue, Ticket
+from playground.serving import jobs
+from playground.serving import models as pool
+from playground.serving.queue import Client, FairQueue, Ticket
 from tests.api.served import HELLO, Held, eventually, sent, served, tiny, wordy
 
 ENDLESS = {"prompt": "a", "max_tokens": 10**6}

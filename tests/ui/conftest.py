@@ -6,8 +6,8 @@ import time
 import pytest
 
 import playground
-from playground.api import models as page_models
 from playground.preset.store import PresetStore
+from playground.serving import models as page_models
 from playground.ui.server import create_app
 from tests.support.browser import Tab, chromium, serving
 from tests.support.table_model import BYTES, CHATML, CHATML_TOKENS, TableModel, noise

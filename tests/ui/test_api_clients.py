@@ -7,9 +7,9 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from playground.api.models import Models
 from playground.errors import PlaygroundError
 from playground.preset.store import PresetStore
+from playground.serving.models import Models
 from playground.ui.server import create_app
 from tests.support.browser import serving
 from tests.ui.conftest import assert_chart_holds, table_model, wordy

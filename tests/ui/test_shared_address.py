@@ -10,8 +10,8 @@ import pytest
 from playwright.sync_api import expect
 
 import playground
-from playground.api.models import Models
 from playground.preset.importers import read_preset
+from playground.serving.models import Models
 from playground.ui.server import create_app
 from tests.support.browser import SHARED_HOST, serving
 from tests.ui.conftest import table_model

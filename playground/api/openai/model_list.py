@@ -6,10 +6,10 @@ import time
 from typing import Any
 
 from playground.api.errors import Fault
-from playground.api.models import Models
 from playground.preset.gallery import gallery_names, gallery_preset
 from playground.preset.schema import Preset
 from playground.preset.store import PresetStore
+from playground.serving.models import Models
 
 
 class ModelList:

@@ -11,21 +11,21 @@ from fastapi.concurrency import run_in_threadpool
 from backends import Backend
 from playground.api.bodies import EVENT_STREAM, dump, read_object, server_event
 from playground.api.errors import error_body
-from playground.api.jobs import Job
-from playground.api.models import Models
 from playground.api.openai.model_list import ModelList
 from playground.api.openai.output_parser import OutputParser
 from playground.api.openai.reply import ReplyWriter
 from playground.api.openai.request import ParsedRequest, parse_request
 from playground.api.openai.request_preset import request_preset
-from playground.api.recent_runs import RecentRuns
-from playground.api.results import collect_result, keeping
 from playground.engine.events import Event
 from playground.engine.result import Result
 from playground.engine.run import Run
 from playground.errors import PlaygroundError
 from playground.preset.schema import Preset
 from playground.preset.store import PresetStore
+from playground.serving.jobs import Job
+from playground.serving.models import Models
+from playground.serving.recent_runs import RecentRuns
+from playground.serving.results import collect_result, keeping
 
 
 def openai_routes(models: Models, store: PresetStore | None, recent: RecentRuns) -> APIRouter:

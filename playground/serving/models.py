@@ -17,8 +17,8 @@ from huggingface_hub.constants import HF_HUB_CACHE
 
 from backends import Backend, load_model
 from playground.api.errors import Fault, as_user_error
-from playground.api.queue import DEFAULT_SIZE, FairQueue
-from playground.api.threads import on_own_thread
+from playground.serving.queue import DEFAULT_SIZE, FairQueue
+from playground.serving.threads import on_own_thread
 
 _KEPT = 2  # so that two tabs can take turns with two models
 

@@ -18,10 +18,10 @@ from starlette.types import Receive, Scope, Send
 from backends import Backend
 from playground.api.bodies import dump
 from playground.api.errors import Fault, as_user_error
-from playground.api.models import Models
-from playground.api.queue import Client, Ticket
-from playground.api.threads import on_own_thread
 from playground.errors import PlaygroundError
+from playground.serving.models import Models
+from playground.serving.queue import Client, Ticket
+from playground.serving.threads import on_own_thread
 
 _T = TypeVar("_T")
 
