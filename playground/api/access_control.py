@@ -13,7 +13,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from playground.api.errors import Fault, error_response
+from playground.api.errors import HttpError, error_response
 
 _SIGN_IN = {"WWW-Authenticate": 'Basic realm="Playground", charset="UTF-8"'}
 _POLICY_VIOLATION = 1008
@@ -46,18 +46,20 @@ class AccessControl:
         else:
             await error_response(refusal)(scope, receive, send)
 
-    def _refusal(self, scope: Scope) -> Fault | None:
+    def _refusal(self, scope: Scope) -> HttpError | None:
         headers = Headers(scope=scope)
         if not self._is_own(headers.get("host", "")):
             remedy = "Use its IP address, or have the operator start it with --allow-host NAME."
-            return Fault(403, "foreign_host", f"Host: this server does not go by that name. {remedy}")
+            return HttpError(403, "foreign_host", f"Host: this server does not go by that name. {remedy}")
         if _from_another_site(headers, scope.get("method")):
-            return Fault(403, "foreign_origin", "Origin: other sites' pages are refused. Call from a program instead.")
+            return HttpError(
+                403, "foreign_origin", "Origin: other sites' pages are refused. Call from a program instead."
+            )
         scheme, _, secret = headers.get("authorization", "").encode("latin-1").partition(b" ")
         given = scheme.lower() + b" " + secret.strip()
         if self._credentials and not any(secrets.compare_digest(given, each) for each in self._credentials):
             message = "Authorization: it is missing or wrong. Sign in, or give the password as the API key."
-            return Fault(401, "invalid_api_key", message, headers=_SIGN_IN)
+            return HttpError(401, "invalid_api_key", message, headers=_SIGN_IN)
         return None
 
     def _is_own(self, host: str) -> bool:

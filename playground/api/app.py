@@ -10,11 +10,12 @@ from starlette.exceptions import HTTPException
 
 from playground.api.access_control import AccessControl
 from playground.api.description import describe
-from playground.api.errors import Fault, as_user_error, error_response
+from playground.api.errors import HttpError, error_response
 from playground.api.native import native_routes
 from playground.api.openai.routes import openai_routes
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.store import PresetStore
+from playground.serving.errors import as_user_error
 from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
 
@@ -47,8 +48,8 @@ def _no_route(request: Request) -> None:
     if methods := paths.get(request.url.path):
         allowed = ", ".join(methods).upper()
         message = f"This route does not take {request.method}. Use {allowed}."
-        raise Fault(405, "method_not_allowed", message, headers={"Allow": allowed})
-    raise Fault(404, "route_not_found", f"There is no such route. The routes are {', '.join(paths)}.")
+        raise HttpError(405, "method_not_allowed", message, headers={"Allow": allowed})
+    raise HttpError(404, "route_not_found", f"There is no such route. The routes are {', '.join(paths)}.")
 
 
 async def _answer_error(request: Request, error: Exception) -> Response:
@@ -57,5 +58,5 @@ async def _answer_error(request: Request, error: Exception) -> Response:
         error = PresetError(".".join(map(str, first["loc"][1:])) or "body", f"{first['msg']}. Correct it.")
     elif isinstance(error, HTTPException):
         cause = error.__cause__  # FastAPI wraps whatever is raised while it reads a body
-        error = cause if isinstance(cause, Fault) else Fault(error.status_code, "http_error", error.detail)
+        error = cause if isinstance(cause, HttpError) else HttpError(error.status_code, "http_error", error.detail)
     return error_response(as_user_error(error))

@@ -8,7 +8,7 @@ from typing import Any
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 
-from playground.api.errors import Fault
+from playground.api.errors import HttpError
 from playground.errors import PlaygroundError
 from playground.preset.limits import MAX_BYTES, check_data
 from playground.preset.syntax import parse_json
@@ -17,9 +17,9 @@ EVENT_STREAM = "text/event-stream"
 _BULKY = ("guided", "unguided", "result", "steps")
 
 
-def too_large(limit: int) -> Fault:
+def too_large(limit: int) -> HttpError:
     size = f"{limit >> 20} MB" if limit >> 20 else f"{limit >> 10} kB"
-    return Fault(413, "body_too_large", f"body: it is over the limit of {size}. Send less.")
+    return HttpError(413, "body_too_large", f"body: it is over the limit of {size}. Send less.")
 
 
 async def read_bytes(request: Request, limit: int = MAX_BYTES) -> bytes:
@@ -62,5 +62,5 @@ def _dump_part(key: str, value: Any) -> str:
     return "[" + ",".join(map(dump, value)) + "]" if key == "steps" else dump(value)
 
 
-def server_event(data: dict[str, Any]) -> str:
-    return f"data: {dump(data)}\n\n"
+def server_event(data: dict[str, Any]) -> bytes:
+    return f"data: {dump(data)}\n\n".encode()

@@ -11,16 +11,17 @@ from fastapi.concurrency import run_in_threadpool
 from backends import Backend
 from playground.api.bodies import EVENT_STREAM, dump, read_object, server_event
 from playground.api.errors import error_body
+from playground.api.responses import JobResponse, vocabulary_response
 from playground.engine.events import Event
 from playground.engine.result import Result
 from playground.engine.run import Run
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.base import suggest
 from playground.preset.schema import Preset
-from playground.serving.jobs import Job, look_up
+from playground.serving.jobs import Job
 from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
-from playground.serving.results import collect_result, keeping
+from playground.serving.results import collect_result
 
 _SHORT_TEXT = 100_000  # characters
 
@@ -28,7 +29,7 @@ _SHORT_TEXT = 100_000  # characters
 def native_routes(models: Models, recent: RecentRuns) -> APIRouter:
     routes = APIRouter()
 
-    async def start(request: Request, model: str, *, compare: bool, stream: bool) -> Job:
+    async def start(request: Request, model: str, *, compare: bool, stream: bool) -> Response:
         preset = await run_in_threadpool(Preset.from_dict, await read_object(request))
         name = models.choose(model)
 
@@ -43,11 +44,14 @@ def native_routes(models: Models, recent: RecentRuns) -> APIRouter:
             recent.add(request.url.path, name, run)
             if failure:
                 text = (run if isinstance(run, Result) else run.guided).text
-                raise keeping(failure, text=text) if stream else keeping(failure, text=text, result=run.to_dict())
+                raise (
+                    failure.with_partial(text=text) if stream else failure.with_partial(text=text, result=run.to_dict())
+                )
             if not stream and not job.cancel.is_set():
                 job.send(dump(run.to_dict()))
 
-        return Job(models, name, work, EVENT_STREAM, _error_event) if stream else Job(models, name, work)
+        job = Job(models, name, work)
+        return JobResponse(job, EVENT_STREAM, _error_event) if stream else JobResponse(job)
 
     @routes.post("/generate")
     async def generate(request: Request, model: str = "", stream: bool = False) -> Response:
@@ -61,12 +65,14 @@ def native_routes(models: Models, recent: RecentRuns) -> APIRouter:
     async def tokenize(request: Request, model: str = "") -> Response:
         text, special = _text_to_cut(await read_object(request))
         answer = partial(_tokens, text=text, special=special)
-        return await look_up(models, models.choose(model), answer, heavy=len(text) > _SHORT_TEXT)
+        return await run_in_threadpool(
+            vocabulary_response, models, models.choose(model), answer, heavy=len(text) > _SHORT_TEXT
+        )
 
     return routes
 
 
-def _error_event(error: PlaygroundError) -> str:
+def _error_event(error: PlaygroundError) -> bytes:
     return server_event({"type": "error", **error_body(error)})
 
 

@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from backends import Backend, load_model
-from playground.api.errors import Fault, as_user_error
+from playground.serving.errors import ServingError, as_user_error
 from playground.serving.queue import DEFAULT_SIZE, FairQueue
 from playground.serving.threads import on_own_thread
 
@@ -24,6 +24,8 @@ _KEPT = 2  # so that two tabs can take turns with two models
 
 
 class Models:
+    """Loads models by name on first use, keeps the two used last, and gives each one queue. Safe across threads."""
+
     def __init__(
         self, names: Sequence[str], options: dict[str, Any], *, only_these: bool = False, queue: int = DEFAULT_SIZE
     ) -> None:
@@ -50,19 +52,20 @@ class Models:
         return name or self.default
 
     def queue(self, name: str) -> FairQueue:
+        """The model's one queue. It does not load the model, but raises `model_not_found` if that is not allowed."""
         self._check(name)
         with self._lock:
             return self._queues.setdefault(name, FairQueue(self._queue_size, shared=self.only_these))
 
     def peek(self, name: str) -> Backend | None:
-        """The model, if it needs no loading."""
+        """The model if it is loaded, and otherwise None. It never waits for a load."""
         with self._lock:
             if name in self._loaded:
                 self._loaded.move_to_end(name)
             return self._loaded.get(name)
 
     def get(self, name: str) -> Backend:
-        """A failure leaves the loaded models as they were."""
+        """The model, loaded if need be. A failure raises `model_not_loaded` and leaves the others as they were."""
         self._check(name)
         if model := self.peek(name):
             return model
@@ -70,6 +73,7 @@ class Models:
             return self.peek(name) or self.add(name, on_own_thread(lambda: self._load(name)).result())
 
     def add(self, name: str, model: Backend) -> Backend:
+        """Keeps a loaded model under `name` and returns it. Idle models beyond the latest two are unloaded."""
         with self._lock:
             self._loaded[name] = model
             for other in list(self._loaded)[:-_KEPT]:
@@ -97,8 +101,10 @@ class Models:
         if self.only_these and name not in self.names:
             raise self._not_offered(self.names)
 
-    def _not_offered(self, names: list[str]) -> Fault:
-        return Fault(404, "model_not_found", f"model: this server offers only {', '.join(names)}. Choose one of them.")
+    def _not_offered(self, names: list[str]) -> ServingError:
+        return ServingError(
+            "model_not_found", f"model: this server offers only {', '.join(names)}. Choose one of them."
+        )
 
     def _drop_if_idle(self, name: str) -> None:
         if not self.only_these and not len(self._queues.get(name, ())) and name in self._loaded:
@@ -113,7 +119,7 @@ class Models:
         if self.only_these:  # the cause may quote the operator's folders, hosts or account
             logging.getLogger(__name__).error("%s", message)
             message = f"model: {name} failed to load. Choose another, or ask the operator, whose terminal says why."
-        raise Fault(503, "model_not_loaded", message)
+        raise ServingError("model_not_loaded", message)
 
 
 def _downloading(name: str) -> int:

@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
-from playground.api.errors import Fault
+from playground.serving.errors import ServingError
 
 DEFAULT_SIZE = 64
-_RETRY = {"Retry-After": "2"}  # seconds
 
 
 @dataclass(frozen=True)
@@ -23,12 +22,16 @@ class Client:
 
 @dataclass(eq=False)
 class Ticket:
+    """One job's place in a queue. The queue keeps `position` up to date while it waits."""
+
     client: Client
     cancel: threading.Event = field(default_factory=threading.Event)
     position: int = 0  # 1 is next
 
 
 class FairQueue:
+    """Lets one ticket run at a time, taking clients in rotation. Its length counts the running ticket too."""
+
     def __init__(self, size: int, *, shared: bool = False) -> None:
         """`size` tickets wait behind the one that runs. If `shared`, one address may hold only half of them all."""
         self._size = size
@@ -43,6 +46,7 @@ class FairQueue:
             return len(self._waiting) + (self._running is not None)
 
     def join(self, ticket: Ticket) -> None:
+        """Adds a ticket without blocking. Raises `queue_full` if there is no room, or none for its address."""
         with self._changed:
             if len(self._waiting) >= self._size:
                 raise _full(f"its queue is full, with {self._size} waiting")
@@ -70,6 +74,7 @@ class FairQueue:
                 self.leave(ticket)
 
     def leave(self, ticket: Ticket) -> None:
+        """Removes a ticket, running or waiting, and starts the next. One that has left already is ignored."""
         with self._changed:
             if self._running is ticket:
                 self._running = None
@@ -116,5 +121,5 @@ def _in_turn(lines: Iterable[list[Ticket]]) -> list[Ticket]:
     return [ticket for rank in zip_longest(*lines) for ticket in rank if ticket]
 
 
-def _full(cause: str) -> Fault:
-    return Fault(429, "queue_full", f"The model is busy: {cause}. Try again in a moment.", headers=_RETRY)
+def _full(cause: str) -> ServingError:
+    return ServingError("queue_full", f"The model is busy: {cause}. Try again in a moment.")

@@ -9,8 +9,8 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
-from playground.api.errors import Fault
 from playground.engine.result import Comparison, Result
+from playground.serving.errors import ServingError
 
 MAX_RUNS = 50
 MAX_WEIGHT = 64 * 1024 * 1024  # bytes, as `_weight` estimates them
@@ -25,12 +25,15 @@ class _Entry:
 
 
 class RecentRuns:
+    """Holds runs in memory, and drops the oldest past `MAX_RUNS` or `MAX_WEIGHT`. Without `keep` it holds none."""
+
     def __init__(self, *, keep: bool) -> None:
         self.keep = keep
         self._entries: deque[_Entry] = deque(maxlen=MAX_RUNS)  # newest first
         self._lock = threading.Lock()
 
     def add(self, route: str, model: str, run: Result | Comparison) -> None:
+        """Keeps a run under a new random id, unless it alone is over `MAX_WEIGHT`."""
         sides = [run] if isinstance(run, Result) else [run.guided, run.unguided]
         if not self.keep or (weight := sum(map(_weight, sides))) > MAX_WEIGHT:
             return
@@ -41,15 +44,19 @@ class RecentRuns:
                 self._entries.pop()
 
     def headings(self) -> list[dict[str, Any]]:
+        """Each run's `id`, `route`, `model`, `time` and `summary`, newest first."""
         with self._lock:
             return [entry.heading for entry in self._entries]
 
     def get(self, run_id: str) -> Result | Comparison:
+        """Raises `run_not_found` for a run that was dropped or never kept."""
         with self._lock:
             for entry in self._entries:
                 if entry.heading["id"] == run_id:
                     return entry.run
-        raise Fault(404, "run_not_found", "That run is no longer kept. Choose a later one, or send the request again.")
+        raise ServingError(
+            "run_not_found", "That run is no longer kept. Choose a later one, or send the request again."
+        )
 
 
 def _weight(result: Result) -> int:

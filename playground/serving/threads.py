@@ -11,8 +11,9 @@ _T = TypeVar("_T")
 
 
 def on_own_thread(work: Callable[[], _T]) -> Future[_T]:
-    """A thread that has used a model keeps an OpenMP team until it ends, and a second team slows llama.cpp by a third.
+    """Starts `work` on a new daemon thread. The future gets its result, or whatever it raises.
 
+    A thread that has used a model keeps an OpenMP team until it ends, and a second team slows llama.cpp by a third.
     So no pool's thread ever does such work.
     """
     future: Future[_T] = Future()

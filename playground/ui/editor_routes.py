@@ -10,6 +10,7 @@ from fastapi import APIRouter, Body, Response
 from backends import Vocabulary
 from playground.api.bodies import dump
 from playground.api.errors import problems
+from playground.api.responses import JobResponse, vocabulary_response
 from playground.engine.run import Run
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.derive import derive
@@ -18,7 +19,7 @@ from playground.experiments.template import real_faults
 from playground.preset.rules import Ban, Bias
 from playground.preset.schema import Preset
 from playground.preset.syntax import parse, to_yaml
-from playground.serving.jobs import Job, look_up
+from playground.serving.jobs import Job
 from playground.serving.models import Models
 from playground.steering.bias import spell
 from playground.ui.browser_json import preset_data
@@ -69,15 +70,15 @@ def editor_routes(models: Models) -> APIRouter:
         return _spellings(checked, loaded.vocabulary)[:_SPELLINGS] if loaded else []
 
     @routes.post("/vocabulary")
-    async def search(query: Text, model: Text) -> Response:
-        return await look_up(models, model, lambda loaded: _search(query, loaded.vocabulary))
+    def search(query: Text, model: Text) -> Response:
+        return vocabulary_response(models, model, lambda loaded: _search(query, loaded.vocabulary))
 
     @routes.post("/derive")
     async def derive_rule(word: Text, like: Texts, unlike: Texts, model: Text) -> Response:
         def work(job: Job) -> None:
             job.send(dump(job.turn(lambda loaded: derive(loaded, word, like, unlike)).to_dict()))
 
-        return Job(models, model, work)
+        return JobResponse(Job(models, model, work))
 
     @routes.post("/phrases")
     def phrases(text: Text) -> list[tuple[str, int]]:

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from playground.api.bodies import read_bytes, too_large
-from playground.api.errors import Fault, error_response
+from playground.api.errors import HttpError, error_response
 from playground.errors import PlaygroundError
 
 MAX_BODY = 64 * 1024 * 1024  # of a visitor's request; a saved run is larger than any preset
@@ -41,7 +41,7 @@ class GradioAllowlist:
         if request.method in ("GET", "HEAD") and _READ.fullmatch(path) and "deep_link" not in request.query_params:
             return request.receive
         if request.method != "POST" or path != "/gradio_api/queue/join":
-            raise Fault(404, "route_not_found", "There is no such route. /openapi.json lists those of the API.")
+            raise HttpError(404, "route_not_found", "There is no such route. /openapi.json lists those of the API.")
         body = await read_bytes(request, _MAX_EVENT)
         if not _holds_only_text(body):
             raise PlaygroundError("data: the page's events take only text. Reload the page.")

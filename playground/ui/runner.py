@@ -15,6 +15,7 @@ from pydantic import Base64Bytes, BaseModel
 
 from backends import Backend
 from playground.api.errors import problems
+from playground.api.responses import JobResponse, client_of
 from playground.engine.compiling.program import Program
 from playground.engine.events import DoneEvent, Event, SideName
 from playground.engine.generation import Generation
@@ -29,7 +30,7 @@ from playground.experiments.template import Template, read_sweep
 from playground.preset.files import decode
 from playground.preset.limits import check_size
 from playground.preset.schema import Preset
-from playground.serving.jobs import Job, client_of
+from playground.serving.jobs import Job
 from playground.serving.models import Models
 from playground.ui.browser_json import run_data
 
@@ -64,11 +65,6 @@ class ExperimentOrder(BaseModel):
 Message: TypeAlias = dict[str, Any]
 
 
-class _PageJob(Job):
-    def pause(self, elapsed: float) -> float:
-        return min(_SLOWEST, _QUICKEST + elapsed / 15)
-
-
 class Runner:
     def __init__(self, models: Models) -> None:
         self._models = models
@@ -79,7 +75,7 @@ class Runner:
         if job := self._running.get((client_of(request).address, run_id)):
             job.stop()
 
-    def start(self, request: Request, order: RunOrder | ExperimentOrder) -> Job:
+    def start(self, request: Request, order: RunOrder | ExperimentOrder) -> JobResponse:
         """A response of JSON Lines."""
         key = client_of(request).address, order.id
 
@@ -97,7 +93,7 @@ class Runner:
             finally:
                 del self._running[key]
 
-        return _PageJob(self._models, order.model, work, "application/x-ndjson", _error_line)
+        return JobResponse(Job(self._models, order.model, work), "application/x-ndjson", _error_line, _pause)
 
 
 def _run(order: RunOrder) -> Callable[[Job], None]:
@@ -148,8 +144,12 @@ def _line(message: Message) -> str:
     return json.dumps(message, separators=(",", ":")) + "\n"
 
 
-def _error_line(error: PlaygroundError) -> str:
-    return _line({"type": "error", "problems": problems(error)})
+def _error_line(error: PlaygroundError) -> bytes:
+    return _line({"type": "error", "problems": problems(error)}).encode()
+
+
+def _pause(elapsed: float) -> float:
+    return min(_SLOWEST, _QUICKEST + elapsed / 15)
 
 
 def _status(text: str) -> Message:

@@ -8,7 +8,6 @@ import playground
 from playground.api.description import describe
 from playground.preset.gallery import gallery_names, gallery_preset
 from playground.serving import models as pool
-from playground.serving import recent_runs
 from tests.api.served import HELLO, cached, events, served, tiny, wordy
 
 PRESET = {"prompt": " the sky is", "seed": 3, "max_tokens": 12, "bans": ["red", "blue sky"]}
@@ -178,14 +177,3 @@ def test_the_operator_can_open_recent_runs_newest_first(server):
         compared["unguided"]["text"],
         *[str(2**60)] * 2,
     )
-
-
-def test_recent_runs_are_bounded_in_count_and_size(monkeypatch):
-    small = playground.generate(tiny(), playground.Preset(max_tokens=1))
-    large = playground.generate(tiny(), playground.Preset(max_tokens=1, description="a" * 200_000))
-    monkeypatch.setattr(recent_runs, "MAX_WEIGHT", 1_000_000)
-    runs = recent_runs.RecentRuns(keep=True)
-    for result, kept in ((small, recent_runs.MAX_RUNS), (large, 2)):
-        for _ in range(60):
-            runs.add("/", "tiny", result)
-        assert len(runs.headings()) == kept

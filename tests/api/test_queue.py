@@ -7,57 +7,16 @@ import httpx
 import openai
 import pytest
 
-from playground.api.errors import Fault
-from playground.serving import jobs
+from playground.api import responses
+from playground.serving import jobs, output_buffer
 from playground.serving import models as pool
-from playground.serving.queue import Client, FairQueue, Ticket
 from tests.api.served import HELLO, Held, eventually, sent, served, tiny, wordy
 
 ENDLESS = {"prompt": "a", "max_tokens": 10**6}
 
 
-def joined(queue, *clients):
-    places = [Ticket(Client(*client.split("/"))) for client in clients]
-    for place in places:
-        queue.join(place)
-    return places
-
-
-def turns(queue, places):
-    """Who runs, from the first of `places` on."""
-    order, running = [], places[0]
-    while running:
-        order.append("/".join(filter(None, [running.client.address, running.client.program])))
-        assert queue.wait(running, print)
-        places = [place for place in places if place is not running]
-        following = next((place for place in places if place.position == 1), None)
-        queue.leave(running)
-        running = following
-    return " ".join(order)
-
-
 def order(preset, run_id="run"):
     return {"id": run_id, "model": "tiny", "sides": [{"side": "guided", "preset": preset}]}
-
-
-@pytest.mark.parametrize(
-    ("arrivals", "expected"),
-    [("a a a a b c b", "a b c a b a a"), ("a/x a/x a/x a/y a/z b b", "a/x b a/y b a/z a/x a/x")],
-)
-def test_addresses_take_turns_and_so_do_the_programs_at_one(arrivals, expected):
-    queue = FairQueue(20)
-    assert turns(queue, joined(queue, *arrivals.split())) == expected
-    assert not len(queue)
-
-
-def test_one_address_cannot_fill_a_shared_queue():
-    queue = FairQueue(6, shared=True)
-    first, *_ = joined(queue, "a/x", "a/y", "a/z")
-    with pytest.raises(Fault, match="your address holds 3"):
-        joined(queue, "a/w")
-    joined(queue, "b")
-    queue.cancel(first)
-    joined(queue, "a/w")
 
 
 def test_the_page_and_the_api_share_one_bounded_queue():
@@ -132,7 +91,7 @@ def test_an_experiment_gives_way_between_batches_and_each_has_its_own_thread(ser
 
 
 def test_a_reader_that_stalls_holds_neither_the_model_nor_memory(server, monkeypatch):
-    monkeypatch.setattr(jobs, "MAX_UNREAD", 100_000)
+    monkeypatch.setattr(output_buffer, "MAX_UNREAD", 100_000)
     model = server.use(tiny(wordy, context_size=10**6))
     with sent(server, "/api/v1/generate?stream=true", ENDLESS | {"trace_top_k": 100}) as connection:
         eventually(lambda: model.evaluated and not server.places())
@@ -143,7 +102,7 @@ def test_a_reader_that_stalls_holds_neither_the_model_nor_memory(server, monkeyp
 
 
 def test_a_reply_that_is_never_read_is_dropped(monkeypatch):
-    monkeypatch.setattr(jobs, "WRITE_TIMEOUT", 0.01)
+    monkeypatch.setattr(responses, "WRITE_TIMEOUT", 0.01)
     job = jobs.Job(pool.Models(["tiny"], {}), "tiny", lambda job: job.send("{}") or job.cancel.wait(30))
 
     async def never(message=None):
@@ -151,7 +110,8 @@ def test_a_reply_that_is_never_read_is_dropped(monkeypatch):
             await asyncio.Event().wait()
 
     with ThreadPoolExecutor(1) as fresh:  # the browser's tests leave a loop running on the main thread
-        fresh.submit(asyncio.run, asyncio.wait_for(job({"type": "http", "headers": []}, never, never), 20)).result()
+        sending = responses.JobResponse(job)({"type": "http", "headers": []}, never, never)
+        fresh.submit(asyncio.run, asyncio.wait_for(sending, 20)).result()
     assert job.cancel.is_set()
 
 

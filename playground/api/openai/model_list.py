@@ -5,10 +5,10 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from playground.api.errors import Fault
 from playground.preset.gallery import gallery_names, gallery_preset
 from playground.preset.schema import Preset
 from playground.preset.store import PresetStore
+from playground.serving.errors import ServingError
 from playground.serving.models import Models
 
 
@@ -41,7 +41,7 @@ class ModelList:
     def _owner(self, name: str) -> str:
         if owner := self._owners().get(name):
             return owner
-        raise Fault(404, "model_not_found", f"model: no model or preset is called {name[:100]!r}. See /v1/models.")
+        raise ServingError("model_not_found", f"model: no model or preset is called {name[:100]!r}. See /v1/models.")
 
     def _card(self, name: str, owner: str) -> dict[str, Any]:
         return {"id": name, "object": "model", "created": self._created, "owned_by": owner}

@@ -16,6 +16,7 @@ from playground.api.openai.output_parser import OutputParser
 from playground.api.openai.reply import ReplyWriter
 from playground.api.openai.request import ParsedRequest, parse_request
 from playground.api.openai.request_preset import request_preset
+from playground.api.responses import JobResponse
 from playground.engine.events import Event
 from playground.engine.result import Result
 from playground.engine.run import Run
@@ -25,14 +26,14 @@ from playground.preset.store import PresetStore
 from playground.serving.jobs import Job
 from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
-from playground.serving.results import collect_result, keeping
+from playground.serving.results import collect_result
 
 
 def openai_routes(models: Models, store: PresetStore | None, recent: RecentRuns) -> APIRouter:
     routes = APIRouter()
     model_list = ModelList(models, store)
 
-    async def start(request: Request, runs_on: str, *, chat: bool) -> Job:
+    async def start(request: Request, runs_on: str, *, chat: bool) -> Response:
         parsed = await run_in_threadpool(parse_request, await read_object(request), chat=chat)
         named = await run_in_threadpool(model_list.preset, parsed.model) if parsed.model else None
         name = models.choose(runs_on if named or not parsed.model else parsed.model)
@@ -42,7 +43,8 @@ def openai_routes(models: Models, store: PresetStore | None, recent: RecentRuns)
             job.turn(completion.run)
             completion.finish()
 
-        return Job(models, name, work, EVENT_STREAM, _error_event) if parsed.stream else Job(models, name, work)
+        job = Job(models, name, work)
+        return JobResponse(job, EVENT_STREAM, _error_event) if parsed.stream else JobResponse(job)
 
     @routes.get("/models")
     def list_models() -> dict[str, Any]:
@@ -87,7 +89,7 @@ class _Completion:
         assert isinstance(self._run, Result)
         self._recent.add(self._route, self._title, self._run)
         if self._failure:
-            raise keeping(self._failure, text=self._output.whole.content)
+            raise self._failure.with_partial(text=self._output.whole.content)
         if self._parsed.stream:
             self._send(self._reply.closing(self._run))
             self._job.send("data: [DONE]\n\n")
@@ -101,8 +103,8 @@ class _Completion:
     def _send(self, chunks: Iterable[dict[str, Any]]) -> None:
         """The opening waits for the first text, so that a failure before that still has a status of its own."""
         opening, self._begun = [] if self._begun else self._reply.opening(), True
-        self._job.send("".join(map(server_event, [*opening, *chunks])))
+        self._job.send(b"".join(map(server_event, [*opening, *chunks])))
 
 
-def _error_event(error: PlaygroundError) -> str:
+def _error_event(error: PlaygroundError) -> bytes:
     return server_event(error_body(error))

@@ -1,0 +1,100 @@
+"""The HTTP response that carries a job's output."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+
+from starlette.requests import HTTPConnection
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from backends import Backend
+from playground.api.bodies import dump
+from playground.errors import PlaygroundError
+from playground.serving.jobs import Job
+from playground.serving.models import Models
+from playground.serving.output_buffer import OutputBuffer
+from playground.serving.queue import Client
+
+WRITE_TIMEOUT = 60.0  # seconds that a reader may take over one chunk
+_CHUNK = 256 * 1024
+
+
+def client_of(connection: HTTPConnection) -> Client:
+    """Who the queue takes a request to be from: its address, and its User-Agent and key within that address."""
+    program = [connection.headers.get(name, "") for name in ("user-agent", "authorization")]
+    return Client(connection.client.host if connection.client else "", " ".join(program))
+
+
+class JobResponse(Response):
+    """Starts a job and sends what it writes. A reader that goes away or stalls cancels the job.
+
+    Unlike FastAPI's streaming responses, it holds the status back until the first output, so an error before that gets
+    its own status. A later error ends the body with `format_error(error)`. `pause` takes the seconds since the first
+    output, and gives the seconds for which more is gathered before the next write.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        media_type: str = "application/json",
+        format_error: Callable[[PlaygroundError], bytes] = lambda error: b"",
+        pause: Callable[[float], float] = lambda elapsed: 0.0,
+    ) -> None:
+        super().__init__(media_type=media_type, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
+        del self.headers["content-length"]
+        self._job, self._format_error, self._pause = job, format_error, pause
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        output = self._job.start(client_of(HTTPConnection(scope)))
+        tasks = [asyncio.create_task(self._relay(output, send)), asyncio.create_task(_disconnect(receive))]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            with contextlib.suppress(OSError):  # a time-out too: the reader is gone, or as good as gone
+                for task in done:
+                    task.result()
+        finally:
+            self._job.stop()
+            for task in tasks:
+                task.cancel()
+
+    async def _relay(self, output: OutputBuffer, send: Send) -> None:
+        data = await output.read()
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        began = time.monotonic()
+        try:
+            while data:
+                await _write(data, send)
+                until = time.monotonic() + self._pause(time.monotonic() - began)
+                while not output.closed and time.monotonic() < until:
+                    await asyncio.sleep(0.03)
+                data = await output.read()
+        except PlaygroundError as error:
+            await _write(self._format_error(error), send)
+        await send({"type": "http.response.body"})
+
+
+def vocabulary_response(
+    models: Models, name: str, answer: Callable[[Backend], object], *, heavy: bool = False
+) -> Response:
+    """JSON from `answer`, which needs only the vocabulary. It waits in the queue only if `heavy`, or to load the model.
+
+    It blocks, so call it from a route that is a plain `def`.
+    """
+    if not heavy and (model := models.peek(name)):
+        return Response(dump(answer(model)), media_type="application/json")
+    return JobResponse(Job(models, name, lambda job: job.send(dump(job.turn(answer)))))
+
+
+async def _write(data: bytes, send: Send) -> None:
+    for at in range(0, len(data), _CHUNK):
+        async with asyncio.timeout(WRITE_TIMEOUT):
+            await send({"type": "http.response.body", "body": data[at : at + _CHUNK], "more_body": True})
+
+
+async def _disconnect(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass

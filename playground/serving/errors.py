@@ -1,0 +1,44 @@
+"""The ways in which the service refuses or fails a request."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any, Literal, TypeAlias
+
+from playground.errors import PlaygroundError
+
+ErrorCode: TypeAlias = Literal[
+    "model_not_found",
+    "model_not_loaded",
+    "model_failed",
+    "out_of_memory",
+    "queue_full",
+    "reader_too_slow",
+    "run_not_found",
+    "internal_error",
+]
+
+
+class ServingError(PlaygroundError):
+    """An error that programs tell apart by `code`. `partial` is what a run had written before it failed."""
+
+    def __init__(self, code: ErrorCode, message: str, **partial: Any) -> None:
+        super().__init__(message)
+        self.code, self.partial = code, partial
+
+    def with_partial(self, **partial: Any) -> ServingError:
+        """The same error, carrying the output so far for the client."""
+        return ServingError(self.code, str(self), **partial)
+
+
+def as_user_error(error: BaseException) -> PlaygroundError:
+    """An error that is safe to show a client. An unexpected one may quote anything, so its text is only logged."""
+    if isinstance(error, PlaygroundError):
+        return error
+    logging.getLogger(__name__).error("A request failed", exc_info=error)
+    # Backends report their forward passes. torch can also run out while a cache grows, and is not imported here.
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        remedy = "Use a shorter prompt, fewer branches or a smaller model."
+        return ServingError("out_of_memory", f"model: the server ran out of memory. {remedy}")
+    message = f"This failed with {type(error).__name__}. The server's terminal has details."
+    return ServingError("internal_error", message)

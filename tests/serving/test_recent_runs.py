@@ -1,0 +1,14 @@
+import playground
+from playground.serving import recent_runs
+from tests.api.served import tiny
+
+
+def test_recent_runs_are_bounded_in_count_and_size(monkeypatch):
+    small = playground.generate(tiny(), playground.Preset(max_tokens=1))
+    large = playground.generate(tiny(), playground.Preset(max_tokens=1, description="a" * 200_000))
+    monkeypatch.setattr(recent_runs, "MAX_WEIGHT", 1_000_000)
+    runs = recent_runs.RecentRuns(keep=True)
+    for result, kept in ((small, recent_runs.MAX_RUNS), (large, 2)):
+        for _ in range(60):
+            runs.add("/", "tiny", result)
+        assert len(runs.headings()) == kept
