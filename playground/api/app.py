@@ -9,15 +9,18 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from playground.api.access_control import AccessControl
-from playground.api.description import describe
 from playground.api.errors import HttpError, error_response
 from playground.api.native import native_routes
 from playground.api.openai.routes import openai_routes
+from playground.api.openapi import ERROR_RESPONSES, DescribedApi
+from playground.api.request_bodies import BodyLimitErrors
 from playground.errors import PlaygroundError, PresetError
+from playground.preset.limits import MAX_BYTES
 from playground.preset.store import PresetStore
 from playground.serving.errors import as_user_error
 from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
+from playground.version import VERSION
 
 _METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 
@@ -31,20 +34,27 @@ def create_api(
     auth: str | None = None,
     hosts: Sequence[str] = (),
 ) -> FastAPI:
-    app = FastAPI(openapi_url=None)
+    """Serves /api/v1, /v1 and /openapi.json. Its access control and error shape also cover routes added later.
+
+    `store` holds the saved presets that are offered as models. `local`, `auth` and `hosts` are `AccessControl`'s.
+    """
+    app = DescribedApi(
+        title="Logit Playground", version=VERSION, docs_url=None, redoc_url=None, separate_input_output_schemas=False
+    )
+    app.add_middleware(BodyLimitErrors)
     app.add_middleware(AccessControl, local=local, auth=auth, hosts=hosts)
     for kind in (PlaygroundError, RequestValidationError, HTTPException, MemoryError, Exception):
         app.add_exception_handler(kind, _answer_error)
-    app.include_router(native_routes(models, recent), prefix="/api/v1")
-    app.include_router(openai_routes(models, store, recent), prefix="/v1")
-    app.add_api_route("/openapi.json", describe, response_model=None)
-    for prefix in ("/api/v1", "/v1"):  # or the page, which is mounted at /, would answer in its own way
-        app.add_api_route(prefix + "{rest:path}", _no_route, methods=_METHODS)
+    routers = {"/api/v1": native_routes(models, recent), "/v1": openai_routes(models, store, recent)}
+    for prefix, routes in routers.items():
+        app.include_router(routes, prefix=prefix, responses=ERROR_RESPONSES, max_body_size=MAX_BYTES)
+        # Without this the page, which is mounted at /, would answer an unknown route in its own way.
+        app.add_api_route(prefix + "{rest:path}", _no_route, methods=_METHODS, include_in_schema=False)
     return app
 
 
-def _no_route(request: Request) -> None:
-    paths = describe()["paths"]
+async def _no_route(request: Request) -> None:
+    paths = request.app.openapi()["paths"]
     if methods := paths.get(request.url.path):
         allowed = ", ".join(methods).upper()
         message = f"This route does not take {request.method}. Use {allowed}."
@@ -58,5 +68,6 @@ async def _answer_error(request: Request, error: Exception) -> Response:
         error = PresetError(".".join(map(str, first["loc"][1:])) or "body", f"{first['msg']}. Correct it.")
     elif isinstance(error, HTTPException):
         cause = error.__cause__  # FastAPI wraps whatever is raised while it reads a body
-        error = cause if isinstance(cause, HttpError) else HttpError(error.status_code, "http_error", error.detail)
+        plain = HttpError(error.status_code, "http_error", error.detail)
+        error = cause if isinstance(cause, PlaygroundError | MemoryError) else plain
     return error_response(as_user_error(error))

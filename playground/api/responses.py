@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from backends import Backend
-from playground.api.bodies import dump
+from playground.api.encoding import dump
 from playground.errors import PlaygroundError
 from playground.serving.jobs import Job
 from playground.serving.models import Models

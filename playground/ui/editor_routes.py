@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Response
 
 from backends import Vocabulary
-from playground.api.bodies import dump
+from playground.api.encoding import dump
 from playground.api.errors import problems
 from playground.api.responses import JobResponse, vocabulary_response
 from playground.engine.run import Run

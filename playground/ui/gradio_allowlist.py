@@ -9,15 +9,13 @@ from __future__ import annotations
 import json
 import re
 
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from playground.api.bodies import read_bytes, too_large
 from playground.api.errors import HttpError, error_response
 from playground.errors import PlaygroundError
 
-MAX_BODY = 64 * 1024 * 1024  # of a visitor's request; a saved run is larger than any preset
-_MAX_EVENT = 16 * 1024
+MAX_EVENT = 16 * 1024  # bytes
 _READ = re.compile(
     r"/(config|theme\.css|favicon\.ico|manifest\.json|robots\.txt|(assets|static|svelte)/.*"
     r"|gradio_api/(info|app_id|startup-events|queue/data|heartbeat/[\w-]+))?/?"
@@ -32,6 +30,8 @@ class GradioAllowlist:
         if scope["type"] == "http":
             try:
                 receive = await self._admit(Request(scope, receive))
+            except ClientDisconnect:
+                return None
             except PlaygroundError as error:
                 return await error_response(error)(scope, receive, send)
         return await self._app(scope, receive, send)
@@ -42,7 +42,7 @@ class GradioAllowlist:
             return request.receive
         if request.method != "POST" or path != "/gradio_api/queue/join":
             raise HttpError(404, "route_not_found", "There is no such route. /openapi.json lists those of the API.")
-        body = await read_bytes(request, _MAX_EVENT)
+        body = await request.body()
         if not _holds_only_text(body):
             raise PlaygroundError("data: the page's events take only text. Reload the page.")
         unread = [{"type": "http.request", "body": body}]
@@ -51,24 +51,6 @@ class GradioAllowlist:
             return unread.pop() if unread else await request.receive()
 
         return again
-
-
-class BodyLimit:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        size = 0
-
-        async def counted() -> Message:
-            nonlocal size
-            message = await receive()
-            size += len(message.get("body", b""))
-            if size > MAX_BODY:
-                raise too_large(MAX_BODY)
-            return message
-
-        await self._app(scope, counted, send)
 
 
 def _holds_only_text(body: bytes) -> bool:

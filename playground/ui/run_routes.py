@@ -5,38 +5,32 @@ from __future__ import annotations
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
-from pydantic import ValidationError
 
-from playground.api.bodies import dump, read_bytes
-from playground.preset.base import explain
+from playground.api.encoding import dump
+from playground.api.request_bodies import JsonRoute
 from playground.serving.recent_runs import RecentRuns
 from playground.ui.browser_json import run_data
 from playground.ui.editor_routes import Data, Text
-from playground.ui.gradio_allowlist import MAX_BODY
 from playground.ui.runner import ExperimentOrder, Runner, RunOrder
 from playground.ui.saved_run import PLOTLY, run_as_html
+
+MAX_BODY = 64 * 1024 * 1024  # bytes; a saved run is larger than any preset
 
 
 def run_routes(runner: Runner, recent: RecentRuns) -> APIRouter:
     routes = APIRouter()
+    orders = APIRouter(route_class=JsonRoute, max_body_size=MAX_BODY)
 
-    async def start(request: Request, kind: type[RunOrder | ExperimentOrder]) -> Response:
-        body = await read_bytes(request, MAX_BODY)
-        try:
-            order = await run_in_threadpool(lambda: kind.model_validate_json(body))
-        except ValidationError as error:
-            raise explain(error) from None
+    @orders.post("/run")
+    async def run(request: Request, order: RunOrder) -> Response:
         return runner.start(request, order)
 
-    @routes.post("/run")
-    async def run(request: Request) -> Response:
-        return await start(request, RunOrder)
+    @orders.post("/experiment")
+    async def experiment(request: Request, order: ExperimentOrder) -> Response:
+        return runner.start(request, order)
 
-    @routes.post("/experiment")
-    async def experiment(request: Request) -> Response:
-        return await start(request, ExperimentOrder)
+    routes.include_router(orders)
 
     @routes.post("/stop")
     async def stop(request: Request, id: Text) -> None:

@@ -14,7 +14,7 @@ import gradio as gr
 import uvicorn
 from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
-from starlette.middleware import Middleware
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.routing import Mount
 
 from playground.api.access_control import is_loopback
@@ -25,11 +25,11 @@ from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
 from playground.serving.threads import on_own_thread
 from playground.ui.editor_routes import editor_routes
-from playground.ui.gradio_allowlist import BodyLimit, GradioAllowlist
+from playground.ui.gradio_allowlist import MAX_EVENT, GradioAllowlist
 from playground.ui.head_script import HeadScript
 from playground.ui.page import THEME, build_page
 from playground.ui.preset_routes import preset_routes
-from playground.ui.run_routes import run_routes
+from playground.ui.run_routes import MAX_BODY, run_routes
 from playground.ui.runner import Runner
 from playground.ui.saved_run import STATIC
 
@@ -55,10 +55,8 @@ def create_app(
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which browsers refuse for a module
     recent = RecentRuns(keep=local)
     app = create_api(models, store, recent, local=local, auth=auth, hosts=hosts)
-    if not local:
-        app.user_middleware.append(Middleware(BodyLimit))
     for routes in (editor_routes(models), preset_routes(models, store), run_routes(Runner(models), recent)):
-        app.include_router(routes, prefix="/page")
+        app.include_router(routes, prefix="/page", include_in_schema=False, max_body_size=None if local else MAX_BODY)
     app.mount("/page/static", _Scripts(directory=STATIC))
     styles = [STATIC / "viewer.css", STATIC / "page.css"]
     gr.mount_gradio_app(
@@ -66,7 +64,7 @@ def create_app(
     )
     page = app.routes[-1]
     assert isinstance(page, Mount)
-    page.app = GradioAllowlist(HeadScript(page.app))
+    page.app = RequestBodyLimitMiddleware(GradioAllowlist(HeadScript(page.app)), MAX_EVENT)
     return app
 
 

@@ -11,7 +11,6 @@ from starlette.websockets import WebSocketDisconnect
 from playground import PlaygroundError
 from playground.cli import main
 from playground.serving import models as pool
-from playground.ui import gradio_allowlist
 from playground.ui.server import create_app
 from tests.api.served import served, tiny
 
@@ -35,8 +34,8 @@ def route_table(app, prefix=""):
         path = prefix + re.sub(r"\{.*?\}", "x", route.path)
         if isinstance(route.original_route, Mount):
             inner = route.original_route.app
-            while hasattr(inner, "_app"):  # middleware
-                inner = inner._app
+            while not hasattr(inner, "routes") and (wrapped := getattr(inner, "_app", getattr(inner, "app", None))):
+                inner = wrapped  # through middleware
             yield from route_table(inner, path) if hasattr(inner, "routes") else [("GET", path + "/x")]
         else:
             yield from ((method, path) for method in route.methods or ["GET"])
@@ -118,9 +117,12 @@ def test_a_shared_server_keeps_no_runs_and_tells_no_cause_of_a_failed_load(share
     assert shared.get("/page/api-runs").json() == []
 
 
-def test_a_visitors_body_is_bounded_on_the_pages_routes_too(shared, monkeypatch):
-    monkeypatch.setattr(gradio_allowlist, "MAX_BODY", 2048)
+def test_a_visitors_body_is_bounded_on_the_pages_routes_too(monkeypatch):
+    monkeypatch.setattr("playground.ui.server.MAX_BODY", 2048)
+    shared = client(local=False)
     assert shared.post("/page/parse", json={"text": "#" * 3000}).status_code == 413
+    event = shared.post("/gradio_api/queue/join", json={"data": ["#" * 20_000]})
+    assert (event.status_code, "16 kB" in event.json()["error"]["message"]) == (413, True)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import jsonschema
 import pytest
 
 import playground
-from playground.api.description import describe
 from playground.preset.gallery import gallery_names, gallery_preset
 from playground.serving import models as pool
 from tests.api.served import HELLO, cached, events, served, tiny, wordy
@@ -160,7 +159,7 @@ def test_the_description_fits_what_the_routes_take_and_give(server):
     check(server.http.post("/v1/chat/completions", json={"messages": HELLO, "max_tokens": 1}).json(), "Reply")
     check(server.http.get("/v1/models").json(), "Models")
     check(server.http.get("/v1/nothing").json(), "Error")
-    for path, methods in describe()["paths"].items():
+    for path, methods in description["paths"].items():
         (method,) = methods
         assert server.http.request(method, path.replace("{id}", "tiny")).status_code in (200, 400)
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from typing import Any
 
+from playground.api.openai.schemas import Model
 from playground.preset.gallery import gallery_names, gallery_preset
 from playground.preset.schema import Preset
 from playground.preset.store import PresetStore
@@ -17,10 +17,10 @@ class ModelList:
         self._models, self._store = models, store
         self._created = int(time.time())
 
-    def cards(self) -> list[dict[str, Any]]:
+    def cards(self) -> list[Model]:
         return [self._card(name, owner) for name, owner in self._owners().items()]
 
-    def card(self, name: str) -> dict[str, Any]:
+    def card(self, name: str) -> Model:
         return self._card(name, self._owner(name))
 
     def preset(self, name: str) -> Preset | None:
@@ -43,5 +43,5 @@ class ModelList:
             return owner
         raise ServingError("model_not_found", f"model: no model or preset is called {name[:100]!r}. See /v1/models.")
 
-    def _card(self, name: str, owner: str) -> dict[str, Any]:
-        return {"id": name, "object": "model", "created": self._created, "owned_by": owner}
+    def _card(self, name: str, owner: str) -> Model:
+        return Model(id=name, created=self._created, owned_by=owner)

@@ -6,17 +6,21 @@ from collections.abc import Iterable
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
+from fastapi.sse import EventSourceResponse, format_sse_event
 
 from backends import Backend
-from playground.api.bodies import EVENT_STREAM, dump, read_object, server_event
+from playground.api.encoding import dump, server_event
 from playground.api.errors import error_body
+from playground.api.openai import schemas
 from playground.api.openai.model_list import ModelList
 from playground.api.openai.output_parser import OutputParser
 from playground.api.openai.reply import ReplyWriter
 from playground.api.openai.request import ParsedRequest, parse_request
 from playground.api.openai.request_preset import request_preset
+from playground.api.openapi import may_stream
+from playground.api.request_bodies import JsonRoute
 from playground.api.responses import JobResponse
+from playground.api.schemas import ModelQuery
 from playground.engine.events import Event
 from playground.engine.result import Result
 from playground.engine.run import Run
@@ -30,12 +34,12 @@ from playground.serving.results import collect_result
 
 
 def openai_routes(models: Models, store: PresetStore | None, recent: RecentRuns) -> APIRouter:
-    routes = APIRouter()
+    routes = APIRouter(route_class=JsonRoute)
     model_list = ModelList(models, store)
 
-    async def start(request: Request, runs_on: str, *, chat: bool) -> Response:
-        parsed = await run_in_threadpool(parse_request, await read_object(request), chat=chat)
-        named = await run_in_threadpool(model_list.preset, parsed.model) if parsed.model else None
+    def respond(request: Request, body: dict[str, Any], runs_on: str, *, chat: bool) -> Response:
+        parsed = parse_request(body, chat=chat)
+        named = model_list.preset(parsed.model) if parsed.model else None
         name = models.choose(runs_on if named or not parsed.model else parsed.model)
 
         def work(job: Job) -> None:
@@ -44,23 +48,27 @@ def openai_routes(models: Models, store: PresetStore | None, recent: RecentRuns)
             completion.finish()
 
         job = Job(models, name, work)
-        return JobResponse(job, EVENT_STREAM, _error_event) if parsed.stream else JobResponse(job)
+        return JobResponse(job, EventSourceResponse.media_type, _error_event) if parsed.stream else JobResponse(job)
 
-    @routes.get("/models")
-    def list_models() -> dict[str, Any]:
-        return {"object": "list", "data": model_list.cards()}
+    @routes.get("/models", operation_id="listModels")
+    def list_models() -> schemas.Models:
+        """Lists the models and presets."""
+        return schemas.Models(data=model_list.cards())
 
-    @routes.get("/models/{name:path}")
-    def get_model(name: str) -> dict[str, Any]:
-        return model_list.card(name)
+    @routes.get("/models/{id:path}", operation_id="getModel")
+    def get_model(id: str) -> schemas.Model:
+        """Looks up a model or preset."""
+        return model_list.card(id)
 
-    @routes.post("/completions")
-    async def complete(request: Request, model: str = "") -> Response:
-        return await start(request, model, chat=False)
+    @routes.post("/completions", operation_id="complete", response_model=schemas.Reply, responses=may_stream("Reply"))
+    def complete(request: Request, body: schemas.CompletionBody, model: ModelQuery = "") -> Response:
+        """Continues a prompt."""
+        return respond(request, body, model, chat=False)
 
-    @routes.post("/chat/completions")
-    async def chat(request: Request, model: str = "") -> Response:
-        return await start(request, model, chat=True)
+    @routes.post("/chat/completions", operation_id="chat", response_model=schemas.Reply, responses=may_stream("Reply"))
+    def chat(request: Request, body: schemas.ChatBody, model: ModelQuery = "") -> Response:
+        """Answers a conversation."""
+        return respond(request, body, model, chat=True)
 
     return routes
 
@@ -92,7 +100,7 @@ class _Completion:
             raise self._failure.with_partial(text=self._output.whole.content)
         if self._parsed.stream:
             self._send(self._reply.closing(self._run))
-            self._job.send("data: [DONE]\n\n")
+            self._job.send(format_sse_event(data_str="[DONE]"))
         else:
             self._job.send(dump(self._reply.whole(self._output.whole, self._run)))
 
