@@ -87,8 +87,6 @@ def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
     report_leftovers(draft)
     imported = draft.finish("")
     warnings = [note.text for note in imported.notes if note.kind == "left_out"]
-    if any(warning.startswith("messages:") for warning in warnings):
-        raise PresetError("messages", "a part is not text, and the models here read nothing else. Remove it.")
     if both := extras.constraints and imported.preset.constraints:
         raise PresetError(extras.constraints[0], f"it and {both[0]} each dictate the whole output. Keep one of them.")
     preset = stack(extras, imported.preset)
@@ -125,6 +123,15 @@ def _check_shape(draft: Draft, *, chat: bool) -> None:
         raise PresetError("tools", "a completion cannot carry a call. Use /v1/chat/completions.")
     if values.is_number(given.get("temperature")) and values.number(given["temperature"]) < 0:
         raise PresetError("temperature", "it is negative. Give 0 for the best token, or more for variety.")
+    if isinstance(given.get("messages"), list):
+        draft.each("message", given["messages"], _check_text_only)
+
+
+def _check_text_only(turn: object) -> None:
+    content = values.mapping(turn).get("content")
+    for part in content if isinstance(content, list) else ():
+        if (part.get("text") if isinstance(part, dict) else part) is None:
+            raise PresetError("messages", "a part is not text, and the models here read nothing else. Remove it.")
 
 
 def _read_extras(draft: Draft) -> Preset:
