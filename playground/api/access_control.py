@@ -20,13 +20,16 @@ _POLICY_VIOLATION = 1008
 
 
 def is_loopback(host: str) -> bool:
+    """True for `localhost` and loopback IP addresses. Other names are not looked up."""
     address = _address(host)
     return host == "localhost" or bool(address and address.is_loopback)
 
 
 class AccessControl:
+    """Middleware that refuses a foreign Host, another site's page, and a missing or wrong password, in that order."""
+
     def __init__(self, app: ASGIApp, *, local: bool, auth: str | None, hosts: Sequence[str] = ()) -> None:
-        """`hosts` are the names under which a shared server is reached, beside the machine's own."""
+        """`auth` is USER:PASSWORD. A `local` server answers to loopback names only, and a shared one to `hosts` too."""
         self._app = app
         self._local = local
         own = socket.gethostname()

@@ -11,7 +11,7 @@ _BULKY = ("guided", "unguided", "result", "steps")
 
 
 def dump(data: Any) -> str:
-    """A trace is written step by step, as one long call to the encoder would hold up every other thread."""
+    """Compact JSON. A trace is written step by step, as one long call to the encoder would hold up other threads."""
     if isinstance(data, dict) and data.keys() & _BULKY:
         return "{" + ",".join(f"{json.dumps(key)}:{_dump_part(key, value)}" for key, value in data.items()) + "}"
     return json.dumps(data, separators=(",", ":"))

@@ -13,11 +13,12 @@ def safe_seed(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def preset_data(preset: Preset) -> dict[str, Any]:
+    """A preset's `to_dict()`, with a seed that JavaScript will not round."""
     return safe_seed(preset.to_dict())
 
 
 def run_data(run: dict[str, Any]) -> dict[str, Any]:
-    """`run` is a result's or a comparison's `to_dict()`."""
+    """A result's or a comparison's `to_dict()`, with seeds that JavaScript will not round."""
     if "guided" in run:
         return run | {side: run_data(run[side]) for side in ("guided", "unguided")}
     return safe_seed(run) | {"preset": safe_seed(run["preset"])}

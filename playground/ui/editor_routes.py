@@ -33,6 +33,7 @@ _SPELLINGS = 8
 
 
 def editor_routes(models: Models) -> APIRouter:
+    """The routes behind the editors. Checks and token previews use a model only if it is loaded, and never wait."""
     routes = APIRouter()
 
     @routes.get("/schema")

@@ -23,6 +23,8 @@ _READ = re.compile(
 
 
 class GradioAllowlist:
+    """Middleware that lets through only what the page asks of Gradio. It reads whole bodies, so limit their size."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

@@ -10,6 +10,8 @@ _SCRIPT = b'<script src="page/static/head.js"></script>'
 
 
 class HeadScript:
+    """Middleware that makes static/head.js the first script in the page's HTML."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

@@ -29,6 +29,7 @@ _NEGATIVE_HELP = (
 
 
 def build_page(models: Models) -> gr.Blocks:
+    """The Gradio layout. Its only call to Python loads a model; the scripts use the routes under /page for the rest."""
     widgets = Widgets()
     page = gr.Blocks(title="Logit Playground", analytics_enabled=False, fill_width=True)
     with page:

@@ -19,6 +19,7 @@ MAX_BODY = 64 * 1024 * 1024  # bytes; a saved run is larger than any preset
 
 
 def run_routes(runner: Runner, recent: RecentRuns) -> APIRouter:
+    """The routes behind the viewer. A run or an experiment answers with a stream of JSON Lines."""
     routes = APIRouter()
     orders = APIRouter(route_class=JsonRoute, max_body_size=MAX_BODY)
 

@@ -51,6 +51,8 @@ class RunOrder(BaseModel):
 
 
 class ExperimentOrder(BaseModel):
+    """The Experiments tab as it was filled in. `seeds` and `sweep` are the text that was typed."""
+
     id: str
     model: str
     preset: dict[str, Any]
@@ -66,17 +68,20 @@ Message: TypeAlias = dict[str, Any]
 
 
 class Runner:
+    """Starts the page's runs and experiments as jobs, and finds them again when Stop is pressed."""
+
     def __init__(self, models: Models) -> None:
         self._models = models
         # By address and id. The page draws each id at random, so only it can stop its own run.
         self._running: dict[tuple[str, str], Job] = {}
 
     def stop(self, request: Request, run_id: str) -> None:
+        """Cancels the run with this id, if it was started from the same address."""
         if job := self._running.get((client_of(request).address, run_id)):
             job.stop()
 
     def start(self, request: Request, order: RunOrder | ExperimentOrder) -> JobResponse:
-        """A response of JSON Lines."""
+        """A response of JSON Lines: status lines, then the run's events or the evaluation, or an error."""
         key = client_of(request).address, order.id
 
         def work(job: Job) -> None:

@@ -15,7 +15,7 @@ _IMPORT = re.compile(r'^import [^;]*? from "(.+?)";\n', re.MULTILINE)
 
 
 def run_as_html(run: dict[str, Any]) -> str:
-    """`run` is a comparison's or a result's `to_dict()`."""
+    """A whole HTML document that shows `run`, which is a comparison's or a result's `to_dict()`."""
     parts = {
         "style": (STATIC / "viewer.css").read_text(encoding="utf-8"),
         "plotly": PLOTLY.read_text(encoding="utf-8").replace("</script", "<\\/script"),

@@ -52,6 +52,7 @@ def create_app(
     auth: str | None = None,
     hosts: Sequence[str] = (),
 ) -> FastAPI:
+    """The API with the page added, from the same arguments. Only a `local` server keeps recent API runs."""
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which browsers refuse for a module
     recent = RecentRuns(keep=local)
     app = create_api(models, store, recent, local=local, auth=auth, hosts=hosts)
@@ -78,7 +79,10 @@ def serve(
     hosts: Sequence[str],
     queue: int,
 ) -> None:
-    """`hosts` are further names for the server. A proxy that brings visitors makes even loopback a shared address."""
+    """Prints the address and serves until interrupted, while the first of `names` loads in the background.
+
+    `hosts` are further names for the server. A proxy that brings visitors makes even loopback a shared address.
+    """
     local = is_loopback(host) and not hosts
     if not local and any(map(_holds_secret, names)):
         raise PlaygroundError("--model: visitors see each name, and a URL holds a password or a query. Take that out.")

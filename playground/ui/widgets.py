@@ -26,12 +26,14 @@ def panel(name: str, **layout: Any) -> gr.HTML:
 
 
 class Widgets:
+    """Makes the widgets for a preset's plain settings, and keeps them in step with the tab's preset."""
+
     def __init__(self) -> None:
         self._widgets: dict[str, Any] = {}
         self._defaults: dict[str, object] = {}
 
     def add(self, path: str, *, plain: bool = False, **options: Any) -> None:
-        """`plain` gives a number a text box, where it can be left empty."""
+        """Adds the widget for a key such as `sampling.top_p`. `plain` gives a number a text box, which may be empty."""
         group, _, key = path.rpartition(".")
         field = (Sampling if group else Preset).model_fields[key]
         options.setdefault("label", key.replace("_", " ").capitalize())

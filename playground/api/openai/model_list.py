@@ -13,18 +13,22 @@ from playground.serving.models import Models
 
 
 class ModelList:
+    """The names under /v1/models, read afresh at each call. An unknown name raises `model_not_found`."""
+
     def __init__(self, models: Models, store: PresetStore | None) -> None:
         self._models, self._store = models, store
         self._created = int(time.time())
 
     def cards(self) -> list[Model]:
+        """One entry for each name, with the default model first."""
         return [self._card(name, owner) for name, owner in self._owners().items()]
 
     def card(self, name: str) -> Model:
+        """The entry for one name. Of equal names a model wins, then a saved preset."""
         return self._card(name, self._owner(name))
 
     def preset(self, name: str) -> Preset | None:
-        """None if the name is a model's."""
+        """The preset of that name, or None if the name is a model's."""
         owner = self._owner(name)
         if owner == "saved" and self._store:
             return self._store.load(name)

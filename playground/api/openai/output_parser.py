@@ -18,12 +18,16 @@ from playground.steering.tools.reader import read_reply
 
 @dataclass
 class Delta:
+    """A stretch of the reply: its thought, its content, and the steps that wrote the content."""
+
     thought: str = ""
     content: str = ""
     steps: list[tuple[int, Step]] = field(default_factory=list)  # each with where it begins in the content
 
 
 class OutputParser:
+    """Reads one side's events in order. `whole` is the sum of the deltas that `read` has returned."""
+
     def __init__(self, program: Program, *, chat: bool) -> None:
         self.whole = Delta()
         self._tools = program.segments[-1].tools
@@ -34,7 +38,7 @@ class OutputParser:
         self._given = 0  # steps that have been passed on, or passed over
 
     def read(self, event: Event) -> Delta | None:
-        """What has become certain with this event."""
+        """What has become final with this event, or None if nothing has."""
         if isinstance(event, StepEvent):
             start = self._steps[-1][0] + len(self._steps[-1][1].text) if self._steps else 0
             self._steps.append((start, event.step))

@@ -20,12 +20,15 @@ _FINISHES = {"length": "length", "context": "length", "cancelled": "length", "de
 
 
 class ReplyWriter:
+    """Builds one request's reply as JSON data: `whole`, or `opening`, any number of `chunk`s and `closing`."""
+
     def __init__(self, request: ParsedRequest, model: str, vocabulary: Vocabulary) -> None:
         self._request, self._vocabulary = request, vocabulary
         prefix = "chatcmpl" if request.chat else "cmpl"
         self._heading = {"id": f"{prefix}-{secrets.token_hex(12)}", "created": int(time.time()), "model": model}
 
     def whole(self, delta: Delta, result: Result) -> dict[str, Any]:
+        """The unstreamed reply, where `delta` is all of the output."""
         choice = self._choice(delta, "message", self._finish(result))
         if self._request.chat:
             calls = self._calls(result)
@@ -35,12 +38,15 @@ class ReplyWriter:
         return {**self._heading, "object": kind, "choices": [choice], "usage": _usage(result), **_notes(result)}
 
     def opening(self) -> list[dict[str, Any]]:
+        """The chunks that begin a stream: one with the role for a chat, and none for a completion."""
         return [self._bare_chunk({"role": "assistant", "content": ""})] if self._request.chat else []
 
     def chunk(self, delta: Delta, finish: str | None = None) -> dict[str, Any]:
+        """One chunk of a stream. Only the finishing chunk has a `finish` reason."""
         return self._chunk([self._choice(delta, "delta", finish)])
 
     def closing(self, result: Result) -> Iterator[dict[str, Any]]:
+        """The chunks that end a stream: each tool call, the finish reason, and the usage if it was asked for."""
         for index, call in enumerate(self._calls(result)):
             yield self._bare_chunk({"tool_calls": [{"index": index, **call}]})
         yield self.chunk(Delta(), self._finish(result)) | _notes(result)

@@ -39,7 +39,7 @@ _NO_BEARING = """
 
 @dataclass(frozen=True)
 class ParsedRequest:
-    """A request, apart from the model or preset that it names."""
+    """An OpenAI request in our terms. The preset that its `model` may name is not yet applied."""
 
     chat: bool
     model: str
@@ -68,6 +68,7 @@ class _Strict(Draft):
 
 
 def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
+    """Raises `PresetError`, naming the field, for a bad value. A field with no counterpart here becomes a warning."""
     draft = _Strict(body)
     draft.unread |= draft.take("extra_body", values.mapping) or {}
     _check_shape(draft, chat=chat)

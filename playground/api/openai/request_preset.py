@@ -18,7 +18,7 @@ _NO_SCRIPT = "script: it goes on from the preset's own prompt, so it was left ou
 
 
 def request_preset(named: Preset | None, request: ParsedRequest, model: Backend) -> tuple[Preset, list[str]]:
-    """With the warnings for the client."""
+    """The preset to run, and the warnings for the client. `named` is the preset that the request gave as its model."""
     named, asked = named or Preset(), request.preset
     check_ids("logit_bias", request.biased_ids, model.vocabulary)
     left_out = set(_EXAMPLE)

@@ -34,6 +34,7 @@ from playground.serving.results import collect_result
 
 
 def openai_routes(models: Models, store: PresetStore | None, recent: RecentRuns) -> APIRouter:
+    """OpenAI's routes, which offer the gallery and any presets in `store` as models. Runs are added to `recent`."""
     routes = APIRouter(route_class=JsonRoute)
     model_list = ModelList(models, store)
 
