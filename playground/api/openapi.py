@@ -49,9 +49,9 @@ class DescribedApi(FastAPI):
 
 def _describe_as_sent(schemas: dict[str, Any]) -> None:
     def schema_of(kind: Any) -> dict[str, Any]:
-        schema = TypeAdapter(kind).json_schema(ref_template=REF_TEMPLATE)
-        schemas.update(schema.pop("$defs", {}) | schemas)
-        return schema
+        roots, found = TypeAdapter.json_schemas([("", "validation", TypeAdapter(kind))], ref_template=REF_TEMPLATE)
+        schemas.update(found.get("$defs", {}) | schemas)
+        return roots["", "validation"]
 
     schemas["Event"] = schema_of(Event)
     for kind in (Result, Comparison):  # `to_dict` sends their properties beside their fields
