@@ -12,6 +12,7 @@ from playground.errors import PlaygroundError, PresetError
 from playground.serving.errors import ErrorCode, ServingError
 
 STATUSES: dict[ErrorCode, int] = {
+    "invalid_request": 400,
     "reader_too_slow": 400,
     "model_not_found": 404,
     "run_not_found": 404,
@@ -36,7 +37,7 @@ class HttpError(PlaygroundError):
 
 def problems(error: PlaygroundError) -> list[tuple[str, str]]:
     """(field, message) pairs. The field is empty for an error that is not about one field."""
-    return error.problems[:_SHOWN] if isinstance(error, PresetError) else [("", str(error))]
+    return error.problems[:_SHOWN] if isinstance(error, PresetError | ServingError) else [("", str(error))]
 
 
 def error_body(error: PlaygroundError) -> dict[str, Any]:

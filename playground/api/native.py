@@ -14,12 +14,13 @@ from playground.api.errors import error_body
 from playground.api.openapi import may_stream
 from playground.api.request_bodies import JsonRoute
 from playground.api.responses import JobResponse, vocabulary_response
-from playground.api.schemas import ModelQuery, StreamQuery, Text, Tokens
+from playground.api.schemas import MAX_RUN_BODY, ModelQuery, Resume, StreamQuery, Text, Tokens
 from playground.engine.events import Event
 from playground.engine.result import Comparison, Result
 from playground.engine.run import Run
 from playground.errors import PlaygroundError
 from playground.preset.schema import Preset
+from playground.serving.errors import ServingError
 from playground.serving.jobs import Job
 from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
@@ -40,7 +41,11 @@ def native_routes(models: Models, recent: RecentRuns) -> APIRouter:
                 if stream:
                     job.send(server_event(event.to_dict()))
 
-            run, failure = job.turn(lambda backend: collect_result(compile_run(backend).events(job.cancel), relay))
+            def collect(backend: Backend) -> tuple[Result | Comparison, ServingError | None]:
+                compiled = compile_run(backend)
+                return collect_result(compiled, compiled.events(job.cancel), relay)
+
+            run, failure = job.turn(collect)
             recent.add(request.url.path, name, run)
             if failure:
                 text = (run if isinstance(run, Result) else run.guided).text
@@ -60,6 +65,17 @@ def native_routes(models: Models, recent: RecentRuns) -> APIRouter:
     def compare(request: Request, preset: Preset, model: ModelQuery = "", stream: StreamQuery = False) -> Response:
         """Runs a preset with and without its rules."""
         return respond(request, model, stream, lambda backend: Run.compile(backend, preset, compare=True))
+
+    @routes.post(
+        "/resume",
+        operation_id="resume",
+        response_model=Result | Comparison,
+        responses=may_stream("Event"),
+        max_body_size=MAX_RUN_BODY,
+    )
+    def resume(request: Request, body: Resume, model: ModelQuery = "", stream: StreamQuery = False) -> Response:
+        """Continues or branches a run, and gives it back whole."""
+        return respond(request, model, stream, body.compile)
 
     @routes.post("/tokenize", operation_id="tokenize", response_model=Tokens)
     def tokenize(body: Text, model: ModelQuery = "") -> Response:

@@ -5,32 +5,65 @@ from __future__ import annotations
 from typing import Annotated, Any
 
 from fastapi import Query
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, WrapValidator, model_validator
 
+from backends import Backend
+from playground.engine.events import SideName
 from playground.engine.result import Comparison, Result
+from playground.engine.resuming import compile_resumed
+from playground.engine.run import Run
+from playground.engine.saved import read_result
 from playground.engine.trace import Token
 from playground.errors import PresetError
 from playground.preset.base import suggest
+from playground.preset.schema import Preset
 
 ModelQuery = Annotated[str, Query(description="A model that the operator has named. Leave it out for the default.")]
 StreamQuery = Annotated[bool, Query(description="Send the run's events as they occur.")]
 
 
-class Text(BaseModel):
-    """A text to cut into tokens."""
+MAX_RUN_BODY = 64 * 1024 * 1024  # bytes; a saved run is larger than any preset
 
+
+class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, data: Any) -> Any:
+        for key in data.keys() - cls.model_fields.keys() if isinstance(data, dict) else ():
+            raise PresetError(key[:60], f"unknown key. {suggest(key, cls.model_fields)}")
+        return data
+
+
+class Resume(_Body):
+    """A run, and how to go on with it."""
+
+    result: Annotated[Result | Comparison, WrapValidator(lambda data, _: read_result(data))]
+    """What generate, compare or resume gave, or a saved run."""
+    preset: Preset | None = None
+    """The rules from here on. Its `max_tokens` counts new tokens. Left out, the run keeps its own, and its limit."""
+    at: int | None = None
+    """How many steps to keep. Left out, all of them."""
+    token: int | None = None
+    """The id to write next."""
+    max_tokens: int | None = None
+    """How many new tokens to write."""
+    side: SideName | None = None
+    """The side of a comparison that goes on. Left out, both do, or with `token` the guided one."""
+
+    def compile(self, model: Backend) -> Run:
+        """Raises for a run that this model cannot go on with."""
+        keys = {} if self.max_tokens is None else {"max_tokens": self.max_tokens}
+        return compile_resumed(model, self.result, self.preset, self.at, self.token, side=self.side, keys=keys)
+
+
+class Text(_Body):
+    """A text to cut into tokens."""
 
     text: str
     special: bool | None = False
     """Read a special token's text as that token."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _name_unknown_keys(cls, data: dict[str, Any]) -> dict[str, Any]:
-        for key in data.keys() - cls.model_fields.keys():
-            raise PresetError(key[:60], f"unknown key. {suggest(key, cls.model_fields)}")
-        return data
 
 
 class Tokens(BaseModel):

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import PurePath
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from backends import Backend
 from playground.engine.compiling.program import Program
 from playground.engine.compiling.segment import without_steering
 from playground.engine.decoders.replay import ResumeError
-from playground.engine.events import Event, SideName, StepEvent, TextEvent
+from playground.engine.events import SideName
 from playground.engine.kept import first_preset, plan_replay, settings_from_here, steering_of
 from playground.engine.result import Comparison, Result
 from playground.engine.run import Run, Side, results, with_keys
@@ -43,84 +42,46 @@ def resume(
 
     Both sides of a comparison go on, unless `side` names one. A `token` is for one side: by default the guided one.
     """
-    resumption = Resumption.compile(model, result, preset, at, token, rules=rules, side=side, keys=keys)
-    return resumption.outcome(results(resumption.events()))
+    run = compile_resumed(model, result, preset, at, token, rules=rules, side=side, keys=keys)
+    return cast(_Outcome, run.outcome(results(run.events())))
 
 
-@dataclass(frozen=True)
-class Resumption(Generic[_Outcome]):
-    """`resume` in two parts, for a front that streams."""
+def compile_resumed(
+    model: Backend,
+    result: Result | Comparison,
+    preset: Preset | None = None,
+    at: int | None = None,
+    token: int | None = None,
+    *,
+    rules: Iterable[Rule] | None = None,
+    side: SideName | None = None,
+    keys: Mapping[str, Any] | None = None,
+) -> Run:
+    """The run that `resume` makes, for a front that streams it."""
+    sides, keys = _sides(result), dict(keys or {})
+    wanted = [side] if side else list(sides)[: 1 if token is not None else None]
+    if wanted[0] not in sides:
+        raise ResumeError("side", f"this run has no side called {side!r}. Choose {' or '.join(sides)}.")
+    warnings = {name: _check_model(model, sides[name]) for name in wanted}
+    _check_place(model, sides[wanted[0]], at, token)
+    guided, named = sides["guided"], [] if rules is None else name_rules(rules)
+    if rules is None and "guided" in wanted and guided.rules:
+        remedy = "Pass them as rules=[...], or pass rules=[] to go on without them."
+        raise ResumeError("rules", f"this run was written with Python rules: {', '.join(guided.rules)}. {remedy}")
 
-    earlier: _Outcome
-    run: Run
-
-    @classmethod
-    def compile(
-        cls,
-        model: Backend,
-        result: _Outcome,
-        preset: Preset | None = None,
-        at: int | None = None,
-        token: int | None = None,
-        *,
-        rules: Iterable[Rule] | None = None,
-        side: SideName | None = None,
-        keys: Mapping[str, Any] | None = None,
-    ) -> Resumption[_Outcome]:
-        """The arguments are those of `resume`."""
-        sides, keys = _sides(result), dict(keys or {})
-        wanted = [side] if side else list(sides)[: 1 if token is not None else None]
-        if wanted[0] not in sides:
-            raise ResumeError("side", f"this run has no side called {side!r}. Choose {' or '.join(sides)}.")
-        _check_place(model, sides[wanted[0]], at, token)
-        named = name_rules(rules or ())
-        if rules is None and "guided" in wanted and (missing := ", ".join(sides["guided"].rules)):
-            remedy = "Pass them as rules=[...], or pass rules=[] to go on without them."
-            raise ResumeError("rules", f"this run was written with Python rules: {missing}. {remedy}")
-
-        guided = sides["guided"]
-        twins = "unguided" in sides and _is_twin(sides["unguided"], guided)
-        changed = with_keys(guided.preset if preset is None else preset, keys) if preset or keys else None
-        new_tokens = changed.max_tokens if changed and "max_tokens" in keys else None
-        compiled = []
-        for name in wanted:
-            old, new = sides[name], changed
-            if changed and name == "unguided":  # a baseline keeps its own rules
-                new = (
-                    without_steering(changed)
-                    if twins
-                    else old.preset.replace(seed=changed.seed, max_tokens=changed.max_tokens)
-                )
-            cut = _Cut(
-                None if at is None else min(int(at), len(old.steps)),
-                None if token is None else int(token),
-                new_tokens,
-                counts_anew=bool(preset),
-            )
-            compiled.append(_compile_side(model, name, old, new, named if name == "guided" else [], cut))
-        return cls(result, Run(compiled, twins))
-
-    def events(
-        self, cancel: threading.Event | None = None, *, every_method: bool = False
-    ) -> Generator[Event, None, None]:
-        """As `stream` gives them, but with no event for a kept step. A refused token raises before the first."""
-        unsent: dict[str, int | None] = {side.name: side.replay.at for side in self.run.sides}
-        held: list[Event] = []
-        for event in self.run.events(cancel, every_method=every_method):
-            if isinstance(event, StepEvent) and (count := unsent[event.side]):
-                unsent[event.side] = count - 1
-            elif isinstance(event, TextEvent) and unsent[event.side] is not None:
-                held.append(event)
-            else:
-                unsent[event.side] = None
-                yield from held
-                held.clear()
-                yield event
-
-    def outcome(self, done: Mapping[str, Result]) -> _Outcome:
-        """The new results, beside any side that did not go on."""
-        sides = {str(name): done.get(name, old) for name, old in _sides(self.earlier).items()}
-        return cast(_Outcome, Comparison(**sides) if len(sides) > 1 else sides["guided"])
+    twins = "unguided" in sides and _is_twin(sides["unguided"], guided)
+    changed = with_keys(guided.preset if preset is None else preset, keys) if preset or keys else None
+    cut = _Cut(at, token, changed.max_tokens if changed and "max_tokens" in keys else None, counts_anew=bool(preset))
+    compiled = []
+    for name in wanted:
+        old, new = sides[name], changed
+        if changed and name == "unguided" and twins:
+            new = without_steering(changed)
+        elif changed and name == "unguided":  # a baseline keeps its own rules
+            new = old.preset.replace(seed=changed.seed, max_tokens=changed.max_tokens)
+        compiled.append(_compile_side(model, name, old, new, named if name == "guided" else [], cut))
+        compiled[-1].program.warnings += warnings[name]
+    return Run(compiled, twins, {name: old for name, old in sides.items() if name not in wanted})
 
 
 @dataclass(frozen=True)
@@ -134,20 +95,20 @@ class _Cut:
 def _compile_side(
     model: Backend, name: SideName, old: Result, new: Preset | None, rules: list[NamedRule], cut: _Cut
 ) -> Side:
-    warnings = _check_model(model, old)
-    at = len(old.steps) if cut.at is None else cut.at
-    if at == len(old.steps) and (new or cut.token is not None) and at and _is_end(model, old):
+    at = len(old.steps) if cut.at is None else min(int(cut.at), len(old.steps))
+    token = None if cut.token is None else int(cut.token)  # perhaps one of NumPy's numbers
+    if at == len(old.steps) and (new or token is not None) and at and _is_end(model, old):
         at -= 1  # the end token is drawn again, under the new rules
     preset, notes = settings_from_here(old, new, at, cut.new_tokens, counts_anew=cut.counts_anew)
     seed = old.seed if preset.seed is None else preset.seed
-    replay = plan_replay(old, preset, seed, [rule.name for rule in rules], at, cut.token)
+    replay = plan_replay(old, preset, seed, [rule.name for rule in rules], at, token)
     free = len(replay.rewinds) if new else 0
-    replay = replace(replay, warnings=[*replay.warnings, *warnings, *notes], free_rewinds=free)
+    replay = replace(replay, warnings=[*replay.warnings, *notes], free_rewinds=free)
     tokens = [step.token.id for step in old.steps[:at]]
     program = Program(model, preset, rules, resumed=old, before_script=tokens[: replay.script_start])
     if list(program.start.tokens) != old.prompt_ids:
         raise _another_model(model, old)
-    program.check_length("at", [*old.prompt_ids, *tokens, *([] if cut.token is None else [cut.token])])
+    program.check_length("at", [*old.prompt_ids, *tokens, *([] if token is None else [token])])
     return Side(name, program, seed, replay)
 
 

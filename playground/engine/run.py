@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import secrets
 import threading
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from backends import Backend
 from playground.engine.compiling.program import Program
 from playground.engine.decoders.replay import Replay
-from playground.engine.events import DoneEvent, Event, SideName
+from playground.engine.events import DoneEvent, Event, SideName, StepEvent, TextEvent
 from playground.engine.generation import Generation
 from playground.engine.result import Comparison, Result
 from playground.engine.scheduler import drive
@@ -36,6 +36,7 @@ class Run:
 
     sides: list[Side]
     twins: bool = False  # the second side is the first without its steering
+    untouched: Mapping[SideName, Result] = field(default_factory=dict)  # a resumed run's side that does not go on
 
     @property
     def programs(self) -> list[Program]:
@@ -77,9 +78,14 @@ class Run:
     def events(
         self, cancel: threading.Event | None = None, *, traced: bool = True, every_method: bool = False
     ) -> Generator[Event, None, None]:
-        """Without `traced`, the steps have no candidates and no stages."""
+        """Without `traced`, the steps have no candidates and no stages. A step that is kept has no event."""
         sides = self.generations(traced=traced, every_method=every_method)
-        return (event for _, event in drive(self.programs[0].model, sides, cancel))
+        return _without_kept_steps(drive(self.programs[0].model, sides, cancel), self.sides)
+
+    def outcome(self, done: Mapping[str, Result]) -> Result | Comparison:
+        """What `results` gave, as one run."""
+        sides = {**{str(name): result for name, result in self.untouched.items()}, **done}
+        return Comparison(**sides) if len(sides) > 1 else sides["guided"]
 
 
 def stream(
@@ -149,3 +155,19 @@ def results(events: Iterable[Event]) -> dict[str, Result]:
             raise
         raise (RuleError(error, done) if isinstance(error, PresetError) else RunError(str(error), done)) from error
     return done
+
+
+def _without_kept_steps(events: Iterator[tuple[Generation, Event]], sides: list[Side]) -> Generator[Event, None, None]:
+    """The kept text waits for its side's first new event, so that a branch that is refused gives none at all."""
+    replaying = {side.name: side.replay.at for side in sides if side.replay.steps}
+    held: list[Event] = []
+    for _, event in events:
+        if isinstance(event, StepEvent) and replaying.get(event.side):
+            replaying[event.side] -= 1
+        elif isinstance(event, TextEvent) and event.side in replaying:
+            held.append(event)
+        else:
+            replaying.pop(event.side, None)
+            yield from held
+            held.clear()
+            yield event

@@ -64,6 +64,9 @@ def _read_side(data: object) -> Result:
     except ValidationError as error:
         field, message = explain(error).problems[0]
         raise PlaygroundError(f"This saved run is damaged. {field}: {message}") from None
+    ends = [0, *(stretch.until for stretch in result.earlier), len(result.steps)]
+    if not 0 <= result.seed < 2**64 or ends != sorted(ends):
+        raise PlaygroundError("This saved run is damaged: its seed or its earlier settings are out of range.")
     # An unguided side's script turns each constraint off with a null, which reading a preset passes over.
     for entry, written in zip(result.preset.script, data["preset"].get("script") or (), strict=True):
         entry.model_fields_set.update(written.keys() & CONSTRAINTS)

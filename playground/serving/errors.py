@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 from playground.errors import PlaygroundError
 
 ErrorCode: TypeAlias = Literal[
+    "invalid_request",
     "model_not_found",
     "model_not_loaded",
     "model_failed",
@@ -22,13 +24,13 @@ ErrorCode: TypeAlias = Literal[
 class ServingError(PlaygroundError):
     """An error that programs tell apart by `code`. `partial` is what a run had written before it failed."""
 
-    def __init__(self, code: ErrorCode, message: str, **partial: Any) -> None:
+    def __init__(self, code: ErrorCode, message: str, problems: Sequence[tuple[str, str]] = (), **partial: Any) -> None:
         super().__init__(message)
-        self.code, self.partial = code, partial
+        self.code, self.problems, self.partial = code, list(problems) or [("", message)], partial
 
     def with_partial(self, **partial: Any) -> ServingError:
         """The same error, carrying the output so far for the client."""
-        return ServingError(self.code, str(self), **partial)
+        return ServingError(self.code, str(self), self.problems, **partial)
 
 
 def as_user_error(error: BaseException) -> PlaygroundError:

@@ -1,4 +1,4 @@
-"""Collects a run's result from its events, even if the model fails on the way."""
+"""Collects a run's result from its events, even if the model or a rule fails on the way."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 
 from playground.engine.events import Event
 from playground.engine.result import Comparison, Result
-from playground.engine.run import results
-from playground.errors import PlaygroundError, PresetError, RunError
+from playground.engine.run import Run, results
+from playground.errors import PlaygroundError, PresetError, RuleError, RunError
 from playground.serving.errors import ServingError
 
 
 def collect_result(
-    events: Iterable[Event], on_event: Callable[[Event], object]
+    run: Run, events: Iterable[Event], on_event: Callable[[Event], object]
 ) -> tuple[Result | Comparison, ServingError | None]:
-    """Passes each event to `on_event`, and returns the run with the error that cut it short, if any.
+    """Passes each of the run's `events` to `on_event`, and returns the run with the error that cut it short, if any.
 
     A failure that leaves no result is raised instead.
     """
@@ -27,12 +27,14 @@ def collect_result(
     failure = None
     try:
         sides = results(relayed())
+    except RuleError as error:
+        sides, failure = dict(error.results), ServingError("invalid_request", str(error), error.problems)
     except (PresetError, ServingError):
         raise
     except PlaygroundError as error:
         cause = error.__cause__
         failure = cause if isinstance(cause, ServingError) else ServingError("model_failed", str(error))
-        if not isinstance(error, RunError) or "guided" not in error.results:
+        if not isinstance(error, RunError) or len(error.results) < len(run.sides):
             raise failure from None
         sides = dict(error.results)
-    return Comparison(**sides) if len(sides) > 1 else sides["guided"], failure
+    return run.outcome(sides), failure

@@ -22,6 +22,7 @@ from playground.preset.syntax import parse, to_yaml
 from playground.serving.jobs import Job
 from playground.serving.models import Models
 from playground.steering.bias import spell
+from playground.steering.python_rules import plugin_schemas
 from playground.ui.browser_json import preset_data
 
 Text = Annotated[str, Body(embed=True)]
@@ -38,7 +39,7 @@ def editor_routes(models: Models) -> APIRouter:
 
     @routes.get("/schema")
     def schema() -> dict[str, Any]:
-        return Preset.model_json_schema()
+        return Preset.model_json_schema() | {"plugins": plugin_schemas()}
 
     @routes.post("/check")
     def check(preset: Data, model: Text) -> list[tuple[str, str]]:

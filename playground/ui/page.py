@@ -111,6 +111,8 @@ def _rules(widgets: Widgets) -> None:
         widgets.add("guidance_min_p")
     with _section("Grammar and tools", "grammar"):
         panel("grammar")
+    with _section("Plugins", "plugins"):
+        panel("plugins")
     with _section("Script", "script"):
         panel("script")
     with _section("Chat and output", "chat"):

@@ -9,13 +9,14 @@ from fastapi.responses import FileResponse
 
 from playground.api.encoding import dump
 from playground.api.request_bodies import JsonRoute
+from playground.api.schemas import MAX_RUN_BODY
 from playground.serving.recent_runs import RecentRuns
 from playground.ui.browser_json import run_data
 from playground.ui.editor_routes import Data, Text
 from playground.ui.runner import ExperimentOrder, Runner, RunOrder
 from playground.ui.saved_run import PLOTLY, run_as_html
 
-MAX_BODY = 64 * 1024 * 1024  # bytes; a saved run is larger than any preset
+MAX_BODY = MAX_RUN_BODY
 
 
 def run_routes(runner: Runner, recent: RecentRuns) -> APIRouter:

@@ -16,11 +16,10 @@ from pydantic import Base64Bytes, BaseModel
 from backends import Backend
 from playground.api.errors import problems
 from playground.api.responses import JobResponse, client_of
-from playground.engine.compiling.program import Program
-from playground.engine.events import DoneEvent, Event, SideName
-from playground.engine.generation import Generation
+from playground.api.schemas import Resume
+from playground.engine.events import DoneEvent, Event
+from playground.engine.result import Comparison
 from playground.engine.run import Run
-from playground.engine.scheduler import drive
 from playground.engine.trace import to_json
 from playground.errors import PlaygroundError
 from playground.experiments.conducting import conduct, progress_line
@@ -36,18 +35,22 @@ from playground.ui.browser_json import run_data
 
 # Seconds between updates. Each one takes a core from the model while the browser paints, so a long run gets fewer.
 _QUICKEST, _SLOWEST = 0.1, 1.0
+_SHORTEST_BRANCH = 8  # tokens after the chosen one
 
 
 class SideOrder(BaseModel):
-    side: SideName
-    preset: dict[str, Any] | None = None  # None: the first side's
-    steered: bool = True
+    """One side of a new run. A second side without a preset is the first without its steering."""
+
+    preset: dict[str, Any] | None = None
 
 
 class RunOrder(BaseModel):
+    """Either a new run's `sides`, the guided one first, or a run to `resume`."""
+
     id: str
     model: str
-    sides: list[SideOrder]
+    sides: list[SideOrder] = []
+    resume: Resume | None = None
 
 
 class ExperimentOrder(BaseModel):
@@ -102,19 +105,24 @@ class Runner:
 
 
 def _run(order: RunOrder) -> Callable[[Job], None]:
-    presets = [None if each.preset is None else Preset.from_dict(each.preset) for each in order.sides]
-    if not presets or (first := presets[0]) is None:
+    compile_run = _with_room_to_branch(order.resume).compile if order.resume else _new_run(order.sides)
+    return lambda job: job.turn(lambda model: _relay(compile_run(model).events(job.cancel, every_method=True), job))
+
+
+def _new_run(sides: list[SideOrder]) -> Callable[[Backend], Run]:
+    presets = [None if side.preset is None else Preset.from_dict(side.preset) for side in sides[:2]]
+    if not presets or presets[0] is None:
         raise PlaygroundError("The run has no preset. Reload the page.")
+    baseline = presets[1] if presets[1:] else None
+    return partial(Run.compile, preset=presets[0], compare=len(presets) > 1, baseline=baseline)
 
-    def run(job: Job, model: Backend) -> None:
-        seed = Run.compile(model, first).sides[0].seed
-        sides: list[Generation] = []
-        for each, preset in zip(order.sides, presets, strict=True):
-            program = Program(model, preset or first, guided=each.steered)
-            sides.append(Generation(program, seed, each.side, leader=None if preset else sides[0], every_method=True))
-        _relay((event for _, event in drive(model, sides, job.cancel)), job)
 
-    return lambda job: job.turn(partial(run, job))
+def _with_room_to_branch(order: Resume) -> Resume:
+    """So that a branch near the end still shows where it leads."""
+    preset = (order.result.guided if isinstance(order.result, Comparison) else order.result).preset
+    if order.token is None or preset.script or preset.max_tokens - (order.at or 0) > _SHORTEST_BRANCH:
+        return order
+    return order.model_copy(update={"max_tokens": 1 + _SHORTEST_BRANCH})
 
 
 def _experiment(order: ExperimentOrder) -> Callable[[Job], None]:
@@ -174,6 +182,6 @@ def _relay(events: Iterable[Event], job: Job) -> None:
 def _message(event: Event) -> Message:
     if not isinstance(event, DoneEvent):
         return event.to_dict()
-    effects = event.result.effects
+    totals = {"effects": event.result.effects, "mean_logprob": event.result.mean_logprob}
     result = replace(event.result, steps=[]).to_dict()  # the page has the steps already
-    return {"type": "done", "side": event.side, "result": run_data(result | {"effects": to_json(effects)})}
+    return {"type": "done", "side": event.side, "result": run_data(result | to_json(totals))}

@@ -48,6 +48,7 @@ def test_a_failure_with_its_trace_fits_its_operation(server, description):
 
 def test_the_keys_that_are_described_are_the_keys_that_are_sent(server, description):
     both = server.http.post("/api/v1/compare", json=PRESET).json()
+    both = server.http.post("/api/v1/resume", json={"result": both, "at": 0, "token": 1}).json()  # has `chosen`
     for name, sent in [("Comparison", both), ("Result", both["guided"]), ("Step", both["guided"]["steps"][0])]:
         assert description["components"]["schemas"][name]["properties"].keys() == sent.keys()
 

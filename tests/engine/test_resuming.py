@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import playground
 from playground import PlaygroundError, Preset, compare, generate, load_result, resume, save_result
-from playground.engine.resuming import Resumption
+from playground.engine.resuming import compile_resumed
 from playground.engine.saved import read_result
 from tests.engine.runs import GREEDY, names, quick, strict_json
 from tests.engine.test_runs import PIECES, RUNS
@@ -207,7 +207,7 @@ def test_a_python_rule_must_be_given_again_and_stays_right_in_a_branch():
 
 def test_the_events_give_the_new_steps_and_all_the_text():
     model = writer("> red. sky")
-    events = list(Resumption.compile(model, written(model), at=2).events())
+    events = list(compile_resumed(model, written(model), at=2).events())
     assert [event.position for event in events if event.type == "step"] == [2, 3]
     assert "".join(event.text for event in events if event.type == "text") == " red. sky"
 

@@ -94,3 +94,21 @@ def test_a_pinned_preset_takes_the_unguided_side_in_runs_and_scores(tab, words):
         shown = tab.page.locator(".lp-selection", has_text=title)
         expect(shown).to_contain_text(f"{selection.options[0].logprob:.3f}")
     tab.button("Unpin baseline").click()
+
+
+def test_a_selected_option_can_be_branched_from(tab):
+    tab.load(prompt=" the sky is", select={"options": ["red", "New York"]}, watch=["New"])
+    tab.run()
+    tab.inspect(0)
+    tab.run("Continue from ␣New")
+    assert tab.text() == " New York"
+
+
+def test_a_branch_that_a_rule_refuses_names_it_and_leaves_the_run(tab):
+    tab.load(**PRESET, bans=["red"])
+    tab.run()
+    before = tab.trace()
+    tab.inspect(0)
+    tab.run("Continue from ␣red")
+    expect(tab.page.locator("#lp-problems")).to_contain_text("bans[0]")
+    assert tab.trace() == before

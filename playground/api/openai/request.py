@@ -142,12 +142,19 @@ def _read_extras(draft: Draft) -> Preset:
         given["thinking"] = given["thinking"].get("type") == "enabled"
     switches = draft.take("chat_template_kwargs", values.mapping) or {}
     given |= {"thinking" if key == "enable_thinking" else key: value for key, value in switches.items()}
-    keys = Preset.model_fields.keys() - _OPENAI_KEYS - (set() if isinstance(given.get("tools"), dict) else {"tools"})
+    keys = Preset.model_fields.keys() - _OPENAI_KEYS - _meant_otherwise(given)
     extras = {key: value for key in keys if (value := draft.take(key, lambda value: value)) is not None}
     for key in Sampling.model_fields:
         if key not in settings.NAMES.get(key, ()):
             draft.put(key, draft.take(key, lambda value: value))
     return Preset.from_dict(extras)
+
+
+def _meant_otherwise(given: dict[str, Any]) -> set[str]:
+    """A preset's keys that this request uses as others do: OpenAI's list of `tools`, and OpenRouter's `plugins`."""
+    plugins = given.get("plugins")
+    named = isinstance(plugins, list) and all(isinstance(each, dict) and "name" in each for each in plugins)
+    return {key for key, ours in (("tools", isinstance(given.get("tools"), dict)), ("plugins", named)) if not ours}
 
 
 def _read_logprobs(draft: Draft, *, chat: bool) -> int | None:

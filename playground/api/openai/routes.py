@@ -92,7 +92,7 @@ class _Completion:
         self._output = OutputParser(program, chat=self._parsed.chat)
         self._reply = ReplyWriter(self._parsed, self._title, model.vocabulary)
         events = run.events(self._job.cancel, traced=self._recent.keep or bool(self._parsed.top_logprobs))
-        self._run, self._failure = collect_result(events, self._relay)
+        self._run, self._failure = collect_result(run, events, self._relay)
 
     def finish(self) -> None:
         assert isinstance(self._run, Result)

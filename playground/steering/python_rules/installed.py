@@ -32,11 +32,14 @@ def plugins(setup: Setup) -> Apply | None:
 
 
 def plugin_schemas() -> dict[str, dict[str, Any]]:
-    """The JSON Schema of each installed rule's settings, by the rule's name. One that fails to load is left out."""
+    """The JSON Schema of each installed rule's settings, by the rule's name. One that fails to load is left out.
+
+    References lead to `#/plugins/NAME/$defs`, which is where the page puts them in the preset's own schema.
+    """
     schemas = {}
     for name, entry in _installed().items():
         try:
-            schemas[name] = _load(name, entry).model_json_schema()
+            schemas[name] = _load(name, entry).model_json_schema(ref_template=f"#/plugins/{name}/$defs/{{model}}")
         except Exception as error:  # one broken package must not cost the page its editors
             logging.getLogger(__name__).warning("The rule %s cannot be offered: %s", name, error)
     return schemas

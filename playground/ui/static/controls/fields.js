@@ -11,11 +11,19 @@ export function resolve(schema) {
   const choices = schema.anyOf?.filter((choice) => choice.type !== "null");
   if (choices?.length === 1) return resolve({ ...choices[0], ...schema, anyOf: undefined });
   if (!schema.$ref) return schema;
-  return { ...root.$defs[schema.$ref.split("/").at(-1)], ...schema, $ref: undefined };
+  const [, ...keys] = schema.$ref.split("/");
+  return { ...keys.reduce((node, key) => node[key], root), ...schema, $ref: undefined };
 }
 
+/** The schema of each installed plugin's settings, by its name. */
+export const installedPlugins = new Map(Object.entries(root.plugins));
+
 export const schemaAt = (path) =>
-  path.reduce((schema, key) => resolve(typeof key === "number" ? schema.items : schema.properties[key]), resolve(root));
+  path.reduce((schema, key, depth) => {
+    if (key === "settings" && path[depth - 2] === "plugins")
+      return resolve(installedPlugins.get(store.get([...path.slice(0, depth), "name"])));
+    return resolve(typeof key === "number" ? schema.items : schema.properties[key]);
+  }, resolve(root));
 
 /** A ban may be a bare string. */
 export function valueAt(path) {

@@ -4,7 +4,7 @@ import { experimentsPanel } from "./experiments.js";
 import { field, numberOrText } from "./fields.js";
 import { derivedBias, pastedBans, repeatedPhrases, vocabularySearch } from "./finders.js";
 import { checkSoon, problemList, problemSlot, report, showProblems } from "./problems.js";
-import { editor, folded, group, ruleList } from "./rules.js";
+import { editor, folded, group, pluginList, ruleList } from "./rules.js";
 import { Runs } from "./runs.js";
 import { ask, route } from "./server.js";
 import { store } from "./store.js";
@@ -56,6 +56,7 @@ const PANELS = {
   select: () => live(() => constraint("select", "options", "method", "list_in_prompt", "enabled")),
   negative_prompts: () => live(() => ruleList(["negative_prompts"])),
   grammar: () => live(() => fields("regex", "json_schema", "grammar", "tools")),
+  plugins: () => live(() => pluginList(["plugins"])),
   script: () => live(() => ruleList(["script"])),
   chat: () => live(() => fields("stop", "token_healing", "history", "prefill_ids", "name", "description")),
   sampling: () => live(() => fields("sampling.dry_breakers")),
@@ -92,7 +93,10 @@ function countRules() {
     sampling: Object.keys(preset.sampling ?? {}).length,
     chat: preset.prompt_format === "chat" && "chat",
     ...Object.fromEntries(
-      ["biases", "bans", "negative_prompts", "script", "watch"].map((key) => [key, preset[key]?.filter?.(on).length]),
+      ["biases", "bans", "negative_prompts", "plugins", "script", "watch"].map((key) => [
+        key,
+        preset[key]?.filter?.(on).length,
+      ]),
     ),
   };
   for (const [key, count] of Object.entries(counts))

@@ -1,7 +1,7 @@
 // Editors for lists of rules and for groups of keys. They nest, so a script entry gets the same ones.
 import { button, dropdown, fill, h } from "../viewer/dom.js";
 import { chip, plural } from "../viewer/format.js";
-import { field, input, resolve, schemaAt, valueAt } from "./fields.js";
+import { field, input, installedPlugins, schemaAt, valueAt } from "./fields.js";
 import { problemSlot, showProblems } from "./problems.js";
 import { ask, latest } from "./server.js";
 import { store } from "./store.js";
@@ -45,7 +45,8 @@ export function folded(title, draw) {
 export function editor(path) {
   const schema = schemaAt(path);
   const title = path.at(-1).replaceAll("_", " ");
-  if (schema.items && resolve(schema.items).properties) return folded(title, () => ruleList(path));
+  if (path.at(-1) === "plugins") return folded(title, () => pluginList(path));
+  if (ROWS[path.at(-1)] && !path.includes("settings")) return folded(title, () => ruleList(path));
   return schema.properties ? folded(title, () => group(path)) : field(path);
 }
 
@@ -105,6 +106,52 @@ export function ruleList(path) {
   );
   draw();
   return [header, rows, drafts];
+}
+
+/**
+ * The preset's plugins, each with an input for every one of its settings, and a menu of the installed ones.
+ * @param {(string | number)[]} path
+ */
+export function pluginList(path) {
+  const node = h(".lp-rows");
+  const change = (plugins) => {
+    store.remember();
+    store.set(path, plugins.length ? plugins : undefined);
+    draw();
+  };
+
+  function draw() {
+    const plugins = store.get(path) ?? [];
+    const rows = plugins.map(({ name }, index) => {
+      const [own, schema, label] = [[...path, index], installedPlugins.get(name), `plugin ${index + 1}`];
+      const remove = () => change(store.get(path).toSpliced(index, 1));
+      return h(
+        ".lp-row",
+        { role: "group", "aria-label": label },
+        h(
+          ".lp-line",
+          {},
+          input([...own, "enabled"], { label: "on" }),
+          h("b.lp-main", {}, name),
+          button("×", remove, { "aria-label": `Remove ${label}`, title: "Remove" }),
+        ),
+        problemSlot(own),
+        schema && h(".lp-group", {}, h("p.lp-help", {}, schema.description), group([...own, "settings"])),
+      );
+    });
+    const names = [...installedPlugins.keys()].map((name) => [name, name]);
+    const add = (name) => change([...(store.get(path) ?? []), { name }]);
+    const none = "A Python package can offer rules of its own, which then appear here. None is installed.";
+    fill(
+      node,
+      rows,
+      names.length ? dropdown("Add a plugin", [["", "Add a plugin…"], ...names], "", add) : h("p.lp-help", {}, none),
+    );
+    showProblems();
+  }
+
+  draw();
+  return node;
 }
 
 function row(path, layout, remove, onjoin = null) {

@@ -1,10 +1,9 @@
 // Starts runs, streams them into the viewer, and keeps the earlier ones and their branches.
 import { button, download, dropdown, h, redraw } from "../viewer/dom.js";
 import { shorten, visible } from "../viewer/format.js";
-import { SIDES, meanLogprob, openRun } from "../viewer/run.js";
+import { SIDES, openRun } from "../viewer/run.js";
 import { Viewer } from "../viewer/viewer.js";
 import { apiRunsDialog } from "./api-runs.js";
-import { joinResults, presetAfter, resumable, withPick } from "./continuing.js";
 import { dialog } from "./dialog.js";
 import { report, showProblems } from "./problems.js";
 import { ask, startWork } from "./server.js";
@@ -34,8 +33,7 @@ export class Runs {
       canBranch: (run, side, index) =>
         !run.streaming &&
         run[side].preset && // a run that broke off has only its steps
-        run[side].steps[index].source === "drawn" &&
-        resumable(run[side].preset, run[side].steps[index]),
+        ["drawn", "selected"].includes(run[side].steps[index].source),
       branch: (...place) => this.branch(...place),
       biasToken: (token, bias) => add("biases", { ids: [token.id], bias }),
       banToken: (token) =>
@@ -50,7 +48,7 @@ export class Runs {
   /** A new run of the controls' preset, beside its unguided twin or the pinned baseline. */
   start(changes = {}) {
     const preset = { ...store.preset, ...changes };
-    const left = this.baseline ? { preset: { ...this.baseline, ...changes } } : { steered: false };
+    const left = this.baseline ? { preset: { ...this.baseline, ...changes } } : {};
     const sides = [
       { side: "guided", preset },
       { side: "unguided", ...left },
@@ -87,56 +85,45 @@ export class Runs {
   }
 
   openSides(run) {
-    const open = (result) =>
-      ["length", "cancelled"].includes(result?.finish_reason) && resumable(result.preset, result.steps.at(-1));
+    const open = (result) => ["length", "cancelled"].includes(result?.finish_reason);
     return SIDES.toReversed().filter((side) => !run.streaming && open(run[side]));
   }
 
   extend(count) {
     const { run } = this.viewer;
-    const kept = Object.fromEntries(this.openSides(run).map((side) => [side, run[side].steps]));
-    const side = Object.keys(kept)[0];
-    return this.resume({ ...run }, run, kept, count, { side, index: kept[side].length }, run);
+    const open = this.openSides(run);
+    const resume = { max_tokens: count, side: open.length > 1 ? null : open[0] };
+    const focus = { side: open[0], index: run[open[0]].steps.length };
+    return this.resume({ ...run }, open, resume, { focus, replaces: run });
   }
 
   branch(run, side, index, token) {
-    const { steps, healed } = run[side];
-    const step = withPick(steps[index], token);
-    if (!index && step.text.startsWith(healed)) step.text = step.text.slice(healed.length);
     const name = `↳ of ${run.number}: ${shorten(visible(token.text), 12)} at step ${index}`;
-    return this.resume({ ...run, name, number: undefined }, run, { [side]: [...steps.slice(0, index), step] }, null, {
-      side,
-      index,
-    });
+    const resume = { side, at: index, token: token.id };
+    return this.resume({ ...run, name, number: undefined }, [side], resume, { focus: { side, index } });
   }
 
-  resume(run, from, kept, count, focus, replaces = null) {
-    if ((from.model ?? from.guided.model) !== store.model)
-      return report(
-        new Error(`This run was made with ${from.model ?? from.guided.model}. Load that model to go on from it.`),
-      );
-    const sides = Object.entries(kept).map(([side, steps]) => {
-      const steered = side === "guided" || Boolean(from.titles); // the unguided side has the guided one's prompt
-      return {
-        side,
-        steered,
-        preset: presetAfter(from[steered ? side : "guided"].preset, from[side].seed, steps, count),
-      };
+  /** The server goes on with the run's `sides`. Their steps stay on screen until its events replace them. */
+  resume(run, sides, how, options) {
+    const result = Object.fromEntries(
+      SIDES.filter((side) => run[side]?.preset).map((side) => [side, withoutNumbers(run[side])]),
+    );
+    const shown = sides.map((side) => {
+      const { preset, steps, rewinds } = run[side];
+      const kept = steps.slice(0, how.at);
+      return { side, preset, steps: kept, rewinds: rewinds.filter(({ position }) => position < kept.length) };
     });
-    return this.stream(run, sides, { from, kept, focus, replaces });
+    return this.stream(run, shown, { ...options, resume: { ...how, result } });
   }
 
-  async stream(run, sides, { from = null, kept = {}, focus = null, replaces = null, order = null } = {}) {
+  async stream(run, sides, { resume = null, focus = null, replaces = null, order = null } = {}) {
     this.stop();
     this.reveal("run");
     Object.assign(run, { streaming: true, model: store.model, topK: (order ?? sides[0]).preset.trace_top_k });
-    for (const { side } of sides) {
-      const steps = [...(kept[side] ?? [])];
-      run[side] = { steps, rewinds: from?.[side].rewinds.filter(({ position }) => position < steps.length) ?? [] };
-    }
+    for (const { side, steps = [], rewinds = [] } of sides) run[side] = { steps, rewinds };
     const active = (this.active = order
       ? startWork("experiment", order)
-      : startWork("run", { model: store.model, sides }));
+      : startWork("run", resume ? { model: store.model, resume } : { model: store.model, sides }));
     this.say("Starting…");
     showProblems([]);
     let shown = false;
@@ -145,7 +132,7 @@ export class Runs {
         for (const event of events) {
           if (event.type === "status" && this.active === active) this.say(event.text);
           if (event.end_ids) run.endIds = event.end_ids;
-          if (event.side) apply(run, event, from, kept[event.side]?.length ?? 0);
+          if (event.side) apply(run, event);
         }
         // The last run stays on screen until this one has something to show, so that a fault costs nothing.
         if (!shown && this.active === active && events.some((event) => event.side)) {
@@ -255,24 +242,21 @@ export class Runs {
   }
 }
 
-/** `kept` steps of the run `from` come before those that the server counts from 0. */
-function apply(run, event, from, kept) {
-  const live = run[event.side];
-  if (event.type === "step") live.steps.push(event.step);
-  if (event.type === "rewind") {
-    const position = kept + event.position;
-    live.steps.length = position;
-    if (event.rule.includes("bans")) live.rewinds.push({ position, rule: event.rule, text: event.text });
+/**
+ * The candidates and their numbers are most of a trace, and resuming needs none of them.
+ * @param {{steps: {stages: {name: string, rules?: string[]}[]}[]}} result
+ */
+function withoutNumbers(result) {
+  const bare = ({ name, rules }) => ({ name, rules, logits: [], logprobs: [] });
+  return { ...result, steps: result.steps.map((step) => ({ ...step, candidates: [], stages: step.stages.map(bare) })) };
+}
+
+function apply(run, { side, type, position, step, rule, text, result }) {
+  const { steps, rewinds } = run[side];
+  if (type === "step") steps.splice(position, Infinity, step);
+  if (type === "rewind") {
+    steps.length = position;
+    if (rule.includes("bans")) rewinds.push({ position, rule, text });
   }
-  if (event.type === "done") {
-    const earlier = live.rewinds.filter(({ position }) => position < kept);
-    const rewinds = [
-      ...earlier,
-      ...event.result.rewinds.map((rewind) => ({ ...rewind, position: kept + rewind.position })),
-    ];
-    const whole = { steps: live.steps, rewinds };
-    run[event.side] = kept
-      ? joinResults(from[event.side], kept, whole, event.result)
-      : { ...event.result, ...whole, mean_logprob: meanLogprob(live.steps) };
-  }
+  if (type === "done") run[side] = { ...result, steps: steps.slice(0, result.token_ids.length) };
 }
