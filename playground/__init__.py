@@ -10,7 +10,7 @@ from playground.errors import PlaygroundError, RunError
 from playground.experiments.conducting import evaluate
 from playground.experiments.derive import derive
 from playground.experiments.evaluation import Evaluation
-from playground.preset.loading import load_preset, save_preset
+from playground.formats.loading import load_preset, save_preset
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
 from playground.steering.python_rules import RuleContext

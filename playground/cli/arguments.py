@@ -12,7 +12,7 @@ from playground.cli import commands
 from playground.cli.commands import DEFAULT_PORT, Arguments
 from playground.errors import PlaygroundError
 from playground.experiments.experiment import SEEDS
-from playground.exporting import FORMATS
+from playground.formats.exporting import FORMATS
 from playground.preset.limits import check_data
 from playground.serving.queue import DEFAULT_SIZE
 from playground.version import VERSION

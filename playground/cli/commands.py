@@ -25,10 +25,10 @@ from playground.experiments.derive import derive
 from playground.experiments.experiment import Experiment
 from playground.experiments.rows import read_rows
 from playground.experiments.template import Change, Template, read_change, read_sweep
-from playground.exporting import FORMATS, export
+from playground.formats.exporting import FORMATS, export
+from playground.formats.loading import open_preset, preset_yaml
 from playground.preset.files import read_text, write_text
 from playground.preset.links import to_link
-from playground.preset.loading import open_preset, preset_yaml
 from playground.preset.schema import Preset
 from playground.preset.syntax import to_yaml
 

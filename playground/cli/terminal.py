@@ -15,7 +15,7 @@ from playground.engine.trace import seen_percent
 from playground.errors import PlaygroundError
 from playground.experiments.conducting import progress_line
 from playground.experiments.evaluation import Evaluation, SideSummary
-from playground.exporting import Mark
+from playground.formats.writing.result import Mark
 
 _FORK = "▸"
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from playground.errors import PlaygroundError, PresetError
+from playground.formats.loading import load_preset
 from playground.preset.files import read_text
-from playground.preset.loading import load_preset
 from playground.preset.schema import Preset
 from playground.preset.stacking import assign, split_path, stack
 from playground.preset.syntax import parse

@@ -9,13 +9,13 @@ from fastapi import APIRouter, Body, Request
 from fastapi.concurrency import run_in_threadpool
 
 from playground.errors import PlaygroundError
-from playground.exporting import FORMATS, export
+from playground.formats.exporting import FORMATS, export
+from playground.formats.importing import read_preset
+from playground.formats.loading import preset_yaml
 from playground.preset.files import decode
 from playground.preset.gallery import gallery_names, gallery_preset
-from playground.preset.importers import read_preset
 from playground.preset.limits import check_size
 from playground.preset.links import LinkTooLongError, to_link
-from playground.preset.loading import preset_yaml
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
 from playground.preset.store import NameTakenError, PresetStore

@@ -5,7 +5,7 @@ import pytest
 
 import playground
 from playground.cli import commands, main
-from playground.preset.importers import read_preset
+from playground.formats.importing import read_preset
 from tests.support.table_model import BYTES, TableModel, noise, writes
 
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from playground import PlaygroundError, Preset, stack
-from playground.preset.importers import read_preset
-from playground.preset.loading import preset_yaml
+from playground.formats.importing import read_preset
+from playground.formats.loading import preset_yaml
 from playground.preset.syntax import parse
 from tests.preset.strategies import QUICK, bans, biases, presets
 

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 import playground
 from playground.experiments.derive import derive
-from playground.preset.importers import read_preset
+from playground.formats.importing import read_preset
 from playground.preset.syntax import to_yaml
 
 

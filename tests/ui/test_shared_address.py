@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 import playground
-from playground.preset.importers import read_preset
+from playground.formats.importing import read_preset
 from playground.serving.models import Models
 from playground.ui.server import create_app
 from tests.support.browser import SHARED_HOST, serving

@@ -4,8 +4,8 @@ import secrets
 from playwright.sync_api import expect
 
 import playground
-from playground.exporting import export
-from playground.preset.importers import read_preset
+from playground.formats.exporting import export
+from playground.formats.importing import read_preset
 
 MINE = {"name": "Mine", "prompt": " <b> 🦜\n", "bans": ["No"], "biases": [{"text": " cat", "bias": "-inf"}]}
 

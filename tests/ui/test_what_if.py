@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 import playground
-from playground.preset.importers import read_preset
+from playground.formats.importing import read_preset
 
 PRESET = {"prompt": " the sky is", "seed": 3, "max_tokens": 10, "biases": [{"text": "blue", "bias": 2}]}
 

@@ -12,10 +12,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from playground.errors import PresetError
+from playground.formats import openai
+from playground.formats.reading import settings, values
+from playground.formats.reading.builder import PresetBuilder
+from playground.formats.reading.unsupported import report_unsupported
 from playground.preset.base import explain
-from playground.preset.importers import openai, settings, values
-from playground.preset.importers.draft import Draft
-from playground.preset.importers.leftovers import report_leftovers
 from playground.preset.limits import MAX_TRACE_TOP_K
 from playground.preset.sampling import Sampling
 from playground.preset.schema import Preset
@@ -54,7 +55,7 @@ class ParsedRequest:
     warnings: list[str]
 
 
-class _Strict(Draft):
+class _Strict(PresetBuilder):
     @contextmanager
     def attempt(self, place: str) -> Iterator[None]:
         place = re.sub(r"^message (\d+)", lambda row: f"messages[{int(row[1]) - 1}]", place)
@@ -85,7 +86,7 @@ def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
     several_calls = draft.take("parallel_tool_calls", values.switch) is not False
     biased_ids = _read_settings(draft)
     draft.drop(*_NO_BEARING.split())
-    report_leftovers(draft)
+    report_unsupported(draft)
     imported = draft.finish("")
     warnings = [note.text for note in imported.notes if note.kind == "left_out"]
     if both := extras.constraints and imported.preset.constraints:
@@ -107,7 +108,7 @@ def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
     )
 
 
-def _check_shape(draft: Draft, *, chat: bool) -> None:
+def _check_shape(draft: PresetBuilder, *, chat: bool) -> None:
     given = draft.unread
     for key, (off, remedy) in _REFUSED.items():
         if settings.is_on(given.pop(key, None), off):
@@ -135,7 +136,7 @@ def _check_text_only(turn: object) -> None:
             raise PresetError("messages", "a part is not text, and the models here read nothing else. Remove it.")
 
 
-def _read_extras(draft: Draft) -> Preset:
+def _read_extras(draft: PresetBuilder) -> Preset:
     """The keys that only a preset has. An empty value is off, as other front ends mean it."""
     given = draft.unread
     if isinstance(given.get("thinking"), dict):
@@ -157,7 +158,7 @@ def _meant_otherwise(given: dict[str, Any]) -> set[str]:
     return {key for key, ours in (("tools", isinstance(given.get("tools"), dict)), ("plugins", named)) if not ours}
 
 
-def _read_logprobs(draft: Draft, *, chat: bool) -> int | None:
+def _read_logprobs(draft: PresetBuilder, *, chat: bool) -> int | None:
     """A chat has a switch and a count, and a completion only a count. Front ends mix the two."""
     wanted = draft.take("logprobs", lambda value: value if isinstance(value, bool) else values.whole(value))
     top = draft.take("top_logprobs", values.whole) or 0
@@ -171,7 +172,7 @@ def _read_logprobs(draft: Draft, *, chat: bool) -> int | None:
     return count
 
 
-def _read_settings(draft: Draft) -> list[int]:
+def _read_settings(draft: PresetBuilder) -> list[int]:
     """Returns the ids that `logit_bias` names."""
     for key in ("typical_p", "typical", *settings.NAMES["repetition_penalty"]):
         if draft.unread.get(key) == 0:  # no sampler could use 0, and some front ends send it for "off"

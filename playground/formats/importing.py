@@ -1,0 +1,157 @@
+"""Reads a preset from text in any known format, recognised by its content."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from playground.errors import PresetError
+from playground.formats import (
+    antislop,
+    bias_csv,
+    koboldcpp,
+    llama_cpp,
+    openai,
+    phrase_list,
+    recognition,
+    sillytavern,
+    transformers,
+    webui,
+)
+from playground.formats.reading import values
+from playground.formats.reading.result import Imported, Note
+from playground.preset.limits import MAX_RULES, check_characters, check_rule_count, check_size
+from playground.preset.links import from_link, is_link
+from playground.preset.schema import Preset
+from playground.preset.syntax import parse
+
+OWN_FORMAT = "Logit Playground preset"
+_LONGEST_PHRASE = 1000
+
+# In the order in which they are tried: a file may have the telltale keys of a later tool too.
+_TOOLS: list[tuple[Callable[[dict[str, Any]], bool], Callable[[dict[str, Any]], Imported]]] = [
+    (sillytavern.is_preset, sillytavern.read_preset),
+    (sillytavern.is_master, sillytavern.read_master),
+    (koboldcpp.is_save, koboldcpp.read_save),
+    (koboldcpp.is_request, koboldcpp.read_request),
+    (llama_cpp.is_request, llama_cpp.read_request),
+    (openai.is_request, openai.read_request),
+    (transformers.is_config, transformers.read_config),
+    (webui.is_settings, webui.read_settings),
+]
+
+
+def read_preset(text: str, name: str = "") -> Imported:
+    """Read a preset, a share link or another tool's file. Raises `PlaygroundError` if it is none of those.
+
+    `name` is the file's, if there is one. It only stops a broken .yaml or .json file from passing as a list.
+    """
+    check_size(len(text))
+    check_characters(text)
+    text = _unwrap(text)
+    if is_link(text):
+        return Imported(from_link(text), "share link", [])
+    numbered = ((number, line.strip()) for number, line in enumerate(io.StringIO(text), 1))
+    lines = list(islice((each for each in numbered if each[1] and not each[1].startswith("#")), MAX_RULES + 3))
+    if not lines:
+        raise PresetError("", "This is empty. Give a preset, a share link, or another tool's settings.")
+    first = lines[0][1]
+    # A list of phrases may begin with `[1, 2]` or `{name}`, and JSON never has more after such a line.
+    closed = len(lines) > 1 and re.fullmatch(r"\[[^\[\]\"']*+\].{0,20}|\{++[^{}:]*+\}.{0,20}", first)
+    bracketed = first[0] in "{[" and not closed
+    if phrase_list.is_regex_list(lines) and not (bracketed and values.embedded_json(text)):
+        check_rule_count(len(lines))
+        return phrase_list.read_regexes(lines)
+    layout = None if bracketed else bias_csv.headed_layout(text)
+    if layout and not recognition.has_known_keys([each for each in lines[:50] if each[0] <= layout.header_line]):
+        return bias_csv.read_table(text, layout)
+    if bracketed or first == "---" or recognition.has_keys(lines) or name.lower().endswith((".yaml", ".yml", ".json")):
+        return _read_data(text, as_json=bracketed)
+    return _read_lines(text, lines, name)
+
+
+def _unwrap(text: str) -> str:
+    """Without a BOM, Windows line ends, a Markdown fence or JSON's // comment lines. Lines keep their numbers."""
+    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    head, _, rest = text.strip().partition("\n")
+    if head.startswith("```") and rest.endswith("```"):
+        text = "\n" + rest.removesuffix("```")
+    uncommented = re.sub(r"(?m)^[ \t]*+//.*", "", text)
+    return uncommented if re.match(r'\s*+(?:\{\s*+"|\[\s*+["\[{])', uncommented) else text
+
+
+def _read_data(text: str, *, as_json: bool) -> Imported:
+    data = parse(text)
+    if isinstance(data, list):
+        return _read_rows(data)
+    if not isinstance(data, dict) or not data:
+        return _read_own(data)
+    run = data.get("guided", data)
+    if isinstance(run, dict) and isinstance(run.get("preset"), dict) and {"seed", "finish_reason"} <= run.keys():
+        preset = Preset.from_dict(run["preset"] | {"seed": run["seed"]})
+        return Imported(preset, "saved run", [Note("carried", "the run's preset and seed")])
+    if recognition.is_bias_map(data, as_json=as_json):
+        return openai.read_bias_map(data)
+    if recognition.is_own(data, as_json=as_json):
+        return _read_own(data)
+    read = next((read for recognises, read in _TOOLS if recognises(data)), None)
+    if read is None and not recognition.is_mistyped(data):
+        if data.keys() & recognition.SAMPLER_KEYS:
+            read = openai.read_request if "prompt" in data else webui.read_settings
+        elif {"model", "prompt"} <= data.keys():
+            read = openai.read_request
+    if read is None and recognition.is_strange(data):
+        raise PresetError(
+            "",
+            f"This is in no known format: neither a preset nor another tool has the key {next(iter(data))[:40]!r}. "
+            "If it is a list of phrases, put quotes around each line that holds a colon.",
+        )
+    return read(parse(text, typed=True)) if read else _read_own(data)
+
+
+def _read_own(data: object) -> Imported:
+    return Imported(Preset.from_dict(data), OWN_FORMAT, [])
+
+
+def _read_rows(rows: list[Any]) -> Imported:
+    """By the shape of most of them."""
+    check_rule_count(len(rows))
+    pairs = [(row[0], row[1]) for row in rows if isinstance(row, list) and len(row) == 2]
+    if 2 * len(pairs) >= len(rows) > 0 and any(values.is_number(value) or value is False for _, value in pairs):
+        if llama_cpp.is_bias_list(pairs):
+            return llama_cpp.read_bias_list(rows)
+        return antislop.read_counts(rows) if antislop.is_count_list(pairs) else antislop.read_multipliers(rows)
+    if 2 * sum(isinstance(row, dict) and {"text", "value"} <= row.keys() for row in rows) >= len(rows) > 0:
+        return sillytavern.read_chat_biases(rows)
+    if 2 * sum(isinstance(row, dict) and "role" in row for row in rows) >= len(rows) > 0:
+        return openai.read_request({"messages": rows})
+    if rows and all(type(row) is int for row in rows):
+        return phrase_list.read_lines([(1, str(rows))])
+    if rows and not any(isinstance(row, list | dict) for row in rows):
+        return phrase_list.read_strings(rows)
+    raise PresetError("", "This list is in no known format. If it holds rules, put it under `biases:` or `bans:`.")
+
+
+def _read_lines(text: str, lines: phrase_list.Lines, name: str) -> Imported:
+    if re.search(r"[\x00-\x08\x0e-\x19\x1b-\x1f]", text) or re.match(
+        r"(?i)<(?:!doctype|html|\?xml)|\{\\rtf|%PDF", lines[0][1]
+    ):
+        raise PresetError("", "This is a web page or a document, not a settings file. Save the plain file instead.")
+    if len(lines) == 1 and re.fullmatch(r"(?i)https?://\S+", lines[0][1]):
+        raise PresetError("", "This URL has no #preset= part, and nothing is fetched. Download the file and import it.")
+    if layout := bias_csv.guessed_layout(text):
+        return bias_csv.read_table(text, layout)
+    check_rule_count(len(lines))
+    if name.lower().endswith((".csv", ".tsv")):
+        if (cells := bias_csv.single_column(text)) is None:
+            raise PresetError("", "This sheet has no column of biases. Give it the header text,bias, or one column.")
+        return phrase_list.read_strings(cells)
+    for number, line in lines:
+        if len(line) > _LONGEST_PHRASE:
+            raise PresetError(
+                f"line {number}", "this is in no known format, and too long for a phrase. Put one phrase on a line."
+            )
+    return phrase_list.read_lines(lines)

@@ -1,0 +1,192 @@
+"""KoboldCpp: reads its requests and the saves of its page, Lite, and writes requests."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from typing import Any
+
+from playground.formats import openai
+from playground.formats.reading import settings, values
+from playground.formats.reading.builder import PresetBuilder
+from playground.formats.reading.result import Imported
+from playground.formats.reading.unsupported import report_unsupported
+from playground.formats.sampler_groups import DRY, PENALTIES, XTC
+from playground.formats.writing import request_fields, token_biases
+from playground.formats.writing.report import ExportReport, json_text, same_names
+
+_USUAL_ORDER = [6, 0, 1, 3, 4, 2, 5]
+_TEMPERATURE, _CUTS = 5, {0, 2, 4}
+_MAX_BIAS = 100
+_SERVER_DEFAULTS = {"top_k": 100, "top_p": 0.92}
+
+_SAMPLER_NAMES = (
+    {
+        "typical_p": "typical",
+        "top_n_sigma": "nsigma",
+        "repetition_penalty": "rep_pen",
+        "penalty_window": "rep_pen_range",
+    }
+    | same_names("temperature", "top_k", "top_p", "min_p", "presence_penalty", *DRY, *XTC)
+    | {"dry_breakers": "dry_sequence_breakers"}
+)
+_DIFFERENCES = {
+    "presence_penalty": request_fields.COUNTS_PROMPT,
+    "top_n_sigma": "KoboldCpp skips most other cuts while it is on.",
+    "dry_breakers": request_fields.OTHER_DRY,
+    "xtc_probability": request_fields.OTHER_XTC,
+}
+_WHOLE_CONTEXT = 131_072  # there a window of 0 is one token
+_MAX_BANS, _MAX_BIASED_TOKENS, _MAX_STOPS = 768, 512, 256  # KoboldCpp drops the rest in silence
+
+
+def is_request(data: dict[str, Any]) -> bool:
+    """Whether it has a key of KoboldCpp's API. SillyTavern shares some of those, but calls the temperature `temp`."""
+    own_keys = {"rep_pen", "max_context_length", "stop_sequence", "banned_tokens", "banned_strings"}
+    return "temp" not in data and bool(data.keys() & own_keys)
+
+
+def is_save(data: dict[str, Any]) -> bool:
+    """Whether it has a key that only KoboldAI Lite's saves have."""
+    return bool(data.keys() & {"savedsettings", "logitbiasdict", "tokenbans", "extrastopseq"})
+
+
+def read_request(data: dict[str, Any]) -> Imported:
+    """A request to /api/v1/generate or to the chat route. Keys that it leaves out are off, which is noted."""
+    builder = PresetBuilder(data)
+    if unsent := [f"{key} {value}" for key, value in _SERVER_DEFAULTS.items() if key not in data]:
+        builder.changed(
+            f"The request leaves out keys that KoboldCpp then sets ({', '.join(unsent)}). Here they are off."
+        )
+    prompt = [builder.take(key, values.text) or "" for key in ("memory", "prompt")]
+    builder.put("prompt", "".join(prompt) or None, "memory and prompt" if prompt[0] else "prompt")
+    openai.read_messages(builder)
+    _read_settings(builder)
+    for key in ("stop", "stop_sequence"):
+        builder.put("stop", builder.take(key, values.texts), key)
+    key = "banned_tokens" if "banned_tokens" in data else "banned_strings"
+    _read_bans(builder, key, builder.take(key, values.texts))
+    if builder.take("banned_strings", values.texts):
+        builder.left_out("banned_strings: KoboldCpp ignores it when banned_tokens is there.")
+    builder.ban_ids(builder.take("custom_token_bans", values.token_ids))
+    _read_biases(builder, "logit_bias")
+    report_unsupported(builder)
+    return builder.finish("KoboldCpp request")
+
+
+def read_save(data: dict[str, Any]) -> Imported:
+    """The settings, bans and biases of a KoboldAI Lite save. Its story is not copied."""
+    builder = PresetBuilder(data)
+    if any(data.get(key) for key in ("prompt", "memory", "actions")):
+        builder.left_out("prompt, memory, actions: the story is not a setting, and was not copied.")
+    if saved := builder.take("savedsettings", values.mapping):
+        builder.unread |= saved
+        _read_settings(builder, negative_prompt="guidance_prompt")
+    if builder.take("eos_ban_mode", values.whole) == 2:
+        builder.put("ignore_eos", True, "eos_ban_mode")
+    builder.put("stop", builder.take("extrastopseq", _split), "extrastopseq")
+    _read_bans(builder, "tokenbans", builder.take("tokenbans", _split))
+    _read_biases(builder, "logitbiasdict")
+    report_unsupported(builder, name_others=False)
+    return builder.finish("KoboldAI Lite save")
+
+
+def read_order(builder: PresetBuilder, *, places_temperature: bool) -> None:
+    """Read `sampler_order`, and note an order that we cannot follow.
+
+    With `places_temperature`, a temperature that comes after every cut sets `temperature_last`.
+    """
+    order = builder.take("sampler_order", values.token_ids) or _USUAL_ORDER
+    if places_temperature and _TEMPERATURE in order and _CUTS.isdisjoint(order[order.index(_TEMPERATURE) :]):
+        builder.put("temperature_last", True, "sampler_order")
+    if [step for step in order if step != _TEMPERATURE] != _USUAL_ORDER[:-1]:
+        builder.left_out("sampler_order: the order of the samplers is fixed here, but for the place of temperature.")
+
+
+def _read_settings(builder: PresetBuilder, negative_prompt: str = "negative_prompt") -> None:
+    window = builder.unread.get("rep_pen_range")
+    settings.read_sampling(builder)
+    if values.is_number(window) and values.number(window) < 1 and builder.turn_off(*PENALTIES):
+        builder.left_out("rep_pen, presence_penalty: with a rep_pen_range under 1, KoboldCpp looks at one token only.")
+    read_order(builder, places_temperature=True)
+    settings.read_length(builder, "max_length", "max_tokens")
+    settings.read_seed(builder, "sampler_seed", lowest=1)
+    settings.read_ignore_eos(builder, "ban_eos_token", "use_default_badwordsids")
+    settings.read_guidance(builder, negative_prompt)
+    grammar = builder.take("grammar", lambda value: value if isinstance(value, dict) else values.text(value))
+    schema = values.embedded_json(grammar) if isinstance(grammar, str) else grammar
+    if isinstance(schema, dict):
+        builder.put("json_schema", schema or None, "grammar")
+    else:
+        builder.put("grammar", grammar)
+
+
+def _read_bans(builder: PresetBuilder, key: str, phrases: list[str] | None) -> None:
+    builder.each(f"{key} item", phrases, lambda phrase: builder.ban(phrase, match="substring"))
+
+
+def _read_biases(builder: PresetBuilder, key: str) -> None:
+    def read(entry: tuple[str, object]) -> None:
+        bias = values.number(entry[1])
+        if abs(bias) > _MAX_BIAS:
+            builder.changed(f"{key}: biases were clamped to ±{_MAX_BIAS:g}, as KoboldCpp does.")
+        if bias:
+            builder.bias(ids=values.token_ids(entry[0]), bias=max(-_MAX_BIAS, min(_MAX_BIAS, bias)))
+
+    builder.each(f"{key} entry", (builder.take(key, values.mapping) or {}).items(), read)
+
+
+def _split(value: object) -> list[str]:
+    return values.texts(values.text(value).replace("\\n", "\n").split("||$||"))
+
+
+def write(report: ExportReport) -> str:
+    """The body of a request to /api/v1/generate, or to /v1/chat/completions for a chat."""
+    preset, sampling = report.preset, report.preset.sampling
+    data = request_fields.prompt_keys(report) | request_fields.limits(report, "max_length", "stop_sequence")
+    data |= report.sampling(_SAMPLER_NAMES, _DIFFERENCES) | {"rep_pen_range": sampling.penalty_window or _WHOLE_CONTEXT}
+    data["dry_penalty_last_n"] = sampling.penalty_window
+    # 6 is the penalty, 0 top_k, 2 top_p with min_p, 4 typical_p and 5 temperature. 1 and 3 are off.
+    cuts = [0, 1, 3, 2, 4] if report.acts("sampling.typical_p") else [0, 1, 3, 4, 2]
+    data["sampler_order"] = [6, *cuts, 5] if sampling.temperature_last else [6, 5, *cuts]
+    report.exact("sampling.temperature_last")
+    report.exact("ignore_eos")
+    report.approximate("json_schema", request_fields.OTHER_COMPILER)
+    data |= {"sampler_seed": report.seed(), "ban_eos_token": preset.ignore_eos}
+    if preset.seed == 0:
+        report.left_out("seed", "KoboldCpp takes seed 0 as a random one.")
+    amounts = {
+        token: amount
+        for (token,), amount in token_biases.biased_sequences(report, phrases=False, limit=_MAX_BIAS).items()
+    }
+    if len(amounts) > _MAX_BIASED_TOKENS:
+        for name, _ in preset.named("biases"):
+            report.qualify(name, f"KoboldCpp reads the biases of only {_MAX_BIASED_TOKENS} tokens, and there are more.")
+    if len(preset.stop) > _MAX_STOPS:
+        report.qualify("stop", f"KoboldCpp reads only the first {_MAX_STOPS}.")
+    data |= {
+        "grammar": request_fields.gbnf(report) if preset.json_schema is None else json.dumps(preset.json_schema),
+        "logit_bias": {str(token): amount for token, amount in amounts.items() if amount != -math.inf} or None,
+        "custom_token_bans": ",".join(str(token) for token, amount in amounts.items() if amount == -math.inf) or None,
+        "banned_tokens": _write_bans(report),
+    }
+    return json_text(data | request_fields.guidance_keys(report) | request_fields.tool_keys(report))
+
+
+def _write_bans(report: ExportReport) -> list[str]:
+    phrases: list[str] = []
+    for name, rule, text in token_biases.hard_phrases(report):
+        if len(phrases) == _MAX_BANS:
+            report.left_out(name, f"KoboldCpp reads only the first {_MAX_BANS} bans.")
+            continue
+        phrases.append(text)
+        if rule.match == "word" or rule.case_sensitive:
+            report.approximate(name, "KoboldCpp matches it in any case, and inside longer words too.")
+        elif not re.fullmatch(r"[A-Za-z0-9]+", text):
+            report.approximate(name, "KoboldCpp lets it through with other quotes, accents or white space.")
+        elif report.preset.ban_strategy != "rewind":
+            report.approximate(name, "KoboldCpp always rewinds.")
+        else:
+            report.exact(name)
+    return phrases

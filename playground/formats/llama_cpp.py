@@ -1,0 +1,152 @@
+"""llama.cpp's server: reads its requests and bare `logit_bias` lists, and writes requests."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from playground.formats import openai
+from playground.formats.reading import settings, values
+from playground.formats.reading.builder import PresetBuilder
+from playground.formats.reading.result import Imported
+from playground.formats.reading.unsupported import report_unsupported
+from playground.formats.sampler_groups import CUTS, DRY, PENALTIES, XTC
+from playground.formats.writing import request_fields, token_biases
+from playground.formats.writing.report import ExportReport, json_text, same_names
+
+_SERVER_DEFAULTS = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05, "repeat_last_n": 64}
+_LETTERS = {"e": "penalties", "d": "dry", "s": "top_n_sigma", "k": "top_k", "y": "typ_p", "p": "top_p", "m": "min_p"}
+_LETTERS |= {"x": "xtc", "t": "temperature"}
+_RANDOM_SEED = 2**32 - 1
+
+_SAMPLER_NAMES = (
+    same_names("temperature", *CUTS, "frequency_penalty", "presence_penalty", *DRY, *XTC)
+    | {"repetition_penalty": "repeat_penalty", "penalty_window": "repeat_last_n"}
+    | {"dry_breakers": "dry_sequence_breakers"}
+)
+_DIFFERENCES = dict.fromkeys(("frequency_penalty", "presence_penalty"), request_fields.COUNTS_PROMPT)
+_DIFFERENCES |= {"dry_breakers": request_fields.OTHER_DRY, "xtc_probability": request_fields.OTHER_XTC}
+_CUT_NAMES = ["top_n_sigma", "top_k", "top_p", "min_p", "typ_p", "xtc"]
+_WHOLE_CONTEXT = -1
+
+
+def is_request(data: dict[str, Any]) -> bool:
+    """Whether it has a key that only llama.cpp's server takes, or a `logit_bias` that is a list."""
+    own_keys = {"n_predict", "repeat_penalty", "repeat_last_n", "samplers", "cache_prompt"}
+    return bool(data.keys() & own_keys) or isinstance(data.get("logit_bias"), list)
+
+
+def is_bias_list(pairs: list[tuple[Any, Any]]) -> bool:
+    """As against an antislop list, which has only text and numbers from 0 up."""
+    return any(
+        type(key) is int or bias is False or (values.is_number(bias) and values.number(bias) < 0) for key, bias in pairs
+    )
+
+
+def read_request(data: dict[str, Any]) -> Imported:
+    """A request to /completion or to the chat route. A sampler that `samplers` omits is turned off, as it is there."""
+    builder = PresetBuilder(data)
+    if unsent := [f"{key} {value}" for key, value in _SERVER_DEFAULTS.items() if key not in data]:
+        builder.changed(
+            f"The request leaves out keys that the server then sets ({', '.join(unsent)}). Here they are off."
+        )
+    settings.read_sampling(builder)
+    for window, keys in (("repeat_last_n", PENALTIES), ("dry_penalty_last_n", DRY)):
+        if values.is_number(data.get(window)) and values.number(data[window]) == 0 and builder.turn_off(*keys):
+            what = "the penalties" if keys is PENALTIES else "DRY"
+            builder.left_out(f"{window}: 0 turns {what} off in llama.cpp, so the same was done here.")
+    _read_samplers(builder)
+    settings.drop_idle_window(builder)
+    settings.read_length(builder, "n_predict")
+    if values.is_number(data.get("seed")) and values.number(data["seed"]) == _RANDOM_SEED:
+        builder.drop("seed")
+    builder.put("grammar", builder.take("grammar", values.text))
+    builder.put("json_schema", builder.take("json_schema", values.mapping) or None)
+    _read_biases(builder, "logit_bias entry", builder.take("logit_bias", _entries) or [])
+    openai.read_shared(builder)
+    report_unsupported(builder)
+    return builder.finish("llama.cpp server request")
+
+
+def read_bias_list(rows: list[Any]) -> Imported:
+    """`[token id or text, bias]` rows. A bias of `false` forbids the token."""
+    builder = PresetBuilder()
+    _read_biases(builder, "row", rows)
+    return builder.finish("llama.cpp logit_bias list")
+
+
+def _read_samplers(builder: PresetBuilder) -> None:
+    names = builder.take("samplers", _sampler_names)
+    if names is None:
+        builder.put("temperature_last", True)
+        return
+    stages = settings.stage_names(names)
+    for keys in (*([key] for key in (*CUTS[:-1], *PENALTIES, "temperature")), DRY, XTC):
+        if keys[0] not in stages and builder.turn_off(*keys):
+            builder.left_out(f"{keys[0]}: samplers does not list it, so llama.cpp does not apply it.")
+    if "temperature" in stages:
+        cuts = [place < stages.index("temperature") for place, stage in enumerate(stages) if stage in CUTS]
+        builder.put("temperature_last", all(cuts) or None, "samplers")
+        if any(cuts) and not all(cuts):
+            builder.changed("samplers: temperature comes between the cuts there, and before all of them here.")
+    settings.report_order(builder, "samplers", stages)
+
+
+def _sampler_names(value: object) -> list[str]:
+    if isinstance(value, str):
+        return [_LETTERS[letter] for letter in value] if set(value) <= _LETTERS.keys() else value.split(";")
+    return [name.replace("-", "_") for name in values.texts(value)]
+
+
+def _entries(value: object) -> list[Any]:
+    if isinstance(value, dict):
+        return [[values.whole(key) if values.is_id(key) else key, bias] for key, bias in value.items()]
+    return values.items(value)
+
+
+def _read_biases(builder: PresetBuilder, place: str, rows: list[Any]) -> None:
+    def read(row: object) -> None:
+        target, written = values.pair(row)
+        bias = -math.inf if written in ("false", "False") or written is False else values.number(written)
+        if bias and isinstance(target, str):
+            builder.token_bias(target, bias)
+            if values.is_id(target):
+                builder.changed("A number in quotes is text to llama.cpp, and here too. Without them it is a token id.")
+        elif bias:
+            builder.bias(ids=values.token_ids(target), bias=bias)
+
+    builder.each(place, rows, read)
+
+
+def write(report: ExportReport) -> str:
+    """The body of a request to /completion, or to /v1/chat/completions for a chat."""
+    preset, sampling = report.preset, report.preset.sampling
+    data = (
+        request_fields.prompt_keys(report)
+        | request_fields.limits(report, "n_predict", "stop")
+        | report.sampling(_SAMPLER_NAMES, _DIFFERENCES)
+    )
+    window = sampling.penalty_window or _WHOLE_CONTEXT
+    order = [*_CUT_NAMES, "temperature"] if sampling.temperature_last else ["temperature", *_CUT_NAMES]
+    report.exact("sampling.temperature_last")
+    report.exact("ignore_eos")
+    report.approximate("json_schema", request_fields.OTHER_COMPILER)
+    seed = report.seed()
+    biases: list[tuple[int | str, float]] = []
+    amounts = token_biases.biased_sequences(
+        report, phrases=False, as_text=lambda text, bias: biases.append((text, bias))
+    )
+    amounts |= dict.fromkeys(token_biases.banned_sequences(report, phrases=False), -math.inf)
+    biases += [(token, amount) for (token,), amount in amounts.items()]
+    data |= {
+        "top_n_sigma": sampling.top_n_sigma or -1,
+        "repeat_last_n": window,
+        "dry_penalty_last_n": window,
+        "samplers": ["penalties", "dry", *order],
+        "seed": None if seed is None else seed % (2**32 - 1),  # the highest 32-bit seed means a random one
+        "ignore_eos": preset.ignore_eos,
+        "logit_bias": [[target, False if amount == -math.inf else amount] for target, amount in biases],
+        "grammar": request_fields.gbnf(report),
+        "json_schema": preset.json_schema,
+    }
+    return json_text(data | request_fields.tool_keys(report))

@@ -1,0 +1,242 @@
+"""OpenAI's API and vLLM, which adds keys to it: reads requests and bare `logit_bias` maps, and writes requests."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from playground.formats.reading import settings, values
+from playground.formats.reading.builder import PresetBuilder
+from playground.formats.reading.result import Imported
+from playground.formats.reading.unsupported import report_unsupported
+from playground.formats.writing import request_fields, token_biases
+from playground.formats.writing.report import ExportReport, json_text, same_names
+from playground.preset.schema import Message
+
+_IDS_NOTE = (
+    "Token ids: if they were chosen for an OpenAI model, they mean other words on a local one. "
+    "Check them, or replace them with text."
+)
+_STRUCTURES = {"json": "json_schema", "regex": "regex", "grammar": "grammar", "choice": "select"}
+
+_MAX_BIAS, _MAX_SETTING, _MAX_STOPS = 100.0, 2.0, 4
+_SHARED = ("temperature", "top_p", "frequency_penalty", "presence_penalty")
+_UNNAMED = "MODEL"
+
+
+def is_request(data: dict[str, Any]) -> bool:
+    """Whether it has a key of this API that presets lack. Other servers take those too, so try their formats first."""
+    return bool(data.keys() & {"messages", "logit_bias", "structured_outputs", "bad_words"})
+
+
+def read_request(data: dict[str, Any]) -> Imported:
+    """A completion or chat request, with the keys under `extra_body` read as if they were at the top."""
+    builder = PresetBuilder(data)
+    builder.ids_note = _IDS_NOTE
+    builder.unread |= builder.take("extra_body", values.mapping) or {}
+    settings.read_sampling(builder)
+    read_shared(builder)
+    _read_biases(builder, "logit_bias entry", builder.take("logit_bias", values.mapping) or {})
+    read_extensions(builder)
+    report_unsupported(builder)
+    return builder.finish("OpenAI request")
+
+
+def read_bias_map(data: dict[str, Any]) -> Imported:
+    """A `logit_bias` on its own. Keys that are not token ids become biases on text."""
+    builder = PresetBuilder()
+    builder.ids_note = _IDS_NOTE
+    _read_biases(builder, "entry", data)
+    return builder.finish("OpenAI logit_bias map")
+
+
+def read_shared(builder: PresetBuilder) -> None:
+    """The keys, sampling and biases aside, that every server with this API takes."""
+    if not isinstance(builder.unread.get("prompt") or "", str):
+        builder.drop("prompt")
+        builder.left_out("prompt: it is not one string, but token ids or several prompts.")
+    builder.put("prompt", builder.take("prompt", values.text))
+    read_messages(builder)
+    builder.drop("model")
+    settings.read_length(builder, "max_completion_tokens", "max_tokens")
+    settings.read_seed(builder)
+    settings.read_ignore_eos(builder, "ignore_eos")
+    builder.put("stop", builder.take("stop", values.texts))
+    functions, choice = builder.take("tools", values.items), builder.take("tool_choice", _tool_choice) or "auto"
+    if functions and choice == "none":
+        builder.left_out("tools: tool_choice turns them off.")
+    elif functions:
+        builder.put("tools", {"functions": functions, "choice": choice})
+    builder.put("json_schema", builder.take("response_format", _schema), "response_format")
+
+
+def read_extensions(builder: PresetBuilder) -> None:
+    """What vLLM and text-generation-webui add to the API."""
+    structures = builder.take("structured_outputs", values.mapping) or {}
+    for theirs, ours in _STRUCTURES.items():
+        origin = "structured_outputs" if theirs in structures else f"guided_{theirs}"
+        value = structures.get(theirs) or builder.unread.pop(origin, None) or None
+        if isinstance(value, str) and ours == "json_schema":
+            value = values.embedded_json(value) or value
+        if value and ours == "select":
+            value = {"options": value, "method": "greedy", "separator": ""}
+        builder.put(ours, value, origin)
+    words = builder.take("bad_words", values.texts)
+    builder.each("bad_words item", words, lambda word: builder.ban(word, case_sensitive=True))
+    if words:
+        builder.changed("bad_words: vLLM forbids a word's last token. Here the word is taken back whole.")
+    builder.put("grammar", builder.take("grammar_string", values.text), "grammar_string")
+    builder.ban_ids(builder.take("custom_token_bans", values.token_ids))
+    settings.read_ignore_eos(builder, "ban_eos_token")
+    settings.read_guidance(builder)
+
+
+def read_messages(builder: PresetBuilder) -> None:
+    """Read `messages` into `system`, `history` and `prompt`. A last turn of the assistant becomes the `prefill`."""
+    turns: list[Message] = []
+    builder.each("message", builder.take("messages", values.items), lambda turn: turns.append(_message(builder, turn)))
+    if not turns:
+        return
+    builder.put("prompt_format", "chat", "messages")
+    opening = next((place for place, turn in enumerate(turns) if turn.role != "system"), len(turns))
+    builder.put("system", "\n\n".join(turn.content for turn in turns[:opening]) or None, "messages")
+    turns = turns[opening:]
+    if [turn.role for turn in turns[-2:]] == ["user", "assistant"] and not turns[-1].tool_calls:
+        builder.put("prefill", turns.pop().content, "messages")
+        builder.changed("messages: the last turn is the assistant's, so the reply continues it.")
+    if turns and turns[-1].role == "user":
+        builder.put("prompt", turns.pop().content, "messages")
+    builder.put("history", turns or None, "messages")
+
+
+def _message(builder: PresetBuilder, turn: object) -> Message:
+    fields = values.mapping(turn)
+    content = fields.get("content")
+    if isinstance(content, list):
+        parts = [part.get("text") if isinstance(part, dict) else part for part in content]
+        if None in parts:
+            builder.left_out("messages: parts that are not text, such as images.")
+        content = "\n".join(values.texts(parts))
+    calls = []
+    for call in map(values.mapping, values.items(fields.get("tool_calls") or [])):
+        function = values.mapping(call.get("function"))
+        arguments = values.mapping(function.get("arguments") or {})
+        calls.append(
+            {"name": function.get("name"), "arguments": arguments} | ({"id": call["id"]} if "id" in call else {})
+        )
+    role = values.text(fields.get("role")).strip().lower().replace("developer", "system")
+    return Message.model_validate(
+        {"role": role, "content": content, "tool_calls": calls, "tool_call_id": fields.get("tool_call_id")}
+    )
+
+
+def _tool_choice(value: object) -> str:
+    return (
+        value
+        if isinstance(value, str)
+        else values.text(values.mapping(values.mapping(value).get("function")).get("name"))
+    )
+
+
+def _schema(value: object) -> dict[str, Any] | None:
+    form = values.mapping(value)
+    if form.get("type") == "text":
+        return None
+    schema = values.mapping(form.get("json_schema") or form).get("schema")
+    if schema is None and form.get("type") == "json_object":
+        return {"type": "object"}
+    return values.mapping(schema)
+
+
+def _read_biases(builder: PresetBuilder, place: str, biases: dict[str, Any]) -> None:
+    def read(entry: tuple[str, object]) -> None:
+        key, bias = entry[0], values.number(entry[1])
+        if bias and values.is_id(key):
+            builder.bias(ids=values.token_ids(key), bias=bias)
+        elif bias:
+            builder.bias(text=key, bias=bias)
+
+    builder.each(place, biases.items(), read)
+
+
+def write_openai(report: ExportReport) -> str:
+    """The body of a request to /v1/completions, or to /v1/chat/completions for a chat, within OpenAI's limits."""
+    preset = report.preset
+    chat = preset.prompt_format == "chat"
+    data = {"model": preset.model or _UNNAMED} | request_fields.prompt_keys(report, prefills=False)
+    data |= request_fields.limits(report, "max_completion_tokens" if chat else "max_tokens", "stop")
+    data |= _write_settings(report, _SHARED) | {"logit_bias": _write_logit_bias(report, bans=True)}
+    if len(preset.stop) > _MAX_STOPS:
+        report.approximate("stop", f"OpenAI takes only the first {_MAX_STOPS}.")
+        data["stop"] = preset.stop[:_MAX_STOPS]
+    if chat and preset.json_schema is not None:
+        report.approximate("json_schema", request_fields.OTHER_COMPILER)
+        data["response_format"] = {
+            "type": "json_schema",
+            "json_schema": {"name": "output", "schema": preset.json_schema},
+        }
+    else:
+        report.left_out("json_schema", "OpenAI takes a schema only with a chat. Set prompt_format to chat.")
+    return json_text(data | request_fields.tool_keys(report))
+
+
+def write_vllm(report: ExportReport) -> str:
+    """As `write_openai`, with vLLM's own keys for samplers, banned words and structured output."""
+    preset, sampling = report.preset, report.preset.sampling
+    data = (
+        {"model": preset.model or None}
+        | request_fields.prompt_keys(report)
+        | request_fields.limits(report, "max_tokens", "stop")
+    )
+    data |= _write_settings(report, (*_SHARED, "top_k", "min_p", "repetition_penalty"))
+    if sampling.top_p < 1:
+        report.approximate("sampling.min_p", "vLLM applies it before top_p.")
+    if preset.prompt_format == "chat" and preset.prefill:
+        data |= {"continue_final_message": True, "add_generation_prompt": False}
+    if preset.ignore_eos:
+        report.approximate("ignore_eos", "vLLM may write the end token and go on, where here it is forbidden.")
+        data["ignore_eos"] = True
+    words: list[str] = []
+    for name, rule, text in token_biases.hard_phrases(report):
+        report.approximate(name, "vLLM forbids the last of its usual tokens, so half words and other spellings remain.")
+        word = text.strip()
+        words += [word] if rule.case_sensitive else dict.fromkeys([word, word.lower(), word.capitalize()])
+    data |= {
+        "logit_bias": _write_logit_bias(report, bans=False),
+        "bad_words": words,
+        "structured_outputs": _write_structure(report),
+    }
+    return json_text(data | request_fields.tool_keys(report))
+
+
+def _write_settings(report: ExportReport, keys: tuple[str, ...]) -> dict[str, Any]:
+    data = report.sampling(same_names(*keys))
+    for key in ("temperature", "frequency_penalty", "presence_penalty"):
+        if abs(data[key]) > _MAX_SETTING:
+            report.approximate(f"sampling.{key}", f"This format clamps it to ±{_MAX_SETTING:g}.")
+            data[key] = math.copysign(_MAX_SETTING, data[key])
+    seed = report.seed()
+    return data | {"top_p": data["top_p"] or 1e-9, "seed": None if seed is None else seed % 2**63}  # top_p 0 is refused
+
+
+def _write_logit_bias(report: ExportReport, *, bans: bool) -> dict[str, float] | None:
+    amounts = token_biases.biased_sequences(report, phrases=False, limit=_MAX_BIAS)
+    if bans:
+        amounts |= dict.fromkeys(token_biases.banned_sequences(report, phrases=False), -math.inf)
+    for name, rule in report.preset.named("biases"):
+        if rule.bias == -math.inf:
+            report.qualify(name, f"-inf is written as -{_MAX_BIAS:g}, the lowest that this format takes.")
+        if bans:
+            report.qualify(name, "The ids fit a server that runs this model, and mean other words to OpenAI's own.")
+    return {str(token): max(amount, -_MAX_BIAS) for (token,), amount in amounts.items()} or None
+
+
+def _write_structure(report: ExportReport) -> dict[str, Any] | None:
+    preset = report.preset
+    report.exact("regex")
+    report.approximate("select", request_fields.GREEDY_CHOICE)
+    report.approximate("json_schema", request_fields.OTHER_COMPILER)
+    report.approximate("grammar", "The grammar engine that vLLM is set to use decides which syntax it takes.")
+    choice = request_fields.options(report) if report.acts("select") else None
+    structures = {"choice": choice, "regex": preset.regex, "json": preset.json_schema, "grammar": preset.grammar}
+    return {key: value for key, value in structures.items() if value is not None} or None

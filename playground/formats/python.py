@@ -1,0 +1,31 @@
+"""A Python program that runs the preset with this library."""
+
+from __future__ import annotations
+
+from pprint import pformat
+from textwrap import indent
+
+from playground.formats.writing.report import ExportReport
+
+_GALLERY_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+def write(report: ExportReport) -> str:
+    """A program that holds the whole preset, so every part of it is marked exact."""
+    for mark in report.marks():
+        report.exact(mark.rule)
+    arguments = "".join(_argument(key, value) for key, value in report.preset.to_dict().items())
+    return (
+        "import playground\n\n"
+        f"model = playground.load_model({report.preset.model or _GALLERY_MODEL!r})\n"
+        f"preset = playground.Preset(\n{indent(arguments, '    ')})\n"
+        "print(playground.generate(model, preset).text)\n"
+    )
+
+
+def _argument(key: str, value: object) -> str:
+    if len(repr(value)) < 100 or isinstance(value, str):
+        return f"{key}={value!r},\n"
+    if isinstance(value, list):
+        return f"{key}=[\n" + "".join(f"    {item!r},\n" for item in value) + "],\n"
+    return f"{key}=" + pformat(value, width=100, sort_dicts=False).replace("\n", "\n " + " " * len(key)) + ",\n"

@@ -1,0 +1,154 @@
+"""Collects what a reader finds in another tool's file into a preset and its notes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import regex
+from pydantic import ValidationError
+
+from playground.errors import PresetError
+from playground.formats.reading.result import Imported, Kind, Note
+from playground.formats.reading.values import Unreadable
+from playground.preset.base import explain
+from playground.preset.limits import check_rule_count
+from playground.preset.rules import Ban, Bias
+from playground.preset.sampling import Sampling
+from playground.preset.schema import CONSTRAINTS, RULE_LISTS, Preset
+
+_Value = TypeVar("_Value")
+_KINDS: tuple[Kind, ...] = ("carried", "changed", "left_out")
+_MAX_SKIPS_SHOWN = 20
+_FOREIGN_IDS = (
+    "Token ids belong to the tokenizer they were made with, which the file does not name. "
+    "On another model they mean other words."
+)
+
+
+class PresetBuilder:
+    """Builds a preset from another tool's settings, with a note on what became of each.
+
+    A reader takes the file's keys out of `unread` and puts ours in. A value that cannot be used is noted and skipped.
+    """
+
+    def __init__(self, source: dict[str, Any] | None = None) -> None:
+        self.unread = dict(source or {})
+        self.keys: dict[str, Any] = {}
+        self.sampling: dict[str, Any] = {}
+        self.ids_note = _FOREIGN_IDS
+        self._origins: dict[str, str] = {}  # our key to the file's
+        self._notes: dict[Note, None] = {}
+        self._skipped = 0
+
+    def take(self, key: str, read: Callable[[Any], _Value]) -> _Value | None:
+        """The value of one of the file's keys. None if it is absent or empty, or unreadable, which is noted."""
+        value = self.unread.pop(key, None)
+        if value not in (None, "", [], {}):
+            with self.attempt(key):
+                return read(value)
+        return None
+
+    def drop(self, *keys: str) -> None:
+        """Say nothing of these keys of the file."""
+        for key in keys:
+            self.unread.pop(key, None)
+
+    def put(self, key: str, value: object, origin: str = "") -> None:
+        """Set a key of the preset or of its sampling, unless the value is None. The first constraint wins."""
+        if value is None:
+            return
+        origin = origin or key
+        if key in CONSTRAINTS and (winners := self.keys.keys() & CONSTRAINTS):
+            self.left_out(f"{origin}: {self._origins[winners.pop()]} takes precedence over it.")
+            return
+        with self.attempt(origin):
+            if key in Sampling.model_fields:
+                self.sampling[key] = getattr(Sampling.model_validate({key: value}), key)
+            else:
+                self.keys[key] = getattr(Preset.from_dict({key: value}), key)
+            self._origins[key] = origin
+
+    def turn_off(self, *keys: str) -> bool:
+        """Remove sampling keys, and tell whether any was there."""
+        return bool([self.sampling.pop(key) for key in keys if key in self.sampling])
+
+    def bias(self, **rule: Any) -> None:
+        """Add a rule with these fields of `Bias`."""
+        self._add("biases", Bias(**rule))
+
+    def token_bias(self, text: str, bias: float) -> None:
+        """The nearest rule to one that biases each of a text's tokens."""
+        self.bias(text=text, exact=True, shape="flat", bias=bias)
+        self.changed(
+            "Biases on text: the other tool moves each of a text's tokens wherever it occurs. Here a token is moved "
+            "once those before it are written, which is the same for one token and narrower for more."
+        )
+
+    def ban(self, text: str, **rule: Any) -> None:
+        """Add a phrase ban, or a regex ban if the text depends on its kind of white space."""
+        if text.isspace() or "\n" in text or "\t" in text:  # to a phrase ban, all white space is alike
+            pattern = regex.escape(text, literal_spaces=True).replace("\\\n", r"\n").replace("\\\t", r"\t")
+            self.ban_pattern(f"(?i){pattern}" if text.lower() != text.upper() else pattern, rule.get("penalty"))
+        else:
+            self._add("bans", Ban(text=text, **rule))
+
+    def ban_pattern(self, pattern: str, penalty: float | None = None) -> None:
+        """Add a regex ban, which is hard unless it has a penalty."""
+        self._add("bans", Ban(regex=pattern, penalty=penalty))
+
+    def ban_ids(self, ids: list[int] | None) -> None:
+        """Forbid these tokens, if there are any, with a bias of -inf."""
+        if ids:
+            self.bias(ids=ids, bias=-math.inf)
+
+    def each(self, place: str, rows: Iterable[_Value] | None, read: Callable[[_Value], object]) -> None:
+        """Read every row, and note those that cannot be used."""
+        rows = list(rows or ())
+        check_rule_count(len(rows))
+        for count, row in enumerate(rows, 1):
+            with self.attempt(f"{place} {count}"):
+                read(row)
+
+    @contextmanager
+    def attempt(self, place: str) -> Iterator[None]:
+        """What cannot be read inside this is noted and skipped."""
+        try:
+            yield
+        except Unreadable as error:
+            self._skip(place, str(error))
+        except (ValidationError, PresetError) as error:
+            _, message = (explain(error) if isinstance(error, ValidationError) else error).problems[0]
+            self._skip(place, message.partition(", not ")[0].rstrip("."))  # the rest quotes the file's value
+
+    def changed(self, text: str) -> None:
+        """Note, once, that something means a different thing here."""
+        self._notes[Note("changed", text)] = None
+
+    def left_out(self, text: str) -> None:
+        """Note, once, that something was not imported."""
+        self._notes[Note("left_out", text)] = None
+
+    def finish(self, title: str) -> Imported:
+        """The preset and its notes, sorted by kind. `title` names the format for the user."""
+        if any(rule.text is None for rule in self.keys.get("biases", ())):
+            self.changed(self.ids_note)
+        if self._skipped > _MAX_SKIPS_SHOWN:
+            self.left_out(f"{self._skipped - _MAX_SKIPS_SHOWN:,} more rows or settings could not be used.")
+        carried = []
+        for key, value in (self.keys | self.sampling).items():
+            origin = self._origins.get(key, key)
+            name = key if origin == key else f"{origin} as {key}"
+            carried.append(Note("carried", f"{name} ({len(value):,})" if key in RULE_LISTS else name))
+        preset = Preset(**self.keys, **({"sampling": self.sampling} if self.sampling else {}))
+        return Imported(preset, title, sorted([*carried, *self._notes], key=lambda note: _KINDS.index(note.kind)))
+
+    def _add(self, key: str, rule: Bias | Ban) -> None:
+        self.keys.setdefault(key, []).append(rule)
+
+    def _skip(self, place: str, cause: str) -> None:
+        self._skipped += 1
+        if self._skipped <= _MAX_SKIPS_SHOWN:
+            self.left_out(f"{place}: {cause}.")

@@ -1,0 +1,27 @@
+"""What an import gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from playground.preset.schema import Preset
+
+Kind = Literal["carried", "changed", "left_out"]
+
+
+@dataclass(frozen=True)
+class Note:
+    """What became of one part of an imported file: it was carried over, changed in meaning, or left out."""
+
+    kind: Kind
+    text: str
+
+
+@dataclass(frozen=True)
+class Imported:
+    """A preset that was read, with the format that it was in. Our own formats need no notes."""
+
+    preset: Preset
+    format: str  # its name, for people
+    notes: list[Note]

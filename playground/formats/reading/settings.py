@@ -1,0 +1,131 @@
+"""The sampler settings that the tools share, under whatever names, and the values that mean "off"."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from playground.formats.reading import values
+from playground.formats.reading.builder import PresetBuilder
+from playground.formats.sampler_groups import DRY, PENALTIES, XTC
+from playground.preset.sampling import Sampling
+
+# Our key, and what the tools call it. No name means different things in two of them.
+NAMES: dict[str, tuple[str, ...]] = {
+    "temperature": ("temp", "temperature"),
+    "top_k": ("top_k",),
+    "top_p": ("top_p",),
+    "min_p": ("min_p",),
+    "typical_p": ("typical_p", "typical", "typ_s"),
+    "top_n_sigma": ("nsigma", "top_n_sigma"),
+    "temperature_last": ("temperature_last",),
+    "repetition_penalty": ("rep_pen", "repeat_penalty", "repetition_penalty"),
+    "frequency_penalty": ("freq_pen", "frequency_penalty"),
+    "presence_penalty": ("presence_pen", "presence_penalty"),
+    "penalty_window": ("rep_pen_range", "repeat_last_n", "repetition_penalty_range"),
+    "dry_multiplier": ("dry_multiplier",),
+    "dry_base": ("dry_base",),
+    "dry_allowed_length": ("dry_allowed_length",),
+    "dry_breakers": ("dry_sequence_breakers",),
+    "xtc_probability": ("xtc_probability",),
+    "xtc_threshold": ("xtc_threshold",),
+}
+_READERS: dict[object, Any] = {float: values.number, int: values.whole, bool: values.switch}
+_OFF_UP_TO_ZERO = ("top_k", "top_n_sigma", "min_p", "penalty_window", "dry_multiplier", "xtc_probability")
+_STAGES = {"typ_p": "typical_p", "typical": "typical_p", "top_nsigma": "top_n_sigma", "temp": "temperature"}
+_STAGES |= {"dry": "dry_multiplier", "xtc": "xtc_probability"}
+_ORDER = ("repetition_penalty", "dry_multiplier", "top_n_sigma", "top_k", "top_p", "min_p", "xtc_probability")
+
+
+def read_sampling(builder: PresetBuilder) -> None:
+    """Read every sampler in `NAMES`. One that is off is dropped without a note, together with its details."""
+    if builder.unread.get("dry_sequence_breakers") in ([], "[]") and is_on(builder.unread.get("dry_multiplier")):
+        builder.changed("dry_sequence_breakers: the list is empty, so the default breakers apply.")
+    for key, names in NAMES.items():
+        field = Sampling.model_fields[key]
+        owner = DRY[0] if key in DRY else XTC[0] if key in XTC else key
+        name = next((name for name in names if builder.unread.get(name) is not None), None)
+        if name and (owner == key or owner in builder.sampling):
+            value = builder.take(name, _READERS.get(field.annotation, values.quoted_texts))
+            _put(builder, key, value, name)
+        builder.drop(*names)
+    if builder.take("do_sample", values.switch) is False:
+        builder.put("temperature", 0, "do_sample")
+    drop_idle_window(builder)
+
+
+def drop_idle_window(builder: PresetBuilder) -> None:
+    """Remove `penalty_window` if no penalty is on."""
+    if not builder.sampling.keys() & {*PENALTIES, "dry_multiplier"}:
+        builder.turn_off("penalty_window")
+
+
+def read_length(builder: PresetBuilder, *names: str) -> None:
+    """From the first of `names` that is there. A negative length is no limit."""
+    for name in names:
+        length = builder.take(name, values.whole)
+        if length is None or "max_tokens" in builder.keys:
+            continue
+        if length < 0:
+            builder.changed(f"{name}: it sets no limit, so the default max_tokens applies.")
+        else:
+            builder.put("max_tokens", length, name)
+
+
+def read_seed(builder: PresetBuilder, name: str = "seed", *, lowest: int = 0) -> None:
+    """A seed under `lowest` asks the tool for a random one, so it sets none here."""
+    seed = builder.take(name, values.whole)
+    if seed is not None and seed >= lowest:
+        builder.put("seed", seed, name)
+
+
+def read_ignore_eos(builder: PresetBuilder, *names: str) -> None:
+    """Set `ignore_eos` if any of the switches `names` is on."""
+    for name in names:
+        builder.put("ignore_eos", builder.take(name, values.switch) or None, name)
+
+
+def read_guidance(builder: PresetBuilder, name: str = "negative_prompt") -> None:
+    """Read the negative prompt `name` and `guidance_scale`. A scale without a text is `last_token` guidance."""
+    text, scale = builder.take(name, values.text), builder.take("guidance_scale", values.number)
+    if scale not in (None, 1):
+        rule = {"text": text, "mode": "replace"} if text else {"mode": "last_token"}
+        builder.put("negative_prompts", [rule | {"scale": scale}], name if text else "guidance_scale")
+    elif text:
+        builder.left_out(f"{name}: at a guidance_scale of 1 it does nothing.")
+
+
+def stage_names(names: Sequence[str]) -> list[str]:
+    """A list of samplers, by the key that turns each on here."""
+    keys = [PENALTIES if name == "penalties" else [_STAGES.get(name, name)] for name in map(str.strip, names)]
+    return [key for group in keys for key in group]
+
+
+def report_order(builder: PresetBuilder, name: str, stages: Sequence[str]) -> None:
+    """Tools disagree on the usual place of typical_p, and temperature has a key of its own, so neither counts."""
+    places = [_ORDER.index(stage) for stage in stages if stage in _ORDER and stage in builder.sampling]
+    if places != sorted(places):
+        builder.left_out(f"{name}: the order of the samplers is fixed here.")
+
+
+def is_on(value: object, off: Sequence[float] = (0,)) -> bool:
+    """Whether a setting has an effect: it is not empty, not false, and not one of the numbers `off`."""
+    if value in (None, "", [], {}):
+        return False
+    if isinstance(value, str) and value.strip().lower() in ("false", "no", "off", "none"):
+        return False
+    if isinstance(value, bool):
+        return value
+    return values.number(value) not in off if values.is_number(value) else True
+
+
+def _put(builder: PresetBuilder, key: str, value: Any, name: str) -> None:
+    if value is None or value == [] or (key in _OFF_UP_TO_ZERO and value <= 0):
+        return
+    if key == "top_p" and value == 0:
+        builder.put("top_k", 1, name)
+        builder.changed(f"{name}: 0 keeps one token, so it became top_k 1.")
+    elif key == "temperature":
+        builder.put(key, max(0, value), name)
+    elif value != Sampling.model_fields[key].default or key in (*DRY, *XTC):
+        builder.put(key, value, name)

@@ -1,0 +1,123 @@
+"""transformers: reads and writes generation_config.json."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from playground.errors import PresetError
+from playground.formats.reading import settings, values
+from playground.formats.reading.builder import PresetBuilder
+from playground.formats.reading.result import Imported
+from playground.formats.reading.unsupported import report_unsupported
+from playground.formats.writing import token_biases
+from playground.formats.writing.report import ExportReport, json_text, same_names
+
+_SAMPLERS = ("temperature", "top_k", "top_p", "min_p", "typical_p")
+_USUAL_TOP_K = 50
+
+
+def is_config(data: dict[str, Any]) -> bool:
+    """Whether it has a key that only transformers writes. A model's config.json has some of them too."""
+    lists = {"sequence_bias", "bad_words_ids", "suppress_tokens", "begin_suppress_tokens"}
+    return bool(data.keys() & {"transformers_version", "eos_token_id", *lists})
+
+
+def read_config(data: dict[str, Any]) -> Imported:
+    """The settings, with transformers' defaults where they differ from ours. Raises for a model's config.json."""
+    if "architectures" in data:
+        raise PresetError("", "This is a model's config.json, with no settings. Import its generation_config.json.")
+    builder = PresetBuilder(data)
+    if not builder.take("do_sample", values.switch):
+        if idle := [key for key in _SAMPLERS if builder.unread.pop(key, None) is not None]:
+            builder.left_out(f"{', '.join(idle)}: without do_sample, transformers takes the best token.")
+        builder.put("temperature", 0, "do_sample")
+    elif "top_k" not in data:
+        builder.put("top_k", _USUAL_TOP_K)
+        builder.changed(f"top_k: the file leaves it out, which means {_USUAL_TOP_K} to transformers.")
+    settings.read_sampling(builder)
+    settings.read_length(builder, "max_new_tokens")
+    if builder.unread.pop("max_length", None):
+        builder.left_out("max_length: it counts the prompt too. Set max_tokens for the output alone.")
+    builder.put("stop", builder.take("stop_strings", values.texts), "stop_strings")
+    builder.put("token_healing", builder.take("token_healing", values.switch) or None)
+    settings.read_guidance(builder)
+    _read_sequences(builder)
+    builder.ban_ids(builder.take("suppress_tokens", values.token_ids))
+    if builder.unread.pop("begin_suppress_tokens", None):
+        builder.left_out("begin_suppress_tokens: it acts on the first step only. A script's first entry can do that.")
+    report_unsupported(builder)
+    return builder.finish("transformers generation_config.json")
+
+
+def _read_sequences(builder: PresetBuilder) -> None:
+    ends = [[token] for token in builder.take("eos_token_id", values.token_ids) or []]
+    latest: dict[tuple[int, ...], float] = {}  # transformers keeps the last bias of a sequence
+
+    def read_bias(row: object) -> None:
+        ids, bias = values.pair(row)
+        latest[tuple(values.token_ids(ids))] = values.number(bias)
+
+    def read_bad_word(ids: object) -> None:
+        if values.token_ids(ids) not in ends:
+            builder.bias(sequence=values.token_ids(ids), bias=-math.inf, shape="last")
+
+    rows = builder.take(
+        "sequence_bias", lambda rows: list(rows.items()) if isinstance(rows, dict) else values.items(rows)
+    )
+    builder.each("sequence_bias entry", rows, read_bias)
+    for ids, bias in latest.items():
+        with builder.attempt("sequence_bias"):
+            builder.bias(sequence=list(ids), bias=bias, shape="last")
+    builder.each("bad_words_ids entry", builder.take("bad_words_ids", values.items), read_bad_word)
+
+
+def write(report: ExportReport) -> str:
+    """A generation_config.json. It holds no prompt: the caller passes that, with any prefill, to `generate`."""
+    preset = report.preset
+    ends = list(report.vocabulary.end_ids) if report.vocabulary is not None else []
+    drawing = () if report.greedy else ("temperature", "top_k", "top_p", "min_p", "typical_p")
+    data: dict[str, Any] = {"do_sample": not report.greedy} | report.sampling(
+        same_names(*drawing, "repetition_penalty")
+    )
+    report.exact("sampling.temperature")
+    if preset.max_tokens:  # transformers refuses 0
+        report.exact("max_tokens")
+        data["max_new_tokens"] = preset.max_tokens
+    report.approximate("stop", "transformers keeps the stop string in the text, and needs tokenizer= to find it.")
+    report.left_out("seed", "The file holds no seed. Call transformers.set_seed.")
+    report.left_out("prefill", "The file holds no prompt. Add the prefill to the text that you pass.")
+    report.exact("ignore_eos")
+
+    amounts = token_biases.biased_sequences(report, phrases=True)
+    amounts |= dict.fromkeys(token_biases.banned_sequences(report, phrases=True), -math.inf)
+    if preset.ignore_eos:
+        amounts |= {(token,): -math.inf for token in ends}
+    forbidden = [sequence for sequence, amount in amounts.items() if amount == -math.inf]
+    data |= {
+        "eos_token_id": ends,
+        "min_new_tokens": preset.max_tokens if preset.ignore_eos and not ends else None,
+        "stop_strings": preset.stop,
+        "guidance_scale": _write_guidance(report),
+        "sequence_bias": [[sequence, amount] for sequence, amount in amounts.items() if amount != -math.inf],
+        # bad_words_ids would skip a lone end token.
+        "suppress_tokens": [sequence[0] for sequence in forbidden if len(sequence) == 1],
+        "bad_words_ids": [sequence for sequence in forbidden if len(sequence) > 1],
+    }
+    return json_text(data)
+
+
+def _write_guidance(report: ExportReport) -> float | None:
+    scale = None
+    for name, rule in report.preset.named("negative_prompts"):
+        if rule.mode != "last_token":
+            report.left_out(name, "The file holds no text. Pass negative_prompt_ids and guidance_scale to generate.")
+        elif scale is not None:
+            report.left_out(name, "transformers takes one negative prompt.")
+        elif rule.scale != 1:
+            scale = rule.scale
+            report.exact(name)
+            report.qualify(
+                "sampling.repetition_penalty", "After guidance, transformers applies it to log-probabilities."
+            )
+    return scale

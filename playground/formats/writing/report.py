@@ -1,0 +1,120 @@
+"""Finds the parts of a preset that act on its text, and records how faithfully an export writes each."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from backends import Vocabulary
+from playground.formats.sampler_groups import CUTS, DRY, PENALTIES, XTC
+from playground.formats.writing.result import Fidelity, Mark
+from playground.preset.sampling import Sampling
+from playground.preset.schema import RULE_LISTS, Preset
+
+_WHY_NOT = {
+    "script": "A request cannot feed text or change its rules part of the way through.",
+    "token_healing": "The prompt's last token is not taken back. End the prompt without a space.",
+    "prefill_ids": "Give the start of the reply as text, in prefill.",
+}
+
+
+class ExportReport:
+    """The preset that is being exported, and how faithfully each of its parts has been written.
+
+    A part is named by its place, such as `biases[2]`. Marking one that has no effect on the text does nothing, so a
+    writer need not check first. A later mark replaces an earlier one.
+    """
+
+    def __init__(self, preset: Preset, vocabulary: Vocabulary | None) -> None:
+        self.preset = preset
+        self.vocabulary = vocabulary
+        self.greedy = preset.sampling.temperature == 0
+        self._marks: dict[str, Mark | None] = dict.fromkeys(self._acting())
+
+    def acts(self, rule: str) -> bool:
+        """Whether the preset has this part, and it has an effect on the text."""
+        return rule in self._marks
+
+    def exact(self, rule: str, note: str = "") -> None:
+        """Mark a part that means the same in the other tool."""
+        self._mark(rule, "exact", note)
+
+    def approximate(self, rule: str, note: str) -> None:
+        """Mark a part that was written, with how its meaning differs."""
+        self._mark(rule, "approximate", note)
+
+    def left_out(self, rule: str, note: str) -> None:
+        """Mark a part that was not written, with the reason."""
+        self._mark(rule, "left_out", note)
+
+    def qualify(self, rule: str, note: str) -> None:
+        """Add a difference to a part that has been written."""
+        if (mark := self._marks.get(rule)) and mark.fidelity != "left_out" and note not in mark.note:
+            self.approximate(rule, f"{mark.note} {note}".strip())
+
+    def sampling(self, names: Mapping[str, str], differences: Mapping[str, str] | None = None) -> dict[str, Any]:
+        """Our settings under the tool's names, off or not: a key left out would take the tool's own default."""
+        for key in names:
+            if differences and key in differences:
+                self.approximate(f"sampling.{key}", differences[key])
+            else:
+                self.exact(f"sampling.{key}")
+        return {name: getattr(self.preset.sampling, key) for key, name in names.items()}
+
+    def seed(self) -> int | None:
+        """The preset's seed, which this marks as approximate."""
+        self.approximate("seed", "It makes runs repeat there too, but each tool rolls its own dice.")
+        return self.preset.seed
+
+    def marks(self) -> list[Mark]:
+        """One for each part that acts. A part that no exporter has marked was not written."""
+        return [
+            mark or Mark(rule, "left_out", _WHY_NOT.get(rule.partition("[")[0], "This format has no counterpart."))
+            for rule, mark in self._marks.items()
+        ]
+
+    def _mark(self, rule: str, fidelity: Fidelity, note: str) -> None:
+        if rule in self._marks:
+            self._marks[rule] = Mark(rule, fidelity, note)
+
+    def _acting(self) -> Iterator[str]:
+        preset = self.preset
+        for key in RULE_LISTS:
+            yield from (name for name, rule in preset.named(key) if getattr(rule, "scale", 0) != 1)
+        yield from preset.constraints
+        yield from (name for name, _ in preset.named("script"))
+        yield from (f"sampling.{key}" for key in Sampling.model_fields if self._samples_with(key))
+        yield from (key for key in ("stop", "ignore_eos", "prefill_ids") if getattr(preset, key))
+        ends_in_space = (preset.prefill or (preset.prompt if preset.prompt_format == "raw" else "")).endswith(" ")
+        conditions = {
+            "max_tokens": True,
+            "seed": preset.seed is not None and not self.greedy,
+            "token_healing": ends_in_space if preset.token_healing == "auto" else preset.token_healing,
+            "guidance_min_p": preset.guidance_min_p and preset.named("negative_prompts"),
+            "prefill": preset.prefill,
+        }
+        yield from (key for key, holds in conditions.items() if holds)
+
+    def _samples_with(self, key: str) -> bool:
+        def is_set(*keys: str) -> bool:
+            return any(getattr(self.preset.sampling, key) != Sampling.model_fields[key].default for key in keys)
+
+        if not is_set(key) or (self.greedy and key in (*CUTS, *XTC, "temperature_last")):
+            return False
+        if key == "temperature_last":
+            return is_set("temperature") and is_set(*CUTS)
+        if key == "penalty_window":
+            return is_set(*PENALTIES, "dry_multiplier")
+        return is_set(DRY[0] if key in DRY else XTC[0] if key in XTC else key)
+
+
+def same_names(*keys: str) -> dict[str, str]:
+    """A table of names for `ExportReport.sampling`, for keys that the tool calls what we do."""
+    return {key: key for key in keys}
+
+
+def json_text(data: Mapping[str, Any], *, keep_empty: bool = False) -> str:
+    """Less the keys whose value is None or an empty list."""
+    filled = {key: value for key, value in data.items() if keep_empty or value not in (None, [])}
+    return json.dumps(filled, indent=2, ensure_ascii=False, allow_nan=False) + "\n"

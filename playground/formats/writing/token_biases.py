@@ -1,0 +1,131 @@
+"""Biases and bans as amounts on token ids, for tools that know nothing of text."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from backends import Tokens, Vocabulary
+from playground.formats.writing.report import ExportReport
+from playground.preset.rules import Ban, Bias
+from playground.steering.bias import spell
+
+NEEDS_MODEL = "It needs a model's token ids. Export again with the model loaded."
+_ONLY_FIRST = "Only the first token is biased, wherever it occurs: this format has no phrases."
+_NO_PHRASES = "It acts on a phrase's later tokens, and this format biases single tokens only."
+_INSIDE_WORDS = "The spellings without a space are held back inside words too."
+_AFTER_SPACE = "Only the spellings with a space before them are biased, or they would be promoted inside words too."
+
+
+def biased_sequences(
+    report: ExportReport, *, phrases: bool, limit: float = math.inf, as_text: Callable[[str, float], None] | None = None
+) -> dict[Tokens, float]:
+    """What to add to the last token of each sequence. Without `phrases`, every sequence is one token.
+
+    Finite sums are clamped to `limit`. `as_text` takes the biases that need ids when there is no model.
+    """
+    totals: dict[Tokens, float] = defaultdict(float)
+    users: dict[Tokens, list[str]] = defaultdict(list)
+    for name, rule in report.preset.named("biases"):
+        if rule.when or rule.times:
+            report.left_out(name, "This format has no conditions, and without its own the bias would act everywhere.")
+        elif rule.ids is None and report.vocabulary is None and not _is_plain_sequence(rule):
+            _write_as_text(report, name, rule, as_text)
+        else:
+            for tokens, amount in _sequences(report, name, rule, phrases).items():
+                totals[tokens] += amount
+                users[tokens].append(name)
+    for tokens, amount in totals.items():
+        if limit < abs(amount) < math.inf:
+            totals[tokens] = math.copysign(limit, amount)
+            for name in users[tokens]:
+                report.qualify(name, f"This format clamps a token's bias to ±{limit:g}.")
+    return {tokens: amount for tokens, amount in totals.items() if amount}
+
+
+def hard_phrases(report: ExportReport) -> Iterator[tuple[str, Ban, str]]:
+    """(name, rule, text) of the bans that other tools can follow. The rest are marked as left out."""
+    for name, rule in report.preset.named("bans"):
+        if rule.text is None or (rule.wildcards and "*" in rule.text):
+            report.left_out(name, "This format bans fixed text only, and no patterns or repeats.")
+        elif rule.penalty is not None:
+            report.left_out(name, "This format has no soft bans. Remove the penalty to export a hard one.")
+        else:
+            yield name, rule, rule.text
+
+
+def banned_sequences(report: ExportReport, *, phrases: bool) -> list[Tokens]:
+    """Sequences whose last token is forbidden. Without `phrases`, every sequence is one token."""
+    banned: dict[Tokens, None] = {}
+    for name, rule, text in hard_phrases(report):
+        if report.vocabulary is None:
+            report.left_out(name, NEEDS_MODEL)
+            continue
+        forms = [Bias(text=text, bias=-1)]
+        if rule.case_sensitive:
+            forms = [Bias(text=space + text.strip(" "), bias=-1, exact=True) for space in (" ", "")]
+        spelt = [tokens for form in forms for tokens, _, _ in spell(form, report.vocabulary)]
+        if kept := [tokens for tokens in spelt if phrases or len(tokens) == 1]:
+            banned |= dict.fromkeys(kept)
+            report.approximate(
+                name, "Its usual tokens are forbidden, also in longer words. Other spellings in tokens get through."
+            )
+        else:
+            report.left_out(name, "It takes several tokens, and this format can forbid single tokens only.")
+    return list(banned)
+
+
+def _is_plain_sequence(rule: Bias) -> bool:
+    """Its weights do not depend on where its words begin."""
+    return rule.sequence is not None and (len(rule.sequence) == 1 or _shape(rule) in ("flat", "last"))
+
+
+def _shape(rule: Bias) -> str:
+    return rule.shape or ("flat" if rule.bias > 0 else "ramp")
+
+
+def _write_as_text(report: ExportReport, name: str, rule: Bias, write: Callable[[str, float], None] | None) -> None:
+    if write is None or rule.text is None or (_shape(rule) != "flat" and len(rule.text.split()) > 1):
+        report.left_out(name, NEEDS_MODEL)
+        return
+    write(rule.text if rule.exact else " " + rule.text.strip(" "), rule.bias)
+    report.approximate(name, "With no model loaded it is written as text, and each of its tokens is biased everywhere.")
+
+
+def _spell(rule: Bias, vocabulary: Vocabulary | None) -> list[tuple[Tokens, list[float], bool]]:
+    if vocabulary is not None:
+        return [(tokens, list(weights), starts) for tokens, weights, starts in spell(rule, vocabulary)]
+    if rule.sequence:
+        earlier = [float(_shape(rule) == "flat")] * (len(rule.sequence) - 1)
+        return [(tuple(rule.sequence), [*earlier, 1.0], False)]
+    return [((token,), [1.0], False) for token in rule.ids or ()]
+
+
+def _sequences(report: ExportReport, name: str, rule: Bias, phrases: bool) -> dict[Tokens, float]:
+    spellings = _spell(rule, report.vocabulary)
+    notes = []
+    if any(starts_word for _, _, starts_word in spellings):
+        notes.append(_AFTER_SPACE if rule.bias > 0 else _INSIDE_WORDS)
+    weights: dict[Tokens, float] = {}
+    for tokens, shares, starts_word in spellings:
+        for place, share in enumerate(shares):
+            if share and not (starts_word and rule.bias > 0):
+                weights[tokens[: place + 1]] = max(share, weights.get(tokens[: place + 1], 0))
+    if not phrases and any(len(tokens) > 1 for tokens in weights):
+        weights = {tokens: weight for tokens, weight in weights.items() if len(tokens) == 1}
+        notes.append(_ONLY_FIRST)
+    if not weights:
+        report.left_out(name, _NO_PHRASES)
+    elif notes:
+        report.approximate(name, " ".join(notes))
+    else:
+        report.exact(name)
+    # Here a rule moves a token once, by its largest weight. There every sequence that matches adds, so a longer one
+    # gets only what it has over its own endings.
+    amounts = {}
+    for tokens, weight in weights.items():
+        extra = weight - max((weights.get(tokens[start:], 0) for start in range(1, len(tokens))), default=0)
+        if extra > 0:
+            amounts[tokens] = rule.bias * extra
+    return amounts

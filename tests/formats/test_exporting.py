@@ -1,0 +1,147 @@
+import json
+import math
+from collections import Counter
+from unittest import mock
+
+import pytest
+from hypothesis import given, settings
+
+import playground
+from playground import PlaygroundError, Preset
+from playground.formats.exporting import FORMATS, export
+from playground.formats.importing import read_preset
+from playground.preset.gallery import gallery_names, gallery_preset
+from tests.preset.strategies import QUICK, presets
+from tests.support.table_model import BYTES, TableModel
+
+MODEL = TableModel([" cat", " Cat", "cat", "Cat", " big", " dog", *BYTES])
+TOOLS = [key for key in FORMATS if key != "python"]
+REQUESTS = ["koboldcpp", "llama-server", "vllm", "openai"]
+
+
+def written(key, vocabulary=MODEL.vocabulary, **keys):
+    exported = export(Preset(**keys), key, vocabulary)
+    return json.loads(exported.text), {mark.rule: mark for mark in exported.marks}
+
+
+def read_back(preset, key):
+    return read_preset(export(preset, key, MODEL.vocabulary).text).preset
+
+
+@settings(QUICK, max_examples=40)
+@given(presets)
+def test_any_preset_exports_as_strict_json_with_a_mark_for_each_rule(preset):
+    rules = {name for key in ("biases", "bans", "script") for name, _ in preset.named(key)} | set(preset.constraints)
+    for key in TOOLS:
+        exported = export(preset, key)
+        json.loads(exported.text, parse_constant=pytest.fail)
+        assert rules <= {mark.rule for mark in exported.marks}
+        assert all(mark.note for mark in exported.marks if mark.fidelity != "exact")
+
+
+@pytest.mark.parametrize("key", TOOLS)
+def test_every_gallery_preset_exports_to_a_file_that_imports_again(key):
+    for preset in map(gallery_preset, gallery_names()):
+        again = read_back(preset, key)
+        assert (again.max_tokens, again.sampling.temperature) == (preset.max_tokens, 0)
+
+
+@pytest.mark.parametrize("key", TOOLS)
+@pytest.mark.parametrize("last", [False, True])
+def test_a_setting_that_is_written_comes_back_the_same(key, last):
+    sampling = {"temperature": 0.7, "top_k": 9, "top_p": 0.9, "min_p": 0.1, "typical_p": 0.8, "top_n_sigma": 2}
+    sampling |= {"repetition_penalty": 1.2, "frequency_penalty": 0.3, "presence_penalty": 0.4, "penalty_window": 32}
+    sampling |= {"dry_multiplier": 1, "dry_base": 2, "dry_allowed_length": 3, "dry_breakers": ["a"]}
+    sampling |= {"xtc_threshold": 0.2, "xtc_probability": 0.5} | ({"temperature_last": True} if last else {})
+    _, marks = written(key, sampling=sampling)
+    kept = {name: value for name, value in sampling.items() if marks[f"sampling.{name}"].fidelity != "left_out"}
+    assert len(kept) >= 4
+    assert read_back(Preset(sampling=sampling), key).sampling == Preset(sampling=kept).sampling
+
+
+@pytest.mark.parametrize("key", TOOLS)
+def test_biases_on_one_token_are_summed(key):
+    rules = [{"ids": [0, 4], "bias": 2}, {"text": " cat", "exact": True, "bias": 3}, {"ids": [5], "bias": "-inf"}]
+    totals = Counter()
+    for rule in read_back(Preset(biases=[*rules, {"ids": [1], "bias": 9, "enabled": False}]), key).biases:
+        for token in rule.ids or rule.sequence:
+            totals[token] += rule.bias
+    assert totals == {0: 5, 4: 2, 5: -100 if key in ("vllm", "openai") else -math.inf}
+
+
+@pytest.mark.parametrize("key", REQUESTS)
+def test_a_chat_comes_back_the_same(key):
+    call = {"id": "a", "name": "f", "arguments": {"x": 1}}
+    history = [{"role": "user", "content": "b"}, {"role": "assistant", "tool_calls": [call]}]
+    history.append({"role": "tool", "content": "c", "tool_call_id": "a"})
+    again = read_back(preset := Preset(prompt_format="chat", system="s", history=history, prompt="p", stop=["z"]), key)
+    assert again.replace(sampling={}) == preset
+
+
+@pytest.mark.parametrize(
+    ("keys", "rule", "fidelities"),  # in the order of TOOLS: Exact, Approximate, Left out
+    [
+        ({"biases": [{"text": " cat", "exact": True, "bias": 1}]}, "biases[0]", "EEEEAE"),
+        ({"biases": [{"text": "cat", "bias": 1}]}, "biases[0]", "AAAAAA"),
+        ({"biases": [{"text": " big cat", "exact": True, "bias": 1}]}, "biases[0]", "AAAAAE"),
+        ({"biases": [{"text": " big cat", "exact": True, "bias": -1}]}, "biases[0]", "LLLLLE"),
+        ({"biases": [{"ids": [1], "bias": 500}]}, "biases[0]", "EAEAAE"),
+        ({"biases": [{"ids": [1], "bias": 1, "times": 1}]}, "biases[0]", "LLLLLL"),
+        ({"bans": ["cat"]}, "bans[0]", "AAAAAA"),
+        ({"bans": ["big cat"]}, "bans[0]", "AALALA"),
+        ({"bans": [{"text": "cat", "match": "substring"}]}, "bans[0]", "AEAAAA"),
+        ({"bans": [{"text": "cat", "penalty": 1}]}, "bans[0]", "LLLLLL"),
+        ({"bans": [{"regex": "a"}]}, "bans[0]", "LLLLLL"),
+        ({"negative_prompts": [{"text": "a", "mode": "replace"}]}, "negative_prompts[0]", "EELLLL"),
+        ({"negative_prompts": [{"mode": "last_token"}]}, "negative_prompts[0]", "AALLLE"),
+        ({"negative_prompts": [{"mode": "last_token"}] * 2}, "negative_prompts[1]", "LLLLLL"),
+        ({"select": {"options": ["a"]}}, "select", "AAAALL"),
+        ({"regex": "a"}, "regex", "LLLELL"),
+        ({"grammar": 'root ::= "a"'}, "grammar", "EEEALL"),
+        ({"grammar": 'start: "a"'}, "grammar", "LLLALL"),
+        ({"json_schema": {"type": "string"}, "prompt_format": "chat"}, "json_schema", "AAAAAL"),
+        ({"tools": {"functions": [{"name": "f"}]}, "prompt_format": "chat"}, "tools", "LAAAAL"),
+        ({"prompt": "a "}, "token_healing", "LLLLLL"),
+        ({"script": [{"feed": "a"}]}, "script[0]", "LLLLLL"),
+    ],
+)
+def test_a_mark_says_how_well_a_tool_can_follow_a_rule(keys, rule, fidelities):
+    assert "".join(written(key, **keys)[1][rule].fidelity[0].upper() for key in TOOLS) == fidelities
+
+
+def test_without_a_model_a_rule_that_needs_ids_says_so():
+    data, marks = written("vllm", None, biases=[{"text": "cat", "bias": 1}, {"ids": [3], "bias": 2}])
+    assert data["logit_bias"] == {"3": 2}
+    assert marks["biases[0]"].fidelity == "left_out"
+    assert "model" in marks["biases[0]"].note
+    assert written("llama-server", None, biases=[{"text": "cat", "bias": 1}])[0]["logit_bias"] == [[" cat", 1]]
+
+
+def test_a_select_becomes_a_grammar_of_its_options():
+    options = ['a "b"', "c\\\n"]
+    data, _ = written("llama-server", prompt="Pick", select={"options": options})
+    for option in options:
+        leaning = [{"text": option[0], "exact": True, "bias": 50}]
+        assert (
+            playground.generate(TableModel(), Preset(prompt="Pick", grammar=data["grammar"], biases=leaning)).text
+            == f" {option}"
+        )
+
+
+@settings(QUICK, max_examples=40)
+@given(presets)
+def test_the_python_snippet_runs_an_equal_preset(preset):
+    with mock.patch("playground.load_model") as load_model, mock.patch("playground.generate") as generate:
+        exec(export(preset, "python").text, {})
+    generate.assert_called_once_with(load_model.return_value, preset)
+
+
+def test_an_unknown_format_or_id_is_refused():
+    with pytest.raises(PlaygroundError, match="Choose one of sillytavern"):
+        export(Preset(), "nope")
+    with pytest.raises(PlaygroundError, match=r"biases\[0\]: id 999 is outside"):
+        export(Preset(biases=[{"ids": [999], "bias": 1}]), "vllm", MODEL.vocabulary)
+
+
+def test_a_presets_name_cannot_lead_the_file_elsewhere():
+    assert export(Preset(name="../My: list"), "sillytavern").filename == "my-list.json"
