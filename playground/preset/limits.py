@@ -33,8 +33,12 @@ def check_characters(text: str) -> None:
         raise PresetError("", f"{half[0]!a} is half of a character. Retype the character, or remove it.")
 
 
+class TooDeepError(PresetError):
+    """The data is nested past `MAX_DEPTH`."""
+
+
 def too_deep() -> PresetError:
-    return PresetError("", f"This is nested over the limit of {MAX_DEPTH} levels. Flatten it.")
+    return TooDeepError("", f"This is nested over the limit of {MAX_DEPTH} levels. Flatten it.")
 
 
 def check_data(data: object) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from playground.errors import PresetError
-from playground.preset.limits import MAX_DEPTH, check_data, check_size, too_deep
+from playground.preset.limits import MAX_DEPTH, TooDeepError, check_data, check_size, too_deep
 from playground.preset.yaml_writer import CORE_NUMBER, FOREIGN_KEYS, to_yaml
 
 __all__ = ["parse", "parse_json", "to_json", "to_yaml"]
@@ -46,10 +46,15 @@ def parse_json(text: str) -> Any:
 
 
 def to_json(data: Any) -> str:
+    """Indented for people to read, with no character escaped that need not be."""
     return json.dumps(data, indent=2, ensure_ascii=False) + "\n"
 
 
-class _DuplicateKey(ValueError):
+class _DuplicateJsonKey(ValueError):
+    pass
+
+
+class _DuplicateYamlKey(PresetError):
     pass
 
 
@@ -57,10 +62,12 @@ def _parse_flow(text: str, key: str, typed: bool, fault: ValueError) -> Any:
     """Text that looks like JSON and is not may be YAML's flow style. If it is neither, the apter error is given."""
     try:
         return _parse_yaml(text, key, typed)
-    except PresetError as error:
-        if isinstance(fault, _DuplicateKey) and "twice" not in str(error):  # only YAML's error has the line
+    except (_DuplicateYamlKey, TooDeepError):  # true of the JSON too, and only YAML's error gives the key's line
+        raise
+    except PresetError:
+        if isinstance(fault, _DuplicateJsonKey):
             raise PresetError("", str(fault)) from None
-        if isinstance(fault, json.JSONDecodeError) and re.match(r'[\s{\[]*+"', text) and "limit" not in str(error):
+        if isinstance(fault, json.JSONDecodeError) and re.match(r'[\s{\[]*+"', text):
             cause = "the text ends too soon" if fault.pos >= len(text.rstrip()) else fault.msg.removesuffix(" at")
             raise PresetError(
                 f"line {fault.lineno}", f"this is not valid JSON: {cause}. Check the commas, quotes and brackets."
@@ -72,7 +79,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     data: dict[str, Any] = {}
     for key, value in pairs:
         if key in data:
-            raise _DuplicateKey(f"the key {key[:60]!r} is given twice. Remove one, or join their lists.")
+            raise _DuplicateJsonKey(_given_twice(key))
         data[key] = value
     return data
 
@@ -87,12 +94,13 @@ def _parse_yaml(text: str, key: str, typed: bool) -> Any:
             if isinstance(event, yaml.DocumentStartEvent)
         ]
     except yaml.MarkedYAMLError as error:
-        if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may meet its own limit first
-            raise too_deep() from None
-        line = error.problem_mark.line if error.problem_mark else 0
+        line, column = (error.problem_mark.line, error.problem_mark.column) if error.problem_mark else (0, 0)
         source = "".join(text.split("\n")[line : line + 1])
-        tabs = "\t" in source[: len(source) - len(source.lstrip())]
-        remedy = "Indent with spaces, not tabs." if tabs else "Check the indentation, and quote text that holds signs."
+        if _open_brackets(source[:column]) > MAX_DEPTH:  # libyaml reads a line ahead, and may meet its own limit first
+            raise too_deep() from None
+        remedy = "Check the indentation, and put quotes around text that contains `:`, `#` or `[`."
+        if "\t" in source[: len(source) - len(source.lstrip())]:
+            remedy = "Indent with spaces, not tabs."
         if "\xa0" in "".join(text.split("\n")[max(0, line - 1) : line + 1]):
             remedy = "There is a no-break space on this line or the one above. Retype it as a plain space."
         raise PresetError(f"line {line + 1}", f"{error.problem}. {remedy}") from None
@@ -102,6 +110,10 @@ def _parse_yaml(text: str, key: str, typed: bool) -> Any:
     if len(documents) > 1:
         raise PresetError("", "This holds several YAML documents. Keep one preset in a file.")
     return documents[0] if documents else None
+
+
+def _open_brackets(text: str) -> int:
+    return sum(map(text.count, "[{")) - sum(map(text.count, "]}"))
 
 
 class _Builder:
@@ -139,7 +151,7 @@ class _Builder:
             if not isinstance(key, yaml.ScalarEvent):
                 raise _at(key, "a key must be plain text. Quote text that starts with { or [.")
             if key.value in own:
-                raise _at(key, f"the key {key.value[:60]!r} is given twice. Remove one, or join their lists.")
+                raise _at(key, _given_twice(key.value), _DuplicateYamlKey)
             value = self.value(next(self._events), key.value, foreign=foreign, depth=depth)
             if key.value == "<<" and not key.style and isinstance(value, dict) and len(value) <= MAX_DEPTH:
                 inherited = value
@@ -164,5 +176,9 @@ def _bare(text: str, key: str | None, foreign: bool) -> Any:
     return json.loads(text) if CORE_NUMBER.fullmatch(text) else text
 
 
-def _at(event: Any, message: str) -> PresetError:
-    return PresetError(f"line {event.start_mark.line + 1}", message)
+def _given_twice(key: str) -> str:
+    return f"the key {key[:60]!r} is given twice. Remove one, or join their lists."
+
+
+def _at(event: Any, message: str, kind: type[PresetError] = PresetError) -> PresetError:
+    return kind(f"line {event.start_mark.line + 1}", message)

@@ -1,105 +1,90 @@
-"""Writes preset data as YAML that people can read and edit: a rule a line, and quotes only where they are needed."""
+"""Writes preset data as YAML that people can read and edit: a rule a line, and quotes only where they are needed.
+
+This module chooses the styles, and PyYAML's dumper does the quoting, escaping and layout. The dumper is given events,
+because `yaml.dump` would first build a node for every value, which takes seconds for 50,000 rules.
+"""
 
 from __future__ import annotations
 
-import json
 import math
 import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import yaml
 
-FOREIGN_KEYS = {"json_schema", "functions", "tool_calls"}  # JSON that the schema knows nothing about
+FOREIGN_KEYS = {"json_schema", "functions", "tool_calls", "settings"}  # JSON that the schema knows nothing about
 CORE_NUMBER = re.compile(r"-?(0|[1-9]\d{0,400})(\.\d+)?([eE][-+]?\d{1,3})?", re.ASCII)
-_LONG_LIST = 200
-_PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[^\W\d_][\w'’ -]*(?<! )")
+
+_Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+_resolver: Any = yaml.resolver.Resolver()
+_NEEDS_ESCAPES = re.compile(r"[\x85\u2028\u2029]|\\U")  # `\U`, so that `_restore_emoji` meets only real escapes
+_ESCAPE = re.compile(r"\\\\|\\U([0-9A-F]{8})")
 
 
 def to_yaml(data: Any) -> str:
-    if not isinstance(data, dict) or not data:
-        return _dump(data)
-    return "".join(
-        _long_list(key, value) if key in ("biases", "bans") and _is_long(value) else _dump({key: value})
-        for key, value in data.items()
+    """Text that `syntax.parse`, and any other YAML reader, reads back as the same preset."""
+    start = [yaml.StreamStartEvent(), yaml.DocumentStartEvent()]
+    end = [yaml.DocumentEndEvent(), yaml.StreamEndEvent()]
+    text: str = yaml.emit(chain(start, _events(data), end), Dumper=_Dumper, allow_unicode=True, width=110)
+    text = _ESCAPE.sub(_restore_emoji, text)
+    return text.removesuffix("...\n") if text.endswith("\n...\n") else text  # so that a user can type more keys
+
+
+def _events(data: Any, key: str | None = "", foreign: bool = False) -> Iterator[yaml.Event]:
+    """`key` is None for an item of a list."""
+    foreign = foreign or key in FOREIGN_KEYS
+    if isinstance(data, dict):
+        yield yaml.MappingStartEvent(None, None, True, flow_style=key is None and len(repr(data)) < 100)
+        for name, value in data.items():
+            yield _scalar(name)
+            yield from _events(value, name, foreign)
+        yield yaml.MappingEndEvent()
+    elif isinstance(data, list | tuple):
+        yield yaml.SequenceStartEvent(None, None, True, flow_style=_fits_a_line(data))
+        for item in data:
+            yield from _events(item, None, foreign)
+        yield yaml.SequenceEndEvent()
+    elif not foreign and key == "bias" and data == "-inf":
+        yield _scalar(-math.inf)
+    elif not foreign and isinstance(data, float) and data.is_integer():
+        yield _scalar(int(data))
+    else:
+        yield _scalar(data)
+
+
+def _fits_a_line(items: list[Any] | tuple[Any, ...]) -> bool:
+    """Token ids, or a few short texts."""
+    return all(isinstance(item, int) for item in items) or (
+        len(items) < 12 and all(isinstance(item, str) for item in items) and len(repr(items)) < 80
     )
 
 
-def _dump(data: Any) -> str:
-    text = yaml.dump(_readable(data), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
-    return text.removesuffix("...\n") if text.endswith("\n...\n") else text  # more keys may follow in this document
+def _scalar(value: Any) -> yaml.ScalarEvent:
+    if isinstance(value, str):
+        return _text(value) if len(value) > 20 else _short_text(value)
+    written = "~" if value is None else yaml.representer.SafeRepresenter().represent_data(value).value
+    return yaml.ScalarEvent(None, None, (True, False), written)
 
 
-def _is_long(value: object) -> bool:
-    return isinstance(value, list) and len(value) > _LONG_LIST
-
-
-def _long_list(key: str, rules: list[Any]) -> str:
-    """Written directly, because PyYAML's emitter would take a quarter of a minute over 50,000 rules."""
-    return f"{key}:\n" + "".join(f"  - {_flow(rule)}\n" for rule in rules)
-
-
-def _flow(value: Any, key: str = "") -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_flow(name)}: {_flow(item, name)}" for name, item in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_flow, value))}]"
-    if key == "bias" and value in ("-inf", -math.inf):
-        return "-.inf"
-    if not isinstance(value, str):
-        return json.dumps(value).removesuffix(".0")
-    if _PLAIN.fullmatch(value):
-        return value
-    if value.isprintable():
-        return "'" + value.replace("'", "''") + "'"
-    escaped = (char if char.isprintable() and char != "\\" else repr(char)[1:-1] for char in value)
-    return '"' + "".join(escaped).replace('"', '\\"') + '"'
-
-
-class _Row(dict[str, Any]):
-    """A rule, written on one line."""
-
-
-def _readable(data: Any, key: str = "", foreign: bool = False) -> Any:
-    foreign = foreign or key in FOREIGN_KEYS
-    if isinstance(data, list):
-        items = [_readable(item, foreign=foreign) for item in data]
-        return [_Row(item) if isinstance(item, dict) and len(repr(item)) < 100 else item for item in items]
-    if isinstance(data, dict):
-        return {name: _readable(value, name, foreign) for name, value in data.items()}
-    if foreign:
-        return data
-    if key == "bias" and data == "-inf":
-        return -math.inf
-    return int(data) if isinstance(data, float) and data.is_integer() else data
-
-
-def _write_text(dumper: Any, text: str) -> Any:
+def _text(text: str) -> yaml.ScalarEvent:
     style = None
-    if re.search("[\x85\u2028\u2029]", text):
+    if _NEEDS_ESCAPES.search(text):
         style = '"'
     elif "\n" in text:
         style = "|" if "\n" in text.strip("\n") else '"'
-    elif CORE_NUMBER.fullmatch(text):  # 1e3 is text to PyYAML, and a number to JSON
-        style = "'"
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=style)
+    # Bare, `Yes` would be a switch to other YAML readers, and 1e3 a number to us inside a JSON Schema.
+    tag = _resolver.resolve(yaml.ScalarNode, text, (True, False))
+    may_be_bare = tag == _resolver.DEFAULT_SCALAR_TAG and not CORE_NUMBER.fullmatch(text)
+    return yaml.ScalarEvent(None, None, (may_be_bare, True), text, style=style)
 
 
-def _write_list(dumper: Any, items: list[Any]) -> Any:
-    short = all(isinstance(item, int) for item in items) or (
-        len(items) < 12 and all(isinstance(item, str) for item in items) and len(repr(items)) < 80
-    )
-    return dumper.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=short)
+_short_text = lru_cache(maxsize=256)(_text)  # the keys of a long list of rules come again and again
 
 
-class _Dumper(yaml.SafeDumper):
-    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        super().increase_indent(flow, False)  # a list's dashes stand in from its key
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-_Dumper.add_representer(type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "~"))
-_Dumper.add_representer(str, _write_text)
-_Dumper.add_representer(list, _write_list)
-_Dumper.add_representer(_Row, lambda dumper, row: dumper.represent_mapping("tag:yaml.org,2002:map", row, True))
+def _restore_emoji(escape: re.Match[str]) -> str:
+    """libyaml escapes every character above U+FFFF, although YAML allows them as they are."""
+    char = chr(int(escape[1], 16)) if escape[1] else ""
+    return char if char and char.isprintable() else escape[0]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from playground import PlaygroundError, Preset, stack
 from playground.formats.importing import read_preset
 from playground.formats.loading import preset_yaml
-from playground.preset.syntax import parse
+from playground.preset.syntax import parse, to_yaml
 from tests.preset.strategies import QUICK, bans, biases, presets
 
 BARE = ["Yes", "No", "on", "null", "010", "1.10", "12:30", "~", "1e3", "2024-01-01", "0x1F", "true"]
@@ -68,7 +68,22 @@ def test_saved_yaml_holds_only_what_differs_from_the_defaults():
     preset = Preset(
         prompt="Hi", max_tokens=64, sampling={"top_k": 5, "top_p": 1}, biases=[{"text": "a", "bias": "-inf"}]
     )
-    assert preset_yaml(preset) == "version: 1\nprompt: Hi\nsampling:\n  top_k: 5\nbiases:\n  - {text: a, bias: -.inf}\n"
+    assert preset_yaml(preset) == "version: 1\nprompt: Hi\nsampling:\n  top_k: 5\nbiases:\n- {text: a, bias: -.inf}\n"
+
+
+def test_emoji_are_saved_as_themselves():
+    assert preset_yaml(Preset(bans=["🦜", "猫"])) == 'version: 1\nbans: ["🦜", 猫]\n'
+
+
+@pytest.mark.parametrize("text", [r"\U0001F99C", r"🦜\\U0001F99C", "\\🦜", "a\n🦜\n\n", "a\nC:\\Users\n", "\U000e0001"])
+def test_text_that_looks_like_an_escape_survives_yaml(text):
+    preset = Preset(prompt=text, json_schema={"const": {text: [text]}})
+    assert read(preset_yaml(preset)) == preset
+
+
+def test_a_plugins_settings_keep_jsons_types():
+    data = {"plugins": [{"name": "010", "settings": {"n": 3, "scale": 2.0, "on": True, "word": "3", "bias": "-inf"}}]}
+    assert repr(parse(to_yaml(data))) == repr(data)
 
 
 def test_a_script_entry_keeps_a_default_that_overrides_the_preset():
@@ -84,6 +99,9 @@ def test_a_script_entry_keeps_a_default_that_overrides_the_preset():
         ('{"bans": ["a"],\n "bans": ["c"]}', "line 2: the key 'bans' is given twice"),
         ('{"prompt": "a",\n "seed": 1\n "bans": []}', "line 3: this is not valid JSON"),
         ('{"prompt": "a",\n "bans": [', "line 2: .*ends too soon"),
+        ('{"prompt": *limit}', "line 1: this is not valid JSON"),
+        ('{"stop": ' + "[" * 70 + "a", "64 levels"),
+        ("stop: " + "[" * 5000, "64 levels"),
         ("prompt:\xa0a\nseed: 1", "line 2: .*no-break space"),
         ("version: 2\nnew_key: 1", "version: this preset is format 2"),
         ("prompt: !!python/object/apply:os.getcwd []", "line 1: .*takes no tags"),
