@@ -13,6 +13,7 @@ from playground.cli.commands import DEFAULT_PORT, Arguments
 from playground.errors import PlaygroundError
 from playground.experiments.experiment import SEEDS
 from playground.formats.exporting import FORMATS
+from playground.preset.encoding import check_encoding
 from playground.preset.limits import check_data
 from playground.serving.queue import DEFAULT_SIZE
 from playground.version import VERSION
@@ -32,6 +33,7 @@ _OPTION_HELP = {
 
 
 def parse_arguments(argv: list[str]) -> Arguments:
+    """The flags of the command that `argv` names, with the function that runs it under `run`."""
     check_data(argv)
     parsers: dict[str, argparse.ArgumentParser] = {}
 
@@ -45,6 +47,9 @@ def parse_arguments(argv: list[str]) -> Arguments:
             kind = int if "int" in str(option.type) else str
             flags = dict.fromkeys([f"--{option.name.replace('_', '-')}", f"--{option.name}"])
             models.add_argument(*flags, type=kind, metavar="N" if kind is int else "X", help=_OPTION_HELP[option.name])
+        parser.add_argument(
+            "--encoding", metavar="NAME", help="of the files that are not Unicode, such as cp1251 or gbk"
+        )
         parsers[name] = parser
         return parser
 
@@ -100,7 +105,9 @@ def parse_arguments(argv: list[str]) -> Arguments:
     name = argv.pop(0) if argv and not argv[0].startswith("-") else ""
     if name not in parsers:
         raise PlaygroundError(f"{name!r} is no command. The commands are {', '.join(filter(None, parsers))}.")
-    return parsers[name].parse_intermixed_args(argv)
+    arguments = parsers[name].parse_intermixed_args(argv)
+    check_encoding(arguments.encoding)
+    return arguments
 
 
 def _add_preset_arguments(add: Callable[..., object]) -> None:

@@ -23,7 +23,7 @@ from playground.errors import PlaygroundError, RunError
 from playground.experiments.conducting import conduct
 from playground.experiments.derive import derive
 from playground.experiments.experiment import Experiment
-from playground.experiments.rows import read_rows
+from playground.experiments.rows import read_rows_file
 from playground.experiments.template import Change, Template, read_change, read_sweep
 from playground.formats.exporting import FORMATS, export
 from playground.formats.loading import open_preset, preset_yaml
@@ -55,7 +55,7 @@ def run_serve(arguments: Arguments) -> None:
 
 
 def run_generate(arguments: Arguments) -> int:
-    presets = [_open(source, every_note=False) for source in arguments.presets]
+    presets = [_open(source, arguments.encoding, every_note=False) for source in arguments.presets]
     preset = Template(presets, _changes(arguments)).build()
     model = _model(arguments)
     live = not (arguments.compare or arguments.json)
@@ -94,13 +94,15 @@ def _print_run(arguments: Arguments, sides: Mapping[str, Result]) -> None:
 
 
 def run_evaluate(arguments: Arguments) -> int:
+    rows = read_text(arguments.data, arguments.encoding) if arguments.data else None
     experiment = Experiment(
-        Template.of(*arguments.presets, changes=_changes(arguments)),
-        data=arguments.data and partial(read_rows, read_text(arguments.data)),
+        Template.of(*arguments.presets, changes=_changes(arguments), encoding=arguments.encoding),
+        data=partial(read_rows_file, rows) if rows else None,
         label=arguments.label,
         seeds=arguments.seeds,
         sweep=None if arguments.sweep is None else read_sweep(arguments.sweep),
         count=arguments.count,
+        encoding_note=rows.note if rows else "",
     )
     model = _model(arguments)
     with _cancelled_by_ctrl_c() as cancel:
@@ -143,7 +145,7 @@ def run_convert(arguments: Arguments) -> None:
     targets = ["yaml", "link", *FORMATS]
     if arguments.to not in targets:
         raise PlaygroundError(f"--to: {arguments.to!r} is no format. Use one of {', '.join(targets)}.")
-    preset = _open(arguments.file)
+    preset = _open(arguments.file, arguments.encoding)
     if arguments.to == "yaml":
         print(preset_yaml(preset), end="")
     elif arguments.to == "link":
@@ -154,8 +156,8 @@ def run_convert(arguments: Arguments) -> None:
         print(terminal.marks(exported.marks), end="", file=sys.stderr)
 
 
-def _open(source: str, *, every_note: bool = True) -> Preset:
-    imported = open_preset(source)
+def _open(source: str, encoding: str | None, *, every_note: bool = True) -> Preset:
+    imported = open_preset(source, encoding=encoding)
     for note in imported.notes:
         if every_note or note.kind != "carried":
             print(terminal.harmless(f"{note.kind.replace('_', ' ')}: {note.text}"), file=sys.stderr)
@@ -170,7 +172,10 @@ def _changes(arguments: Arguments) -> list[Change]:
 def _options(arguments: Arguments) -> dict[str, Any]:
     options = {each.name: value for each in fields(LoadOptions) if (value := getattr(arguments, each.name)) is not None}
     if "chat_template" in options and "{" not in options["chat_template"]:
-        options["chat_template"] = read_text(Path(options["chat_template"]))
+        file = read_text(Path(options["chat_template"]), arguments.encoding)
+        options["chat_template"] = file.text
+        if file.note:
+            print(terminal.harmless(f"warning: {file.note}"), file=sys.stderr)
     return options
 
 

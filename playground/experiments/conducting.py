@@ -10,13 +10,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from backends import Backend
 from playground.errors import PlaygroundError
 from playground.experiments.evaluation import Evaluation, Run
 from playground.experiments.experiment import Experiment
-from playground.experiments.rows import Row, read_rows, rows_of
+from playground.experiments.rows import Row, read_rows_file, rows_of
 from playground.experiments.template import Source, Template
 from playground.preset.files import read_text
 from playground.steering.python_rules import Rule
@@ -34,28 +34,31 @@ def evaluate(
     progress: Callable[[int, int], object] | None = None,
     cancel: threading.Event | None = None,
     rules: Iterable[Rule] = (),
+    encoding: str | None = None,
 ) -> Evaluation:
     """Run a preset over seeds, the values of one key, and rows whose cells fill its `{{column}}`s.
 
     `progress(done, planned)` is called after each run. Setting `cancel`, or Ctrl-C, returns the runs that are done.
     `rules` are Python rules for the guided side, as in `generate`.
+    `encoding` is used for files that are not Unicode. Without it one is guessed, and a warning names it.
     """
     if sweep and len(sweep) > 1:
         raise PlaygroundError(f"sweep: it takes one key, not {len(sweep)}. Run an experiment for each.")
+    template = Template.of(preset, encoding=encoding)
+    file = read_text(Path(data), encoding) if isinstance(data, str | os.PathLike) else None
 
     def rows(columns: list[str]) -> list[Row]:
-        if isinstance(data, str | os.PathLike):
-            return read_rows(read_text(Path(data)), columns)
-        return rows_of(list(data or ()), columns)
+        return read_rows_file(file, columns) if file else rows_of(list(cast(Sequence[Any], data)), columns)
 
     experiment = Experiment(
-        Template.of(preset),
+        template,
         data=None if data is None else rows,
         label=label,
         seeds=seeds,
         sweep=next(iter(sweep.items())) if sweep else None,
         count=[count] if isinstance(count, str) else count,
         rules=rules,
+        encoding_note=file.note if file else "",
     )
     return conduct(experiment, model, progress, cancel)
 

@@ -50,8 +50,9 @@ class Experiment:
         sweep: tuple[str, Sequence[Any]] | None = None,
         count: Sequence[str] = (),
         rules: Iterable[Rule] = (),
+        encoding_note: str = "",
     ) -> None:
-        """`data` reads the rows, given the columns that are needed."""
+        """`data` reads the rows, given the columns that are needed. `encoding_note` is their file's, if any."""
         self._template, self._label = template, label
         self._rules = name_rules(rules)
         self._key = sweep[0] if sweep else None
@@ -75,7 +76,7 @@ class Experiment:
         if self.size > MAX_RUNS:
             raise PlaygroundError(f"{self.size:,} runs are over the limit of {MAX_RUNS:,}. Use fewer seeds or rows.")
         self._built: dict[tuple[int, int], Preset] = {}
-        self._warnings: dict[str, None] = {}
+        self._warnings: dict[str, None] = dict.fromkeys(filter(None, [encoding_note, *template.encoding_notes]))
         self._check_presets()
 
     def batches(self, model: Backend, cancel: threading.Event | None = None) -> Iterator[Iterator[Run]]:

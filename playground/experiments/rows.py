@@ -12,6 +12,7 @@ from itertools import islice
 from typing import Any
 
 from playground.errors import PlaygroundError
+from playground.preset.encoding import Decoded
 from playground.preset.limits import MAX_BYTES
 
 _DELIMITERS = "\t;,|"
@@ -21,6 +22,8 @@ _TITLE_ROWS = 20  # the header is among the first of these
 
 @dataclass(frozen=True)
 class Row:
+    """The cells that an experiment needs from one row of its data."""
+
     number: int  # counted from 1, without the header and blank rows
     cells: Mapping[str, Any]
     fault: str = ""  # why it cannot be used
@@ -48,6 +51,14 @@ def rows_of(records: Sequence[object], columns: Collection[str]) -> list[Row]:
         missing = [column for column, cell in cells.items() if cell is None]
         rows.append(Row(number, cells, f"it has no {missing[0]!r}." if missing else ""))
     return rows
+
+
+def read_rows_file(file: Decoded, columns: Collection[str]) -> list[Row]:
+    """As `read_rows`. An error also names a guessed encoding, since a wrong guess garbles the columns' names."""
+    try:
+        return read_rows(file.text, columns)
+    except PlaygroundError as error:
+        raise PlaygroundError(f"{error} {file.note}".rstrip()) from None
 
 
 def read_rows(text: str, columns: Collection[str]) -> list[Row]:

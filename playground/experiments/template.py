@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from playground.errors import PlaygroundError, PresetError
-from playground.formats.loading import load_preset
+from playground.formats.loading import open_preset
+from playground.preset.encoding import check_encoding
 from playground.preset.files import read_text
 from playground.preset.schema import Preset
 from playground.preset.stacking import assign, split_path, stack
@@ -32,14 +33,21 @@ _JSON_KEYS = {"options", "functions", "json_schema", "history", "biases", "bans"
 
 @dataclass(frozen=True)
 class Template:
+    """Stacked presets and changes to them, which become one preset once a row's cells are filled in."""
+
     layers: Sequence[Preset | Mapping[str, Any]]  # stacked in order
     changes: Sequence[Change] = ()
+    encoding_notes: Sequence[str] = ()  # one for each file whose encoding was guessed
 
     @classmethod
-    def of(cls, *sources: Source, changes: Sequence[Change] = ()) -> Template:
-        return cls([_layer(source) for source in sources], changes)
+    def of(cls, *sources: Source, changes: Sequence[Change] = (), encoding: str | None = None) -> Template:
+        """A source is a preset, its data, or whatever `load_preset` takes. `encoding` is as for `load_preset`."""
+        check_encoding(encoding)
+        opened = [_open(source, encoding) for source in sources]
+        return cls([_layer(content) for content, _ in opened], changes, [note for _, note in opened if note])
 
     def columns(self, *more: Change) -> list[str]:
+        """The names in its placeholders and in those of `more`, each once, in order of appearance."""
         data = [layer.to_dict() if isinstance(layer, Preset) else layer for layer in self.layers]
         return list(dict.fromkeys(_placeholders([*data, *(value for _, value in (*self.changes, *more))])))
 
@@ -95,17 +103,24 @@ def _typed(text: str) -> Any:
     return text
 
 
-def _layer(source: Source) -> Preset | Mapping[str, Any]:
+def _open(source: Source, encoding: str | None) -> tuple[Preset | Mapping[str, Any], str]:
+    """What the source holds, and the note on its encoding if that was guessed."""
+    if not isinstance(source, str | os.PathLike):
+        return source, ""
+    try:
+        imported = open_preset(source, encoding=encoding)
+    except PresetError as error:  # `options: "{{options}}"` is a preset only once it is filled
+        with contextlib.suppress(PlaygroundError):
+            file = read_text(Path(source), encoding)
+            data = parse(file.text)
+            if isinstance(data, dict) and any(_placeholders(data)):
+                return data, file.note
+        raise error from None
+    return imported.preset, imported.encoding_note
+
+
+def _layer(source: Preset | Mapping[str, Any]) -> Preset | Mapping[str, Any]:
     """Data, if there is anything to fill in. Otherwise a preset, checked once."""
-    if isinstance(source, str | os.PathLike):
-        try:
-            source = load_preset(source)
-        except PresetError as error:  # `options: "{{options}}"` is a preset only once it is filled
-            with contextlib.suppress(PlaygroundError):
-                data = parse(read_text(Path(source)))  # type: ignore[arg-type]
-                if isinstance(data, dict) and any(_placeholders(data)):
-                    return _layer(data)
-            raise error from None
     if isinstance(source, Preset):
         data = source.model_dump(mode="json", exclude_unset=True)
         return data if any(_placeholders(data)) else source
@@ -141,4 +156,5 @@ def _fill(data: Any, cells: Mapping[str, Any] | None, key: str = "") -> Any:
 
 
 def as_text(cell: object) -> str:
+    """A cell as it stands inside a text: a string unchanged, and anything else as JSON."""
     return cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)

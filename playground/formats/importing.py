@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -23,6 +24,7 @@ from playground.formats import (
 )
 from playground.formats.reading import values
 from playground.formats.reading.result import Imported, Note
+from playground.preset.encoding import Decoded
 from playground.preset.limits import MAX_RULES, check_characters, check_rule_count, check_size
 from playground.preset.links import from_link, is_link
 from playground.preset.schema import Preset
@@ -42,6 +44,14 @@ _TOOLS: list[tuple[Callable[[dict[str, Any]], bool], Callable[[dict[str, Any]], 
     (transformers.is_config, transformers.read_config),
     (webui.is_settings, webui.read_settings),
 ]
+
+
+def read_file(file: Decoded, name: str = "") -> Imported:
+    """As `read_preset`. If the file's encoding was guessed, the first note says so."""
+    imported = read_preset(file.text, name)
+    if not file.note:
+        return imported
+    return replace(imported, notes=[Note("changed", file.note), *imported.notes], encoding_note=file.note)
 
 
 def read_preset(text: str, name: str = "") -> Imported:

@@ -8,8 +8,9 @@ import re
 from pathlib import Path
 
 from playground.errors import PlaygroundError, PresetError
-from playground.formats.importing import OWN_FORMAT, read_preset
+from playground.formats.importing import OWN_FORMAT, read_file, read_preset
 from playground.formats.reading.result import Imported
+from playground.preset.encoding import check_encoding
 from playground.preset.files import read_text, write_text
 from playground.preset.gallery import gallery_names, gallery_preset
 from playground.preset.limits import check_size
@@ -19,19 +20,23 @@ from playground.preset.store import PresetStore
 from playground.preset.syntax import to_json, to_yaml
 
 
-def load_preset(source: str | os.PathLike[str]) -> Preset:
-    """A share link, a file in any known format, a saved name or a gallery name, tried in that order."""
-    return open_preset(source).preset
+def load_preset(source: str | os.PathLike[str], *, encoding: str | None = None) -> Preset:
+    """A share link, a file in any known format, a saved name or a gallery name, tried in that order.
+
+    `encoding` is used for a file that is not Unicode. Without it one is guessed, and `open_preset` tells you which.
+    """
+    return open_preset(source, encoding=encoding).preset
 
 
-def open_preset(source: str | os.PathLike[str]) -> Imported:
+def open_preset(source: str | os.PathLike[str], *, encoding: str | None = None) -> Imported:
     """As `load_preset`, with the format that was recognised and what became of each setting."""
+    check_encoding(encoding)
     name = os.fspath(source)
     if is_link(name):
         return read_preset(name)
     path = os.path.expanduser(name)
     if os.path.exists(path) and not os.path.isdir(path):  # a pipe counts too
-        return _open_file(Path(path))
+        return _open_file(Path(path), encoding)
     store = PresetStore()
     saved, gallery = store.names(), gallery_names()
     for short in (name, name.removesuffix(".yaml")):
@@ -63,10 +68,10 @@ def preset_yaml(preset: Preset) -> str:
     return to_yaml(preset.to_dict())
 
 
-def _open_file(path: Path) -> Imported:
-    text = read_text(path)
+def _open_file(path: Path, encoding: str | None) -> Imported:
+    file = read_text(path, encoding)
     try:
-        return read_preset(text, path.name)
+        return read_file(file, path.name)
     except PresetError as error:  # several files may be stacked, so say which one
         problems = [(f"{path}: {field}" if field else str(path), message) for field, message in error.problems]
         raise PresetError(*problems[0], problems[1:]) from None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from playground.errors import PlaygroundError
-from playground.preset.files import read_text
+from playground.preset.files import read_utf8
 from playground.preset.schema import Preset
 from playground.preset.syntax import parse
 
@@ -40,6 +40,7 @@ def gallery_names() -> list[str]:
 
 
 def gallery_preset(name: str) -> Preset:
+    """Raises `PlaygroundError` for a name that is not in `gallery_names`."""
     if name not in _TEACHING_ORDER:
         raise PlaygroundError(f"{name}: the gallery has no such preset. Choose one of {', '.join(_TEACHING_ORDER)}.")
-    return Preset.from_dict(parse(read_text(FOLDER / f"{name}.yaml")))
+    return Preset.from_dict(parse(read_utf8(FOLDER / f"{name}.yaml")))

@@ -25,6 +25,7 @@ class LinkTooLongError(PlaygroundError):
 
 
 def to_link(preset: Preset, base_url: str) -> str:
+    """`base_url` with the whole preset as its fragment. Raises `LinkTooLongError` past `MAX_LINK` characters."""
     content = json.dumps(preset.to_dict(), ensure_ascii=False, separators=(",", ":")).encode()
     payload = base64.urlsafe_b64encode(zlib.compress(content, 9)).decode().rstrip("=")
     if len(payload) > MAX_LINK or len(content) > MAX_BYTES:

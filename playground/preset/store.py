@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import platformdirs
 
 from playground.errors import PlaygroundError
-from playground.preset.files import read_text, write_text
+from playground.preset.files import read_utf8, write_text
 from playground.preset.limits import check_size
 from playground.preset.schema import Preset
 from playground.preset.syntax import parse, to_yaml
@@ -35,12 +35,15 @@ class PresetStore:
         self.folder = Path(data).expanduser() / "presets" if folder is None else Path(folder)
 
     def names(self) -> list[str]:
+        """In alphabetical order, with the files that were copied into the folder."""
         return sorted(self._files(), key=str.casefold)
 
     def load(self, name: str) -> Preset:
-        return Preset.from_dict(parse(read_text(self._existing(name))))
+        """Raises `PlaygroundError` if there is no such preset, or its file is not a valid one in UTF-8."""
+        return Preset.from_dict(parse(read_utf8(self._existing(name))))
 
     def save(self, name: str, preset: Preset, *, overwrite: bool = False) -> None:
+        """Write the file whole or not at all. Raises `NameTakenError` for a name in use, unless `overwrite` is set."""
         text = to_yaml(preset.to_dict())
         check_size(len(text.encode()))  # or it could not be opened again
         with _changing:
@@ -54,6 +57,7 @@ class PresetStore:
             write_text(path, text)
 
     def rename(self, old: str, new: str) -> None:
+        """Raises `NameTakenError` if another preset has the new name."""
         with _changing:
             source, target = self._existing(old), self._path(new)
             try:
@@ -64,6 +68,7 @@ class PresetStore:
                 raise self._failed(error) from error
 
     def delete(self, name: str) -> None:
+        """Remove the file for good. Raises `PlaygroundError` if there is no such preset."""
         try:
             self._existing(name).unlink()
         except OSError as error:

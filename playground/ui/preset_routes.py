@@ -10,9 +10,9 @@ from fastapi.concurrency import run_in_threadpool
 
 from playground.errors import PlaygroundError
 from playground.formats.exporting import FORMATS, export
-from playground.formats.importing import read_preset
+from playground.formats.importing import read_file
 from playground.formats.loading import preset_yaml
-from playground.preset.files import decode
+from playground.preset.encoding import ENCODINGS, decode, guessed_encoding
 from playground.preset.gallery import gallery_names, gallery_preset
 from playground.preset.limits import check_size
 from playground.preset.links import LinkTooLongError, to_link
@@ -80,13 +80,15 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
         top = {key: value for key, value in added.items() if key not in ("name", "description")}
         return preset_data(stack(Preset.from_dict(preset), Preset.from_dict(top)))
 
+    @routes.post("/encoding")
+    async def guess_encoding(request: Request) -> dict[str, Any]:
+        """`guessed` is None for a file that is Unicode."""
+        return {"guessed": await run_in_threadpool(guessed_encoding, await _upload(request)), "encodings": ENCODINGS}
+
     @routes.post("/import")
-    async def import_file(request: Request, name: str = "") -> dict[str, Any]:
-        content = b""
-        async for part in request.stream():
-            content += part
-            check_size(len(content))
-        imported = await run_in_threadpool(lambda: read_preset(decode(content), name))
+    async def import_file(request: Request, name: str = "", encoding: str = "") -> dict[str, Any]:
+        content = await _upload(request)
+        imported = await run_in_threadpool(lambda: read_file(decode(content, encoding or None, name), name))
         preset = await run_in_threadpool(preset_data, imported.preset)
         return {"preset": preset, "format": imported.format, "notes": [asdict(note) for note in imported.notes]}
 
@@ -107,3 +109,11 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
             return None
 
     return routes
+
+
+async def _upload(request: Request) -> bytes:
+    content = b""
+    async for part in request.stream():
+        content += part
+        check_size(len(content))
+    return content

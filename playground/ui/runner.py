@@ -24,9 +24,9 @@ from playground.engine.trace import to_json
 from playground.errors import PlaygroundError
 from playground.experiments.conducting import conduct, progress_line
 from playground.experiments.experiment import Experiment
-from playground.experiments.rows import read_rows
+from playground.experiments.rows import read_rows_file
 from playground.experiments.template import Template, read_sweep
-from playground.preset.files import decode
+from playground.preset.encoding import decode
 from playground.preset.limits import check_size
 from playground.preset.schema import Preset
 from playground.serving.jobs import Job
@@ -63,6 +63,7 @@ class ExperimentOrder(BaseModel):
     sweep: str = ""
     count: list[str] = []
     data: Base64Bytes | None = None  # the file as it was saved
+    encoding: str = ""  # of `data`; empty leaves it to be guessed
     label: str = ""
     replay: tuple[int, tuple[int, int]] | None = None  # a run's index and batch: give its events instead
 
@@ -129,13 +130,15 @@ def _experiment(order: ExperimentOrder) -> Callable[[Job], None]:
     if not re.fullmatch(r"\s*\d{0,9}\s*", order.seeds):
         raise PlaygroundError(f"seeds: {order.seeds!r} is not a whole number. Give one, such as 20.")
     check_size(len(order.data or b""))
+    file = None if order.data is None else decode(order.data, order.encoding or None)
     experiment = Experiment(
         Template.of(order.preset),
-        data=None if order.data is None else partial(read_rows, decode(order.data)),
+        data=partial(read_rows_file, file) if file else None,
         label=order.label or None,
         seeds=int(order.seeds) if order.seeds.strip() else None,
         sweep=read_sweep(order.sweep) if order.sweep else None,
         count=order.count,
+        encoding_note=file.note if file else "",
     )
 
     def proceed(job: Job) -> None:

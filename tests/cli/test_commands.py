@@ -92,6 +92,20 @@ def test_convert_goes_between_formats_with_notes_on_standard_error(run, model, t
     assert (json.loads(request)["logit_bias"], "biases[0]" in marks) == ({str(model.id(" red")): -2}, True)
 
 
+def test_a_guessed_encoding_is_named_on_standard_error_and_can_be_overridden(run, tmp_path):
+    (tmp_path / "list.txt").write_bytes("привет\n".encode("cp1251"))
+    out, err = run("convert", tmp_path / "list.txt")
+    assert ("привет" in out, "Windows-1251" in err) == (True, True)
+    assert "Windows-1251" in run("generate", tmp_path / "list.txt", *GREEDY).err
+    out, err = run("convert", tmp_path / "list.txt", "--encoding", "cp1252")
+    assert ("ïðèâåò" in out, "Windows" in err) == (True, False)
+
+    (tmp_path / "rows.csv").write_bytes("q,right\nA,привет\n".encode("cp1251"))
+    arguments = ["evaluate", "--prompt", "{{q}}", "--data", tmp_path / "rows.csv", "--label", "right"]
+    assert "warning: rows.csv is not Unicode" in run(*arguments).err
+    assert "ïðèâåò" in run(*arguments, "--encoding", "cp1252").out
+
+
 def test_evaluate_gives_a_summary_for_each_value_in_order(run, tmp_path):
     (tmp_path / "rows.csv").write_text('q,options,right\nA,"[""red"", ""blue""]",red\nA,,red\n')
     (tmp_path / "preset.yaml").write_text('select: {options: "{{options}}"}\nbiases: [{text: blue, bias: 0}]')
@@ -114,6 +128,7 @@ def test_evaluate_gives_a_summary_for_each_value_in_order(run, tmp_path):
         (["generate", "--prompt", "\udcff"], "half of a character"),
         (["evaluate", "--sweep", "seed"], "no values"),
         (["convert", "no-red", "--to", "word"], "no format"),
+        (["convert", "no-red", "--encoding", "klingon"], "'klingon' is not a known text encoding"),
         (["genrate"], "no command"),
         (["--auth", "nobody"], "USER:PASSWORD"),
     ],

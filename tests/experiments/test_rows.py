@@ -1,8 +1,11 @@
+from functools import partial
+
 import pytest
 
-from playground import PlaygroundError
-from playground.experiments.rows import read_rows
-from playground.preset.files import decode
+from playground import PlaygroundError, evaluate
+from playground.experiments.rows import read_rows, read_rows_file
+from playground.preset.encoding import decode
+from tests.support.table_model import TableModel
 
 COLUMNS = ["prompt", "answer"]
 CELLS = [{"prompt": " Café, please", "answer": "Yes"}, {"prompt": 'say "hi"\nnow', "answer": "010"}]
@@ -25,7 +28,7 @@ SAVED = {
 
 @pytest.mark.parametrize("form", SAVED)
 def test_a_file_reads_the_same_however_it_was_saved(form):
-    rows = read_rows(decode(SAVED[form]), COLUMNS)
+    rows = read_rows(decode(SAVED[form]).text, COLUMNS)
     assert [(row.number, row.cells, row.fault) for row in rows] == [(1, CELLS[0], ""), (2, CELLS[1], "")]
 
 
@@ -58,3 +61,27 @@ def test_a_bad_row_spoils_only_itself(text, fault):
     first, bad, last = read_rows(text, COLUMNS)
     assert (first.fault, last.fault, bad.number) == ("", "", 2)
     assert fault in bad.fault
+
+
+def test_a_guessed_encoding_is_a_warning_and_can_be_overridden(tmp_path):
+    (tmp_path / "rows.csv").write_bytes("слово,ответ\nпривет,да\n".encode("cp1251"))
+    (tmp_path / "preset.yaml").write_text("prompt: '{{слово}}'\nmax_tokens: 1", encoding="utf-8")
+    run = partial(evaluate, TableModel(), tmp_path / "preset.yaml", data=tmp_path / "rows.csv", label="ответ")
+    guessed, given = run(), run(encoding="windows-1251")
+    assert guessed.runs[0].label == given.runs[0].label == "да"
+    assert "rows.csv is not Unicode, so it was read as Windows-1251" in guessed.warnings[0]
+    assert given.warnings == guessed.warnings[1:]
+    with pytest.raises(PlaygroundError, match="no column 'слово'"):
+        run(encoding="cp1252")
+
+
+@pytest.mark.parametrize("rest", ["", "select: {options: '{{options}}'}"])
+def test_a_templates_guessed_encoding_is_a_warning_too(rest, tmp_path):
+    (tmp_path / "preset.yaml").write_bytes(f"prompt: привет мир {{{{x}}}}\nmax_tokens: 1\n{rest}".encode("cp1251"))
+    evaluation = evaluate(TableModel(), tmp_path / "preset.yaml", data=[{"x": "a", "options": ["a", "b"]}])
+    assert "preset.yaml is not Unicode" in evaluation.warnings[0]
+
+
+def test_a_missing_column_is_reported_with_the_encoding_that_was_guessed():
+    with pytest.raises(PlaygroundError, match=r"no column 'odpověď'.*read as Windows-125"):
+        read_rows_file(decode("odpověď\nano\n".encode("cp1250")), ["odpověď"])

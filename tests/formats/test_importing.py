@@ -27,7 +27,8 @@ def test_the_way_a_file_was_saved_makes_no_difference(name, tmp_path):
     for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252"):
         for newline in ("\n", "\r\n"):
             (tmp_path / "saved.txt").write_text(f"\n{sample(name)}\n\n", encoding=encoding, newline=newline)
-            assert load_preset(tmp_path / "saved.txt") == EXPECTED[name]
+            given = encoding if encoding == "utf-16-le" else None  # with no byte-order mark, the guess can be wrong
+            assert load_preset(tmp_path / "saved.txt", encoding=given) == EXPECTED[name]
     for pasted in ("\ufeff" + sample(name).replace("\n", "\r\n"), f"```text\n{sample(name)}```\n"):
         assert read_preset(pasted).preset == EXPECTED[name]
 

@@ -62,6 +62,20 @@ def test_a_labelled_file_gives_accuracy_and_a_confusion_matrix(tab, words, tmp_p
     tab.button("Clear the rows").click()
 
 
+def test_rows_that_are_not_unicode_offer_a_choice_of_encoding(tab, tmp_path):
+    menu = tab.field("Encoding of the rows")
+    (tmp_path / "rows.csv").write_bytes("text,odpověď\n is,příliš\n".encode("cp1250"))
+    tab.load(prompt="{{text}}", max_tokens=1)
+    expect(menu).to_be_hidden()
+    tab.field("Rows (CSV or JSON Lines)").set_input_files(tmp_path / "rows.csv")
+    conduct(tab, "The file is not Unicode, so it was read as Windows-125")
+    menu.select_option("cp1250")
+    conduct(tab, "příliš", column="odpověď")
+    expect(tab.page.locator("#lp-experiments")).not_to_contain_text("not Unicode")
+    tab.button("Clear the rows").click()
+    expect(menu).to_be_hidden()
+
+
 def test_stop_keeps_the_runs_that_are_done(tab):
     tab.load(prompt=" the", max_tokens=2)
     conduct(tab, "of 100,000 runs, about", seeds="100000")

@@ -55,6 +55,27 @@ def test_a_dropped_file_is_explained_added_and_undone(tab):
     assert settings_of(tab) == playground.Preset(**MINE)
 
 
+def test_a_file_that_is_not_unicode_offers_a_choice_of_encoding(tab):
+    def choose_file(content):
+        tab.field("File to import").set_input_files({"name": "a.txt", "mimeType": "text/plain", "buffer": content})
+
+    box, menu = tab.page.locator("dialog"), tab.field("Encoding of the file")
+    tab.button("Import").click()
+    choose_file("привет\n".encode("cp1251"))
+    expect(box).to_contain_text("read as Windows-1251")
+    expect(menu).to_be_visible()
+    choose_file("привет\n".encode())
+    expect(box).not_to_contain_text("not Unicode")
+    expect(menu).to_be_hidden()
+    choose_file("příliš\n".encode("cp1250"))
+    expect(box).to_contain_text("not Unicode")
+    menu.select_option("cp1250")
+    expect(box).not_to_contain_text("not Unicode")
+    tab.button("Replace my settings").click()
+    expect(box).to_have_count(0)
+    assert settings_of(tab) == playground.Preset(bans=["příliš"])
+
+
 def test_an_export_uses_the_loaded_model_and_marks_each_rule(tab, words):
     tab.load(**MINE)
     tab.button("Export").click()

@@ -25,3 +25,4 @@ class Imported:
     preset: Preset
     format: str  # its name, for people
     notes: list[Note]
+    encoding_note: str = ""  # the text of the first note, if the file's encoding had to be guessed

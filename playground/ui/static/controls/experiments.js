@@ -1,5 +1,6 @@
 // The Experiments tab: runs the preset over seeds, a sweep or rows, and opens any run in the inspector.
 import { button, download, fill, h } from "../viewer/dom.js";
+import { encodingChoice } from "./encoding.js";
 import { showEvaluation } from "./evaluation.js";
 import { showOutcome } from "./finders.js";
 import { startWork } from "./server.js";
@@ -37,12 +38,13 @@ export function experimentsPanel(runs) {
       sweepable(store.preset).map((value) => h("option", { value })),
     ),
   );
+  const encoding = encodingChoice("Encoding of the rows");
   const inputs = {
     Seeds: h("input", { placeholder: "20; with rows, 1", inputmode: "numeric" }),
     "Key to sweep": h("input", { list: keys.id, placeholder: "Pick from the list, or type one: biases[0].bias" }),
     "Its values": h("input", { placeholder: "-8, -4, 0, 4, 8" }),
     "Phrases to count": h("textarea", { rows: 1, placeholder: "The preset's own" }),
-    "Rows (CSV or JSON Lines)": h("input", { type: "file" }),
+    "Rows (CSV or JSON Lines)": h("input", { type: "file", onchange: () => encoding.offerFor(file.files[0]) }),
     "Column of right answers": h("input", { placeholder: "None" }),
   };
   const [seeds, key, values, count, file, label] = Object.values(inputs);
@@ -59,6 +61,7 @@ export function experimentsPanel(runs) {
       sweep: key.value || values.value ? `${key.value}=${values.value}` : "",
       count: count.value.split("\n").filter((line) => line.trim()),
       data: file.files[0] ? await asBase64(file.files[0]) : null,
+      encoding: encoding.chosen,
       label: label.value,
     };
     const own = (work = startWork("experiment", order));
@@ -89,7 +92,10 @@ export function experimentsPanel(runs) {
       h(
         ".lp-form",
         {},
-        Object.entries(inputs).map(([name, input]) => h(".lp-field", {}, h("label", {}, h("span", {}, name), input))),
+        Object.entries(inputs).map(([name, input]) => [
+          h(".lp-field", {}, h("label", {}, h("span", {}, name), input)),
+          input === file && encoding.node,
+        ]),
         keys,
       ),
       h(
@@ -97,7 +103,10 @@ export function experimentsPanel(runs) {
         {},
         button("Run experiment", () => showOutcome(fault, start), { "data-primary": true }),
         button("Stop experiment", () => work?.stop()),
-        button("Clear the rows", () => (file.value = label.value = "")),
+        button("Clear the rows", () => {
+          file.value = label.value = "";
+          encoding.offerFor();
+        }),
         status,
       ),
       fault,

@@ -1,6 +1,7 @@
 // The toolbar, with its gallery, Import, Export and Share.
 import { button, cells, download, dropdown, fill, h, table } from "../viewer/dom.js";
 import { dialog } from "./dialog.js";
+import { encodingChoice } from "./encoding.js";
 import { showOutcome } from "./finders.js";
 import { offers } from "./load-buttons.js";
 import { ownDialog } from "./own-presets.js";
@@ -12,7 +13,8 @@ import { store } from "./store.js";
 const NOTE_KINDS = { carried: "Carried over", changed: "Changed meaning", left_out: "Left out" };
 const MARKS_LISTED = 200;
 
-export const importPreset = (content, name = "") => ask(`import?name=${encodeURIComponent(name)}`, new Blob([content]));
+export const importPreset = (content, name = "", encoding = "") =>
+  ask(`import?${new URLSearchParams({ name, encoding })}`, new Blob([content]));
 
 export async function toolbar({ gallery, folder, formats }) {
   const menu = h("select", { "aria-label": "Gallery" });
@@ -83,12 +85,20 @@ function importDialog(dropped = null) {
   const file = h("input", {
     type: "file",
     "aria-label": "File to import",
-    onchange: () => read(file.files[0], file.files[0].name),
+    onchange: () => begin(file.files[0], file.files[0].name),
   });
   const [found, outcome] = [h(".lp-group"), h("div")];
+  let source;
+  const encoding = encodingChoice("Encoding of the file", () => read(...source));
+  /** Reads pasted text or a file for the first time, with no encoding chosen. */
+  const begin = (content, name) => {
+    source = [content, name];
+    encoding.offerFor(content instanceof Blob ? content : undefined);
+    read(content, name);
+  };
   const read = (content, name) =>
     showOutcome(found, async () => {
-      const { preset, format, notes } = await importPreset(content, name);
+      const { preset, format, notes } = await importPreset(content, name, encoding.chosen);
       const lists = Object.entries(NOTE_KINDS).map(([kind, title]) => {
         const own = notes.filter((note) => note.kind === kind);
         return (
@@ -118,14 +128,15 @@ function importDialog(dropped = null) {
     h(
       ".lp-bar",
       {},
-      button("Read it", () => read(text.value)),
+      button("Read it", () => begin(text.value)),
       "or drop or choose a file:",
       file,
     ),
+    encoding.node,
     found,
     outcome,
   );
-  if (dropped) read(dropped, dropped.name);
+  if (dropped) begin(dropped, dropped.name);
 }
 
 function copyable(label, text, rows) {
