@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 from playground.errors import PlaygroundError
+from playground.formats.reading.csv_table import find_header, read_csv
 from playground.preset.encoding import Decoded
-from playground.preset.limits import MAX_BYTES
 
-_DELIMITERS = "\t;,|"
 _FENCE = re.compile(r"\A```\w*\n|\n```\s*\Z")  # around text copied from Markdown
-_TITLE_ROWS = 20  # the header is among the first of these
 
 
 @dataclass(frozen=True)
@@ -94,46 +89,26 @@ def _json_records(text: str) -> list[object] | None:
 
 
 def _csv_records(text: str, columns: Collection[str]) -> list[object]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     wanted = set(map(column_key, columns))
-    layouts = [
-        (delimiter, place, cells)
-        for delimiter in _DELIMITERS
-        for place, (_, cells) in enumerate(islice(_lines(text, delimiter), _TITLE_ROWS))
-    ]
-    if not layouts:
+    found = find_header(text, lambda cells: len(wanted & set(map(column_key, cells))))
+    if found is None:
         raise PlaygroundError("data: the file is empty. Give it a header and some rows.")
-
-    def fit(layout: tuple[str, int, list[str]]) -> tuple[int, int, int]:
-        _, place, cells = layout
-        return len(wanted & set(map(column_key, cells))), -place if len(cells) > 1 else -_TITLE_ROWS, len(cells)
-
-    delimiter, place, header = max(layouts, key=fit)
+    delimiter, header_line, header = found
     _require(columns, header)
     keys = list(map(column_key, header))
     if twice := [column for column in columns if keys.count(column_key(column)) > 1]:
         raise PlaygroundError(f"data: two columns are called {twice[0]!r}. Rename one.")
     # A space after each separator of the header is the file's layout. Otherwise a cell's leading space is its text.
-    padded = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
+    typed = next((row.cells for row in read_csv(text, delimiter) if row.line >= header_line), [])
+    padded = len(typed) > 1 and all(name.startswith(" ") for name in typed[1:])
+    try:
+        rows = [row for row in read_csv(text, delimiter, padded=padded, strict=True) if row.line > header_line]
+    except PlaygroundError as error:
+        raise PlaygroundError(f"data: {error}") from None
     records: list[object] = []
-    for line, cells in islice(_lines(text, delimiter, padded=padded, strict=True), place + 1, None):
+    for line, cells in rows:
         if any(cells[len(header) :]):
             records.append(PlaygroundError(f"line {line} has too many cells. Quote a cell that holds {delimiter!r}."))
         elif list(map(column_key, cells)) != keys:  # two files joined repeat the header
             records.append(dict.fromkeys(header) | dict(zip(header, cells, strict=False)))
     return records
-
-
-def _lines(text: str, delimiter: str, *, padded: bool = False, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-    """The rows that hold anything, each with the line that it starts on."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=padded, strict=strict)
-    line = 1
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise PlaygroundError(
-            f'data: line {line} has a stray quote ({error}). Inside quotes, write one as "".'
-        ) from None

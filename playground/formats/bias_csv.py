@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
 from playground.errors import PresetError
 from playground.formats.reading import values
 from playground.formats.reading.builder import PresetBuilder
+from playground.formats.reading.csv_table import CsvRow, delimiters, find_header, read_csv
 from playground.formats.reading.result import Imported
 from playground.preset.limits import MAX_RULES, check_rule_count
 
-_DELIMITERS = "\t;|,"  # of two that fit, the earlier wins: in `very;-2,5` the comma marks decimals
 _TEXT_HEADS = {"text", "phrase", "phrases", "word", "words", "token", "tokens", "term", "string"}
 _ID_HEADS = {"id", "ids", "token id", "token ids"}
 _BIAS_HEADS = {"bias", "logit bias", "value", "weight"}
 _SAMPLE = 200  # rows that decide the layout
-
-_Row = tuple[int, list[str]]  # the line it starts on, and its trimmed cells
 
 
 @dataclass(frozen=True)
@@ -37,23 +34,18 @@ class Layout:
 
 def headed_layout(text: str) -> Layout | None:
     """The layout that a header gives, which may have titles above it."""
-    for delimiter in _DELIMITERS:
-        for line, cells in _rows(text, delimiter, 20, lenient=True):
-            heads = [_head(cell) for cell in cells]
-            texts, ids, biases = (
-                [at for at, head in enumerate(heads) if head in names]
-                for names in (_TEXT_HEADS, _ID_HEADS, _BIAS_HEADS)
-            )
-            if biases and (texts or ids):
-                return Layout(delimiter, line, (texts or ids)[0], biases[0], not texts, tuple(cells))
-    return None
+    header = find_header(text, lambda cells: _columns(cells) is not None)
+    if header is None or (columns := _columns(header.cells)) is None:
+        return None
+    return Layout(header.delimiter, header.line, *columns, tuple(map(str.strip, header.cells)))
 
 
 def guessed_layout(text: str) -> Layout | None:
     """The layout in which at least half of the rows are a text and a number."""
     best, most = None, 0
-    for delimiter in _DELIMITERS:
-        rows = [row for row in _rows(text, delimiter, _SAMPLE, lenient=True) if not _is_remark(row[1])]
+    for delimiter in delimiters(text):
+        sample = _trimmed(islice(read_csv(text, delimiter, padded=True), _SAMPLE))
+        rows = [row for row in sample if not _is_remark(row.cells)]
         fitting = sum(_has_bias(cells) for _, cells in rows)
         if fitting > most and 2 * fitting >= len(rows):
             best, most = (delimiter, rows), fitting
@@ -74,8 +66,8 @@ def guessed_layout(text: str) -> Layout | None:
 def read_table(text: str, layout: Layout) -> Imported:
     """A bias for each row. A row that cannot be used is left out, with a note that gives its line."""
     builder = PresetBuilder()
-    rows = [row for row in _rows(text, layout.delimiter, 2 * MAX_RULES) if row[0] > layout.header_line]
-    rows = [(line, cells) for line, cells in rows if tuple(cells) != layout.header and not _is_remark(cells)]
+    rows = [row for row in _all_rows(text, layout.delimiter) if row.line > layout.header_line]
+    rows = [row for row in rows if tuple(row.cells) != layout.header and not _is_remark(row.cells)]
     check_rule_count(len(rows))
     if not rows:
         raise PresetError("", "This sheet has a header and no rows. Add a row for each bias.")
@@ -111,7 +103,7 @@ def read_table(text: str, layout: Layout) -> Imported:
 
 def single_column(text: str) -> list[str] | None:
     """The cells of a sheet with one column, less its header. None if it has more columns."""
-    rows = [cells for _, cells in _rows(text, ",", 2 * MAX_RULES)]
+    rows = [cells for _, cells in _all_rows(text, ",")]
     if not rows or any(any(cells[1:]) for cells in rows):
         return None
     if _head(rows[0][0]) in _BIAS_HEADS:
@@ -119,26 +111,26 @@ def single_column(text: str) -> list[str] | None:
     return [cells[0] for cells in rows[_head(rows[0][0]) in _TEXT_HEADS :]]
 
 
-def _rows(text: str, delimiter: str, limit: int, *, lenient: bool = False) -> list[_Row]:
-    """The first rows that hold anything. `lenient` is for text that may not be CSV at all."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    rows: list[_Row] = []
-    line = 1
-    try:
-        for cells in islice(reader, 10 * limit) if lenient else reader:
-            if not lenient and any(cell.count("\n") and delimiter in cell.partition("\n")[0] for cell in cells):
-                raise csv.Error  # the quote has swallowed the rest of its row, and the rows after it
-            if any(cells := [cell.strip() for cell in cells]):
-                rows.append((line, cells))
-            if len(rows) == limit:
-                break
-            line = reader.line_num + 1
-    except csv.Error:
-        if not lenient:
-            raise PresetError(
-                f"line {line}", 'a quote is never closed. Close it, and write "" for a quote in a cell.'
-            ) from None
-    return rows
+def _trimmed(rows: Iterable[CsvRow]) -> list[CsvRow]:
+    return [CsvRow(line, [cell.strip() for cell in cells]) for line, cells in rows]
+
+
+def _all_rows(text: str, delimiter: str) -> list[CsvRow]:
+    """Trimmed, and at most enough to be over the limit. Raises if a quote has swallowed the rows after it."""
+    rows = list(islice(read_csv(text, delimiter, padded=True), 2 * MAX_RULES))
+    for line, cells in rows:
+        if any("\n" in cell and delimiter in cell.partition("\n")[0] for cell in cells):
+            raise PresetError(f"line {line}", 'a quote is never closed. Close it, and write "" for a quote in a cell.')
+    return _trimmed(rows)
+
+
+def _columns(cells: list[str]) -> tuple[int, int, bool] | None:
+    """The `text`, `bias` and `holds_ids` of the layout, if the cells are a header that names them."""
+    heads = [_head(cell) for cell in cells]
+    texts, ids, biases = (
+        [at for at, head in enumerate(heads) if head in names] for names in (_TEXT_HEADS, _ID_HEADS, _BIAS_HEADS)
+    )
+    return ((texts or ids)[0], biases[0], not texts) if biases and (texts or ids) else None
 
 
 def _head(cell: str) -> str:

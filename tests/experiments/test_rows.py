@@ -85,3 +85,8 @@ def test_a_templates_guessed_encoding_is_a_warning_too(rest, tmp_path):
 def test_a_missing_column_is_reported_with_the_encoding_that_was_guessed():
     with pytest.raises(PlaygroundError, match=r"no column 'odpověď'.*read as Windows-125"):
         read_rows_file(decode("odpověď\nano\n".encode("cp1250")), ["odpověď"])
+
+
+def test_the_cells_of_a_single_column_keep_their_commas():
+    rows = read_rows("prompt\nwell, then\nyes; no\n", ["prompt"])
+    assert [row.cells["prompt"] for row in rows] == ["well, then", "yes; no"]

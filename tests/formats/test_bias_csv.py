@@ -66,6 +66,7 @@ def test_semicolons_settle_that_a_comma_marks_decimals():
     [
         ("phrase,count\nplum,4120\npear,96", "no column is called bias"),
         ('text,bias\n"plum,2\npear,3', "line 2: a quote is never closed"),
+        ('text,bias\nplum,2\n"pear,3\n', "line 3: a quote is never closed"),
         ("bias\n2\n-1", "no column of text"),
         ("text,bias\n", "no rows"),
         ("a,b\nc,d", "no column of biases"),
@@ -83,3 +84,16 @@ def test_a_sheet_of_one_column_is_a_list_of_phrases():
 def test_a_column_of_ids_holds_ids_and_a_column_of_text_holds_text():
     assert read_preset("token_id,bias\n42,1").preset.biases[0].ids == [42]
     assert read_preset("id,text,bias\n1,42,1").preset.biases[0].text == "42"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "text,bias,notes (a|b; c)\nplum,2,\n",
+        "Biases; second draft | mine\n\ntext,bias\nplum,2\n",
+        '"text" ; "bias"\n"plum" ; "2"\n',
+        "Text;Bias (-5,5)\nplum;2,0\n",
+    ],
+)
+def test_other_separators_in_a_title_or_a_header_do_not_mislead(text):
+    assert read_preset(text).preset == Preset(biases=[{"text": "plum", "bias": 2}])

@@ -1,0 +1,78 @@
+"""Reads CSV as spreadsheets save it: with any usual separator, titles above the header, and blank rows."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from playground.errors import PlaygroundError
+from playground.preset.limits import MAX_BYTES
+
+_DELIMITERS = "\t;|,"  # of two that fit, the earlier wins: in `very;-2,5` the comma marks decimals
+_TITLE_ROWS = 20  # the header is among the first of these
+_SNIFFED_LINES, _SNIFFED_LENGTH = 100, 500  # the sniffer's time grows with the square of a line's length
+
+
+class CsvRow(NamedTuple):
+    """A row's cells as they were typed, and the line that it starts on, counted from 1."""
+
+    line: int
+    cells: list[str]
+
+
+class Header(NamedTuple):
+    """The row that names the columns, and the separator that it was split at. Its cells have no leading spaces."""
+
+    delimiter: str
+    line: int
+    cells: list[str]
+
+
+def delimiters(text: str) -> list[str]:
+    """The separators that the first lines appear to use, in order of preference.
+
+    Each line is sniffed alone, because a title above the table makes `csv.Sniffer` give up on the whole.
+    """
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    found = set()
+    for line in islice(filter(str.strip, io.StringIO(text)), _SNIFFED_LINES):
+        try:
+            found.add(sniffer.sniff(line[:_SNIFFED_LENGTH], _DELIMITERS).delimiter)
+        except csv.Error:  # one column, whose cells stay whole if they are split only at tabs
+            found.add("\t")
+    return [delimiter for delimiter in _DELIMITERS if delimiter in found]
+
+
+def find_header(text: str, score: Callable[[list[str]], int]) -> Header | None:
+    """The row near the top whose cells score highest, or None if there are no rows.
+
+    Among equals, it is the first that has several cells.
+    """
+    candidates = [
+        Header(delimiter, *row)
+        for delimiter in delimiters(text)
+        for row in islice(read_csv(text, delimiter, padded=True), _TITLE_ROWS)
+    ]
+    return max(
+        candidates,
+        key=lambda row: (score(row.cells), len(row.cells) > 1, -row.line, len(row.cells)),
+        default=None,
+    )
+
+
+def read_csv(text: str, delimiter: str, *, padded: bool = False, strict: bool = False) -> Iterator[CsvRow]:
+    """The rows that hold anything. `padded` skips spaces after a separator, and `strict` raises for a stray quote."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=padded, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield CsvRow(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise PlaygroundError(f'line {line} has a stray quote ({error}). Inside quotes, write one as "".') from None
