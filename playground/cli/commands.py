@@ -42,6 +42,7 @@ Arguments = argparse.Namespace
 
 
 def run_serve(arguments: Arguments) -> None:
+    """Serve the page and the API until the process is stopped."""
     if arguments.auth is not None and not all(arguments.auth.partition(":")):
         raise PlaygroundError("--auth: write it as USER:PASSWORD.")
     if arguments.queue < 1:
@@ -55,6 +56,7 @@ def run_serve(arguments: Arguments) -> None:
 
 
 def run_generate(arguments: Arguments) -> int:
+    """Print the text as it is written, or the whole run at its end. Returns the exit status."""
     presets = [_open(source, arguments.encoding, every_note=False) for source in arguments.presets]
     preset = Template(presets, _changes(arguments)).build()
     model = _model(arguments)
@@ -94,6 +96,7 @@ def _print_run(arguments: Arguments, sides: Mapping[str, Result]) -> None:
 
 
 def run_evaluate(arguments: Arguments) -> int:
+    """Print an experiment's summary, and return the exit status. Its files are checked before the model loads."""
     rows = read_text(arguments.data, arguments.encoding) if arguments.data else None
     experiment = Experiment(
         Template.of(*arguments.presets, changes=_changes(arguments), encoding=arguments.encoding),
@@ -105,8 +108,8 @@ def run_evaluate(arguments: Arguments) -> int:
         encoding_note=rows.note if rows else "",
     )
     model = _model(arguments)
-    with _cancelled_by_ctrl_c() as cancel:
-        evaluation = conduct(experiment, model, terminal.Progress(), cancel)
+    with _cancelled_by_ctrl_c() as cancel, terminal.progress() as progress:
+        evaluation = conduct(experiment, model, progress, cancel)
     if evaluation.runs and all(run.error for run in evaluation.runs):
         raise PlaygroundError(f"Every run failed. The first: {evaluation.runs[0].error}")
     if arguments.json:
@@ -120,6 +123,7 @@ def run_evaluate(arguments: Arguments) -> int:
 
 
 def run_tokens(arguments: Arguments) -> None:
+    """Print the id and the text of each token."""
     vocabulary = _model(arguments).vocabulary
     tokens = [
         (token, vocabulary.label(token)) for token in vocabulary.encode(arguments.text, special=arguments.special)
@@ -131,6 +135,7 @@ def run_tokens(arguments: Arguments) -> None:
 
 
 def run_derive(arguments: Arguments) -> None:
+    """Print a preset with the derived bias, and on standard error its strength in each context."""
     model = _model(arguments)
     found = derive(model, arguments.word, arguments.like, arguments.unlike, bias=arguments.bias, top_k=arguments.top_k)
     if arguments.json:
@@ -142,6 +147,7 @@ def run_derive(arguments: Arguments) -> None:
 
 
 def run_convert(arguments: Arguments) -> None:
+    """Print the file in another format, and on standard error what did not carry over. Only --model loads a model."""
     targets = ["yaml", "link", *FORMATS]
     if arguments.to not in targets:
         raise PlaygroundError(f"--to: {arguments.to!r} is no format. Use one of {', '.join(targets)}.")

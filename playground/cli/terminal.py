@@ -8,7 +8,13 @@ import re
 import sys
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+from rich.table import Table
+from rich.text import Text
 
 from playground.engine.result import Comparison, Result
 from playground.engine.trace import seen_percent
@@ -21,6 +27,8 @@ _FORK = "▸"
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MARKS_LISTED = 40
 _CLASSES = 12
+_UNLIMITED_WIDTH = 1_000_000_000
+_LOG_INTERVAL = 10  # seconds
 
 
 def harmless(text: str) -> str:
@@ -29,15 +37,21 @@ def harmless(text: str) -> str:
 
 
 def quoted(text: str) -> str:
+    """As a JSON string, so that spaces and line breaks can be seen."""
     return harmless(json.dumps(text, ensure_ascii=False))
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    """Aligned columns, as plain text. No cell is wrapped, cut or read as markup, whatever the terminal's width."""
+    grid = Table.grid(padding=(0, 2))
+    for row in rows:
+        grid.add_row(*(Text(harmless(cell)) for cell in row))
+    lines = Console(width=_UNLIMITED_WIDTH, force_terminal=False).render_lines(grid, pad=False)
+    return "\n".join("".join(segment.text for segment in line).rstrip() for line in lines)
 
 
 def comparison(both: Comparison) -> str:
+    """Both texts, with marks where they first differ and where text was rewound."""
     fork = both.diverges_at
     note = "The sides wrote the same tokens." if fork is None else f"{_FORK} the sides part at step {fork}"
     if both.guided.rewinds:
@@ -46,6 +60,7 @@ def comparison(both: Comparison) -> str:
 
 
 def footer(result: Result) -> str:
+    """The warnings, the rules that did nothing, and how the run ended."""
     lines = [f"warning: {warning}" for warning in result.warnings]
     effects = result.effects
     idle = [each.rule for each in effects.rules if not each.steps_moved + each.rewinds + each.options_hit]
@@ -57,6 +72,7 @@ def footer(result: Result) -> str:
 
 
 def step_table(result: Result, index: int) -> str:
+    """Each candidate's logit and probability after each stage. Raises if the run has no such step."""
     if not 0 <= index < len(result.steps):
         raise PlaygroundError(f"--step: this run has {len(result.steps)} steps, counted from 0. Choose one of them.")
     step = result.steps[index]
@@ -73,6 +89,7 @@ def step_table(result: Result, index: int) -> str:
 
 
 def marks(items: Sequence[Mark]) -> str:
+    """A line for each of an export's marks, with the exact ones last. Those past the first few dozen are counted."""
     worst_first = sorted(items, key=lambda mark: mark.fidelity == "exact")
     lines = [
         f"{mark.fidelity.replace('_', ' ')}: {mark.rule} {mark.note}".strip() for mark in worst_first[:_MARKS_LISTED]
@@ -82,17 +99,25 @@ def marks(items: Sequence[Mark]) -> str:
     return harmless("".join(f"{line}\n" for line in lines))
 
 
-class Progress:
-    """A line that rewrites itself on a terminal, and a new one now and then in a log."""
+@contextmanager
+def progress() -> Iterator[Callable[[int, int], None]]:
+    """Gives a function of (done, planned) that draws a bar on standard error. A log gets a line now and then."""
+    console = Console(stderr=True)
+    live = sys.stderr.isatty() and console.is_interactive
+    began = logged = time.monotonic()
+    columns = BarColumn(), TextColumn("{task.description}")
+    with Progress(*columns, console=console, transient=True, refresh_per_second=4, disable=not live) as bar:
+        task = bar.add_task("", total=None)
 
-    def __init__(self) -> None:
-        self._began = self._shown = time.monotonic()
+        def report(done: int, planned: int) -> None:
+            nonlocal logged
+            line = progress_line(done, planned, began)
+            bar.update(task, completed=done, total=planned, description=line)
+            if not live and time.monotonic() - logged > _LOG_INTERVAL:
+                logged = time.monotonic()
+                print(line, file=sys.stderr)
 
-    def __call__(self, done: int, planned: int) -> None:
-        live = sys.stderr.isatty()
-        if time.monotonic() - self._shown > (0.2 if live else 10):
-            self._shown = time.monotonic()
-            print(progress_line(done, planned, self._began).ljust(44), end="\r" if live else "\n", file=sys.stderr)
+        yield report
 
 
 def summary(evaluation: Evaluation) -> str:
@@ -114,6 +139,7 @@ def summary(evaluation: Evaluation) -> str:
 
 
 def remarks(evaluation: Evaluation) -> str:
+    """A line for each warning and each distinct failure, and one if the experiment was stopped early."""
     lines = [f"warning: {warning}" for warning in evaluation.warnings]
     lines += dict.fromkeys(f"failed: {run.error}" for run in evaluation.runs if run.error)
     if len(evaluation.runs) < evaluation.planned:
