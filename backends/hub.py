@@ -25,6 +25,7 @@ _CAUSES = {
 
 
 def load_failure(name: str, error: BaseException) -> PlaygroundError:
+    """An error for the user, with the cause and remedy that fit the types in `error`'s chain of causes."""
     kinds: set[str] = set()
     link: BaseException | None = error
     while link is not None:
@@ -36,7 +37,5 @@ def load_failure(name: str, error: BaseException) -> PlaygroundError:
             )
         link = link.__cause__ or link.__context__
     cause = next((cause for kind, cause in _CAUSES.items() if kind in kinds), None)
-    if cause is None and "trust_remote_code" in str(error):
-        cause = "it needs code from its own repository, which is never run. Use a GGUF conversion of it."
     cause = cause or f"{first_line(error)}. Check that its files are whole and that it is a causal language model."
     return PlaygroundError(f"model: cannot load {name}: {cause}")

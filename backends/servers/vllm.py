@@ -60,7 +60,7 @@ class Vllm:
         )
 
     def _longest_top(self) -> int:
-        """No route gives --max-logprobs, but a refusal does."""
+        """No route gives --max-logprobs, but the text of a refusal does. If that is worded otherwise, it is raised."""
         try:
             return len(self.top(self._probe, 2**24).logprobs)
         except RefusedError as error:

@@ -13,6 +13,8 @@ from backends.protocol import Logits
 
 
 class Forward:
+    """Calls a model with the arguments that its architecture takes, and gives float32 logits on the CPU."""
+
     def __init__(self, model: Any, vocabulary_size: int) -> None:
         self.model = model
         self._size = vocabulary_size
@@ -37,7 +39,9 @@ class Forward:
             inputs["logits_to_keep"] = keep
         try:
             output = self.model(input_ids=self.tensor(tokens)[None], use_cache=True, **inputs)
-        except RuntimeError as error:  # only the GPU's allocator has a class of its own
+        except RuntimeError as error:
+            # Only the GPU's allocator has an exception class. The CPU's is known by its wording alone, which a test
+            # checks against the installed torch.
             if not isinstance(error, torch.OutOfMemoryError) and "CPUAllocator" not in str(error):
                 raise
             raise PlaygroundError("model: it ran out of memory. Shorten the prompt or max_tokens.") from error

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 from huggingface_hub import try_to_load_from_cache
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedConfig
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
+from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
 from backends.cached import CachedBackend
 from backends.errors import PlaygroundError
@@ -26,6 +28,7 @@ UNSTATED_CONTEXT = 8192  # for models with no limit of their own, such as recurr
 
 
 def load_transformers(name: str, options: LoadOptions) -> CachedBackend:
+    """Load a Hugging Face name or a folder. Every failure is raised as a `PlaygroundError` with a remedy."""
     if options.dtype not in (None, *TOLERANCES):
         raise PlaygroundError(f"dtype: {options.dtype!r} is unknown. Use one of {', '.join(TOLERANCES)}.")
     device = choose_device(options.device)
@@ -38,12 +41,12 @@ def load_transformers(name: str, options: LoadOptions) -> CachedBackend:
 
 
 def _load(name: str, options: LoadOptions, device: torch.device) -> CachedBackend:
-    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    config = _without_own_code(AutoConfig, name, lambda: PreTrainedConfig.get_config_dict(name)[0])
     _check_causal(name, config)
     config._attn_implementation = None  # a config can name a kernel to download and run
     context_size = _context_size(config, options.context_size)
     dtype = options.dtype or choose_dtype(device, config.dtype)
-    tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    tokenizer = _without_own_code(AutoTokenizer, name, lambda: get_tokenizer_config(name))
     spread = options.device is None and torch.cuda.device_count() > 1
     loaded: Any = AutoModelForCausalLM.from_pretrained(
         name,
@@ -89,6 +92,7 @@ def _load(name: str, options: LoadOptions, device: torch.device) -> CachedBacken
 
 
 def choose_device(asked: str | None) -> torch.device:
+    """By default CUDA, then MPS, then the CPU. One that was asked for and is not there is an error."""
     counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     if asked is None:
         return torch.device(next(kind for kind, count in counts.items() if count))
@@ -119,6 +123,19 @@ def choose_dtype(device: torch.device, stored: torch.dtype | None) -> str:
         features = torch.cpu.get_capabilities()
         native = any(features.get(feature) for feature in ("avx512_bf16", "amx_bf16", "bf16"))
     return "bfloat16" if native else "float32"
+
+
+def _without_own_code(auto_class: Any, name: str, read_settings: Callable[[], dict[str, Any]]) -> Any:
+    """transformers refuses a repository's own code with a plain ValueError. `auto_map` is where such code is named."""
+    try:
+        return auto_class.from_pretrained(name, trust_remote_code=False)
+    except ValueError as error:
+        if type(error) is not ValueError or auto_class.__name__ not in read_settings().get("auto_map", ()):
+            raise
+        raise PlaygroundError(
+            f"model: cannot load {name}: it needs code from its own repository, which is never run. "
+            "Use a GGUF conversion of it."
+        ) from error
 
 
 def _check_causal(name: str, config: Any) -> None:

@@ -6,6 +6,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from backends import Plan, PlaygroundError, Query, load_model
+from backends.transformers.forward import Forward
 from backends.transformers.linear import lay_out_linear_layers
 from backends.transformers.model import choose_device, choose_dtype
 
@@ -73,3 +74,14 @@ def test_a_layer_whose_weights_the_model_reads_keeps_giving_the_same_numbers(tin
         torch.testing.assert_close(model(inputs).logits, expected, atol=1e-4, rtol=0)
         assert torch.equal(model.transformer.h[0].mlp.c_fc.weight, weight)
         torch.testing.assert_close(model(inputs).logits, expected, atol=1e-4, rtol=0)
+
+
+def test_the_cpu_running_out_of_memory_is_told_from_other_failures(tiny):
+    model = AutoModelForCausalLM.from_pretrained(tiny("llama"))
+    forward = Forward(model, 10)
+    model.forward = lambda **inputs: torch.empty(2**60, dtype=torch.uint8)  # torch's own error, in its own words
+    with pytest.raises(PlaygroundError, match="ran out of memory"):
+        forward([5], [0], [0], None)
+    model.forward = lambda **inputs: torch.ones(2) @ torch.ones(3)
+    with pytest.raises(RuntimeError):
+        forward([5], [0], [0], None)

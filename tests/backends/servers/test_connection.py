@@ -149,6 +149,19 @@ def test_an_older_vllm_needs_the_whole_vocabulary_to_name_a_token(behind_vllm):
     assert generate(model, preset).token_ids == generate(table, preset).token_ids
 
 
+def test_vllm_s_limit_is_read_from_its_refusal_and_never_guessed(behind_vllm):
+    def reworded(server):
+        def answer(*request):
+            status, body = server(*request)
+            return status, json.loads(json.dumps(body).replace("max allowed:", "the cap of"))
+
+        return answer
+
+    assert behind_vllm(TableModel(), max_logprobs=17)[0].longest_top == 17
+    with pytest.raises(PlaygroundError, match="the cap of 17"):
+        behind_vllm(TableModel(), max_logprobs=17, wrap=reworded)
+
+
 def test_a_vllm_that_reports_logits_is_refused(behind_vllm):
     with pytest.raises(PlaygroundError, match="--logprobs-mode"):
         behind_vllm(TableModel(), mode="raw_logits")
