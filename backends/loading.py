@@ -13,6 +13,7 @@ from backends.protocol import Backend, LoadOptions
 
 ENTRY_POINT_GROUP = "logit_playground.backends"
 _LOWEST = {"context_size": 2, "threads": 1, "gpu_layers": -1, "top_logprobs": 1, "timeout": 1}
+_SWITCHES = ("onednn",)
 
 
 def load_model(name: str | os.PathLike[str], **options: Any) -> Backend:
@@ -69,6 +70,8 @@ def _check_options(options: dict[str, Any]) -> LoadOptions:
             continue
         if key in _LOWEST and (type(value) is not int or value < _LOWEST[key]):
             raise PlaygroundError(f"{key}: {value!r} is out of range. Give a whole number from {_LOWEST[key]} up.")
-        if key not in _LOWEST and not isinstance(value, str):
+        if key in _SWITCHES and not isinstance(value, bool):
+            raise PlaygroundError(f"{key}: expected True or False, not {value!r}.")
+        if key not in (*_LOWEST, *_SWITCHES) and not isinstance(value, str):
             raise PlaygroundError(f"{key}: {value!r} is not text. Give its name as a string.")
     return LoadOptions(**{key: value for key, value in options.items() if value != "auto" or key == "device_map"})

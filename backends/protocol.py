@@ -30,6 +30,7 @@ class LoadOptions:
     top_logprobs: int | None = None
     timeout: int | None = None
     tokenizer: str | None = None
+    onednn: bool | None = None
 
     def unused(self, used: Collection[str], reason: str) -> list[str]:
         """A warning for the options that were given, and that a backend has no use for."""

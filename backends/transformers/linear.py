@@ -12,27 +12,32 @@ from typing import Any
 import torch
 from transformers.pytorch_utils import Conv1D
 
+_OPERATORS = ("_reorder_linear_weight", "_linear_pointwise")
 _USUAL_ROWS = 4  # a hint for the layout; any number works
 
 
-def lay_out_linear_layers(model: Any) -> None:
-    """Replaces them in a float32 model on an x86 CPU, which is where the gain is known."""
-    available = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")  # type: ignore[no-untyped-call]
+def lay_out_linear_layers(model: Any) -> bool:
+    """Replace them in a float32 model on an x86 CPU, which is where the gain is known. Returns whether any was.
+
+    This relies on two of torch's private operators. Without them, the model is left as it is.
+    """
+    available = torch.backends.mkldnn.is_available() and all(hasattr(torch.ops.mkldnn, name) for name in _OPERATORS)  # type: ignore[no-untyped-call]
     suited = all(each.device.type == "cpu" and each.dtype == torch.float32 for each in model.parameters())
     if not (available and suited and platform.machine().lower() in ("x86_64", "amd64")):
-        return
+        return False
     for name in [name for name, module in model.named_modules() if type(module) in (torch.nn.Linear, Conv1D)]:
         layer = model.get_submodule(name)  # one at a time, so that memory never holds the model twice
         model.set_submodule(name, _Linear(layer.weight.detach(), layer.bias, transposed=type(layer) is Conv1D))
     with torch.inference_mode():  # finds the layers whose weights the model reads itself
         model(input_ids=torch.zeros(1, 2, dtype=torch.long))
+    return any(isinstance(module, _Linear) and module.laid_out for module in model.modules())
 
 
 class _Linear(torch.nn.Module):
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None, *, transposed: bool) -> None:
         super().__init__()
         self.bias = bias
-        self._transposed, self._laid_out = transposed, True
+        self._transposed, self.laid_out = transposed, True
         rows = weight.t().contiguous() if transposed else weight
         self.out_features, self.in_features = rows.shape
         self._weight: torch.Tensor = torch.ops.mkldnn._reorder_linear_weight(rows, _USUAL_ROWS)
@@ -40,11 +45,11 @@ class _Linear(torch.nn.Module):
     @property
     def weight(self) -> torch.Tensor:
         """A layer whose weights are read goes back to the plain layout for good."""
-        self._weight, self._laid_out = self._weight.to_dense(), False
+        self._weight, self.laid_out = self._weight.to_dense(), False
         return self._weight.t() if self._transposed else self._weight
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        if not self._laid_out or not inputs.numel():
+        if not self.laid_out or not inputs.numel():
             return torch.nn.functional.linear(inputs, self._weight.to_dense(), self.bias)
         outputs: torch.Tensor = torch.ops.mkldnn._linear_pointwise.default(
             inputs, self._weight, self.bias, "none", [], ""

@@ -23,7 +23,7 @@ from backends.transformers.separate_cache import SeparateCache
 from backends.transformers.tokenizer import read_vocabulary
 
 TOLERANCES = {"float32": 0.001, "float16": 0.1, "bfloat16": 0.5}
-_OWN_OPTIONS = ("device", "device_map", "dtype", "context_size", "threads", "chat_template")
+_OWN_OPTIONS = ("device", "device_map", "dtype", "context_size", "threads", "chat_template", "onednn")
 UNSTATED_CONTEXT = 8192  # for models with no limit of their own, such as recurrent ones
 
 
@@ -69,10 +69,12 @@ def _load(name: str, options: LoadOptions, device: torch.device) -> CachedBacken
     vocabulary = read_vocabulary(tokenizer, logit_count, model.generation_config.eos_token_id, options.chat_template)
     size = len(vocabulary)
     devices = sorted({str(parameter.device) for parameter in model.parameters()})
-    lay_out_linear_layers(model)
+    onednn = options.onednn is not False and lay_out_linear_layers(model)
     warnings = options.unused(_OWN_OPTIONS, "this is a transformers model, which device and device_map place")
     if device.type != "cpu" and {"cpu", "meta"} & set(devices):
         warnings.append("device: part of the model did not fit on the GPU, so it will run slowly.")
+    if options.onednn and not onednn:
+        warnings.append("onednn: not used, as it needs float32 on an x86 CPU, and a build of torch that has oneDNN.")
     return CachedBackend(
         name=name,
         vocabulary=vocabulary,
@@ -83,6 +85,7 @@ def _load(name: str, options: LoadOptions, device: torch.device) -> CachedBacken
             "revision": _revision(name),
             "device": ", ".join(devices),
             "dtype": dtype,
+            "onednn": "on" if onednn else "off",
             "transformers": transformers.__version__,
             "torch": str(torch.__version__),
         },

@@ -6,6 +6,7 @@ import argparse
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from backends import LoadOptions
 from playground.cli import commands
@@ -18,6 +19,11 @@ from playground.preset.limits import check_data
 from playground.serving.queue import DEFAULT_SIZE
 from playground.version import VERSION
 
+_OPTION_KINDS: dict[str, dict[str, Any]] = {
+    "int": {"type": int, "metavar": "N"},
+    "str": {"metavar": "X"},
+    "bool": {"action": argparse.BooleanOptionalAction},
+}
 _OPTION_HELP = {
     "device": "cpu, cuda, cuda:N or mps",
     "device_map": "spread a transformers model over GPUs: auto, balanced or sequential",
@@ -29,6 +35,7 @@ _OPTION_HELP = {
     "top_logprobs": "how many tokens a server lists at each step, before any rule asks for more",
     "timeout": "seconds to wait for a server's answer",
     "tokenizer": "the Hugging Face name or folder of the model that vLLM serves",
+    "onednn": "faster batches for a float32 transformers model on an x86 CPU; on by default",
 }
 
 
@@ -44,9 +51,9 @@ def parse_arguments(argv: list[str]) -> Arguments:
         named = "a Hugging Face name, a folder, file.gguf, owner/repo:file.gguf or a server's http://host:port"
         models.add_argument("--model", action="store" if name else "append", help=named)
         for option in fields(LoadOptions):
-            kind = int if "int" in str(option.type) else str
             flags = dict.fromkeys([f"--{option.name.replace('_', '-')}", f"--{option.name}"])
-            models.add_argument(*flags, type=kind, metavar="N" if kind is int else "X", help=_OPTION_HELP[option.name])
+            kind = _OPTION_KINDS[str(option.type).removesuffix(" | None")]
+            models.add_argument(*flags, **kind, help=_OPTION_HELP[option.name])
         parser.add_argument(
             "--encoding", metavar="NAME", help="of the files that are not Unicode, such as cp1251 or gbk"
         )

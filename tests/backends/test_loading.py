@@ -79,6 +79,7 @@ def test_a_plugin_that_does_not_import_is_named(install_plugin, refuses):
         ({"threads": 0}, "^threads: 0 is out of range"),
         ({"threads": True}, "^threads: True is out of range"),
         ({"context_size": "long"}, "^context_size: "),
+        ({"onednn": "off"}, "^onednn: expected True or False"),
         ({"dtype": 16}, "^dtype: 16 is not text"),
         ({"device": "tpu"}, "^device: 'tpu' is unknown"),
     ],

@@ -1,5 +1,7 @@
 """The choice of device and number format. GPUs are pretended here, and nothing runs on one."""
 
+import platform
+
 import numpy as np
 import pytest
 import torch
@@ -85,3 +87,28 @@ def test_the_cpu_running_out_of_memory_is_told_from_other_failures(tiny):
     model.forward = lambda **inputs: torch.ones(2) @ torch.ones(3)
     with pytest.raises(RuntimeError):
         forward([5], [0], [0], None)
+
+
+@pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="oneDNN is used on x86 only")
+@pytest.mark.parametrize("kind", ["llama", "gpt2"])
+def test_onednn_does_the_products_on_x86_unless_it_is_turned_off(tiny, kind):
+    """It relies on private operators, so a new torch could end it without an error."""
+
+    def run(**options):
+        model = load_model(tiny(kind), device="cpu", dtype="float32", **options)
+        model.begin(Plan(((5, 6, 7),)))
+        with torch.autograd.profiler.profile() as profile:
+            (reply,) = model.logits([Query((5, 6, 7, 8))])
+        used = any(event.name.startswith("mkldnn::") for event in profile.function_events)
+        return (model.environment["onednn"], used, list(model.warnings)), reply.logits[0]
+
+    (default, logits), (turned_off, plain_logits) = run(), run(onednn=False)
+    assert (default, turned_off) == (("on", True, []), ("off", False, []))
+    np.testing.assert_allclose(logits, plain_logits, atol=1e-4)
+
+
+def test_a_torch_without_the_private_operators_still_loads_the_model_and_says_so(tiny, monkeypatch):
+    monkeypatch.setattr("backends.transformers.linear._OPERATORS", ("_renamed",))
+    model = load_model(tiny("llama"), device="cpu", dtype="float32", onednn=True)
+    assert model.environment["onednn"] == "off"
+    assert model.warnings[0].startswith("onednn: not used")

@@ -36,6 +36,11 @@ def test_generate_prints_only_the_text_on_standard_output(run, model):
     assert model.options == [{"context_size": 99}]
 
 
+def test_a_switch_among_the_models_options_can_be_turned_off(run, model):
+    run("tokens", "a", "--no-onednn")
+    assert model.options == [{"onednn": False}]
+
+
 def test_a_model_that_fails_on_the_way_still_prints_what_it_wrote(run, model):
     table = model.table
 
