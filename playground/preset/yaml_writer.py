@@ -15,6 +15,8 @@ from typing import Any
 
 import yaml
 
+from playground.preset.limits import check_characters
+
 FOREIGN_KEYS = {"json_schema", "functions", "tool_calls", "settings"}  # JSON that the schema knows nothing about
 CORE_NUMBER = re.compile(r"-?(0|[1-9]\d{0,400})(\.\d+)?([eE][-+]?\d{1,3})?", re.ASCII)
 
@@ -70,6 +72,7 @@ def _scalar(value: Any) -> yaml.ScalarEvent:
 
 
 def _text(text: str) -> yaml.ScalarEvent:
+    check_characters(text)  # libyaml cannot take half of a surrogate pair
     style = None
     if _NEEDS_ESCAPES.search(text):
         style = '"'

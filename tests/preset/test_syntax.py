@@ -81,6 +81,11 @@ def test_text_that_looks_like_an_escape_survives_yaml(text):
     assert read(preset_yaml(preset)) == preset
 
 
+def test_half_of_a_character_is_refused_on_writing():
+    with pytest.raises(PlaygroundError, match="half of a character"):
+        to_yaml({"prompt": "a\ud83e"})
+
+
 def test_a_plugins_settings_keep_jsons_types():
     data = {"plugins": [{"name": "010", "settings": {"n": 3, "scale": 2.0, "on": True, "word": "3", "bias": "-inf"}}]}
     assert repr(parse(to_yaml(data))) == repr(data)
