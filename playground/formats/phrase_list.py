@@ -18,7 +18,7 @@ _REGEX_SYNTAX = re.compile(
 )
 _QUOTED = re.compile(r'"(.*)"\s*(,?)')
 _BULLET = re.compile(r"[-*•]\s+(?=\S)")
-_ROW = re.compile(r"[^\d\s]\s?[,;\t]\s?[-−+]?(?:inf|\d+(?:[.,]\d+)?)$")
+_ROW = re.compile(r"[^\d\s]\s?[,;|\t]\s?[-−+]?(?:inf|\d+(?:[.,]\d+)?)$")
 
 
 def is_regex_list(lines: Lines) -> bool:

@@ -90,3 +90,8 @@ def test_a_missing_column_is_reported_with_the_encoding_that_was_guessed():
 def test_the_cells_of_a_single_column_keep_their_commas():
     rows = read_rows("prompt\nwell, then\nyes; no\n", ["prompt"])
     assert [row.cells["prompt"] for row in rows] == ["well, then", "yes; no"]
+
+
+def test_a_quoted_header_may_have_a_space_after_each_separator():
+    (row,) = read_rows('"prompt", "answer"\n"a, b", "c"\n', COLUMNS)
+    assert row.cells == {"prompt": "a, b", "answer": "c"}

@@ -97,3 +97,9 @@ def test_a_column_of_ids_holds_ids_and_a_column_of_text_holds_text():
 )
 def test_other_separators_in_a_title_or_a_header_do_not_mislead(text):
     assert read_preset(text).preset == Preset(biases=[{"text": "plum", "bias": 2}])
+
+
+def test_a_separator_inside_quotes_is_part_of_the_text():
+    assert read_preset('"say ""a"", ""b"" now";-1,5').preset == Preset(
+        biases=[{"text": 'say "a", "b" now', "bias": -1.5}]
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -13,7 +14,8 @@ from playground.preset.limits import MAX_BYTES
 
 _DELIMITERS = "\t;|,"  # of two that fit, the earlier wins: in `very;-2,5` the comma marks decimals
 _TITLE_ROWS = 20  # the header is among the first of these
-_SNIFFED_LINES, _SNIFFED_LENGTH = 100, 500  # the sniffer's time grows with the square of a line's length
+_SNIFFED_LINES = 100
+_QUOTED = re.compile(r'"[^"]*+"|["\']')  # the sniffer would take a comma beside any quote for the separator
 
 
 class CsvRow(NamedTuple):
@@ -41,7 +43,7 @@ def delimiters(text: str) -> list[str]:
     found = set()
     for line in islice(filter(str.strip, io.StringIO(text)), _SNIFFED_LINES):
         try:
-            found.add(sniffer.sniff(line[:_SNIFFED_LENGTH], _DELIMITERS).delimiter)
+            found.add(sniffer.sniff(_QUOTED.sub("x", line), _DELIMITERS).delimiter)
         except csv.Error:  # one column, whose cells stay whole if they are split only at tabs
             found.add("\t")
     return [delimiter for delimiter in _DELIMITERS if delimiter in found]
