@@ -73,6 +73,8 @@ Row: TypeAlias = Logits | PartialRow
 
 @dataclass(frozen=True)
 class Reply:
+    """The answer to one `Query`, with its rows in the order of their tokens."""
+
     logits: Sequence[Row]  # one [vocabulary] array a row, which nobody may write to
     evaluated: int  # tokens that the model computed for this query
 

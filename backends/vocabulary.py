@@ -16,6 +16,8 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
+    """A model's tokens as bytes, with its tokenizer and chat template. It is the same for every runtime."""
+
     pieces: Sequence[bytes]  # by id; empty for padding, which is never drawn
     tokenize: Callable[[str, bool], Sequence[int]]  # (text, parse special tokens); adds no BOS
     end_ids: tuple[int, ...]  # the usual one first

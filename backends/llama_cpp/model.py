@@ -37,6 +37,7 @@ def _log(level: int, text: bytes, data: object) -> None:
 
 
 def load_gguf(name: str, options: LoadOptions) -> CachedBackend:
+    """Load a GGUF file by its path or as `owner/repo:file.gguf`. Raises `PlaygroundError` if it cannot be used."""
     path = _find(name)
     llama_cpp.llama_log_set(_log, ctypes.c_void_p(0))
     llama_cpp.llama_backend_init()

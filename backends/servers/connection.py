@@ -23,6 +23,8 @@ class RefusedError(PlaygroundError):
 
 
 class Connection:
+    """An HTTP client for one server. Its failures are raised as `PlaygroundError`."""
+
     def __init__(self, address: str, timeout: int | None) -> None:
         url = _checked(address)
         self.address = str(url).rstrip("/").removesuffix("/v1")

@@ -10,11 +10,15 @@ from backends.vocabulary import Vocabulary
 
 
 class Report(NamedTuple):
+    """Log-probabilities by token id for one position, and how many tokens the server evaluated to give them."""
+
     logprobs: dict[int, float]
     evaluated: int
 
 
 class Dialect(Protocol):
+    """The requests that differ from one kind of server to another."""
+
     vocabulary: Vocabulary
     context_size: int
     environment: Mapping[str, str]

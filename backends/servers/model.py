@@ -22,6 +22,7 @@ _OWN_OPTIONS = ("context_size", "chat_template", "top_logprobs", "timeout")
 
 
 def load_server(name: str, options: LoadOptions) -> ServerBackend:
+    """Connect to llama-server or vLLM at the address `name`. Any other server is refused."""
     connection = Connection(name, options.timeout)
     try:
         with _understood(connection):
@@ -36,6 +37,8 @@ def load_server(name: str, options: LoadOptions) -> ServerBackend:
 
 
 class ServerBackend:
+    """A `Backend` whose rows are a server's log-probabilities, and may cover only part of the vocabulary."""
+
     tolerance = 0.5  # its number format is not ours to choose
 
     def __init__(

@@ -22,6 +22,8 @@ _SLOW = (
 
 
 class Slots:
+    """Tracks which sequences llama-server has cached, so that each request can reuse the right one."""
+
     def __init__(self, touch: Callable[[Tokens, dict[str, Any]], int], total: int, vocabulary_size: int) -> None:
         """`touch` has the server evaluate tokens with some settings, and returns how many it had to."""
         self._touch = touch

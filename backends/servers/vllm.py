@@ -20,6 +20,8 @@ _ONE_TOKEN = {"max_tokens": 1, "temperature": 0, "repetition_penalty": 1, "retur
 
 
 class Vllm:
+    """The `Dialect` of vLLM. It needs the served model's tokenizer, from a folder or from Hugging Face."""
+
     usual_top = _NAMED
 
     def __init__(self, connection: Connection, card: dict[str, Any], options: LoadOptions) -> None:

@@ -33,6 +33,8 @@ def can_pack(model: Any) -> bool:
 
 
 class PackedCache:
+    """The cache for a model that passes `can_pack`. All sequences go through one forward pass."""
+
     slots = 128
 
     def __init__(self, model: Any, vocabulary_size: int) -> None:

@@ -17,6 +17,8 @@ from backends.transformers.forward import Forward
 
 
 class SeparateCache:
+    """The cache for a model that `PackedCache` cannot serve. Each sequence takes a forward pass of its own."""
+
     slots = 32
 
     def __init__(self, model: Any, vocabulary_size: int, tolerance: float) -> None:
