@@ -40,9 +40,10 @@ class Forward:
         try:
             output = self.model(input_ids=self.tensor(tokens)[None], use_cache=True, **inputs)
         except RuntimeError as error:
-            # Only the GPU's allocator has an exception class. The CPU's is known by its wording alone, which a test
-            # checks against the installed torch.
-            if not isinstance(error, torch.OutOfMemoryError) and "CPUAllocator" not in str(error):
+            # Only CUDA's allocator has an exception class. The CPU's and Apple's are known by their wording alone, and
+            # a test checks the CPU's against the installed torch.
+            worded = any(words in str(error) for words in ("CPUAllocator", "MPS backend out of memory"))
+            if not isinstance(error, torch.OutOfMemoryError) and not worded:
                 raise
             raise PlaygroundError("model: it ran out of memory. Shorten the prompt or max_tokens.") from error
         logits = output.logits[0] if self._trims_logits else output.logits[0, keep]
