@@ -176,7 +176,7 @@ class Generation:
         if segment.entry is not None:
             ending = self._replay.ending(segment.entry, self._transcript.head.context.healed)
             self._endings += [ending] if ending.tokens or ending.text else []
-            yield from self._feeder.add_text(ending.text)
+            yield from self._feeder.add_text(ending.text.encode())
 
     def _dropped(self, segment: Segment) -> int:
         return sum(ending.tokens for ending in self._endings[-1:] if ending.entry == segment.entry)
@@ -191,7 +191,7 @@ class Generation:
             environment={**program.model.environment, "logit-playground": VERSION, "numpy": np.__version__},
             prompt_text=program.start.text,
             prompt_ids=list(program.start.tokens),
-            healed=program.start.healed.decode(errors="replace"),
+            healed=program.start.healed.decode(errors="backslashreplace"),
             text=self._transcript.text,
             token_ids=[step.token.id for step in steps],
             finish_reason=finish,

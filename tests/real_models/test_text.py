@@ -73,3 +73,8 @@ def test_no_other_spelling_in_tokens_gets_round_a_ban(gpt2, strategy):
     unbanned = generate(gpt2, preset)
     assert unbanned.token_ids[:2] == [2547, 271]
     assert re.match(r" Paris\b", unbanned.text)
+
+
+def test_a_select_after_fed_text_leaves_its_last_character_whole(gpt2):
+    script = [{"feed": "喚", "select": {"options": ["士", "です"]}}]
+    assert generate(gpt2, prompt="Q:", script=script).text in ("喚士", "喚です")

@@ -15,6 +15,7 @@ from playground.engine.result import FinishReason
 from playground.engine.step import Stepper
 from playground.engine.trace import Step
 from playground.engine.trace.transcript import Transcript
+from playground.steering.context import decode
 from playground.steering.select import Option
 from playground.steering.stage import StepState
 
@@ -52,7 +53,10 @@ class Feeder:
         if (kept := self._replay.fed_next) > len(given) - held:
             held, options = segment.take_back(text, given[kept:], self._vocabulary)
         yield from self._feed(waiting[: len(waiting) - held])
-        yield from self.add_text(text[len(self._transcript.head.context.text) :])
+        # By bytes: an option may take back only the end of a character.
+        yield from self.add_text(
+            self._vocabulary.decode(given[len(given) - held :])[len(self._transcript.head.context.healed) :]
+        )
         return options
 
     def drop_ending(self, stepper: Stepper, finish: FinishReason) -> Work[str]:
@@ -71,7 +75,7 @@ class Feeder:
             while kept.context.undecoded and kept.parent:
                 kept = kept.parent
             yield from transcript.rewind(kept, finish, recorded=False)
-            yield from self.add_text(stays := text[len(kept.context.text) :])
+            yield from self.add_text((stays := text[len(kept.context.text) :]).encode())
         self._queue_unspelt(stepper)
         return stays
 
@@ -80,12 +84,13 @@ class Feeder:
             unspelt = self._transcript.head.context.healed.decode(errors="ignore")
             self._waiting = [(token, stepper) for token in self._vocabulary.encode(unspelt)]
 
-    def add_text(self, text: str) -> Work[None]:
+    def add_text(self, piece: bytes) -> Work[None]:
         """Makes text final ahead of its tokens, which the next ones must then spell."""
         head = self._transcript.head
-        if text:
-            healed = head.context.healed + text.encode()
-            context = replace(head.context, text=head.context.text + text, undecoded=b"", healed=healed)
+        if piece:
+            text, undecoded = decode(head.context.undecoded + piece)
+            healed = head.context.healed + piece
+            context = replace(head.context, text=head.context.text + text, undecoded=undecoded, healed=healed)
             self._transcript.head = Position(context, head.dice, head.depth)
         yield from self._transcript.finalise(self._transcript.head)
 
