@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.engine.runs import greedy
+from playground import resume
+from playground.engine.saved import read_result
+from tests.engine.runs import greedy, strict_json
 from tests.support.table_model import BYTES, TableModel, writes
 
 # As in gpt2, one token holds the last byte of 喚 and the first byte of 士.
@@ -20,3 +22,18 @@ def test_a_select_may_cut_the_last_fed_character_again(option):
 def test_a_select_may_cut_the_prompts_last_character_again():
     result = greedy(TableModel(ACROSS, writes("Q:喚士")), prompt="Q:喚", select=SELECT)
     assert (result.text, result.healed) == ("士", "\\x9a")
+
+
+def test_a_run_that_is_continued_a_token_at_a_time_loses_no_character():
+    model = TableModel(ACROSS, writes("Q:🦜喚士"))
+    run = greedy(model, prompt="Q:", max_tokens=1)
+    while run.finish_reason == "length":
+        run = resume(model, read_result(strict_json(run)), max_tokens=1)
+    assert run.text == "".join(step.text for step in run.steps) == "🦜喚士"
+
+
+@pytest.mark.parametrize(("at", "text"), [(0, "日"), (1, "嗎"), (2, "喜")])
+def test_a_branch_to_any_byte_of_a_character_writes_all_of_it(at, text):
+    model = TableModel(BYTES, writes("Q:喚", "Q:" + text))
+    branched = resume(model, greedy(model, prompt="Q:"), at=at, token=model.id(text.encode()[at : at + 1]))
+    assert branched.text == "".join(step.text for step in branched.steps) == text
