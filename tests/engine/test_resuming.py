@@ -278,3 +278,41 @@ def test_a_file_that_is_no_run_is_refused_by_name(damage, message, tmp_path):
     (tmp_path / "run.json").write_text(damage(recorded("script-run.json")), encoding="utf-16")
     with pytest.raises(PlaygroundError, match=f"run.json: .*{message}"):
         load_result(tmp_path / "run.json")
+
+
+@pytest.mark.parametrize(
+    ("keys", "at", "token", "rule"),
+    [
+        ({"json_schema": {"type": "array"}}, 0, " red", "json_schema"),
+        ({"json_schema": {"type": "array"}}, 1, END, "json_schema"),
+        ({"bans": ["cat", "red car"]}, 1, " car", r"bans\[1\]"),
+        ({"bans": [{"regex": "d c"}], "ban_strategy": "lookahead"}, 1, " car", r"bans\[0\]"),
+        ({"bans": ["car"], "ban_strategy": "mask"}, 1, " car", r"bans\[0\]"),
+        ({"script": [{"bans": ["car"]}]}, 1, " car", r"script\[0\].bans\[0\]"),
+        ({"select": {"options": ["red sky", "car"]}, "bans": ["car"]}, 0, " car", r"bans\[0\]"),
+        ({"select": {"options": ["red sky", "car"]}}, 0, " cat", "select"),
+        ({"prompt": "x "}, 0, ".", "token_healing"),
+    ],
+)
+def test_a_branch_that_a_rule_forbids_is_refused_with_its_name(keys, at, token, rule):
+    model = writer("x red sky", "x[]")
+    run = compile_resumed(model, written(model, **{"prompt": "x"} | keys), at=at, token=model.id(token))
+    with pytest.raises(PlaygroundError, match=f"^{rule}: "):
+        next(run.events())
+
+
+def test_a_branch_may_take_a_token_that_a_soft_ban_only_penalises():
+    model = writer("> red sky", "> red car.")
+    first = written(model, bans=[{"text": "car", "penalty": 50}])
+    assert resume(model, first, at=1, token=model.id(" car")).text == " red car."
+
+
+@pytest.mark.parametrize(
+    ("stop", "token", "text", "finish"),
+    [("END", " END", " red ", "stop"), ("ed c", " car", " r", "stop"), ("END", END, " red", "eos")],
+)
+def test_a_branch_to_a_stop_string_or_an_end_token_ends_the_run(stop, token, text, finish):
+    model = writer("> red sky", "> red END sky", "> red car sky")
+    events = list(compile_resumed(model, written(model, stop=stop), at=1, token=model.id(token)).events())
+    assert (events[-1].result.text, events[-1].result.finish_reason) == (text, finish)
+    assert "".join(event.text for event in events if event.type == "text") == text
