@@ -316,3 +316,14 @@ def test_a_branch_to_a_stop_string_or_an_end_token_ends_the_run(stop, token, tex
     events = list(compile_resumed(model, written(model, stop=stop), at=1, token=model.id(token)).events())
     assert (events[-1].result.text, events[-1].result.finish_reason) == (text, finish)
     assert "".join(event.text for event in events if event.type == "text") == text
+
+
+def test_another_models_run_is_refused_and_a_moved_models_is_not():
+    first, moved = written(writer("> red sky")), writer("> red sky")
+    renamed, reordered = writer(), TableModel(WORDS[::-1] + BYTES)
+    renamed.name, moved.name = "other", "/elsewhere/table"
+    for model in (renamed, reordered, TableModel("ab"), TableModel(WORDS + BYTES, bos="<s>")):
+        with pytest.raises(PlaygroundError, match="model: this run was made with table"):
+            resume(model, first, at=1)
+        assert model.evaluated == 0
+    assert resume(moved, first, at=1).warnings == ["model: the earlier steps were written by table."]
