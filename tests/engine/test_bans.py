@@ -197,3 +197,9 @@ def test_a_regex_that_runs_out_of_time_leaves_the_text_so_far(keys):
         playground.generate(model, Preset(prompt=">", sampling={"temperature": 0}, **keys))
     assert caught.value.results["guided"].text.startswith("fine text. ")
     assert isinstance(caught.value, PresetError)
+
+
+def test_a_regex_with_a_reset_start_holds_and_rewinds_to_that_start():
+    model = writer("> Paris is a city", "> Paris was a city", "> Rome")
+    result = greedy(model, prompt=">", bans=[{"regex": r"Paris \Kis a city"}])
+    assert result.text == " Paris was a city"

@@ -27,7 +27,9 @@ class RegexMatcher:
 
     def advance(self, text: str) -> RegexMatcher:
         fragile = _can_be_undone(self.source)
-        unfinished = _followed_by(self.source, r"\Z[\s\S]")  # matches partially if the regex runs into the text's end
+        unfinished = _followed_by(
+            _whole(self.source), r"\Z[\s\S]"
+        )  # matches partially if the regex runs into the text's end
         # A boundary at the very end is judged as if nothing followed, so try a letter and a space there too.
         futures = (text + "a", text + " ") if fragile else ()
         with timed(self.name):
@@ -37,25 +39,45 @@ class RegexMatcher:
             unsure = {start for each in futures for start in starts ^ {match.start for match in self._find(each)}}
             if fragile:
                 unsure |= {start for start in starts if unfinished.match(text, start, partial=True, timeout=TIMEOUT)}
+            matches = tuple(self._as_written(match, text) for match in found if match.start not in unsure)
+            waiting = tuple(self._as_written(match, text) for match in found if match.start in unsure)
         return replace(
             self,
             reach=min([len(text), *unsure, *(partial.start() for partial in partials if partial)]),
-            matches=tuple(match for match in found if match.start not in unsure),
-            waiting=tuple(match for match in found if match.start in unsure),
+            matches=matches,
+            waiting=waiting,
         )
+
+    def _as_written(self, match: Match, text: str) -> Match:
+        r"""A match begins at its regex's `\K`, so that is where a rewind goes."""
+        if _whole(self.source) == self.source:
+            return match
+        found = compile_pattern(self.source).match(text, match.start, timeout=TIMEOUT)
+        return match._replace(start=max(match.start, min(found.start(), match.end - 1))) if found else match
 
     def _find(self, text: str) -> Iterator[Match]:
         if len(text) <= self.after:
             return
-        for found in compile_pattern(self.source).finditer(text, self.reach, overlapped=True, timeout=TIMEOUT):
+        for found in compile_pattern(_whole(self.source)).finditer(text, self.reach, overlapped=True, timeout=TIMEOUT):
             start, end = found.span()
             shortest = max(1, self.after + 1 - start)
             if end - start < shortest:  # empty, or all in the prompt; another way through the regex may go further
-                longer = _followed_by(self.source, rf"(?<=\G[\s\S]{{{shortest},}})").match(text, start, timeout=TIMEOUT)
+                further = _followed_by(_whole(self.source), rf"(?<=\G[\s\S]{{{shortest},}})")
+                longer = further.match(text, start, timeout=TIMEOUT)
                 if not longer:
                     continue
                 end = longer.end()
             yield Match(start, end, self.rule)
+
+
+@lru_cache(maxsize=4096)
+def _whole(source: str) -> str:
+    r"""Without `\K`, which hides where a match really begins, and so where the search has to go on from."""
+    if r"\K" not in source:
+        return source
+    return regex.sub(
+        r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]", lambda part: "(?:)" if part[0] == r"\K" else part[0], source
+    )
 
 
 @lru_cache(maxsize=4096)
