@@ -69,6 +69,7 @@ class StepState:
     allowed: Ids = field(default_factory=lambda: _NO_IDS)  # by the constraint, if there is one
     scan: ban.Scan = ban.NO_SCAN
     exclusions: ban.Exclusions | None = None  # what rewinds have learned about this place
+    last_resort: bool = False  # the stages left no token, and are being asked again
     negatives: Sequence[Distribution] = ()  # the model's logits after each of `Setup.negatives`
     prompt: Context = _NO_PROMPT  # the context of the run's first step
 

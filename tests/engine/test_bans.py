@@ -203,3 +203,10 @@ def test_a_regex_with_a_reset_start_holds_and_rewinds_to_that_start():
     model = writer("> Paris is a city", "> Paris was a city", "> Rome")
     result = greedy(model, prompt=">", bans=[{"regex": r"Paris \Kis a city"}])
     assert result.text == " Paris was a city"
+
+
+@pytest.mark.parametrize("strategy", ["rewind", "mask", "lookahead"])
+@pytest.mark.parametrize(("regex", "text"), [(" reductively", " reductively"), (" red(dish| car)", " reddish")])
+def test_a_ban_lets_a_grammar_through_a_longer_word(strategy, regex, text):
+    result = greedy(writer("> red car"), prompt=">", regex=regex, bans=["red"], ban_strategy=strategy)
+    assert (result.text, result.finish_reason) == (text, "complete")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from backends import Row, Tokens
 from playground.engine.compiling.constraint import Constraint
@@ -105,9 +106,12 @@ class Drawer:
         state = StepState(context, dice.coin, scan=position.scan, exclusions=self.exclusions.get(dice))
         if self.constraint:
             state.allowed = self.constraint.allowed(context.tokens)
-        return self.stepper.weigh(
-            source, state, self._ahead.pop(context.tokens), Noise(dice), picks=picks, required=required
-        )
+        weigh = partial(self.stepper.weigh, source, state, self._ahead.pop(context.tokens), Noise(dice))
+        weighing = yield from weigh(picks=picks, required=required)
+        if self.strategy == "mask" and weighing.layers.current.empty:  # the way on may be through a longer word
+            state.last_resort = True
+            weighing = yield from weigh(picks=picks, required=required)
+        return weighing
 
     def _begin_constraint(self, context: Context, after_prefill: bool, warnings: list[str]) -> Constraint:
         """A run that continues from `prefill_ids` takes them as the first part of what its grammar describes."""

@@ -71,10 +71,13 @@ class Bans:
     def is_phrase(self, rule: int) -> bool:
         return all(index != rule for index, _ in self._others)
 
-    def mask(self, layers: Layers, context: Context, scan: Scan) -> None:
-        """Rules out, or penalises, each token that would complete a phrase."""
+    def mask(self, layers: Layers, context: Context, scan: Scan, *, whole_words: bool = False) -> None:
+        """Rules out, or penalises, each token that would complete a phrase.
+
+        With `whole_words` it spares a token after which the word could still grow into another one.
+        """
         if scan.matchers and isinstance(scan.matchers[0], PhraseMatcher):
-            layers.move("bans", self._mask.moves(scan.matchers[0], context))
+            layers.move("bans", self._mask.moves(scan.matchers[0], context, whole_words=whole_words))
 
 
 def masked_bans(setup: Setup) -> Apply | None:
@@ -82,4 +85,4 @@ def masked_bans(setup: Setup) -> Apply | None:
     if setup.settings.ban_strategy != "mask":
         return None
     bans = setup.compiled(Bans, "bans")
-    return lambda layers, step: bans.mask(layers, step.context, step.scan)
+    return lambda layers, step: bans.mask(layers, step.context, step.scan, whole_words=step.last_resort)

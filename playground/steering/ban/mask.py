@@ -29,7 +29,7 @@ class Mask:
         self._vocabulary = vocabulary
         self._known: dict[object, NDArray[np.int64]] = {}
 
-    def moves(self, state: PhraseMatcher, context: Context) -> Moves:
+    def moves(self, state: PhraseMatcher, context: Context, *, whole_words: bool) -> Moves:
         state = replace(state, waiting=())
         tree = _token_tree(self._vocabulary)
         key = _future_of(state)
@@ -43,7 +43,15 @@ class Mask:
             within = self._within[state.previous.in_word]
             pairs = np.union1d(within, self._remembered(key, replace(state, roots={}), tree))
         rules, ids = np.divmod(pairs, len(self._vocabulary))
-        return Moves(self._names, rules, ids, self._amounts[rules])
+        moves = Moves(self._names, rules, ids, self._amounts[rules])
+        if not whole_words:
+            return moves
+        certain = [self._completes(state, context, *pair) for pair in zip(rules.tolist(), ids.tolist(), strict=True)]
+        return moves.where(np.array(certain, dtype=bool) | (moves.amounts > -np.inf))
+
+    def _completes(self, state: PhraseMatcher, context: Context, rule: int, token: int) -> bool:
+        text, _ = decode(context.undecoded + self._vocabulary.pieces[token][len(context.healed) :])
+        return any(match.rule == rule for match in state.feed(text).matches)
 
     @cached_property
     def _amounts(self) -> Logits:
