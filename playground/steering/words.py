@@ -11,6 +11,10 @@ import regex
 # Scripts written without spaces: every character is a boundary, so a word match there is a substring match.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
 WORD_CHAR = rf"(?:(?![{UNSPACED}\p{{DI}}])[\p{{L}}\p{{N}}\p{{M}}])"  # not _, which marks emphasis in Markdown
+# Korean writes particles onto the end of a word. Hebrew and Arabic write "and", "the" and prepositions onto its start.
+_HANGUL = regex.compile(r"\p{Hangul}")
+_PREFIXES = {regex.compile(r"\p{Hebrew}"): "והבכלמש", regex.compile(r"\p{Arabic}"): "وفبكلاس"}
+MAX_PREFIXES = 4  # letters, as in وبال
 
 _QUOTES = str.maketrans(dict.fromkeys("‘’‚‛ʼ", "'") | dict.fromkeys("“”„‟", '"'))
 _word_char = regex.compile(WORD_CHAR).match
@@ -25,6 +29,7 @@ class Char(NamedTuple):
     in_word: bool
     unspaced: bool
     joins_previous: bool
+    particle: bool  # could begin one, and so end the word before it
 
 
 @lru_cache(maxsize=1 << 16)
@@ -33,7 +38,7 @@ def classify(char: str) -> Char:
     cased = cased.translate(_QUOTES)
     caseless = unicodedata.normalize("NFKD", cased.casefold())
     in_word = bool(_word_char(char)) and cased != "'"
-    return Char(cased, caseless, in_word, bool(_unspaced(char)), bool(_joins_previous(char)))
+    return Char(cased, caseless, in_word, bool(_unspaced(char)), bool(_joins_previous(char)), bool(_HANGUL.match(char)))
 
 
 def fold(text: str, *, cased: bool = False) -> str:
@@ -42,6 +47,13 @@ def fold(text: str, *, cased: bool = False) -> str:
         return text if cased else text.lower()
     chars = map(classify, text)
     return regex.sub(" +", " ", "".join(char.cased if cased else char.caseless for char in chars))
+
+
+def prefix_letters(first: str) -> str:
+    """The letters that may stand between a word boundary and a whole-word match that begins with this character."""
+    return (
+        "" if first.isascii() else next((letters for script, letters in _PREFIXES.items() if script.match(first)), "")
+    )
 
 
 def spellings(text: str) -> list[str]:
@@ -57,6 +69,7 @@ def spellings(text: str) -> list[str]:
 def word_pattern(text: str) -> regex.Pattern[str]:
     """Finds a phrase, as whole words, in folded text."""
     phrase = fold(text).strip() or " "
-    before = f"(?<!{WORD_CHAR})" if classify(phrase[0]).in_word else ""
-    after = f"(?!{WORD_CHAR})" if classify(phrase[-1]).in_word else ""
+    prefixes = f"[{letters}]{{0,{MAX_PREFIXES}}}" if (letters := prefix_letters(phrase[0])) else ""
+    before = f"(?<!{WORD_CHAR}){prefixes}" if classify(phrase[0]).in_word else ""
+    after = rf"(?!(?!\p{{Hangul}}){WORD_CHAR}|[\u1160-\u11ff])" if classify(phrase[-1]).in_word else ""
     return regex.compile(before + regex.escape(phrase) + after)

@@ -210,3 +210,10 @@ def test_a_regex_with_a_reset_start_holds_and_rewinds_to_that_start():
 def test_a_ban_lets_a_grammar_through_a_longer_word(strategy, regex, text):
     result = greedy(writer("> red car"), prompt=">", regex=regex, bans=["red"], ban_strategy=strategy)
     assert (result.text, result.finish_reason) == (text, "complete")
+
+
+@pytest.mark.parametrize("strategy", ["rewind", "mask"])
+@pytest.mark.parametrize(("word", "wanted", "other"), [("서울", "서울은", "부산은"), ("חיפה", "בחיפה", "עכו")])
+def test_a_ban_holds_where_a_script_attaches_particles_or_prefixes(strategy, word, wanted, other):
+    model = TableModel([wanted, other, *BYTES], writes(f"{wanted}. {wanted}.", f"{wanted}. {other}."))
+    assert word not in greedy(model, prompt=f"{wanted}. ", token_healing=False, bans=[word], ban_strategy=strategy).text

@@ -16,13 +16,16 @@ import regex
 
 from playground.preset.rules import Ban
 from playground.steering.ban.match import Match
-from playground.steering.words import Char, classify, fold
+from playground.steering.words import MAX_PREFIXES, Char, classify, fold, prefix_letters
 
 # A node maps a folded character to the next node. These three keys are not characters:
 Node: TypeAlias = dict[Any, Any]
 ENDS = 0  # [(rule, whether a word must end here)]
-STAR = 1  # the node after a wildcard
+STAR = 1  # a node that is reached without a character: after a wildcard, or after any prefixes
 LOOP = 2  # present in a node that stays put on any character of a word
+
+
+Roots: TypeAlias = dict[tuple[bool, bool, str], Node]  # by (case counts, a word must begin here, its prefix letters)
 
 
 class Partial(NamedTuple):
@@ -33,7 +36,7 @@ class Partial(NamedTuple):
 
 class Phrases:
     def __init__(self, rules: Iterable[tuple[int, Ban]]) -> None:
-        self.roots: dict[tuple[bool, bool], Node] = {}  # by (case counts, a word must begin here)
+        self.roots: Roots = {}
         self.longest = 0
         for index, rule in rules:
             phrase = fold(rule.text or "", cased=rule.case_sensitive)
@@ -45,7 +48,7 @@ class Phrases:
     def _add(self, index: int, rule: Ban, phrase: str, whole: bool) -> None:
         typed = (rule.text or "").strip()
         begins, ends = (whole and (classify(c).in_word or (rule.wildcards and c == "*")) for c in (typed[0], typed[-1]))
-        node = self.roots.setdefault((rule.case_sensitive, begins), {})
+        node = self._root(rule.case_sensitive, begins, prefix_letters(typed[0]) if begins else "")
         for char in phrase:
             if char != "*" or not rule.wildcards:
                 node = node.setdefault(char, {})
@@ -53,11 +56,25 @@ class Phrases:
                 node = node.setdefault(STAR, {LOOP: True})
         node.setdefault(ENDS, []).append((index, ends))
         self.longest = max(self.longest, len(phrase))
+        if begins and phrase.startswith("ال"):  # after the preposition ل, the Arabic article loses its first letter
+            self._add(index, rule, "ل" + phrase[1:], whole)
+
+    def _root(self, cased: bool, begins_word: bool, prefixes: str) -> Node:
+        """Where the phrases of one kind begin. Up to a few prefix letters lead there too."""
+        if not prefixes:
+            return self.roots.setdefault((cased, begins_word, ""), {})
+        if (cased, begins_word, prefixes) not in self.roots:
+            node: Node = {STAR: {}}
+            for _ in range(MAX_PREFIXES):
+                node = {STAR: node[STAR], **dict.fromkeys(prefixes, node)}
+            self.roots[cased, begins_word, prefixes] = node
+        phrases: Node = self.roots[cased, begins_word, prefixes][STAR]
+        return phrases
 
 
 @dataclass(frozen=True, slots=True)
 class PhraseMatcher:
-    roots: dict[tuple[bool, bool], Node]
+    roots: Roots
     length: int = 0
     partials: tuple[Partial, ...] = ()  # earliest first
     matches: tuple[Match, ...] = ()
@@ -78,12 +95,12 @@ class PhraseMatcher:
         matches: list[Match] = []
         for offset, char in enumerate(map(classify, chars), self.length):
             if not char.joins_previous:
-                matches += substrings if char.in_word else substrings + waiting
+                matches += substrings if char.in_word and not char.particle else substrings + waiting
             waiting, substrings = [], []
             if char.cased and not (char.cased == " " == previous.cased):
                 begun = [
                     Partial(offset, node, cased)
-                    for (cased, begins_word), root in self.roots.items()
+                    for (cased, begins_word, _), root in self.roots.items()
                     if not (begins_word and previous.in_word)
                     for node in ((root, root[STAR]) if STAR in root else (root,))
                 ]
