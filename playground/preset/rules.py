@@ -38,7 +38,7 @@ class Bias(Rule):
     """Adds a number to the logits of a word, a phrase or some tokens."""
 
     text: Filled | None = None
-    """A word or phrase. It stands for its spellings: with and without a space, lower case and capitalised."""
+    """A word or phrase. It stands for its spellings: with and without a space; lower, capitalised and title case."""
     ids: list[TokenId] | None = Field(default=None, min_length=1)
     """Token ids, each biased on its own."""
     sequence: list[TokenId] | None = Field(default=None, min_length=1)

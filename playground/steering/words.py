@@ -17,6 +17,7 @@ _PREFIXES = {regex.compile(r"\p{Hebrew}"): "והבכלמש", regex.compile(r"\p{
 MAX_PREFIXES = 4  # letters, as in وبال
 
 _QUOTES = str.maketrans(dict.fromkeys("‘’‚‛ʼ", "'") | dict.fromkeys("“”„‟", '"'))
+_INITIAL = regex.compile(r"(?<![\w'’])\w")  # str.title would also write "Don'T"
 _word_char = regex.compile(WORD_CHAR).match
 _unspaced = regex.compile(f"[{UNSPACED}]").match
 _invisible = regex.compile(r"\p{DI}").match
@@ -57,11 +58,15 @@ def prefix_letters(first: str) -> str:
 
 
 def spellings(text: str) -> list[str]:
-    """As typed, lower case and capitalised; with a leading space, then without. White space alone has one spelling."""
+    """As typed, lower case, capitalised and in title case; with a leading space, then without.
+
+    White space alone has one spelling.
+    """
     word = text.strip(" ")
     if not word.strip():
         return [text]
-    forms = dict.fromkeys([word, word.lower(), word[0].upper() + word[1:], word.capitalize()])
+    titles = (_INITIAL.sub(lambda letter: letter[0].title(), form) for form in (word, word.lower()))
+    forms = dict.fromkeys([word, word.lower(), word[0].upper() + word[1:], word.capitalize(), *titles])
     return [space + form for space in (" ", "") for form in forms]
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from transformers.generation.logits_process import SequenceBiasLogitsProcessor
 
 from tests.engine.runs import greedy, names, quick, run, stage
-from tests.support.table_model import ASCII, BYTES, TableModel, constant
+from tests.support.table_model import ASCII, BYTES, TableModel, constant, writes
 
 # Merged pieces come from common to rare, as in a real tokenizer.
 PIECES = [
@@ -149,3 +149,12 @@ def test_the_trace_shows_the_weight_and_the_evidence():
     step = run(model, biases=[{"ids": [2], "bias": -8, "when": {"candidates": ["a", "fox"], "top_k": 2}}]).steps[0]
     assert (step.stages[1].evidence.strength, step.stages[1].evidence.found) == (0.5, ("a",))
     assert step.stages[1].weights == tuple(0.5 * (token.id == 2) for token in step.candidates)
+
+
+@pytest.mark.parametrize("title", ["The Quick Brown Fox", "Don't Look Back", "Well-Known Fact"])
+def test_a_bias_covers_its_phrase_in_title_case(title):
+    pieces = [" " + word for word in title.split()]
+    model = TableModel([*pieces, *BYTES], writes(f"> {title}"))
+    begun, biases = "> " + title.rpartition(" ")[0], [{"text": title.lower(), "bias": -8}]
+    (last,) = greedy(model, prompt=begun, biases=biases, max_tokens=1).steps
+    assert stage(last, "biases[0]")[pieces[-1]] == pytest.approx(stage(last, "model")[pieces[-1]] - 8)
