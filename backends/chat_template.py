@@ -24,8 +24,14 @@ class ChatTemplate:
     source: str
     token_texts: Mapping[str, str] = field(default_factory=dict)  # bos_token, eos_token, ...
 
-    def render(self, messages: Sequence[Mapping[str, Any]], **variables: Any) -> str:
-        """The conversation, up to where the assistant's reply begins."""
+    @property
+    def reads_date(self) -> bool:
+        """Whether what it writes can depend on `now`."""
+        return "strftime_now" in self.source
+
+    def render(self, messages: Sequence[Mapping[str, Any]], *, now: datetime | None = None, **variables: Any) -> str:
+        """The conversation, up to where the assistant's reply begins. The template takes `now` for the present."""
+        variables.setdefault("strftime_now", (now or datetime.now()).strftime)
         try:
             return self._template.render(messages=messages, add_generation_prompt=True, **self.token_texts, **variables)
         except Exception as error:  # a template can raise anything that Python can
@@ -41,7 +47,6 @@ class ChatTemplate:
         )
         jinja.filters["tojson"] = _to_json
         jinja.globals["raise_exception"] = _refuse
-        jinja.globals["strftime_now"] = lambda pattern: datetime.now().strftime(pattern)
         source = _GENERATION_TAG.sub(lambda tag: tag[1] + ("endif" if tag[2] else "if true") + tag[3], self.source)
         return jinja.from_string(source)
 

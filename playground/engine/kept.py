@@ -12,7 +12,7 @@ from playground.engine.trace import Rewind
 from playground.preset.schema import Preset
 from playground.preset.stacking import overlay
 
-_PROMPT_KEYS = ("prompt_format", "system", "history", "prompt", "prefill", "prefill_ids", "thinking")
+_PROMPT_KEYS = ("prompt_format", "system", "history", "prompt", "prefill", "prefill_ids", "thinking", "template_date")
 _NO_BEARING: dict[str, Any] = dict.fromkeys(["max_tokens", "seed", "name", "description", "model"], True) | {
     "script": {"__all__": {"max_tokens"}}
 }

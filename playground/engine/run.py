@@ -10,6 +10,7 @@ from typing import Any
 
 from backends import Backend
 from playground.engine.compiling.program import Program
+from playground.engine.compiling.prompt import with_date
 from playground.engine.decoders.replay import Replay
 from playground.engine.events import DoneEvent, Event, SideName, StepEvent, TextEvent
 from playground.engine.generation import Generation
@@ -57,9 +58,12 @@ class Run:
         """Raises for a preset that this model cannot run. `seed` takes the place of the preset's."""
         if seed is None:
             seed = secrets.randbits(32) if preset.seed is None else preset.seed
+        preset = with_date(preset, model.vocabulary)
         sides = [Side("guided", Program(model, preset, rules), seed)]
         if baseline is not None:
-            sides.append(Side("unguided", Program(model, baseline), seed))
+            sides.append(
+                Side("unguided", Program(model, with_date(baseline, model.vocabulary, preset.template_date)), seed)
+            )
         elif compare:
             sides.append(Side("unguided", Program(model, preset, guided=False), seed))
         return cls(sides, twins=baseline is None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, TypeAdapter, ValidationError, field_validator, model_validator
@@ -147,6 +148,9 @@ class Preset(Steering):
     """The start of the reply as exact tokens, after `prefill`. Give a run's `token_ids` to continue it."""
     thinking: bool = False
     """Let a reasoning model think first, if its template has the switch."""
+    template_date: str = ""
+    """The date that the chat template is given as today's, such as 2026-01-31 or 2026-01-31T09:30. Left out, it is
+    the present, which the result's preset then records."""
     seed: int | None = Field(default=None, ge=0, lt=2**64)
     """The same seed gives the same text. Left out, one is drawn and reported."""
     max_rewinds: int = Field(default=1000, ge=0)
@@ -195,6 +199,16 @@ class Preset(Steering):
         copy = Preset(**kept | keys).model_copy(update=rules)
         check_rule_count(copy._rule_count())
         return copy
+
+    @field_validator("template_date")
+    @classmethod
+    def _check_date(cls, text: str) -> str:
+        try:
+            if text:
+                datetime.fromisoformat(text)
+        except ValueError:
+            raise ValueError(f"{text[:60]!r} is not a date. Write the year first, as in 2026-01-31.") from None
+        return text
 
     def _rule_count(self) -> int:
         return sum(len(getattr(part, key)) for part in (self, *self.script) for key in RULE_LISTS)

@@ -1,6 +1,8 @@
 """Prompts, endings, healing, dice and comparison."""
 
 import math
+from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -236,3 +238,19 @@ def test_draws_follow_the_last_stage(size):
     expected = 1200 * np.array([*(odds[token] for token in range(4)), 1 - sum(odds[token] for token in range(4))])
     counts = np.bincount(np.minimum(result.token_ids, 4))
     assert ((counts - expected) ** 2 / expected).sum() < 18.5  # chi-squared with 4 degrees of freedom, at 0.001
+
+
+def test_the_date_that_a_template_reads_is_recorded_and_can_be_set():
+    model = chatty(chat_template="{{ strftime_now('%d %b %Y %H:%M:%S') }}" + CHATML)
+    keys = {"prompt": "a", "prompt_format": "chat", "max_tokens": 3, "seed": 0}
+    both = playground.compare(model, baseline=Preset(**keys), **keys)
+    recorded = datetime.fromisoformat(both.guided.preset.template_date)
+    assert both.guided.prompt_text == both.unguided.prompt_text
+    assert both.guided.prompt_text.startswith(recorded.strftime("%d %b %Y %H:%M:%S"))
+    then = playground.generate(model, template_date="2024-02-29", **keys)
+    assert then.prompt_text.startswith("29 Feb 2024 00:00:00")
+    undated = replace(then, preset=Preset(**keys))  # as a run that was saved without one
+    assert playground.resume(model, undated, at=1).steps == playground.generate(model, then.preset).steps == then.steps
+    assert run(chatty(), **keys).preset.template_date == ""
+    with pytest.raises(PlaygroundError, match=r"template_date: .*year first"):
+        Preset(template_date="01/02/2024")

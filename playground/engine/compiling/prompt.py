@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from datetime import datetime
 from typing import Any
 
 from backends import Tokens, Vocabulary
@@ -15,6 +16,14 @@ from playground.steering.tools.formats import FORMATS
 
 THOUGHT_END = "</think>"
 _OPEN_THOUGHT = re.compile(r"<think>\s*\Z")
+
+
+def with_date(preset: Preset, vocabulary: Vocabulary, date: str = "") -> Preset:
+    """Records `date`, or else the present, if the chat template will read it. The run can then be repeated."""
+    template = vocabulary.chat_template
+    if preset.template_date or preset.prompt_format != "chat" or not (template and template.reads_date):
+        return preset
+    return preset.replace(template_date=date or datetime.now().isoformat(timespec="seconds"))
 
 
 class Prompter:
@@ -109,6 +118,8 @@ class Prompter:
                 "prompt_format", "this model has no chat template. Use raw, or load it with a chat_template."
             )
         variables["enable_thinking"] = self._preset.thinking
+        if date := self._preset.template_date:
+            variables["now"] = datetime.fromisoformat(date)
         system = [turn["content"] for turn in turns if turn["role"] == "system"]
         if not system:
             return template.render(turns, **variables)
