@@ -65,6 +65,7 @@ class Loop:
     def _take_back(self, head: Position, match: Match) -> Work[FinishReason | None]:
         rule = self._drawer.bans.names[match.rule]
         before = self._rewinder.condemn(head, rule)
+        self._rewinder.note_start(head, match)
         if not self._may_rewind:
             yield from self._transcript.rewind(before, rule, recorded=False)
             return self._dead_end(f"max_rewinds ({self._max_rewinds}) was reached")

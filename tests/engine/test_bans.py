@@ -217,3 +217,24 @@ def test_a_ban_lets_a_grammar_through_a_longer_word(strategy, regex, text):
 def test_a_ban_holds_where_a_script_attaches_particles_or_prefixes(strategy, word, wanted, other):
     model = TableModel([wanted, other, *BYTES], writes(f"{wanted}. {wanted}.", f"{wanted}. {other}."))
     assert word not in greedy(model, prompt=f"{wanted}. ", token_healing=False, bans=[word], ban_strategy=strategy).text
+
+
+@pytest.mark.parametrize("strategy", ["rewind", "mask", "lookahead"])
+@pytest.mark.parametrize("unspaced", [["Paris"], ["Par", "is"]])
+def test_a_word_that_was_taken_back_cannot_come_again_without_its_space(strategy, unspaced):
+    model = TableModel(
+        [" of", " Paris", " Rome", *unspaced, ".", ">"], writes("> of Paris.", "> ofParis.", "> of Rome.")
+    )
+    keys = {"bans": ["Paris"], "ban_strategy": strategy, "lookahead": {"tokens": 0}}
+    assert greedy(model, prompt=">", **keys).text == " of Rome."
+
+
+def test_a_soft_ban_costs_the_word_as_much_without_its_space():
+    model = TableModel([" of", " Paris", " Rome", "Paris", ".", ">"], writes("> of Paris.", "> ofParis.", "> of Rome."))
+    assert greedy(model, prompt=">", bans=[{"text": "Paris", "penalty": 9}]).text == " of Rome."
+
+
+@pytest.mark.parametrize("strategy", ["rewind", "mask"])
+def test_the_word_is_left_alone_inside_longer_ones_elsewhere(strategy):
+    model = TableModel([" a", " phone", " i", "Phone", " new", ">"], writes("> a phone", "> a new iPhone"))
+    assert greedy(model, prompt=">", bans=["phone"], ban_strategy=strategy).text == " a new iPhone"

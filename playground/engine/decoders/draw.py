@@ -16,9 +16,10 @@ from playground.engine.events import Work
 from playground.engine.result import FinishReason
 from playground.engine.step import Stepper, Weighing
 from playground.engine.trace import Source, Step
-from playground.steering.ban import Exclusions, Match
+from playground.steering.ban import Exclusions, Match, Scan
 from playground.steering.context import Context
 from playground.steering.stage import StepState
+from playground.steering.words import classify
 
 _FORCED_AT_ONCE = 48  # bounds the rows of logits held
 
@@ -76,7 +77,7 @@ class Drawer:
         following = Position(
             context, position.dice.after(token), position.depth + 1, parent=position, step=step, score=score
         )
-        self._read_text(following, position, ends)
+        self._read_text(following, position, ends, self._scan_before(position, weighing))
         return following
 
     def floor(self, head: Position) -> Position:
@@ -97,7 +98,7 @@ class Drawer:
         ends = may_end and step.token.id in self._vocabulary.end_ids
         following = position.then(step, b"" if ends else self._vocabulary.pieces[step.token.id])
         following.kept = True
-        self._read_text(following, position, ends, may_stop=may_stop)
+        self._read_text(following, position, ends, position.scan, may_stop=may_stop)
         following.finish = following.finish if may_end else None
         return following
 
@@ -113,6 +114,16 @@ class Drawer:
             weighing = yield from weigh(picks=picks, required=required)
         return weighing
 
+    def _scan_before(self, position: Position, weighing: Weighing) -> Scan:
+        """Where a ban has just refused a word, it also looks for that word without its space."""
+        rules = set(weighing.state.exclusions.taken_back if weighing.state.exclusions else ())
+        if self.strategy == "mask":
+            rules |= self.bans.masked_favourite(weighing.layers)
+        text = position.context.text
+        if not rules or position.context.healed or not (text and classify(text[-1]).in_word):
+            return position.scan
+        return self.bans.without_space(position.scan, sorted(rules), len(text))
+
     def _begin_constraint(self, context: Context, after_prefill: bool, warnings: list[str]) -> Constraint:
         """A run that continues from `prefill_ids` takes them as the first part of what its grammar describes."""
         if after_prefill and self.program.preset.prefill_ids:
@@ -124,16 +135,19 @@ class Drawer:
             )
         return Constraint(self.segment, context, self._vocabulary)
 
-    def _read_text(self, position: Position, parent: Position, ends: bool, *, may_stop: bool = True) -> None:
-        """Sets the new position's finish, scan and anchor."""
+    def _read_text(
+        self, position: Position, parent: Position, ends: bool, scan: Scan, *, may_stop: bool = True
+    ) -> None:
+        """Sets the new position's finish, scan and anchor. `scan` is that of the text before its token."""
         text = position.context.text
         cut = self._stops.find(text, len(parent.context.text)) if may_stop else None
         if cut is not None:
             text = text[: max(cut, self._first_char)]
             position.context = replace(position.context, text=text, undecoded=b"")
-            position.finish, position.scan = "stop", parent.before(len(text)).scan.advance(text)
+            earlier = parent.before(len(text))
+            position.finish, position.scan = "stop", (scan if earlier is parent else earlier.scan).advance(text)
             return
-        position.scan = parent.scan.advance(text)
+        position.scan = scan.advance(text)
         until = self.segment.until
         if ends:
             position.finish = "complete" if self.constraint and self.constraint.completed_by_end(text) else "eos"

@@ -34,6 +34,14 @@ class Rewinder:
         self._exclusions[head.parent.dice].dead[head.context.tokens[-1]] = rule
         return head.parent
 
+    def note_start(self, head: Position, match: Match) -> None:
+        """If a space led to the match, notes the place before that space."""
+        text = head.context.text
+        if (end := len(text[: match.start].rstrip())) < match.start:
+            before = head.before(end)
+            if len(before.context.text) == end:
+                self._exclusions[before.dice].taken_back.add(match.rule)
+
     def avoid(self, head: Position, match: Match) -> Position | None:
         """Rules out the match's first drawn token that has not been restored, and returns the position before it."""
         for before, token in drawn_tokens(head, match):
@@ -51,6 +59,7 @@ class Rewinder:
             for before, token in drawn_tokens(head, match)[:1]:
                 if (rule, token) not in self._exclusions[before.dice].penalties:
                     self._exclusions[before.dice].penalties[rule, token] = penalty
+                    self.note_start(head, match)
                     return before, rule
         return None
 

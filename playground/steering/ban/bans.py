@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from backends import Vocabulary
@@ -28,17 +29,27 @@ class Scan:
 
     matchers: tuple[Matcher, ...]
     after: int  # the text up to here was given, not generated: a match must end past it
+    unspaced: tuple[PhraseMatcher, ...] = ()  # each looks for one phrase at one place: see `Bans.without_space`
 
     def advance(self, text: str) -> Scan:
-        return Scan(tuple(matcher.advance(text) for matcher in self.matchers), self.after) if self.matchers else self
+        """The scan of `text`, which begins with the text so far."""
+        if not self.matchers:
+            return self
+        unspaced = tuple(matcher.advance(text) for matcher in self.unspaced if matcher.partials or matcher.waiting)
+        return Scan(tuple(matcher.advance(text) for matcher in self.matchers), self.after, unspaced)
 
     def matches(self, *, at_end: bool) -> list[Match]:
         """What the latest piece of text made certain, earliest first. The end of the text is a word boundary."""
-        found = (match for each in self.matchers for match in (*each.matches, *(each.waiting if at_end else ())))
+        found = (
+            match
+            for each in self.matchers + self.unspaced
+            for match in (*each.matches, *(each.waiting if at_end else ()))
+        )
         return sorted(match for match in found if match.end > self.after)
 
     def reach(self, length: int) -> int:
-        return min((matcher.reach for matcher in self.matchers), default=length)
+        """The earliest offset at which a match that is not yet certain could begin."""
+        return min((matcher.reach for matcher in self.matchers + self.unspaced), default=length)
 
 
 NO_SCAN = Scan((), 0)
@@ -50,6 +61,7 @@ class Bans:
     def __init__(self, rules: Sequence[tuple[str, Ban]], vocabulary: Vocabulary) -> None:
         self.names = [name for name, _ in rules]
         self.rules = [rule for _, rule in rules]
+        self._vocabulary = vocabulary
         self.penalties = [rule.penalty for _, rule in rules]  # None for a hard ban
         self._others = [(index, rule) for index, (_, rule) in enumerate(rules) if rule.text is None]
         self._phrases = Phrases((index, rule) for index, (_, rule) in enumerate(rules) if rule.text is not None)
@@ -67,6 +79,23 @@ class Bans:
             else:
                 matchers.append(RepeatMatcher(index, rule.repeat or 1, context.reply_char))
         return Scan(tuple(matchers), given).advance(context.text)
+
+    def without_space(self, scan: Scan, rules: Iterable[int], length: int) -> Scan:
+        """Lets these rules' phrases begin at the end of the text, although no word could.
+
+        A model whose word has just been taken back often writes it again with no space before it: `city ofParis`.
+        """
+        roots = [Phrases([(rule, self.rules[rule])]).roots for rule in rules if self.rules[rule].text is not None]
+        return replace(scan, unspaced=(*scan.unspaced, *(PhraseMatcher.only_at(each, length) for each in roots)))
+
+    def masked_favourite(self, layers: Layers) -> set[int]:
+        """The bans that the mask held against a step's best token, if that token begins with a space."""
+        for before, layer in pairwise(layers.layers):
+            if layer.moves and layer.moves.names is self.names:
+                best = before.distribution.leaders().ids[0]
+                spaced = self._vocabulary.pieces[best][:1].isspace()
+                return set(layer.moves.rules[layer.moves.ids == best].tolist() if spaced else ())
+        return set()
 
     def is_phrase(self, rule: int) -> bool:
         return all(index != rule for index, _ in self._others)

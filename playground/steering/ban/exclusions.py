@@ -22,6 +22,7 @@ class Exclusions:
     restored: set[int] = field(default_factory=set)  # was avoided, but nothing else worked out
     dead: dict[int, str] = field(default_factory=dict)  # leads to no clean text at all
     penalties: dict[tuple[str, int], float] = field(default_factory=dict)  # of soft bans, by rule and token
+    taken_back: set[int] = field(default_factory=set)  # the bans whose phrase began here, after a space
 
     def apply(self, layers: Layers) -> None:
         """If that would leave no token, the avoided ones are restored instead."""

@@ -81,6 +81,13 @@ class PhraseMatcher:
     waiting: tuple[Match, ...] = ()  # whole-word matches that the next character will confirm or undo
     previous: Char = classify("\0")  # noqa: RUF009
 
+    @classmethod
+    def only_at(cls, roots: Roots, offset: int) -> PhraseMatcher:
+        """Finds the whole-word phrases that begin at `offset`, whatever comes before it."""
+        begun = [Partial(offset, root, cased) for (cased, begins_word, _), root in roots.items() if begins_word]
+        begun += [partial._replace(node=partial.node[STAR]) for partial in begun if STAR in partial.node]
+        return cls({}, offset, tuple(begun))
+
     @property
     def reach(self) -> int:
         return min((item.start for items in (self.partials, self.waiting) for item in items), default=self.length)
