@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from playground.engine.decoders.backoff import Backoff
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.lookahead import look_ahead
 from playground.engine.decoders.position import Position
@@ -23,7 +24,7 @@ class Loop:
         self._drawer = drawer
         self._transcript = transcript
         self._warnings = warnings
-        self._rewinder = Rewinder(drawer)
+        self._rewinder, self._backoff = Rewinder(drawer), Backoff(drawer)
         self._max_rewinds = drawer.program.preset.max_rewinds
         self._free_rewinds = free_rewinds
         self._strategy = drawer.strategy
@@ -51,6 +52,7 @@ class Loop:
             return None
         if head.finish:
             return head.finish
+        self._backoff.prepare(head)
         yield from self._transcript.finalise(self._drawer.floor(head))
         (weighing,) = yield from self._drawer.weigh([head])
         if weighing.layers.current.empty:
@@ -93,7 +95,8 @@ class Loop:
             return self._dead_end("no token is left that every rule allows")
         if not self._may_rewind:
             return self._dead_end(f"max_rewinds ({self._max_rewinds}) was reached")
-        yield from self._transcript.rewind(self._rewinder.condemn(head, rule), rule)
+        before = self._rewinder.condemn(head, rule)
+        yield from self._transcript.rewind(self._backoff.target(head, rule) or before, rule)
         return None
 
     def _dead_end(self, cause: str) -> FinishReason:

@@ -10,7 +10,7 @@ import playground
 from playground import Preset
 from playground.errors import PresetError
 from tests.engine.runs import GREEDY, CancelAfter, greedy, lines_run, names, replay, run, stage
-from tests.support.table_model import BYTES, END, TableModel, constant, writes
+from tests.support.table_model import BYTES, END, TableModel, constant, noise, writes
 
 WORDS = [" Par", "is", " Paris", " New", " York", " ministr", "ations", " mini", " red", " ha", " ho", " a", " b", " c"]
 
@@ -238,3 +238,20 @@ def test_a_soft_ban_costs_the_word_as_much_without_its_space():
 def test_the_word_is_left_alone_inside_longer_ones_elsewhere(strategy):
     model = TableModel([" a", " phone", " i", "Phone", " new", ">"], writes("> a phone", "> a new iPhone"))
     assert greedy(model, prompt=">", bans=["phone"], ban_strategy=strategy).text == " a new iPhone"
+
+
+PETS = "(cat [a-z]{1,8} meow|dog [a-z]{1,8} woof)"
+
+
+@pytest.mark.parametrize("strategy", ["rewind", "mask", "lookahead"])
+@pytest.mark.parametrize(
+    "regex",
+    [PETS, f"[a-z]{{2,6}} [a-z]{{2,6}} {PETS}", f"[a-z]{{3}} (cow [a-z]{{5}} meow|{PETS})"],
+    ids=["first", "later", "third"],
+)
+def test_repeated_failure_backs_out_to_the_choice_that_doomed_the_text(strategy, regex):
+    model = TableModel(["cat", " cat", "ca", "cow", "dog", " meow", *"abcdefghijklmnopqrstuvwxyz "], noise(spread=1))
+    biases = [{"text": word, "exact": True, "bias": 20} for word in ("cat", " cat", "cow")]
+    result = greedy(model, regex=regex, bans=["meow"], biases=biases, ban_strategy=strategy, lookahead={"branches": 2})
+    assert (result.finish_reason, result.text[-4:]) == ("complete", "woof")
+    assert len(result.rewinds) < 300
