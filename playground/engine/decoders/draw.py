@@ -111,8 +111,16 @@ class Drawer:
         weighing = yield from weigh(picks=picks, required=required)
         if self.strategy == "mask" and weighing.layers.current.empty:  # the way on may be through a longer word
             state.last_resort = True
-            weighing = yield from weigh(picks=picks, required=required)
+            spared = yield from weigh(picks=picks, required=required)
+            if any(self._word_can_grow((*context.tokens, token)) for token in spared.layers.current.allowed().tolist()):
+                return spared
         return weighing
+
+    def _word_can_grow(self, tokens: Tokens) -> bool:
+        if self.constraint is None:
+            return True
+        pieces = (self._vocabulary.pieces[token] for token in self.constraint.allowed(tokens).tolist())
+        return any(piece[:1].isalnum() or not piece[:1].isascii() for piece in pieces)
 
     def _scan_before(self, position: Position, weighing: Weighing) -> Scan:
         """Where a ban has just refused a word, it also looks for that word without its space."""
