@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,7 @@ from playground.engine.loop import Loop
 from playground.engine.partial_rows import approximations
 from playground.engine.result import RESULT_VERSION, Ending, FinishReason, Result, Usage
 from playground.engine.step import Stepper
+from playground.engine.trace.evasions import evasions
 from playground.engine.trace.transcript import Transcript
 from playground.errors import PlaygroundError
 from playground.steering.grammar import key_order_warnings
@@ -181,6 +183,11 @@ class Generation:
     def _dropped(self, segment: Segment) -> int:
         return sum(ending.tokens for ending in self._endings[-1:] if ending.entry == segment.entry)
 
+    def _evasions(self) -> Iterator[str]:
+        since = max((stretch.until for stretch in self._replay.earlier), default=0)  # earlier names mean other rules
+        rewinds = [rewind for rewind in self._transcript.rewinds if rewind.position >= since]
+        return evasions(self.program.preset, self._transcript.steps, rewinds)
+
     def _result(self, finish: FinishReason) -> Result:
         program, steps = self.program, self._transcript.steps
         return Result(
@@ -201,7 +208,9 @@ class Generation:
             captures=self._captures,
             tool_calls=[call for call in self._replay.tool_calls if call not in self._calls] + self._calls,
             usage=Usage(len(program.start.tokens), self.evaluated, time.perf_counter() - self._began),
-            warnings=list(dict.fromkeys([*self.warnings, *approximations(steps, counted=self._traced)])),
+            warnings=list(
+                dict.fromkeys([*self.warnings, *self._evasions(), *approximations(steps, counted=self._traced)])
+            ),
             rules=program.rules,
             earlier=list(self._replay.earlier),
             endings=self._endings,

@@ -255,3 +255,22 @@ def test_repeated_failure_backs_out_to_the_choice_that_doomed_the_text(strategy,
     result = greedy(model, regex=regex, bans=["meow"], biases=biases, ban_strategy=strategy, lookahead={"branches": 2})
     assert (result.finish_reason, result.text[-4:]) == ("complete", "woof")
     assert len(result.rewinds) < 300
+
+
+@pytest.mark.parametrize("strategy", ["rewind", "lookahead"])
+@pytest.mark.parametrize("longer", ["Shakespeares", "unShakespeare"])
+def test_a_rewind_that_leads_to_a_longer_word_earns_a_warning_whose_advice_works(strategy, longer):
+    model = TableModel(
+        [" Shakespeare", f" {longer}", " Bacon", ".", ">"], writes("> Shakespeare.", f"> {longer}.", "> Bacon.")
+    )
+    keys = {"prompt": ">", "ban_strategy": strategy}
+    (warning,) = greedy(model, bans=["cat", "shakespeare"], **keys).warnings
+    assert re.match(rf"bans\[1\]: .*'{longer}'.*match: substring", warning)
+    wider = greedy(model, bans=[{"text": "shakespeare", "match": "substring"}], **keys)
+    assert (wider.text, wider.warnings) == (" Bacon.", [])
+
+
+def test_a_longer_word_that_no_rewind_led_to_earns_no_warning():
+    model = TableModel([" red", " a", " bored", ".", ">"], writes("> red.", "> a bored."))
+    result = greedy(model, prompt=">", bans=["red"])
+    assert (result.text, len(result.rewinds), result.warnings) == (" a bored.", 1, [])

@@ -1,0 +1,54 @@
+"""Notices when the model has got round a ban by writing the word inside a longer one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import regex
+
+from playground.engine.trace import Rewind, Step
+from playground.preset.rules import Ban
+from playground.preset.schema import Preset
+from playground.steering.ban.phrases import PhraseMatcher, Phrases
+from playground.steering.words import WORD_CHAR, classify
+
+_NEARBY = 8  # steps read beyond the length of the phrase
+_FIRST_WORD = regex.compile(rf"(?s)(?:(?!{WORD_CHAR}).)*{WORD_CHAR}*")
+_REST_OF_WORD = regex.compile(f"{WORD_CHAR}*")
+
+
+def evasions(preset: Preset, steps: Sequence[Step], rewinds: Sequence[Rewind]) -> Iterator[str]:
+    """A warning for each ban whose rewind led to such a word."""
+    warned = set()
+    position = len(steps)
+    for rewind in reversed(rewinds):
+        position = min(position, rewind.position)  # one inside text that was later rewound moves back with it
+        ban = _ban_at(preset, rewind.rule)
+        if ban is None or ban.text is None or ban.match != "word" or ban.penalty or rewind.rule in warned:
+            continue
+        text = "".join(step.text for step in steps[position : position + len(ban.text) + _NEARBY])
+        if word := _longer_word(ban, text):
+            warned.add(rewind.rule)
+            yield (
+                f"{rewind.rule}: after {ban.text!r} was taken back, the model wrote {word!r}. "
+                "To ban it inside longer words too, give this ban match: substring."
+            )
+
+
+def _ban_at(preset: Preset, name: str) -> Ban | None:
+    """None for a rewind that another kind of rule caused."""
+    place = regex.fullmatch(r"(?:script\[(\d+)\]\.)?bans\[(\d+)\]", name)
+    parts = preset.script[int(place[1]) :] if place and place[1] else [preset]
+    return parts[0].bans[int(place[2])] if place and parts and int(place[2]) < len(parts[0].bans) else None
+
+
+def _longer_word(ban: Ban, text: str) -> str | None:
+    first = _FIRST_WORD.match(text)
+    assert first is not None
+    wider = Phrases([(0, ban.model_copy(update={"match": "substring"}))])
+    for match in sorted(PhraseMatcher(wider.roots).feed(text).matches):
+        rest = _REST_OF_WORD.match(text, match.end)
+        before = classify(text[match.start - 1]).in_word if match.start else False
+        if rest and match.start < first.end() and (rest[0] or before):
+            return text[: rest.end()].strip()
+    return None
