@@ -158,9 +158,9 @@ class Generation:
             self._selections.append(selection)
             if selection.chosen is not None and segment.name:
                 self._captures[segment.name] = selection.chosen
-            steps += [replace(step, chosen=token is not None and at == len(kept)) for at, step in enumerate(winner)][
-                len(kept) :
-            ]
+            if winner and token is not None:
+                winner[len(kept)] = replace(winner[len(kept)], chosen=True)
+            steps += winner[len(kept) :]
             finish = "complete" if winner else "dead_end"
         yield from self._transcript.extend(after_option(head, steps, self.program.vocabulary))
         if over:
@@ -190,6 +190,7 @@ class Generation:
 
     def _result(self, finish: FinishReason) -> Result:
         program, steps = self.program, self._transcript.steps
+        warnings = [*self.warnings, *self._evasions(), *approximations(steps, counted=self._traced)]
         return Result(
             version=RESULT_VERSION,
             model=program.model.name,
@@ -208,9 +209,7 @@ class Generation:
             captures=self._captures,
             tool_calls=[call for call in self._replay.tool_calls if call not in self._calls] + self._calls,
             usage=Usage(len(program.start.tokens), self.evaluated, time.perf_counter() - self._began),
-            warnings=list(
-                dict.fromkeys([*self.warnings, *self._evasions(), *approximations(steps, counted=self._traced)])
-            ),
+            warnings=list(dict.fromkeys(warnings)),
             rules=program.rules,
             earlier=list(self._replay.earlier),
             endings=self._endings,
