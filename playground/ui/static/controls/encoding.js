@@ -1,3 +1,4 @@
+// @ts-check
 // The choice of an encoding for a file that is not Unicode.
 import { dropdown, fill, h } from "../viewer/dom.js";
 import { ask } from "./server.js";

@@ -58,7 +58,8 @@ const PANELS = {
   grammar: () => live(() => fields("regex", "json_schema", "grammar", "tools")),
   plugins: () => live(() => pluginList(["plugins"])),
   script: () => live(() => ruleList(["script"])),
-  chat: () => live(() => fields("stop", "token_healing", "history", "prefill_ids", "template_date", "name", "description")),
+  chat: () =>
+    live(() => fields("stop", "token_healing", "history", "prefill_ids", "template_date", "name", "description")),
   sampling: () => live(() => fields("sampling.dry_breakers")),
   watch: () => [live(() => fields("watch")), vocabularySearch()],
   yaml: yamlView,
