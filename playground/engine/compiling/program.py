@@ -83,7 +83,7 @@ class Program:
         written = sum(segment.settings.max_tokens + len(segment.feed) for segment in self.segments)
         given = len(self.preset.prefill_ids) + (len(self._resumed.steps) if self._resumed else 0)
         room = given + min(written, self.model.context_size, _ROOM) + extra + 32
-        return Plan(prompts, len(prompts) * branches, len(prompts) * room, resume=bool(given))
+        return Plan(prompts, len(prompts) * branches, len(prompts) * room, resume=bool(given or self._resumed))
 
     def sequences(self, segment: Segment, tokens: Tokens) -> list[Tokens]:
         """The guided sequence, then each negative one, which receives the same reply."""
