@@ -21,6 +21,8 @@ _GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
 
 @dataclass(frozen=True)
 class ChatTemplate:
+    """Turns a conversation into the text that the model was trained on."""
+
     source: str
     token_texts: Mapping[str, str] = field(default_factory=dict)  # bos_token, eos_token, ...
 

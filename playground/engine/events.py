@@ -18,6 +18,7 @@ class _Event:
     side: SideName
 
     def to_dict(self) -> dict[str, Any]:
+        """Strict JSON data, as the API streams it."""
         return fields_to_json(self)
 
 
@@ -50,6 +51,8 @@ class TextEvent(_Event):
 
 @dataclass(frozen=True)
 class DoneEvent(_Event):
+    """A side's last event, which holds its result."""
+
     result: Result
     type: Literal["done"] = field(default="done", init=False)
 
@@ -63,6 +66,7 @@ Work: TypeAlias = Generator[Event | list[Query], Any, _T]
 
 
 def ask(queries: list[Query]) -> Work[list[Sequence[Row]]]:
+    """Waits for the model, and gives the rows for each query."""
     rows: list[Sequence[Row]] = yield queries
     return rows
 

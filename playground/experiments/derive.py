@@ -23,11 +23,14 @@ WORDS = 12  # in each list: enough to carry over to new contexts, and few enough
 
 @dataclass(frozen=True)
 class Derivation:
+    """A conditional bias, and how strongly it acts in the contexts that it was derived from."""
+
     rule: Bias
     like: tuple[float, ...]  # the rule's strength, from 0 to 1, in each context that it should act in
     unlike: tuple[float, ...]  # ... and in each that it should leave alone
 
     def to_dict(self) -> dict[str, Any]:
+        """Strict JSON data."""
         rule = self.rule.model_dump(mode="json", exclude_defaults=True)
         return {"rule": rule, "like": list(self.like), "unlike": list(self.unlike)}
 

@@ -22,6 +22,8 @@ _MEASURED = ("text", "finish_reason", "tokens", "mean_logprob", "kl", "repetitio
 
 @dataclass(frozen=True)
 class Run:
+    """One row, with one seed, at one value of the sweep."""
+
     index: int
     batch: tuple[int, int]  # the indexes that ran together, which it takes to repeat this run exactly
     value: Any  # of the sweep
@@ -36,6 +38,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Share:
+    """How often something happened, with its confidence interval."""
+
     share: float
     interval: tuple[float, float]  # Wilson's, at 95%
 
@@ -49,6 +53,8 @@ class Share:
 
 @dataclass(frozen=True)
 class SideSummary:
+    """One side's figures over many runs."""
+
     phrases: dict[str, Share]  # the share of runs that hold each
     mean_logprob: float | None
     kl: float | None
@@ -59,6 +65,8 @@ class SideSummary:
 
 @dataclass(frozen=True)
 class Summary:
+    """The runs at one value of the sweep."""
+
     value: Any
     runs: int
     failed: int  # these are in no other figure
@@ -71,6 +79,8 @@ class Summary:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What an experiment found: its summaries, and every run that it finished."""
+
     model: str
     sweep: str | None  # the key
     summary: list[Summary]  # one for each value, in order
@@ -79,6 +89,7 @@ class Evaluation:
     warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:
+        """Strict JSON data."""
         return fields_to_json(self)
 
     def to_csv(self) -> str:
@@ -98,6 +109,7 @@ class Evaluation:
 
 
 def summarise(value: Any, runs: Sequence[Run]) -> Summary:
+    """Failed runs are counted, and left out of the other figures."""
     judged = [run for run in runs if run.correct is not None]
     accuracy = Share.of([bool(run.correct) for run in judged]) if judged else None
     confusion: dict[str, Counter[str]] = defaultdict(Counter)

@@ -21,6 +21,8 @@ _RUN = 3  # tokens in the runs that `repetition` counts
 
 @dataclass(frozen=True)
 class Measures:
+    """One side of one run."""
+
     text: str
     finish_reason: str
     tokens: int
@@ -48,6 +50,7 @@ def own_phrases(preset: Preset, vocabulary: Vocabulary) -> dict[str, Ban]:
 
 
 def measure(result: Result, phrases: dict[str, Ban], vocabulary: Vocabulary) -> Measures:
+    """`phrases` are those to count, each as the ban that would find it."""
     kls = [step.kl for step in result.steps if step.source != "fed"]
     answers = [each.chosen or "" for each in result.selections[-1:]] + [call.name for call in result.tool_calls]
     return Measures(

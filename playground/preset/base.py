@@ -26,6 +26,8 @@ from playground.preset.patterns import compile_pattern
 
 
 class Part(BaseModel):
+    """An immutable group of keys. It refuses an unknown key, and takes null as a key left out."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
     )
@@ -52,11 +54,14 @@ class Part(BaseModel):
 
 
 class Rule(Part):
+    """A part that can be switched off."""
+
     enabled: bool = True
     """Off keeps the rule in the preset without applying it."""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest of the `known` words, or else lists them."""
     return _suggest(word[:60].lower(), tuple(known))
 
 
@@ -72,6 +77,7 @@ def slider(low: float, high: float, step: float) -> dict[str, Any]:
 
 
 def explain(error: ValidationError) -> PresetError:
+    """pydantic's errors in plain words, each under its place in the preset."""
     problems = []
     for fault in error.errors(include_url=False):
         field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")

@@ -19,16 +19,19 @@ _COLLECTIONS = (list, tuple, dict)
 
 
 def check_size(size: int) -> None:
+    """Raises for more than `MAX_BYTES`."""
     if size > MAX_BYTES:
         raise PresetError("", f"This is over the limit of {MAX_BYTES >> 20} MB. Split it, or leave some rules out.")
 
 
 def check_rule_count(count: int) -> None:
+    """Raises for more than `MAX_RULES`."""
     if count > MAX_RULES:
         raise PresetError("", f"This has more rules than the limit of {MAX_RULES:,}. Leave some out.")
 
 
 def check_characters(text: str) -> None:
+    """Raises for a lone surrogate, which cannot be written as UTF-8."""
     if not text.isascii() and (half := re.search("[\ud800-\udfff]", text)):
         raise PresetError("", f"{half[0]!a} is half of a character. Retype the character, or remove it.")
 
@@ -38,6 +41,7 @@ class TooDeepError(PresetError):
 
 
 def too_deep() -> PresetError:
+    """The error for data that is nested past `MAX_DEPTH`."""
     return TooDeepError("", f"This is nested over the limit of {MAX_DEPTH} levels. Flatten it.")
 
 

@@ -35,6 +35,7 @@ def compile_pattern(source: str) -> regex.Pattern[str]:
 
 
 def matches_only_empty(source: str) -> bool:
+    """Whether the regex can match no character at all, as with `^$`."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return bool(_parser.parse(source).getwidth()[1] == 0)

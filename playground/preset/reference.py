@@ -55,6 +55,7 @@ def json_schema() -> dict[str, Any]:
 
 
 def reference_page() -> str:
+    """A table of keys for each part of the schema, in Markdown."""
     schema = json_schema()
     top = schema["properties"]
     order = sorted(top, key=lambda key: (key == "script", key in Steering.model_fields))

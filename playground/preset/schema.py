@@ -172,6 +172,7 @@ class Preset(Steering):
 
     @classmethod
     def from_dict(cls, data: object) -> Preset:
+        """From parsed YAML or JSON. Raises `PresetError` with every fault that it finds."""
         if not isinstance(data, dict):
             raise PresetError("", "A preset is a set of keys with values, such as `prompt: Hello`. This is not one.")
         return cls(**{str(key): value for key, value in data.items()})

@@ -21,6 +21,7 @@ def stack(*presets: Preset) -> Preset:
 
 
 def overlay(base: _Steering, top: Steering) -> _Steering:
+    """`base` with the keys that `top` sets, as in `stack`, but without checking the limits."""
     changes: dict[str, Any] = dict.fromkeys(CONSTRAINTS) if top.constraints else {}
     for key in top.model_fields_set & type(base).model_fields.keys():
         old, new = getattr(base, key), getattr(top, key)

@@ -10,6 +10,8 @@ from backends import Tokens
 
 @dataclass(frozen=True, slots=True)
 class Context:
+    """The tokens so far and their text. Both include the prompt."""
+
     tokens: Tokens  # the prompt's and the reply's
     text: str  # the prompt and the reply
     reply_token: int  # where the reply begins in `tokens`

@@ -30,11 +30,13 @@ Source = dict[str, Any]  # one grammar in llguidance's own format
 
 
 def from_regex(pattern: str) -> Source:
+    """The whole output must match."""
     source: Source = json.loads(LLMatcher.grammar_from_regex(pattern))["grammars"][0]
     return source
 
 
 def from_schema(schema: Mapping[str, Any]) -> Source:
+    """JSON on one line, unless the schema asks for other white space."""
     return {"json_schema": with_layout(schema, ONE_LINE)}
 
 
@@ -77,6 +79,7 @@ def keys_that_can_be_locked_out(schema: object) -> Iterator[str]:
 
 
 def key_order_warnings(field: str, schema: object) -> list[str]:
+    """A warning if the order of keys can lock an optional one out."""
     keys = ", ".join(list(dict.fromkeys(keys_that_can_be_locked_out(schema)))[:8])
     warning = (
         f"{field}: keys are written in the order that the schema lists them, so an optional key ({keys}) is locked "

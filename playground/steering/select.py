@@ -22,6 +22,8 @@ _ATTACHES = regex.compile(rf"""[\s.,;:!?)\]}}%”’{UNSPACED}]""")
 
 @dataclass(frozen=True)
 class Option:
+    """An option, cut into the tokens that would follow the text before it."""
+
     text: str  # as it was given
     written: str  # with its separator and end
     tokens: Tokens  # from the first place where any option departs from the prompt's own tokens
@@ -53,6 +55,7 @@ class Branch:
 
 
 def separator(select: Select, before: str, option: str) -> str:
+    """What goes between the text `before` and an option."""
     if select.separator != "auto":
         return select.separator
     return "" if _OPENS.search(before[-8:]) or _ATTACHES.match(option) else " "

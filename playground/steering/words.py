@@ -25,6 +25,8 @@ _joins_previous = regex.compile(r"[\P{ccc=0}\u1160-\u11ff]").match  # an accent,
 
 
 class Char(NamedTuple):
+    """What matching needs to know about one character."""
+
     cased: str  # in NFKD, with straight quotes; " " for white space and "" for invisible characters
     caseless: str
     in_word: bool
@@ -35,6 +37,7 @@ class Char(NamedTuple):
 
 @lru_cache(maxsize=1 << 16)
 def classify(char: str) -> Char:
+    """One character's folded forms and its part in a word."""
     cased = " " if char.isspace() else "" if _invisible(char) else unicodedata.normalize("NFKD", char)
     cased = cased.translate(_QUOTES)
     caseless = unicodedata.normalize("NFKD", cased.casefold())

@@ -16,6 +16,8 @@ _STEPS = 2.0**52  # few enough that (n + 0.5) / _STEPS is exact, and so never 0 
 
 @dataclass(frozen=True, slots=True)
 class Dice:
+    """Stands for a seed and the tokens after the prompt. Equal dice give equal draws."""
+
     key: bytes
 
     @classmethod

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 
 class Stops:
+    """Offsets are into the whole text, prompt included."""
+
     def __init__(self, texts: Sequence[str], start: int) -> None:
         self._texts = texts
         self._start = start  # a stop string begins here or later

@@ -24,6 +24,8 @@ def in_sight(layers: Layers, earlier: Distribution, demands: Demands) -> Distrib
 
 
 class PartialDraw:
+    """Tells which unreported tokens could change one draw."""
+
     def __init__(self, layers: Layers, demands: Demands) -> None:
         assert demands.noise is not None
         self.unreported, self.noise, self.picks = Unreported(layers), demands.noise, demands.picks

@@ -124,4 +124,5 @@ def to_json(value: Any) -> Any:
 
 
 def fields_to_json(record: Any) -> dict[str, Any]:
+    """A dataclass's fields as strict JSON data, for use in its own `to_dict`."""
     return {field.name: to_json(getattr(record, field.name)) for field in fields(record)}

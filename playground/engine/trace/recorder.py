@@ -38,6 +38,8 @@ class _Part(NamedTuple):
 
 
 class Recorder:
+    """Chooses the candidates of each step, and gives their numbers after every stage."""
+
     def __init__(self, vocabulary: Vocabulary, top_k: int, watched: Sequence[int]) -> None:
         self.token = cache(lambda token: Token(token, vocabulary.label(token)))  # steps share their candidates
         self._top_k = top_k

@@ -12,6 +12,8 @@ from playground.steering.context import decode
 
 
 class Transcript:
+    """`head` is the latest position, and `steps` are those that lead to it."""
+
     def __init__(self, side: SideName, start: Position, vocabulary: Vocabulary) -> None:
         self.side = side
         self.head = start

@@ -20,6 +20,8 @@ _REMEMBERED = 256  # sets of partial matches
 
 
 class Mask:
+    """Remembers its answer for each set of partial matches, since most steps share a few."""
+
     def __init__(
         self, phrases: Phrases, names: Sequence[str], penalties: Sequence[float | None], vocabulary: Vocabulary
     ) -> None:

@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol, Self
 
 
 class Match(NamedTuple):
+    """Where a ban was found. `rule` is its place in `Bans.names`."""
+
     start: int  # offsets into the whole text
     end: int
     rule: int

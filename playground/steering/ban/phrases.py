@@ -29,12 +29,16 @@ Roots: TypeAlias = dict[tuple[bool, bool, str], Node]  # by (case counts, a word
 
 
 class Partial(NamedTuple):
+    """A phrase that has begun at `start`, and has come as far as `node`."""
+
     start: int
     node: Node
     cased: bool
 
 
 class Phrases:
+    """The tries of some text bans."""
+
     def __init__(self, rules: Iterable[tuple[int, Ban]]) -> None:
         self.roots: Roots = {}
         self.longest = 0
@@ -74,6 +78,8 @@ class Phrases:
 
 @dataclass(frozen=True, slots=True)
 class PhraseMatcher:
+    """The `Matcher` for all text bans together."""
+
     roots: Roots
     length: int = 0
     partials: tuple[Partial, ...] = ()  # earliest first

@@ -17,6 +17,8 @@ _CAN_BE_UNDONE = regex.compile(r"\\[bBZzmMX]|\$|\(\?[!>(]|[+*?}]\+|\(\*")
 
 @dataclass(frozen=True, slots=True)
 class RegexMatcher:
+    """The `Matcher` for one regex ban."""
+
     rule: int
     name: str
     source: str

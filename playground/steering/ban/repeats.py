@@ -10,6 +10,8 @@ from playground.steering.words import classify
 
 @dataclass(frozen=True, slots=True)
 class RepeatMatcher:
+    """The `Matcher` for one repeat ban."""
+
     rule: int
     size: int  # words in a run
     length: int

@@ -13,6 +13,8 @@ from playground.steering.words import classify, spellings
 
 
 class Spelling(NamedTuple):
+    """One way to write a bias's text, with the share of the bias that each token gets."""
+
     tokens: Tokens
     weights: list[float]
     starts_word: bool  # applies only where a word can begin

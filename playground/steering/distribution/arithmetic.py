@@ -30,6 +30,7 @@ def as_float32(values: Iterable[float]) -> list[float]:
 
 
 def log_sum_exp(values: Logits | NDArray[np.float64]) -> float:
+    """log Σ exp(values), which is -inf for none."""
     peak = values.max(initial=-np.inf)
     if not np.isfinite(peak):
         return float(peak)
@@ -38,11 +39,13 @@ def log_sum_exp(values: Logits | NDArray[np.float64]) -> float:
 
 
 def log_sum(logits: list[float]) -> float:
+    """`log_sum_exp` for a short list."""
     peak = max(logits, default=RULED_OUT)
     return peak + math.log(sum([math.exp(logit - peak) for logit in logits])) if peak > RULED_OUT else peak
 
 
 def divide(logits: Iterable[float], temperature: float) -> list[float]:
+    """With the rounding that dividing a float32 array has."""
     (divisor,) = as_float32([temperature])
     return as_float32([logit / divisor for logit in logits])
 

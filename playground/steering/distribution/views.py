@@ -32,6 +32,8 @@ class _View(Distribution):
 
 
 class Divided(_View):
+    """The logits of `base`, over a temperature."""
+
     def __init__(self, base: Distribution, temperature: float) -> None:
         self._base, self._temperature, self.size = base, temperature, base.size
 

@@ -19,12 +19,16 @@ _JSON_PIECE = re.compile(r'"(?:[^"\\]|\\.?)*"?|[^"]', re.DOTALL)
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A finished call, with its arguments parsed."""
+
     name: str
     arguments: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Reading:
+    """What a reply holds so far."""
+
     labels: list[Label]  # one for each character
     calls: list[ToolCall]  # the finished ones
     prose: str
