@@ -115,9 +115,13 @@ class Generation:
         if segment.entry is None:  # a thought and its answer share the limit
             return max(0, limit - sum(step.source != "fed" for step in self._transcript.steps))
         if self._leader is None:
-            return limit
+            return limit if self._replay.limits is None else self._replay.limits.get(segment.entry, 0)
         while segment.entry not in self._leader.written and not self._leader.done:
-            yield from ask([])
+            try:
+                yield from ask([])
+            except RunEndedError:
+                if not self._replay.has_more:  # kept steps need no model, and must not be lost
+                    raise
         return self._leader.written.get(segment.entry, 0)
 
     def _draw(self, stepper: Stepper, limit: int) -> Work[FinishReason]:
@@ -149,12 +153,16 @@ class Generation:
         kept, over = replay.take(segment.entry, "selected")
         steps = list(kept)
         finish: FinishReason = "complete"
-        over |= bool(kept) and replay.whole
+        over |= bool(kept) and replay.option_done
         if not over:
             token = replay.take_token()
             begun = (*(step.token.id for step in kept), *(() if token is None else (token,)))
             selector = Selector(stepper, segment.select, head, options, begun)
-            selection, winner = yield from selector.run(every_method=self._every_method, warnings=self.warnings)
+            try:
+                selection, winner = yield from selector.run(every_method=self._every_method, warnings=self.warnings)
+            except (RunEndedError, PlaygroundError):
+                yield from self._transcript.extend(after_option(head, kept, self.program.vocabulary))
+                raise
             self._selections.append(selection)
             if selection.chosen is not None and segment.name:
                 self._captures[segment.name] = selection.chosen

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
-from itertools import groupby
+from itertools import pairwise
 from typing import Any
 
-from playground.engine.decoders.replay import Replay
+from playground.engine.decoders.replay import Replay, ResumeError
 from playground.engine.result import Result, Stretch
 from playground.engine.trace import Rewind
+from playground.engine.trace.spans import call_spans, option_spans
 from playground.preset.schema import Preset
 from playground.preset.stacking import overlay
 
@@ -59,27 +61,29 @@ def plan_replay(old: Result, preset: Preset, seed: int, rules: list[str], at: in
     whole, start = at == len(old.steps), _script_start(old, preset, at)
     same_script = start < at or _layout(old, preset) == _layout(old, _stretches(old, at + 1)[-1].preset)
 
-    parts = groupby(enumerate(old.steps), lambda each: (each[1].source, each[1].entry, each[0] < start < at))
-    options = sum(source == "selected" and list(steps)[-1][0] < at for (source, _, _), steps in parts)
-    selections = old.selections[:options]
+    every = _stretches(old, len(old.steps))
+    changes = [one.until for one, other in pairwise(every) if _layout(old, one.preset) != _layout(old, other.preset)]
+    options = option_spans(old.steps, changes)
+    selections = [each for each, span in zip(old.selections, options, strict=False) if span.stop <= at and each.chosen]
+    calls = [each for each, span in zip(old.tool_calls, call_spans(old.steps), strict=False) if span.stop <= at]
     fields = tuple(f"{selection.field}:" for selection in selections)
-    # The entry that is cut goes on, unless it has made its choice or a new script takes over.
-    ended = whole and at and (old.steps[-1].source == "selected" or not same_script)
-    unfinished = {entry.name for entry in old.preset.script[(_entry_at(old, at) or 0) + bool(ended) :]}
-    unfinished |= set() if same_script else {entry.name for entry in preset.script}
+    stops = {stop for part in (preset, *preset.script) for stop in part.stop}
+    stopped = whole and old.finish_reason == "stop" and any(stop in _last_words(old) for stop in stops)
+    if stopped and (token is not None or start == at):
+        raise ResumeError("stop", "this run has ended at a stop string. Give an earlier step, or take that string out.")
     return Replay(
         steps=old.steps if same_script else old.steps[:at],
         at=at,
         token=token,
         script_start=start,
-        whole=whole and token is None,
-        stopped=whole and token is None and old.finish_reason == "stop",
+        option_done=whole and token is None and len(selections) == len(options),
+        stopped=stopped,
         bans=[ban for part in (before.preset, *before.preset.script) for ban in part.bans if ban.enabled],
         earlier=earlier,
         rewinds=_kept_rewinds(old, at),
         selections=selections,
-        captures={name: text for name, text in old.captures.items() if name not in unfinished},
-        tool_calls=old.tool_calls if whole else [],
+        captures=_kept_captures(old, preset, at, start),
+        tool_calls=old.tool_calls if whole else calls,
         endings=old.endings,
         warnings=[warning for warning in old.warnings if warning.startswith(fields)],
     )
@@ -93,6 +97,33 @@ def first_preset(result: Result) -> Preset:
 def steering_of(preset: Preset) -> dict[str, Any]:
     """Equal for presets that give the same odds at every step."""
     return preset.model_dump(exclude_defaults=True, exclude=_NO_BEARING)
+
+
+def written_by_entry(result: Result) -> dict[int | None, int]:
+    """How many tokens each script entry generated, its ending included."""
+    written = Counter(step.entry for step in result.steps if step.source != "fed")
+    written.update({ending.entry: ending.tokens for ending in result.endings})
+    return written
+
+
+def _last_words(old: Result) -> str:
+    """What the steps spell beyond the text, which begins with any stop string that ended the run."""
+    return "".join(step.text for step in old.steps)[len(old.text) :]
+
+
+def _kept_captures(old: Result, preset: Preset, at: int, script_start: int) -> dict[str, str]:
+    """Those whose steps are all kept, unless the run is about to go through their entry again."""
+    ends: dict[str, int] = {}
+    begin = 0
+    for stretch in _stretches(old, len(old.steps)):
+        steps = enumerate(old.steps[begin : stretch.until], begin + 1)
+        written = {step.entry: count for count, step in steps if step.source != "fed"}
+        for index, entry in enumerate(stretch.preset.script):
+            ends[entry.name] = written.get(index, ends.get(entry.name, begin + 1))
+        begin = stretch.until
+    selected = {step.entry for step in old.steps[script_start:at] if step.source == "selected"}
+    again = {entry.name for index, entry in enumerate(preset.script) if index not in selected}
+    return {name: text for name, text in old.captures.items() if ends.get(name, 0) <= at and name not in again}
 
 
 def _kept_rewinds(old: Result, at: int) -> list[Rewind]:

@@ -13,7 +13,7 @@ from playground.engine.compiling.program import Program
 from playground.engine.compiling.segment import without_steering
 from playground.engine.decoders.replay import ResumeError
 from playground.engine.events import SideName
-from playground.engine.kept import first_preset, plan_replay, settings_from_here, steering_of
+from playground.engine.kept import first_preset, plan_replay, settings_from_here, steering_of, written_by_entry
 from playground.engine.result import Comparison, Result
 from playground.engine.run import Run, Side, results, with_keys
 from playground.preset.schema import Preset
@@ -59,8 +59,8 @@ def compile_resumed(
 ) -> Run:
     """The run that `resume` makes, for a front that streams it."""
     sides, keys = _sides(result), dict(keys or {})
-    wanted = [side] if side else list(sides)[: 1 if token is not None else None]
-    if wanted[0] not in sides:
+    wanted = [side] if side is not None else list(sides)[: 1 if token is not None else None]
+    if wanted[0] not in list(sides):
         raise ResumeError("side", f"this run has no side called {side!r}. Choose {' or '.join(sides)}.")
     warnings = {name: _check_model(model, sides[name]) for name in wanted}
     _check_place(model, sides[wanted[0]], at, token)
@@ -81,6 +81,8 @@ def compile_resumed(
             new = old.preset.replace(seed=changed.seed, max_tokens=changed.max_tokens)
         compiled.append(_compile_side(model, name, old, new, named if name == "guided" else [], cut))
         compiled[-1].program.warnings += warnings[name]
+    if wanted == ["unguided"] and twins and cut.new_tokens is None and not cut.counts_anew:
+        compiled[0].replay.limits = written_by_entry(guided)
     return Run(compiled, twins, {name: old for name, old in sides.items() if name not in wanted})
 
 
@@ -97,11 +99,12 @@ def _compile_side(
 ) -> Side:
     at = len(old.steps) if cut.at is None else min(int(cut.at), len(old.steps))
     token = None if cut.token is None else int(cut.token)  # perhaps one of NumPy's numbers
-    if at == len(old.steps) and (new or token is not None) and at and _is_end(model, old):
+    names = [rule.name for rule in rules]
+    if at == len(old.steps) and (new or token is not None or names != old.rules) and at and _is_end(model, old):
         at -= 1  # the end token is drawn again, under the new rules
     preset, notes = settings_from_here(old, new, at, cut.new_tokens, counts_anew=cut.counts_anew)
     seed = old.seed if preset.seed is None else preset.seed
-    replay = plan_replay(old, preset, seed, [rule.name for rule in rules], at, token)
+    replay = plan_replay(old, preset, seed, names, at, token)
     free = len(replay.rewinds) if new else 0
     replay = replace(replay, warnings=[*replay.warnings, *notes], free_rewinds=free)
     tokens = [step.token.id for step in old.steps[:at]]

@@ -73,10 +73,9 @@ class Run:
         made: list[Generation] = []
         for side in self.sides:
             leader = made[0] if made and self.twins else None
+            replay = replace(side.replay)  # a copy, since a replay is used up
             options = {"traced": traced, "every_method": every_method}
-            made.append(
-                Generation(side.program, side.seed, side.name, leader=leader, replay=replace(side.replay), **options)
-            )
+            made.append(Generation(side.program, side.seed, side.name, leader=leader, replay=replay, **options))
         return made
 
     def events(

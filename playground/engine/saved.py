@@ -15,6 +15,7 @@ from playground.engine.result import RESULT_VERSION, Comparison, Result
 from playground.errors import PlaygroundError
 from playground.preset.base import explain
 from playground.preset.files import write_text
+from playground.preset.limits import MAX_RULES
 from playground.preset.schema import CONSTRAINTS
 
 MAX_RUN_FILE = 512 * 1024 * 1024  # a step takes about 4 kB
@@ -44,6 +45,10 @@ def save_result(result: Result | Comparison, path: str | os.PathLike[str]) -> No
 
 def read_result(data: object) -> Result | Comparison:
     """The inverse of `to_dict()`."""
+    try:
+        json.dumps(data, ensure_ascii=False, allow_nan=False).encode()
+    except ValueError:
+        raise PlaygroundError("This saved run is damaged: it holds NaN, an infinity or half of a character.") from None
     if not isinstance(data, dict) or "guided" not in data:
         return _read_side(data)
     guided = _read_side(data["guided"])
@@ -64,13 +69,22 @@ def _read_side(data: object) -> Result:
     except ValidationError as error:
         field, message = explain(error).problems[0]
         raise PlaygroundError(f"This saved run is damaged. {field}: {message}") from None
-    ends = [0, *(stretch.until for stretch in result.earlier), len(result.steps)]
-    if not 0 <= result.seed < 2**64 or ends != sorted(ends):
-        raise PlaygroundError("This saved run is damaged: its seed or its earlier settings are out of range.")
+    _check_ranges(result)
     # An unguided side's script turns each constraint off with a null, which reading a preset passes over.
     for entry, written in zip(result.preset.script, data["preset"].get("script") or (), strict=True):
         entry.model_fields_set.update(written.keys() & CONSTRAINTS)
     return result
+
+
+def _check_ranges(result: Result) -> None:
+    ends = [0, *(stretch.until for stretch in result.earlier), len(result.steps)]
+    sound = {
+        "seed": 0 <= result.seed < 2**64,
+        "earlier": ends == sorted(ends),
+        "steps": all(0 <= (step.entry or 0) < MAX_RULES and 0 <= (step.seen or 0) <= 1 for step in result.steps),
+    }
+    for key in (key for key, holds in sound.items() if not holds):
+        raise PlaygroundError(f"This saved run is damaged. {key}: a number is out of range.")
 
 
 def _with_infinities(step: Any) -> Any:

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 import playground
 from playground import PlaygroundError, Preset, compare, generate, load_result, resume, save_result
 from playground.engine.resuming import compile_resumed
+from playground.engine.run import results
 from playground.engine.saved import read_result
-from tests.engine.runs import GREEDY, names, quick, strict_json
+from tests.engine.runs import GREEDY, CancelAfter, names, quick, strict_json
 from tests.engine.test_runs import PIECES, RUNS
 from tests.release.conftest import RELEASE, assert_holds, recorded
 from tests.release.seeded import PRESETS, table_model
@@ -237,6 +238,7 @@ def test_a_baseline_keeps_its_own_rules():
         ({"at": 1, "token": 9999}, "token: id 9999 is outside"),
         ({"at": 0, "token": 0}, "at: step 0 is text that the script feeds"),
         ({"side": "unguided"}, "side: "),
+        ({"side": ["guided"]}, "side: "),
         ({"preset": "no-red"}, "preset: it is not a Preset"),
     ],
 )
@@ -271,6 +273,9 @@ def test_a_released_script_resumes_at_every_step():
         (lambda run: json.dumps(run["preset"]), "not a saved run"),
         (lambda run: json.dumps(run | {"version": 2}), "format 2"),
         (lambda run: json.dumps(run | {"steps": [{}]}), r"damaged. steps\[0\].token"),
+        (lambda run: json.dumps(run | {"steps": [run["steps"][0] | {"entry": 10**30}]}), "steps: .*out of range"),
+        (lambda run: json.dumps(run | {"steps": [run["steps"][0] | {"seen": float("nan")}]}), "NaN"),
+        (lambda run: json.dumps(run | {"prompt_text": "\ud800"}), "half of a character"),
         (lambda run: json.dumps(run | {"preset": {"bnas": []}}), "Did you mean 'bans'"),
     ],
 )
@@ -327,3 +332,59 @@ def test_another_models_run_is_refused_and_a_moved_models_is_not():
             resume(model, first, at=1)
         assert model.evaluated == 0
     assert resume(moved, first, at=1).warnings == ["model: the earlier steps were written by table."]
+
+
+@pytest.mark.parametrize("name", ["script", "pmi", "rewind"])
+def test_a_resume_that_is_cancelled_keeps_its_steps_and_can_be_resumed(name):
+    model = table_model()
+    both = compare(model, prompt=" the sky is", seed=7, max_tokens=6, trace_top_k=1, **PRESETS[name])
+    for at in range(len(both.guided.steps) + 1):
+        for looks in range(3):
+            run = compile_resumed(model, both, at=at, keys={"seed": 2})
+            stopped = read_result(strict_json(run.outcome(results(run.events(CancelAfter(looks))))))
+            assert stopped.guided.token_ids[:at] == both.guided.token_ids[:at]
+            assert stopped.unguided.token_ids[:at] == both.unguided.token_ids[:at]
+            if name == "pmi":
+                assert resume(model, stopped).guided.text == both.guided.text
+
+
+def test_an_unguided_side_that_goes_on_alone_still_does_not_outrun_the_guided_one():
+    model = table_model()
+    both = compare(model, prompt=" the sky is", seed=7, **PRESETS["script"])
+    assert record(resume(model, both, at=1, side="unguided")) == record(both)
+
+
+def test_captures_and_calls_stay_with_their_steps_under_any_later_rules():
+    model = writer("> cat sky")
+    first = written(model, script=[{"name": "a", "max_tokens": 2}])
+    second = resume(model, first, script=[{"feed": ".", "name": "b", "max_tokens": 0}])
+    assert [resume(model, second, at=at).captures.get("a") for at in (0, 1, 2, 3)] == [
+        None,
+        None,
+        " cat sky",
+        " cat sky",
+    ]
+    model = table_model()
+    called = generate(model, seed=1, prompt_format="chat", tools={"functions": [{"name": "f"}]})
+    later = resume(model, called, tools=None, max_tokens=2)
+    assert resume(model, later, at=len(later.steps) - 1).tool_calls == called.tool_calls != []
+    assert resume(model, later, at=11).tool_calls == []
+
+
+@pytest.mark.parametrize("how", [{"token": 0}, {"select": {"options": ["sky"]}}])
+def test_nothing_is_written_past_a_stop_string_that_still_holds(how):
+    model = writer("> cat END sky")
+    with pytest.raises(PlaygroundError, match=r"^stop: "):
+        resume(model, written(model, stop=" END"), **how)
+
+
+def test_a_new_python_rule_alone_draws_the_end_token_again():
+    model = writer("> cat")
+    assert resume(model, written(model, max_tokens=3), rules=[no_e]).finish_reason == "length"
+
+
+def test_a_new_ban_gets_no_credit_for_the_options_that_an_earlier_one_hit():
+    model = writer("x cat")
+    first = written(model, "x", select={"options": ["cat", "red"]}, bans=["red"])
+    later = resume(model, first, select=None, bans=["zebra", "red"], max_tokens=1)
+    assert [(each.about, each.options_hit) for each in later.effects.rules] == [("zebra", 0), ("red", 1)]

@@ -50,7 +50,7 @@ class Feeder:
         given = tuple(token for token, _ in waiting)
         text = context.text + self._vocabulary.decode(given)[len(context.healed) :].decode(errors="replace")
         held, options = segment.take_back(text, given, self._vocabulary) if heal else (0, [])
-        if (kept := self._replay.fed_next) > len(given) - held:
+        if (kept := self._replay.fed_next(given)) > len(given) - held:
             held, options = segment.take_back(text, given[kept:], self._vocabulary)
         yield from self._feed(waiting[: len(waiting) - held])
         # By bytes: an option may take back only the end of a character.

@@ -6,10 +6,11 @@ long as there are any, and asks the model for nothing. That leaves it in the sta
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
+from backends.protocol import shared_length
 from playground.engine.result import Ending, Stretch
 from playground.engine.trace import Rewind, Selection, Source, Step
 from playground.errors import PresetError
@@ -29,10 +30,11 @@ class Replay:
     at: int = 0  # how many of them are kept
     token: int | None = None  # takes the place of step `at`
     script_start: int = 0  # the steps before this followed another script, and now count only as text
-    whole: bool = False  # every step is kept
+    option_done: bool = False  # if the kept steps end in an option, it is all there
     stopped: bool = False  # the kept steps end in a stop string
     bans: Collection[Ban] = ()  # those that the last kept step was written under
     free_rewinds: int = 0  # kept ones that do not count towards `max_rewinds`
+    limits: Mapping[int | None, int] | None = None  # by entry, for an unguided side that goes on alone
     # What the new result takes over:
     earlier: Sequence[Stretch] = ()
     rewinds: Sequence[Rewind] = ()
@@ -48,16 +50,16 @@ class Replay:
         self._taken = self.script_start
         return self.steps[: self.script_start]
 
-    @property
-    def fed_next(self) -> int:
-        """How many fed steps are next in line."""
-        return len(list(takewhile(lambda step: step.source == "fed", self.steps[self._taken : self.at])))
+    def fed_next(self, tokens: Sequence[int]) -> int:
+        """How many of these tokens, from the first on, are the next kept steps and were fed."""
+        steps = self.steps[self._taken : min(self.at, self._taken + len(tokens))]
+        return shared_length([(step.source, step.token.id) for step in steps], [("fed", token) for token in tokens])
 
     def take_fed(self, tokens: Sequence[int]) -> Sequence[Step]:
         """The kept steps for the first of some tokens that are about to be fed."""
         steps = self.steps[self._taken : min(self.at, self._taken + len(tokens))]
         branches = self.token is not None and len(steps) < len(tokens)
-        if branches or any((step.source, step.token.id) != ("fed", tokens[at]) for at, step in enumerate(steps)):
+        if branches or self.fed_next(tokens) < len(steps):
             raise self._misfit()
         self._taken += len(steps)
         if len(steps) < len(tokens):
@@ -79,7 +81,7 @@ class Replay:
 
         steps = list(takewhile(is_own, self.steps[self._taken : self.at]))
         self._taken += len(steps)
-        if self._taken < self.at:
+        if self.has_more:
             return steps, True
         over = any(step.source == "fed" or step.entry != entry for step in self.steps[self.at : self.at + 1])
         if not over:
@@ -99,9 +101,14 @@ class Replay:
         fed = takewhile(lambda step: (step.source, step.entry) == ("fed", entry), self.steps[self._taken :])
         return Ending(entry, 0, "".join(step.text for step in fed)[len(healed.decode(errors="ignore")) :])
 
+    @property
+    def has_more(self) -> bool:
+        """Whether kept steps are still to come."""
+        return self._taken < self.at
+
     def check_done(self) -> None:
         """Raises if the run has ended without using all that it was to keep."""
-        if self._taken < self.at or self.token is not None:
+        if self.has_more or self.token is not None:
             raise self._misfit()
 
     def _diverge(self) -> None:

@@ -6,9 +6,11 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Any
 
 from playground.engine.trace import Rewind, Selection, Step
+from playground.engine.trace.spans import option_spans
 from playground.preset.rules import Ban, Bias, NegativePrompt, Plugin
 from playground.preset.schema import RULE_LISTS, Preset, Steering
 
@@ -52,12 +54,15 @@ def measure_effects(
         stretch = bisect_right(ends, position)
         return renamings[stretch].get(name, name) if name and stretch < len(ends) else name
 
+    starts = chain((span.start for span in option_spans(steps)), repeat(len(steps)))
     moved = [{name for stage in step.stages for name in stage.rules or [stage.name]} for step in steps]
     counters: list[Counter[Any]] = [
         Counter(current(name, at) for at, names in enumerate(moved) for name in names),
         Counter(current(step.changed_by, at) for at, step in enumerate(steps)),
         Counter(current(rewind.rule, rewind.position) for rewind in rewinds),
-        Counter(option.rule for selection in selections for option in selection.options),
+        Counter(
+            current(option.rule, at) for each, at in zip(selections, starts, strict=False) for option in each.options
+        ),
     ]
     active = set[Any]().union(*counters)
     unnamed = {stage.name for step in steps for stage in step.stages if stage.rules == ()}
