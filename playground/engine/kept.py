@@ -117,7 +117,7 @@ def _kept_captures(old: Result, preset: Preset, at: int, script_start: int) -> d
     begin = 0
     for stretch in _stretches(old, len(old.steps)):
         steps = enumerate(old.steps[begin : stretch.until], begin + 1)
-        written = {step.entry: count for count, step in steps if step.source != "fed"}
+        written = {step.entry: count for count, step in steps}
         for index, entry in enumerate(stretch.preset.script):
             ends[entry.name] = written.get(index, ends.get(entry.name, begin + 1))
         begin = stretch.until

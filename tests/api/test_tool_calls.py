@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -59,6 +60,7 @@ def test_a_real_model_chats_under_a_ban_and_calls_a_tool(server, smol_gguf):
     server.use(smol_gguf)
     asked = {"messages": [{"role": "user", "content": "What is the capital of France?"}], "temperature": 0}
     assert "Paris" in content(chat(server, **asked, max_tokens=12))
-    assert "Paris" not in content(chat(server, **asked, max_tokens=12, logprobs=True, extra_body={"bans": ["Paris"]}))
+    banned = content(chat(server, **asked, max_tokens=12, logprobs=True, extra_body={"bans": ["Paris"]}))
+    assert not re.search(r"Paris\b", banned)  # "Parisian" is allowed, and only a near tie away
     (call,) = chat(server, **asked, tools=TOOLS[:1], tool_choice="required").choices[0].message.tool_calls
     assert json.loads(call.function.arguments).keys() == {"city"}

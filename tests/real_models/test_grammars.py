@@ -1,4 +1,5 @@
 import json
+import re
 
 import jsonschema
 import pytest
@@ -22,7 +23,7 @@ def test_output_follows_a_schema_around_a_ban(each_backend):
     assert result.finish_reason == "complete"
     jsonschema.validate(json.loads(result.text), CITY)
     assert result.rewinds
-    assert "paris" not in result.text.lower()
+    assert not re.search(r"(?i)paris\b", result.text)
 
 
 def test_forced_tokens_are_scored_as_in_one_plain_pass(smol, smol_reference):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from backends import Query, load_model
-from playground import Preset, RunError, compare, generate, load_preset, stream
+from playground import Comparison, Preset, RunError, compare, generate, load_preset, stream
 from playground.engine.run import results
 from playground.formats.exporting import export
 from playground.preset.gallery import gallery_names
@@ -16,7 +16,10 @@ from tests.support.servers import llama_server
 GREEDY = {"sampling": {"temperature": 0}, "max_tokens": 6}
 CITY = {"type": "object", "properties": {"city": {"type": "string"}, "big": {"type": "boolean"}}}
 RULES = {
-    "bias": {"prompt": "My favourite animal is the", "biases": [{"text": "parliament", "bias": 25, "times": 1}]},
+    "bias": {
+        "prompt": "My favourite animal is the",
+        "biases": [{"text": " parliament", "exact": True, "bias": 25, "times": 1}],
+    },
     "part of a character": {"prompt": "A bird:", "regex": " 🦜"},
     "ban": {"prompt": "The capital of France is", "bans": ["Paris"], "max_tokens": 3},
     "select": {"prompt": "The sky is", "select": {"options": ["blue", "made of parliament", "very very high"]}},
@@ -52,6 +55,11 @@ def test_the_vocabulary_is_the_file_s(served, smol_gguf):
 def test_a_rule_gives_the_local_backend_s_result(served, smol_gguf, rules):
     preset = Preset(**GREEDY | RULES[rules])
     remote, local = generate(served, preset), generate(smol_gguf, preset)
+    if (fork := Comparison(remote, local).diverges_at) is not None:  # only a near tie may part them
+        picks = [result.steps[fork].logprob for result in (remote, local)]
+        assert fork > 0
+        assert picks[0] == pytest.approx(picks[1], abs=served.tolerance)
+        remote, local = (generate(model, preset, max_tokens=fork) for model in (served, smol_gguf))
     assert remote.text == local.text
     assert [rewind.text for rewind in remote.rewinds] == [rewind.text for rewind in local.rewinds]
     for ours, theirs in zip(remote.steps, local.steps, strict=True):

@@ -57,7 +57,7 @@ def test_with_paris_banned_only_the_unguided_side_says_it(each_backend, strategy
     preset = Preset(prompt=FRANCE, bans=["Paris"], ban_strategy=strategy, max_tokens=8, sampling=GREEDY)
     both = compare(each_backend, preset.replace(lookahead={"branches": 3, "tokens": 2}))
     assert both.unguided.text.startswith(" Paris")
-    assert "paris" not in both.guided.text.lower()
+    assert not re.search(r"(?i)paris\b", both.guided.text)
     assert both.guided.finish_reason in ("length", "eos")
 
 

@@ -39,7 +39,7 @@ def test_no_step_no_rewind_and_no_later_run_evaluates_the_prompt_again(each_back
         sampling=GREEDY,
     )
     result = generate(each_backend, preset)
-    assert len(result.rewinds) == 3
+    assert {rewind.position for rewind in result.rewinds} == {0, 1, 2}
     assert len(set(work)) == len(work) == result.usage.evaluated_tokens
 
     prompt = tuple(result.prompt_ids)

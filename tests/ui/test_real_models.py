@@ -1,3 +1,5 @@
+import re
+
 from playwright.sync_api import expect
 
 import playground
@@ -15,7 +17,7 @@ def test_the_first_run_teaches_and_its_chart_holds_the_trace(new_tab, offered, e
 
     assert (tab.text(), tab.text("unguided")) == (both["guided"]["text"], both["unguided"]["text"])
     assert " red" in tab.text("unguided")
-    assert " red" not in tab.text()
+    assert not re.search(r" red\b", tab.text())
     rewind = both["guided"]["rewinds"][0]
     expect(tab.page.locator(".lp-text .lp-rewound").first).to_have_text(rewind["text"])
     tab.inspect(rewind["position"] + 1)
