@@ -104,7 +104,7 @@ def _any_backend(model, steered, tokens):
         assert 0.4 < sum(step.source == "forced" for step in result.steps) / len(result.steps) < 0.6
 
     def fed_singly(lap):
-        with patch("playground.engine.stepper._FORCED_AT_ONCE", 0):
+        with patch("playground.engine.decoders.draw._FORCED_AT_ONCE", 0):
             fed_together(lap)
 
     def first_token(lap, bias):
