@@ -45,6 +45,9 @@ class Layers:
 
     def replace(self, name: str, logits: Logits) -> None:
         """Gives every token a new logit. The array is kept, so it must not be written to again."""
+        logits = logits.astype(np.float32, copy=False)
+        if not logits.max() < np.inf:
+            raise ValueError(f"The stage {name} gave a logit of NaN or +inf.")
         changed = logits != self.current.logits
         if changed.any():
             removes_only = not (changed & (logits > -np.inf)).any()

@@ -7,11 +7,20 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from backends import Vocabulary
-from playground.formats.sampler_groups import CUTS, DRY, PENALTIES, XTC
+from playground.formats.sampler_groups import DRY, PENALTIES, XTC
 from playground.formats.writing.result import Fidelity, Mark
 from playground.preset.sampling import Sampling
 from playground.preset.schema import RULE_LISTS, Preset
 
+# Those that act after the rules, beside the temperature. A new one is among them without being listed.
+_SAMPLERS = Sampling.model_fields.keys() - {
+    "temperature",
+    "temperature_last",
+    "penalty_window",
+    XTC[1],
+    *PENALTIES,
+    *DRY,
+}
 _WHY_NOT = {
     "script": "A request cannot feed text or change its rules part of the way through.",
     "token_healing": "The prompt's last token is not taken back. End the prompt without a space.",
@@ -100,10 +109,10 @@ class ExportReport:
         def is_set(*keys: str) -> bool:
             return any(getattr(self.preset.sampling, key) != Sampling.model_fields[key].default for key in keys)
 
-        if not is_set(key) or (self.greedy and key in (*CUTS, *XTC, "temperature_last")):
+        if not is_set(key) or (self.greedy and key in (*_SAMPLERS, *XTC, "temperature_last")):
             return False
         if key == "temperature_last":
-            return is_set("temperature") and is_set(*CUTS)
+            return is_set("temperature") and is_set(*_SAMPLERS)
         if key == "penalty_window":
             return is_set(*PENALTIES, "dry_multiplier")
         return is_set(DRY[0] if key in DRY else XTC[0] if key in XTC else key)
