@@ -6,7 +6,7 @@ from playground.engine.result import Comparison, Result
 from playground.engine.resuming import resume
 from playground.engine.run import compare, generate, stream
 from playground.engine.saved import load_result, save_result
-from playground.errors import PlaygroundError, RunError
+from playground.errors import PlaygroundError, RuleError, RunError
 from playground.experiments.conducting import evaluate
 from playground.experiments.derive import derive
 from playground.experiments.evaluation import Evaluation
@@ -27,6 +27,7 @@ __all__ = [
     "Result",
     "RewindEvent",
     "RuleContext",
+    "RuleError",
     "RunError",
     "StepEvent",
     "TextEvent",

@@ -59,12 +59,14 @@ def compile_resumed(
 ) -> Run:
     """The run that `resume` makes, for a front that streams it."""
     sides, keys = _sides(result), dict(keys or {})
+    if isinstance(preset, Integral):
+        raise ResumeError("preset", f"it is a number. To keep that many steps, give at={preset}.")
     wanted = [side] if side is not None else list(sides)[: 1 if token is not None else None]
     if wanted[0] not in list(sides):
         raise ResumeError("side", f"this run has no side called {side!r}. Choose {' or '.join(sides)}.")
     warnings = {name: _check_model(model, sides[name]) for name in wanted}
     _check_place(model, sides[wanted[0]], at, token)
-    guided, named = sides["guided"], [] if rules is None else name_rules(rules)
+    guided, named = sides["guided"], name_rules(rules)
     if rules is None and "guided" in wanted and guided.rules:
         remedy = "Pass them as rules=[...], or pass rules=[] to go on without them."
         raise ResumeError("rules", f"this run was written with Python rules: {', '.join(guided.rules)}. {remedy}")
@@ -103,6 +105,8 @@ def _compile_side(
     if at == len(old.steps) and (new or token is not None or names != old.rules) and at and _is_end(model, old):
         at -= 1  # the end token is drawn again, under the new rules
     preset, notes = settings_from_here(old, new, at, cut.new_tokens, counts_anew=cut.counts_anew)
+    if names != old.rules and new is None and at == len(old.steps) and old.finish_reason == "length":
+        notes.append("rules: the run is at its limit, so the new rules wrote nothing. Give max_tokens, or at.")
     seed = old.seed if preset.seed is None else preset.seed
     replay = plan_replay(old, preset, seed, names, at, token)
     free = len(replay.rewinds) if new else 0
@@ -138,7 +142,9 @@ def _check_place(model: Backend, old: Result, at: object, token: object) -> None
     if token is None:
         return
     if not isinstance(token, Integral) or int(token) < 0:
-        raise ResumeError("token", "it is not a token id. Give the id of one of the step's candidates.")
+        raise ResumeError(
+            "token", "it is not a token id. Give a candidate's id, or one from model.vocabulary.encode(text)."
+        )
     check_ids("token", [int(token)], model.vocabulary)
     if isinstance(at, Integral) and int(at) < count and old.steps[int(at)].source == "fed":
         raise ResumeError("at", f"step {at} is text that the script feeds. Branch at a step that the model wrote.")

@@ -40,6 +40,8 @@ def load_result(path: str | os.PathLike[str]) -> Result | Comparison:
 
 def save_result(result: Result | Comparison, path: str | os.PathLike[str]) -> None:
     """Writes a run with its whole trace. The file is replaced whole or not at all."""
+    if not isinstance(result, Result | Comparison):
+        raise PlaygroundError("result: it is not a run. Give the run first, and then the path.")
     write_text(Path(path).expanduser(), json.dumps(result.to_dict(), ensure_ascii=False, allow_nan=False) + "\n")
 
 

@@ -95,6 +95,8 @@ class Steering(Part):
 
     @classmethod
     def suggest(cls, key: str) -> str:
+        if key == "rules":
+            return "Python rules are not part of a preset: give them to generate(..., rules=[...])."
         return "It belongs under 'sampling'." if key in Sampling.model_fields else super().suggest(key)
 
     @field_validator("token_healing", mode="before")

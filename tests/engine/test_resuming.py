@@ -388,3 +388,19 @@ def test_a_new_ban_gets_no_credit_for_the_options_that_an_earlier_one_hit():
     first = written(model, "x", select={"options": ["cat", "red"]}, bans=["red"])
     later = resume(model, first, select=None, bans=["zebra", "red"], max_tokens=1)
     assert [(each.about, each.options_hit) for each in later.effects.rules] == [("zebra", 0), ("red", 1)]
+
+
+def test_new_rules_on_a_run_at_its_limit_say_that_they_wrote_nothing():
+    model = TableModel(PIECES, noise(seed=1))
+    first = generate(model, prompt="a", seed=1, max_tokens=3, ignore_eos=True)
+    assert any("wrote nothing" in warning for warning in resume(model, first, rules=[no_e]).warnings)
+    assert not resume(model, first, rules=[no_e], max_tokens=1).warnings
+
+
+def test_arguments_in_the_wrong_place_are_named(tmp_path):
+    model = TableModel(PIECES, noise(seed=1))
+    first = generate(model, prompt="a", max_tokens=3, rules=None)
+    with pytest.raises(PlaygroundError, match="at=2"):
+        resume(model, first, 2)
+    with pytest.raises(PlaygroundError, match="Give the run first"):
+        save_result(tmp_path / "run.json", first)

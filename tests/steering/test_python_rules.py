@@ -129,6 +129,7 @@ def fails(how, context, logits):
     [
         (lambda logits: 1 / 0, "raised ZeroDivisionError: division by zero"),
         (lambda logits: None, "returned nothing"),
+        (lambda logits: logits > 0, "returned a mask"),
         (lambda logits: "text", "a str, not numbers"),
         (lambda logits: logits[:-1], r"shape \(9,\).*\(10,\)"),
         (lambda logits: logits[None], r"shape \(1, 10\)"),
@@ -159,7 +160,12 @@ def test_a_rule_that_fails_during_a_lookahead_leaves_no_match():
 
 @pytest.mark.parametrize(
     ("rules", "cause"),
-    [(["no_e"], "not a function"), ([transformers.TopKLogitsWarper], "it is a class"), ([no_e] * 101, "limit of 100")],
+    [
+        ([7], "not a function"),
+        (["no_e"], "plugins="),
+        ([transformers.TopKLogitsWarper], "it is a class"),
+        ([no_e] * 101, "limit of 100"),
+    ],
 )
 def test_what_is_no_rule_is_refused_before_any_work(rules, cause):
     with pytest.raises(PlaygroundError, match=cause):

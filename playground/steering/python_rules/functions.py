@@ -39,15 +39,20 @@ class NamedRule(NamedTuple):
     function: Callable[[RuleContext, Logits], Any]
 
 
-def name_rules(rules: Iterable[Rule] | Rule) -> list[NamedRule]:
+def name_rules(rules: Iterable[Rule] | Rule | None) -> list[NamedRule]:
     """Checks a `rules` argument, and adapts the transformers processors in it."""
-    listed = list(rules) if isinstance(rules, Iterable) else [rules]
+    if rules is None:
+        return []
+    listed = list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
     if len(listed) > MAX_PYTHON_RULES:
         raise PresetError("rules", f"{len(listed):,} are over the limit of {MAX_PYTHON_RULES}. Combine some.")
     named = []
     for index, rule in enumerate(listed):
         if isinstance(rule, type):
             raise PresetError(f"rules[{index}]", f"it is a class. Give an instance, such as {rule.__name__}(...).")
+        if isinstance(rule, str):
+            remedy = f"To use an installed rule, give plugins=[{{'name': {rule[:60]!r}}}]."
+            raise PresetError(f"rules[{index}]", f"it is a name, not a function. {remedy}")
         if not callable(rule):
             raise PresetError(
                 f"rules[{index}]", "it is not a function. Give one of (context, logits), or a LogitsProcessor."
@@ -90,10 +95,13 @@ def _checked(name: str, returned: object, size: int) -> Logits:
     if returned is None:
         raise PresetError(name, f"the rule returned nothing. {wanted}.")
     try:
+        array = np.asarray(returned)
         with np.errstate(over="ignore"):
-            logits = np.asarray(returned).astype(np.float32, casting="same_kind")
+            logits = array.astype(np.float32, casting="same_kind")
     except (TypeError, ValueError, RuntimeError):
         raise PresetError(name, f"the rule returned a {type(returned).__name__}, not numbers. {wanted}.") from None
+    if array.dtype == bool:
+        raise PresetError(name, f"the rule returned a mask. {wanted}, with -inf for a token that is ruled out.")
     if logits.shape != (size,):
         raise PresetError(name, f"the rule returned an array of shape {logits.shape}. {wanted}, of shape ({size},).")
     if not logits.max() <= _LARGEST:
