@@ -107,6 +107,7 @@ def parse_arguments(argv: list[str]) -> Arguments:
     add("--auth", metavar="USER:PASSWORD", help="ask for this on every route; the password is also the API key")
     add("--allow-host", action="append", default=[], metavar="NAME", help="a name under which visitors reach it")
     add("--queue", type=int, default=DEFAULT_SIZE, metavar="N", help="how many requests may wait for each model")
+    add("--no-history", action="store_true", help="keep no texts, runs or experiments, on disk or in the browser")
     add("--version", action="version", version=VERSION)
 
     name = argv.pop(0) if argv and not argv[0].startswith("-") else ""

@@ -52,7 +52,15 @@ def run_serve(arguments: Arguments) -> None:
     from playground.ui.server import serve
 
     names, sharing = arguments.model or OFFERED_MODELS, {"auth": arguments.auth, "hosts": arguments.allow_host}
-    serve(names, _options(arguments), arguments.host, arguments.port, queue=arguments.queue, **sharing)
+    serve(
+        names,
+        _options(arguments),
+        arguments.host,
+        arguments.port,
+        queue=arguments.queue,
+        keeps_history=not arguments.no_history,
+        **sharing,
+    )
 
 
 def run_generate(arguments: Arguments) -> int:

@@ -21,6 +21,8 @@ from playground.engine.trace import seen_percent
 from playground.errors import PlaygroundError
 from playground.experiments.conducting import progress_line
 from playground.experiments.evaluation import Evaluation, SideSummary
+from playground.explain.names import Names
+from playground.explain.sentences import endings, explain_step
 from playground.formats.writing.result import Mark
 
 _FORK = "▸"
@@ -53,20 +55,23 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 def comparison(both: Comparison) -> str:
     """Both texts, with marks where they first differ and where text was rewound."""
     fork = both.diverges_at
-    note = "The sides wrote the same tokens." if fork is None else f"{_FORK} the sides part at step {fork}"
+    note = "Both texts have the same tokens."
+    if fork is not None:
+        note = f"{_FORK} The texts differ from {f'step {fork}' if fork else 'the first token'}."
     if both.guided.rewinds:
-        note += "; [-text-](rule) was rewound"
+        note += " [-text-](rule) was taken back by that rule."
     return f"unguided: {_marked(both.unguided, fork)}\n\nguided:   {_marked(both.guided, fork)}\n\n{note}"
 
 
 def footer(result: Result) -> str:
     """The warnings, the rules that did nothing, and how the run ended."""
-    lines = [f"warning: {warning}" for warning in result.warnings]
+    names = Names.of(result)(len(result.steps))
+    lines = [f"warning: {names.within(warning)}" for warning in result.warnings]
     effects = result.effects
-    idle = [each.rule for each in effects.rules if not each.steps_moved + each.rewinds + each.options_hit]
+    idle = [names(each.rule) for each in effects.rules if not each.steps_moved + each.rewinds + each.options_hit]
     if idle:
-        names = ", ".join(idle) if len(idle) <= 5 else f"{len(idle) + effects.idle_unlisted:,} rules"
-        lines.append(f"note: {names} did nothing in this run")
+        listed = ", ".join(idle) if len(idle) <= 5 else f"{len(idle) + effects.idle_unlisted:,} rules"
+        lines.append(f"note: {listed} did nothing in this run")
     lines.append(f"[{result.finish_reason}, {len(result.steps)} tokens, seed {result.seed}]")
     return harmless("\n".join(lines))
 
@@ -76,12 +81,11 @@ def step_table(result: Result, index: int) -> str:
     if not 0 <= index < len(result.steps):
         raise PlaygroundError(f"--step: this run has {len(result.steps)} steps, counted from 0. Choose one of them.")
     step = result.steps[index]
-    title = f"step {index}: {quoted(step.token.text)}, {step.source}; the model gave it {math.exp(step.logprob):.2%}"
-    if step.changed_by and step.instead_of:
-        title += f"; {step.changed_by} turned the pick from {quoted(step.instead_of.text)}"
+    names = Names.of(result)(index)
+    title = harmless(" ".join([f"Step {index}.", *explain_step(result, index)]))
     if step.seen is not None:
-        title += f"; approximate: the server reported {seen_percent(step.seen)} of the probability"
-    rows = [["", "id", "candidate", *(stage.name for stage in step.stages)]]
+        title += f" Approximate: the server reported {seen_percent(step.seen)} of the probability."
+    rows = [["", "id", "candidate", *(names(stage.name, step.entry) for stage in step.stages)]]
     for at, token in enumerate(step.candidates):
         numbers = [_cell(stage.logits[at], stage.logprobs[at]) for stage in step.stages]
         rows.append([_FORK if token == step.token else "", str(token.id), quoted(token.text), *numbers])
@@ -159,9 +163,9 @@ def _figures(side: SideSummary) -> dict[str, str]:
         "rewinds": side.rewinds,
     }
     return {
-        **{f"holds {quoted(phrase)}": _share(each.share, each.interval) for phrase, each in side.phrases.items()},
+        **{f"contains {quoted(phrase)}": _share(each.share, each.interval) for phrase, each in side.phrases.items()},
         **{name: f"{mean:.3f}" for name, mean in means.items() if mean is not None},
-        "endings": ", ".join(f"{count} by {reason}" for reason, count in side.finish_reasons.items()),
+        "endings": endings(side.finish_reasons),
     }
 
 
@@ -180,10 +184,10 @@ def _cell(logit: float | None, logprob: float | None) -> str:
 
 def _marked(result: Result, fork: int | None) -> str:
     before: dict[int, str] = defaultdict(str)
-    position = len(result.steps)
+    position, names = len(result.steps), Names.of(result)
     for rewind in reversed(result.rewinds):  # one inside text that was later rewound moves back with it
         position = min(position, rewind.position)
-        before[position] = f"[-{rewind.text}-]({rewind.rule})" + before[position]
+        before[position] = f"[-{rewind.text}-]({names(rewind.position)(rewind.rule)})" + before[position]
     if fork is not None:
         before[fork] += _FORK
     parts, left = [], len(result.text)  # a stop string is in the steps, but not in the text

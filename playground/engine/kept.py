@@ -14,7 +14,17 @@ from playground.engine.trace.spans import call_spans, option_spans
 from playground.preset.schema import Preset
 from playground.preset.stacking import overlay
 
-_PROMPT_KEYS = ("prompt_format", "system", "history", "prompt", "prefill", "prefill_ids", "thinking", "template_date")
+PROMPT_KEYS = (
+    "prompt_format",
+    "system",
+    "history",
+    "prompt",
+    "prefill",
+    "prefill_ids",
+    "exact_ids",
+    "thinking",
+    "template_date",
+)
 _NO_BEARING: dict[str, Any] = dict.fromkeys(["max_tokens", "seed", "name", "description", "model"], True) | {
     "script": {"__all__": {"max_tokens"}}
 }
@@ -29,7 +39,7 @@ def settings_from_here(
     """
     preset, warnings = old.preset, []
     if new is not None:
-        own = {key: getattr(old.preset, key) for key in _PROMPT_KEYS}
+        own = {key: getattr(old.preset, key) for key in PROMPT_KEYS}
         if other := [key for key in own if key in new.model_fields_set and getattr(new, key) != own[key]]:
             warnings.append(f"{', '.join(other)}: not used, as a resumed run keeps its own prompt.")
         preset = new.replace(**own)

@@ -69,8 +69,12 @@ def conduct(
     progress: Callable[[int, int], object] | None = None,
     cancel: threading.Event | None = None,
     take_turn: Callable[[Callable[[], None]], object] = operator.call,
+    so_far: Callable[[Callable[[], Evaluation]], object] | None = None,
 ) -> Evaluation:
-    """`take_turn` is given the work of each batch to do, so that a server can fit it between other people's."""
+    """`take_turn` is given the work of each batch to do, so that a server can fit it between other people's.
+
+    After each batch, `so_far` is given a function that sums up the runs that are done.
+    """
     runs: list[Run] = []
 
     def collect(batch: Iterator[Run]) -> None:
@@ -82,6 +86,8 @@ def conduct(
     with contextlib.suppress(KeyboardInterrupt):
         for batch in experiment.batches(model, cancel):
             take_turn(partial(collect, batch))
+            if so_far:
+                so_far(partial(experiment.evaluation, model, runs))
     return experiment.evaluation(model, runs)
 
 

@@ -19,8 +19,10 @@ from playground.errors import PlaygroundError, PresetError
 from playground.formats.loading import open_preset
 from playground.preset.encoding import check_encoding
 from playground.preset.files import read_text
-from playground.preset.schema import Preset
+from playground.preset.links import is_link, link_data
+from playground.preset.schema import VERSION, Preset
 from playground.preset.stacking import assign, split_path, stack
+from playground.preset.store import PresetStore
 from playground.preset.syntax import parse
 
 Source: TypeAlias = Preset | Mapping[str, Any] | str | os.PathLike[str]
@@ -82,6 +84,25 @@ def read_sweep(text: str) -> tuple[str, list[Any]]:
     return path.strip(), values if split_path(path)[-1] in _TEXT_KEYS else list(map(_typed, values))
 
 
+def checked_data(data: Any) -> dict[str, Any]:
+    """A preset's `to_dict()`. Data whose only faults are placeholders, which rows will fill, is given back as it is."""
+    try:
+        return Preset.from_dict(data).to_dict()
+    except PresetError as error:
+        if faults := real_faults(error, data):
+            raise PresetError(*faults[0], faults[1:]) from None
+        return {"version": VERSION, **data}
+
+
+def unfilled_data(text: str) -> dict[str, Any] | None:
+    """The data of a share link, or of YAML or JSON text, if it has placeholders."""
+    with contextlib.suppress(PlaygroundError):
+        data = link_data(text) if is_link(text) else parse(text)
+        if isinstance(data, dict) and any(_placeholders(data)):
+            return data
+    return None
+
+
 def real_faults(error: PresetError, data: Mapping[str, Any]) -> list[tuple[str, str]]:
     """A preset's faults, less those that are just a placeholder standing where a row's cell will go."""
 
@@ -96,10 +117,12 @@ def real_faults(error: PresetError, data: Mapping[str, Any]) -> list[tuple[str, 
 
 
 def _typed(text: str) -> Any:
-    """A number or a switch, if it is written the way JSON writes one."""
+    """A number or a boolean, if the text is one. `+4` and `.5` count, and `007` stays text."""
     with contextlib.suppress(ValueError):
-        if text in ("true", "false", "null") or re.fullmatch(r"-?[\d.]{1,20}([eE][-+]?\d\d?)?", text):
+        if text in ("true", "false", "null"):
             return json.loads(text)
+        if number := re.fullmatch(r"(?:\+|([-−]))?(\.?)([\d.]{1,20}(?:[eE][-+]?\d\d?)?) *", text):
+            return json.loads("-" * bool(number[1]) + "0." * bool(number[2]) + number[3])
     return text
 
 
@@ -110,11 +133,17 @@ def _open(source: Source, encoding: str | None) -> tuple[Preset | Mapping[str, A
     try:
         imported = open_preset(source, encoding=encoding)
     except PresetError as error:  # `options: "{{options}}"` is a preset only once it is filled
+        name, note = os.fspath(source), ""
         with contextlib.suppress(PlaygroundError):
-            file = read_text(Path(source), encoding)
-            data = parse(file.text)
-            if isinstance(data, dict) and any(_placeholders(data)):
-                return data, file.note
+            if is_link(name):
+                text = name
+            elif os.path.exists(name):
+                file = read_text(Path(name), encoding)
+                text, note = file.text, file.note
+            else:
+                text = PresetStore().text(name)
+            if data := unfilled_data(text):
+                return data, note
         raise error from None
     return imported.preset, imported.encoding_note
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import json
 import math
 from collections.abc import Iterable
 from functools import lru_cache
@@ -87,11 +88,30 @@ def explain(error: ValidationError) -> PresetError:
             message = "this is missing. Give it a value."
         elif fault["type"] == "too_long":
             message = f"{fault['ctx']['actual_length']:,} items are over the limit of {fault['ctx']['max_length']:,}."
+        elif fault["type"] in ("dict_type", "list_type") and (place := _json_fault(fault["input"])):
+            message = place
+        elif fault["type"] in ("bool_type", "bool_parsing"):
+            message = f"expected true or false, not {str(fault['input'])[:60]!r}."
         else:
             wanted = "Input should be keys with values" if fault["type"] == "model_type" else fault["msg"]
             message = f"{wanted.partition(', unable')[0].replace('Input', 'it', 1)}, not {str(fault['input'])[:60]!r}."
         problems.append((field, message))
     return PresetError(*problems[0], problems[1:])
+
+
+def _json_fault(text: object) -> str:
+    """Where a text that begins like JSON stops being JSON. Nothing for any other value."""
+    try:
+        if isinstance(text, str) and text.lstrip().startswith(("{", "[")):
+            json.loads(text)
+    except json.JSONDecodeError as error:
+        before = error.doc[: error.pos].rstrip()
+        if before.endswith(",") and error.doc[error.pos : error.pos + 1] in ("}", "]"):
+            error = json.JSONDecodeError("Nothing follows this comma, so remove it", error.doc, len(before) - 1)
+        return f"this is not valid JSON at line {error.lineno}, column {error.colno}. {error.msg}."
+    except (ValueError, RecursionError):
+        pass
+    return ""
 
 
 def _read_strength(value: Any) -> Any:

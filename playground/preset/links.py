@@ -10,6 +10,7 @@ import binascii
 import json
 import re
 import zlib
+from typing import Any
 
 from playground.errors import PlaygroundError
 from playground.preset.limits import MAX_BYTES, MAX_LINK, check_size
@@ -24,9 +25,10 @@ class LinkTooLongError(PlaygroundError):
     """The preset has to be shared as a file."""
 
 
-def to_link(preset: Preset, base_url: str) -> str:
+def to_link(preset: Preset | dict[str, Any], base_url: str) -> str:
     """`base_url` with the whole preset as its fragment. Raises `LinkTooLongError` past `MAX_LINK` characters."""
-    content = json.dumps(preset.to_dict(), ensure_ascii=False, separators=(",", ":")).encode()
+    data = preset.to_dict() if isinstance(preset, Preset) else preset
+    content = json.dumps(data, ensure_ascii=False, separators=(",", ":")).encode()
     payload = base64.urlsafe_b64encode(zlib.compress(content, 9)).decode().rstrip("=")
     if len(payload) > MAX_LINK or len(content) > MAX_BYTES:
         raise LinkTooLongError(
@@ -43,6 +45,11 @@ def is_link(text: str) -> bool:
 
 def from_link(text: str) -> Preset:
     """From a whole URL on any host, or just its fragment. Nothing is fetched."""
+    return Preset.from_dict(link_data(text))
+
+
+def link_data(text: str) -> Any:
+    """What a link holds, unchecked."""
     check_size(len(text))
     found = _PAYLOAD.search("\n".join(map(str.strip, text.strip().splitlines())))
     if not found:
@@ -60,4 +67,4 @@ def from_link(text: str) -> Preset:
         raise damaged from None
     if not unpacker.eof:
         raise damaged
-    return Preset.from_dict(parse(unpacked))
+    return parse(unpacked)

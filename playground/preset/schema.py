@@ -148,6 +148,9 @@ class Preset(Steering):
     """The start of the reply."""
     prefill_ids: list[TokenId] = []
     """The start of the reply as exact tokens, after `prefill`. Give a run's `token_ids` to continue it."""
+    exact_ids: list[TokenId] = []
+    """The tokens with which the prompt and prefill end, where the tokenizer would cut that text otherwise. The page
+    uses this to give the model its own earlier tokens back."""
     thinking: bool = False
     """Let a reasoning model think first, if its template has the switch."""
     template_date: str = ""

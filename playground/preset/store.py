@@ -7,6 +7,7 @@ import re
 import threading
 import unicodedata
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import platformdirs
@@ -23,6 +24,12 @@ _MAX_NAME_BYTES = 200
 _changing = threading.Lock()  # two tabs must not both find a name free
 
 
+def data_folder() -> Path:
+    """Where the user's presets and history are kept."""
+    data = os.environ.get("LOGIT_PLAYGROUND_DATA") or platformdirs.user_data_dir("logit-playground", False)
+    return Path(data).expanduser()
+
+
 class NameTakenError(PlaygroundError):
     """Going on would replace a saved preset, so the user has to be asked."""
 
@@ -31,8 +38,7 @@ class PresetStore:
     """Any text is a name: signs that a file name cannot hold are escaped, so no name leads out of the folder."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        data = os.environ.get("LOGIT_PLAYGROUND_DATA") or platformdirs.user_data_dir("logit-playground", False)
-        self.folder = Path(data).expanduser() / "presets" if folder is None else Path(folder)
+        self.folder = data_folder() / "presets" if folder is None else Path(folder)
 
     def names(self) -> list[str]:
         """In alphabetical order, with the files that were copied into the folder."""
@@ -40,11 +46,18 @@ class PresetStore:
 
     def load(self, name: str) -> Preset:
         """Raises `PlaygroundError` if there is no such preset, or its file is not a valid one in UTF-8."""
-        return Preset.from_dict(parse(read_utf8(self._existing(name))))
+        return Preset.from_dict(parse(self.text(name)))
 
-    def save(self, name: str, preset: Preset, *, overwrite: bool = False) -> None:
-        """Write the file whole or not at all. Raises `NameTakenError` for a name in use, unless `overwrite` is set."""
-        text = to_yaml(preset.to_dict())
+    def text(self, name: str) -> str:
+        """The YAML of a saved preset, unchecked."""
+        return read_utf8(self._existing(name))
+
+    def save(self, name: str, preset: Preset | dict[str, Any], *, overwrite: bool = False) -> None:
+        """Write the file whole or not at all. Raises `NameTakenError` for a name in use, unless `overwrite` is set.
+
+        Data is for a preset with placeholders, which is valid only once an experiment has filled them.
+        """
+        text = to_yaml(preset.to_dict() if isinstance(preset, Preset) else preset)
         check_size(len(text.encode()))  # or it could not be opened again
         with _changing:
             path = self._path(name)

@@ -80,20 +80,21 @@ class Models:
                 self._drop_if_idle(other)
         return model
 
-    def release(self, name: str) -> None:
-        """Frees a model that a tab has left. Another tab that wants it loads it again."""
+    def switch(self, left: str, chosen: str) -> None:
+        """The operator's choice becomes the default, and the model that was left is freed until a tab wants it."""
         with self._lock:
-            self._drop_if_idle(name)
+            if not self.only_these:
+                self.default = chosen
+            if left != chosen:
+                self._drop_if_idle(left)
 
     def load_with_progress(self, name: str) -> Iterator[str]:
-        """Lines for a status bar, the last of which describes the model. The operator's choice becomes the default."""
+        """Lines for a status bar, the last of which describes the model."""
         loading = on_own_thread(lambda: self.get(name))
         while wait([loading], timeout=0.4).not_done:
             size = _downloading(name)
             yield f"Downloading: {size / 1e6:,.0f} MB so far" if size else "Loading…"
         model = loading.result()
-        if not self.only_these:
-            self.default = name
         facts = [model.environment.get(key) for key in ("backend", "device", "dtype")]
         yield " · ".join(filter(None, ["Ready", *facts, f"context {model.context_size:,}", *model.warnings]))
 

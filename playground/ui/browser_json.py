@@ -9,7 +9,7 @@ from playground.preset.schema import Preset
 
 def safe_seed(data: dict[str, Any]) -> dict[str, Any]:
     """JavaScript rounds whole numbers past 2^53, so such a seed travels as text."""
-    return {**data, "seed": str(data["seed"])} if data.get("seed", 0) >= 2**53 else data
+    return {**data, "seed": str(data["seed"])} if isinstance(data.get("seed"), int) and data["seed"] >= 2**53 else data
 
 
 def preset_data(preset: Preset) -> dict[str, Any]:

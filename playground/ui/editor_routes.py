@@ -15,7 +15,7 @@ from playground.engine.run import Run
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.derive import derive
 from playground.experiments.repeated_phrases import repeated_phrases
-from playground.experiments.template import real_faults
+from playground.experiments.template import checked_data, real_faults
 from playground.preset.rules import Ban, Bias
 from playground.preset.schema import Preset
 from playground.preset.syntax import parse, to_yaml
@@ -23,7 +23,7 @@ from playground.serving.jobs import Job
 from playground.serving.models import Models
 from playground.steering.bias import spell
 from playground.steering.python_rules import plugin_schemas
-from playground.ui.browser_json import preset_data
+from playground.ui.browser_json import safe_seed
 
 Text = Annotated[str, Body(embed=True)]
 Texts = Annotated[list[str], Body(embed=True)]
@@ -42,14 +42,16 @@ def editor_routes(models: Models) -> APIRouter:
         return Preset.model_json_schema() | {"plugins": plugin_schemas()}
 
     @routes.post("/check")
-    def check(preset: Data, model: Text) -> list[tuple[str, str]]:
+    def check(preset: Data, model: Text) -> dict[str, Any]:
+        """The preset's faults, and the warnings about its token ids if they are another model's."""
+        warnings: list[str] = []
         try:
             checked = _unless_unfilled(preset)
             if checked and (loaded := models.peek(model)):
-                Run.compile(loaded, checked)
+                warnings = Run.compile(loaded, checked).programs[0].warnings
         except PlaygroundError as error:
-            return problems(error)
-        return []
+            return {"problems": problems(error), "warnings": []}
+        return {"problems": [], "warnings": [each for each in warnings if each.startswith("model: the token ids")]}
 
     @routes.post("/yaml")
     def write_yaml(preset: Data) -> str:
@@ -57,9 +59,7 @@ def editor_routes(models: Models) -> APIRouter:
 
     @routes.post("/parse")
     def read_yaml(text: Text) -> dict[str, Any]:
-        data = parse(text) or {}
-        checked = _unless_unfilled(data)
-        return preset_data(checked) if checked else dict(data)
+        return safe_seed(checked_data(parse(text) or {}))
 
     @routes.post("/tokens")
     def tokens(kind: Text, rule: Data, model: Text) -> list[list[dict[str, Any]]]:

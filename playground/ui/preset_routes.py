@@ -8,20 +8,21 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Request
 from fastapi.concurrency import run_in_threadpool
 
-from playground.errors import PlaygroundError
+from playground.errors import PlaygroundError, PresetError
+from playground.experiments.template import checked_data, unfilled_data
 from playground.formats.exporting import FORMATS, export
-from playground.formats.importing import read_file
-from playground.formats.loading import preset_yaml
+from playground.formats.importing import OWN_FORMAT, read_file
 from playground.preset.encoding import ENCODINGS, decode, guessed_encoding
-from playground.preset.gallery import gallery_names, gallery_preset
 from playground.preset.limits import check_size
 from playground.preset.links import LinkTooLongError, to_link
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
 from playground.preset.store import NameTakenError, PresetStore
+from playground.preset.syntax import parse, to_yaml
 from playground.serving.models import Models
-from playground.ui.browser_json import preset_data
+from playground.ui.browser_json import preset_data, safe_seed
 from playground.ui.editor_routes import Data, Text
+from playground.ui.examples import gallery_cards
 
 Flag = Annotated[bool, Body(embed=True)]
 
@@ -37,10 +38,8 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
 
     @routes.get("/presets")
     def listing() -> dict[str, Any]:
-        presets = {name: gallery_preset(name) for name in gallery_names()}
-        gallery = {name: {"title": each.name, "description": each.description} for name, each in presets.items()}
         return {
-            "gallery": gallery,
+            "gallery": gallery_cards(),
             "folder": str(store.folder) if store else None,
             "formats": {"yaml": "Preset (YAML)", **FORMATS},
         }
@@ -52,16 +51,16 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
     @routes.post("/presets/validate")
     def validate(preset: Data) -> dict[str, Any]:
         """In the current format, with its version."""
-        return preset_data(Preset.from_dict(preset))
+        return safe_seed(checked_data(preset))
 
     @routes.post("/presets/open")
-    def open_named(name: Text, mine: Flag = False) -> dict[str, Any]:
-        return preset_data(own().load(name) if mine else gallery_preset(name))
+    def open_named(name: Text) -> dict[str, Any]:
+        return safe_seed(checked_data(parse(own().text(name))))
 
     @routes.post("/presets/save")
     def save(name: Text, preset: Data, overwrite: Flag = False) -> dict[str, bool]:
         try:
-            own().save(name, Preset.from_dict(preset), overwrite=overwrite)
+            own().save(name, checked_data(preset), overwrite=overwrite)
         except NameTakenError:
             return {"taken": True}
         return {"taken": False}
@@ -88,27 +87,39 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
     @routes.post("/import")
     async def import_file(request: Request, name: str = "", encoding: str = "") -> dict[str, Any]:
         content = await _upload(request)
-        imported = await run_in_threadpool(lambda: read_file(decode(content, encoding or None, name), name))
-        preset = await run_in_threadpool(preset_data, imported.preset)
-        return {"preset": preset, "format": imported.format, "notes": [asdict(note) for note in imported.notes]}
+        return await run_in_threadpool(_imported, content, name, encoding)
 
     @routes.post("/export")
     def export_to(preset: Data, format: Text, model: Text) -> dict[str, Any]:
-        checked = Preset.from_dict(preset)
         if format == "yaml":
-            return {"text": preset_yaml(checked), "filename": "preset.yaml", "marks": []}
+            return {"text": to_yaml(checked_data(preset)), "filename": "preset.yaml", "marks": []}
         loaded = models.peek(model)
-        return asdict(export(checked, format, loaded.vocabulary if loaded else None))
+        return asdict(export(Preset.from_dict(preset), format, loaded.vocabulary if loaded else None))
 
     @routes.post("/link")
     def link(preset: Data, base: Text) -> str | None:
         """None for a preset that is too large for a link."""
         try:
-            return to_link(Preset.from_dict(preset), base)
+            return to_link(checked_data(preset), base)
         except LinkTooLongError:
             return None
 
     return routes
+
+
+def _imported(content: bytes, name: str, encoding: str) -> dict[str, Any]:
+    file = decode(content, encoding or None, name)
+    try:
+        imported = read_file(file, name)
+    except PresetError:
+        if (data := unfilled_data(file.text)) is None:
+            raise
+        return {"preset": safe_seed(checked_data(data)), "format": OWN_FORMAT, "notes": []}
+    return {
+        "preset": preset_data(imported.preset),
+        "format": imported.format,
+        "notes": list(map(asdict, imported.notes)),
+    }
 
 
 async def _upload(request: Request) -> bytes:

@@ -10,10 +10,14 @@ from fastapi.responses import FileResponse
 from playground.api.encoding import dump
 from playground.api.request_bodies import JsonRoute
 from playground.api.schemas import MAX_RUN_BODY
+from playground.engine.saved import read_result
 from playground.serving.recent_runs import RecentRuns
 from playground.ui.browser_json import run_data
 from playground.ui.editor_routes import Data, Text
-from playground.ui.runner import ExperimentOrder, Runner, RunOrder
+from playground.ui.examples import recorded_run
+from playground.ui.narration import messages_of
+from playground.ui.orders import ExperimentOrder, RunOrder
+from playground.ui.runner import Runner
 from playground.ui.saved_run import PLOTLY, run_as_html
 
 MAX_BODY = MAX_RUN_BODY
@@ -44,7 +48,17 @@ def run_routes(runner: Runner, recent: RecentRuns) -> APIRouter:
 
     @routes.get("/api-runs/{run_id}")
     def api_run(run_id: str) -> Response:
-        return Response(dump(run_data(recent.get(run_id).to_dict())), media_type="application/json")
+        run = recent.get(run_id)
+        return _json({"run": run_data(run.to_dict()), "notes": list(messages_of(run))})
+
+    @routes.get("/examples/{name}")
+    def example(name: str) -> Response:
+        run = recorded_run(name)
+        return _json({"run": run, "notes": list(messages_of(read_result(run)))})
+
+    @routes.post("/notes")
+    def notes(run: Data) -> Response:
+        return _json(list(messages_of(read_result(run))))
 
     @routes.post("/saved-run")
     def saved_run(run: Data) -> str:
@@ -55,3 +69,7 @@ def run_routes(runner: Runner, recent: RecentRuns) -> APIRouter:
         return FileResponse(PLOTLY)
 
     return routes
+
+
+def _json(data: object) -> Response:
+    return Response(dump(data), media_type="application/json")

@@ -3,79 +3,48 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Any, TypeAlias
 
 from fastapi import Request
-from pydantic import Base64Bytes, BaseModel
 
 from backends import Backend
 from playground.api.errors import problems
 from playground.api.responses import JobResponse, client_of
-from playground.api.schemas import Resume
-from playground.engine.events import DoneEvent, Event
 from playground.engine.result import Comparison
-from playground.engine.run import Run
-from playground.engine.trace import to_json
+from playground.engine.run import results
 from playground.errors import PlaygroundError
 from playground.experiments.conducting import conduct, progress_line
+from playground.experiments.evaluation import Evaluation
 from playground.experiments.experiment import Experiment
 from playground.experiments.rows import read_rows_file
 from playground.experiments.template import Template, read_sweep
+from playground.explain.sentences import endings
 from playground.preset.encoding import decode
 from playground.preset.limits import check_size
-from playground.preset.schema import Preset
+from playground.serving.history import History
 from playground.serving.jobs import Job
 from playground.serving.models import Models
+from playground.serving.run_log import RunLog
 from playground.ui.browser_json import run_data
+from playground.ui.narration import Message, Narrator, messages_of
+from playground.ui.orders import ExperimentOrder, RunOrder
 
-# Seconds between updates. Each one takes a core from the model while the browser paints, so a long run gets fewer.
-_QUICKEST, _SLOWEST = 0.1, 1.0
-_SHORTEST_BRANCH = 8  # tokens after the chosen one
-
-
-class SideOrder(BaseModel):
-    """One side of a new run. A second side without a preset is the first without its steering."""
-
-    preset: dict[str, Any] | None = None
-
-
-class RunOrder(BaseModel):
-    """Either a new run's `sides`, the guided one first, or a run to `resume`."""
-
-    id: str
-    model: str
-    sides: list[SideOrder] = []
-    resume: Resume | None = None
-
-
-class ExperimentOrder(BaseModel):
-    """The Experiments tab as it was filled in. `seeds` and `sweep` are the text that was typed."""
-
-    id: str
-    model: str
-    preset: dict[str, Any]
-    seeds: str = ""
-    sweep: str = ""
-    count: list[str] = []
-    data: Base64Bytes | None = None  # the file as it was saved
-    encoding: str = ""  # of `data`; empty leaves it to be guessed
-    label: str = ""
-    replay: tuple[int, tuple[int, int]] | None = None  # a run's index and batch: give its events instead
-
-
-Message: TypeAlias = dict[str, Any]
+# Seconds between updates. While the browser paints one it takes a core, which a small machine's model needs.
+_QUICKEST = 0.1
+_SLOWEST = 0.6 if (os.cpu_count() or 1) <= 4 else _QUICKEST
+_HEADING = 2000  # characters of a run's text that History lists and searches
 
 
 class Runner:
     """Starts the page's runs and experiments as jobs, and finds them again when Stop is pressed."""
 
-    def __init__(self, models: Models) -> None:
-        self._models = models
+    def __init__(self, models: Models, history: History | None) -> None:
+        self._models, self._history = models, history
         # By address and id. The page draws each id at random, so only it can stop its own run.
         self._running: dict[tuple[str, str], Job] = {}
 
@@ -85,7 +54,7 @@ class Runner:
             job.stop()
 
     def start(self, request: Request, order: RunOrder | ExperimentOrder) -> JobResponse:
-        """A response of JSON Lines: status lines, then the run's events or the evaluation, or an error."""
+        """A response of JSON Lines: status lines, then the run's messages or the evaluation, or an error."""
         key = client_of(request).address, order.id
 
         def work(job: Job) -> None:
@@ -94,36 +63,40 @@ class Runner:
             try:
                 job.send("\n")  # sends the headers, so that the page knows that Stop will find the run
                 job.on_waiting = lambda number: _say(job, f"Waiting for another run to end: number {number} in line…")
-                proceed = _run(order) if isinstance(order, RunOrder) else _experiment(order)
+                proceed = partial(self._run, order) if isinstance(order, RunOrder) else _experiment(order)
                 if not self._models.peek(order.model):
                     _say(job, "Waiting for the model to load…")
-                job.send(_line(_status("Writing…") | {"end_ids": job.model().vocabulary.end_ids}))
+                job.model()
+                _say(job, "Writing…")
                 proceed(job)
             finally:
                 del self._running[key]
 
-        return JobResponse(Job(self._models, order.model, work), "application/x-ndjson", _error_line, _pause)
+        return JobResponse(Job(self._models, order.model, work), "application/x-ndjson", error_line, _pause)
 
+    def _run(self, order: RunOrder, job: Job) -> None:
+        def write(model: Backend) -> None:
+            run = order.compile(model)
+            narrator, log = Narrator(run), None
+            with ExitStack() as stack:
+                if self._history and (keep := order.keep):
+                    facts = keep.heading | {"seed": str(run.sides[0].seed)}
+                    log = RunLog(
+                        self._history,
+                        order.id,
+                        keep.body,
+                        keep.needs,
+                        lambda: facts | {"text": narrator.text[:_HEADING]},
+                        partial(_report_unsaved, job),
+                    )
+                    stack.enter_context(log)
+                for message in narrator.messages(run.events(job.cancel, every_method=True)):
+                    text = line(message)
+                    if log:
+                        log.add(text)
+                    job.send(text)
 
-def _run(order: RunOrder) -> Callable[[Job], None]:
-    compile_run = _with_room_to_branch(order.resume).compile if order.resume else _new_run(order.sides)
-    return lambda job: job.turn(lambda model: _relay(compile_run(model).events(job.cancel, every_method=True), job))
-
-
-def _new_run(sides: list[SideOrder]) -> Callable[[Backend], Run]:
-    presets = [None if side.preset is None else Preset.from_dict(side.preset) for side in sides[:2]]
-    if not presets or presets[0] is None:
-        raise PlaygroundError("The run has no preset. Reload the page.")
-    baseline = presets[1] if presets[1:] else None
-    return partial(Run.compile, preset=presets[0], compare=len(presets) > 1, baseline=baseline)
-
-
-def _with_room_to_branch(order: Resume) -> Resume:
-    """So that a branch near the end still shows where it leads."""
-    preset = (order.result.guided if isinstance(order.result, Comparison) else order.result).preset
-    if order.token is None or preset.script or preset.max_tokens - (order.at or 0) > _SHORTEST_BRANCH:
-        return order
-    return order.model_copy(update={"max_tokens": 1 + _SHORTEST_BRANCH})
+        job.turn(write)
 
 
 def _experiment(order: ExperimentOrder) -> Callable[[Job], None]:
@@ -140,51 +113,63 @@ def _experiment(order: ExperimentOrder) -> Callable[[Job], None]:
         count=order.count,
         encoding_note=file.note if file else "",
     )
-
-    def proceed(job: Job) -> None:
-        if replay := order.replay:
-            return job.turn(lambda model: _relay(experiment.replay(model, *replay, job.cancel), job))
-        began = time.monotonic()
-
-        def progress(done: int, planned: int) -> None:
-            _say(job, progress_line(done, planned, began))
-
-        found = conduct(experiment, job.model(), progress, job.cancel, job.batch_turn)
-        job.leave()
-        return job.send(_line({"type": "evaluation", "evaluation": found.to_dict(), "csv": found.to_csv()}))
-
-    return proceed
+    return partial(_replay, experiment, *order.replay) if order.replay else partial(_conduct, experiment)
 
 
-def _line(message: Message) -> str:
+def _replay(experiment: Experiment, index: int, batch: tuple[int, int], job: Job) -> None:
+    sides = job.turn(lambda model: results(experiment.replay(model, index, batch, job.cancel)))
+    run = Comparison(**sides) if len(sides) > 1 else sides["guided"]
+    job.send(line({"type": "run", "run": run_data(run.to_dict()), "notes": list(messages_of(run))}))
+
+
+def _conduct(experiment: Experiment, job: Job) -> None:
+    began = due = time.monotonic()
+
+    def so_far(evaluation: Callable[[], Evaluation]) -> None:
+        """So that the page has the finished runs if the server dies. It takes a fiftieth of the time at most."""
+        nonlocal due
+        if (now := time.monotonic()) >= due:
+            job.send(_evaluation_line(evaluation()))
+            due = now + max(0.5, 50 * (time.monotonic() - now))
+
+    def progress(done: int, planned: int) -> None:
+        _say(job, progress_line(done, planned, began))
+
+    found = conduct(experiment, job.model(), progress, job.cancel, job.batch_turn, so_far)
+    job.leave()
+    job.send(_evaluation_line(found))
+
+
+def _evaluation_line(found: Evaluation) -> str:
+    said = [
+        {
+            name: endings(side.finish_reasons)
+            for name, side in [("guided", each.guided), ("unguided", each.unguided)]
+            if side
+        }
+        for each in found.summary
+    ]
+    return line({"type": "evaluation", "evaluation": found.to_dict(), "csv": found.to_csv(), "endings": said})
+
+
+def line(message: Message) -> str:
+    """A message as a line of JSON."""
     return json.dumps(message, separators=(",", ":")) + "\n"
 
 
-def _error_line(error: PlaygroundError) -> bytes:
-    return _line({"type": "error", "problems": problems(error)}).encode()
+def error_line(error: PlaygroundError) -> bytes:
+    """The line that ends a stream which has failed."""
+    return line({"type": "error", "problems": problems(error)}).encode()
 
 
 def _pause(elapsed: float) -> float:
-    return min(_SLOWEST, _QUICKEST + elapsed / 15)
-
-
-def _status(text: str) -> Message:
-    return {"type": "status", "text": text}
+    return min(_SLOWEST, _QUICKEST + elapsed / 2)
 
 
 def _say(job: Job, text: str) -> None:
-    job.send(_line(_status(text)))
+    job.send(line({"type": "status", "text": text}))
 
 
-def _relay(events: Iterable[Event], job: Job) -> None:
-    for event in events:
-        if event.type != "text":  # the page shows provisional text too
-            job.send(_line(_message(event)))
-
-
-def _message(event: Event) -> Message:
-    if not isinstance(event, DoneEvent):
-        return event.to_dict()
-    totals = {"effects": event.result.effects, "mean_logprob": event.result.mean_logprob}
-    result = replace(event.result, steps=[]).to_dict()  # the page has the steps already
-    return {"type": "done", "side": event.side, "result": run_data(result | to_json(totals))}
+def _report_unsaved(job: Job, error: PlaygroundError) -> None:
+    with suppress(PlaygroundError):  # the reader has gone
+        job.send(line({"type": "unsaved", "text": str(error)}))

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import html
 import json
 import re
+import textwrap
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from playground.engine.result import Comparison
+from playground.engine.saved import read_result
+from playground.ui.narration import messages_of
+
 STATIC = Path(__file__).with_name("static")
+_STYLES = ("base", "text", "inspector")
 PLOTLY = Path(str(files("plotly"))) / "package_data" / "plotly.min.js"
 
 _IMPORT = re.compile(r'^import [^;]*? from "(.+?)";\n', re.MULTILINE)
@@ -16,11 +23,16 @@ _IMPORT = re.compile(r'^import [^;]*? from "(.+?)";\n', re.MULTILINE)
 
 def run_as_html(run: dict[str, Any]) -> str:
     """A whole HTML document that shows `run`, which is a comparison's or a result's `to_dict()`."""
+    read = read_result(run)
+    preset = (read.guided if isinstance(read, Comparison) else read).preset
+    title = preset.name or textwrap.shorten(preset.prompt, 70, placeholder="…") or "A saved run"
+    shown = {"run": run, "notes": list(messages_of(read))}
     parts = {
-        "style": (STATIC / "viewer.css").read_text(encoding="utf-8"),
+        "title": html.escape(title),
+        "style": "".join((STATIC / "styles" / f"{name}.css").read_text(encoding="utf-8") for name in _STYLES),
         "plotly": PLOTLY.read_text(encoding="utf-8").replace("</script", "<\\/script"),
         "viewer": _bundle(STATIC / "viewer" / "standalone.js", set()),
-        "run": json.dumps(run, separators=(",", ":")).replace("<", "\\u003c"),  # no text can close the script
+        "run": json.dumps(shown, separators=(",", ":")).replace("<", "\\u003c"),  # no text can close the script
     }
     template = (STATIC / "saved_run.html").read_text(encoding="utf-8")
     return re.sub(r"/\*(\w+)\*/", lambda slot: parts[slot[1]], template)

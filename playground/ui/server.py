@@ -7,26 +7,27 @@ import mimetypes
 import socket
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import gradio as gr
 import uvicorn
 from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.routing import Mount
 
 from playground.api.access_control import is_loopback
 from playground.api.app import create_api
 from playground.errors import PlaygroundError
 from playground.preset.store import PresetStore
+from playground.serving.history import History
 from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
 from playground.serving.threads import on_own_thread
 from playground.ui.editor_routes import editor_routes
-from playground.ui.gradio_allowlist import MAX_EVENT, GradioAllowlist
-from playground.ui.head_script import HeadScript
+from playground.ui.gradio_allowlist import GradioAllowlist
+from playground.ui.history_routes import history_routes
+from playground.ui.model_routes import model_routes
 from playground.ui.page import THEME, build_page
 from playground.ui.preset_routes import preset_routes
 from playground.ui.run_routes import MAX_BODY, run_routes
@@ -51,21 +52,27 @@ def create_app(
     local: bool = True,
     auth: str | None = None,
     hosts: Sequence[str] = (),
+    history: History | Literal["browser", "off"] = "browser",
 ) -> FastAPI:
-    """The API with the page added, from the same arguments. Only a `local` server keeps recent API runs."""
+    """The API with the page added, from the same arguments. Only a `local` server keeps recent API runs.
+
+    `history` is where the page keeps its work.
+    """
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which browsers refuse for a module
     recent = RecentRuns(keep=local)
     app = create_api(models, store, recent, local=local, auth=auth, hosts=hosts)
-    for routes in (editor_routes(models), preset_routes(models, store), run_routes(Runner(models), recent)):
+    on_disk = history if isinstance(history, History) else None
+    routers = [model_routes(models), editor_routes(models), preset_routes(models, store)]
+    routers += [run_routes(Runner(models, on_disk), recent), history_routes(history)]
+    for routes in routers:
         app.include_router(routes, prefix="/page", include_in_schema=False, max_body_size=None if local else MAX_BODY)
     app.mount("/page/static", _Scripts(directory=STATIC))
-    styles = [STATIC / "viewer.css", STATIC / "page.css"]
     gr.mount_gradio_app(
-        app, build_page(models), "/", theme=THEME, css_paths=styles, footer_links=[], run_history=False, ssr_mode=False
+        app, build_page(), "/", theme=THEME, footer_links=[], run_history=False, ssr_mode=False
     )
     page = app.routes[-1]
     assert isinstance(page, Mount)
-    page.app = RequestBodyLimitMiddleware(GradioAllowlist(HeadScript(page.app)), MAX_EVENT)
+    page.app = GradioAllowlist(page.app)
     return app
 
 
@@ -78,6 +85,7 @@ def serve(
     auth: str | None,
     hosts: Sequence[str],
     queue: int,
+    keeps_history: bool = True,
 ) -> None:
     """Prints the address and serves until interrupted, while the first of `names` loads in the background.
 
@@ -94,7 +102,9 @@ def serve(
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     models = Models(names, options, only_these=not local, queue=queue)
     on_own_thread(lambda: _preload(models))
-    app = create_app(models, PresetStore() if local else None, local=local, auth=auth, hosts=[host, *hosts])
+    store = PresetStore() if local else None
+    history: History | Literal["browser", "off"] = "off" if not keeps_history else History() if local else "browser"
+    app = create_app(models, store, local=local, auth=auth, hosts=[host, *hosts], history=history)
     if not local and not auth:
         print(_OPEN_TO_ALL, file=sys.stderr, flush=True)
     address = f"[{host}]" if ":" in host else host

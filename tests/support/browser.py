@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import threading
@@ -12,7 +13,8 @@ from pathlib import Path
 import uvicorn
 from playwright.sync_api import expect, sync_playwright
 
-from playground.preset.syntax import to_yaml
+from playground import Preset
+from playground.preset.syntax import parse, to_yaml
 
 TIMEOUT = 45_000  # ms; only a failure waits this long
 QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--disable-quic"]
@@ -68,18 +70,11 @@ class Tab:
         self.ready()
 
     def ready(self):
-        self.page.wait_for_selector(".lp-texts")
-        if not self.url.startswith("file:"):
-            self.page.wait_for_selector("body[data-ready]")
+        self.page.wait_for_selector(".lp-texts" if self.url.startswith("file:") else "body[data-ready]")
 
     def reload(self):
         self.page.reload()
         self.ready()
-
-    def open_run(self, run):
-        """Opens a result's or a comparison's `to_dict()`, as a file."""
-        file = {"name": "run.json", "mimeType": "application/json", "buffer": json.dumps(run).encode()}
-        self.field("Saved run").set_input_files(file)
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
@@ -87,69 +82,124 @@ class Tab:
     def field(self, name):
         return self.page.get_by_label(name, exact=True)
 
+    def switch_to(self, name):
+        """Clicks a tab, of the work area or of the inspector."""
+        tab = self.page.get_by_role("tab", name=name, exact=True)
+        tab.click()
+        expect(tab).to_have_attribute("aria-selected", "true")
+
+    def choose(self, menu, item):
+        self.button(menu).click()
+        self.page.get_by_role("menuitem", name=item).click()
+
     def section(self, key):
-        """Opens one of the accordions."""
+        """Opens a section of the controls, or the folded part of one that is always in view."""
         section = self.page.locator(f"#lp-section-{key}")
-        header = section.locator(".label-wrap").first
-        if "open" not in header.get_attribute("class").split():
-            header.click()
+        folded = section if section.evaluate("node => node.matches('details')") else section.locator("> details")
+        if folded.get_attribute("open") is None:
+            folded.locator("> summary").click()
         return section
 
-    def load(self, **preset):
-        self.button("Import").click()
-        self.field("Text to import").fill(to_yaml({"version": 1, **preset}))
-        self.button("Read it").click()
-        self.button("Replace my settings").click()
-        expect(self.page.locator("dialog")).to_have_count(0)
-        expect(self.prompt).to_have_value(preset.get("prompt", ""))
+    @property
+    def editor(self):
+        return self.field("Your text")
 
     @property
-    def prompt(self):
-        return self.page.locator("#lp-controls textarea").first
+    def notices(self):
+        return self.page.locator(".lp-notices")
+
+    @property
+    def reason(self):
+        return self.page.locator(".lp-reason")
+
+    def load(self, **preset):
+        """Begins afresh with these settings, and with the unguided side shown."""
+        self.button("New").click()
+        self.button("Import").click()
+        self.field("Text to import").fill(to_yaml({"version": 1, "prompt_format": "raw", **preset}))
+        self.button("Replace my settings").click()
+        expect(self.page.locator("dialog")).to_have_count(0)
+        if preset.get("prompt_format") != "chat":
+            self.switch_to("Text")
+        self.page.get_by_label("Compare").check()
+
+    def example(self, title):
+        self.button("Gallery").click()
+        self.button(title).click()
+        expect(self.page.locator("dialog")).to_have_count(0)
+
+    def open_run(self, run):
+        """Opens a result's or a comparison's `to_dict()`, as a file."""
+        file = {"name": "run.json", "mimeType": "application/json", "buffer": json.dumps(run).encode()}
+        with self.page.expect_response("**/page/notes"):
+            self.field("Saved run").set_input_files(file)
+        expect(self.button("Back to my work")).to_be_focused()
 
     def exported(self):
         """The settings, as YAML."""
         self.button("Export").click()
+        self.page.get_by_label("Include my text").check()
         text = self.field("Exported text").input_value()
         self.button("Close").click()
         return text
 
-    def use_model(self, name):
-        box = self.page.locator("#lp-model input")
-        box.fill(name)
-        box.press("Enter")
+    def preset(self):
+        return Preset.from_dict(parse(self.exported()))
 
-    def run(self, button="Run"):
+    def use_model(self, name):
+        if name in self.field("Model").locator("option").all_text_contents():
+            self.field("Model").select_option(name)
+        else:
+            self.field("Model").select_option(label="Another model…")
+            self.field("Model name").fill(name)
+            self.field("Model name").press("Enter")
+
+    @contextmanager
+    def running(self):
+        """For an action that starts a run. It waits until the page is idle again."""
         with self.page.expect_response("**/page/run"):
-            self.button(button).click()
+            yield
         self.page.wait_for_selector("body:not([data-running])")
 
+    def run(self, button="Run"):
+        with self.running():
+            self.button(button).click()
+
+    def saved(self):
+        expect(self.page.locator(".lp-saved-status")).to_have_text(re.compile("^Saved"))
+
     def tokens(self, side="guided"):
-        return self.page.locator(f'.lp-text[data-side="{side}"] .lp-token')
+        return self.page.locator(f'.lp-pane[data-side="{side}"] .lp-token')
 
     def text(self, side="guided"):
+        """What the model wrote."""
         return "".join(self.tokens(side).all_text_contents())
 
     def inspect(self, index, side="guided"):
-        self.tokens(side).nth(index).click()
-        self.shows(index, side)
+        """Clicks the token with this place in the pane. In the editor, the text area takes the click."""
+        token = self.tokens(side).nth(index)
+        token.click(force=True)
+        self.shows(token.get_attribute("data-step"), side)
 
-    def shows(self, index, side="guided"):
-        expect(self.page.locator(".lp-inspector")).to_have_attribute("data-shown", f"{side} {index}")
+    def shows(self, step, side="guided"):
+        expect(self.page.locator(".lp-inspector")).to_have_attribute("data-shown", f"{side} {step}")
 
     def chart(self, name="candidates"):
-        """What Plotly has drawn: each series' values by name, and the labels as they stand on the axis."""
+        """What Plotly has drawn: each series' values by name, and the labels as they stand on the axes."""
+        self.page.wait_for_selector(f".lp-{name} .main-svg")
         return self.page.locator(f".lp-{name}").evaluate(
             """(node) => ({
-                series: Object.fromEntries(node.data.map((trace) => [trace.name ?? trace.type, trace.y])),
-                labels: [...node.querySelectorAll(".xtick text")].map((label) => label.textContent),
+                x: Object.fromEntries(node.data.map((trace) => [trace.name ?? trace.type, trace.x])),
+                y: Object.fromEntries(node.data.map((trace) => [trace.name ?? trace.type, trace.y])),
+                rows: [...node.querySelectorAll(".ytick text")].map((label) => label.textContent),
+                columns: [...node.querySelectorAll(".xtick text")].map((label) => label.textContent),
             })"""
         )
 
     def save(self, kind):
         """The file that an item of the Save run menu gives."""
         with self.page.expect_download() as started:
-            self.field("Save run").select_option(kind)
+            self.choose("Save run", kind)
         return Path(started.value.path())
 
     def trace(self):

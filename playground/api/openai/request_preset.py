@@ -13,7 +13,7 @@ from playground.steering.bias import check_ids
 from playground.steering.tools.formats import FORMATS
 
 # A preset's example. A script belongs to it, since its fed text goes on from that prompt.
-_EXAMPLE = {"prompt_format", "history", "prompt", "prefill", "prefill_ids", "seed", "script"}
+_EXAMPLE = {"prompt_format", "history", "prompt", "prefill", "prefill_ids", "exact_ids", "seed", "script"}
 _NO_SCRIPT = "script: it goes on from the preset's own prompt, so it was left out. Send it as a field to run it."
 
 

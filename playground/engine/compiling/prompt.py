@@ -11,6 +11,7 @@ from backends import Tokens, Vocabulary
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.rules import NegativePrompt
 from playground.preset.schema import Message, Preset
+from playground.steering.bias import check_ids
 from playground.steering.context import decode
 from playground.steering.tools.formats import FORMATS
 
@@ -42,6 +43,10 @@ class Prompter:
         if not self._chat and (preset.system or preset.history):
             self.warnings.append("system, history: a raw prompt has neither, so they were not used. Choose chat.")
         self.text = self._render(preset.prompt, preset.system)
+        check_ids("exact_ids", preset.exact_ids, vocabulary)
+        self._exact = vocabulary.decode(preset.exact_ids).decode(errors="surrogateescape")
+        if not (self.text + preset.prefill).endswith(self._exact):
+            raise PresetError("exact_ids", "in this model they do not spell the end of the prompt. Remove them.")
 
     def restore(self, recorded: str) -> None:
         """Goes back to an earlier run's `prompt_text`, which other tools, or another day, would render otherwise."""
@@ -56,7 +61,10 @@ class Prompter:
         return self._chat and self._constrained and not self._preset.script and bool(_OPEN_THOUGHT.search(self.text))
 
     def encode(self, text: str) -> Tokens:
-        return self._vocabulary.encode_prompt(text, chat=self._chat)
+        """A text that ends as the prompt does gets the same `exact_ids`."""
+        ending = self._preset.exact_ids if text.endswith(self._exact) else []
+        before = text.removesuffix(self._exact) if ending else text
+        return (*self._vocabulary.encode_prompt(before, chat=self._chat), *ending)
 
     def negative(self, name: str, rule: NegativePrompt) -> str:
         """For any mode but last_token."""

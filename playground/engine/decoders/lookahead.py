@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.rewind import Rewinder, drawn_tokens
@@ -29,6 +31,8 @@ def look_ahead(
     # The same dice would lead the token that was taken into the same match again.
     tokens = [token for token in drawer.stepper.ranked(weighing, reach.branches) if token != taken.context.tokens[-1]]
     growing = [drawer.pick(fork, weighing, token) for token in tokens]
+    for first in growing:
+        first.step = first.step and replace(first.step, variation=drawer.bans.names[match.rule])
     grown: list[Position] = []
     while growing := [tip for tip in growing if not rewinder.hard_match(tip)]:
         grown += [tip for tip in growing if tip.finish or tip.depth >= goal]

@@ -10,6 +10,7 @@ from playground.steering.moves import Evidence
 
 Source = Literal["drawn", "forced", "selected", "fed"]
 Numbers: TypeAlias = tuple[float | None, ...]  # aligned with a step's candidates; None where a token is ruled out
+_RARE = ("chosen", "variation")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,10 +53,11 @@ class Step:
     instead_of: Token | None = None  # the pick before any stage
     seen: float | None = None  # the probability of the tokens that a server reported; None if all are known
     chosen: bool = False  # the user branched to this token
+    variation: str | None = None  # the ban for which a lookahead chose the variation that begins here
 
     def to_dict(self) -> dict[str, Any]:
-        """`chosen` is there only if it is true."""
-        return {key: value for key, value in fields_to_json(self).items() if key != "chosen" or value}
+        """`chosen` and `variation` are there only if they apply."""
+        return {key: value for key, value in fields_to_json(self).items() if value or key not in _RARE}
 
 
 @dataclass(frozen=True, slots=True)

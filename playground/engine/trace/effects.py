@@ -58,7 +58,7 @@ def measure_effects(
     moved = [{name for stage in step.stages for name in stage.rules or [stage.name]} for step in steps]
     counters: list[Counter[Any]] = [
         Counter(current(name, at) for at, names in enumerate(moved) for name in names),
-        Counter(current(step.changed_by, at) for at, step in enumerate(steps)),
+        Counter(current(step.changed_by or step.variation, at) for at, step in enumerate(steps)),
         Counter(current(rewind.rule, rewind.position) for rewind in rewinds),
         Counter(
             current(option.rule, at) for each, at in zip(selections, starts, strict=False) for option in each.options

@@ -25,6 +25,7 @@ _WHY_NOT = {
     "script": "A request cannot feed text or change its rules part of the way through.",
     "token_healing": "The prompt's last token is not taken back. End the prompt without a space.",
     "prefill_ids": "Give the start of the reply as text, in prefill.",
+    "exact_ids": "The other tool cuts the prompt into tokens in its own way.",
 }
 
 
@@ -94,7 +95,7 @@ class ExportReport:
         yield from preset.constraints
         yield from (name for name, _ in preset.named("script"))
         yield from (f"sampling.{key}" for key in Sampling.model_fields if self._samples_with(key))
-        yield from (key for key in ("stop", "ignore_eos", "prefill_ids") if getattr(preset, key))
+        yield from (key for key in ("stop", "ignore_eos", "prefill_ids", "exact_ids") if getattr(preset, key))
         ends_in_space = (preset.prefill or (preset.prompt if preset.prompt_format == "raw" else "")).endswith(" ")
         conditions = {
             "max_tokens": True,

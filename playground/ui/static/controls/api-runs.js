@@ -1,37 +1,39 @@
+// @ts-check
 // The runs that API clients made lately, for the operator to open in the inspector.
+/** @import { Message } from "./server.js" */
 import { button, cells, h, table } from "../viewer/dom.js";
 import { shorten } from "../viewer/format.js";
+import { shortModel } from "../viewer/run.js";
 import { dialog } from "./dialog.js";
-import { showOutcome } from "./finders.js";
+import { whenOf } from "./history-dialog.js";
+import { showOutcome } from "./notices.js";
 import { ask } from "./server.js";
 
-/** `show` takes a run's saved form, and its name and model. */
-export function apiRunsDialog(show) {
+/** @typedef {{id: string, route: string, model: string, time: number, summary: string}} Heading */
+
+/** @param {(title: string, opened: Message) => void} visit */
+export function apiRunsDialog(visit) {
   const [list, fault] = [h("div"), h("div")];
-  const open = ({ id, route, model, summary }) =>
+  /** @param {Heading} run */
+  const open = ({ id, route }) =>
     showOutcome(fault, async () => {
-      show(await ask(`api-runs/${encodeURIComponent(id)}`), {
-        name: `API: ${shorten(summary.trim() || route, 24)}`,
-        model,
-      });
+      visit(`A run through ${route}`, await ask(`api-runs/${encodeURIComponent(id)}`));
       box.close();
     });
-  const row = (run, index) =>
-    h(
+  /** @type {(run: Heading, index: number) => HTMLElement} */
+  const row = (run, index) => {
+    const opener = button("Open", () => open(run), { "aria-label": `Open API run ${index + 1}` });
+    return h(
       "tr",
       {},
-      cells(
-        button("Open", () => open(run), { "aria-label": `Open API run ${index + 1}` }),
-        timeOf(run),
-        run.route,
-        shorten(run.model.split("/").at(-1), 30),
-        shorten(run.summary, 140),
-      ),
+      cells(opener, whenOf(run.time), run.route, shorten(shortModel(run.model), 30), shorten(run.summary, 140)),
     );
+  };
   const draw = () =>
     showOutcome(list, async () => {
       const runs = await ask("api-runs");
-      if (runs.length) return table("lp-api-runs", ["", "time", "route", "model", "text"], runs.map(row));
+      if (runs.length) return table("lp-api-runs", ["", "Time", "Route", "Model", "Text"], runs.map(row));
+      /** @param {string} path */
       const address = (path) => h("code", {}, new URL(path, location.href).href);
       return h(
         "p.lp-help",
@@ -42,9 +44,4 @@ export function apiRunsDialog(show) {
     });
   const box = dialog("Recent API runs", list, fault, button("Refresh", draw));
   draw();
-}
-
-function timeOf({ time }) {
-  const date = new Date(time * 1000);
-  return date.toDateString() === new Date().toDateString() ? date.toLocaleTimeString() : date.toLocaleString();
 }

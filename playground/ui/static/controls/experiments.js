@@ -1,116 +1,268 @@
+// @ts-check
 // The Experiments tab: runs the preset over seeds, a sweep or rows, and opens any run in the inspector.
+/** @import { Message } from "./server.js" */
+/** @import { Preset } from "../viewer/types.js" */
 import { button, download, fill, h } from "../viewer/dom.js";
+import { plural } from "../viewer/format.js";
+import { submitOnEnter } from "./dialog.js";
 import { encodingChoice } from "./encoding.js";
 import { showEvaluation } from "./evaluation.js";
-import { showOutcome } from "./finders.js";
-import { startWork } from "./server.js";
-import { store } from "./store.js";
+import { asLine, history, outbox } from "./history.js";
+import { showOutcome, workButton } from "./notices.js";
+import { piecesFor } from "./prompt.js";
+import { parseLines, startWork } from "./server.js";
+import { listOf, placeName } from "./settings.js";
+import { randomId, store } from "./store.js";
+import { visits } from "./visits.js";
+import { settledPreset } from "./yaml.js";
 
+const MAX_ROWS_FILE = 8 * 2 ** 20;
+const FIELDS = {
+  seeds: ["Seeds", "20, or 1 for each row"],
+  key: ["Setting to sweep", "Pick one, or type its key"],
+  values: ["Its values", "-8, -4, 0, 4, 8"],
+  count: ["Phrases to count", "Those of your rules"],
+  label: ["Column of right answers", "None"],
+};
+
+/** @type {(file: File) => Promise<string>} */
 const asBase64 = (file) =>
   new Promise((resolve, reject) => {
-    const reader = Object.assign(new FileReader(), { onload: () => resolve(reader.result.split(",").at(-1)) });
+    const reader = new FileReader();
+    reader.onload = () => resolve(`${reader.result}`.split(",")[1] ?? "");
     reader.onerror = () => reject(new Error("The file has changed or moved. Choose it again."));
     reader.readAsDataURL(file);
   });
 
-/** The keys of this preset that are most worth sweeping. Any other can be typed. */
-function sweepable({ biases = [], negative_prompts: negatives = [], bans = [], select }) {
-  const each = (rules, name, key) =>
-    [rules]
-      .flat()
+/**
+ * The keys of this preset that are most worth sweeping. Any other can be typed.
+ * @param {Preset} preset
+ */
+function sweepable(preset) {
+  /** @type {(name: string, key: string) => string[]} */
+  const each = (name, key) =>
+    listOf(preset[name])
       .slice(0, 10)
       .map((_, index) => `${name}[${index}].${key}`);
-  const own = [...each(biases, "biases", "bias"), ...each(negatives, "negative_prompts", "scale")];
-  return [
-    ...own,
-    bans.length > 0 && "ban_strategy",
-    select && "select.method",
+  const others = [
+    preset.bans && "ban_strategy",
+    preset.select && "select.method",
     "sampling.temperature",
     "sampling.top_p",
-  ].filter(Boolean);
+  ];
+  return [...each("biases", "bias"), ...each("negative_prompts", "scale"), ...others.filter(Boolean)];
 }
 
-export function experimentsPanel(runs) {
-  const keys = h("datalist", { id: "lp-sweep-keys" });
-  store.follow("edit", () =>
-    fill(
-      keys,
-      sweepable(store.preset).map((value) => h("option", { value })),
-    ),
-  );
-  const encoding = encodingChoice("Encoding of the rows");
-  const inputs = {
-    Seeds: h("input", { placeholder: "20; with rows, 1", inputmode: "numeric" }),
-    "Key to sweep": h("input", { list: keys.id, placeholder: "Pick from the list, or type one: biases[0].bias" }),
-    "Its values": h("input", { placeholder: "-8, -4, 0, 4, 8" }),
-    "Phrases to count": h("textarea", { rows: 1, placeholder: "The preset's own" }),
-    "Rows (CSV or JSON Lines)": h("input", { type: "file", onchange: () => encoding.offerFor(file.files[0]) }),
-    "Column of right answers": h("input", { placeholder: "None" }),
-  };
-  const [seeds, key, values, count, file, label] = Object.values(inputs);
-  const [status, fault, results] = [h("span.lp-help", { role: "status" }), h("div"), h(".lp-group")];
-  let work = null;
-
-  async function start() {
-    work?.stop();
-    fill(fault);
-    const order = {
-      model: store.model,
-      preset: store.preset,
-      seeds: seeds.value,
-      sweep: key.value || values.value ? `${key.value}=${values.value}` : "",
-      count: count.value.split("\n").filter((line) => line.trim()),
-      data: file.files[0] ? await asBase64(file.files[0]) : null,
-      encoding: encoding.chosen,
-      label: label.value,
-    };
-    const own = (work = startWork("experiment", order));
-    try {
-      for await (const batch of own.messages()) {
-        const last = batch.at(-1);
-        if (work !== own || !last) continue;
-        fill(status, last.text);
-        if (!last.evaluation) continue;
-        const files = [
-          button("Save CSV", () => download("experiment.csv", last.csv, "text/csv")),
-          button("Save JSON", () => download("experiment.json", JSON.stringify(last.evaluation), "application/json")),
-        ];
-        await showEvaluation(results, last.evaluation, files, (run) => runs.replay(order, run));
-      }
-    } finally {
-      if (work === own) fill(status);
-    }
-  }
-
-  const help =
-    "Runs the preset on the left many times. With rows, {{column}} in any of its values takes each row's cell.";
-  return [
-    h(
-      "section.lp-card",
+/** The choice of a file of rows. Its content is read at once, so that it can be kept with the experiment. */
+function rowsInput() {
+  const [encoding, chosen, fault] = [encodingChoice("Encoding of the rows"), h("span.lp-help"), h("div")];
+  const file = h("input", {
+    type: "file",
+    hidden: true,
+    "aria-label": "Rows (CSV or JSON Lines)",
+    onchange: () => attach(file.files[0]),
+  });
+  const clear = button("×", () => attach(), { "aria-label": "Clear the rows", class: "lp-icon" });
+  const rows = {
+    /** @type {Promise<{name: string, data: string} | null>} */
+    attached: Promise.resolve(null),
+    encoding,
+    attach,
+    show,
+    node: h(
+      ".lp-field",
       {},
-      h("p.lp-help", {}, help),
       h(
-        ".lp-form",
+        ".lp-stacked",
         {},
-        Object.entries(inputs).map(([name, input]) => [
-          h(".lp-field", {}, h("label", {}, h("span", {}, name), input)),
-          input === file && encoding.node,
-        ]),
-        keys,
-      ),
-      h(
-        ".lp-bar",
-        {},
-        button("Run experiment", () => showOutcome(fault, start), { "data-primary": true }),
-        button("Stop experiment", () => work?.stop()),
-        button("Clear the rows", () => {
-          file.value = label.value = "";
-          encoding.offerFor();
-        }),
-        status,
+        h("span.lp-name", {}, "Rows"),
+        h(
+          ".lp-line",
+          {},
+          button("Choose a file", () => file.click()),
+          chosen,
+          clear,
+          file,
+        ),
       ),
       fault,
     ),
-    results,
+  };
+
+  /** @param {string} [name] */
+  function show(name) {
+    fill(chosen, name ?? "or drop CSV or JSON Lines here");
+    clear.hidden = !name;
+  }
+
+  /** @param {File} [given] */
+  function attach(given) {
+    const isTooLarge = given && given.size > MAX_ROWS_FILE;
+    const taken = isTooLarge ? undefined : given;
+    rows.attached = taken ? asBase64(taken).then((data) => ({ name: taken.name, data })) : Promise.resolve(null);
+    show(taken?.name);
+    encoding.offerFor(taken);
+    fill(
+      fault,
+      isTooLarge &&
+        h("p.lp-problem", { role: "alert" }, `This file is over the limit of ${MAX_ROWS_FILE / 2 ** 20} MB. Split it.`),
+    );
+    file.value = "";
+  }
+
+  show();
+  return rows;
+}
+
+export function experimentsPanel() {
+  const keys = h("datalist", { id: "lp-sweep-keys" });
+  const listKeys = () =>
+    fill(
+      keys,
+      sweepable(store.preset).map((value) => h("option", { value }, placeName(store.preset, value))),
+    );
+  const form = () => ({ seeds: "", key: "", values: "", count: "", label: "", ...store.view.form });
+  const fields = Object.entries(FIELDS).map(([name, [title, placeholder]]) => {
+    const oninput = () => store.setView({ form: { ...form(), [name]: input.value } });
+    const input = h(name === "count" ? "textarea" : "input", {
+      rows: 1,
+      placeholder,
+      oninput,
+      ...(name === "key" && { list: keys.id, onfocus: listKeys }),
+    });
+    store.follow("view", () => input.value !== form()[name] && (input.value = form()[name]));
+    return h("label.lp-stacked", {}, h("span.lp-name", {}, title), input);
+  });
+  const rows = rowsInput();
+  const [status, fault, results] = [h("span.lp-help", { role: "status" }), h("div"), h(".lp-group")];
+  /** @type {ReturnType<typeof startWork> | null} */
+  let work = null;
+  let [shown, restored] = ["", store.view.restored];
+
+  /**
+   * @param {Message} order
+   * @param {Message} found
+   * @param {boolean} [running]
+   */
+  function show(order, { evaluation, csv, endings }, running = false) {
+    const files = [
+      button("Save CSV", () => download("experiment.csv", csv, "text/csv")),
+      button("Save JSON", () => download("experiment.json", JSON.stringify(evaluation), "application/json")),
+    ];
+    /** @param {Message} run */
+    const open = ({ index, batch, row, seed }) =>
+      showOutcome(fault, async () => {
+        const title = `The experiment's run with ${row === null ? `seed ${seed}` : `row ${row}`}`;
+        for await (const messages of startWork("experiment", { ...order, replay: [index, batch] }).messages)
+          for (const message of messages) if (message.type === "run") visits.show(title, message);
+      });
+    const sweepName = evaluation.sweep && placeName(order.preset, evaluation.sweep);
+    return showEvaluation(results, evaluation, { endings, files, open, running, sweepName });
+  }
+
+  async function start() {
+    fill(fault);
+    const [typed, id, preset, file] = [form(), randomId(), await settledPreset(), await rows.attached];
+    const order = {
+      model: store.model,
+      preset,
+      seeds: typed.seeds,
+      sweep: typed.key || typed.values ? `${typed.key}=${typed.values}` : "",
+      count: typed.count.split("\n").filter((/** @type {string} */ line) => line.trim()),
+      data: file?.data ?? null,
+      encoding: rows.encoding.chosen,
+      label: typed.label,
+    };
+    /** @type {Message | undefined} */
+    let found;
+    try {
+      for await (const batch of (work = startWork("experiment", order)).messages) {
+        fill(status, batch.findLast(({ text }) => text)?.text ?? status.textContent);
+        const latest = batch.findLast(({ evaluation }) => evaluation);
+        if (!latest) continue;
+        found = latest;
+        const about = [typed.key && `${placeName(preset, typed.key)}: ${typed.values}`, file?.name];
+        const heading = {
+          text: `${plural(found.evaluation.runs.length, "run")} of: ${preset.prompt ?? ""}`.slice(0, 2000),
+          changes: about.filter(Boolean),
+          model: order.model,
+        };
+        outbox.write({
+          id,
+          kind: "experiment",
+          heading,
+          needs: [],
+          body: asLine({ type: "experiment", form: typed, file: file?.name, order }) + asLine(found),
+        });
+        if (shown !== id) store.setView({ experiment: (shown = id) });
+        await show(order, found, true);
+      }
+    } finally {
+      work = null;
+      fill(status);
+      if (found) await show(order, found);
+    }
+  }
+
+  /** Shows the experiment that the work was saved with. One that is restored from History brings its settings. */
+  async function recall() {
+    const { experiment: id, experimenting } = store.view;
+    const withSettings = restored !== store.view.restored;
+    if (!id || !experimenting || (id === shown && !withSettings)) return;
+    [shown, restored] = [id, store.view.restored];
+    const [saved, found] = parseLines(outbox.waiting.get(id)?.body ?? (await history.read(id)));
+    if (!found) return;
+    const { order, file: name } = saved;
+    if (withSettings) {
+      store.open(order.preset, piecesFor(order.preset));
+      store.setView({ form: saved.form });
+    }
+    if (withSettings || !(await rows.attached)) {
+      [rows.attached, rows.encoding.chosen] = [
+        Promise.resolve(name ? { name, data: order.data } : null),
+        order.encoding,
+      ];
+      rows.show(name);
+    }
+    await show(order, found);
+  }
+  store.follow("view", () => recall().catch((error) => showOutcome(fault, () => Promise.reject(error))));
+
+  const help =
+    "Runs your prompt and rules many times. With rows, {{column}} in the prompt or in a rule takes each row's cell.";
+  const buttons = [
+    workButton("Run experiment", () => showOutcome(fault, start), { "data-primary": true }),
+    button("Stop experiment", () => work?.stop()),
   ];
+  const prompt = h("p.lp-experiment-prompt");
+  store.watch(
+    () => [store.preset.prompt, store.view.experimenting],
+    () => drawPrompt(),
+  );
+  store.addEventListener("view", () => drawPrompt());
+  function drawPrompt() {
+    if (store.view.experimenting)
+      fill(
+        prompt,
+        h("span.lp-name", {}, "Prompt "),
+        `${store.preset.prompt ?? "None yet. Type one in the Text or Chat tab."}`.slice(-300),
+      );
+  }
+  /** @param {DragEvent} event */
+  const ondrop = (event) => {
+    if (!event.dataTransfer?.files.length) return;
+    event.preventDefault();
+    rows.attach(event.dataTransfer.files[0]);
+  };
+  const inputs = h(".lp-form", {}, fields.slice(0, -1), rows.node, fields.at(-1), rows.encoding.node, keys);
+  const setUp = h(
+    "section.lp-group",
+    { onkeydown: submitOnEnter },
+    h("p.lp-help", {}, help),
+    prompt,
+    inputs,
+    h(".lp-bar", {}, buttons, status),
+    fault,
+  );
+  return h(".lp-experiments", { ondrop }, setUp, h(".lp-notice-place"), results);
 }

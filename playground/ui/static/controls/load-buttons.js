@@ -1,23 +1,32 @@
+// @ts-check
 // The two ways to load a preset from a dialog: in place of the settings, or on top of them.
-import { button } from "../viewer/dom.js";
-import { showOutcome } from "./finders.js";
+/** @import { Preset } from "../viewer/types.js" */
+import { showOutcome, workButton } from "./notices.js";
 import { ask } from "./server.js";
 import { store } from "./store.js";
+import { settledPreset } from "./yaml.js";
 
-const addOnTop = async (added) => store.replace(await ask("presets/stack", { preset: store.preset, added }));
+/** @param {Preset} added */
+const addOnTop = async (added) => store.replace(await ask("presets/stack", { preset: await settledPreset(), added }));
 
-/** Success closes the dialog `box`; a fault shows in `outcome`. */
-export function offers(box, outcome, load) {
+/**
+ * @param {() => void} done Called after a success.
+ * @param {HTMLElement} outcome Shows a fault.
+ * @param {() => Promise<Preset>} load
+ * @param {boolean} [isMain] Whether Enter adds the preset.
+ */
+export function loadButtons(done, outcome, load, isMain = false) {
+  /** @type {(use: (preset: Preset) => unknown) => () => unknown} */
   const finish = (use) => () =>
     showOutcome(outcome, async () => {
       await use(await load());
-      box.close();
+      done();
     });
   return [
-    button(
+    workButton("Add to my settings", finish(addOnTop), { "data-primary": isMain }),
+    workButton(
       "Replace my settings",
-      finish((preset) => store.replace(preset)),
+      finish((preset) => store.load(preset)),
     ),
-    button("Add to them", finish(addOnTop)),
   ];
 }

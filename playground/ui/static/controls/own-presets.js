@@ -1,66 +1,78 @@
+// @ts-check
 // The My presets dialog: save, open, rename and delete.
-import { button, cells, fill, h, table } from "../viewer/dom.js";
+import { button, cells, checkbox, fill, h, table } from "../viewer/dom.js";
 import { dialog } from "./dialog.js";
-import { showOutcome } from "./finders.js";
-import { offers } from "./load-buttons.js";
+import { loadButtons } from "./load-buttons.js";
+import { showOutcome, workButton } from "./notices.js";
+import { hasStory, presetToSend } from "./sharing.js";
 import { store } from "./store.js";
 
-/** `listed` is told the shelf's names whenever they have been read. */
-export function ownDialog(shelf, listed) {
+/** @param {ReturnType<typeof import("./preset-storage.js").shelfFor>} shelf */
+export function ownDialog(shelf) {
   const name = h("input", { "aria-label": "Name", placeholder: "Name", value: store.preset.name ?? "" });
   const [list, outcome] = [h("div"), h(".lp-bar")];
+  let withText = !hasStory();
+  /** @type {(work: () => unknown) => () => Promise<void>} */
   const act = (work) => async () => {
     await showOutcome(outcome, work);
     draw();
   };
+  /** @type {(target: string, overwrite: boolean) => () => Promise<void>} */
   const save = (target, overwrite) =>
     act(async () => {
-      const { taken } = await shelf.save(target, store.preset, overwrite);
-      return taken ? [`“${target}” exists already.`, button("Save over it", save(target, true))] : `Saved “${target}”.`;
+      const { taken } = await shelf.save(target, { ...(await presetToSend(withText)), name: target }, overwrite);
+      if (taken) return [`“${target}” exists already.`, workButton("Save over it", save(target, true))];
+      if (store.preset.name !== target) store.set(["name"], target);
+      return `Saved “${target}”.`;
     });
+
+  /** @param {string} old */
   function rename(old) {
     const to = h("input", { "aria-label": "New name", value: old });
     fill(
       outcome,
       to,
-      button(
+      workButton(
         "Rename it",
         act(() => shelf.rename(old, to.value)),
+        { "data-primary": true },
       ),
     );
     to.focus();
   }
+  /** @param {string} old */
   const remove = (old) =>
     fill(
       outcome,
       `Delete “${old}” for good?`,
-      button(
+      workButton(
         "Delete it",
         act(() => shelf.remove(old)),
       ),
     );
+
   async function listing() {
+    /** @type {string[]} */
     const names = await shelf.names();
-    listed(names);
     const rows = names.map((own) => {
+      const open = async () => ({ ...(await shelf.open(own)), name: own });
       const commands = [
-        ...offers(box, outcome, () => shelf.open(own)),
+        loadButtons(() => box.close(), outcome, open),
         button("Rename", () => rename(own)),
         button("Delete", () => remove(own)),
       ];
       return h("tr", {}, cells(own, h(".lp-bar", {}, commands)));
     });
-    return rows.length ? table("lp-own", ["name", ""], rows) : h("p.lp-help", {}, "Nothing is saved yet.");
+    return rows.length ? table("lp-own", ["Name", ""], rows) : h("p.lp-help", {}, "Nothing is saved yet.");
   }
   const draw = () => showOutcome(list, listing);
+  const saving = workButton("Save the current settings", () => save(name.value.trim(), false)(), {
+    "data-primary": true,
+  });
+  const choice = checkbox("Include my text", withText, (/** @type {boolean} */ on) => (withText = on));
   const box = dialog(
     "My presets",
-    h(
-      ".lp-bar",
-      {},
-      name,
-      button("Save the current settings", () => save(name.value, false)()),
-    ),
+    h(".lp-bar", {}, name, choice, saving),
     outcome,
     list,
     h("p.lp-help", {}, shelf.where),

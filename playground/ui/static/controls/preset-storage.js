@@ -10,7 +10,7 @@ export const shelfFor = (folder) => (folder === null ? browserShelf : folderShel
 const folderShelf = (folder) => ({
   where: `Kept as files in ${folder}`,
   names: () => ask("presets/own"),
-  open: (name) => ask("presets/open", { name, mine: true }),
+  open: (name) => ask("presets/open", { name }),
   save: (name, preset, overwrite) => ask("presets/save", { name, preset, overwrite }),
   rename: (name, to) => ask("presets/rename", { name, to }),
   remove: (name) => ask("presets/delete", { name }),

@@ -1,72 +1,145 @@
+// @ts-check
 // Editors for lists of rules and for groups of keys. They nest, so a script entry gets the same ones.
+/** @import { Path } from "./settings.js" */
+/** @import { Token } from "../viewer/types.js" */
 import { button, dropdown, fill, h } from "../viewer/dom.js";
-import { chip, plural } from "../viewer/format.js";
-import { field, input, installedPlugins, schemaAt, valueAt } from "./fields.js";
-import { problemSlot, showProblems } from "./problems.js";
+import { chip, plural, visible } from "../viewer/format.js";
+import { field, input, installedPlugins, schemaAt, sliderAndBox, writeTo } from "./fields.js";
+import { notices, problemSlot } from "./notices.js";
+import { effectBadge } from "./rule-effects.js";
 import { ask, latest } from "./server.js";
+import { labelOf, listOf, placeOf, put } from "./settings.js";
 import { store } from "./store.js";
 
 const PAGE = 20; // rows drawn at a time
 
-// What a row shows before "more" is opened. `kinds` are keys of which a rule has exactly one.
-const ROWS = {
+/**
+ * What a row shows on its one line.
+ * @typedef {object} Layout
+ * @property {string} noun
+ * @property {Record<string, string>} kinds The keys of which a rule has exactly one, each with its title.
+ * @property {string} hint For the blank row.
+ * @property {string} [number] A key that stands beside the main one.
+ * @property {[number, number, number]} [range] Of that key's slider.
+ * @property {object} [fresh] What a new rule starts with.
+ */
+
+/** @type {Record<string, Layout>} */
+const LAYOUTS = {
   biases: {
     noun: "bias",
-    kinds: ["text", "ids", "sequence"],
-    keys: ["bias"],
+    kinds: { text: "A word or phrase", ids: "Token ids, each on its own", sequence: "Token ids that form a phrase" },
+    hint: "Add a word to push up or down",
+    number: "bias",
+    range: [-10, 10, 0.5],
     fresh: { bias: 3 },
-    hint: "Word or phrase",
-    tokens: true,
   },
-  bans: { noun: "ban", kinds: ["text", "regex", "repeat"], keys: [], hint: "Word or phrase", tokens: true },
+  bans: {
+    noun: "ban",
+    kinds: { text: "A word or phrase", regex: "A regular expression", repeat: "Any repeat of so many words" },
+    hint: "Add a word or phrase to ban",
+  },
   negative_prompts: {
     noun: "negative prompt",
-    kinds: ["text"],
-    keys: ["scale"],
-    hint: "What you want less of",
-    tokens: true,
+    kinds: { text: "Text" },
+    hint: "Add a text to steer away from",
+    number: "scale",
   },
-  script: { noun: "entry", kinds: ["feed"], keys: ["max_tokens"], hint: "Text to feed" },
-  history: { noun: "turn", kinds: ["content"], keys: ["role"], fresh: { role: "user" }, hint: "An earlier message" },
+  script: { noun: "entry", kinds: { feed: "Text" }, hint: "Add text to feed", number: "max_tokens" },
 };
 
-/** Drawn when first opened. */
+/**
+ * Drawn again when one of these keys is changed from elsewhere.
+ * @param {string[]} keys
+ * @param {() => unknown} draw
+ * @returns {HTMLElement}
+ */
+export function live(keys, draw) {
+  const node = h(".lp-group");
+  store.watch(
+    () => keys.map((key) => store.get(key.split("."))),
+    ({ byControl }) => {
+      if (byControl && node.contains(document.activeElement)) return;
+      if (byControl && node.matches(":hover")) return; // some browsers give a slider or a checkbox no focus
+      fill(node, draw());
+      notices.showProblems();
+    },
+  );
+  return node;
+}
+
+/**
+ * Drawn when first opened.
+ * @param {unknown} title
+ * @param {() => unknown} draw
+ * @returns {HTMLDetailsElement}
+ */
 export function folded(title, draw) {
   const body = h(".lp-group");
   const ontoggle = () => {
     if (body.childElementCount) return;
     fill(body, draw());
-    showProblems();
+    notices.showProblems();
   };
   return h("details", { ontoggle }, h("summary", {}, title), body);
 }
 
-/** Whatever suits the key: a list of rules, a group, or one field. */
+/**
+ * Whatever suits the key: a list of rules, a group, or one field.
+ * @param {Path} path
+ * @returns {HTMLElement}
+ */
 export function editor(path) {
-  const schema = schemaAt(path);
-  const title = path.at(-1).replaceAll("_", " ");
-  if (path.at(-1) === "plugins") return folded(title, () => pluginList(path));
-  if (ROWS[path.at(-1)] && !path.includes("settings")) return folded(title, () => ruleList(path));
-  return schema.properties ? folded(title, () => group(path)) : field(path);
+  const key = `${path.at(-1)}`;
+  const isOwn = !path.includes("settings");
+  if (isOwn && key === "plugins") return unfoldedIfSet(path, () => pluginList(path));
+  if (isOwn && key in LAYOUTS) return unfoldedIfSet(path, () => ruleList(path));
+  return schemaAt(path).properties ? unfoldedIfSet(path, () => group(path)) : field(path);
 }
 
-export function group(path, without = []) {
-  const keys = Object.keys(schemaAt(path).properties).filter((key) => !without.includes(key));
-  return [keys.map((key) => editor([...path, key])), !without.length && problemSlot(path)];
+/** @type {(path: Path, draw: () => unknown) => HTMLElement} */
+const unfoldedIfSet = (path, draw) =>
+  Object.assign(folded(labelOf(`${path.at(-1)}`), draw), { open: store.get(path) !== undefined });
+
+/**
+ * @param {Path} path
+ * @param {string[]} [except]
+ */
+export function group(path, except = []) {
+  const keys = Object.keys(schemaAt(path).properties ?? {}).filter((key) => !except.includes(key));
+  return [keys.map((key) => editor([...path, key])), !except.length && problemSlot(path)];
 }
 
+/** @param {Path} path */
 export function ruleList(path) {
-  const layout = ROWS[path.at(-1)];
-  const rules = () => [store.get(path) ?? []].flat();
-  const [rows, drafts] = [h(".lp-rows"), h(".lp-rows")];
-  const header = h(".lp-bar");
-  let [shown, filter] = [PAGE, ""];
+  const layout = LAYOUTS[`${path.at(-1)}`];
+  const rules = () => listOf(store.get(path));
+  const [rows, drafts, count] = [h(".lp-rows"), h(".lp-rows"), h("span.lp-help")];
+  const filter = h("input", {
+    type: "search",
+    placeholder: "Filter",
+    "aria-label": `Filter the ${labelOf(`${path.at(-1)}`).toLowerCase()}`,
+    oninput: draw,
+  });
+  const header = h(
+    ".lp-line",
+    {},
+    count,
+    filter,
+    button("Remove all", () => keep([])),
+  );
+  let shown = PAGE;
 
-  function remove(...indexes) {
-    const rest = rules().filter((_, index) => !indexes.includes(index));
-    store.remember();
-    store.set(path, indexes.length && rest.length ? rest : undefined);
+  /** @param {unknown[]} rest */
+  function keep(rest) {
+    store.set(path, rest.length ? rest : undefined, { byControl: true });
     draw();
+  }
+
+  /** @param {number} index */
+  function remove(index) {
+    keep(rules().toSpliced(index, 1));
+    drafts.querySelector("textarea")?.focus({ preventScroll: true });
   }
 
   // The last row is a blank one, which joins the preset once something is typed in it.
@@ -76,8 +149,15 @@ export function ruleList(path) {
   }
 
   function draw() {
-    const wanted = (rule) => !filter || JSON.stringify(rule).toLowerCase().includes(filter);
-    const indexes = rules().flatMap((rule, index) => (wanted(rule) ? [index] : []));
+    header.hidden = rules().length <= PAGE && !filter.value;
+    const wanted = filter.value.toLowerCase();
+    let indexes = rules().flatMap((rule, index) =>
+      !wanted || JSON.stringify(rule).toLowerCase().includes(wanted) ? index : [],
+    );
+    if (!indexes.length && document.activeElement !== filter) {
+      [filter.value, indexes] = ["", [...rules().keys()]]; // the last match has been removed
+      header.hidden = rules().length <= PAGE;
+    }
     const more = () => {
       shown += 5 * PAGE;
       draw();
@@ -87,161 +167,177 @@ export function ruleList(path) {
       indexes.slice(0, shown).map((index) => row([...path, index], layout, () => remove(index))),
       indexes.length > shown && button(`Show more (${(indexes.length - shown).toLocaleString("en")} not shown)`, more),
     );
-    header.hidden = rules().length <= PAGE;
-    header.firstChild.textContent = plural(rules().length, "rule");
+    fill(count, plural(rules().length, "rule"));
     fill(drafts);
     addDraft();
-    showProblems();
+    notices.showProblems();
   }
 
-  const search = ({ target }) => {
-    filter = target.value.toLowerCase();
-    draw();
-  };
-  fill(
-    header,
-    h("span"),
-    h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter the rules", oninput: search }),
-    button("Remove all", () => remove()),
-  );
   draw();
   return [header, rows, drafts];
 }
 
 /**
  * The preset's plugins, each with an input for every one of its settings, and a menu of the installed ones.
- * @param {(string | number)[]} path
+ * @param {Path} path
  */
 export function pluginList(path) {
   const node = h(".lp-rows");
-  const change = (plugins) => {
-    store.remember();
-    store.set(path, plugins.length ? plugins : undefined);
+  const plugins = () => listOf(store.get(path));
+  /** @param {object[]} changed */
+  const change = (changed) => {
+    store.set(path, changed.length ? changed : undefined, { byControl: true });
     draw();
   };
 
   function draw() {
-    const plugins = store.get(path) ?? [];
-    const rows = plugins.map(({ name }, index) => {
+    const rows = plugins().map(({ name }, index) => {
       const [own, schema, label] = [[...path, index], installedPlugins.get(name), `plugin ${index + 1}`];
-      const remove = () => change(store.get(path).toSpliced(index, 1));
       return h(
         ".lp-row",
         { role: "group", "aria-label": label },
         h(
           ".lp-line",
           {},
-          input([...own, "enabled"], { label: "on" }),
+          input([...own, "enabled"]),
           h("b.lp-main", {}, name),
-          button("×", remove, { "aria-label": `Remove ${label}`, title: "Remove" }),
+          effectBadge(own),
+          button("×", () => change(plugins().toSpliced(index, 1)), {
+            "aria-label": `Remove ${label}`,
+            class: "lp-icon",
+          }),
         ),
         problemSlot(own),
-        schema && h(".lp-group", {}, h("p.lp-help", {}, schema.description), group([...own, "settings"])),
+        schema && h(".lp-group.lp-more", {}, h("p.lp-help", {}, schema.description), group([...own, "settings"])),
       );
     });
     const names = [...installedPlugins.keys()].map((name) => [name, name]);
-    const add = (name) => change([...(store.get(path) ?? []), { name }]);
+    const add = (/** @type {string} */ name) => change([...plugins(), { name }]);
     const none = "A Python package can offer rules of its own, which then appear here. None is installed.";
     fill(
       node,
       rows,
       names.length ? dropdown("Add a plugin", [["", "Add a plugin…"], ...names], "", add) : h("p.lp-help", {}, none),
     );
-    showProblems();
+    notices.showProblems();
   }
 
   draw();
   return node;
 }
 
+/**
+ * @param {Path} path
+ * @param {Layout} layout
+ * @param {() => void} remove
+ * @param {(() => void) | null} [onjoin] For the blank row: called when it has become a rule.
+ */
 function row(path, layout, remove, onjoin = null) {
-  const name = `${layout.noun} ${path.at(-1) + 1}`;
+  const name = `${layout.noun} ${Number(path.at(-1)) + 1}`;
   const node = h(".lp-row", { role: "group", "aria-label": name, "data-draft": Boolean(onjoin) });
-  const preview = h(".lp-preview", {
-    title: "The tokens of each spelling, with their ids. × is the share of a bias that one gets.",
-  });
-  let kind = layout.kinds.find((key) => valueAt([...path, key]) !== undefined) ?? layout.kinds[0];
+  const kinds = Object.keys(layout.kinds);
+  let kind = kinds.find((key) => store.get([...path, key]) !== undefined) ?? kinds[0];
+  const [main, tag, preview] = [h("span.lp-main"), h("code.lp-kind"), h(".lp-preview")];
 
-  function join() {
-    if (!onjoin) return;
-    store.set(path, { ...layout.fresh });
-    for (const [key, value] of Object.entries(layout.fresh ?? {})) {
-      const control = node.querySelector(`[aria-label="${key}"]`);
-      if (document.activeElement !== control) control.value = value;
-    }
+  /** @type {(key: string) => (value: unknown) => void} */
+  const write = (key) => (value) => {
+    if (!onjoin) return writeTo([...path, key])(value);
+    store.set(path, put({ ...layout.fresh }, [key], value), { burst: placeOf([...path, key]), byControl: true });
     delete node.dataset.draft;
-    onjoin();
+    main.firstChild.placeholder = "";
+    const joined = onjoin;
     onjoin = null;
+    fill(strength, numberInputs());
+    joined();
+  };
+
+  function numberInputs() {
+    const { number, range } = layout;
+    if (!number) return null;
+    const options = { write: write(number), placeholder: number === "max_tokens" ? "length" : undefined };
+    return range ? sliderAndBox([...path, number], range, options) : input([...path, number], options);
   }
-  const control = (key, options) =>
-    input([...path, key], {
-      ...options,
-      write(value) {
-        join();
-        store.set([...path, key], value);
-      },
-    });
 
   const showTokens = latest(async (stillLatest) => {
     const rule = store.get(path);
-    if (!layout.tokens || !rule || !node.isConnected) return;
+    const byId = kind === "ids" || kind === "sequence";
+    if (!rule || !node.isConnected || layout === LAYOUTS.script || (!byId && more.hidden)) return;
     const body = { kind: path.at(-2), rule: typeof rule === "string" ? { text: rule } : rule, model: store.model };
+    /** @type {(Token & {weight: number})[][]} */
     const spellings = await ask("tokens", body).catch(() => []);
-    const weighted = ({ weight, ...token }) =>
-      chip(token, token.id, ...(weight > 0 && path.at(-2) === "biases" ? [`×${Number(weight.toFixed(2))}`] : []));
-    if (stillLatest())
-      fill(
-        preview,
-        spellings.map((tokens) => h("span", {}, tokens.slice(0, 24).map(weighted), tokens.length > 24 && "…")),
-      );
+    if (!stillLatest()) return;
+    if (byId && spellings.length)
+      fill(tag, visible(spellings[0].map(({ text }) => text).join("")), spellings.length > 1 && "…");
+    const chips = spellings.map((tokens) => {
+      const shown = tokens
+        .slice(0, 24)
+        .map(({ weight, ...token }) =>
+          chip(token, token.id, ...(weight > 0 && weight !== 1 ? [`×${Number(weight.toFixed(2))}`] : [])),
+        );
+      return h("span", {}, shown, tokens.length > 24 && "…");
+    });
+    fill(preview, chips.length > 0 && h("span.lp-help", {}, "Its tokens:"), chips);
   }, 150);
-  node.addEventListener("input", showTokens);
-  node.addEventListener("change", showTokens);
-  node.addEventListener("modelchange", showTokens);
-  showTokens();
 
-  const main = h("span.lp-main");
-  const drawMain = () =>
-    fill(
-      main,
-      control(kind, {
-        placeholder: kind === layout.kinds[0] ? layout.hint : kind === "repeat" ? "Words in a run" : undefined,
-      }),
-    );
+  function drawMain() {
+    const control = input([...path, kind], {
+      label: name.replace(/^./, (first) => first.toUpperCase()),
+      placeholder: onjoin ? layout.hint : "",
+      write: write(kind),
+    });
+    control.onkeydown = (event) => {
+      if (
+        event.key !== "Enter" ||
+        event.shiftKey ||
+        event.ctrlKey ||
+        event.metaKey ||
+        event.isComposing ||
+        kind === "feed"
+      )
+        return;
+      event.preventDefault();
+      node.closest(".lp-group")?.querySelector(":scope > .lp-rows > [data-draft] textarea")?.focus();
+    };
+    fill(main, control);
+    fill(tag, kind !== kinds[0] && kind);
+  }
+
+  /** @param {string} next */
   function changeKind(next) {
     const typed = main.firstChild.value;
-    if (!onjoin) store.set([...path, kind], undefined);
+    write(kind)(undefined);
     kind = next;
     drawMain();
     main.firstChild.value = typed;
     if (typed) main.firstChild.dispatchEvent(new Event("input", { bubbles: true }));
   }
-  drawMain();
 
-  const inRow = ["enabled", ...layout.kinds, ...layout.keys];
-  const hidden = Object.keys(schemaAt(path).properties).filter(
-    (key) => !inRow.includes(key) && valueAt([...path, key]) !== undefined,
+  const inLine = ["enabled", ...kinds, layout.number ?? ""];
+  const more = h(".lp-group.lp-more", { hidden: true });
+  const toggle = () => {
+    more.hidden = !more.hidden;
+    opener.ariaExpanded = `${!more.hidden}`;
+    const choice = kinds.length > 1 && dropdown("Kind", Object.entries(layout.kinds), kind, changeKind);
+    fill(more, !more.hidden && [choice, preview, group(path, inLine)]);
+    notices.showProblems();
+    showTokens();
+  };
+  const extras = Object.keys(schemaAt(path).properties).filter(
+    (key) => !inLine.includes(key) && store.get([...path, key]) !== undefined,
   );
-  const switchable = "enabled" in schemaAt(path).properties;
-  return fill(
-    node,
-    h(
-      ".lp-line",
-      {},
-      switchable && control("enabled", { label: "on" }),
-      layout.kinds.length > 1 &&
-        dropdown(
-          "kind",
-          layout.kinds.map((key) => [key, key]),
-          kind,
-          changeKind,
-        ),
-      main,
-      layout.keys.map((key) => control(key, { placeholder: key === "max_tokens" ? "tokens" : layout.fresh && key })),
-      button("×", remove, { "aria-label": `Remove ${name}`, title: "Remove" }),
-    ),
-    preview,
-    problemSlot(path),
-    folded(`more${hidden.length ? `: ${hidden.join(", ")}` : ""}`, () => group(path, inRow)),
-  );
+  const opener = button("⋯", toggle, {
+    class: "lp-icon",
+    "aria-label": `More of ${name}`,
+    "aria-expanded": "false",
+    "data-set": extras.length > 0,
+    "data-tip": extras.length ? `Also set: ${extras.map(labelOf).join(", ")}` : "Its tokens and its other settings",
+  });
+  const strength = h("span.lp-strength", {}, !onjoin && numberInputs());
+  const remover = button("×", remove, { class: "lp-icon", "aria-label": `Remove ${name}`, title: "Remove" });
+  for (const type of ["input", "change", "modelchange"]) node.addEventListener(type, showTokens);
+  drawMain();
+  showTokens();
+  const on = input([...path, "enabled"], { write: write("enabled") });
+  const end = h("span.lp-row-end", {}, effectBadge(path), h("span.lp-row-actions", {}, remover));
+  return fill(node, h(".lp-line", {}, on, main, tag, strength, end, opener), problemSlot(path), more);
 }

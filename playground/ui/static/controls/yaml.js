@@ -1,42 +1,86 @@
-// The whole preset as YAML. Valid text replaces the preset; text with a fault stays as typed, and the controls wait.
-import { fill, h } from "../viewer/dom.js";
+// @ts-check
+// The whole preset as YAML. What is typed here is part of the state until it parses, so a fault loses nothing.
+/** @import { Preset } from "../viewer/types.js" */
+import { button, fill, h } from "../viewer/dom.js";
+import { notices } from "./notices.js";
 import { ask, latest } from "./server.js";
+import { merged, withoutBlanks } from "./settings.js";
 import { store } from "./store.js";
 
-export function yamlView() {
-  const problem = h(".lp-problem", { role: "alert" });
-  const text = h("textarea.lp-yaml", { "aria-label": "Preset as YAML", spellcheck: "false", wrap: "off" });
-  let stale = true;
+/** @type {HTMLTextAreaElement} */
+const area = h("textarea.lp-yaml", { "aria-label": "Preset as YAML", spellcheck: "false", wrap: "off" });
+const fault = h(".lp-problem", { role: "alert" });
+/** @type {Preset | null} The preset that the text area stands for. */
+let shown = null;
 
+const discard = () => store.commit({ yaml: undefined });
+
+/** Puts the typed YAML into the preset. Controls that were changed meanwhile keep their values. */
+async function applyTyped() {
+  const typed = store.state.yaml;
+  if (!typed) return;
+  try {
+    const edited = await ask("parse", { text: typed.text });
+    if (store.state.yaml !== typed) return applyTyped();
+    const preset = merged(typed.base, edited, store.preset);
+    shown = preset === edited ? preset : null; // comments stay, for as long as the text is right
+    store.replace(preset, { unrecorded: true });
+  } catch (cause) {
+    if (store.state.yaml !== typed) return applyTyped();
+    const { message } = /** @type {Error} */ (cause);
+    fill(fault, h("p", {}, message), button("Discard these edits", discard));
+    const offers = [
+      ["Show the YAML", reveal],
+      ["Discard the YAML edits", discard],
+    ];
+    throw Object.assign(new Error(`The YAML has a fault, so it cannot be used yet. ${message}`, { cause }), { offers });
+  }
+}
+
+/**
+ * The preset as it is on screen, for a run, a file or a link. It waits for typed YAML, and throws if that has a fault.
+ * @returns {Promise<Preset>}
+ */
+export async function settledPreset() {
+  await applyTyped();
+  const preset = withoutBlanks(store.preset);
+  if (preset !== store.preset) store.commit({ preset }, { unrecorded: true });
+  return preset;
+}
+
+function reveal() {
+  area.closest("details")?.setAttribute("open", "");
+  area.focus();
+}
+
+export function yamlView() {
+  const read = latest(() => applyTyped().catch(() => {}));
   // Writing out a long list takes seconds, so it waits until the view can be seen.
   const write = latest(async (stillLatest) => {
-    if (!stale || !text.checkVisibility()) return;
-    const yaml = await ask("yaml", { preset: store.preset }).catch(() => null);
-    if (yaml === null || !stillLatest() || !stale) return;
-    [text.value, stale] = [yaml, false];
-    fill(problem);
+    const { preset } = store;
+    if (store.state.yaml || shown === preset || !area.checkVisibility()) return;
+    const yaml = await ask("yaml", { preset: withoutBlanks(preset) }).catch(() => null);
+    if (yaml !== null && stillLatest() && !store.state.yaml) [area.value, shown] = [yaml, preset];
   }, 100);
-  new IntersectionObserver(write).observe(text);
-  store.follow("edit", (by) => {
-    stale = by !== text;
-    write();
-  });
-
-  const read = latest(async (stillLatest) => {
-    try {
-      const preset = await ask("parse", { text: text.value });
-      if (!stillLatest()) return;
-      store.replace(preset, { by: text, undoable: !text.dataset.typing });
-      text.dataset.typing = "yes";
-      fill(problem);
-    } catch (error) {
-      if (stillLatest()) fill(problem, h("p", {}, error.message));
-    }
-  });
-  text.addEventListener("input", () => {
-    stale = false;
-    read();
-  });
-  text.addEventListener("blur", () => delete text.dataset.typing);
-  return [text, problem];
+  new IntersectionObserver(write).observe(area);
+  store.watch(
+    () => [store.preset, store.state.yaml],
+    () => {
+      const { yaml } = store.state;
+      area.toggleAttribute("data-unapplied", Boolean(yaml));
+      if (!yaml) {
+        if (fault.firstChild) notices.clear("run");
+        fill(fault);
+        return write();
+      }
+      if (area.value !== yaml.text) area.value = yaml.text;
+      shown = null;
+      read();
+    },
+  );
+  area.oninput = () => {
+    const base = store.state.yaml?.base ?? shown ?? store.preset;
+    store.commit({ yaml: { text: area.value, base } }, { burst: "yaml" });
+  };
+  return [area, fault];
 }

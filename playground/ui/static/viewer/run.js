@@ -1,35 +1,97 @@
-// A run as the viewer holds it: {guided, unguided}, each a result, or just its steps and rewinds while it streams.
+// @ts-check
+// A run as the page holds it: built up from the server's messages, and read out as pieces of text.
+/** @import { Narration, Piece, Result, Run, SideName, Stage, Step } from "./types.js" */
 
+/** @type {SideName[]} */
 export const SIDES = ["unguided", "guided"];
-const RESULT_VERSION = 1;
 
+/** @type {(run: Run, side: SideName) => string} */
 export const sideTitle = (run, side) => run.titles?.[side] ?? (side === "guided" ? "Guided" : "Unguided");
 
-/** The first step at which the sides differ. Null if they agree, as far as both have come. */
+/** @returns {Narration} */
+const noNarration = () => ({ notes: [], rewinds: [], rules: {}, warnings: [], kept: 0 });
+
+/** @type {(id: string) => Run} */
+export const emptyRun = (id) => ({
+  id,
+  guided: { steps: [], rewinds: [] },
+  narration: { guided: noNarration(), unguided: noNarration() },
+});
+
+/**
+ * Applies a message from the server or a line of the history, and returns the run.
+ * @param {Run} run
+ * @param {Record<string, any>} message
+ * @returns {Run}
+ */
+export function applyMessage(run, { type, side: sideName, ...message }) {
+  if (type === "take") return Object.assign(run, { take: message });
+  if (type === "run") {
+    const { guided = message.run, unguided, titles } = message.run;
+    return message.notes.reduce(applyMessage, Object.assign(run, { guided, unguided: unguided ?? undefined, titles }));
+  }
+  const side = /** @type {SideName} */ (sideName);
+  const [result, narration] = [/** @type {Result} */ (run[side]), run.narration[side]];
+  if (type === "begin") {
+    const { steps, rewinds, ...facts } = message;
+    run[side] = { steps: [...steps], rewinds: [...rewinds] };
+    Object.assign(narration, facts, { kept: steps.length });
+  } else if (type === "step") {
+    result.steps.splice(message.position, Infinity, message.step);
+    narration.notes[message.position] = message.note;
+  } else if (type === "rewind") {
+    const { position, rule, text, name } = message;
+    result.steps.length = position;
+    if (name) narration.rewinds[result.rewinds.push({ position, rule, text }) - 1] = name;
+  } else if (type === "done") {
+    run[side] = { ...message.result, steps: result.steps.slice(0, message.result.token_ids.length) };
+    Object.assign(narration, message.words);
+  } else if (type === "notes") {
+    Object.assign(narration, message.words, { notes: message.notes, seed: result.seed, model: result.model });
+  }
+  return run;
+}
+
+/**
+ * The first step at which the sides differ. Null if they agree, as far as both have come.
+ * @param {Run} run
+ */
 export function divergence({ guided, unguided }) {
-  if (!guided || !unguided) return null;
+  if (!unguided) return null;
   const [shorter, longer] = [guided, unguided].sort((a, b) => a.steps.length - b.steps.length);
   const at = shorter.steps.findIndex((step, index) => step.token.id !== longer.steps[index].token.id);
   if (at >= 0) return at;
   return shorter.finish_reason && shorter.steps.length < longer.steps.length ? shorter.steps.length : null;
 }
 
-export function meanLogprob(steps) {
-  const own = steps.filter((step) => step.source !== "fed");
-  return own.length ? own.reduce((sum, step) => sum + step.logprob, 0) / own.length : null;
-}
-
+/** @type {(step: Step) => number} */
 export const pickIndex = (step) => step.candidates.findIndex((token) => token.id === step.token.id);
 
-export const isRule = (stage) => !["model", "unseen"].includes(stage.name) && !stage.name.startsWith("sampling.");
+/**
+ * Penalties are among the sampling keys, but they act with the rules.
+ * @type {(stage: Stage) => boolean}
+ */
+export const isSampler = ({ name }) => name.startsWith("sampling.") && !/(_penalty|dry_multiplier)$/.test(name);
 
-/** The step that best shows what the rules did. */
-export function tellingStep({ steps, rewinds }) {
-  const found = [(step) => step.changed_by, (step) => step.stages.some(isRule)].map((test) => steps.findIndex(test));
-  return Math.min(found.find((index) => index >= 0) ?? rewinds[0]?.position ?? 0, steps.length - 1);
+/** @type {(stage: Stage) => boolean} */
+export const isRule = (stage) => !["model", "unseen"].includes(stage.name) && !isSampler(stage);
+
+/**
+ * Of the steps that the run itself wrote, the one that best shows what the rules did.
+ * @param {Run} run
+ */
+export function tellingStep({ guided: { steps }, narration }) {
+  const { kept } = narration.guided;
+  /** @type {((step: Step) => unknown)[]} */
+  const tests = [(step) => step.chosen || step.changed_by || step.variation, (step) => step.stages.some(isRule)];
+  const found = tests.map((test) => steps.findIndex((step, index) => index >= kept && test(step)));
+  return found.find((index) => index >= 0) ?? Math.min(kept, steps.length - 1);
 }
 
-/** In the shape of `compare(...).to_dict()`. */
+/**
+ * In the shape of `compare(...).to_dict()`.
+ * @param {Run} run
+ */
 export const savedRun = (run) => ({
   guided: run.guided,
   unguided: run.unguided,
@@ -37,17 +99,95 @@ export const savedRun = (run) => ({
   titles: run.titles,
 });
 
-/** From a saved comparison or a single result. Throws for anything else. */
-export function openRun(data) {
-  const run = data?.guided ? { guided: data.guided, unguided: data.unguided, titles: data.titles } : { guided: data };
-  for (const result of [run.guided, run.unguided ?? run.guided]) {
-    if (result?.version > RESULT_VERSION)
-      throw new Error(`This run is in format ${result.version}. Update to open it.`);
-    const lists = ["steps", "rewinds", "selections", "tool_calls", "warnings"].every((key) =>
-      Array.isArray(result?.[key]),
-    );
-    if (!lists || !result.effects || !result.steps.every((step) => step?.token && step.candidates && step.stages))
-      throw new Error("This is not a saved run. Choose a file from Save run, or from generate --json.");
-  }
-  return run;
+/** @type {WeakMap<Step, Piece>} */
+const piecesMade = new WeakMap();
+
+/**
+ * The tokens that one side of a run added. A step gives the same piece each time, so only new ones need drawing.
+ * @param {Run} run
+ * @param {SideName} side
+ * @returns {Piece[]}
+ */
+export function piecesOf(run, side) {
+  const result = run[side];
+  if (!result) return [];
+  const { kept, rewinds: names } = run.narration[side];
+  const struck = struckAt(result, names);
+  let room = result.finish_reason === "stop" ? result.text.length : Infinity;
+  return result.steps.flatMap((step, index) => {
+    const before = room;
+    room -= step.text.length;
+    if (index < kept) return [];
+    const piece = piecesMade.get(step) ?? {
+      text: step.text,
+      run: run.id,
+      ...(side === "unguided" && { side }),
+      step: index,
+      id: step.token.id,
+      probability: Number(Math.exp(step.logprob ?? -Infinity).toPrecision(3)),
+      steering: step.kl === null ? 1 : Number((step.kl / (step.kl + 0.4)).toFixed(2)),
+      ...(step.source !== "drawn" && { source: step.source }),
+      ...(step.label && { label: step.label }),
+      ...struck.get(index),
+    };
+    piecesMade.set(step, piece);
+    if (room < 0) return { ...piece, text: step.text.slice(0, Math.max(0, before)), ending: "stop string" };
+    const ends = index === result.steps.length - 1 && !step.text && ["eos", "complete"].includes(result.finish_reason);
+    return ends ? { ...piece, ending: "end token" } : piece;
+  });
 }
+
+/**
+ * What was taken back before each step. A rewind inside text that was later rewound moves back with it.
+ * @param {Result} result
+ * @param {string[]} names
+ */
+function struckAt({ rewinds }, names) {
+  /** @type {Map<number, {texts: string[], rules: Set<string>}>} */
+  const groups = new Map();
+  let position = Infinity;
+  for (let index = rewinds.length - 1; index >= 0; index--) {
+    position = Math.min(position, rewinds[index].position);
+    const group = groups.get(position) ?? { texts: [], rules: new Set() };
+    group.texts.unshift(rewinds[index].text.trim().replaceAll("\n", "↵"));
+    group.rules.add(names[index] ?? "an earlier rule");
+    groups.set(position, group);
+  }
+  return new Map(
+    [...groups].map(([at, { texts, rules }]) => [
+      at,
+      { struck: texts.slice(0, 8).join(" "), struckBy: [...rules].slice(0, 8).join(", ") },
+    ]),
+  );
+}
+
+/** @type {Record<string, string>} */
+const FINISHES = {
+  eos: "the model ended the text",
+  stop: "reached a stop string",
+  length: "reached the length limit",
+  complete: "complete",
+  context: "the context is full",
+  dead_end: "no token was left",
+  cancelled: "stopped",
+};
+
+/**
+ * A side in a few words, for its heading.
+ * @param {Run} run
+ * @param {SideName} side
+ */
+export function sideFacts(run, side) {
+  const { steps, finish_reason: reason } = run[side] ?? run.guided;
+  const count = steps.length - run.narration[side].kept;
+  return [
+    `${count.toLocaleString("en")} token${count === 1 ? "" : "s"}`,
+    FINISHES[reason] ?? (!run.streaming && "cut off"),
+    steps.some((step) => typeof step.seen === "number") && "approximate",
+  ]
+    .filter(Boolean)
+    .join(" · ");
+}
+
+/** @type {(model: string | undefined) => string} */
+export const shortModel = (model) => model?.split(/[/\\]/).findLast(Boolean) ?? "";

@@ -1,6 +1,15 @@
+// @ts-check
 // The entry point of a saved HTML file.
-import { openRun } from "./run.js";
+import { runFiles } from "./legend.js";
+import { menuButton } from "./menu.js";
+import { applyMessage, emptyRun } from "./run.js";
+import { showTips } from "./terms.js";
 import { Viewer } from "./viewer.js";
 
 document.body.classList.toggle("dark", matchMedia("(prefers-color-scheme: dark)").matches);
-new Viewer(document.querySelector("main")).show(openRun(JSON.parse(document.getElementById("run").textContent)));
+const savedData = JSON.parse(document.getElementById("run")?.textContent ?? "");
+const savedViewer = new Viewer(applyMessage(emptyRun("saved"), { type: "run", ...savedData }));
+const savedMain = /** @type {HTMLElement} */ (document.querySelector("main"));
+const savedFiles = () => [...runFiles(() => savedViewer.run), ...savedViewer.inspector.svgFiles()];
+savedMain.append(menuButton("Save run", savedFiles), savedViewer.node);
+showTips(savedMain);

@@ -1,125 +1,150 @@
+// @ts-check
 // The whole run: what each rule did, what that cost, and the selections, captures and calls.
+/** @import { Effect, Run, SideName } from "./types.js" */
 import { roughly, runCaveat } from "./approximate.js";
-import { runChart, saveSvg } from "./charts.js";
-import { cells, fill, h, table } from "./dom.js";
+import { cells, h, table } from "./dom.js";
 import { chip, fixed, percent, plural, shorten } from "./format.js";
-import { SIDES, meanLogprob, sideTitle } from "./run.js";
+import { SIDES, shortModel, sideTitle } from "./run.js";
+import { TERMS, withTerms, withTip } from "./terms.js";
 
 const OPTIONS_LISTED = 50;
 const RULES_LISTED = 100;
 const TINY_TOTAL = 0.01;
 
-export class Summary {
-  constructor(select) {
-    this.select = select;
-    this.chart = h(".lp-chart.lp-by-step");
-    this.effects = h("div");
-    this.outcomes = h("section.lp-card.lp-outcomes", { hidden: true });
-    this.node = h(
-      "section.lp-card",
-      { "aria-label": "The whole run", hidden: true },
-      h(".lp-whole", {}, this.effects, this.chart),
-    );
-  }
+/** @type {(effect: Effect) => boolean} */
+export const isIdle = (effect) => !(effect.steps_moved + effect.picks_changed + effect.rewinds + effect.options_hit);
 
-  async show(run, side) {
-    this.node.hidden = !run?.[side]?.finish_reason;
-    const outcomes = SIDES.toReversed().flatMap((each) => (run?.[each]?.finish_reason ? outcomesOf(run, each) : []));
-    fill(this.outcomes, outcomes).hidden = !outcomes.length;
-    if (this.node.hidden) return;
-    const costs = SIDES.filter((each) => run[each] && meanLogprob(run[each].steps) !== null);
-    fill(
-      this.effects,
-      h("h2", {}, `${sideTitle(run, side)}: what each rule did`),
-      effectsTable(run[side].effects),
-      h(
-        "p.lp-cost",
-        {},
-        "Mean log-probability under the unsteered model: ",
-        costs.map((each) => `${sideTitle(run, each)} ${fixed(meanLogprob(run[each].steps), 2)}`).join(", "),
-        ". The lower, the more the steering cost.",
-      ),
-      h("p.lp-approximate", {}, runCaveat(run[side].steps)),
-    );
-    await runChart(this.chart, run[side].steps);
-    this.chart.removeAllListeners("plotly_click");
-    this.chart.on("plotly_click", ({ points }) => this.select(side, points[0].x));
-  }
-
-  svgFiles() {
-    return this.node.hidden ? {} : { "Entropy and KL chart (SVG)": () => saveSvg(this.chart, "entropy-and-kl.svg") };
-  }
-}
-
-function effectsTable({ rules, idle_unlisted: idle, folded = 0 }) {
-  if (!rules.length && !folded) return h("p.lp-help", {}, "This side has no rules.");
-  const rows = rules.slice(0, RULES_LISTED).map((effect) => {
-    const counts = [effect.steps_moved, effect.picks_changed, effect.rewinds];
-    const name = [
-      h("b", {}, effect.rule),
-      " ",
-      shorten(effect.about, 40),
-      effect.options_hit > 0 && ` (hit ${plural(effect.options_hit, "option")})`,
-    ];
-    const nothing = h("td.lp-idle", { colspan: 3 }, "did nothing in this run");
-    return h(
-      "tr",
-      { "data-rule": effect.rule },
-      cells(name),
-      counts.some(Boolean) || effect.options_hit ? cells(...counts) : nothing,
-    );
+/**
+ * @param {Run} run
+ * @param {SideName} side
+ */
+export function summaryOf(run, side) {
+  const result = run[side];
+  if (!result?.finish_reason) return h("p.lp-help", {}, "The totals appear when a run has come to its end.");
+  const costs = SIDES.flatMap((each) => {
+    const mean = run[each]?.mean_logprob;
+    return typeof mean === "number" ? `${sideTitle(run, each)} ${fixed(mean, 2)}` : [];
   });
+  const cost = `Mean log-probability under the unsteered model: ${costs.join(", ")}. The lower, the more the steering cost.`;
   return [
-    table("lp-effects", ["rule", "steps moved", "picks changed", "rewinds"], rows),
-    rules.length > RULES_LISTED &&
-      h("p.lp-help", {}, `${plural(rules.length - RULES_LISTED, "more rule")} are in the saved run.`),
-    idle > 0 && h("p.lp-idle", {}, `${plural(idle, "more rule")} did nothing in this run.`),
-    folded > 0 && h("p.lp-help", {}, `${plural(folded, "more rule")} moved, at most, tokens too unlikely to be shown.`),
-  ];
-}
-
-function outcomesOf(run, side) {
-  const { selections, captures, tool_calls: calls, steps } = run[side];
-  const mark = roughly(steps.filter((step) => step.source === "selected"));
-  const named = Object.entries(captures ?? {}).map(([name, text]) =>
-    h("p", {}, "Captured ", h("b", {}, name), " ", chip({ text })),
-  );
-  return [
-    ...selections.map((selection) => selectionView(selection, sideTitle(run, side), mark)),
-    ...(side === "guided" ? named : []),
-    ...calls.map((call) =>
-      h("p.lp-call", {}, "Calls ", h("b", {}, call.name), " with ", h("code", {}, JSON.stringify(call.arguments))),
+    effectsTable(result.effects, run.narration[side].rules),
+    costs.length > 0 && h("p.lp-cost", {}, withTerms(cost)),
+    h("p.lp-approximate", {}, runCaveat(result.steps)),
+    outcomesOf(run),
+    h(
+      "details.lp-prompt",
+      {},
+      h(
+        "summary",
+        {},
+        `The prompt as the model saw it · seed ${result.seed} · ${shorten(shortModel(result.model), 50)}`,
+      ),
+      h("pre", {}, result.prompt_text),
+      h(
+        "p.lp-help",
+        {},
+        `${plural(result.prompt_ids.length, "token")}. `,
+        result.healed && `Token healing took back ${JSON.stringify(result.healed)}, for the model to write again.`,
+      ),
     ),
   ];
 }
 
-function selectionView({ field, method, chosen, options, total_probability: total, winners }, title, mark) {
+/**
+ * @param {{rules: Effect[], idle_unlisted: number, folded?: number}} effects
+ * @param {Record<string, string>} names
+ */
+function effectsTable({ rules, idle_unlisted: idle, folded = 0 }, names) {
+  if (!rules.length && !folded) return h("p.lp-help", {}, "This text was written without rules.");
+  const rows = rules.slice(0, RULES_LISTED).map((effect) => {
+    const hits = effect.options_hit > 0 && ` (ruled out ${plural(effect.options_hit, "option")})`;
+    return h(
+      "tr",
+      { "data-rule": effect.rule },
+      cells([names[effect.rule] ?? effect.rule, hits]),
+      isIdle(effect)
+        ? h("td.lp-help", { colspan: 3 }, "did nothing in this run")
+        : cells(effect.steps_moved, effect.picks_changed, effect.rewinds),
+    );
+  });
+  const head = [
+    "Rule",
+    withTip("Steps it acted on", "At how many steps it changed some token's logit."),
+    withTip("Tokens it changed", "At how many steps it led to another token than the same seed would have drawn."),
+    withTip("Times it caught text", "How often it took back text that the model had begun."),
+  ];
+  return [
+    table("lp-effects", head, rows),
+    rules.length > RULES_LISTED &&
+      h("p.lp-help", {}, `${plural(rules.length - RULES_LISTED, "more rule")} are in the saved run.`),
+    idle > 0 && h("p.lp-help", {}, `${plural(idle, "more rule")} did nothing in this run.`),
+    folded > 0 && h("p.lp-help", {}, `${plural(folded, "more rule")} moved, at most, tokens too unlikely to be shown.`),
+  ];
+}
+
+/**
+ * The selections, captures and calls of both sides.
+ * @param {Run} run
+ * @returns {HTMLElement[]}
+ */
+export function outcomesOf(run) {
+  return SIDES.toReversed().flatMap((side) => {
+    const result = run[side];
+    if (!result?.finish_reason) return [];
+    const mark = roughly(result.steps.filter((step) => step.source === "selected"));
+    const captures = Object.entries(side === "guided" ? (result.captures ?? {}) : {});
+    /** @type {{selections: any[], tool_calls: {name: string, arguments: unknown}[]}} */
+    const { selections, tool_calls: calls } = /** @type {any} */ (result);
+    return [
+      ...selections.map((each) => selectionView(each, sideTitle(run, side), mark, run.narration[side].rules)),
+      ...captures.map(([name, text]) => h("p", {}, "Captured ", h("b", {}, name), " ", chip({ text }))),
+      ...calls.map((call) =>
+        h("p.lp-call", {}, "Calls ", h("b", {}, call.name), " with ", h("code", {}, JSON.stringify(call.arguments))),
+      ),
+    ];
+  });
+}
+
+/**
+ * @param {{method: string, chosen: string | null, options: Record<string, any>[], total_probability: number,
+ *   winners: Record<string, string | null>}} selection
+ * @param {string} title
+ * @param {string} mark
+ * @param {Record<string, string>} names
+ */
+function selectionView({ method, chosen, options, total_probability: total, winners }, title, mark, names) {
+  const scoring = options.length === 1;
   const best = options.toSorted((a, b) => b.probability - a.probability).slice(0, OPTIONS_LISTED);
   const rows = best.map((option) => {
-    const tokens = option.tokens.map((token) =>
+    const tokens = option.tokens.map((/** @type {{logprob: number | null}} */ token) =>
       chip(token, ...(token.logprob === null ? [] : [fixed(token.logprob, 2)])),
     );
+    const share = scoring ? Math.exp(option.logprob ?? -Infinity) : option.probability;
     const numbers =
       option.status === "scored"
-        ? [fixed(option.logprob), fixed(option.score), percent(option.probability)].map((figure) => mark + figure)
-        : [[option.status, option.rule && ` by ${option.rule}`], "", ""];
+        ? [fixed(option.logprob), fixed(option.score), percent(share)].map((figure) => mark + figure)
+        : [option.rule ? `ruled out by ${names[option.rule] ?? option.rule}` : "not followed to its end", "", ""];
     return h("tr", { "data-picked": option.text === chosen }, cells(shorten(option.text, 40), tokens, ...numbers));
   });
-  const scoring = options.length === 1;
-  const methods = Object.keys(winners);
+  const head = [
+    scoring ? "Text" : "Option",
+    "Its tokens",
+    withTip("Log-probability", TERMS["log-probability"]),
+    withTip("Score", "What the method compares."),
+    scoring ? "Probability" : withTip("Share", "Its part of all the options' scores."),
+  ];
+  const others = Object.entries(winners).map(
+    ([each, winner]) => `${each} picks ${winner === null ? "none" : `"${shorten(winner, 30)}"`}`,
+  );
   return h(
     ".lp-selection",
     {},
-    h("h2", {}, scoring ? `${title}: the text, scored` : `${title}: ${field} by ${method}`),
-    table("lp-options", ["option", "tokens and their log-probabilities", "log-probability", "score", "share"], rows),
+    h("h3", {}, scoring ? `${title}: the text, scored` : `${title}: the options, scored by ${method}`),
+    table("lp-options", head, rows),
     options.length > OPTIONS_LISTED &&
       h("p.lp-help", {}, `The best ${OPTIONS_LISTED} of ${plural(options.length, "option")}.`),
     !scoring && [
-      table(
-        "lp-winners",
-        ["method", ...methods],
-        h("tr", {}, cells("winner", ...methods.map((each) => winners[each] ?? "none"))),
-      ),
+      h("p.lp-winners", {}, `By method: ${others.join(", ")}.`),
       h(
         "p.lp-total",
         {},

@@ -1,0 +1,45 @@
+"""Finds the `exact_ids` of a text in which some parts were typed and others were written by the model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from backends import Vocabulary
+from playground.steering.context import decode
+
+Piece = tuple[str, int | None]  # some text, and the token that wrote it
+
+
+def exact_ids(pieces: Sequence[Piece], vocabulary: Vocabulary) -> list[int]:
+    """The text's tokens from the first one that the model wrote, with the typed text between them tokenized.
+
+    A token that does not spell its place in the text counts as typed: it is another model's, or has been edited.
+    """
+    data = "".join(text for text, _ in pieces).encode()
+    backwards: list[Sequence[int]] = []
+    done = len(data)  # the bytes from here on have their tokens
+    for tokens, end in reversed(list(_whole_characters(pieces, vocabulary))):
+        spelled = vocabulary.decode(tokens)  # after healing, this begins in the piece before
+        if spelled and end <= done and data.endswith(spelled, 0, end):
+            backwards += [vocabulary.encode(data[end:done].decode(), special=True), tokens]
+            done = end - len(spelled)
+    ids = [token for tokens in reversed(backwards) for token in tokens]
+    return ids if vocabulary.decode(ids) == data[done:] else []  # some tokenizers rewrite text
+
+
+def _whole_characters(pieces: Sequence[Piece], vocabulary: Vocabulary) -> Iterator[tuple[list[int], int]]:
+    """The shortest runs of tokens that are whole characters, each with the byte at which its text ends."""
+    tokens: list[int] = []
+    end = 0
+    for text, token in pieces:
+        end += len(text.encode())
+        if token is None or not 0 <= token < len(vocabulary):
+            tokens = []
+            continue
+        tokens.append(token)
+        spelled = vocabulary.decode(tokens)
+        characters, unfinished = decode(spelled)
+        if not unfinished:
+            if characters.encode() == spelled:
+                yield tokens, end
+            tokens = []

@@ -1,0 +1,58 @@
+"""The history in the data folder, for the page to list, read and change."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Body
+from fastapi.responses import PlainTextResponse
+
+from playground.api.request_bodies import JsonRoute
+from playground.serving.history import HISTORY_VERSION, MAX_BYTES, MAX_ENTRIES, SPARED_TEXTS, History, Kind
+from playground.ui.orders import EntryId, Kept
+
+
+class Entry(Kept):
+    """A whole entry, to add or replace."""
+
+    id: EntryId
+    kind: Kind
+
+
+def history_routes(history: History | Literal["browser", "off"]) -> APIRouter:
+    """Unless the history is on disk, the only route is the one that says so."""
+    routes = APIRouter(prefix="/history")
+    whole = APIRouter(route_class=JsonRoute)
+
+    @routes.get("/place")
+    def place() -> dict[str, Any]:
+        where = {"kind": "disk", "path": str(history.path)} if isinstance(history, History) else {"kind": history}
+        return where | {"version": HISTORY_VERSION, "bytes": MAX_BYTES, "entries": MAX_ENTRIES, "texts": SPARED_TEXTS}
+
+    if not isinstance(history, History):
+        return routes
+
+    @routes.get("")
+    def entries(kind: Kind | None = None, limit: int = -1) -> list[dict[str, Any]]:
+        return history.entries(kind, min(limit, 2**31))
+
+    @routes.get("/{entry}")
+    def read(entry: EntryId) -> PlainTextResponse:
+        return PlainTextResponse(history.read(entry), headers={"Cache-Control": "no-store"})
+
+    @whole.post("/write")
+    def write(entry: Entry) -> None:
+        history.write(entry.id, entry.kind, entry.heading, entry.needs, entry.body)
+
+    @routes.post("/{entry}/mark")
+    def mark(
+        entry: EntryId, name: Annotated[str | None, Body()] = None, starred: Annotated[bool | None, Body()] = None
+    ) -> None:
+        history.mark(entry, name=name, starred=starred)
+
+    @routes.post("/{entry}/delete")
+    def delete(entry: EntryId) -> None:
+        history.delete(entry)
+
+    routes.include_router(whole)
+    return routes

@@ -1,0 +1,303 @@
+// @ts-check
+// Where the user writes: the text or the chat, the other pane, and the inspector for the token that was clicked.
+/** @import { Piece, Run } from "../viewer/types.js" */
+import { button, fill, h } from "../viewer/dom.js";
+import { Inspector } from "../viewer/inspector.js";
+import { legendOf, tintMenu, warningsOf } from "../viewer/legend.js";
+import { divergence, piecesOf, shortModel, sideFacts, tellingStep } from "../viewer/run.js";
+import { isToken, neighbour, revealIn, sameToken } from "../viewer/sheet.js";
+import { actionBar } from "./action-bar.js";
+import { Chat } from "./chat.js";
+import { Editor } from "./editor.js";
+import { loadRun, ownerOf } from "./history.js";
+import { notices } from "./notices.js";
+import { OtherPane } from "./other-pane.js";
+import { readsTheSame } from "./pieces.js";
+import { showEffects } from "./rule-effects.js";
+import { store } from "./store.js";
+import { takePieces } from "./takes.js";
+import { takesPanel } from "./takes-panel.js";
+import { candidateActions, markedTextActions } from "./token-actions.js";
+import { writer } from "./writer.js";
+
+const PLACEHOLDER = "Begin a story, or type any prompt. Ctrl+Enter lets the model go on.";
+const GONE = "This token's numbers are no longer in History.";
+
+/** Announces `point` when the place that the user points at has changed. */
+export class Desk extends EventTarget {
+  /** @type {Piece | null} The token in the inspector. */
+  selected = null;
+  /** @type {Run | null} The one that wrote the end of the text. */
+  run = null;
+  /** @type {Run | null} */
+  #pinned = null;
+  /** @type {Piece | null} The piece that the user last clicked, or put the caret before. */
+  #pointed = null;
+  #drawn = 0;
+  title = h("h2");
+  facts = h("small");
+  marked = h("span.lp-marked");
+  legend = h("span.lp-legend");
+
+  constructor() {
+    super();
+    /** @param {Piece} piece */
+    const pick = (piece) => {
+      this.#point(piece);
+      this.#select(piece);
+    };
+    this.editor = new Editor("Your text", PLACEHOLDER, {
+      edit: (pieces, burst) => store.setPieces(pieces, { burst }),
+      select: pick,
+      refuse: (message) => notices.report(new Error(message)),
+    });
+    this.chat = new Chat(pick);
+    this.other = new OtherPane(
+      (piece) => this.#select(piece),
+      () => this.selected,
+    );
+    this.inspector = new Inspector({
+      move: (by) => {
+        const isOwn = store.pieces.some((piece) => sameToken(piece, this.selected));
+        const next = neighbour(isOwn ? store.pieces : this.other.sheet.pieces, this.selected, by);
+        if (next) (isOwn ? pick : (/** @type {Piece} */ piece) => this.#select(piece))(next);
+      },
+      select: async ({ run, side, index }) => {
+        const owner = await ownerOf(run, side, index);
+        this.#select(piecesOf(owner.run, owner.side).find(({ step }) => step === index) ?? null);
+      },
+      rowActions: (place, token) => candidateActions(place, token, (...chosen) => writer.branch(...chosen)),
+    });
+    this.fold = button("", () => store.setView({ folded: !store.view.folded }), { class: "lp-icon lp-fold" });
+    this.inspector.bar.append(this.fold);
+
+    this.caption = h("p.lp-caption");
+    this.scroller = h(".lp-scroller");
+    this.pane = h(
+      ".lp-pane",
+      { "data-side": "guided" },
+      h(".lp-pane-bar", {}, this.title, this.facts, this.marked),
+      this.scroller,
+      this.chat.replyBox,
+    );
+    const texts = h(".lp-texts", {}, this.other.node, this.pane);
+    const tint = tintMenu(texts, store.view.tint, (chosen) => store.setView({ tint: chosen }));
+    const key = h(".lp-legend", {}, this.legend, h(".lp-gap"), tint);
+    /** @type {HTMLElement} */
+    this.node = h(
+      ".lp-desk",
+      {},
+      this.caption,
+      texts,
+      key,
+      takesPanel(),
+      actionBar(this),
+      h(".lp-notice-place"),
+      this.inspector.node,
+    );
+
+    document.addEventListener("selectionchange", () => this.#followSelection());
+    store.follow("change", ({ streamed, opened }) => this.#drawText(Boolean(opened || streamed)));
+    store.follow("view", () => this.#drawRun());
+    store.addEventListener("begin", () => this.focus());
+    writer.addEventListener("change", (event) =>
+      this.#followWriter(/** @type {CustomEvent} */ (event).detail.finished),
+    );
+  }
+
+  /** The index of the piece that the user points at, or the length of the text. */
+  get here() {
+    const index = this.#pointed ? store.pieces.indexOf(this.#pointed) : -1;
+    return index < 0 ? store.pieces.length : index;
+  }
+
+  /** @param {number} index */
+  pointAt(index) {
+    this.#point(store.pieces[index]);
+  }
+
+  /** Puts the caret where the user goes on writing. */
+  focus() {
+    const area = store.mode === "chat" ? this.chat.reply : this.editor.area;
+    area.setSelectionRange(area.value.length, area.value.length);
+    area.focus({ preventScroll: true });
+  }
+
+  get #editors() {
+    return store.mode === "chat" ? this.chat.editors : [this.editor];
+  }
+
+  /** @param {Piece | null} piece */
+  #point(piece) {
+    if (piece === this.#pointed) return;
+    this.#pointed = piece;
+    this.dispatchEvent(new Event("point"));
+  }
+
+  #followSelection() {
+    const editor = this.#editors.find(({ area }) => area === document.activeElement);
+    const selection = getSelection();
+    const inOther = this.other.sheet.node.contains(selection?.anchorNode ?? null);
+    if (this.marked.contains(document.activeElement)) return;
+    const marked = editor?.markedText ?? (inOther ? `${selection}` : "");
+    if (marked !== (this.marked.dataset.text ?? "")) fill(this.marked, markedTextActions(marked)).dataset.text = marked;
+    if (!editor) return;
+    const { pieces } = editor.sheet;
+    const next = pieces[editor.caretIndex];
+    // Typed text is rewritten from its end, and a click on a token's last letter still means that token.
+    if (this.#pointed && this.#pointed === pieces[editor.caretIndex - 1] && sameToken(this.#pointed, this.selected))
+      return;
+    this.#point(next && (isToken(next) ? next : (pieces[editor.caretIndex + 1] ?? null)));
+  }
+
+  /** @param {boolean} toEnd */
+  #drawText(toEnd) {
+    const { scroller } = this;
+    const { pieces, mode, state } = store;
+    const [shown, isAtEnd] = [
+      mode === "chat" ? this.chat.node : this.editor.node,
+      toEnd && (!writer.streaming || this.#isAtEnd()),
+    ];
+    if (scroller.firstChild !== shown) fill(scroller, shown);
+    this.chat.replyBox.hidden = mode !== "chat";
+    if (mode === "chat") this.chat.show(pieces);
+    else if (this.editor.sheet.pieces !== pieces) this.editor.show(pieces);
+    if (isAtEnd) requestAnimationFrame(() => (scroller.scrollTop = scroller.scrollHeight));
+    if (writer.streaming) return;
+    const last = pieces.findLast(({ run }) => run)?.run;
+    // The last run may have added nothing to the text, and so be known only by the text that it followed.
+    const isLast = this.run?.id === store.view.lastRun && this.run && !takePieces(this.run).length;
+    if ((last !== this.run?.id && !isLast) || state.example !== this.example) this.#drawRun();
+    else this.#markSelected();
+  }
+
+  #isAtEnd() {
+    const { scrollTop, clientHeight, scrollHeight } = this.scroller;
+    return scrollTop + clientHeight >= scrollHeight - 60;
+  }
+
+  /** Finds the runs that are on screen, and draws all that comes from them. */
+  async #drawRun() {
+    const own = ++this.#drawn;
+    const { view, pieces, state } = store;
+    this.example = state.example;
+    this.inspector.node.toggleAttribute("data-folded", Boolean(view.folded));
+    Object.assign(this.fold, {
+      ariaLabel: view.folded ? "Show the inspector" : "Hide the inspector",
+      ariaExpanded: `${!view.folded}`,
+    });
+    /** @param {string | undefined} id */
+    const load = (id) => (id ? loadRun(id).catch(() => null) : null);
+    const inText = pieces.findLast(({ run }) => run)?.run;
+    const [pinned, latest] = await Promise.all([load(view.pinned), writer.streaming ?? load(view.lastRun)]);
+    const addedNothing = latest && !takePieces(latest).length && textEndsAs(latest, pieces);
+    const run = writer.streaming ?? (addedNothing ? latest : await load(inText));
+    if (own !== this.#drawn) return;
+    const isNew = run !== this.run;
+    [this.run, this.#pinned] = [run, pinned];
+    this.#drawPanes();
+    if (!isNew || writer.streaming) return;
+    notices.clear("warnings");
+    showEffects(run);
+    const stillThere = [...pieces, ...this.other.sheet.pieces].some((piece) => sameToken(piece, this.selected));
+    if (!stillThere) this.#selectTelling();
+  }
+
+  #drawPanes() {
+    const { run, example } = this;
+    this.other.show(run, this.#pinned);
+    const isRecorded = run?.id.startsWith("example:");
+    const recorded = `A recorded run of ${shortModel(run?.guided.model)}. Press Run to make your own.`;
+    fill(
+      this.caption,
+      example && [h("b", {}, `${example.name}. `), example.description, " "],
+      isRecorded && h("span.lp-recorded", {}, recorded),
+    );
+    const own = store.mode === "chat" ? "Chat" : "Your text";
+    fill(this.title, this.other.node.hidden ? own : `${own}, guided`);
+    fill(this.facts, run && sideFacts(run, "guided"));
+    const compared = run && (this.other.node.hidden || this.#pinned ? { ...run, unguided: undefined } : run);
+    fill(this.legend, compared && legendOf(compared));
+    const fork = compared && divergence(compared);
+    const last = this.#editors.at(-1)?.sheet;
+    for (const { sheet } of [...this.#editors, this.other]) {
+      const isCompared = sheet === last || sheet === this.other.sheet;
+      sheet.mark(
+        "lp-fork",
+        (piece) => isCompared && piece.step === fork && (piece.run === run?.id || Boolean(run?.take?.bothSides)),
+      );
+    }
+    this.#markSelected();
+  }
+
+  /** @param {Run | undefined} finished */
+  #followWriter(finished) {
+    for (const { area } of this.#editors) area.readOnly = writer.busy;
+    if (finished) {
+      this.run = finished;
+      this.#drawPanes();
+      this.#point(null);
+      showEffects(finished);
+      this.#selectTelling();
+      notices.say("warnings", warningsOf(finished));
+      if (!takePieces(finished).some(({ text }) => text)) explainSilence(finished);
+    } else if (writer.streaming) {
+      this.run = writer.streaming;
+      this.#drawPanes();
+    }
+  }
+
+  #selectTelling() {
+    const step = this.run && tellingStep(this.run);
+    this.#select(store.pieces.findLast((piece) => piece.run === this.run?.id && piece.step === step) ?? null, false);
+  }
+
+  #markSelected() {
+    const spans = [...this.#editors, this.other].map(({ sheet }) =>
+      sheet.mark("lp-selected", (piece) => sameToken(piece, this.selected)),
+    );
+    return spans.find(Boolean);
+  }
+
+  /**
+   * @param {Piece | null} piece
+   * @param {boolean} [reveal]
+   */
+  async #select(piece, reveal = true) {
+    this.selected = piece;
+    const span = this.#markSelected();
+    if (reveal) revealIn(span);
+    if (piece?.step === undefined) return this.inspector.clear();
+    try {
+      const run = await loadRun(piece.run ?? "");
+      const side = piece.side ?? "guided";
+      if (this.selected !== piece) return;
+      if (run?.[side]?.steps[piece.step]?.token.id === piece.id && run)
+        this.inspector.show({ run, side, index: piece.step });
+      else this.inspector.clear(GONE);
+    } catch (error) {
+      this.inspector.clear(/** @type {Error} */ (error).message);
+    }
+  }
+}
+
+/** @type {(run: Run, pieces: Piece[]) => boolean} */
+const textEndsAs = (run, pieces) => readsTheSame(run.take?.start ?? [], pieces);
+
+/**
+ * Says why a run wrote nothing, where the reason is not a warning of its own.
+ * @param {Run} run
+ */
+function explainSilence({ guided: { finish_reason: reason } }) {
+  const goOnAnyway = () => {
+    store.set(["ignore_eos"], true);
+    writer.goOn();
+  };
+  if (reason === "eos")
+    notices.say("run", "The model takes the text to be finished. Add a few words to lead it on.", [
+      ["Make it go on", goOnAnyway],
+    ]);
+  if (reason === "stop") notices.say("run", "The model began with one of your stop strings, so nothing was added.");
+  if (reason === "context")
+    notices.say("run", "The text fills the model's context. Shorten it, or use a model with a larger context.");
+}

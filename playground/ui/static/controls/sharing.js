@@ -1,0 +1,112 @@
+// @ts-check
+// The Export and Share dialogs. Either can hold the rules alone, without the user's text.
+import { button, cells, checkbox, download, dropdown, h, table } from "../viewer/dom.js";
+import { dialog } from "./dialog.js";
+import { showOutcome } from "./notices.js";
+import { TEXT_KEYS, without } from "./prompt.js";
+import { ask } from "./server.js";
+import { listOf, placeName } from "./settings.js";
+import { store } from "./store.js";
+import { settledPreset } from "./yaml.js";
+
+const MARKS_LISTED = 200;
+const SHORT_PROMPT = 300; // characters
+
+/** Whether the text is more than a short prompt. If so, it is left out unless the user asks for it. */
+export const hasStory = () =>
+  `${store.preset.prompt ?? ""}${store.preset.system ?? ""}`.length > SHORT_PROMPT ||
+  listOf(store.preset.history).length > 0;
+
+/** @param {boolean} withText */
+export async function presetToSend(withText) {
+  const preset = await settledPreset();
+  return withText ? preset : without(preset, [...TEXT_KEYS, "system", "prefill_ids"]);
+}
+
+/**
+ * Shows what `make` gives, and again whenever the user's choices change.
+ * @param {(preset: import("../viewer/types.js").Preset) => Promise<unknown>} make
+ */
+function textChoice(make) {
+  let [withText, asked] = [!hasStory(), 0];
+  const outcome = h(".lp-group");
+  async function show() {
+    const [own, made] = [++asked, presetToSend(withText).then(make)];
+    outcome.replaceChildren(); // so that nothing is copied that holds more than was asked for
+    await made.catch(() => {});
+    if (own === asked) showOutcome(outcome, () => made);
+  }
+  const choice = checkbox("Include my text", withText, (/** @type {boolean} */ on) => {
+    withText = on;
+    show();
+  });
+  choice.dataset.tip =
+    "Your text up to the last thing that you typed, with a chat's system message. Without it, only the rules and samplers go.";
+  show();
+  return { choice, outcome, show };
+}
+
+/**
+ * @param {string} label
+ * @param {string} text
+ * @param {number} rows
+ */
+function copyable(label, text, rows) {
+  const area = h("textarea.lp-fixed", { "aria-label": label, readonly: true, rows, value: text });
+  const copyIt = () => {
+    area.select();
+    if (document.execCommand("copy")) copy.textContent = "Copied"; // the clipboard API needs https
+  };
+  const copy = button("Copy", copyIt, { "data-primary": true });
+  return { area, copy };
+}
+
+/** @param {Record<string, string>} formats */
+export function exportDialog(formats) {
+  let format = "yaml";
+  const { choice, outcome, show } = textChoice(async (preset) => {
+    /** @type {{text: string, filename: string, marks: {rule: string, fidelity: string, note: string}[]}} */
+    const { text, filename, marks } = await ask("export", { preset, format, model: store.model });
+    const { area, copy } = copyable("Exported text", text, 12);
+    const worstFirst = marks.toSorted((a, b) => Number(a.fidelity === "exact") - Number(b.fidelity === "exact"));
+    const rows = worstFirst
+      .slice(0, MARKS_LISTED)
+      .map((mark) => h("tr", {}, cells(placeName(preset, mark.rule), mark.fidelity.replace("_", " "), mark.note)));
+    return [
+      area,
+      h(
+        ".lp-bar",
+        {},
+        copy,
+        button("Download", () => download(filename, text)),
+      ),
+      rows.length > 0 && table("lp-marks", ["Setting", "How it is exported", "Note"], rows),
+      marks.length > MARKS_LISTED && h("p.lp-help", {}, `And ${marks.length - MARKS_LISTED} more.`),
+    ];
+  });
+  const menu = dropdown("Format", Object.entries(formats), format, (/** @type {string} */ chosen) => {
+    format = chosen;
+    show();
+  });
+  dialog("Export", h(".lp-bar", {}, menu, choice), outcome);
+}
+
+export function shareDialog() {
+  const { choice, outcome } = textChoice(async (preset) => {
+    const link = await ask("link", { preset, base: location.origin + location.pathname });
+    if (link) {
+      const { area, copy } = copyable("Share link", link, 5);
+      return [
+        area,
+        copy,
+        h("p.lp-help", {}, "The settings are in the link itself. On another installation, paste it into Import."),
+      ];
+    }
+    const { text, filename } = await ask("export", { preset, format: "yaml", model: store.model });
+    return [
+      h("p", {}, "This preset is too large for a link. Send it as a file."),
+      button("Download", () => download(filename, text)),
+    ];
+  });
+  dialog("Share", choice, outcome);
+}

@@ -1,0 +1,71 @@
+// @ts-check
+// What stands around the texts: the choice of tint, the key to the marks, and a run's warnings and files.
+/** @import { MenuItem } from "./menu.js" */
+/** @import { Effect, Run } from "./types.js" */
+import { isCaveat } from "./approximate.js";
+import { runAsCsv } from "./csv.js";
+import { download, dropdown, h } from "./dom.js";
+import { plural } from "./format.js";
+import { SIDES, divergence, savedRun } from "./run.js";
+import { isIdle } from "./summary.js";
+
+const TINTS = [
+  ["steering", "Tint: moved by rules"],
+  ["probability", "Tint: unlikely tokens"],
+  ["tokens", "Show token edges"],
+  ["none", "No tint"],
+];
+const CALL_PARTS = ["function", "parameter-name", "parameter-value"];
+const SOURCES = { fed: "fed by the script", forced: "forced by the grammar", selected: "selected" };
+
+/**
+ * @param {HTMLElement} texts
+ * @param {string} [tint]
+ * @param {(tint: string) => void} [onchange]
+ */
+export function tintMenu(texts, tint = TINTS[0][0], onchange = () => {}) {
+  texts.dataset.tint = tint;
+  return dropdown("Tint", TINTS, tint, (/** @type {string} */ chosen) => onchange((texts.dataset.tint = chosen)));
+}
+
+/** @param {Run} run */
+export function legendOf(run) {
+  const { steps, rewinds } = run.guided;
+  const fork = divergence(run);
+  const differs = `The texts differ from ${fork ? "here" : "the first token"}`;
+  return [
+    fork !== null && h("span.lp-divergence", {}, h("span.lp-fork"), differs),
+    fork === null && run.unguided && !run.streaming && h("span.lp-divergence", {}, "Both texts are the same"),
+    rewinds.length > 0 && h("del", {}, "taken back"),
+    Object.entries(SOURCES).map(
+      ([source, text]) => steps.some((step) => step.source === source) && h("span", { "data-source": source }, text),
+    ),
+    steps.some((step) => step.label) &&
+      CALL_PARTS.map((label) => h("span", { "data-label": label }, label.replace("-", " "))),
+  ];
+}
+
+/** @type {(run: Run) => string[]} */
+export const warningsOf = (run) =>
+  [...new Set(SIDES.flatMap((side) => run.narration[side].warnings))].filter((warning) => !isCaveat(warning));
+
+/**
+ * A sentence on the rules that did nothing, or false.
+ * @param {Run} run
+ */
+export function idleNote({ guided: { effects }, narration }) {
+  /** @type {Effect[]} */
+  const idle = effects.rules.filter(isIdle);
+  const count = idle.length + effects.idle_unlisted;
+  const names = idle.map(({ rule }) => narration.guided.rules[rule] ?? rule).join(", ");
+  return count > 0 && `Did nothing in this run: ${count > 3 ? plural(count, "rule") : names}.`;
+}
+
+/**
+ * @param {() => Promise<Run> | Run} whole Gives the run with all of its numbers.
+ * @returns {MenuItem[]}
+ */
+export const runFiles = (whole) => [
+  ["Run (JSON)", async () => download("run.json", JSON.stringify(savedRun(await whole())), "application/json")],
+  ["Numbers (CSV)", async () => download("run.csv", runAsCsv(await whole()), "text/csv")],
+];

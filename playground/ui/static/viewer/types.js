@@ -1,0 +1,76 @@
+// @ts-check
+// The shapes that the scripts share. docs/python.md describes a result and its steps.
+
+/**
+ * @typedef {"guided" | "unguided"} SideName
+ * @typedef {Record<string, any>} Preset As it was typed, so any key may hold a fault.
+ * @typedef {{id: number, text: string}} Token
+ * @typedef {{position: number, rule: string, text: string}} Rewind
+ * @typedef {{rule: string, about: string, steps_moved: number, picks_changed: number, rewinds: number,
+ *   options_hit: number}} Effect
+ * @typedef {{name: string, logits: (number | null)[], logprobs: (number | null)[], negative_logprobs?: number[],
+ *   weights?: number[], removed?: number, rules?: string[]}} Stage
+ * @typedef {{token: Token, text: string, source: string, label: string | null, logprob: number | null,
+ *   entropy: number, kl: number | null, candidates: Token[], stages: Stage[], changed_by: string | null,
+ *   instead_of: Token | null, seen: number | null, variation?: string, chosen?: boolean}} Step
+ * @typedef {{steps: Step[], rewinds: Rewind[]} & Record<string, any>} Result Only its steps and rewinds, until it ends.
+ */
+
+/**
+ * What the server says about one side, beside its result.
+ * @typedef {object} Narration
+ * @property {{says: string, stages: string[]}[]} notes For each step: its sentences, and its stages' plain names.
+ * @property {string[]} rewinds The plain name of each rewind's rule.
+ * @property {Record<string, string>} rules Plain names, by place in the preset.
+ * @property {string[]} warnings
+ * @property {number} kept How many steps come from an earlier run, which has their numbers.
+ * @property {string} [given] The text of `prefill_ids`.
+ * @property {number[]} [end_ids]
+ * @property {number | string} [seed]
+ * @property {string} [model]
+ */
+
+/**
+ * Where in the user's work a run began.
+ * @typedef {object} Take
+ * @property {Piece[]} start The text before it.
+ * @property {Piece[]} otherStart What is shown before its unguided side.
+ * @property {Preset} settings Those on screen, without the text.
+ * @property {string} [parent] The run that it resumed.
+ * @property {boolean} [bothSides] Its unguided side resumed the parent's unguided side, not the guided one.
+ */
+
+/**
+ * @typedef {object} Run
+ * @property {string} id
+ * @property {Result} guided
+ * @property {Result} [unguided]
+ * @property {Record<SideName, Narration>} narration
+ * @property {Record<SideName, string>} [titles]
+ * @property {Take} [take]
+ * @property {boolean} [streaming]
+ */
+
+/**
+ * A text is a list of pieces, which never change. One is typed text, a token that a run wrote, or a mark without text.
+ * @typedef {object} Piece
+ * @property {string} text
+ * @property {boolean} [prefill] Typed, as the start of the reply.
+ * @property {string} [run] Of a token.
+ * @property {"unguided"} [side]
+ * @property {number} [step]
+ * @property {number} [id]
+ * @property {number} [probability] Under the unsteered model.
+ * @property {number} [steering] From 0 to 1: how far the rules moved the step.
+ * @property {string} [source] Unless it was drawn.
+ * @property {string} [label]
+ * @property {string} [struck] Text that was taken back here.
+ * @property {string} [struckBy]
+ * @property {string} [ending] An end token or a stop string, which is no part of the text.
+ * @property {string} [role] A mark: a chat's turn begins here.
+ * @property {Record<string, any>} [message] That turn's other keys, such as `tool_calls`.
+ * @property {Piece[][]} [takes] A mark: all that follows is one of these. Its own place in the list is empty.
+ * @property {number} [take] Which one.
+ */
+
+export {};
