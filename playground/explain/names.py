@@ -34,7 +34,8 @@ _PLAIN = {
 def quote(text: str, longest: int = _LONGEST) -> str:
     """In quotes and on one line. The space before a word is left out, and a text of spaces alone shows them."""
     shown = text.strip(" ").translate(_BLANKS) or "␣" * len(text)
-    return f'"{shown[: longest - 1]}…"' if len(shown) > longest else f'"{shown}"'
+    mark = "'" if '"' in shown else '"'
+    return mark + (f"{shown[: longest - 1]}…" if len(shown) > longest else shown) + mark
 
 
 class Names:

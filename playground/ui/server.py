@@ -67,9 +67,7 @@ def create_app(
     for routes in routers:
         app.include_router(routes, prefix="/page", include_in_schema=False, max_body_size=None if local else MAX_BODY)
     app.mount("/page/static", _Scripts(directory=STATIC))
-    gr.mount_gradio_app(
-        app, build_page(), "/", theme=THEME, footer_links=[], run_history=False, ssr_mode=False
-    )
+    gr.mount_gradio_app(app, build_page(), "/", theme=THEME, footer_links=[], run_history=False, ssr_mode=False)
     page = app.routes[-1]
     assert isinstance(page, Mount)
     page.app = GradioAllowlist(page.app)

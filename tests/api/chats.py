@@ -29,4 +29,4 @@ def content(reply):
 
 
 def last_run(server):
-    return server.http.get(f"/page/api-runs/{server.http.get('/page/api-runs').json()[0]['id']}").json()
+    return server.http.get(f"/page/api-runs/{server.http.get('/page/api-runs').json()[0]['id']}").json()["run"]

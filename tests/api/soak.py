@@ -43,7 +43,7 @@ def good_requests(seed):
         ("/v1/completions", preset | {"logprobs": 2, "logit_bias": {"0": -100}, "stream": bool(seed % 2)}),
         ("/v1/chat/completions", chat | {"model": "no-red", "temperature": 1}),
         ("/v1/chat/completions", chat | {"tools": _TOOLS, "tool_choice": "required", "max_tokens": 40}),
-        ("/page/run", {"id": "", "model": "tiny", "sides": [{"side": "guided", "preset": preset}]}),
+        ("/page/run", {"id": "", "model": "tiny", "preset": preset}),
     ]
 
 

@@ -48,7 +48,7 @@ def test_every_route_refuses_a_caller_without_the_password():
     for method, path in table:
         for wrong in ({}, {"auth": ("ann", "wrong")}, {"headers": {"authorization": "Bearer ann"}}):
             assert page.request(method, path, **wrong).status_code == 401, path
-    for path in ["/", "/config", "/page/schema", "/page/static/page.css", "/v1/models", "/openapi.json"]:
+    for path in ["/", "/config", "/page/schema", "/page/static/styles/base.css", "/v1/models", "/openapi.json"]:
         assert page.get(path, auth=("ann", "sésame")).status_code == 200
     with pytest.raises(WebSocketDisconnect) as closed, page.websocket_connect("ws://127.0.0.1:7860/"):
         pass
@@ -88,7 +88,7 @@ def test_only_a_shared_server_goes_by_other_names(server, shared, host):
 
 
 def test_visitors_name_no_model_and_save_no_file(shared):
-    named = {"model": "private.gguf", "id": "a", "preset": {}, "sides": [], "query": "a", "word": "a"}
+    named = {"model": "private.gguf", "id": "a", "preset": {}, "query": "a", "word": "a"}
     for route in ("vocabulary", "run", "experiment", "derive"):
         assert "offers only tiny" in shared.post(f"/page/{route}", json=named | {"like": [], "unlike": []}).text
     for route in ("/api/v1/generate", "/v1/completions"):
@@ -103,7 +103,7 @@ def test_gradios_routes_for_files_are_shut(shared):
     for method, path in about_files:
         assert shared.request(method, path).status_code == 404
     file = {"path": __file__, "meta": {"_type": "gradio.FileData"}}
-    assert "only text" in shared.post("/gradio_api/queue/join", json={"data": ["tiny", file], "fn_index": 1}).text
+    assert shared.post("/gradio_api/queue/join", json={"data": [file], "fn_index": 0}).status_code == 404
 
 
 def test_a_shared_server_keeps_no_runs_and_tells_no_cause_of_a_failed_load(shared, monkeypatch):
@@ -121,8 +121,6 @@ def test_a_visitors_body_is_bounded_on_the_pages_routes_too(monkeypatch):
     monkeypatch.setattr("playground.ui.server.MAX_BODY", 2048)
     shared = client(local=False)
     assert shared.post("/page/parse", json={"text": "#" * 3000}).status_code == 413
-    event = shared.post("/gradio_api/queue/join", json={"data": ["#" * 20_000]})
-    assert (event.status_code, "16 kB" in event.json()["error"]["message"]) == (413, True)
 
 
 @pytest.mark.parametrize(

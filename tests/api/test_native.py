@@ -170,8 +170,8 @@ def test_the_operator_can_open_recent_runs_newest_first(server):
     newest, older = server.http.get("/page/api-runs").json()[:2]
     assert (newest["route"], newest["model"]) == ("/v1/chat/completions", "no-red")
     assert newest["summary"] == chat.choices[0].message.content[:80]
-    assert server.http.get(f"/page/api-runs/{newest['id']}").json()["steps"][0]["stages"]
-    opened = server.http.get(f"/page/api-runs/{older['id']}").json()["unguided"]
+    assert server.http.get(f"/page/api-runs/{newest['id']}").json()["run"]["steps"][0]["stages"]
+    opened = server.http.get(f"/page/api-runs/{older['id']}").json()["run"]["unguided"]
     assert (opened["text"], opened["seed"], opened["preset"]["seed"]) == (
         compared["unguided"]["text"],
         *[str(2**60)] * 2,

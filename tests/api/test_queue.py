@@ -16,7 +16,7 @@ ENDLESS = {"prompt": "a", "max_tokens": 10**6}
 
 
 def order(preset, run_id="run"):
-    return {"id": run_id, "model": "tiny", "sides": [{"side": "guided", "preset": preset}]}
+    return {"id": run_id, "model": "tiny", "preset": preset}
 
 
 def test_the_page_and_the_api_share_one_bounded_queue():

@@ -13,7 +13,9 @@ from pathlib import Path
 import pytest
 
 import playground
+from playground.engine.saved import read_result
 from playground.preset.gallery import FOLDER, gallery_names, gallery_preset
+from playground.ui.examples import recorded_run
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -162,3 +164,8 @@ def test_a_presets_folder_in_the_current_directory_is_not_the_gallery(tmp_path):
         "from playground.formats.loading import load_preset; print(load_preset('no-red').name)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).strip() == "No red"
+
+
+@pytest.mark.parametrize("name", gallery_names())
+def test_each_example_has_a_recorded_run_of_its_own_settings(name):
+    assert read_result(recorded_run(name)).guided.preset == gallery_preset(name)

@@ -135,6 +135,11 @@ class Tab:
             self.field("Saved run").set_input_files(file)
         expect(self.button("Back to my work")).to_be_focused()
 
+    def drop(self, selector, name, text):
+        """Drops a file on a part of the page."""
+        make = "([name, text]) => { const to = new DataTransfer(); to.items.add(new File([text], name)); return to; }"
+        self.page.dispatch_event(selector, "drop", {"dataTransfer": self.page.evaluate_handle(make, [name, text])})
+
     def exported(self):
         """The settings, as YAML."""
         self.button("Export").click()
@@ -161,9 +166,21 @@ class Tab:
             yield
         self.page.wait_for_selector("body:not([data-running])")
 
+    def type_at(self, offset, text):
+        """Puts the caret into the editor, and types."""
+        self.editor.focus()
+        self.editor.evaluate("(area, at) => area.setSelectionRange(at, at)", offset)
+        self.page.keyboard.type(text)
+
     def run(self, button="Run"):
         with self.running():
             self.button(button).click()
+
+    def send(self, message):
+        """Takes a chat to its next turn."""
+        self.field("Your message").fill(message)
+        with self.running():
+            self.field("Your message").press("Enter")
 
     def saved(self):
         expect(self.page.locator(".lp-saved-status")).to_have_text(re.compile("^Saved"))
@@ -178,8 +195,17 @@ class Tab:
     def inspect(self, index, side="guided"):
         """Clicks the token with this place in the pane. In the editor, the text area takes the click."""
         token = self.tokens(side).nth(index)
+        token.scroll_into_view_if_needed()
         token.click(force=True)
         self.shows(token.get_attribute("data-step"), side)
+
+    def branch(self, name=None):
+        """Goes on from a candidate of the step in the inspector, by default the best other one, and returns its id."""
+        take = self.button(f"Take {name}") if name else self.page.get_by_text("Take this").first
+        token = int(take.evaluate("(button) => button.closest('tr').dataset.id"))
+        with self.running():
+            take.click()
+        return token
 
     def shows(self, step, side="guided"):
         expect(self.page.locator(".lp-inspector")).to_have_attribute("data-shown", f"{side} {step}")

@@ -66,10 +66,22 @@ def store(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def url(offered, store):
+def models(offered):
+    return page_models.Models(list(offered), {})
+
+
+@pytest.fixture(autouse=True)
+def same_default_model(models):
+    """A tab opens on the model that was chosen last, in any test."""
+    yield
+    models.default = "words"
+
+
+@pytest.fixture(scope="session")
+def url(offered, models, store):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(page_models, "load_model", lambda name: offered.get(name) or playground.load_model(name))
-        with serving(create_app(page_models.Models(list(offered), {}), store)) as address:
+        with serving(create_app(models, store)) as address:
             yield address
 
 
@@ -115,21 +127,41 @@ def tab(shared_tab):
     assert shared_tab.errors == []
 
 
+def written(model, **keys):
+    """What the library writes, for the page's text to be compared with."""
+    return playground.generate(model, **keys).text
+
+
 def visible(text):
     return text.replace(" ", "␣").replace("\n", "↵")
 
 
-def assert_chart_holds(chart, step, names, *, logits=False):
-    """Each named stage is drawn with the trace's own numbers, over the right labels."""
-    stages = {stage["name"]: stage for stage in step["stages"]}
+def _share(logprob):
+    return 0 if logprob is None else math.exp(logprob)
+
+
+def assert_bars_hold(tab, step, stages):
+    """The inspector's columns of bars are the trace's own probabilities after these stages."""
+    rows = tab.page.locator(".lp-probabilities tr[data-id]").evaluate_all(
+        """(rows) => rows.map((row) => [
+            Number(row.dataset.id),
+            [...row.querySelectorAll("td:not(:first-child, .lp-row-actions)")].map(
+                (cell) => Number(cell.querySelector(".lp-meter")?.dataset.share ?? 0)),
+        ])"""
+    )
+    logprobs = {stage["name"]: stage["logprobs"] for stage in step["stages"]}
+    assert dict(rows) == {
+        token["id"]: [pytest.approx(_share(logprobs[name][at]), rel=1e-9) for name in stages]
+        for at, token in enumerate(step["candidates"])
+    }
+
+
+def assert_chart_holds(chart, step, stages):
+    """The chart of logits has the trace's own, beside the right labels. `stages` maps their names to their titles."""
+    logits = {stage["name"]: stage["logits"] for stage in step["stages"]}
     places = {visible(token["text"]): place for place, token in enumerate(step["candidates"])}
-    shown = [places[label.removeprefix("▸")] for label in chart["labels"]]
-    assert len(shown) == min(len(step["candidates"]), 24)
-    assert f"▸{visible(step['token']['text'])}" in chart["labels"]
-    assert [name for name in chart["series"] if name != "ruled out"] == names
-    for name in names:
-        values = [stages[name]["logits" if logits else "logprobs"][place] for place in shown]
-        expected = [value if value is None or logits else math.exp(value) for value in values]
-        assert chart["series"][name] == [
-            None if value is None else pytest.approx(value, rel=1e-9) for value in expected
-        ]
+    shown = [places[label.removeprefix("▸")] for label in chart["rows"]]
+    assert len(shown) >= min(len(places), 10)
+    assert f"▸{visible(step['token']['text'])}" in chart["rows"]
+    drawn = {title: values for title, values in chart["x"].items() if title != "ruled out"}
+    assert drawn == {title: [logits[name][place] for place in shown] for name, title in stages.items()}

@@ -7,12 +7,12 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+import playground
 from playground.errors import PlaygroundError
-from playground.preset.store import PresetStore
 from playground.serving.models import Models
 from playground.ui.server import create_app
 from tests.support.browser import serving
-from tests.ui.conftest import assert_chart_holds, table_model, wordy
+from tests.ui.conftest import assert_bars_hold, table_model, wordy
 
 PRESET = {"prompt": " the sky is", "seed": 2**60 + 1, "max_tokens": 5, "bans": ["red"]}
 
@@ -39,10 +39,10 @@ def moody():
 
 
 @pytest.fixture(scope="module")
-def address(moody, tmp_path_factory):
+def address(moody, store):
     models = Models(["words"], {}, queue=1)
     models.add("words", table_model(moody))
-    with serving(create_app(models, PresetStore(tmp_path_factory.mktemp("presets")))) as served:
+    with serving(create_app(models, store)) as served:
         yield served
 
 
@@ -53,7 +53,7 @@ def post(address):
 
 
 def test_api_runs_are_listed_newest_first_and_open_with_their_whole_trace(tab, post, words):
-    tab.button("API runs").click()
+    tab.choose("More", "API runs")
     expect(tab.page.locator("dialog")).to_contain_text("No API runs")
     alone = post("api/v1/generate", PRESET)
     both = post("api/v1/compare", PRESET | {"seed": 3})
@@ -67,19 +67,32 @@ def test_api_runs_are_listed_newest_first_and_open_with_their_whole_trace(tab, p
     tab.button("Open API run 1").click()
     expect(tab.tokens()).to_have_count(2)
     assert tab.text().strip() == chat["choices"][0]["message"]["content"].strip()
-    tab.button("API runs").click()
+    tab.choose("More", "API runs")
     tab.button("Open API run 2").click()
     expect(tab.tokens("unguided")).to_have_count(5)
     assert (tab.text(), tab.text("unguided")) == (both["guided"]["text"], both["unguided"]["text"])
-    tab.button("API runs").click()
+    tab.choose("More", "API runs")
     tab.button("Open API run 3").click()
-    expect(tab.page.locator(".lp-prompt")).to_contain_text(f"seed {PRESET['seed']}")
+    expect(tab.page.locator(".lp-legend")).to_contain_text(f"seed {PRESET['seed']}")
     tab.inspect(1)
     tab.inspect(0)
-    assert_chart_holds(tab.chart(), alone["steps"][0], ["model", "bans[0]"])
+    assert_bars_hold(tab, alone["steps"][0], ["model", "bans[0]"])
+    tab.button("Edit and continue it").click()
     tab.run("Continue")
     assert tab.tokens().count() > 5
     assert tab.text().startswith(alone["text"])
+
+
+def test_a_run_that_named_a_preset_as_its_model_can_be_branched_from(tab, post, store):
+    store.save("redless", playground.Preset(bans=["red"]))
+    post("v1/completions", {"model": "redless", "prompt": " the sky is", "seed": 1, "max_tokens": 4})
+    store.delete("redless")
+    tab.choose("More", "API runs")
+    tab.button("Open API run 1").click()
+    tab.inspect(1)
+    token = tab.branch()
+    guided = tab.trace()["guided"]
+    assert (guided["token_ids"][1], guided["preset"]["bans"]) == (token, ["red"])
 
 
 def test_the_place_in_the_queue_and_a_full_queue_are_shown(tab, new_tab, address, moody, post):
@@ -94,20 +107,21 @@ def test_the_place_in_the_queue_and_a_full_queue_are_shown(tab, new_tab, address
             tab.button("Run").click()
             expect(tab.page.get_by_text("number 1 in line")).to_be_in_viewport()
             late.run()
-            expect(late.page.locator("#lp-problems").get_by_text("queue is full")).to_be_in_viewport()
-            late.page.get_by_role("tab", name="Experiments").click()
+            expect(late.notices.get_by_text("queue is full")).to_be_in_viewport()
+            late.button("Dismiss").click()
+            late.switch_to("Experiments")
             late.button("Run experiment").click()
-            expect(late.page.locator("#lp-experiments").get_by_text("queue is full")).to_be_in_viewport()
+            expect(late.page.locator(".lp-experiments").get_by_text("queue is full")).to_be_in_viewport()
             tab.button("Stop").click()
             tab.page.wait_for_selector("body:not([data-running])")
             late.field("Seeds").fill("2")
             late.button("Run experiment").click()
-            expect(late.page.locator("#lp-experiments").get_by_text("number 1 in line")).to_be_in_viewport()
-            expect(late.page.locator("#lp-experiments")).not_to_contain_text("queue is full")
+            expect(late.page.locator(".lp-experiments").get_by_text("number 1 in line")).to_be_in_viewport()
+            expect(late.page.locator(".lp-experiments")).not_to_contain_text("queue is full")
         finally:
             moody.free.set()
         running.result()
-    expect(late.page.locator("#lp-experiments h2")).to_have_text("2 runs")
+    expect(late.page.locator(".lp-experiments h2")).to_have_text("2 runs")
 
 
 def test_a_model_that_dies_leaves_its_text_to_be_continued(tab, moody):
@@ -117,7 +131,7 @@ def test_a_model_that_dies_leaves_its_text_to_be_continued(tab, moody):
         tab.run()
     finally:
         moody.dies_at = None
-    expect(tab.page.locator(".lp-notes")).to_contain_text("stopped answering")
+    expect(tab.notices).to_contain_text("stopped answering")
     kept = tab.text()
     assert 0 < tab.tokens().count() < 12
     tab.inspect(1)

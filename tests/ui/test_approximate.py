@@ -24,60 +24,58 @@ def served(tab, words):
     last = run["steps"][-1]
     last["stages"] = [last["stages"][0], last["stages"][0] | {"name": "unseen", "removed": 0.43}]
     tab.open_run(run)
-    expect(tab.page.locator(".lp-pane:visible")).to_contain_text("approximate")
-    tab.inspect(2)
+    expect(tab.page.locator(".lp-pane-bar")).to_contain_text("approximate")
     tab.inspect(0)
     return run
 
 
 def test_estimates_are_marked_and_the_models_own_odds_are_not(tab, served, words):
-    reason = tab.page.locator(".lp-reason")
-    for words_of_it in ("the rules made that ≈", "bans[0] refused ≈"):
-        expect(reason).to_contain_text(words_of_it)
-    expect(reason).not_to_contain_text("gave it ≈")
+    expect(tab.reason).to_contain_text("after your rules it had about")
+    expect(tab.reason).not_to_contain_text("gave it about")
+    cells = tab.page.locator(f'.lp-probabilities tr[data-id="{words.id(" blue")}"] .lp-meter').all_text_contents()
+    assert ["≈" in cell for cell in cells] == [False, True]
+    tab.switch_to("Logits")
     cells = tab.page.locator(f'.lp-numbers tr[data-id="{words.id(" blue")}"] td').all_text_contents()[2:-1]
     assert ["≈" in cell for cell in cells] == [False, True, True]
-    assert list(tab.chart()["series"]) == ["model", "≈biases[0]", "≈bans[0]", "ruled out"]
-    assert "after every stage ≈" in tab.tokens().first.get_attribute("title")
 
     tab.inspect(1)
     expect(tab.page.locator(".lp-inspector")).not_to_contain_text("≈")
     expect(tab.page.locator(".lp-inspector .lp-approximate")).to_be_hidden()
-    assert "Approximate" not in tab.tokens().nth(1).get_attribute("title")
 
 
 def test_the_share_that_was_seen_is_never_rounded_up(tab, served):
     for index, share in [(2, "99.99%"), (3, "over 99.99%"), (4, "57%"), (0, "99.87%")]:
-        line = f"Approximate: the server reported {share} of the probability."
         tab.inspect(index)
+        line = f"Approximate: the server reported {share} of the probability."
         expect(tab.page.locator(".lp-inspector .lp-approximate")).to_contain_text(line)
-        assert line in tab.tokens().nth(index).get_attribute("title")
 
 
 def test_the_unseen_stage_is_explained_and_is_no_rule(tab, served):
     tab.inspect(4)
-    expect(tab.page.locator(".lp-reason")).to_contain_text("no rule moved this step")
     expect(tab.page.locator(".lp-inspector .lp-approximate")).to_contain_text("unseen rules out")
+    expect(tab.page.locator(".lp-inspector")).not_to_contain_text("your rules")
 
 
 def test_the_summary_and_the_files_say_what_was_seen(tab, served, new_tab, tmp_path):
     summary = "Approximate at 4 of 5 steps. The server reported least at step 4: 57%"
-    expect(tab.page.locator(".lp-whole")).to_contain_text(summary)
-    expect(tab.page.locator(".lp-warning")).to_have_text(["another warning"])
-    assert [name[0] for name in tab.chart("by-step")["series"]] == ["≈", "≈"]
+    tab.switch_to("Whole run")
+    expect(tab.page.locator(".lp-summary")).to_contain_text(summary)
+    expect(tab.page.locator(".lp-notes .lp-warning")).to_have_text(["another warning"])
+    assert [name[0] for name in tab.chart("by-step")["y"]] == ["≈", "≈"]
     with tab.save("Numbers (CSV)").open(encoding="utf-8-sig", newline="") as file:
         seen = {(int(row["step"]), float(row["seen"]) if row["seen"] else None) for row in csv.DictReader(file)}
     assert seen == set(enumerate(SEEN))
-    path = shutil.copy(tab.save("Run with its inspector (HTML)"), tmp_path / "run.html")
-    expect(new_tab(path.as_uri(), offline=True).page.locator(".lp-whole")).to_contain_text(summary)
+    saved = new_tab(shutil.copy(tab.save("(HTML)"), tmp_path / "run.html").as_uri(), offline=True)
+    saved.switch_to("Whole run")
+    expect(saved.page.locator(".lp-summary")).to_contain_text(summary)
 
 
 def test_a_servers_numbers_are_not_called_logits_and_a_local_run_is_unmarked(tab, served, words):
-    titles = tab.page.locator(".lp-charts .ytitle")
-    tab.button("log-probabilities").click()
-    expect(titles).to_have_text(["log-probability"] * 2)
+    title = tab.page.locator(".lp-candidates .xtitle")
+    tab.switch_to("Logits")
+    expect(title).to_have_text("log-probability")
     tab.open_run(playground.generate(words, PRESET).to_dict())
-    expect(titles).to_have_text(["logit"] * 2)
-    tab.button("probabilities").click()
+    tab.switch_to("Logits")
+    expect(title).to_have_text("logit")
     for mark in ("≈", "pproximate"):
         expect(tab.page.locator(".lp-viewer")).not_to_contain_text(mark)

@@ -8,30 +8,30 @@ import playground
 from playground.experiments.derive import derive
 from playground.formats.importing import read_preset
 from playground.preset.syntax import to_yaml
+from tests.ui.conftest import written
 
 
-def settings_of(tab):
-    return read_preset(tab.exported()).preset
+def rule(tab, name):
+    return tab.page.get_by_role("group", name=name, exact=True)
 
 
 def test_each_control_writes_its_part_of_the_preset(tab, words):
-    tab.field("Gallery").select_option("Blank")
-    expect(tab.prompt).to_have_value("")
-    tab.prompt.press_sequentially(" the sky is")
-    tab.page.get_by_label("Seed").fill("5")
-    bias = tab.section("biases").get_by_role("group", name="bias 1")
-    bias.get_by_label("text", exact=True).press_sequentially("New York")
-    bias.get_by_label("bias", exact=True).fill("-4")
-    expect(bias.locator(".lp-preview > span").first).to_have_text(f"␣New{words.id(' New')}␣York{words.id(' York')}×1")
-    ban = tab.section("bans").get_by_role("group", name="ban 1")
-    ban.get_by_label("text", exact=True).fill("gre+n")
-    ban.get_by_label("kind").select_option("regex")
-    tab.page.get_by_role("radio", name="lookahead").check()
-    tab.section("negative_prompts").get_by_label("text", exact=True).fill("cat")
-    tab.section("select").get_by_label("options").fill("Yes\n010\n blue")
-    tab.section("sampling").get_by_label("number input for Top k").fill("7")
-    entry = tab.section("script").get_by_role("group", name="entry 1")
-    entry.get_by_label("feed").fill(" and")
+    tab.load()
+    tab.editor.press_sequentially(" the sky is")
+    tab.field("Seed").fill("5")
+    tab.field("Bias 1").press_sequentially("New York")
+    rule(tab, "bias 1").get_by_label("Strength", exact=True).fill("-4")
+    tab.button("More of bias 1").click()
+    tokens = rule(tab, "bias 1").locator(".lp-preview > span").nth(1)
+    expect(tokens).to_have_text(f"␣New{words.id(' New')}␣York{words.id(' York')}")
+    tab.field("Ban 1").fill("gre+n")
+    tab.button("More of ban 1").click()
+    rule(tab, "ban 1").get_by_label("Kind").select_option("regex")
+    tab.section("bans").get_by_label("Ban strategy").first.select_option("lookahead")
+    tab.field("Negative prompt 1").fill("cat")
+    tab.field("Options").fill("Yes\n010\n blue")
+    tab.section("sampling").get_by_label("Top-k", exact=True).fill("7")
+    tab.section("script").get_by_label("Entry 1", exact=True).fill(" and")
     expected = playground.Preset(
         prompt=" the sky is",
         seed=5,
@@ -43,52 +43,52 @@ def test_each_control_writes_its_part_of_the_preset(tab, words):
         sampling={"top_k": 7},
         script=[{"feed": " and"}],
     )
-    assert settings_of(tab) == expected
+    assert tab.preset() == expected
     tab.run()
     assert tab.text() == playground.generate(words, expected).text
 
 
 def test_a_switch_is_saved_with_its_rule(tab):
     tab.load(prompt=" is", bans=["red", "cat"], sampling={"temperature": 0})
-    tab.section("bans").get_by_role("group", name="ban 1").get_by_label("on", exact=True).uncheck()
-    assert [(ban.text, ban.enabled) for ban in settings_of(tab).bans] == [("red", False), ("cat", True)]
+    rule(tab, "ban 1").get_by_label("On", exact=True).uncheck()
+    assert [(ban.text, ban.enabled) for ban in tab.preset().bans] == [("red", False), ("cat", True)]
     tab.run()
     assert tab.text().startswith(" red")
     tab.button("Remove ban 1").click()
-    assert [ban.text for ban in settings_of(tab).bans] == ["cat"]
+    assert [ban.text for ban in tab.preset().bans] == ["cat"]
 
 
 def test_a_fault_shows_at_its_field_and_costs_nothing(tab):
     tab.load(prompt=" is", biases=[{"text": "cat", "bias": 1}, {"ids": [1], "bias": 1}])
     tab.run()
     before = tab.text()
-    row = tab.section("biases").get_by_role("group", name="bias 2")
-    row.get_by_label("bias", exact=True).fill("lots")
+    row = rule(tab, "bias 2")
+    row.get_by_label("Strength", exact=True).fill("lots")
     expect(row.locator(".lp-problem")).to_contain_text("valid number")
-    row.get_by_label("bias", exact=True).fill("-inf")
-    row.get_by_label("ids").fill("99999")
+    row.get_by_label("Strength", exact=True).fill("-inf")
+    tab.field("Bias 2").fill("99999")
     expect(row.locator(".lp-problem")).to_contain_text("outside this model's vocabulary")
     tab.run()
-    expect(tab.page.locator("#lp-problems")).to_contain_text("biases[1]")
+    expect(tab.notices).to_contain_text("Bias on token 99999")
     assert tab.text() == before
-    row.get_by_label("ids").fill("2")
+    tab.field("Bias 2").fill("2")
     expect(row.locator(".lp-problem")).to_be_empty()
 
 
 def test_yaml_and_controls_stay_in_step_and_lose_nothing(tab):
+    tab.load()
     hidden = {
         "model": "other/model",
         "seed": 2**63 + 1,
         "sampling": {"temperature": 7.5},
-        "history": [{"role": "assistant", "tool_calls": [{"name": "f", "arguments": {"a": [1, None]}}]}],
         "stop": ["\n\n", "a\\n"],
     }
     when = {"when": {"candidates": ["sky"], "top_k": 5}, "times": 2}
     yaml = tab.section("yaml").get_by_label("Preset as YAML")
     yaml.fill(to_yaml({"prompt": "typed", "biases": [{"text": "cat", "bias": 1, **when}], **hidden}))
-    expect(tab.prompt).to_have_value("typed")
-    tab.section("biases").get_by_role("group", name="bias 1").get_by_label("text", exact=True).fill("dog")
-    tab.section("chat").get_by_label("stop", exact=True).press_sequentially("x")
+    expect(tab.editor).to_have_value("typed")
+    tab.field("Bias 1").fill("dog")
+    tab.field("Stop strings").press_sequentially("x")
     expect(yaml).to_have_value(re.compile("dog"))
     expect(yaml).to_have_value(re.compile("x"))
     preset = read_preset(yaml.input_value()).preset
@@ -97,8 +97,8 @@ def test_yaml_and_controls_stay_in_step_and_lose_nothing(tab):
     assert preset.replace(stop=hidden["stop"]) == expected
 
     yaml.fill("prompt: other\nbnas: [red]")
-    expect(tab.page.locator("#lp-yaml .lp-problem")).to_contain_text("Did you mean 'bans'")
-    expect(tab.prompt).to_have_value("typed")
+    expect(tab.page.locator("#lp-section-yaml .lp-problem")).to_contain_text("Did you mean 'bans'")
+    expect(tab.editor).to_have_value("typed")
 
 
 TEXT = st.text(st.sampled_from(list(" \n\tab0:#'\"\\<*🦜é")), min_size=1, max_size=8)
@@ -119,7 +119,7 @@ PRESETS = st.fixed_dictionaries(
 @given(PRESETS)
 def test_any_preset_comes_back_from_the_page_unchanged(tab, keys):
     tab.load(**keys)
-    assert settings_of(tab) == playground.Preset(**keys)
+    assert tab.preset() == playground.Preset(**keys)
 
 
 def test_bans_come_from_a_pasted_list_and_from_repeated_phrases(tab):
@@ -133,7 +133,7 @@ def test_bans_come_from_a_pasted_list_and_from_repeated_phrases(tab):
     tab.button("Find").click()
     tab.field("eyes sparkled brightly (2)").check()
     tab.button("Ban the ticked ones").click()
-    assert [ban.text for ban in settings_of(tab).bans] == ["red", "New York", "No", "eyes sparkled brightly"]
+    assert [ban.text for ban in tab.preset().bans] == ["red", "New York", "No", "eyes sparkled brightly"]
 
 
 def test_derive_and_the_vocabulary_search_add_biases(tab, words):
@@ -143,31 +143,93 @@ def test_derive_and_the_vocabulary_search_add_biases(tab, words):
     tab.field("Contexts where it should apply").fill(" the sky")
     tab.field("Contexts where it should not").fill(" New York")
     tab.button("Derive").click()
-    expect(tab.page.locator("#lp-biases")).to_contain_text("Added, with")
-    search = tab.section("watch").get_by_label("Search the vocabulary")
+    expect(tab.page.locator("#lp-section-biases")).to_contain_text("Added, with")
+    search = tab.field("Search the vocabulary")
     search.fill("YOR")
     tab.button("Bias ␣York").click()
     search.fill(str(words.id(" sky")))
     tab.button("Bias ␣sky").click()
-    derived, *found = settings_of(tab).biases
+    derived, *found = tab.preset().biases
     assert derived == derive(words, " cat", [" the sky"], [" New York"]).rule
     assert [bias.ids for bias in found] == [words.ids(" York"), words.ids(" sky")]
 
 
 def test_a_select_without_options_is_off_and_keeps_its_method_for_later(tab):
     tab.load(prompt=" is", select={"options": ["red"], "method": "mean"})
-    options = tab.section("select").get_by_label("options")
+    options = tab.field("Options")
     options.fill("")
-    assert settings_of(tab).select is None
+    assert tab.preset().select is None
     options.fill("blue")
-    assert settings_of(tab).select == playground.Preset(select={"options": ["blue"], "method": "mean"}).select
+    assert tab.preset().select == playground.Preset(select={"options": ["blue"], "method": "mean"}).select
 
 
 def test_an_examples_caption_goes_with_its_prompt_but_ones_own_stays(tab):
-    tab.field("Gallery").select_option("No red")
-    expect(tab.page.locator(".lp-about")).to_contain_text("No red")
-    tab.prompt.fill("The sea is")
-    expect(tab.page.locator(".lp-about")).to_have_count(0)
+    tab.example("No red")
+    expect(tab.page.locator(".lp-caption")).to_contain_text("No red")
+    tab.editor.fill("The sea is")
+    expect(tab.page.locator(".lp-caption")).to_be_hidden()
     tab.load(name="Mine", description="About the sea", prompt="The sea")
-    tab.prompt.fill("The sea is")
-    assert settings_of(tab) == playground.Preset(name="Mine", description="About the sea", prompt="The sea is")
+    tab.editor.fill("The sea is")
+    assert tab.preset() == playground.Preset(name="Mine", description="About the sea", prompt="The sea is")
+
+
+def test_an_emptied_row_is_ignored(tab, words):
+    tab.load(prompt=" the sky is", seed=1, max_tokens=4, bans=["cat", "red"])
+    tab.field("Ban 1").fill("")
+    tab.run()
+    assert tab.text() == written(words, prompt=" the sky is", seed=1, max_tokens=4, bans=["red"])
+    expect(tab.notices.get_by_role("alert")).to_have_count(0)
+
+
+def test_a_fault_in_json_is_given_with_its_place(tab):
+    tab.load(prompt=" the")
+    section = tab.section("grammar")
+    section.get_by_label("JSON Schema").fill('{\n  "type": "object",\n}')
+    expect(section.locator(".lp-problem", has_text=re.compile(r"line \d, column \d"))).to_be_visible()
+
+
+def test_removing_the_last_rule_that_a_filter_shows_brings_back_the_others(tab):
+    tab.load(bans=[f"word{number}x" for number in range(21)])
+    tab.field("Filter the bans").fill("word7x")
+    rows = tab.page.locator("#lp-section-bans .lp-row:not([data-draft])")
+    expect(rows).to_have_count(1)
+    tab.button("Remove ban 8").click()
+    expect(rows).to_have_count(20)
+
+
+def test_a_rule_takes_one_line_and_says_what_it_did(tab, words):
+    keys = {"prompt": " the sky is", "seed": 3, "max_tokens": 8, "bans": ["zebra", "red"]}
+    tab.load(**keys)
+    tab.run()
+    caught = len(playground.generate(words, **keys).rewinds)
+    badges = tab.page.locator("#lp-section-bans .lp-row:not([data-draft]) .lp-effect")
+    expect(badges).to_have_text(["no effect", f"caught {caught}×"])
+    assert rule(tab, "ban 2").bounding_box()["height"] < 36
+    tab.button("Remove ban 1").click()
+    expect(badges).to_have_text([f"caught {caught}×"])
+    tab.field("Ban 1").fill("reds")
+    expect(badges).to_have_text([""])
+
+
+def test_a_preset_opens_the_sections_that_it_uses(new_tab):
+    tab = new_tab()
+    for control in ("Bias 1", "Ban 1", "Options", "Negative prompt 1", "Temperature", "Top-p", "Min-p"):
+        expect(tab.field(control)).to_be_in_viewport()
+    tab.load(regex="a+", sampling={"top_k": 3})
+    expect(tab.field("Regex")).to_have_value("a+")
+    expect(tab.field("Top-k")).to_have_value("3")
+    expect(tab.field("Stop strings")).to_have_count(0)
+
+
+def test_a_double_click_derives_once(tab):
+    tab.load(prompt=" is")
+    section = tab.section("biases")
+    if not tab.field("Word to bias").is_visible():
+        section.get_by_text("Derive a bias").click()
+    tab.field("Word to bias").fill(" cat")
+    tab.field("Contexts where it should apply").fill(" the sky")
+    tab.field("Contexts where it should not").fill(" New York")
+    tab.button("Derive").dblclick()
+    expect(tab.field("Bias 1")).to_have_value(" cat")
+    expect(tab.button("Derive")).not_to_have_attribute("aria-busy", "true")
+    assert len(tab.preset().biases) == 1

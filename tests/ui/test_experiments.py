@@ -2,23 +2,21 @@ import csv
 import json
 from pathlib import Path
 
-import pytest
 from playwright.sync_api import expect
 
 import playground
 
 
-@pytest.fixture
-def tab(tab):
-    tab.page.get_by_role("tab", name="Experiments").click()
-    return tab
-
-
 def conduct(tab, title, **fields):
-    for name in ("Seeds", "Key to sweep", "Its values", "Column of right answers"):
+    tab.switch_to("Experiments")
+    for name in ("Seeds", "Setting to sweep", "Its values", "Column of right answers"):
         tab.field(name).fill(fields.get(name.split()[0].lower(), ""))
     tab.button("Run experiment").click()
-    expect(tab.page.locator("#lp-experiments")).to_contain_text(title)
+    expect(tab.page.locator(".lp-experiments")).to_contain_text(title)
+
+
+def ended(tab):
+    expect(tab.button("Run experiment")).not_to_have_attribute("aria-busy", "true")
 
 
 def saved(tab, button):
@@ -30,14 +28,14 @@ def saved(tab, button):
 def test_a_sweep_is_plotted_and_a_seed_opens_in_the_inspector(tab, words):
     preset = {"prompt": " the", "max_tokens": 4, "biases": [{"text": "cat", "bias": 1}]}
     tab.load(**preset)
-    conduct(tab, "18 runs", seeds="6", key="biases.0.bias", its="-5, 0, 5")
+    conduct(tab, "18 runs", seeds="6", setting="biases.0.bias", its="-5, 0, 5")
     expected = playground.evaluate(words, preset, seeds=6, sweep={"biases.0.bias": [-5, 0, 5]})
     tab.page.wait_for_selector(".lp-fluency .point")
-    assert tab.chart("effect")["series"]["cat"] == [each.guided.phrases["cat"].share for each in expected.summary]
-    assert tab.chart("fluency")["series"]["guided"] == [each.guided.mean_logprob for each in expected.summary]
+    assert tab.chart("effect-chart")["y"]["cat"] == [each.guided.phrases["cat"].share for each in expected.summary]
+    assert tab.chart("fluency")["y"]["guided"] == [each.guided.mean_logprob for each in expected.summary]
     assert json.loads(saved(tab, "Save JSON")) == expected.to_dict()
     tab.button("Open run 9").click()
-    expect(tab.page.locator(".lp-texts")).to_have_attribute("data-state", "done")
+    expect(tab.button("Back to my work")).to_be_visible()
     assert (tab.text(), tab.text("unguided")) == (expected.runs[8].guided.text, expected.runs[8].unguided.text)
     tab.inspect(1)
 
@@ -47,18 +45,21 @@ def test_a_labelled_file_gives_accuracy_and_a_confusion_matrix(tab, words, tmp_p
     path.write_bytes(
         'Colours\n\nText;Options;Answer\n is;["red","cat"];red\n is;["red","cat"];cat\n is;[];x'.encode("utf-16")
     )
+    tab.load()
     tab.section("yaml").get_by_label("Preset as YAML").fill('prompt: "{{text}}"\nselect: {options: "{{options}}"}')
-    expect(tab.prompt).to_have_value("{{text}}")
+    expect(tab.editor).to_have_value("{{text}}")
+    tab.switch_to("Experiments")
     tab.field("Rows (CSV or JSON Lines)").set_input_files(path)
     conduct(tab, "no column 'label'", column="label")
     conduct(tab, "3 runs", column="answer")
+    ended(tab)
     expect(tab.page.locator(".lp-figures")).to_contain_text("50%")
     assert tab.page.locator(".lp-confusion td").all_text_contents() == ["red", "1", "0", "cat", "1", "0"]
     expect(tab.page.locator(".lp-runs")).to_contain_text("row 3: select.options")
     assert [row["correct"] for row in csv.DictReader(saved(tab, "Save CSV").splitlines())] == ["True", "False", ""]
     tab.button("Open run 2").click()
     expect(tab.page.locator(".lp-options")).to_contain_text("cat")
-    tab.page.get_by_role("tab", name="Experiments").click()
+    tab.button("Back to my work").click()
     tab.button("Clear the rows").click()
 
 
@@ -66,12 +67,14 @@ def test_rows_that_are_not_unicode_offer_a_choice_of_encoding(tab, tmp_path):
     menu = tab.field("Encoding of the rows")
     (tmp_path / "rows.csv").write_bytes("text,odpověď\n is,příliš\n".encode("cp1250"))
     tab.load(prompt="{{text}}", max_tokens=1)
+    tab.switch_to("Experiments")
     expect(menu).to_be_hidden()
     tab.field("Rows (CSV or JSON Lines)").set_input_files(tmp_path / "rows.csv")
     conduct(tab, "The file is not Unicode, so it was read as Windows-125")
+    ended(tab)
     menu.select_option("cp1250")
     conduct(tab, "příliš", column="odpověď")
-    expect(tab.page.locator("#lp-experiments")).not_to_contain_text("not Unicode")
+    expect(tab.page.locator(".lp-experiments")).not_to_contain_text("not Unicode")
     tab.button("Clear the rows").click()
     expect(menu).to_be_hidden()
 
@@ -80,5 +83,37 @@ def test_stop_keeps_the_runs_that_are_done(tab):
     tab.load(prompt=" the", max_tokens=2)
     conduct(tab, "of 100,000 runs, about", seeds="100000")
     tab.button("Stop experiment").click()
-    expect(tab.page.locator("#lp-experiments")).to_contain_text("Stopped after")
+    expect(tab.page.locator(".lp-experiments")).to_contain_text("Stopped after")
     expect(tab.button("Open run 1")).to_be_visible()
+
+
+def test_a_double_click_runs_once_and_a_dropped_file_is_the_rows(tab):
+    tab.load(prompt="{{text}}", max_tokens=1)
+    conduct(tab, "")
+    ended(tab)
+    tab.drop(".lp-experiments .lp-form", "rows.csv", "text\n is\n the\n and\n")
+    expect(tab.page.locator(".lp-form")).to_contain_text("rows.csv")
+    expect(tab.page.locator("dialog")).to_have_count(0)
+    sent = []
+    tab.page.on("request", lambda request: request.url.endswith("/experiment") and sent.append(request))
+    tab.button("Run experiment").dblclick()
+    expect(tab.page.locator(".lp-experiments h2")).to_have_text("3 runs")
+    ended(tab)
+    assert len(sent) == 1
+    tab.button("Clear the rows").click()
+
+
+def test_a_sweep_that_ends_out_of_sight_is_drawn_whole_sorted_and_themed(new_tab):
+    tab = new_tab(color_scheme="dark")
+    tab.use_model("slow")
+    tab.load(prompt=" the", max_tokens=4, biases=[{"text": "cat", "bias": 1}])
+    with tab.page.expect_event("requestfinished", lambda request: request.url.endswith("/experiment")):
+        conduct(tab, "", seeds="2", setting="biases.0.bias", its="0, 8, -8, +4")
+        tab.switch_to("Text")
+    tab.switch_to("Experiments")
+    assert tab.chart("effect-chart")["x"]["cat"] == [-8, 0, 4, 8]
+    width, box, paper = tab.page.locator(".lp-effect-chart").evaluate(
+        "(chart) => [chart.layout.width, chart.clientWidth, chart.layout.paper_bgcolor]"
+    )
+    assert width == box > 300
+    assert int(paper[1:3], 16) < 128

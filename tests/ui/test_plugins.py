@@ -2,7 +2,6 @@ import pytest
 from playwright.sync_api import expect
 
 import playground
-from playground.preset.syntax import parse
 from tests.support.plugins import installed
 
 
@@ -16,14 +15,15 @@ def test_a_plugin_gets_an_editor_made_from_its_settings(tab, words):
     tab.load(prompt=" the sky is", seed=3, max_tokens=8)
     section = tab.section("plugins")
     section.get_by_label("Add a plugin").select_option("no-letter")
-    expect(section).to_contain_text("The letter to leave out.")
-    section.get_by_label("letter", exact=True).fill("re")
+    letter = section.get_by_label("Letter", exact=True)
+    expect(letter).to_have_accessible_description("The letter to leave out.")
+    letter.fill("re")
     expect(section.locator(".lp-problem", has_text="at most 1 character")).to_be_visible()
-    section.get_by_label("letter", exact=True).fill("r")
-    section.get_by_text("reach", exact=True).click()
-    section.get_by_label("after", exact=True).fill("1")
+    letter.fill("r")
+    section.get_by_text("Reach", exact=True).click()
+    section.get_by_label("After", exact=True).fill("1")
     tab.run()
-    preset = playground.Preset.from_dict(parse(tab.exported()))
+    preset = tab.preset()
     assert preset.plugins[0].settings == {"letter": "r", "reach": {"after": 1}}
     assert tab.text() == playground.generate(words, preset).text != tab.text("unguided")
 

@@ -3,15 +3,21 @@ import re
 from playwright.sync_api import expect
 
 import playground
-from tests.ui.conftest import assert_chart_holds
+from tests.ui.conftest import assert_bars_hold
+
+GREEDY = {"sampling": {"temperature": 0}, "seed": 1}
 
 
-def test_the_first_run_teaches_and_its_chart_holds_the_trace(new_tab, offered, each_backend):
-    offered[each_backend.name] = each_backend
+def tab_with(new_tab, offered, model):
+    offered[model.name] = model
     tab = new_tab()
-    tab.use_model(each_backend.name)
-    expect(tab.page.locator("#lp-status")).to_contain_text(each_backend.environment["backend"])
-    tab.page.wait_for_function("(name) => sessionStorage.model === name", arg=each_backend.name)
+    tab.use_model(model.name)
+    expect(tab.page.locator(".lp-model-status")).to_contain_text(model.environment["backend"])
+    return tab
+
+
+def test_the_first_run_teaches_and_its_bars_hold_the_trace(new_tab, offered, each_backend):
+    tab = tab_with(new_tab, offered, each_backend)
     tab.run()
     both = playground.compare(each_backend, playground.load_preset("no-red")).to_dict()
 
@@ -19,20 +25,53 @@ def test_the_first_run_teaches_and_its_chart_holds_the_trace(new_tab, offered, e
     assert " red" in tab.text("unguided")
     assert not re.search(r" red\b", tab.text())
     rewind = both["guided"]["rewinds"][0]
-    expect(tab.page.locator(".lp-text .lp-rewound").first).to_have_text(rewind["text"])
-    tab.inspect(rewind["position"] + 1)
-    tab.inspect(rewind["position"])
-    assert_chart_holds(tab.chart(), both["guided"]["steps"][rewind["position"]], ["model", "bans[0]"])
-    for part in ("#lp-run", ".lp-texts", ".lp-candidates"):
-        box = tab.page.locator(part).bounding_box()
-        assert 0 <= box["y"] <= 900 - box["height"]
+    expect(tab.page.locator(".lp-rewound").first).to_have_attribute("data-struck", rewind["text"].strip())
+    tab.shows(rewind["position"])
+    assert_bars_hold(tab, both["guided"]["steps"][rewind["position"]], ["model", "bans[0]"])
+    expect(tab.reason).to_contain_text(re.compile(r'^The model preferred "red" \(\d+%\), but you banned it\.'))
+    expect(tab.page.locator(".lp-recorded")).to_have_count(0)
 
 
-def test_a_model_that_fails_to_load_leaves_the_last_one_working(new_tab):
-    tab = new_tab()
-    expect(tab.page.locator("#lp-status")).to_contain_text("Ready")
-    tab.use_model("missing.gguf")
-    expect(tab.page.locator("#lp-status [role=alert]")).to_contain_text("model:")
-    expect(tab.page.locator("#lp-model input")).to_have_value("words")
+def test_writing_with_a_real_model(new_tab, offered, smol):
+    tab = tab_with(new_tab, offered, smol)
+    tab.load(prompt="The most famous landmark in Paris is the", max_tokens=3, **GREEDY)
     tab.run()
-    assert tab.trace()["guided"]["model"] == "/models/words"
+    assert tab.text() == " Eiffel Tower"
+    tab.inspect(0)
+    tab.button("Ban ␣E").click()
+    expect(tab.page.get_by_role("menuitem")).to_have_text(['Ban the word "Eiffel"', re.compile('^Ban the token "␣E"')])
+    tab.page.get_by_role("menuitem").first.click()
+    tab.run()
+    assert "Eiffel" not in tab.text()
+
+    tab.load(prompt="Monday, Tuesday, Wednesday,", max_tokens=2, **GREEDY)
+    tab.run()
+    assert tab.text() == " Thursday,"
+    tab.field("Ban 1").fill("Friday")
+    tab.run("Continue")
+    assert tab.text().startswith(" Thursday,")
+    assert "Friday" not in tab.text()
+    expect(tab.page.locator(".lp-rewound").first).to_have_attribute("data-struck", re.compile("^Friday"))
+
+
+def test_the_lookahead_example_says_what_lookahead_chose(new_tab, offered, smol):
+    tab = tab_with(new_tab, offered, smol)
+    tab.example(playground.load_preset("ban-lookahead").name)
+    expect(tab.reason).to_contain_text("lookahead chose the variation")
+    tab.run()
+    chosen = [step for step in tab.trace()["guided"]["steps"] if step.get("variation")]
+    assert chosen
+    expect(tab.reason).to_contain_text("lookahead chose the variation")
+    assert tab.trace()["guided"]["effects"]["rules"][0]["picks_changed"] >= len(chosen)
+
+
+def test_a_chat_with_a_real_model_reads_its_earlier_turns(new_tab, offered, smol):
+    tab = tab_with(new_tab, offered, smol)
+    tab.load(prompt_format="chat", max_tokens=8, **GREEDY)
+    tab.send("What is the capital of France?")
+    first = tab.text()
+    assert "Paris" in first
+    tab.send("And of Italy?")
+    history = [{"role": "user", "content": "What is the capital of France?"}, {"role": "assistant", "content": first}]
+    expected = playground.generate(smol, prompt_format="chat", history=history, prompt="And of Italy?", max_tokens=0)
+    assert tab.trace()["guided"]["prompt_ids"] == list(expected.prompt_ids)

@@ -6,7 +6,6 @@ import pytest
 from playwright.sync_api import expect
 
 from playground import Preset
-from playground.preset.syntax import parse
 from tests.release.conftest import RELEASE, recorded
 from tests.ui.test_shared_address import opened, sharing
 
@@ -32,9 +31,9 @@ def test_the_current_settings_and_saved_presets_open(tab):
     tab.page.evaluate(_WRITE_STORAGE, storage)
     tab.page.goto(tab.url)
     tab.ready()
-    assert Preset.from_dict(parse(tab.exported())) == Preset.from_dict(json.loads(storage["current"]))
+    assert tab.preset() == Preset.from_dict(json.loads(storage["current"]))
     tab.load(prompt=" cat")
-    assert opened(tab, "Mine") == Preset.from_dict(storage["saved"])
+    assert opened(tab, "Mine") == Preset.from_dict(storage["saved"]).replace(name="Mine")
 
 
 def test_a_branched_run_opens_and_saves_unchanged(tab):

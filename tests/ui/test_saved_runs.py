@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from playwright.sync_api import expect
 
-from tests.ui.conftest import assert_chart_holds
+from tests.ui.conftest import assert_bars_hold, assert_chart_holds
 
 PRESET = {"prompt": "</script><!-- /*run*/ is", "seed": 3, "max_tokens": 6, "bans": ["red"]}
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "v1" / "run.json"
@@ -21,23 +21,28 @@ def trace(tab, words):
 
 
 def test_the_html_file_is_a_whole_inspector_with_no_network(tab, trace, new_tab, tmp_path):
-    path = shutil.copy(tab.save("Run with its inspector (HTML)"), tmp_path / "run.html")
+    path = shutil.copy(tab.save("(HTML)"), tmp_path / "run.html")
     saved = new_tab(path.as_uri(), offline=True)
     assert saved.text() == trace["guided"]["text"]
     saved.inspect(2)
     saved.inspect(0)
-    assert_chart_holds(saved.chart(), trace["guided"]["steps"][0], ["model", "biases[0]", "bans[0]"])
-    assert saved.page.locator(".lp-prompt pre").text_content() == PRESET["prompt"]
+    step = trace["guided"]["steps"][0]
+    assert_bars_hold(saved, step, ["model", "bans[0]"])
+    saved.switch_to("Logits")
+    titles = {"model": "model", "biases[0]": 'bias "&lt;/s&gt;" +1', "bans[0]": 'ban "red"'}
+    assert_chart_holds(saved.chart(), step, titles)
+    assert saved.page.title().startswith(PRESET["prompt"])
+    expect(saved.page.get_by_label("Guided text", exact=True)).to_contain_text(PRESET["prompt"])
 
 
 def test_a_version_1_run_opens_without_its_model(tab):
     tab.field("Saved run").set_input_files(VERSION_1)
-    expect(tab.page.locator(".lp-prompt")).to_contain_text("SmolLM2-135M-Instruct")
+    expect(tab.page.locator(".lp-viewer .lp-legend")).to_contain_text("SmolLM2-135M-Instruct")
     assert (tab.text("unguided"), tab.text()) == (" red, green,", " blue, green,")
     tab.inspect(0)
-    assert tab.chart()["series"]["model"][0] == pytest.approx(0.3968, abs=1e-4)
-    tab.button("Continue from ␣green").click()
-    expect(tab.page.locator("#lp-problems")).to_contain_text("Load that model")
+    expect(tab.page.locator(".lp-meter").first).to_have_text("39.7%")
+    tab.branch("␣green")
+    expect(tab.notices).to_contain_text("Load that model")
 
 
 def test_saved_json_opens_again_and_other_files_are_refused(tab, trace, tmp_path):
@@ -48,7 +53,7 @@ def test_saved_json_opens_again_and_other_files_are_refused(tab, trace, tmp_path
     expect(tab.tokens()).to_have_count(6)
     assert tab.trace() == trace
     tab.field("Saved run").set_input_files({"name": "x.json", "mimeType": "text/plain", "buffer": b'{"steps": 1}'})
-    expect(tab.page.locator("#lp-problems")).to_contain_text("not a saved run")
+    expect(tab.notices).to_contain_text("not a saved run")
     assert tab.text() == trace["guided"]["text"]
 
 
@@ -69,7 +74,8 @@ def test_the_csv_holds_every_number_and_no_formula(tab, trace):
 
 @pytest.mark.parametrize(
     ("kind", "label"),
-    [("Candidates chart (SVG)", "</s>"), ("Waterfall (SVG)", "model"), ("Entropy and KL chart (SVG)", "nats")],
+    [("Probabilities chart", "</s>"), ("Logits chart", "logit"), ("Waterfall", "model"), ("Entropy and KL", "nats")],
 )
 def test_charts_save_as_svg(tab, trace, kind, label):
+    tab.button("Follow </s>").click()
     assert label in "".join(ElementTree.parse(tab.save(kind)).getroot().itertext())

@@ -10,7 +10,6 @@ import pytest
 from playwright.sync_api import expect
 
 import playground
-from playground.formats.importing import read_preset
 from playground.serving.models import Models
 from playground.ui.server import create_app
 from tests.support.browser import SHARED_HOST, serving
@@ -66,7 +65,7 @@ def opened(tab, name):
         tab.button("My presets").click()
     row_button(tab, name, "Replace my settings").click()
     expect(dialog(tab)).to_have_count(0)
-    return read_preset(tab.exported()).preset
+    return tab.preset()
 
 
 def close(tab):
@@ -83,23 +82,20 @@ def test_a_visitor_runs_and_shares_without_https(tab, words):
         with tab.page.expect_request("**/page/run") as sent:
             tab.run()
         ids.add(sent.value.post_data_json["id"])
-    assert [bool(re.fullmatch("[0-9a-f]{32}", each)) for each in ids] == [True, True]
+    assert [bool(re.fullmatch("[0-9a-f]{24}", each)) for each in ids] == [True, True]
     assert tab.text() == playground.generate(words, playground.Preset(**preset)).text
     tab.inspect(1)
     expect(tab.button("Open run")).to_be_visible()
-    expect(tab.button("API runs")).to_have_count(0)
+    tab.button("More").click()
+    expect(tab.page.get_by_role("menu")).not_to_contain_text("API runs")
+    tab.page.keyboard.press("Escape")
     tab.button("Share").click()
     tab.button("Copy").click()
     expect(tab.button("Copied")).to_be_visible()
 
 
 def test_the_picker_offers_only_the_operators_models(tab):
-    tab.page.locator("#lp-model input").click()
-    options = tab.page.locator("#lp-model [role=option]")
-    expect(options).to_have_text([re.compile(r"first\s*$"), re.compile(r"second\s*$")])
-    tab.use_model("/models/private.gguf")
-    tab.prompt.click()
-    expect(tab.page.locator("#lp-model input")).to_have_value("first")
+    expect(tab.field("Model").locator("option")).to_have_text(["first", "second"])
     tab.load(prompt=" the", max_tokens=1)
     tab.run()
     assert tab.trace()["guided"]["model"] == "first"
@@ -119,7 +115,7 @@ def test_a_browsers_presets_are_replaced_only_after_asking(visitor):
     expect(dialog(visitor)).to_contain_text("Saved")
     close(visitor)
     visitor.load(prompt="other")
-    assert opened(visitor, "Mine") == playground.Preset(**MINE)
+    assert opened(visitor, "Mine") == playground.Preset(name="Mine", **MINE)
 
 
 def test_any_text_is_a_name_and_a_rename_replaces_nothing(visitor):
@@ -140,8 +136,7 @@ def test_any_text_is_a_name_and_a_rename_replaces_nothing(visitor):
     expect(names(visitor)).to_have_text(["<b>&amp;", "constructor", "toString"])
     close(visitor)
     visitor.load(prompt="other")
-    visitor.field("Gallery").select_option("mine:toString")
-    expect(visitor.prompt).to_have_value("kept")
+    assert opened(visitor, "toString").prompt == "kept"
 
 
 def test_a_stored_preset_has_its_version_and_is_validated_when_opened(visitor):
@@ -158,10 +153,10 @@ def test_a_stored_preset_has_its_version_and_is_validated_when_opened(visitor):
             };
         })"""
     )
-    assert stored == {"version": 1, "prompt": "kept"}
+    assert stored == {"version": 1, "name": "Mine", "prompt": "kept"}
     row_button(visitor, "Mine", "Replace my settings").click()
     expect(dialog(visitor)).to_contain_text("this preset is format 99")
-    expect(visitor.prompt).to_have_value("kept")
+    expect(visitor.editor).to_have_value("kept")
 
 
 def test_tabs_keep_each_others_saves_and_another_browser_sees_none(new_tab, address):
@@ -191,11 +186,11 @@ def test_a_full_storage_says_so_and_loses_nothing(new_tab, address):
     tab.button("Import").click()
     tab.field("File to import").set_input_files({"name": "big.json", "mimeType": "text/plain", "buffer": big.encode()})
     tab.button("Replace my settings").click()
-    expect(tab.prompt).to_have_value("big")
+    expect(tab.editor).to_have_value("big")
     save(tab, "Mine", "exists already")
     tab.button("Save over it").click()
     expect(dialog(tab)).to_contain_text("storage is full, so nothing was changed")
-    expect(tab.prompt).to_have_value("big")
+    expect(tab.editor).to_have_value("big")
     assert opened(tab, "Mine").prompt == "small"
 
 
@@ -210,7 +205,22 @@ def test_presets_outlive_a_restart_and_a_withdrawn_model_is_forgotten(new_tab):
         tab.load(prompt=" the", max_tokens=1)
     with sharing(["third"], urlsplit(address).port):
         tab.reload()
-        expect(tab.page.locator("#lp-status")).to_contain_text("Ready")
+        expect(tab.page.locator(".lp-model-status")).to_contain_text("Ready")
         tab.run()
         assert tab.trace()["guided"]["model"] == "third"
-        assert opened(tab, "Mine") == playground.Preset(**MINE)
+        assert opened(tab, "Mine") == playground.Preset(name="Mine", **MINE)
+
+
+def test_a_visitors_history_stays_in_their_browser(new_tab, address):
+    tab = new_tab(address)
+    tab.load(prompt=" the sky is", seed=2, max_tokens=5)
+    tab.run()
+    text = tab.editor.input_value()
+    expect(tab.page.locator(".lp-saved-status")).to_have_text("Saved in this browser")
+    later = new_tab(address, beside=tab)
+    expect(later.editor).to_have_value(text)
+    later.inspect(3)
+    later.button("History").click()
+    expect(later.page.locator(".lp-entry[data-kind=run]")).to_have_count(1)
+    assert later.page.evaluate("fetch('page/history').then((reply) => reply.status)") == 404
+    expect(new_tab(address).page.locator(".lp-recorded")).to_be_visible()

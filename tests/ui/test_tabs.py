@@ -32,19 +32,20 @@ def test_stop_keeps_the_text_inspectable_and_frees_the_model(new_tab):
 
 def test_tabs_share_nothing_and_closing_one_ends_its_run(new_tab, words):
     first, second = new_tab(), new_tab()
+    expect(second.page.locator(".lp-model-status")).to_contain_text("Ready")
     start_endless(first)
     short = {"prompt": " New York", "seed": 2, "max_tokens": 5}
     expected = playground.generate(words, playground.Preset(**short)).text
     second.load(**short)
     second.run()
     assert second.text() == expected
-    expect(first.prompt).to_have_value(ENDLESS["prompt"])
-    expect(first.page.locator(".lp-texts")).to_have_attribute("data-state", "streaming")
+    assert first.editor.input_value().startswith(ENDLESS["prompt"])
+    expect(first.page.locator("body")).to_have_attribute("data-running", "")
 
     second.use_model("slow")
     second.page.wait_for_function("sessionStorage.model === 'slow'")
     second.button("Run").click()
-    expect(second.page.locator(".lp-viewer [role=status]")).to_contain_text("Waiting for another run")
+    expect(second.page.locator(".lp-status")).to_contain_text("Waiting for another run")
     first.page.close()
     second.page.wait_for_selector("body:not([data-running])")
     assert (second.trace()["guided"]["model"], second.text()) == ("slow", expected)
@@ -57,17 +58,17 @@ def test_a_reload_keeps_the_settings_even_with_50000_bans(new_tab):
     file = {"name": "big.json", "mimeType": "text/plain", "buffer": json.dumps(preset).encode()}
     tab.field("File to import").set_input_files(file)
     tab.button("Replace my settings").click()
-    expect(tab.prompt).to_have_value("")
-    tab.prompt.fill(" the sky is")
-    tab.page.wait_for_function("sessionStorage.preset.includes('the sky is')")
+    expect(tab.page.locator("dialog")).to_have_count(0)
+    tab.editor.fill(" the sky is")
     tab.reload()
-    expect(tab.prompt).to_have_value(" the sky is")
-    expect(tab.page.locator("#lp-bans")).to_contain_text("50,000 rules")
-    assert tab.page.locator("#lp-bans .lp-row").count() < 30
-    tab.field("Filter the rules").fill("phrase 49998")
+    expect(tab.editor).to_have_value(" the sky is")
+    expect(tab.page.locator("#lp-section-bans")).to_contain_text("50,000 rules")
+    assert tab.page.locator("#lp-section-bans .lp-row").count() < 30
+    tab.field("Filter the bans").fill("phrase 49998")
     expect(tab.page.get_by_role("group", name="ban 50000", exact=True)).to_be_visible()
     tab.run()
-    expect(tab.page.locator(".lp-whole")).to_contain_text("more rules did nothing")
+    tab.switch_to("Whole run")
+    expect(tab.page.locator(".lp-summary")).to_contain_text("more rules did nothing")
     assert tab.page.locator(".lp-effects tr").count() < 30
 
 
@@ -76,11 +77,23 @@ def test_the_page_follows_the_theme_and_fits_the_window(new_tab, scheme, width):
     tab = new_tab(width=width, color_scheme=scheme)
     tab.run()
     tab.inspect(0)
+    tab.switch_to("Logits")
+    tab.chart()
     paper = tab.page.locator(".lp-candidates").evaluate("(chart) => chart.layout.paper_bgcolor")
     assert (int(paper[1:3], 16) < 128) == (scheme == "dark")
-    for part in ("#lp-toolbar", "#lp-controls", ".lp-texts", ".lp-candidates", ".lp-by-step"):
+    for part in ("#lp-header nav", "#lp-controls", ".lp-toolbar", ".lp-texts", ".lp-actions", ".lp-candidates"):
         box = tab.page.locator(part).bounding_box()
         assert 0 <= box["x"] <= width - box["width"]
+    assert tab.page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_on_a_phone_stop_stays_in_reach(new_tab):
+    tab = new_tab(width=390, height=800, has_touch=True, is_mobile=True)
+    start_endless(tab)
+    tab.page.locator("#lp-section-yaml").scroll_into_view_if_needed()
+    expect(tab.button("Stop")).to_be_in_viewport()
+    tab.button("Stop").tap()
+    tab.page.wait_for_selector("body:not([data-running])")
 
 
 def test_an_idle_page_asks_for_no_frames(new_tab):

@@ -32,7 +32,7 @@ export function actionBar(desk) {
     () => writer.rewrite(desk.here),
   );
   const stop = command("Stop", "Escape", () => writer.stop());
-  stop.className = "lp-stop";
+  [stop.className, rewrite.className] = ["lp-stop", "lp-rewrite"];
   const status = h("span.lp-help.lp-status", { role: "status" });
 
   const fork = () => {

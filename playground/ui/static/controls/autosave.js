@@ -87,8 +87,10 @@ function rescue() {
 }
 
 function leave() {
-  if (place.kind === "off") unsaved = store.state;
-  saveNow();
+  if (place.kind === "off") {
+    const entry = entryFor(store.state);
+    sessionStorage.setItem(RESCUED + entry.id, JSON.stringify(entry));
+  } else saveNow();
   // Only now, so that a copy of this tab does not find the entry to be its own.
   sessionStorage.setItem("work", JSON.stringify({ id: currentEntry(), own: owned.has(store.state.sheet) }));
   return rescue();

@@ -105,9 +105,11 @@ export class Desk extends EventTarget {
     );
   }
 
-  /** The index of the piece that the user points at, or the length of the text. */
+  /** The index of the piece that the user points at, or else of the token in the inspector, or the text's length. */
   get here() {
-    const index = this.#pointed ? store.pieces.indexOf(this.#pointed) : -1;
+    const index = store.pieces.findIndex(
+      (piece) => piece === this.#pointed || (!this.#pointed && sameToken(piece, this.selected)),
+    );
     return index < 0 ? store.pieces.length : index;
   }
 
@@ -265,6 +267,7 @@ export class Desk extends EventTarget {
    */
   async #select(piece, reveal = true) {
     this.selected = piece;
+    this.dispatchEvent(new Event("point"));
     const span = this.#markSelected();
     if (reveal) revealIn(span);
     if (piece?.step === undefined) return this.inspector.clear();

@@ -7,6 +7,7 @@ import { fixed, percent, plural, shorten } from "../viewer/format.js";
 import { plot } from "../viewer/plotting.js";
 import { SIDES } from "../viewer/run.js";
 import { TERMS, withTip } from "../viewer/terms.js";
+import { plainWarning } from "./notices.js";
 
 /** @typedef {Record<string, any>} Data As docs/experiments.md describes it. */
 /** @typedef {{sweep: string | null, summary: Data[], runs: Data[], planned: number, warnings: string[]}} Evaluation */
@@ -47,7 +48,7 @@ export async function showEvaluation(node, evaluation, { endings, files, open, r
   fill(
     node,
     h(".lp-bar", {}, h("h2", {}, title), h("span.lp-help", {}, "Ranges are 95% intervals."), h(".lp-gap"), files),
-    [...failed.slice(0, 5), ...warnings.slice(0, 3)].map((text) => h("p.lp-warning", {}, text)),
+    [...failed.slice(0, 5), ...warnings.slice(0, 3)].map((text) => h("p.lp-warning", {}, plainWarning(text))),
     sweep && !running && h(".lp-charts", {}, effect, fluency),
     figures(sweepName, summary, phrases),
     summary.map((each) => each.confusion && confusionMatrix(each, sweep)),

@@ -232,7 +232,7 @@ export function experimentsPanel() {
     "Runs your prompt and rules many times. With rows, {{column}} in the prompt or in a rule takes each row's cell.";
   const buttons = [
     workButton("Run experiment", () => showOutcome(fault, start), { "data-primary": true }),
-    button("Stop experiment", () => work?.stop()),
+    button("Stop experiment", () => work?.stop(), { class: "lp-while-busy" }),
   ];
   const prompt = h("p.lp-experiment-prompt");
   store.watch(

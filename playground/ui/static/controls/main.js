@@ -43,5 +43,15 @@ let mounted = 0;
 export function mount(name, element) {
   const root = fill(element.appendChild(h(".lp-root")), PANELS[name]());
   if (name === "workspace") showTips(root);
-  if (++mounted === Object.keys(PANELS).length) document.body.dataset.ready = "";
+  if (++mounted < Object.keys(PANELS).length) return;
+  document.body.dataset.ready = "";
+  requestAnimationFrame(() => setTimeout(endFrameLoops));
+}
+
+/**
+ * Gradio's loading timer goes on asking for frames after it is gone, which takes time from the model. Just after a
+ * frame, only such loops are waiting for the next.
+ */
+function endFrameLoops() {
+  for (let request = requestAnimationFrame(() => {}); request > 0; request--) cancelAnimationFrame(request);
 }

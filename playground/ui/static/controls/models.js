@@ -21,9 +21,13 @@ let loads = 0;
 function show(name) {
   store.model = name;
   sessionStorage.setItem("model", name);
-  const options = [...new Set([...offered.names, name])].map((each) => h("option", { value: each }, each));
+  const names = [...new Set([...offered.names, name])];
+  const options = names.map((each) => {
+    const isClear = /\.gguf$/i.test(each) && names.filter((other) => shortModel(other) === shortModel(each)).length < 2;
+    return h("option", { value: each }, isClear ? shortModel(each) : each);
+  });
   fill(picker, options, !offered.onlyThese && h("option", { value: ANOTHER }, "Another model…"));
-  picker.value = name;
+  picker.value = picker.title = name;
 }
 
 /**

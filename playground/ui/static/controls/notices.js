@@ -19,6 +19,15 @@ export const problemSlot = (path) => h(".lp-problem", { "data-place": placeOf(pa
 /** @type {(problem: Problem) => string} */
 const inWords = ([field, message]) => (field ? `${placeName(store.preset, field)}: ${message}` : message);
 
+/**
+ * A warning, which may begin with its place in the preset.
+ * @type {(warning: string) => string}
+ */
+export const plainWarning = (warning) =>
+  warning
+    .replace(/^[a-z_][\w.[\]]*(?=: )/, (place) => placeName(store.preset, place))
+    .replace(/^./, (first) => first.toUpperCase());
+
 class Notices {
   /** @type {HTMLElement} */
   node = h(".lp-notices", { "aria-live": "polite" });
@@ -43,7 +52,9 @@ class Notices {
     const close = () => button("×", () => this.clear(topic), { "aria-label": "Dismiss", class: "lp-icon" });
     const lines = [texts]
       .flat()
-      .map((text) => h(".lp-notice", { role, "data-topic": topic }, h("p", {}, text), offers.map(offered), close()));
+      .map((text) =>
+        h(".lp-notice", { role, "data-topic": topic }, h("p", {}, plainWarning(text)), offers.map(offered), close()),
+      );
     this.#shown.set(topic, lines);
     fill(this.node, [...this.#shown.values()]);
   }

@@ -254,7 +254,7 @@ function row(path, layout, remove, onjoin = null) {
   function numberInputs() {
     const { number, range } = layout;
     if (!number) return null;
-    const options = { write: write(number), placeholder: number === "max_tokens" ? "length" : undefined };
+    const options = { write: write(number), placeholder: number === "max_tokens" ? "–" : undefined };
     return range ? sliderAndBox([...path, number], range, options) : input([...path, number], options);
   }
 
@@ -282,7 +282,7 @@ function row(path, layout, remove, onjoin = null) {
   function drawMain() {
     const control = input([...path, kind], {
       label: name.replace(/^./, (first) => first.toUpperCase()),
-      placeholder: onjoin ? layout.hint : "",
+      placeholder: onjoin ? layout.hint : store.get([...path, "mode"]) === "last_token" ? "Last token only" : "",
       write: write(kind),
     });
     control.onkeydown = (event) => {

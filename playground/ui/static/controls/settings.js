@@ -144,7 +144,8 @@ export function placeName(preset, place) {
     if (key === "sampling" || typeof path[depth + 1] === "number") return [];
     if (typeof key === "string") return labelOf(key);
     const list = `${path[depth - 1]}`;
-    const name = list in RULE_NOUNS && ruleName(list, valueAt(preset, path.slice(0, depth + 1)));
+    const rule = valueAt(preset, path.slice(0, depth + 1));
+    const name = list in RULE_NOUNS && ruleName(list, path.at(-1) === "bias" ? { ...rule, bias: undefined } : rule);
     return name && name !== RULE_NOUNS[list] ? name : `${RULE_NOUNS[list] ?? labelOf(list)} ${key + 1}`;
   });
   return (words.join(", ") || "Sampling").replace(/^./, (first) => first.toUpperCase());

@@ -28,13 +28,16 @@ const TIPS = {
 const fields = (...keys) => keys.map((key) => live([key], () => editor(key.split("."))));
 
 /**
- * Opens when a preset that uses one of these keys is loaded.
+ * Opens a folded part when a preset that uses one of these keys is loaded, and closes it for other work.
  * @param {string[]} keys
- * @param {() => void} open
+ * @param {HTMLDetailsElement} part
  */
-function opensFor(keys, open) {
+function opensFor(keys, part) {
   const values = () => keys.map((key) => store.get(key.split(".")));
-  store.watch(values, ({ byControl }) => !byControl && values().some((value) => value !== undefined) && open());
+  store.watch(values, ({ byControl, opened }) => {
+    const isUsed = values().some((value) => value !== undefined);
+    if (opened || (isUsed && !byControl)) part.open = isUsed;
+  });
 }
 
 /**
@@ -49,7 +52,7 @@ function opensFor(keys, open) {
 function section(key, title, tip, content, more, moreKeys = []) {
   const rest = folded(["More", h("span.lp-unseen", {}, `: ${title}`)], more);
   rest.className = "lp-section-more";
-  opensFor(moreKeys, () => (rest.open = true));
+  opensFor(moreKeys, rest);
   return h(
     "section.lp-section",
     { id: `lp-section-${key}`, "aria-label": title },
@@ -67,7 +70,7 @@ function section(key, title, tip, content, more, moreKeys = []) {
  */
 function foldedSection(key, title, keys, draw = () => fields(...keys)) {
   const node = Object.assign(folded(title, draw), { id: `lp-section-${key}`, className: "lp-section" });
-  opensFor(keys, () => (node.open = true));
+  opensFor(keys, node);
   return node;
 }
 

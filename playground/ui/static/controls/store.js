@@ -252,7 +252,7 @@ export class Store extends EventTarget {
   /**
    * Calls `listener` now, and whenever one of these values has changed.
    * @param {() => unknown[]} values
-   * @param {(detail: Change) => unknown} listener
+   * @param {(detail: Change & {opened?: boolean}) => unknown} listener
    */
   watch(values, listener) {
     /** @type {unknown[] | undefined} */

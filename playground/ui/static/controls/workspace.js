@@ -92,7 +92,7 @@ function tools(desk, isShared) {
   });
   store.follow("view", () => (compare.checked = store.view.compare !== false || Boolean(store.view.pinned)));
   const compareTip = "Also write the text with your rules turned off. Without this, that side is not computed.";
-  return h(
+  const buttons = h(
     ".lp-bar.lp-quiet",
     {},
     undo,
@@ -103,8 +103,8 @@ function tools(desk, isShared) {
     chooser,
     menuButton("Save run", () => saveItems(desk)),
     menuButton("More", more),
-    h("label.lp-check.lp-compare", { "data-tip": compareTip }, compare, "Compare"),
   );
+  return [buttons, h("label.lp-check.lp-compare", { "data-tip": compareTip }, compare, "Compare")];
 }
 
 /** @param {boolean} isShared Whether the user is a visitor to someone else's server. */

@@ -4,7 +4,7 @@
 /** @import { Stage, Step, Token } from "./types.js" */
 import { roughly } from "./approximate.js";
 import { button, cells, h, table } from "./dom.js";
-import { fixed, odds, percent, visible } from "./format.js";
+import { fixed, odds, percent, shorten, visible } from "./format.js";
 import { isRule, isSampler } from "./run.js";
 import { TERMS, withTip } from "./terms.js";
 
@@ -123,7 +123,7 @@ export function logitTable(view, logit, topK) {
     });
     return [before === after ? before : `${before} → ${after}`, ...numbers];
   });
-  const stages = names.slice(1).map((name) => `After ${name}`);
+  const stages = names.slice(1).map((name) => h("span", { title: name }, `After ${shorten(name, 20)}`));
   const rank = withTip("Rank", "Its place among all tokens, before and after your rules.");
   const model = withTip(`The model's ${logit}`, TERMS[logit]);
   return table("lp-numbers", ["Token", rank, model, ...stages, ...actionsHeading(view)], rows);

@@ -16,6 +16,7 @@ import { outcomesOf, summaryOf } from "./summary.js";
 import { withTerms } from "./terms.js";
 
 const CHARTED = 10; // candidates; the table has them all
+const [CHART_FRAME, CHART_ROW] = [75, 16]; // px: its legend and axis, and the least for a candidate
 const INSPECTOR_TABS = { probabilities: "Probabilities", logits: "Logits", run: "Whole run" };
 
 /** @typedef {{run: Run, side: SideName, index: number}} Place */
@@ -155,7 +156,8 @@ export class Inspector {
       const { views, view: shown } = this.#stageView(view);
       const options = views.map(({ key, title }) => [key, title]);
       redraw(this.aside, views.length > 2 && dropdown("Stages shown", options, shown.key, choose), this.chart);
-      return plot(this.chart, candidatesFigure(step, shown.series, charted(view), logit));
+      const fitting = Math.floor((this.chart.clientHeight - CHART_FRAME) / CHART_ROW);
+      return plot(this.chart, candidatesFigure(step, shown.series, charted(view, Math.max(4, fitting)), logit));
     }
     const options = step.source === "selected" ? outcomesOf(run) : [];
     const waterfall = !options.length && waterfallFigure(step, names, followed, logit);
@@ -207,9 +209,9 @@ export class Inspector {
   }
 }
 
-/** @param {StepView} view */
-const charted = ({ step, followed }) =>
-  likeliestFirst(step).filter((at, row) => row < CHARTED || at === followed || at === pickIndex(step));
+/** @type {(view: StepView, room?: number) => number[]} */
+const charted = ({ step, followed }, room = CHARTED) =>
+  likeliestFirst(step).filter((at, row) => row < Math.min(room, CHARTED) || at === followed || at === pickIndex(step));
 
 /**
  * The pick or, if no rule touched it, the token that lost to it.

@@ -6,12 +6,9 @@ from playwright.sync_api import expect
 import playground
 from playground.formats.exporting import export
 from playground.formats.importing import read_preset
+from playground.preset.syntax import parse
 
 MINE = {"name": "Mine", "prompt": " <b> 🦜\n", "bans": ["No"], "biases": [{"text": " cat", "bias": "-inf"}]}
-
-
-def settings_of(tab):
-    return read_preset(tab.exported()).preset
 
 
 def test_a_share_link_fills_the_controls_and_runs_nothing(tab, new_tab, offered):
@@ -20,8 +17,8 @@ def test_a_share_link_fills_the_controls_and_runs_nothing(tab, new_tab, offered)
     link = tab.field("Share link").input_value()
     evaluated = offered["words"].evaluated
     other = new_tab(link)
-    expect(other.prompt).to_have_value(MINE["prompt"])
-    assert settings_of(other) == playground.Preset(**MINE)
+    expect(other.editor).to_have_value(MINE["prompt"])
+    assert other.preset() == playground.Preset(**MINE)
     assert (other.tokens().count(), offered["words"].evaluated) == (0, evaluated)
 
 
@@ -40,25 +37,22 @@ def test_a_preset_too_large_for_a_link_is_offered_as_a_file(tab):
 def test_a_dropped_file_is_explained_added_and_undone(tab):
     tab.load(**MINE)
     theirs = json.dumps({"temp": 0.7, "top_k": 0, "top_p": 1, "rep_pen": 1, "top_a": 0.2, "banned_tokens": '"delve"'})
-    files = tab.page.evaluate_handle(
-        "(text) => { const files = new DataTransfer(); files.items.add(new File([text], 'x.json')); return files; }",
-        theirs,
-    )
-    tab.page.dispatch_event("body", "drop", {"dataTransfer": files})
+    tab.drop("body", "x.json", theirs)
     for note in ["SillyTavern", "Carried over", "Left out", "top_a"]:
         expect(tab.page.locator("dialog")).to_contain_text(note)
-    tab.button("Add to them").click()
+    tab.button("Add to my settings").click()
     expect(tab.page.locator("dialog")).to_have_count(0)
-    added = settings_of(tab)
+    added = tab.preset()
     assert ([ban.text for ban in added.bans], added.sampling.temperature, added.name) == (["No", "delve"], 0.7, "Mine")
     tab.button("Undo").click()
-    assert settings_of(tab) == playground.Preset(**MINE)
+    assert tab.preset() == playground.Preset(**MINE)
 
 
 def test_a_file_that_is_not_unicode_offers_a_choice_of_encoding(tab):
     def choose_file(content):
         tab.field("File to import").set_input_files({"name": "a.txt", "mimeType": "text/plain", "buffer": content})
 
+    tab.load()
     box, menu = tab.page.locator("dialog"), tab.field("Encoding of the file")
     tab.button("Import").click()
     choose_file("привет\n".encode("cp1251"))
@@ -73,7 +67,7 @@ def test_a_file_that_is_not_unicode_offers_a_choice_of_encoding(tab):
     expect(box).not_to_contain_text("not Unicode")
     tab.button("Replace my settings").click()
     expect(box).to_have_count(0)
-    assert settings_of(tab) == playground.Preset(bans=["příliš"])
+    assert tab.preset() == playground.Preset(bans=["příliš"])
 
 
 def test_an_export_uses_the_loaded_model_and_marks_each_rule(tab, words):
@@ -105,3 +99,64 @@ def test_own_presets_are_saved_renamed_and_deleted_after_asking(tab, store):
     tab.button("Delete it").click()
     expect(tab.page.locator("dialog")).to_contain_text("Nothing is saved")
     assert store.names() == []
+
+
+def test_a_line_added_after_the_preview_counts_and_enter_submits(tab):
+    tab.load(prompt=" the")
+    tab.button("Import").click()
+    tab.field("Text to import").fill("lantern\n")
+    expect(tab.page.locator("dialog")).to_contain_text("Read as")
+    tab.field("Text to import").press_sequentially("torch")
+    tab.page.keyboard.press("Control+Enter")
+    expect(tab.page.locator("dialog")).to_have_count(0)
+    assert [ban.text for ban in tab.preset().bans] == ["lantern", "torch"]
+
+
+def test_a_name_outlives_edits_and_is_the_one_saved_under(tab, store):
+    tab.load(name="Draft", prompt=" the")
+    tab.editor.fill(" the sky")
+    assert tab.preset().name == "Draft"
+    tab.button("My presets").click()
+    tab.page.locator("dialog").get_by_label("Name").fill("Final")
+    tab.page.keyboard.press("Enter")
+    expect(tab.page.locator("dialog")).to_contain_text("Saved “Final”")
+    tab.button("Replace my settings").click()
+    expect(tab.page.locator("dialog")).to_have_count(0)
+    assert tab.preset() == store.load("Final") == playground.Preset(name="Final", prompt=" the sky")
+    store.delete("Final")
+
+
+def test_a_preset_with_placeholders_is_saved_and_shared(tab, new_tab, store):
+    keys = {"prompt": "{{text}}", "select": {"options": "{{options}}"}}
+    tab.load(name="Template", **keys)
+    tab.button("My presets").click()
+    tab.button("Save the current settings").click()
+    expect(tab.page.locator("dialog")).to_contain_text("Saved “Template”")
+    assert keys.items() <= parse(store.text("Template")).items()
+    store.delete("Template")
+    tab.button("Close").click()
+    tab.button("Share").click()
+    assert keys.items() <= parse(new_tab(tab.field("Share link").input_value()).exported()).items()
+
+
+def test_a_link_or_an_export_leaves_a_story_out_unless_asked(tab):
+    story = " the secret sky" * 30
+    tab.load(prompt=story, bans=["red"])
+    for opener, label in [("Share", "Share link"), ("Export", "Exported text")]:
+        tab.button(opener).click()
+        assert read_preset(tab.field(label).input_value()).preset == playground.Preset(bans=["red"])
+        tab.field("Include my text").check()
+        assert read_preset(tab.field(label).input_value()).preset == playground.Preset(prompt=story, bans=["red"])
+        tab.button("Close").click()
+
+
+def test_a_preset_without_a_prompt_keeps_the_users_text(tab):
+    tab.load(prompt=" the sky is", seed=1, max_tokens=3)
+    tab.run()
+    text = tab.editor.input_value()
+    tab.button("Import").click()
+    tab.field("Text to import").fill("version: 1\nbans: [red]")
+    tab.button("Replace my settings").click()
+    expect(tab.field("Ban 1")).to_have_value("red")
+    expect(tab.editor).to_have_value(text)
+    tab.inspect(1)
