@@ -1,31 +1,52 @@
-"""What the page costs on a long run: generation with and without it, and the time from a click to its chart."""
+"""What the page costs: a run with and without it, and typing, clicking and opening with a long text and history."""
 
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
 from statistics import median
 
 import playground
 from benchmarks import command
+from playground.serving.history import History
 from playground.serving.models import Models
 from playground.ui.server import create_app
 from tests.support.browser import Tab, chromium, serving
 
-RUN = """() => new Promise((resolve) => {
-    const running = () => document.body.hasAttribute("data-running");
-    new MutationObserver(() => running() || resolve()).observe(document.body, { attributeFilter: ["data-running"] });
-    document.getElementById("lp-run").click();
+# These wait inside the page, as Playwright's own polling would take a core too. They give milliseconds.
+PRESS = """(name) => new Promise((resolve) => {
+    const [began, running] = [performance.now(), () => document.body.hasAttribute("data-running")];
+    const watch = new MutationObserver(() => running() || resolve(performance.now() - began));
+    watch.observe(document.body, { attributeFilter: ["data-running"] });
+    [...document.querySelectorAll(".lp-actions button")].find((button) => button.textContent === name).click();
 })"""
-CLICK = """async (token) => {
-    const began = performance.now();
-    const frame = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
-    token.click();
-    do await frame();
-    while (document.querySelector(".lp-inspector").dataset.shown !== `guided ${token.dataset.step}`);
-    return performance.now() - began;
+TIME_EVENTS = """() => {
+    const painted = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+    const shown = () => document.querySelector(".lp-inspector").dataset.shown;
+    const timing = (wait) => (event) => (window.timed = wait().then(() => performance.now() - event.timeStamp));
+    addEventListener("keydown", timing(painted), true);
+    addEventListener("click", timing(async () => {
+        const before = shown();
+        do await painted();
+        while (shown() === before);
+    }), true);
 }"""
+PASSAGES = 10
 
 
-def measure(model, options):
+@contextmanager
+def page_for(model):
+    """Its address, and its history."""
+    models = Models([model.name], {})
+    models.add(model.name, model)
+    with tempfile.TemporaryDirectory() as folder:
+        history = History(Path(folder, "history.sqlite3"))
+        with serving(create_app(models, None, history=history)) as url:
+            yield url, history
+
+
+def run_cost(model, options):
     # Counting keeps the unguided side going too, which `ignore_eos` does not.
     keys = {
         "prompt": "1, 2, 3, 4, 5, 6, 7, 8, 9, 10,",
@@ -36,11 +57,8 @@ def measure(model, options):
         "biases": [{"text": "seven", "bias": 2}],
         "bans": ["12"],
     }
-    models = Models([model.name], {})
-    models.add(model.name, model)
     alone, in_page = [], []
-    clicks = []
-    with serving(create_app(models, None)) as url:
+    with page_for(model) as (url, _):
         for _ in range(options.rounds):
             began = time.perf_counter()
             # On a thread that ends, as in the page. One that stayed would keep its OpenMP team and slow the next.
@@ -50,31 +68,109 @@ def measure(model, options):
             with chromium() as browser:  # closed while `compare` is timed
                 tab = Tab(browser, url)
                 tab.load(**keys)
-                began = time.perf_counter()
-                tab.page.evaluate(RUN)  # waits inside the page: Playwright's own polling would take a core too
-                in_page.append(time.perf_counter() - began)
+                tab.page.wait_for_timeout(3000)  # until the browser has done with starting
+                in_page.append(tab.page.evaluate(PRESS, "Run") / 1000)
                 command.progress(alone[-1], in_page[-1])
                 same = tab.text() == both.guided.text
-                steps = range(7, options.tokens, options.tokens // 20)
-                clicks += [tab.tokens().nth(step).evaluate(CLICK) for step in steps]
     slowdowns = sorted(page / plain - 1 for page, plain in zip(in_page, alone, strict=True))
     rows = [
         ["tokens: guided, unguided", f"{len(both.guided.steps)}, {len(both.unguided.steps)}"],
         ["seconds: `compare`, the page", f"{median(alone):.1f}, {median(in_page):.1f}"],
         ["slowdown", f"{median(slowdowns):.1%} ({slowdowns[0]:.1%} to {slowdowns[-1]:.1%})"],
-        ["click to painted chart: median, slowest", f"{median(clicks):.0f} ms, {max(clicks):.0f} ms"],
     ]
-    command.print_table(["figure", "value"], rows)
-    promises = {
+    return rows, {
         "the page shows another text than compare gives": same,
         "the page slows generation by 10% or more": median(slowdowns) < 0.1,
+    }
+
+
+def long_text(model, options):
+    sampling = {"temperature": 0.8, "min_p": 0.05, "dry_multiplier": 0.8}
+    with page_for(model) as (url, history), chromium() as browser:
+        empty = seconds_to_open(browser, url)
+        tab = Tab(browser, url)
+        length = options.text // PASSAGES
+        tab.load(
+            prompt="Once upon a time", seed=0, max_tokens=length, ignore_eos=True, sampling=sampling, bans=["very"]
+        )
+        tab.page.get_by_label("Compare").uncheck()
+        for _ in range(PASSAGES):
+            command.progress("a passage:", tab.page.evaluate(PRESS, "Continue"))
+        tab.field("Length").first.fill("1")
+        one_more = median(tab.page.evaluate(PRESS, "Continue") for _ in range(3))
+        tab.saved()
+        runs = history.entries("run")
+        for number in range(options.runs - len(runs)):
+            run = runs[number % len(runs)]
+            history.write(f"{number:024x}", "run", run["heading"], [], history.read(run["id"]))
+        tab.context.close()
+        full = seconds_to_open(browser, url)
+
+        tab = Tab(browser, url)
+        tab.page.wait_for_timeout(3000)
+        tab.page.evaluate(TIME_EVENTS)
+        count, clicks, keys = tab.tokens().count(), [], []
+        words = [at for at, text in enumerate(tab.tokens().all_text_contents()) if text.isalpha()]
+        for index in words[:: len(words) // 20]:
+            tab.inspect(index)
+            clicks.append(tab.page.evaluate("timed"))
+        for place in (1, 0.5, 0):
+            tab.type_at(int(place * len(tab.editor.input_value())), "")
+            for key in " and then the rain came down":
+                tab.page.keyboard.press(key)
+                keys.append(tab.page.evaluate("timed"))
+                tab.page.wait_for_timeout(100)
+        began = time.perf_counter()
+        tab.button("History").click()
+        tab.page.locator(".lp-entry").first.wait_for()
+        listing = time.perf_counter() - began
+        size = sum(entry["size"] for entry in history.entries()) / 1e6
+    keys.sort()
+    usual = keys[int(0.95 * len(keys))]
+    rows = [
+        ["tokens in the text; runs in history", f"{count:,}; {options.runs} ({size:.0f} MB)"],
+        [
+            "a keystroke until it is painted: median, 95%, slowest",
+            f"{median(keys):.0f}, {usual:.0f}, {keys[-1]:.0f} ms",
+        ],
+        ["a click on a token until its chart: median, slowest", f"{median(clicks):.0f}, {max(clicks):.0f} ms"],
+        ["opening the page: empty, full", f"{empty:.2f}, {full:.2f} s"],
+        ["opening History", f"{listing:.2f} s"],
+        ["Continue, for one token", f"{one_more:.0f} ms"],
+    ]
+    return rows, {
+        "a keystroke takes over 50 ms": usual <= 50,
+        "the page opens over 2 s later than an empty one": full - empty <= 2,
         "a click takes over 300 ms": max(clicks) <= 300,
     }
-    return [promise for promise, kept in promises.items() if not kept]
+
+
+def seconds_to_open(browser, url):
+    """In a browser with an empty cache, until the inspector shows a token. The median of three."""
+    times = []
+    for _ in range(3):
+        began = time.perf_counter()
+        tab = Tab(browser, url)
+        tab.page.wait_for_selector(".lp-inspector[data-shown]")
+        times.append(time.perf_counter() - began)
+        tab.context.close()
+    return median(times)
+
+
+PARTS = {"run": run_cost, "text": long_text}
+
+
+def measure(model, options):
+    found = [PARTS[name](model, options) for name in options.only or PARTS]
+    command.print_table(["figure", "value"], [row for rows, _ in found for row in rows])
+    return [promise for _, promises in found for promise, kept in promises.items() if not kept]
 
 
 if __name__ == "__main__":
     arguments = command.parser(__doc__)
-    arguments.add_argument("--tokens", type=int, default=1000)
-    arguments.add_argument("--rounds", type=int, default=3)
+    arguments.add_argument("--only", action="append", choices=PARTS)
+    arguments.add_argument("--tokens", type=int, default=500, help="of the timed run")
+    arguments.add_argument("--rounds", type=int, default=5)
+    arguments.add_argument("--text", type=int, default=5000, help="tokens in the long text")
+    arguments.add_argument("--runs", type=int, default=500, help="in the history")
     command.run(arguments, measure)

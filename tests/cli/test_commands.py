@@ -32,7 +32,7 @@ GREEDY = ["--prompt", "A", "--set", "sampling.temperature=0", "--set", "seed=1"]
 def test_generate_prints_only_the_text_on_standard_output(run, model):
     out, err = run("generate", *GREEDY, "--set", "bans=[red, zebra]", "--context-size", 99)
     assert out == " blue sky.\n"
-    assert "bans[1] did nothing" in err
+    assert 'ban "zebra" did nothing' in err
     assert model.options == [{"context_size": 99}]
 
 
@@ -57,7 +57,8 @@ def test_a_model_that_fails_on_the_way_still_prints_what_it_wrote(run, model):
 def test_compare_marks_the_divergence_and_the_rewinds_and_step_prints_its_table(run):
     out, _ = run("generate", *GREEDY, "--set", "bans=[red]", "--compare", "--step", 0)
     assert "unguided: ▸ red sky.\n" in out
-    assert "guided:   [- red sky-](bans[0])" in out
+    assert 'guided:   [- red sky-](ban "red")' in out
+    assert 'Step 0. The model preferred "red"' in out
     red = next(line for line in out.splitlines() if line.strip().startswith("0 "))
     assert red.split()[3:] == ["-0.250", red.split()[4], "ruled", "out", "ruled", "out"]
 
