@@ -136,10 +136,10 @@ def test_the_api_loads_only_what_the_operator_named_and_follows_the_page(monkeyp
         assert run("?model=broken").json()["error"]["code"] == "model_not_loaded"
         assert [run().json()["model"], run("?model=second").json()["model"]] == ["table", "second"]
         list(server.models.load_with_progress("typed"))
-        assert run().json()["model"] == "table"
+        assert run().json()["model"] == "tiny"  # still the default, and loaded again
         server.models.switch("second", "typed")
         assert run().json()["model"] == "typed"
-    assert loaded == ["broken", "second", "typed"]
+    assert loaded == ["broken", "second", "typed", "tiny"]
 
 
 def test_the_description_fits_what_the_routes_take_and_give(server):

@@ -31,5 +31,6 @@ def test_a_saved_run_gives_its_preset_and_seed(name):
 def test_a_seeded_run_has_the_same_trace(name):
     then = TRACES[name]
     if name == "lookahead":  # the release did not count the variations that lookahead chose
-        then["guided"]["effects"]["rules"][0]["picks_changed"] = 1
+        for rule in then["guided"]["effects"]["rules"]:
+            rule["picks_changed"] = rule["rewinds"]
     assert_holds(seeded_run(name), then)
