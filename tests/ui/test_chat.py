@@ -48,7 +48,20 @@ def test_an_edited_message_is_answered_again_and_the_old_turns_are_kept(tab, sai
         tab.field("You, turn 1").press("Control+Enter")
     assert turns(tab) == ["Goodbye", reply_to(words, "Goodbye", seed=4).text]
     tab.button("Previous take").click()
-    assert turns(tab) == ["Goodbye", *said[1:]]
+    assert turns(tab) == said
+    tab.field("You, turn 1").fill("Farewell")
+    tab.run("Regenerate: turn 2")
+    expect(tab.button("Take 3 of 3")).to_be_visible()
+    tab.button("Next take").click()
+    assert turns(tab) == said
+
+
+def test_the_latest_reply_is_in_view_also_after_a_reload(tab, said):
+    for _ in range(4):
+        tab.send("More,\nplease\nand\nthanks")
+    expect(tab.field("Model, turn 12")).to_be_in_viewport()
+    tab.reload()
+    expect(tab.field("Model, turn 12")).to_be_in_viewport()
 
 
 def test_an_edited_reply_is_what_the_model_reads(tab, said, words):

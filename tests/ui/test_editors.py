@@ -203,7 +203,7 @@ def test_a_rule_takes_one_line_and_says_what_it_did(tab, words):
     tab.run()
     caught = len(playground.generate(words, **keys).rewinds)
     badges = tab.page.locator("#lp-section-bans .lp-row:not([data-draft]) .lp-effect")
-    expect(badges).to_have_text(["no effect", f"caught {caught}×"])
+    expect(badges).to_have_text(["none caught", f"caught {caught}×"])
     assert rule(tab, "ban 2").bounding_box()["height"] < 36
     tab.button("Remove ban 1").click()
     expect(badges).to_have_text([f"caught {caught}×"])

@@ -1,6 +1,7 @@
 """The history in the data folder, through reloads, other browsers and killed servers."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,11 +12,12 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+import playground
 from playground.serving.history import History
 from playground.serving.models import Models
 from playground.ui.server import create_app
 from tests.support.browser import serving
-from tests.ui.conftest import table_model
+from tests.ui.conftest import assert_bars_hold, table_model
 
 PRESET = {"prompt": " the sky is", "seed": 3, "max_tokens": 5}
 
@@ -142,6 +144,32 @@ def test_two_tabs_never_overwrite_each_other(new_tab, address):
     expect(entries(first, "text")).to_contain_text(["Both, then two again", "Both, then one"])
     restore(first, entries(first, "text").first)
     expect(first.editor).to_have_value("Both, then two again")
+
+
+def test_a_text_that_another_browser_goes_on_with_is_listed_once(new_tab, address):
+    for text in ("Once", "Once upon"):
+        tab = new_tab(address)
+        tab.editor.fill(text)
+        tab.saved()
+    expect(entries(tab, "text")).to_have_count(1)
+    tab.field("Earlier versions").check()
+    expect(entries(tab, "text")).to_contain_text(["Once upon", "Once"])
+
+
+def test_a_history_in_format_1_opens_whole(new_tab, tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "fixtures" / "history-1.sqlite3", tmp_path / "history.sqlite3")
+    with keeping(History(tmp_path / "history.sqlite3")) as address:
+        tab = new_tab(address)
+        preset = playground.Preset(**PRESET, bans=["red"])
+        second, first = (playground.generate(table_model(), preset, seed=seed) for seed in (4, 3))
+        expect(tab.editor).to_have_value(f" the sky is{second.text} and so")
+        expect(tab.field("Ban 1")).to_have_value("red")
+        tab.button("Previous take").click()
+        tab.inspect(0)
+        assert_bars_hold(tab, first.to_dict()["steps"][0], ["model", "bans[0]"])
+        expect(entries(tab, "run")).to_contain_text(["Kept", first.text.strip()])
+        restore(tab, entries(tab, "experiment"))
+        expect(tab.page.locator(".lp-experiments h2")).to_contain_text("2 runs")
 
 
 def test_a_killed_server_loses_at_most_a_runs_last_second(new_tab, server):

@@ -4,8 +4,10 @@ import secrets
 from playwright.sync_api import expect
 
 import playground
+from playground import Preset
 from playground.formats.exporting import export
 from playground.formats.importing import read_preset
+from playground.preset.links import to_link
 from playground.preset.syntax import parse
 
 MINE = {"name": "Mine", "prompt": " <b> 🦜\n", "bans": ["No"], "biases": [{"text": " cat", "bias": "-inf"}]}
@@ -160,3 +162,12 @@ def test_a_preset_without_a_prompt_keeps_the_users_text(tab):
     expect(tab.field("Ban 1")).to_have_value("red")
     expect(tab.editor).to_have_value(text)
     tab.inspect(1)
+
+
+def test_a_link_without_a_text_says_that_it_replaced_the_rules(new_tab, url):
+    tab = new_tab()
+    tab.load(prompt=" the sky", bans=["cat"])
+    tab.page.goto(to_link(Preset(bans=["red"]), url))
+    expect(tab.field("Ban 1")).to_have_value("red")
+    tab.button("Keep mine").click()
+    assert tab.preset() == Preset(prompt=" the sky", bans=["cat"])

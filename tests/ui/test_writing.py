@@ -169,3 +169,14 @@ def test_another_model_goes_on_from_the_text(new_tab, words):
     tab.run("Continue")
     guided = tab.trace()["guided"]
     assert (guided["model"], guided["prompt_text"]) == ("slow", story)
+
+
+def test_typing_while_the_model_writes_stops_it_and_is_kept(new_tab):
+    tab = new_tab()
+    tab.use_model("slow")
+    tab.load(prompt=" the", max_tokens=50_000, ignore_eos=True)
+    with tab.running():
+        tab.editor.press("Control+Enter")
+        tab.tokens().nth(3).wait_for()
+        tab.page.keyboard.type(" TYPED")
+    assert tab.editor.input_value() == f" the{tab.text()} TYPED"

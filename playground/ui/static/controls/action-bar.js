@@ -22,8 +22,10 @@ export function actionBar(desk) {
     writer.run(),
   );
   const goOn = command("Continue", "Goes on from the end, with the current rules. Ctrl+Enter", () => writer.goOn());
-  const retry = command("Retry", "Writes the last passage again, with another seed. Ctrl+Shift+Enter", () =>
-    writer.retry(),
+  const retry = command(
+    "Retry",
+    "Writes the passage that ends the text again, with another seed. Ctrl+Shift+Enter",
+    () => writer.retry(),
   );
   const three = command("Three takes", "Writes three ways to go on, for you to pick from.", () => writer.threeTakes());
   const rewrite = command(
@@ -35,19 +37,15 @@ export function actionBar(desk) {
   [stop.className, rewrite.className] = ["lp-stop", "lp-rewrite"];
   const status = h("span.lp-help.lp-status", { role: "status" });
 
-  const fork = () => {
-    const before = store.pieces.findLastIndex(({ takes }, index) => takes && index <= desk.here);
-    return before >= 0 ? before : store.pieces.findIndex(({ takes }) => takes);
-  };
   /** @param {number} by */
   const step = (by) => {
-    const place = fork();
+    const place = desk.fork;
     const { takes = [], take = 0 } = store.pieces[place];
     store.setPieces(switchTake(store.pieces, place, (take + by + takes.length) % takes.length));
     desk.pointAt(place);
   };
-  const count = button("", () => writer.compare(writer.comparing === null ? fork() : null), {
-    "data-tip": "Shows these takes side by side.",
+  const count = button("", () => writer.compare(writer.comparing === null ? desk.fork : null), {
+    "data-tip": "The takes at the blue triangle in the text. Click to see them side by side.",
   });
   const takes = h(
     ".lp-bar.lp-quiet.lp-take-switch",
@@ -72,9 +70,9 @@ export function actionBar(desk) {
     ];
     for (const [node, can] of usable) node.ariaDisabled = `${busy || isEmptyChat || !can}`;
     stop.ariaDisabled = `${!busy}`;
-    run.toggleAttribute("data-primary", store.mode === "text" && !hasPassage);
-    goOn.toggleAttribute("data-primary", store.mode === "text" && hasPassage);
-    const mark = pieces[fork()];
+    goOn.toggleAttribute("data-primary", store.mode === "text");
+    const mark = pieces[desk.fork];
+    desk.markTakes(mark);
     takes.hidden = !mark?.takes || busy;
     const label = `Take ${(mark?.take ?? 0) + 1} of ${mark?.takes?.length}`;
     if (count.textContent !== label) fill(count, label);

@@ -12,6 +12,7 @@ import { takePieces } from "./takes.js";
 
 const PAUSE = 700; // ms from a change to its saving
 const SEARCHED = 20_000; // characters of a text that History lists and searches
+const ENDING = 70; // characters that tell one version of a text from the next
 const RESCUED = "unsaved:"; // before an entry's id, as a key in the browser's storage
 
 /** @type {Map<string, {id: string, untouched?: boolean}>} This tab's entries, by sheet. */
@@ -45,13 +46,26 @@ function entryFor(state) {
   return {
     id,
     kind: "text",
-    heading: { text: text.slice(0, SEARCHED).toWellFormed(), isChat, untouched: Boolean(state.untouched) },
+    heading: {
+      text: text.slice(0, SEARCHED).toWellFormed(),
+      ending: (isChat ? chat : textOf(state.text)).slice(-ENDING).toWellFormed(),
+      isChat,
+      hasBoth: state.text.length > 0 && state.chat.length > 0,
+      origin: state.origin,
+      untouched: Boolean(state.untouched),
+    },
     needs: [...needsOf([...state.text, ...state.chat]), view.pending, view.pinned, view.experiment].filter((each) =>
       /^\w+$/.test(each ?? ""),
     ),
     body: asLine({ type: "work", version: place.version, state, view }),
   };
 }
+
+/**
+ * What a state gains when it is opened from an entry that this tab may not write to.
+ * @param {string} id
+ */
+export const takenUp = (id) => ({ untouched: true, origin: { id, time: Date.now() / 1000 } });
 
 /** Saves now whatever is waiting. */
 export function saveNow() {
@@ -164,7 +178,7 @@ async function recall() {
   if (latest) work = await readWork((opened = latest.id));
   if (!work) return false;
   if (own) owned.set(work.state.sheet, { id: opened, untouched: work.state.untouched });
-  store.restore({ ...work.state, ...(!own && { untouched: true }) });
+  store.restore({ ...work.state, ...(!own && takenUp(opened)) });
   store.setView(work.view);
   return true;
 }

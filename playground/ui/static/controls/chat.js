@@ -96,11 +96,7 @@ export class Chat {
       select: this.select,
       refuse: (message) => notices.report(new Error(message)),
     });
-    const regenerate = () => {
-      const next = turnsOf(store.pieces)[index + 1];
-      if (role === "assistant") writer.rewrite(place().from, "Regenerate");
-      else writer.rewrite(next?.mark.role === "assistant" ? next.from : place().to, "Regenerate");
-    };
+    const regenerate = () => writer.regenerate(role === "assistant" ? index - 1 : index);
     const remove = () => {
       const { from, to } = place();
       store.setPieces(store.pieces.toSpliced(from - 1, to - from + 1));

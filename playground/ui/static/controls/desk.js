@@ -34,6 +34,7 @@ export class Desk extends EventTarget {
   /** @type {Piece | null} The piece that the user last clicked, or put the caret before. */
   #pointed = null;
   #drawn = 0;
+  #followsEnd = true; // until the user scrolls away from it
   title = h("h2");
   facts = h("small");
   marked = h("span.lp-marked");
@@ -72,7 +73,8 @@ export class Desk extends EventTarget {
     this.inspector.bar.append(this.fold);
 
     this.caption = h("p.lp-caption");
-    this.scroller = h(".lp-scroller");
+    this.scroller = h(".lp-scroller", { onscroll: () => (this.#followsEnd = this.#isAtEnd()) });
+    new ResizeObserver(() => this.#followsEnd && this.#scrollToEnd()).observe(this.scroller);
     this.pane = h(
       ".lp-pane",
       { "data-side": "guided" },
@@ -97,9 +99,13 @@ export class Desk extends EventTarget {
     );
 
     document.addEventListener("selectionchange", () => this.#followSelection());
-    store.follow("change", ({ streamed, opened }) => this.#drawText(Boolean(opened || streamed)));
+    store.follow("change", ({ streamed, opened }) => this.#drawText(Boolean(opened), Boolean(streamed)));
     store.follow("view", () => this.#drawRun());
-    store.addEventListener("begin", () => this.focus());
+    store.addEventListener("ready", () => this.focus());
+    store.addEventListener("begin", () => {
+      this.#select(null);
+      this.focus();
+    });
     writer.addEventListener("change", (event) =>
       this.#followWriter(/** @type {CustomEvent} */ (event).detail.finished),
     );
@@ -111,6 +117,18 @@ export class Desk extends EventTarget {
       (piece) => piece === this.#pointed || (!this.#pointed && sameToken(piece, this.selected)),
     );
     return index < 0 ? store.pieces.length : index;
+  }
+
+  /** The place of the takes that the arrows switch between: the last before `here`, or else the last of all. */
+  get fork() {
+    const { here } = this;
+    const before = store.pieces.findLastIndex(({ takes }, index) => takes && index <= here);
+    return before >= 0 ? before : store.pieces.findLastIndex(({ takes }) => takes);
+  }
+
+  /** @param {Piece | undefined} mark */
+  markTakes(mark) {
+    for (const { sheet } of this.#editors) sheet.mark("lp-switched", (piece) => piece === mark);
   }
 
   /** @param {number} index */
@@ -152,25 +170,32 @@ export class Desk extends EventTarget {
     this.#point(next && (isToken(next) ? next : (pieces[editor.caretIndex + 1] ?? null)));
   }
 
-  /** @param {boolean} toEnd */
-  #drawText(toEnd) {
+  /**
+   * @param {boolean} opened
+   * @param {boolean} streamed
+   */
+  #drawText(opened, streamed) {
     const { scroller } = this;
     const { pieces, mode, state } = store;
-    const [shown, isAtEnd] = [
-      mode === "chat" ? this.chat.node : this.editor.node,
-      toEnd && (!writer.streaming || this.#isAtEnd()),
-    ];
+    const shown = mode === "chat" ? this.chat.node : this.editor.node;
+    const beginsRun = writer.streaming && writer.streaming !== this.run;
+    const toEnd = opened || beginsRun || scroller.firstChild !== shown || (streamed && this.#followsEnd);
     if (scroller.firstChild !== shown) fill(scroller, shown);
     this.chat.replyBox.hidden = mode !== "chat";
     if (mode === "chat") this.chat.show(pieces);
     else if (this.editor.sheet.pieces !== pieces) this.editor.show(pieces);
-    if (isAtEnd) requestAnimationFrame(() => (scroller.scrollTop = scroller.scrollHeight));
+    if (toEnd) this.#scrollToEnd();
     if (writer.streaming) return;
     const last = pieces.findLast(({ run }) => run)?.run;
     // The last run may have added nothing to the text, and so be known only by the text that it followed.
     const isLast = this.run?.id === store.view.lastRun && this.run && !takePieces(this.run).length;
     if ((last !== this.run?.id && !isLast) || state.example !== this.example) this.#drawRun();
     else this.#markSelected();
+  }
+
+  #scrollToEnd() {
+    this.#followsEnd = true;
+    this.scroller.scrollTop = this.scroller.scrollHeight;
   }
 
   #isAtEnd() {
@@ -217,7 +242,8 @@ export class Desk extends EventTarget {
     );
     const own = store.mode === "chat" ? "Chat" : "Your text";
     fill(this.title, this.other.node.hidden ? own : `${own}, guided`);
-    fill(this.facts, run && sideFacts(run, "guided"));
+    const isLater = run?.take?.start.some((piece) => piece.run);
+    fill(this.facts, isLater && "last passage: ", run && sideFacts(run, "guided"));
     const compared = run && (this.other.node.hidden || this.#pinned ? { ...run, unguided: undefined } : run);
     fill(this.legend, compared && legendOf(compared));
     const fork = compared && divergence(compared);
@@ -234,7 +260,6 @@ export class Desk extends EventTarget {
 
   /** @param {Run | undefined} finished */
   #followWriter(finished) {
-    for (const { area } of this.#editors) area.readOnly = writer.busy;
     if (finished) {
       this.run = finished;
       this.#drawPanes();
@@ -249,8 +274,9 @@ export class Desk extends EventTarget {
     }
   }
 
+  /** Someone who is only writing keeps the inspector's room for the text, until they click a token. */
   #selectTelling() {
-    const step = this.run && tellingStep(this.run);
+    const step = this.run && (this.selected || !this.other.node.hidden) ? tellingStep(this.run) : null;
     this.#select(store.pieces.findLast((piece) => piece.run === this.run?.id && piece.step === step) ?? null, false);
   }
 

@@ -4,7 +4,7 @@
 import { button, checkbox, dropdown, fill, h, redraw } from "../viewer/dom.js";
 import { plural, shorten } from "../viewer/format.js";
 import { shortModel } from "../viewer/run.js";
-import { currentEntry, readWork, saveNow } from "./autosave.js";
+import { currentEntry, readWork, saveNow, takenUp } from "./autosave.js";
 import { dialog } from "./dialog.js";
 import { forgetRun, history, loadRun, place } from "./history.js";
 import { showOutcome, workButton } from "./notices.js";
@@ -35,7 +35,7 @@ async function restore({ id, kind }) {
   if (id === currentEntry()) return;
   const work = await readWork(id);
   if (!work) throw gone;
-  store.restore({ ...work.state, sheet: randomId(), untouched: true });
+  store.restore({ ...work.state, sheet: randomId(), ...takenUp(id) });
   store.setView({ lastRun: work.view.lastRun, reply: work.view.reply, experimenting: false });
 }
 
@@ -48,7 +48,11 @@ export function whenOf(time) {
 
 /** @param {Entry} entry */
 function factsOf({ id, kind, time, heading }) {
-  const what = { text: heading.isChat ? "Chat" : "Text", run: heading.action, experiment: "Experiment" }[kind];
+  const what = {
+    text: heading.hasBoth ? "Text and chat" : heading.isChat ? "Chat" : "Text",
+    run: heading.action,
+    experiment: "Experiment",
+  }[kind];
   const facts = [
     id === currentEntry() && "open now",
     whenOf(time),
@@ -61,7 +65,7 @@ function factsOf({ id, kind, time, heading }) {
 export function historyDialog() {
   /** @type {Entry[]} */
   let entries = [];
-  const filter = { kind: "", starred: false, count: LISTED };
+  const filter = { kind: "", starred: false, older: false, count: LISTED };
   const [list, fault, usage] = [h(".lp-history", { role: "list" }), h("div"), h("p.lp-help", {}, whereKept)];
   const search = h("input", {
     type: "search",
@@ -80,8 +84,10 @@ export function historyDialog() {
 
   /** @param {Entry} entry */
   function row(entry) {
-    const { text = "", changes = [] } = entry.heading;
-    const said = shorten(text.trim().replaceAll(/\s+/g, " "), 160) || "(no text)";
+    const { text = "", ending = "", changes = [] } = entry.heading;
+    const isLong = ending && text.length > 160;
+    const shown = isLong ? `${shorten(text, 90)} ${ending.slice(ending.indexOf(" ") + 1)}` : shorten(text, 160);
+    const said = shown.trim().replaceAll(/\s+/g, " ") || "(no text)";
     const label = entry.name || shorten(said, 40);
     const open = () => showOutcome(fault, () => restore(entry).then(() => box.close()));
     const rename = () => {
@@ -127,11 +133,15 @@ export function historyDialog() {
 
   function draw() {
     const words = search.value.toLocaleLowerCase().split(/\s+/).filter(Boolean);
-    const found = entries.filter(({ kind, name, starred, heading }) => {
+    const takenUpAt = new Map(entries.map(({ heading: { origin } }) => [origin?.id, origin?.time]));
+    const found = entries.filter(({ id, kind, time, name, starred, heading }) => {
+      // Another entry goes on from this one, which has not changed since.
+      const isOlder = takenUpAt.get(id) >= time && id !== currentEntry() && !words.length;
       if ((filter.kind && kind !== filter.kind) || (filter.starred && !starred)) return false;
       const text = words.length
         ? [name, heading.text, heading.changes, heading.model].join(" ").toLocaleLowerCase()
         : "";
+      if (isOlder && !(filter.older || name || starred)) return false;
       return words.every((/** @type {string} */ word) => text.includes(word));
     });
     const more = () => set({ count: filter.count * 4 });
@@ -151,7 +161,8 @@ export function historyDialog() {
 
   const kinds = dropdown("Show", Object.entries(KINDS), "", (/** @type {string} */ kind) => set({ kind }));
   const starred = checkbox("Starred", false, (/** @type {boolean} */ on) => set({ starred: on }));
-  const box = dialog("History", h(".lp-line", {}, search, kinds, starred), fault, list, usage);
+  const older = checkbox("Earlier versions", false, (/** @type {boolean} */ on) => set({ older: on }));
+  const box = dialog("History", h(".lp-line", {}, search, kinds, starred, older), fault, list, usage);
   showOutcome(fault, async () => {
     await saveNow();
     const all = await history.entries();

@@ -5,6 +5,7 @@ import { dialog } from "./dialog.js";
 import { encodingChoice } from "./encoding.js";
 import { loadButtons } from "./load-buttons.js";
 import { notices, showOutcome } from "./notices.js";
+import { TEXT_KEYS, without } from "./prompt.js";
 import { ask, latest } from "./server.js";
 import { store } from "./store.js";
 
@@ -85,7 +86,12 @@ export async function openLink() {
   const link = location.href;
   history.replaceState(null, "", location.pathname + location.search);
   try {
+    const before = store.state;
     store.load((await readPreset(link)).preset);
+    if (store.state.sheet === before.sheet)
+      notices.say("link", "The link's rules and samplers have replaced yours. Your text is unchanged.", [
+        ["Keep mine", () => store.load(without(before.preset, TEXT_KEYS))],
+      ]);
   } catch (error) {
     notices.report(error);
   }

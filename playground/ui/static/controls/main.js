@@ -9,6 +9,7 @@ import { recallModel } from "./models.js";
 import { openExample } from "./opening.js";
 import { ask, route } from "./server.js";
 import { sidebar } from "./sidebar.js";
+import { store } from "./store.js";
 import { workspace } from "./workspace.js";
 
 const styles = ["base", "text", "inspector", "layout", "controls"].map(
@@ -45,6 +46,7 @@ export function mount(name, element) {
   if (name === "workspace") showTips(root);
   if (++mounted < Object.keys(PANELS).length) return;
   document.body.dataset.ready = "";
+  if (matchMedia("(hover: hover)").matches) store.announce("ready"); // on a phone, focus would bring up the keyboard
   requestAnimationFrame(() => setTimeout(endFrameLoops));
 }
 

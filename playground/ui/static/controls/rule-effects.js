@@ -32,7 +32,7 @@ function paint(badge, path) {
   const [short, long] = describe(path) ?? ["", ""];
   if (badge.textContent !== short) badge.textContent = short;
   badge.title = long;
-  badge.toggleAttribute("data-idle", short === "no effect");
+  badge.toggleAttribute("data-idle", ["no effect", "none caught"].includes(short));
 }
 
 /**
@@ -56,5 +56,6 @@ function describe(path) {
   if (options) return [`barred ${options}`, `In the last run it ruled out ${plural(options, "option")}.`];
   if (steps)
     return [`nudged ${steps}`, `In the last run it moved the odds at ${plural(steps, "step")}, and changed no token.`];
+  if (list.at(-1) === "bans") return ["none caught", "The model did not try to write it in the last run."];
   return ["no effect", "It did nothing in the last run."];
 }

@@ -17,6 +17,7 @@ import { listOf, placeOf, put, same, valueAt } from "./settings.js";
  * @property {string} [system] The chat's system message, while the text is shown.
  * @property {{text: string, base: Preset}} [yaml] YAML that has been typed and is not yet in the preset.
  * @property {{name: string, description: string}} [example] The caption of the example that this began as.
+ * @property {{id: string, time: number}} [origin] The entry of the history that this took up, and when.
  * @property {boolean} [untouched] Nothing has been changed since it was opened.
  */
 

@@ -26,6 +26,7 @@ function savedStatus() {
   const node = h("span.lp-help.lp-saved-status", { tabindex: 0 });
   const saved = { disk: "Saved", browser: "Saved in this browser", off: "History is off" }[place.kind];
   const draw = () => {
+    if (node.matches(".lp-warning") && !outbox.failure) notices.clear("run"); // the server is back
     const text = outbox.failure ? "Not saved yet" : isSaving() && place.kind !== "off" ? "Saving…" : saved;
     if (node.textContent !== text) fill(node, text);
     node.dataset.tip = node.ariaDescription = outbox.failure ? `${outbox.failure} The page keeps trying.` : whereKept;

@@ -7,7 +7,16 @@ import { applyMessage, emptyRun } from "../viewer/run.js";
 import { saveNow } from "./autosave.js";
 import { asLine, history, loadRun, needsOf, outbox, plainStart, rememberRun } from "./history.js";
 import { notices } from "./notices.js";
-import { forkPlace, lastRunStart, newTake, ownTextEnd, textOf, turnsOf, withoutEnding } from "./pieces.js";
+import {
+  forkPlace,
+  lastRunStart,
+  newTake,
+  ownTextEnd,
+  readsTheSame,
+  textOf,
+  turnsOf,
+  withoutEnding,
+} from "./pieces.js";
 import { turn, withText } from "./prompt.js";
 import { startWork } from "./server.js";
 import { changesBetween } from "./settings.js";
@@ -62,11 +71,18 @@ class Writer extends EventTarget {
    * @param {string} [action]
    */
   rewrite(index, action = "Rewrite") {
-    return this.#do(async () => {
-      const before = textOf(store.pieces.slice(index));
-      const run = await this.#write({ action, head: newTake(store.pieces, index), newDice: true });
-      if (run && isGreedy() && before && textOf(takePieces(run)) === before) offerTemperature(() => this.retry());
-    });
+    return this.#do(() => this.#writeAnew(action, newTake(store.pieces, index), store.pieces.slice(index)));
+  }
+
+  /**
+   * @param {string} action
+   * @param {Piece[]} head
+   * @param {Piece[]} replaced
+   */
+  async #writeAnew(action, head, replaced) {
+    const run = await this.#write({ action, head, newDice: true });
+    const before = textOf(replaced);
+    if (run && isGreedy() && before && textOf(takePieces(run)) === before) offerTemperature(() => this.retry());
   }
 
   /**
@@ -85,6 +101,29 @@ class Writer extends EventTarget {
         this.comparing = fork = forkPlace(head, head.length);
         if (!(await this.#write({ action: "One of three takes", head, newDice: true, alone: true }))) break;
       }
+    });
+  }
+
+  /**
+   * Writes a chat's reply anew. If its question has been edited, the old one stays with the old reply, in that take.
+   * @param {number} question The place among the turns of the one before the reply.
+   */
+  regenerate(question) {
+    return this.#do(async () => {
+      const { pieces } = store;
+      const [asked, reply] = [turnsOf(pieces)[question], turnsOf(pieces)[question + 1]];
+      const isAnswered = reply?.mark.role === "assistant";
+      let head = newTake(pieces, isAnswered ? reply.from + Number(Boolean(pieces[reply.from]?.takes)) : asked.to);
+      const writtenBy = asked && isAnswered && pieces.slice(reply.from, reply.to).find(({ run }) => run)?.run;
+      const then = (writtenBy && (await loadRun(writtenBy))?.take?.start) || [];
+      const old = turnsOf(then)[question];
+      if (old?.mark.role === "user") {
+        const from = asked.from + Number(Boolean(pieces[asked.from].takes));
+        const [before, now] = [then.slice(old.from, old.to), pieces.slice(from, asked.to)];
+        if (!readsTheSame(before, now))
+          head = [...newTake([...pieces.slice(0, from), ...before, ...pieces.slice(asked.to)], from), ...now];
+      }
+      await this.#writeAnew("Regenerate", head, isAnswered ? pieces.slice(reply.from, reply.to) : []);
     });
   }
 
@@ -169,7 +208,7 @@ class Writer extends EventTarget {
     try {
       for await (const batch of work.messages) {
         const messages = this.#apply(run, batch);
-        if (!isOurs()) this.stop(); // Undo, or another piece of work has been opened
+        if (!isOurs()) this.stop(); // the user has typed, pressed Undo or opened other work
         if (!messages.length) continue;
         const isFirst = !this.streaming;
         if (isFirst) rememberRun((this.streaming = run));

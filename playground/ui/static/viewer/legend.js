@@ -36,7 +36,7 @@ export function legendOf(run) {
   return [
     fork !== null && h("span.lp-divergence", {}, h("span.lp-fork"), differs),
     fork === null && run.unguided && !run.streaming && h("span.lp-divergence", {}, "Both texts are the same"),
-    rewinds.length > 0 && h("del", {}, "taken back"),
+    rewinds.length > 0 && h("span", {}, h("del", {}, "word"), " taken back by a rule"),
     Object.entries(SOURCES).map(
       ([source, text]) => steps.some((step) => step.source === source) && h("span", { "data-source": source }, text),
     ),
