@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from backends.errors import PlaygroundError
-from backends.protocol import Logits, Plan, Query, Reply, Tokens, shared_length
+from backends.protocol import Logits, Plan, Query, Reply, Tokens, describe, shared_length
 from backends.vocabulary import Vocabulary
 
 CHUNK = 256  # tokens in one forward pass, at most; prompts are cut at multiples of it
@@ -78,6 +78,9 @@ class CachedBackend:
     _width: int = field(default=4, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
+    def __repr__(self) -> str:
+        return describe(self)
+
     @property
     def batch_size(self) -> int:
         """A cache with few slots copies its state for each, and evaluates them one after another."""
@@ -90,7 +93,7 @@ class CachedBackend:
             try:
                 if not self._cache.reserve(sum(map(len, prompts)) + plan.room):
                     self._forget()
-                if plan.resume and prompts == list(self._prompts):
+                if plan.resume and set(prompts) <= self._prompts.keys():
                     return 0
                 return self._prime(prompts)
             except BaseException:

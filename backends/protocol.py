@@ -115,6 +115,13 @@ class ListsTop(Protocol):
     longest_top: int  # the most tokens that it can list
 
 
+def describe(model: Backend) -> str:
+    """A backend's `repr`."""
+    facts = [model.environment.get(key) for key in ("backend", "device", "dtype")]
+    sizes = [f"{len(model.vocabulary):,} tokens", f"context {model.context_size:,}"]
+    return f"<Model {model.name}: {', '.join(filter(None, [*facts, *sizes]))}>"
+
+
 def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
     """How many items the two begin with in common. They must be of one type."""
     limit = min(len(one), len(other))

@@ -30,6 +30,9 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.pieces)
 
+    def __repr__(self) -> str:
+        return f"<Vocabulary of {len(self):,} tokens>"
+
     @cached_property
     def padding_ids(self) -> list[int]:
         return [token for token, piece in enumerate(self.pieces) if not piece and token not in self.end_ids]

@@ -10,6 +10,10 @@ from playground.errors import PlaygroundError, RuleError, RunError
 from playground.experiments.conducting import evaluate
 from playground.experiments.derive import derive
 from playground.experiments.evaluation import Evaluation
+from playground.explain.bias_to_win import bias_to_win
+from playground.explain.tree import Node, Tree, explore
+from playground.explain.what_if import first_change, what_if
+from playground.explain.why_not import WhyNot, why_not
 from playground.formats.loading import load_preset, save_preset
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
@@ -22,6 +26,7 @@ __all__ = [
     "DoneEvent",
     "Evaluation",
     "Event",
+    "Node",
     "PlaygroundError",
     "Preset",
     "Result",
@@ -31,9 +36,14 @@ __all__ = [
     "RunError",
     "StepEvent",
     "TextEvent",
+    "Tree",
+    "WhyNot",
+    "bias_to_win",
     "compare",
     "derive",
     "evaluate",
+    "explore",
+    "first_change",
     "generate",
     "load_model",
     "load_preset",
@@ -43,4 +53,6 @@ __all__ = [
     "save_result",
     "stack",
     "stream",
+    "what_if",
+    "why_not",
 ]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from backends.cached import RECENT_ROWS
-from backends.protocol import LoadOptions, Logits, PartialRow, Plan, Query, Reply, Row, Tokens
+from backends.protocol import LoadOptions, Logits, PartialRow, Plan, Query, Reply, Row, Tokens, describe
 from backends.servers.connection import Connection
 from backends.servers.dialect import Dialect, Report
 from backends.servers.llama_server import LlamaServer
@@ -54,6 +54,9 @@ class ServerBackend:
         self._connection, self._dialect, self._served = connection, dialect, card["id"]
         self._recent: OrderedDict[Tokens, Row] = OrderedDict()
         self._lock = threading.Lock()
+
+    def __repr__(self) -> str:
+        return describe(self)
 
     def begin(self, plan: Plan) -> int:
         with self._lock, _understood(self._connection):

@@ -21,6 +21,7 @@ class Replay:
     """A real model's logits, recorded once and stretched to any vocabulary with unlikely tokens. It costs nothing."""
 
     name, tolerance, environment, warnings, context_size = "replay", 0, {}, (), 8192
+    passes = 0
 
     def __init__(self, model, size, steps=64):
         story = generate(model, workload.for_lap(Preset(max_tokens=steps, ignore_eos=True), 0))
@@ -39,7 +40,9 @@ class Replay:
         return 0
 
     def logits(self, queries):
-        return [Reply([self._rows[len(query.tokens) % len(self._rows)]], 1) for query in queries]
+        self.passes += 1
+        ends = [range(len(query.tokens) - query.rows + 1, len(query.tokens) + 1) for query in queries]
+        return [Reply([self._rows[end % len(self._rows)] for end in each], 1) for each in ends]
 
 
 def core(model, laps, tokens=256):

@@ -12,6 +12,7 @@ from backends import Backend
 from playground.api.encoding import dump, server_event
 from playground.api.errors import error_body
 from playground.api.openapi import may_stream
+from playground.api.questions import question_routes
 from playground.api.request_bodies import JsonRoute
 from playground.api.responses import JobResponse, vocabulary_response
 from playground.api.schemas import MAX_RUN_BODY, ModelQuery, Resume, StreamQuery, Text, Tokens
@@ -83,6 +84,7 @@ def native_routes(models: Models, recent: RecentRuns) -> APIRouter:
         heavy = len(body.text) > _SHORT_TEXT
         return vocabulary_response(models, models.choose(model), lambda backend: _tokens(backend, body), heavy=heavy)
 
+    routes.include_router(question_routes(models))
     return routes
 
 

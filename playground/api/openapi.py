@@ -56,7 +56,7 @@ def _describe_as_sent(schemas: dict[str, Any]) -> None:
     schemas["Event"] = schema_of(Event)
     for kind in (Result, Comparison):  # `to_dict` sends their properties beside their fields
         schemas[kind.__name__]["properties"] |= {name: schema_of(hint) for name, hint in _properties(kind).items()}
-    for field in schemas["Step"]["properties"].values():
+    for field in (*schemas["Step"]["properties"].values(), *schemas["WhyNot"]["properties"].values()):
         if field.get("type") == "number":
             field["type"] = ["number", "null"]  # null where it is not finite
     ban = schemas["Ban"]

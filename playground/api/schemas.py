@@ -20,12 +20,14 @@ from playground.preset.schema import Preset
 
 ModelQuery = Annotated[str, Query(description="A model that the operator has named. Leave it out for the default.")]
 StreamQuery = Annotated[bool, Query(description="Send the run's events as they occur.")]
-
+SavedRun = Annotated[Result | Comparison, WrapValidator(lambda data, _: read_result(data))]
 
 MAX_RUN_BODY = 64 * 1024 * 1024  # bytes; a saved run is larger than any preset
 
 
-class _Body(BaseModel):
+class Body(BaseModel):
+    """Refuses an unknown key, and a value of another type."""
+
     model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
 
     @model_validator(mode="before")
@@ -36,17 +38,17 @@ class _Body(BaseModel):
         return data
 
 
-class Resume(_Body):
+class Resume(Body):
     """A run, and how to go on with it."""
 
-    result: Annotated[Result | Comparison, WrapValidator(lambda data, _: read_result(data))]
+    result: SavedRun
     """What generate, compare or resume gave, or a saved run."""
     preset: Preset | None = None
     """The rules from here on. Its `max_tokens` counts new tokens. Left out, the run keeps its own, and its limit."""
     at: int | None = None
     """How many steps to keep. Left out, all of them."""
-    token: int | None = None
-    """The id to write next."""
+    token: int | list[int] | None = None
+    """The id to write next, or several."""
     max_tokens: int | None = None
     """How many new tokens to write."""
     side: SideName | None = None
@@ -58,7 +60,7 @@ class Resume(_Body):
         return compile_resumed(model, self.result, self.preset, self.at, self.token, side=self.side, keys=keys)
 
 
-class Text(_Body):
+class Text(Body):
     """A text to cut into tokens."""
 
     text: str

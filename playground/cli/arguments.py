@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from backends import LoadOptions
-from playground.cli import commands
+from playground.cli import commands, questions
 from playground.cli.commands import DEFAULT_PORT, Arguments
 from playground.errors import PlaygroundError
 from playground.experiments.experiment import SEEDS
+from playground.explain.tree import NODES
 from playground.formats.exporting import FORMATS
 from playground.preset.encoding import check_encoding
 from playground.preset.limits import check_data
@@ -46,7 +47,7 @@ def parse_arguments(argv: list[str]) -> Arguments:
 
     def command(name: str, run: Callable[[Arguments], int | None], about: str) -> argparse.ArgumentParser:
         parser = argparse.ArgumentParser(f"logit-playground {name}".strip(), description=about, allow_abbrev=False)
-        parser.set_defaults(run=run)
+        parser.set_defaults(run=run, prompt=None)
         models = parser.add_argument_group("model")
         named = "a Hugging Face name, a folder, file.gguf, owner/repo:file.gguf or a server's http://host:port"
         models.add_argument("--model", action="store" if name else "append", help=named)
@@ -76,6 +77,22 @@ def parse_arguments(argv: list[str]) -> Arguments:
     add("--label", metavar="COLUMN", help="the column of right answers")
     add("--json", action="store_true", help="print the summary and every run")
     add("--csv", type=Path, metavar="FILE", help="also save the runs for a spreadsheet")
+
+    add = command("what-if", questions.run_what_if, "Show a saved run's step under other settings.").add_argument
+    add("run_file", type=Path, metavar="RUN", help="from generate --json, or from the page's Save run")
+    _add_preset_arguments(add, prompt=False)
+    add("--step", type=int, default=0, metavar="N", help="counted from 0")
+    add("--json", action="store_true")
+
+    add = command("why-not", questions.run_why_not, "Say where a phrase fails, and what stops it.").add_argument
+    add("text")
+    _add_place_arguments(add)
+    add("--exact", action="store_true", help="add no space in front of the text")
+
+    add = command("explore", questions.run_explore, "Print the tree of likely continuations.").add_argument
+    _add_place_arguments(add)
+    add("--min-probability", type=float, default=0.02, metavar="P", help="of a branch, from 0 to 1")
+    add("--max-nodes", type=int, default=NODES, metavar="N")
 
     add = command("tokens", commands.run_tokens, "Show the tokens that a text becomes.").add_argument
     add("text")
@@ -118,7 +135,15 @@ def parse_arguments(argv: list[str]) -> Arguments:
     return arguments
 
 
-def _add_preset_arguments(add: Callable[..., object]) -> None:
+def _add_place_arguments(add: Callable[..., object]) -> None:
+    _add_preset_arguments(add)
+    add("--run", dest="run_file", type=Path, metavar="FILE", help="a saved run, to ask about one of its steps")
+    add("--at", type=int, default=0, metavar="N", help="that step, counted from 0")
+    add("--json", action="store_true")
+
+
+def _add_preset_arguments(add: Callable[..., object], *, prompt: bool = True) -> None:
     add("presets", nargs="*", metavar="PRESET", help="a file, a share link, or a saved or gallery name")
-    add("--prompt")
+    if prompt:
+        add("--prompt")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as sampling.top_k=40 or bans=[red]")

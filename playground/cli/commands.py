@@ -65,11 +65,11 @@ def run_serve(arguments: Arguments) -> None:
 
 def run_generate(arguments: Arguments) -> int:
     """Print the text as it is written, or the whole run at its end. Returns the exit status."""
-    presets = [_open(source, arguments.encoding, every_note=False) for source in arguments.presets]
-    preset = Template(presets, _changes(arguments)).build()
-    model = _model(arguments)
+    presets = [open_source(source, arguments.encoding, every_note=False) for source in arguments.presets]
+    preset = Template(presets, changes_of(arguments)).build()
+    model = model_of(arguments)
     live = not (arguments.compare or arguments.json)
-    with _cancelled_by_ctrl_c() as cancel:
+    with cancelled_by_ctrl_c() as cancel:
         events = stream(model, preset, compare=arguments.compare, cancel=cancel)
         try:
             sides = results(_echoed(events) if live else events)
@@ -107,7 +107,7 @@ def run_evaluate(arguments: Arguments) -> int:
     """Print an experiment's summary, and return the exit status. Its files are checked before the model loads."""
     rows = read_text(arguments.data, arguments.encoding) if arguments.data else None
     experiment = Experiment(
-        Template.of(*arguments.presets, changes=_changes(arguments), encoding=arguments.encoding),
+        Template.of(*arguments.presets, changes=changes_of(arguments), encoding=arguments.encoding),
         data=partial(read_rows_file, rows) if rows else None,
         label=arguments.label,
         seeds=arguments.seeds,
@@ -115,8 +115,8 @@ def run_evaluate(arguments: Arguments) -> int:
         count=arguments.count,
         encoding_note=rows.note if rows else "",
     )
-    model = _model(arguments)
-    with _cancelled_by_ctrl_c() as cancel, terminal.progress() as progress:
+    model = model_of(arguments)
+    with cancelled_by_ctrl_c() as cancel, terminal.progress() as progress:
         evaluation = conduct(experiment, model, progress, cancel)
     if evaluation.runs and all(run.error for run in evaluation.runs):
         raise PlaygroundError(f"Every run failed. The first: {evaluation.runs[0].error}")
@@ -132,7 +132,7 @@ def run_evaluate(arguments: Arguments) -> int:
 
 def run_tokens(arguments: Arguments) -> None:
     """Print the id and the text of each token."""
-    vocabulary = _model(arguments).vocabulary
+    vocabulary = model_of(arguments).vocabulary
     tokens = [
         (token, vocabulary.label(token)) for token in vocabulary.encode(arguments.text, special=arguments.special)
     ]
@@ -144,7 +144,7 @@ def run_tokens(arguments: Arguments) -> None:
 
 def run_derive(arguments: Arguments) -> None:
     """Print a preset with the derived bias, and on standard error its strength in each context."""
-    model = _model(arguments)
+    model = model_of(arguments)
     found = derive(model, arguments.word, arguments.like, arguments.unlike, bias=arguments.bias, top_k=arguments.top_k)
     if arguments.json:
         print(json.dumps(found.to_dict(), ensure_ascii=False))
@@ -159,18 +159,18 @@ def run_convert(arguments: Arguments) -> None:
     targets = ["yaml", "link", *FORMATS]
     if arguments.to not in targets:
         raise PlaygroundError(f"--to: {arguments.to!r} is no format. Use one of {', '.join(targets)}.")
-    preset = _open(arguments.file, arguments.encoding)
+    preset = open_source(arguments.file, arguments.encoding)
     if arguments.to == "yaml":
         print(preset_yaml(preset), end="")
     elif arguments.to == "link":
         print(to_link(preset, f"http://127.0.0.1:{DEFAULT_PORT}/"))
     else:
-        exported = export(preset, arguments.to, _model(arguments).vocabulary if arguments.model else None)
+        exported = export(preset, arguments.to, model_of(arguments).vocabulary if arguments.model else None)
         print(exported.text.removesuffix("\n"))
         print(terminal.marks(exported.marks), end="", file=sys.stderr)
 
 
-def _open(source: str, encoding: str | None, *, every_note: bool = True) -> Preset:
+def open_source(source: str, encoding: str | None, *, every_note: bool = True) -> Preset:
     imported = open_preset(source, encoding=encoding)
     for note in imported.notes:
         if every_note or note.kind != "carried":
@@ -178,7 +178,7 @@ def _open(source: str, encoding: str | None, *, every_note: bool = True) -> Pres
     return imported.preset
 
 
-def _changes(arguments: Arguments) -> list[Change]:
+def changes_of(arguments: Arguments) -> list[Change]:
     prompt = [] if arguments.prompt is None else [("prompt", arguments.prompt)]
     return [*prompt, *map(read_change, arguments.set)]
 
@@ -193,12 +193,12 @@ def _options(arguments: Arguments) -> dict[str, Any]:
     return options
 
 
-def _model(arguments: Arguments) -> Backend:
+def model_of(arguments: Arguments) -> Backend:
     return load_model(arguments.model or DEFAULT_MODEL, **_options(arguments))
 
 
 @contextmanager
-def _cancelled_by_ctrl_c() -> Iterator[threading.Event]:
+def cancelled_by_ctrl_c() -> Iterator[threading.Event]:
     """The first Ctrl-C ends the run with the text so far; a second one ends the program."""
     cancel = threading.Event()
 

@@ -17,12 +17,12 @@ from rich.table import Table
 from rich.text import Text
 
 from playground.engine.result import Comparison, Result
-from playground.engine.trace import seen_percent
+from playground.engine.trace import Step, seen_percent
 from playground.errors import PlaygroundError
 from playground.experiments.conducting import progress_line
 from playground.experiments.evaluation import Evaluation, SideSummary
 from playground.explain.names import Names
-from playground.explain.sentences import endings, explain_step
+from playground.explain.sentences import endings
 from playground.formats.writing.result import Mark
 
 _FORK = "▸"
@@ -82,14 +82,22 @@ def step_table(result: Result, index: int) -> str:
         raise PlaygroundError(f"--step: this run has {len(result.steps)} steps, counted from 0. Choose one of them.")
     step = result.steps[index]
     names = Names.of(result)(index)
-    title = harmless(" ".join([f"Step {index}.", *explain_step(result, index)]))
-    if step.seen is not None:
-        title += f" Approximate: the server reported {seen_percent(step.seen)} of the probability."
-    rows = [["", "id", "candidate", *(names(stage.name, step.entry) for stage in step.stages)]]
+    title = harmless(f"Step {index}. {result.explain(index)}")
+    return f"{title}\n{candidates_table(step, names)}" if step.stages else title
+
+
+def candidates_table(step: Step, names: Names, column: Sequence[str] = ()) -> str:
+    """`column` is a heading and a cell for each candidate, to put at the end."""
+    rows = [["", "id", "candidate", *(names(stage.name, step.entry) for stage in step.stages), *column[:1]]]
     for at, token in enumerate(step.candidates):
         numbers = [_cell(stage.logits[at], stage.logprobs[at]) for stage in step.stages]
-        rows.append([_FORK if token == step.token else "", str(token.id), quoted(token.text), *numbers])
-    return f"{title}\n{table(rows)}" if step.stages else title
+        rows.append(
+            [_FORK * (token == step.token), str(token.id), quoted(token.text), *numbers, *column[at + 1 : at + 2]]
+        )
+    caveat = (
+        "" if step.seen is None else f"\nApproximate: the server reported {seen_percent(step.seen)} of the probability."
+    )
+    return table(rows) + caveat
 
 
 def marks(items: Sequence[Mark]) -> str:

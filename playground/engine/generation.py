@@ -14,6 +14,7 @@ from playground.engine.decoders.catch_up import branch, catch_up
 from playground.engine.decoders.dice import Dice
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.feed import Feeder
+from playground.engine.decoders.place import DrawPlace, PlaceReachedError, SelectPlace
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.replay import Replay, ResumeError
 from playground.engine.decoders.select import Selector, after_option
@@ -46,9 +47,14 @@ class Generation:
         traced: bool = True,
         every_method: bool = False,
         replay: Replay | None = None,
+        pauses: bool = False,
     ) -> None:
-        """`leader` is the guided side, whose script entries this one may not outrun. `replay` resumes a run."""
+        """`leader` is the guided side, whose script entries this one may not outrun. `replay` resumes a run.
+
+        One that `pauses` raises `PlaceReachedError` in place of its first new draw or select.
+        """
         self._replay = replay = replay or Replay()
+        self._pauses = pauses
         self.program = program
         self.evaluated = 0
         self.warnings = [*program.warnings, *replay.warnings]
@@ -133,9 +139,10 @@ class Generation:
         finish: FinishReason = "complete"
         if over:
             yield from self._restore_ending(segment)
+        elif self._pauses:
+            raise PlaceReachedError(DrawPlace(stepper, transcript, transcript.head, drawer))
         else:
-            if (token := replay.take_token()) is not None:
-                yield from transcript.extend((yield from branch(drawer, transcript.head, token)))
+            yield from branch(drawer, transcript, replay.take_tokens())
             finish = yield from Loop(drawer, transcript, self.warnings, replay.free_rewinds).run()
         if drawer.constraint and segment.tools and (reading := drawer.constraint.read(transcript.head.context.text)):
             self._calls += reading.calls
@@ -155,8 +162,10 @@ class Generation:
         finish: FinishReason = "complete"
         over |= bool(kept) and replay.option_done
         if not over:
-            token = replay.take_token()
-            begun = (*(step.token.id for step in kept), *(() if token is None else (token,)))
+            chosen = replay.take_tokens()
+            begun = (*(step.token.id for step in kept), *chosen)
+            if self._pauses:
+                raise PlaceReachedError(SelectPlace(stepper, self._transcript, head, options, begun))
             selector = Selector(stepper, segment.select, head, options, begun)
             try:
                 selection, winner = yield from selector.run(every_method=self._every_method, warnings=self.warnings)
@@ -166,9 +175,7 @@ class Generation:
             self._selections.append(selection)
             if selection.chosen is not None and segment.name:
                 self._captures[segment.name] = selection.chosen
-            if winner and token is not None:
-                winner[len(kept)] = replace(winner[len(kept)], chosen=True)
-            steps += winner[len(kept) :]
+            steps += [replace(step, chosen=True) for step in winner[len(kept) : len(begun)]] + winner[len(begun) :]
             finish = "complete" if winner else "dead_end"
         yield from self._transcript.extend(after_option(head, steps, self.program.vocabulary))
         if over:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
+from backends import Tokens
 from playground.engine.decoders.replay import Replay, ResumeError
 from playground.engine.result import Result, Stretch
 from playground.engine.trace import Rewind
@@ -62,7 +63,7 @@ def settings_from_here(
     return preset.replace(script=script), warnings
 
 
-def plan_replay(old: Result, preset: Preset, seed: int, rules: list[str], at: int, token: int | None) -> Replay:
+def plan_replay(old: Result, preset: Preset, seed: int, rules: list[str], at: int, tokens: Tokens) -> Replay:
     """For a run that keeps `at` steps, and goes on under `preset` and the Python `rules`."""
     earlier = _stretches(old, at)
     before = earlier[-1]
@@ -79,14 +80,14 @@ def plan_replay(old: Result, preset: Preset, seed: int, rules: list[str], at: in
     fields = tuple(f"{selection.field}:" for selection in selections)
     stops = {stop for part in (preset, *preset.script) for stop in part.stop}
     stopped = whole and old.finish_reason == "stop" and any(stop in _last_words(old) for stop in stops)
-    if stopped and (token is not None or start == at):
+    if stopped and (tokens or start == at):
         raise ResumeError("stop", "this run has ended at a stop string. Give an earlier step, or take that string out.")
     return Replay(
         steps=old.steps if same_script else old.steps[:at],
         at=at,
-        token=token,
+        tokens=tokens,
         script_start=start,
-        option_done=whole and token is None and len(selections) == len(options),
+        option_done=whole and not tokens and len(selections) == len(options),
         stopped=stopped,
         bans=[ban for part in (before.preset, *before.preset.script) for ban in part.bans if ban.enabled],
         earlier=earlier,
@@ -102,6 +103,11 @@ def plan_replay(old: Result, preset: Preset, seed: int, rules: list[str], at: in
 def first_preset(result: Result) -> Preset:
     """The one that the run began with."""
     return result.earlier[0].preset if result.earlier else result.preset
+
+
+def stretch_at(result: Result, step: int) -> Stretch:
+    """The settings that wrote a step. Past the last step, they are the latest."""
+    return _stretches(result, step + 1)[-1]
 
 
 def steering_of(preset: Preset) -> dict[str, Any]:

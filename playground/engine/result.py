@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from numbers import Integral
+from reprlib import Repr
+from typing import TYPE_CHECKING, Any, Literal
 
 from backends.protocol import shared_length
 from playground.engine.trace import Rewind, Selection, Step, fields_to_json, to_json
 from playground.engine.trace.effects import Effects, measure_effects
+from playground.engine.trace.records import candidate_records, step_records
+from playground.errors import PresetError
 from playground.preset.schema import Preset
 from playground.steering.tools.reader import ToolCall
 
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
 FinishReason = Literal["eos", "stop", "length", "complete", "context", "dead_end", "cancelled"]
 RESULT_VERSION = 1
+_SHORT = Repr()
+_SHORT.maxstring = 120
 
 
 @dataclass(frozen=True)
@@ -85,6 +94,39 @@ class Result:
         """Strict JSON data, which `load_result` reads back from a file."""
         return fields_to_json(self) | {"mean_logprob": to_json(self.mean_logprob), "effects": to_json(self.effects)}
 
+    def to_records(self, *, candidates: bool = False) -> list[dict[str, Any]]:
+        """A flat record for each step, for `pandas.DataFrame`; or with `candidates`, for each of its numbers."""
+        return list((candidate_records if candidates else step_records)(self.steps))
+
+    # These three import late: what they use is built on this module, and plotting takes a while to load.
+
+    def explain(self, step: int) -> str:
+        """Why a step wrote its token, in the sentences that the page shows."""
+        from playground.explain.sentences import explain_step
+
+        return " ".join(explain_step(self, self._index(step)))
+
+    def plot(self, step: int | None = None, *, logits: bool = False) -> Figure:
+        """A step's probabilities, or its `logits` after each stage. Without a step, entropy and KL over the run."""
+        from playground.explain.plots import run_figure, step_figure
+
+        return run_figure([self]) if step is None else step_figure(self, self._index(step), logits=logits)
+
+    def _repr_html_(self) -> str:
+        from playground.ui.saved_run import run_in_notebook
+
+        return run_in_notebook(self)
+
+    def __repr__(self) -> str:
+        facts = f"{len(self.steps)} steps, {self.finish_reason}, seed {self.seed}"
+        return f"<Result {_SHORT.repr(self.text)}: {facts}{f', {len(self.warnings)} warnings' * bool(self.warnings)}>"
+
+    def _index(self, step: object) -> int:
+        count = len(self.steps)
+        if not isinstance(step, Integral) or not -count <= int(step) < count:
+            raise PresetError("step", f"this run has {count} steps, counted from 0. Choose one of them.")
+        return int(step) % count
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -102,3 +144,23 @@ class Comparison:
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON data, which `load_result` reads back from a file."""
         return fields_to_json(self) | {"diverges_at": self.diverges_at}
+
+    def to_records(self, *, candidates: bool = False) -> list[dict[str, Any]]:
+        """Those of both sides, each with its `side`."""
+        sides = {"guided": self.guided, "unguided": self.unguided}
+        return [{"side": side, **each} for side in sides for each in sides[side].to_records(candidates=candidates)]
+
+    def explain(self, step: int) -> str:
+        """For the guided side."""
+        return self.guided.explain(step)
+
+    def plot(self, step: int | None = None, *, logits: bool = False) -> Figure:
+        """A step of the guided side. Without one, entropy and KL over both."""
+        from playground.explain.plots import run_figure
+
+        return run_figure([self.guided, self.unguided]) if step is None else self.guided.plot(step, logits=logits)
+
+    def _repr_html_(self) -> str:
+        from playground.ui.saved_run import run_in_notebook
+
+        return run_in_notebook(self)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import PurePath
 from typing import Any, TypeVar, cast
 
-from backends import Backend
+from backends import Backend, Tokens
 from playground.engine.compiling.program import Program
 from playground.engine.compiling.segment import without_steering
 from playground.engine.decoders.replay import ResumeError
@@ -28,7 +28,7 @@ def resume(
     result: _Outcome,
     preset: Preset | None = None,
     at: int | None = None,
-    token: int | None = None,
+    token: int | Sequence[int] | None = None,
     *,
     rules: Iterable[Rule] | None = None,
     side: SideName | None = None,
@@ -36,8 +36,9 @@ def resume(
 ) -> _Outcome:
     """Goes on with a run, and returns it with its earlier steps and the new ones.
 
-    `at` keeps only that many steps, and `token` is the id to write next. `preset` gives the rules from there on, and
-    `keys` replace its keys; their `max_tokens` counts new tokens. Otherwise the run keeps its preset and its limit.
+    `at` keeps only that many steps, and `token` is the id to write next, or a list of them. `preset` gives the rules
+    from there on, and `keys` replace its keys; their `max_tokens` counts new tokens. Otherwise the run keeps its preset
+    and its limit.
     A run that had Python `rules` must be given them again, or others, or `[]`.
 
     Both sides of a comparison go on, unless `side` names one. A `token` is for one side: by default the guided one.
@@ -51,21 +52,22 @@ def compile_resumed(
     result: Result | Comparison,
     preset: Preset | None = None,
     at: int | None = None,
-    token: int | None = None,
+    token: int | Sequence[int] | None = None,
     *,
     rules: Iterable[Rule] | None = None,
     side: SideName | None = None,
     keys: Mapping[str, Any] | None = None,
 ) -> Run:
     """The run that `resume` makes, for a front that streams it."""
-    sides, keys = _sides(result), dict(keys or {})
+    sides, keys = sides_of(result), dict(keys or {})
+    given: Sequence[Any] = () if token is None else token if isinstance(token, list | tuple) else [token]
     if isinstance(preset, Integral):
         raise ResumeError("preset", f"it is a number. To keep that many steps, give at={preset}.")
-    wanted = [side] if side is not None else list(sides)[: 1 if token is not None else None]
+    wanted = [side] if side is not None else list(sides)[: 1 if given else None]
     if wanted[0] not in list(sides):
         raise ResumeError("side", f"this run has no side called {side!r}. Choose {' or '.join(sides)}.")
     warnings = {name: _check_model(model, sides[name]) for name in wanted}
-    _check_place(model, sides[wanted[0]], at, token)
+    _check_place(model, sides[wanted[0]], at, given)
     guided, named = sides["guided"], name_rules(rules)
     if rules is None and "guided" in wanted and guided.rules:
         remedy = "Pass them as rules=[...], or pass rules=[] to go on without them."
@@ -73,7 +75,8 @@ def compile_resumed(
 
     twins = "unguided" in sides and _is_twin(sides["unguided"], guided)
     changed = with_keys(guided.preset if preset is None else preset, keys) if preset or keys else None
-    cut = _Cut(at, token, changed.max_tokens if changed and "max_tokens" in keys else None, counts_anew=bool(preset))
+    tokens = tuple(map(int, given))  # perhaps NumPy's numbers
+    cut = _Cut(at, tokens, changed.max_tokens if changed and "max_tokens" in keys else None, counts_anew=bool(preset))
     compiled = []
     for name in wanted:
         old, new = sides[name], changed
@@ -91,7 +94,7 @@ def compile_resumed(
 @dataclass(frozen=True)
 class _Cut:
     at: int | None
-    token: int | None
+    tokens: Tokens
     new_tokens: int | None
     counts_anew: bool  # the preset's own limits count from the cut
 
@@ -100,22 +103,21 @@ def _compile_side(
     model: Backend, name: SideName, old: Result, new: Preset | None, rules: list[NamedRule], cut: _Cut
 ) -> Side:
     at = len(old.steps) if cut.at is None else min(int(cut.at), len(old.steps))
-    token = None if cut.token is None else int(cut.token)  # perhaps one of NumPy's numbers
     names = [rule.name for rule in rules]
-    if at == len(old.steps) and (new or token is not None or names != old.rules) and at and _is_end(model, old):
+    if at == len(old.steps) and (new or cut.tokens or names != old.rules) and at and _is_end(model, old):
         at -= 1  # the end token is drawn again, under the new rules
     preset, notes = settings_from_here(old, new, at, cut.new_tokens, counts_anew=cut.counts_anew)
     if names != old.rules and new is None and at == len(old.steps) and old.finish_reason == "length":
         notes.append("rules: the run is at its limit, so the new rules wrote nothing. Give max_tokens, or at.")
     seed = old.seed if preset.seed is None else preset.seed
-    replay = plan_replay(old, preset, seed, names, at, token)
+    replay = plan_replay(old, preset, seed, names, at, cut.tokens)
     free = len(replay.rewinds) if new else 0
     replay = replace(replay, warnings=[*replay.warnings, *notes], free_rewinds=free)
     tokens = [step.token.id for step in old.steps[:at]]
     program = Program(model, preset, rules, resumed=old, before_script=tokens[: replay.script_start])
     if list(program.start.tokens) != old.prompt_ids:
         raise _another_model(model, old)
-    program.check_length("at", [*old.prompt_ids, *tokens, *([] if token is None else [token])])
+    program.check_length("at", [*old.prompt_ids, *tokens, *cut.tokens])
     return Side(name, program, seed, replay)
 
 
@@ -123,7 +125,8 @@ def _is_end(model: Backend, old: Result) -> bool:
     return old.steps[-1].source != "fed" and old.steps[-1].token.id in model.vocabulary.end_ids
 
 
-def _sides(result: object) -> dict[SideName, Result]:
+def sides_of(result: object) -> dict[SideName, Result]:
+    """Raises for anything that is not a run."""
     if isinstance(result, Comparison):
         return {"guided": result.guided, "unguided": result.unguided}
     if not isinstance(result, Result):
@@ -135,17 +138,17 @@ def _is_twin(unguided: Result, guided: Result) -> bool:
     return steering_of(first_preset(unguided)) == steering_of(without_steering(first_preset(guided)))
 
 
-def _check_place(model: Backend, old: Result, at: object, token: object) -> None:
+def _check_place(model: Backend, old: Result, at: object, tokens: Sequence[Any]) -> None:
     count = len(old.steps)
     if at is not None and not (isinstance(at, Integral) and 0 <= int(at) <= count):
         raise ResumeError("at", f"this run has {count} steps. Give the number of them to keep, from 0 to {count}.")
-    if token is None:
+    if not tokens:
         return
-    if not isinstance(token, Integral) or int(token) < 0:
+    if not all(isinstance(token, Integral) and int(token) >= 0 for token in tokens):
         raise ResumeError(
             "token", "it is not a token id. Give a candidate's id, or one from model.vocabulary.encode(text)."
         )
-    check_ids("token", [int(token)], model.vocabulary)
+    check_ids("token", list(map(int, tokens)), model.vocabulary)
     if isinstance(at, Integral) and int(at) < count and old.steps[int(at)].source == "fed":
         raise ResumeError("at", f"step {at} is text that the script feeds. Branch at a step that the model wrote.")
 

@@ -10,14 +10,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from playground.engine.trace import fields_to_json, to_json
 from playground.experiments.measures import Measures
 
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
 _Z = NormalDist().inv_cdf(0.975)
 _FORMULA = re.compile(r"\s*[=+\-@']|[\t\r]")
 _MEASURED = ("text", "finish_reason", "tokens", "mean_logprob", "kl", "repetition", "rewinds")
+_COLUMNS = ("value", "row", "seed", "side", "label", "correct", "error", "answer", *_MEASURED)
 
 
 @dataclass(frozen=True)
@@ -92,20 +96,36 @@ class Evaluation:
         """Strict JSON data."""
         return fields_to_json(self)
 
-    def to_csv(self) -> str:
-        """A row for each run and side. Text that a spreadsheet would run as a formula starts with an apostrophe."""
+    def to_records(self) -> list[dict[str, Any]]:
+        """A flat record for each run and side, for `pandas.DataFrame`."""
         phrases = list(dict.fromkeys(phrase for run in self.runs if run.guided for phrase in run.guided.holds))
-        header = ["value", "row", "seed", "side", "label", "correct", "error", "answer", *_MEASURED]
-        rows: list[list[Any]] = [[*header, *(f"holds {phrase}" for phrase in phrases)]]
+        records = []
         for run in self.runs:
             sides = {"guided": run.guided} | ({"unguided": run.unguided} if run.unguided else {})
             for side, own in sides.items():
                 row = [run.value, run.row, run.seed, side, run.label, run.correct if own is run.guided else None]
                 row += [run.error, *(own and getattr(own, key) for key in ("answer", *_MEASURED))]
-                rows.append(row + [own and own.holds.get(phrase) for phrase in phrases])
+                held = {f"holds {phrase}": own and own.holds.get(phrase) for phrase in phrases}
+                records.append(dict(zip(_COLUMNS, row, strict=True)) | held)
+        return records
+
+    def to_csv(self) -> str:
+        """The records. Text that a spreadsheet would run as a formula starts with an apostrophe."""
+        records = self.to_records()
+        rows = [records[0] if records else _COLUMNS, *(record.values() for record in records)]
         text = io.StringIO()
         csv.writer(text).writerows(map(_spreadsheet_cell, row) for row in rows)
         return "\ufeff" + text.getvalue()
+
+    def plot(self) -> Figure:
+        """Accuracy and each phrase's share, with their intervals, for each value of the sweep."""
+        from playground.explain.plots import evaluation_figure
+
+        return evaluation_figure(self)
+
+    def __repr__(self) -> str:
+        sweep = f", {len(self.summary)} values of {self.sweep}" if self.sweep else ""
+        return f"<Evaluation: {len(self.runs):,} of {self.planned:,} runs{sweep}, {len(self.warnings)} warnings>"
 
 
 def summarise(value: Any, runs: Sequence[Run]) -> Summary:

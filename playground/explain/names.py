@@ -28,6 +28,8 @@ _PLAIN = {
     "top_n_sigma": "top-n-sigma",
     "xtc_probability": "XTC",
     "dry_multiplier": "DRY",
+    "smoothing_factor": "smoothing",
+    "adaptive_target": "adaptive-p",
 }
 
 
@@ -62,7 +64,8 @@ class Names:
         name = _PLAIN.get(key, key.replace("_", " "))
         parts: list[Steering] = [self._preset, *(() if entry is None else self._preset.script[entry : entry + 1])]
         own = [part.sampling for part in parts if key in part.sampling.model_fields_set]
-        return f"{name} {getattr(own[-1], key):g}" if own and stage.startswith("sampling.") else name
+        sign = "±" if key == "dynamic_temperature" else ""
+        return f"{name} {sign}{getattr(own[-1], key):g}" if own and stage.startswith("sampling.") else name
 
     def rule(self, place: str) -> Bias | Ban | NegativePrompt | Plugin | None:
         """None for a place that is not in one of the preset's lists."""

@@ -25,6 +25,25 @@ _ENDINGS = {
 }
 
 
+def preview(step: Step, written: Token, names: Names) -> str:
+    """What a step under other settings would pick in place of `written`, and how many tokens each cut leaves."""
+    pick, old = quote(step.token.text), quote(written.text)
+    if pick == old and step.token != written:
+        pick, old = (quote(each.text.replace(" ", "␣")) for each in (step.token, written))
+    if step.source == "drawn" and step.stages and step.stages[-1].survivors != 1:
+        chance = percent(step.stages[-1].logprobs[step.candidates.index(step.token)])
+        pick += f" ({'about ' * (step.seen is not None)}{chance})"
+    said = f"The same seed would {f'still pick {pick}' if step.token == written else f'pick {pick} instead of {old}'}"
+    cuts = [stage for stage in step.stages if stage.survivors and stage.name != "sampling.temperature"]
+    kept = ", then ".join(f"{names(each.name, step.entry)} keeps {tokens_kept(step, each)}" for each in cuts)
+    return f"{said}. {kept[0].upper()}{kept[1:]}." if kept else f"{said}."
+
+
+def tokens_kept(step: Step, cut: Stage) -> str:
+    """How many tokens a cut left, with the noun."""
+    return f"{'about ' * (step.seen is not None)}{cut.survivors:,} token{'s' * (cut.survivors != 1)}"
+
+
 def endings(counts: Mapping[str, int]) -> str:
     """How some runs ended, from their number by finish reason."""
     said = ", ".join(f"{count:,} {_ENDINGS[reason]}" for reason, count in counts.items())
@@ -58,6 +77,19 @@ def percent(logprob: float | None) -> str:
     if 0 < share < 0.01 or 99.9 < share < 100:
         return "under 0.01%" if share < 1 else "over 99.9%"
     return f"{share:.1f}%" if 99 < share < 100 else f"{share:.0f}%" if share >= 10 else f"{share:.2g}%"
+
+
+def is_sampler(stage: Stage) -> bool:
+    """Penalties are among the sampling keys, but they act with the rules."""
+    return stage.name.startswith("sampling.") and not stage.name.endswith(("_penalty", ".dry_multiplier"))
+
+
+def one_in(logprob: float) -> str:
+    """A percentage, or for a chance under 1% the odds, as in `1 in 160,000`."""
+    tens = -logprob / math.log(10)
+    if tens <= 2 or tens == math.inf:
+        return percent(logprob)
+    return f"1 in {float(f'{10**tens:.2g}'):,.0f}" if tens < 12 else f"1 in 10^{tens:,.0f}"
 
 
 def _listed(items: Sequence[str]) -> str:
@@ -100,7 +132,7 @@ class _Explanation:
             opening = f"From the model's own odds, this seed would have drawn {name} ({odds})"
         lowered, raised = list[Stage](), list[Stage]()
         for before, stage in self._changes:
-            if self._is_sampler(stage):
+            if is_sampler(stage):
                 break
             lost, gained = -self._change(before, stage, loser), self._change(before, stage, pick)
             if lost == math.inf:
@@ -164,7 +196,7 @@ class _Explanation:
                     f"{self._tell(stage)} acted at {stage.evidence.strength:.0%} strength: among the likeliest tokens "
                     f"it found {found or 'none of its words'}{against and f', against {against}'}."
                 )
-            if self._is_sampler(stage) or stage.name in self._told or stage.name == "unseen":
+            if is_sampler(stage) or stage.name in self._told or stage.name == "unseen":
                 continue
             change, removed = self._change(before, stage, self._pick), stage.removed or 0
             if said < _NAMED and removed >= _NOTABLE:
@@ -180,7 +212,7 @@ class _Explanation:
 
     def _samplers(self) -> Iterator[str]:
         assert self._pick is not None
-        stages = [stage for stage in self._step.stages if self._is_sampler(stage) and stage.name not in self._told]
+        stages = [stage for stage in self._step.stages if is_sampler(stage) and stage.name not in self._told]
         if stages:
             chance = percent(stages[-1].logprobs[self._pick])
             yield f"After {_listed(list(map(self._name, stages)))}, its chance was {self._roughly}{chance}."
@@ -207,12 +239,7 @@ class _Explanation:
         return len(self._step.stages) > 1 and stage.removed is not None and stage.logprobs[self._pick or 0] == 0
 
     def _is_rule(self, stage: Stage) -> bool:
-        return stage.name not in ("model", "unseen") and not self._is_sampler(stage)
-
-    @staticmethod
-    def _is_sampler(stage: Stage) -> bool:
-        """Penalties are among the sampling keys, but they act with the rules."""
-        return stage.name.startswith("sampling.") and not stage.name.endswith(("_penalty", ".dry_multiplier"))
+        return stage.name not in ("model", "unseen") and not is_sampler(stage)
 
     @staticmethod
     def _is_best(stage: Stage, at: int) -> bool:

@@ -7,17 +7,24 @@ import math
 import re
 from typing import Any
 
-from playground.formats import openai
+from playground.formats import openai, sampler_order
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.result import Imported
 from playground.formats.reading.unsupported import report_unsupported
-from playground.formats.sampler_groups import DRY, PENALTIES, XTC
+from playground.formats.sampler_groups import ADAPTIVE, DRY, PENALTIES, XTC
 from playground.formats.writing import request_fields, token_biases
 from playground.formats.writing.report import ExportReport, json_text, same_names
 
 _USUAL_ORDER = [6, 0, 1, 3, 4, 2, 5]
 _TEMPERATURE, _CUTS = 5, {0, 2, 4}
+_STEPS = {
+    0: ["top_k"],
+    2: ["top_p", "min_p"],
+    4: ["typical_p"],
+    5: ["temperature", "smoothing_factor"],
+    6: [*PENALTIES],
+}
 _MAX_BIAS = 100
 _SERVER_DEFAULTS = {"top_k": 100, "top_p": 0.92}
 
@@ -28,7 +35,10 @@ _SAMPLER_NAMES = (
         "repetition_penalty": "rep_pen",
         "penalty_window": "rep_pen_range",
     }
-    | same_names("temperature", "top_k", "top_p", "min_p", "presence_penalty", *DRY, *XTC)
+    | same_names(
+        "temperature", "top_k", "top_p", "min_p", "presence_penalty", "smoothing_factor", *DRY, *XTC, *ADAPTIVE
+    )
+    | request_fields.DYNAMIC_NAMES
     | {"dry_breakers": "dry_sequence_breakers"}
 )
 _DIFFERENCES = {
@@ -37,6 +47,9 @@ _DIFFERENCES = {
     "dry_breakers": request_fields.OTHER_DRY,
     "xtc_probability": request_fields.OTHER_XTC,
 }
+_FIXED_PLACES = (
+    "In KoboldCpp, min_p always follows top_p, smoothing follows the temperature, and top_n_sigma and XTC do not move."
+)
 _WHOLE_CONTEXT = 131_072  # there a window of 0 is one token
 _MAX_BANS, _MAX_BIASED_TOKENS, _MAX_STOPS = 768, 512, 256  # KoboldCpp drops the rest in silence
 
@@ -92,16 +105,19 @@ def read_save(data: dict[str, Any]) -> Imported:
     return builder.finish("KoboldAI Lite save")
 
 
-def read_order(builder: PresetBuilder, *, places_temperature: bool) -> None:
-    """Read `sampler_order`, and note an order that we cannot follow.
+def take_order(builder: PresetBuilder, *, places_temperature: bool) -> list[str]:
+    """`sampler_order`, as our keys.
 
     With `places_temperature`, a temperature that comes after every cut sets `temperature_last`.
     """
     order = builder.take("sampler_order", values.token_ids) or _USUAL_ORDER
     if places_temperature and _TEMPERATURE in order and _CUTS.isdisjoint(order[order.index(_TEMPERATURE) :]):
         builder.put("temperature_last", True, "sampler_order")
-    if [step for step in order if step != _TEMPERATURE] != _USUAL_ORDER[:-1]:
-        builder.left_out("sampler_order: the order of the samplers is fixed here, but for the place of temperature.")
+    return _order_keys(order)[1:-1]
+
+
+def _order_keys(order: list[int]) -> list[str]:
+    return ["top_n_sigma", *(key for step in dict.fromkeys(order) for key in _STEPS.get(step, ())), "xtc_probability"]
 
 
 def _read_settings(builder: PresetBuilder, negative_prompt: str = "negative_prompt") -> None:
@@ -109,7 +125,7 @@ def _read_settings(builder: PresetBuilder, negative_prompt: str = "negative_prom
     settings.read_sampling(builder)
     if values.is_number(window) and values.number(window) < 1 and builder.turn_off(*PENALTIES):
         builder.left_out("rep_pen, presence_penalty: with a rep_pen_range under 1, KoboldCpp looks at one token only.")
-    read_order(builder, places_temperature=True)
+    sampler_order.read_order(builder, "sampler_order", take_order(builder, places_temperature=True))
     settings.read_length(builder, "max_length", "max_tokens")
     settings.read_seed(builder, "sampler_seed", lowest=1)
     settings.read_ignore_eos(builder, "ban_eos_token", "use_default_badwordsids")
@@ -147,9 +163,7 @@ def write(report: ExportReport) -> str:
     data = request_fields.prompt_keys(report) | request_fields.limits(report, "max_length", "stop_sequence")
     data |= report.sampling(_SAMPLER_NAMES, _DIFFERENCES) | {"rep_pen_range": sampling.penalty_window or _WHOLE_CONTEXT}
     data["dry_penalty_last_n"] = sampling.penalty_window
-    # 6 is the penalty, 0 top_k, 2 top_p with min_p, 4 typical_p and 5 temperature. 1 and 3 are off.
-    cuts = [0, 1, 3, 2, 4] if report.acts("sampling.typical_p") else [0, 1, 3, 4, 2]
-    data["sampler_order"] = [6, *cuts, 5] if sampling.temperature_last else [6, 5, *cuts]
+    data |= {"sampler_order": write_order(report), "adaptive_target": data["adaptive_target"] or -1}
     report.exact("sampling.temperature_last")
     report.exact("ignore_eos")
     report.approximate("json_schema", request_fields.OTHER_COMPILER)
@@ -172,6 +186,21 @@ def write(report: ExportReport) -> str:
         "banned_tokens": _write_bans(report),
     }
     return json_text(data | request_fields.guidance_keys(report) | request_fields.tool_keys(report))
+
+
+def write_order(report: ExportReport) -> list[int]:
+    """`sampler_order`. The samplers that are off keep their usual places, as KoboldCpp warns of any other order."""
+    sampling = report.preset.sampling
+    ours, numbers = sampler_order.acting(sampling), {key: step for step, keys in _STEPS.items() for key in keys}
+    usual = _USUAL_ORDER if sampling.temperature_last else [6, _TEMPERATURE, *_USUAL_ORDER[1:-1]]
+    on = list(dict.fromkeys(numbers[key] for key in ours if key in numbers))
+    moved = iter(on)
+    order = [next(moved) if step in on else step for step in usual]
+    if [key for key in _order_keys(order) if key in ours] == ours:
+        report.exact("sampling.order")
+    else:
+        report.approximate("sampling.order", _FIXED_PLACES)
+    return order
 
 
 def _write_bans(report: ExportReport) -> list[str]:

@@ -5,28 +5,29 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from playground.formats import openai
+from playground.formats import openai, sampler_order
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.result import Imported
 from playground.formats.reading.unsupported import report_unsupported
-from playground.formats.sampler_groups import CUTS, DRY, PENALTIES, XTC
+from playground.formats.sampler_groups import ADAPTIVE, CUTS, DRY, DYNAMIC, PENALTIES, XTC
 from playground.formats.writing import request_fields, token_biases
 from playground.formats.writing.report import ExportReport, json_text, same_names
 
 _SERVER_DEFAULTS = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05, "repeat_last_n": 64}
 _LETTERS = {"e": "penalties", "d": "dry", "s": "top_n_sigma", "k": "top_k", "y": "typ_p", "p": "top_p", "m": "min_p"}
-_LETTERS |= {"x": "xtc", "t": "temperature"}
+_LETTERS |= {"x": "xtc", "t": "temperature", "a": "adaptive_p"}
+_USUAL_ORDER = "edskypmxt"
 _RANDOM_SEED = 2**32 - 1
 
 _SAMPLER_NAMES = (
-    same_names("temperature", *CUTS, "frequency_penalty", "presence_penalty", *DRY, *XTC)
+    same_names("temperature", *CUTS, "frequency_penalty", "presence_penalty", *DRY, *XTC, *ADAPTIVE)
+    | request_fields.DYNAMIC_NAMES
     | {"repetition_penalty": "repeat_penalty", "penalty_window": "repeat_last_n"}
     | {"dry_breakers": "dry_sequence_breakers"}
 )
 _DIFFERENCES = dict.fromkeys(("frequency_penalty", "presence_penalty"), request_fields.COUNTS_PROMPT)
 _DIFFERENCES |= {"dry_breakers": request_fields.OTHER_DRY, "xtc_probability": request_fields.OTHER_XTC}
-_CUT_NAMES = ["top_n_sigma", "top_k", "top_p", "min_p", "typ_p", "xtc"]
 _WHOLE_CONTEXT = -1
 
 
@@ -76,20 +77,13 @@ def read_bias_list(rows: list[Any]) -> Imported:
 
 
 def _read_samplers(builder: PresetBuilder) -> None:
-    names = builder.take("samplers", _sampler_names)
-    if names is None:
-        builder.put("temperature_last", True)
-        return
-    stages = settings.stage_names(names)
-    for keys in (*([key] for key in (*CUTS[:-1], *PENALTIES, "temperature")), DRY, XTC):
+    stages = sampler_order.as_keys(builder.take("samplers", _sampler_names) or _sampler_names(_USUAL_ORDER))
+    for keys in (*([key] for key in (*CUTS[:-1], *PENALTIES)), ("temperature", *DYNAMIC), DRY, XTC, ADAPTIVE):
         if keys[0] not in stages and builder.turn_off(*keys):
             builder.left_out(f"{keys[0]}: samplers does not list it, so llama.cpp does not apply it.")
-    if "temperature" in stages:
-        cuts = [place < stages.index("temperature") for place, stage in enumerate(stages) if stage in CUTS]
-        builder.put("temperature_last", all(cuts) or None, "samplers")
-        if any(cuts) and not all(cuts):
-            builder.changed("samplers: temperature comes between the cuts there, and before all of them here.")
-    settings.report_order(builder, "samplers", stages)
+    if "temperature" in stages and set(CUTS).isdisjoint(stages[stages.index("temperature") :]):
+        builder.put("temperature_last", True, "samplers")
+    sampler_order.read_order(builder, "samplers", [key for key in stages if key != ADAPTIVE[0]])
 
 
 def _sampler_names(value: object) -> list[str]:
@@ -127,7 +121,8 @@ def write(report: ExportReport) -> str:
         | report.sampling(_SAMPLER_NAMES, _DIFFERENCES)
     )
     window = sampling.penalty_window or _WHOLE_CONTEXT
-    order = [*_CUT_NAMES, "temperature"] if sampling.temperature_last else ["temperature", *_CUT_NAMES]
+    order = sampler_order.as_names(sampling, sampler_order.LLAMA_CPP) + ["adaptive_p"] * bool(data["adaptive_target"])
+    report.exact("sampling.order")
     report.exact("sampling.temperature_last")
     report.exact("ignore_eos")
     report.approximate("json_schema", request_fields.OTHER_COMPILER)
@@ -140,6 +135,7 @@ def write(report: ExportReport) -> str:
     biases += [(token, amount) for (token,), amount in amounts.items()]
     data |= {
         "top_n_sigma": sampling.top_n_sigma or -1,
+        "adaptive_target": data["adaptive_target"] or -1,
         "repeat_last_n": window,
         "dry_penalty_last_n": window,
         "samplers": ["penalties", "dry", *order],

@@ -21,6 +21,7 @@ _NOT_IN_WEBUI_FILES = _SHARED - {"seed"}
 SAMPLER_KEYS = frozenset(
     [
         *(name for names in settings.NAMES.values() for name in names),
+        *settings.DYNAMIC_NAMES,
         "do_sample",
         "guidance_scale",
         *unsupported.SAMPLERS,

@@ -8,22 +8,25 @@ import uuid
 from collections import defaultdict
 from typing import Any
 
-from playground.formats import koboldcpp
+from playground.formats import koboldcpp, sampler_order
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.result import Imported
 from playground.formats.reading.unsupported import report_unsupported
-from playground.formats.sampler_groups import DRY, XTC
+from playground.formats.sampler_groups import ADAPTIVE, DRY, PENALTIES, XTC
 from playground.formats.writing import request_fields, token_biases
 from playground.formats.writing.report import ExportReport, json_text, same_names
+from playground.preset.sampling import Sampling
 
 _TEMPLATES = ("instruct", "context", "reasoning", "srw")
-_ORDERS = ("samplers", "sampler_priority", "samplers_priorities")  # one for each backend
+_ORDERS = ("sampler_priority", "samplers", "samplers_priorities")  # one for each backend, beside Kobold's
+_FLOATING = ("temperature", "smoothing_factor", "top_n_sigma", "typical_p")  # the backends' defaults differ on these
 
 _SAMPLER_NAMES = (
     {"temperature": "temp", "top_n_sigma": "nsigma", "repetition_penalty": "rep_pen", "penalty_window": "rep_pen_range"}
     | {"frequency_penalty": "freq_pen", "presence_penalty": "presence_pen"}
-    | same_names("top_k", "top_p", "min_p", "typical_p", "temperature_last", *DRY, *XTC)
+    | same_names("top_k", "top_p", "min_p", "typical_p", "temperature_last", "smoothing_factor", *DRY, *XTC, *ADAPTIVE)
+    | {"dynamic_temperature": "dynatemp", "dynamic_exponent": "dynatemp_exponent"}
     | {"dry_breakers": "dry_sequence_breakers"}
 )
 _DIFFERENCES = dict.fromkeys(("frequency_penalty", "presence_penalty"), "Some backends count the prompt's tokens too.")
@@ -87,12 +90,10 @@ def read_quoted_or_id_ban(builder: PresetBuilder, line: str) -> bool:
 
 
 def _read_settings(builder: PresetBuilder) -> None:
-    by_order = "temperature_last" not in builder.unread and "sampler_order" in builder.unread  # a preset for Kobold
+    for_kobold = "temperature_last" not in builder.unread and "sampler_order" in builder.unread
     builder.put("name", builder.take("name", values.text))
     settings.read_sampling(builder)
-    koboldcpp.read_order(builder, places_temperature=by_order)
-    for key in _ORDERS:
-        settings.report_order(builder, key, settings.stage_names(builder.take(key, values.texts) or []))
+    _read_order(builder, for_kobold=for_kobold)
     settings.read_length(builder, "genamt")
     builder.drop("max_length")  # the context size
     settings.read_seed(builder)
@@ -106,6 +107,18 @@ def _read_settings(builder: PresetBuilder) -> None:
     builder.each("banned_tokens line", map(str.strip, lines), lambda line: _read_ban(builder, line))
     _report_macros(builder)
     report_unsupported(builder)
+
+
+def _read_order(builder: PresetBuilder, *, for_kobold: bool) -> None:
+    """A file has a list for each backend. One counts if all of them are unusual, or if it has clearly been changed."""
+    orders = {name: sampler_order.as_keys(names) for name in _ORDERS if (names := builder.take(name, values.texts))}
+    kobold = {"sampler_order": koboldcpp.take_order(builder, places_temperature=for_kobold)}
+    orders = orders or (kobold if for_kobold else {})
+    all_unusual = bool(orders) and all(sampler_order.unusual(builder, keys) for keys in orders.values())
+    for name, keys in (orders | kobold).items():
+        if all_unusual or sampler_order.unusual(builder, [key for key in keys if key not in _FLOATING]):
+            sampler_order.read_order(builder, name, keys)
+            return
 
 
 def _read_ban(builder: PresetBuilder, line: str) -> None:
@@ -159,6 +172,7 @@ def write(report: ExportReport) -> str:
     data = report.sampling(_SAMPLER_NAMES, _DIFFERENCES)
     data["dry_sequence_breakers"] = json.dumps(preset.sampling.dry_breakers, ensure_ascii=False)
     data["dry_penalty_last_n"] = preset.sampling.penalty_window
+    data |= _write_dynamic_ends(preset.sampling) | _write_orders(report)
     report.exact("max_tokens")
     report.exact("ignore_eos")
     report.approximate("json_schema", request_fields.OTHER_COMPILER)
@@ -182,6 +196,22 @@ def write(report: ExportReport) -> str:
         ],
     }
     return json_text(data, keep_empty=True)
+
+
+def _write_dynamic_ends(sampling: Sampling) -> dict[str, Any]:
+    middle, spread = sampling.temperature, sampling.dynamic_temperature
+    ends = {"min_temp": round(max(0, middle - spread), 6), "max_temp": round(middle + spread, 6)}
+    return {"dynatemp": bool(middle and spread), **ends}
+
+
+def _write_orders(report: ExportReport) -> dict[str, Any]:
+    sampling, kobold = report.preset.sampling, koboldcpp.write_order(report)
+    report.approximate("sampling.order", "It is written for llama.cpp, text-generation-webui and KoboldCpp only.")
+    return {
+        "sampler_order": kobold,
+        "samplers": ["penalties", "dry", *sampler_order.as_names(sampling, sampler_order.LLAMA_CPP), "adaptive_p"],
+        "sampler_priority": [*PENALTIES, "dry", *sampler_order.as_names(sampling, sampler_order.WEBUI), "adaptive_p"],
+    }
 
 
 def _write_biases(report: ExportReport) -> tuple[dict[str, float], list[str]]:

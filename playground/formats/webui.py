@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from playground.formats import openai
+from playground.formats import openai, sampler_order
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.result import Imported
@@ -25,12 +25,11 @@ def is_settings(data: dict[str, Any]) -> bool:
 
 
 def read_settings(data: dict[str, Any]) -> Imported:
-    # A preset lists only what differs from the tool's defaults, and these two are not "off".
     """A preset, a settings.yaml or a request, with the tool's defaults for the penalty window and XTC's threshold."""
     builder = PresetBuilder({"repetition_penalty_range": _USUAL_WINDOW, "xtc_threshold": _USUAL_XTC_THRESHOLD} | data)
     settings.read_sampling(builder)
     order = "\n".join(builder.take("sampler_priority", values.texts) or []).replace(",", "\n").split()
-    settings.report_order(builder, "sampler_priority", settings.stage_names(order))
+    sampler_order.read_order(builder, "sampler_priority", sampler_order.as_keys(order))
     settings.read_length(builder, "max_new_tokens")
     builder.put("stop", builder.take("custom_stopping_strings", values.quoted_texts) or None, "custom_stopping_strings")
     if builder.unread.pop("preset", None):

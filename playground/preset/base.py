@@ -45,6 +45,14 @@ class Part(BaseModel):
                 raise ValueError(f"unknown key {str(key)[:60]!r}. {cls.suggest(str(key))}")
         return {key: value for key, value in data.items() if value is not None}
 
+    def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
+        """Only the keys that were given, and only the start of a long list or text."""
+        for key, value in self:
+            if key in self.model_fields_set:
+                if isinstance(value, list) and len(value) > 8:
+                    value = [*value[:5], f"… {len(value) - 5:,} more"]
+                yield key, f"{value[:200]}…" if isinstance(value, str) and len(value) > 200 else value
+
     @classmethod
     def from_shorthand(cls, data: Any) -> Any:
         return data

@@ -15,6 +15,8 @@ FOLDER = Path(__file__).resolve().parents[2] / "presets"
 _TEACHING_ORDER = (
     "no-red",
     "token-bias",
+    "temperature",
+    "why-not",
     "positive-phrase",
     "whole-words",
     "phrase-ramp",

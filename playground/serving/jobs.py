@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from backends import Backend
+from playground.engine.events import RunEndedError
 from playground.serving.errors import as_user_error
 from playground.serving.models import Models
 from playground.serving.output_buffer import OutputBuffer
@@ -83,7 +84,7 @@ class Job:
         failure = None
         try:
             self._work(self)
-        except _StoppedError:
+        except (_StoppedError, RunEndedError):  # the latter, from a question that was stopped
             pass
         except BaseException as error:  # a Rust library's panic is not an Exception
             failure = as_user_error(error)

@@ -38,6 +38,15 @@ class Layers:
         """After the stages so far."""
         return self.layers[-1].distribution
 
+    def remover_of(self, token: int) -> str | None:
+        """The name of the rule or stage that has ruled a token out, if one has."""
+        for layer in self.layers:
+            if layer.distribution.listed([token]) == [-np.inf]:
+                if moves := layer.moves:
+                    return moves.names[int(moves.rules[(moves.ids == token) & (moves.amounts == -np.inf)][0])]
+                return layer.name
+        return None
+
     def set(self, name: str, ids: Ids, values: Logits | float) -> None:
         """Gives some distinct tokens new logits."""
         if (self.current.at(ids) != values).any():

@@ -1,4 +1,4 @@
-"""Temperature and the cuts that follow it. Those that transformers has give transformers' numbers."""
+"""The samplers. Each stage has the name of its key, and gives the numbers of transformers or llama.cpp."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from operator import neg
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from playground.preset.sampling import Sampling
 from playground.steering.distribution import Distribution, Ids, as_float32
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from playground.steering.stage import Apply, Build, Setup, StepState
 
 GREEDY = 1e-6  # a lower temperature would overflow float32, and picks the best token anyway
+ADAPTIVE = "sampling.adaptive_target"
+_LOWEST = -1e30  # a logit that a later temperature cannot take past the end of float32
 
 
 def cut(keep: Callable[[Distribution, float], Ids | int]) -> Build:
@@ -34,21 +37,45 @@ def cut(keep: Callable[[Distribution, float], Ids | int]) -> Build:
             return None
         return lambda layers, step: layers.keep(f"sampling.{key}", keep(layers.current, value))
 
+    build.__name__ = key
     return build
 
 
 def temperature(setup: Setup) -> Apply | None:
-    """Before the cuts. At 0 it keeps the best token alone."""
+    """At 0 it keeps the best token alone, and the other samplers are off."""
     sampling = setup.settings.sampling
     if sampling.temperature < GREEDY:
         return lambda layers, step: layers.keep("sampling.temperature", 1)
-    return None if sampling.temperature_last else _dividing(sampling.temperature)
+    if sampling.temperature == 1 or sampling.dynamic_temperature:
+        return None
+    return lambda layers, step: _divide(layers, "sampling.temperature", sampling.temperature)
 
 
-def temperature_last(setup: Setup) -> Apply | None:
-    """The temperature, where the preset wants it after the cuts."""
+def dynamic_temperature(setup: Setup) -> Apply | None:
+    """Takes the temperature's place. It goes by the entropy of the tokens that are left, as a share of the greatest."""
+    sampling, name = setup.settings.sampling, "sampling.dynamic_temperature"
+    low = max(0.0, sampling.temperature - sampling.dynamic_temperature)
+    high = sampling.temperature + sampling.dynamic_temperature
+
+    def apply(layers: Layers, step: StepState) -> None:
+        if (count := layers.current.count) > 1:
+            share = min(1.0, layers.current.entropy / math.log(count))
+            _divide(layers, name, low + (high - low) * share**sampling.dynamic_exponent)
+
+    return apply if sampling.dynamic_temperature and sampling.temperature >= GREEDY else None
+
+
+def smoothing_factor(setup: Setup) -> Apply | None:
+    """Quadratic sampling: a token's distance from the best logit is squared, and scaled by the factor."""
     sampling = setup.settings.sampling
-    return _dividing(sampling.temperature) if sampling.temperature_last and sampling.temperature >= GREEDY else None
+
+    def apply(layers: Layers, step: StepState) -> None:
+        if len(ids := layers.current.allowed()) > 1:
+            logits = layers.current.at(ids).astype(np.float64)
+            smoothed = logits.max() - sampling.smoothing_factor * (logits - logits.max()) ** 2
+            _reshape(layers, "sampling.smoothing_factor", ids, np.maximum(smoothed, _LOWEST))
+
+    return apply if sampling.smoothing_factor and sampling.temperature >= GREEDY else None
 
 
 def top_n_sigma(distribution: Distribution, sigmas: float) -> Ids:
@@ -93,7 +120,7 @@ def typical_p(distribution: Distribution, mass: float) -> Ids:
     return np.compress(distances <= distances[order[last]], ids)
 
 
-def xtc(setup: Setup) -> Apply | None:
+def xtc_probability(setup: Setup) -> Apply | None:
     """Exclude top choices. As in its author's version, it stands aside rather than remove a line break or an end."""
     sampling, vocabulary = setup.settings.sampling, setup.vocabulary
 
@@ -108,11 +135,37 @@ def xtc(setup: Setup) -> Apply | None:
     return apply if sampling.xtc_probability else None
 
 
-def _dividing(by: float) -> Apply | None:
-    def apply(layers: Layers, step: StepState) -> None:
-        layers.layers.append(Layer("sampling.temperature", layers.current.divided(by)))
+def adaptive_target(setup: Setup) -> Apply | None:
+    """Adaptive-p: a token's new logit depends only on how far its probability is from a moving target."""
+    sampling = setup.settings.sampling
 
-    return apply if by != 1 else None
+    def apply(layers: Layers, step: StepState) -> None:
+        mean = sampling.adaptive_target if step.mean_probability is None else step.mean_probability
+        target = min(1.0, max(0.0, 2 * sampling.adaptive_target - mean))
+        ids = layers.current.allowed()
+        distances = np.abs(np.exp(layers.current.logprobs(ids)) - target) / 0.3
+        _reshape(layers, ADAPTIVE, ids, 5 - 10 * distances**2 / (1 + distances))
+
+    return apply if sampling.adaptive_target and sampling.temperature >= GREEDY else None
+
+
+def moved_mean(sampling: Sampling, mean: float | None, probability: float | None) -> float | None:
+    """Adaptive-p's running mean, after a pick that had this probability. It is None until there has been one."""
+    if probability is None:
+        return mean
+    before = sampling.adaptive_target if mean is None else mean
+    return sampling.adaptive_decay * before + (1 - sampling.adaptive_decay) * probability
+
+
+def _divide(layers: Layers, name: str, by: float) -> None:
+    if by < GREEDY:
+        layers.keep(name, 1)
+    else:
+        layers.layers.append(Layer(name, layers.current.divided(by)))
+
+
+def _reshape(layers: Layers, name: str, ids: Ids, logits: NDArray[np.float64]) -> None:
+    layers.layers.append(Layer(name, layers.current.changed(ids, logits.astype(np.float32))))
 
 
 def _at_least(falling: list[float], bar: float) -> int:

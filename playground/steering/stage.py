@@ -71,6 +71,8 @@ class StepState:
     exclusions: ban.Exclusions | None = None  # what rewinds have learned about this place
     last_resort: bool = False  # the stages left no token, and are being asked again
     negatives: Sequence[Distribution] = ()  # the model's logits after each of `Setup.negatives`
+    mean_probability: float | None = None  # of the earlier picks, as adaptive-p averages them
+    trial_bias: tuple[int, float] | None = None  # a token and an amount, while `bias_to_win` searches
     prompt: Context = _NO_PROMPT  # the context of the run's first step
 
 
@@ -84,7 +86,7 @@ class Kind(Enum):
     STEERING = auto()  # changes how likely a text is
     DECODING = auto()  # bears on writing a token at a time, and not on the score of a whole option
     CONSTRAINT = auto()
-    SAMPLER = auto()  # shapes the draw. It comes after every other kind, and must leave a token.
+    SAMPLER = auto()  # shapes the draw. It comes after every other kind, must leave a token, and has its key's name.
 
 
 class Stage(NamedTuple):
@@ -98,6 +100,7 @@ class Stage(NamedTuple):
 STAGES = (
     Stage(Kind.STEERING, guidance.negative_prompts),
     Stage(Kind.STEERING, bias.biases),
+    Stage(Kind.STEERING, bias.trial_bias),
     Stage(Kind.STEERING, python_rules.plugins),
     Stage(Kind.STEERING, python_rules.given_rules),
     Stage(Kind.DECODING, penalties.repetition_penalty),
@@ -110,13 +113,15 @@ STAGES = (
     Stage(Kind.DECODING, ban.rewound_tokens),
     Stage(Kind.DECODING, guidance.guidance_min_p),
     Stage(Kind.SAMPLER, samplers.temperature, reads_only_the_best=True),
+    Stage(Kind.SAMPLER, samplers.dynamic_temperature),
+    Stage(Kind.SAMPLER, samplers.smoothing_factor),
     Stage(Kind.SAMPLER, cut(samplers.top_n_sigma)),
     Stage(Kind.SAMPLER, cut(samplers.top_k), reads_only_the_best=True),
     Stage(Kind.SAMPLER, cut(samplers.top_p), reads_only_the_best=True),
     Stage(Kind.SAMPLER, cut(samplers.min_p), reads_only_the_best=True),
     Stage(Kind.SAMPLER, cut(samplers.typical_p)),
-    Stage(Kind.SAMPLER, samplers.xtc, reads_only_the_best=True),
-    Stage(Kind.SAMPLER, samplers.temperature_last, reads_only_the_best=True),
+    Stage(Kind.SAMPLER, samplers.xtc_probability, reads_only_the_best=True),
+    Stage(Kind.SAMPLER, samplers.adaptive_target),
 )
 
 # By a step's source. Only a drawn token goes on to the samplers.
@@ -134,6 +139,7 @@ class Pipeline:
     def __init__(self, setup: Setup) -> None:
         built = [(stage, apply) for stage in STAGES if (apply := stage.build(setup))]
         self._rules = {source: [a for stage, a in built if stage.kind in kinds] for source, kinds in _KINDS.items()}
+        built.sort(key=lambda each: setup.settings.sampling.rank(each[0].build.__name__))
         self._samplers = [apply for stage, apply in built if stage.kind is Kind.SAMPLER]
         self.samples_from_all = any(stage.kind is Kind.SAMPLER and not stage.reads_only_the_best for stage, _ in built)
 

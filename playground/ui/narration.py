@@ -10,6 +10,7 @@ from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent
 from playground.engine.result import Comparison, FinishReason, Result
 from playground.engine.run import Run
 from playground.engine.trace import Rewind, Step, to_json
+from playground.explain.captions import settings_line
 from playground.explain.names import Names
 from playground.explain.sentences import sentences, standing
 from playground.ui.browser_json import run_data, safe_seed
@@ -106,5 +107,6 @@ def _words(result: Result) -> Message:
     return {
         "rules": {rule: names(rule) for rule in [*(effect.rule for effect in result.effects.rules), *options]},
         "rewinds": [at(rewind.position)(rewind.rule) for rewind in result.rewinds],
+        "settings": [[start, settings_line(result, start)] for start in [0, *(each.until for each in result.earlier)]],
         "warnings": [names.within(warning) for warning in result.warnings],
     }

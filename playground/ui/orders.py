@@ -21,6 +21,18 @@ from playground.preset.schema import Preset
 EntryId = Annotated[str, Field(pattern=r"^[0-9a-f]{16,32}$")]
 
 
+def rules_of(data: dict[str, Any]) -> Preset:
+    """The page's preset without its text, for a run that has a prompt of its own."""
+    return Preset.from_dict({key: value for key, value in data.items() if key not in PROMPT_KEYS})
+
+
+def with_exact_ids(data: dict[str, Any], pieces: list[Piece], model: Backend) -> Preset:
+    """The page's preset, whose prompt ends in the tokens of `pieces`."""
+    preset = Preset.from_dict(data)
+    ids = None if preset.prefill_ids else exact_ids(pieces, model.vocabulary)
+    return preset.replace(exact_ids=ids) if ids else preset
+
+
 class Kept(BaseModel):
     """What the page wants the history to hold. The server does not read it."""
 
@@ -33,7 +45,7 @@ class RunOrder(BaseModel):
     """Asks for more text after the preset's prompt.
 
     `pieces` are the end of that prompt, with the tokens that wrote it. `resume` is the run in which the text ends, if
-    nothing has been edited since. `token` is the one to write first.
+    nothing has been edited since. `tokens` are to be written first.
     """
 
     id: str = Field(max_length=64)
@@ -42,27 +54,27 @@ class RunOrder(BaseModel):
     compare: bool = False
     pieces: list[Piece] = []
     resume: Resume | None = None
-    token: int | None = None
+    tokens: list[int] = []
     keep: Kept | None = None
 
     def compile(self, model: Backend) -> Run:
         """Another model cannot resume a run, so it starts a new one from the same text."""
         if resume := self.resume:
             old = resume.result.guided if isinstance(resume.result, Comparison) else resume.result
-            if self.token is not None or PurePath(old.model).name == PurePath(model.name).name:
+            if self.tokens or PurePath(old.model).name == PurePath(model.name).name:
                 return self._resumed(model, resume)
-        preset = Preset.from_dict(self.preset)
-        if not preset.prefill_ids and (ids := exact_ids(self.pieces, model.vocabulary)):
-            preset = preset.replace(exact_ids=ids)
-        if self.token is None:
+        preset = with_exact_ids(self.preset, self.pieces, model)
+        if not self.tokens:
             return Run.compile(model, preset, compare=self.compare)
         nothing_yet = generate(model, preset.replace(max_tokens=0, script=[]))
         return self._resumed(model, Resume.model_construct(result=nothing_yet))
 
     def _resumed(self, model: Backend, resume: Resume) -> Run:
-        rules = Preset.from_dict({key: value for key, value in self.preset.items() if key not in PROMPT_KEYS})
+        rules = rules_of(self.preset)
         keys = {} if resume.max_tokens is None else {"max_tokens": resume.max_tokens}
-        run = compile_resumed(model, resume.result, rules, resume.at, self.token, side=resume.side, keys=keys)
+        if len(self.tokens) > 1 and not rules.script:  # a phrase that the user chose is no part of the length
+            keys = {"max_tokens": rules.max_tokens + len(self.tokens)}
+        run = compile_resumed(model, resume.result, rules, resume.at, self.tokens, side=resume.side, keys=keys)
         if not self.compare or isinstance(resume.result, Comparison):
             return run
         # The run had no unguided side, so that one goes on from the same steps.

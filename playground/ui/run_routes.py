@@ -17,6 +17,7 @@ from playground.ui.editor_routes import Data, Text
 from playground.ui.examples import recorded_run
 from playground.ui.narration import messages_of
 from playground.ui.orders import ExperimentOrder, RunOrder
+from playground.ui.questions import Question
 from playground.ui.runner import Runner
 from playground.ui.saved_run import PLOTLY, run_as_html
 
@@ -35,6 +36,10 @@ def run_routes(runner: Runner, recent: RecentRuns) -> APIRouter:
     @orders.post("/experiment")
     async def experiment(request: Request, order: ExperimentOrder) -> Response:
         return runner.start(request, order)
+
+    @orders.post("/question")
+    def question(request: Request, order: Question) -> Response:
+        return runner.ask(request, order)
 
     routes.include_router(orders)
 

@@ -10,11 +10,12 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from fastapi import Request
+from fastapi import Request, Response
 
 from backends import Backend
 from playground.api.errors import problems
 from playground.api.responses import JobResponse, client_of
+from playground.engine.probing.probe import ModelNeededError
 from playground.engine.result import Comparison
 from playground.engine.run import results
 from playground.errors import PlaygroundError
@@ -33,20 +34,23 @@ from playground.serving.run_log import RunLog
 from playground.ui.browser_json import run_data
 from playground.ui.narration import Message, Narrator, messages_of
 from playground.ui.orders import ExperimentOrder, RunOrder
+from playground.ui.questions import AskedRuns, Question
 
 # Seconds between updates. While the browser paints one it takes a core, which a small machine's model needs.
 _QUICKEST = 0.1
 _SLOWEST = 0.6 if (os.cpu_count() or 1) <= 4 else _QUICKEST
+_LINES = "application/x-ndjson"
 _HEADING = 2000  # characters of a run's text that History lists and searches
 
 
 class Runner:
-    """Starts the page's runs and experiments as jobs, and finds them again when Stop is pressed."""
+    """Starts the page's runs, experiments and questions as jobs, and finds them again when Stop is pressed."""
 
     def __init__(self, models: Models, history: History | None) -> None:
         self._models, self._history = models, history
         # By address and id. The page draws each id at random, so only it can stop its own run.
         self._running: dict[tuple[str, str], Job] = {}
+        self._asked = AskedRuns()
 
     def stop(self, request: Request, run_id: str) -> None:
         """Cancels the run with this id, if it was started from the same address."""
@@ -55,6 +59,41 @@ class Runner:
 
     def start(self, request: Request, order: RunOrder | ExperimentOrder) -> JobResponse:
         """A response of JSON Lines: status lines, then the run's messages or the evaluation, or an error."""
+        return self._start(
+            request, order, lambda: partial(self._run, order) if isinstance(order, RunOrder) else _experiment(order)
+        )
+
+    def ask(self, request: Request, question: Question) -> Response:
+        """Answers in JSON Lines too. A step whose logits are kept does not wait for a turn on the model.
+
+        It blocks, so call it from a route that is a plain `def`.
+        """
+        result, lines = self._asked.find(question) if question.key else None, list[str]()
+        if question.key and result is None:
+            return Response(line({"type": "unknown"}), media_type=_LINES)
+        if question.kind in ("step", "wins") and (loaded := self._models.peek(question.model)):
+            with suppress(ModelNeededError):
+                question.answer(
+                    question.probe(loaded, result, offline=True), lambda found: lines.append(_answer(found))
+                )
+                return Response("".join(lines), media_type=_LINES)
+
+        def proceed(job: Job) -> None:
+            def answer(model: Backend) -> None:
+                question.answer(
+                    question.probe(model, result, cancel=job.cancel), lambda found: job.send(_answer(found))
+                )
+
+            job.turn(answer)
+
+        return self._start(request, question, lambda: proceed)
+
+    def _start(
+        self,
+        request: Request,
+        order: RunOrder | ExperimentOrder | Question,
+        prepare: Callable[[], Callable[[Job], None]],
+    ) -> JobResponse:
         key = client_of(request).address, order.id
 
         def work(job: Job) -> None:
@@ -63,7 +102,7 @@ class Runner:
             try:
                 job.send("\n")  # sends the headers, so that the page knows that Stop will find the run
                 job.on_waiting = lambda number: _say(job, f"Waiting for another run to end: number {number} in line…")
-                proceed = partial(self._run, order) if isinstance(order, RunOrder) else _experiment(order)
+                proceed = prepare()
                 if not self._models.peek(order.model):
                     _say(job, "Waiting for the model to load…")
                 job.model()
@@ -72,7 +111,7 @@ class Runner:
             finally:
                 del self._running[key]
 
-        return JobResponse(Job(self._models, order.model, work), "application/x-ndjson", error_line, _pause)
+        return JobResponse(Job(self._models, order.model, work), _LINES, error_line, _pause)
 
     def _run(self, order: RunOrder, job: Job) -> None:
         def write(model: Backend) -> None:
@@ -160,6 +199,10 @@ def line(message: Message) -> str:
 def error_line(error: PlaygroundError) -> bytes:
     """The line that ends a stream which has failed."""
     return line({"type": "error", "problems": problems(error)}).encode()
+
+
+def _answer(found: Message) -> str:
+    return line({"type": "answer", **found})
 
 
 def _pause(elapsed: float) -> float:

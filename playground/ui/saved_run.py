@@ -10,8 +10,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from playground.engine.result import Comparison
+from playground.engine.result import Comparison, Result
 from playground.engine.saved import read_result
+from playground.ui.browser_json import run_data
 from playground.ui.narration import messages_of
 
 STATIC = Path(__file__).with_name("static")
@@ -23,14 +24,26 @@ _IMPORT = re.compile(r'^import [^;]*? from "(.+?)";\n', re.MULTILINE)
 
 def run_as_html(run: dict[str, Any]) -> str:
     """A whole HTML document that shows `run`, which is a comparison's or a result's `to_dict()`."""
-    read = read_result(run)
+    return _document(run, read_result(run), PLOTLY.read_text(encoding="utf-8"))
+
+
+def run_in_notebook(run: Result | Comparison) -> str:
+    """A frame for a notebook's cell. It leaves out the charts, whose library would add 5 MB to each cell."""
+    document = html.escape(_document(run_data(run.to_dict()), run, ""))
+    style = "width:100%;height:620px;border:0"
+    return (
+        f'<iframe title="A run" sandbox="allow-scripts allow-downloads" style="{style}" srcdoc="{document}"></iframe>'
+    )
+
+
+def _document(run: dict[str, Any], read: Result | Comparison, plotly: str) -> str:
     preset = (read.guided if isinstance(read, Comparison) else read).preset
     title = preset.name or textwrap.shorten(preset.prompt, 70, placeholder="…") or "A saved run"
     shown = {"run": run, "notes": list(messages_of(read))}
     parts = {
         "title": html.escape(title),
         "style": "".join((STATIC / "styles" / f"{name}.css").read_text(encoding="utf-8") for name in _STYLES),
-        "plotly": PLOTLY.read_text(encoding="utf-8").replace("</script", "<\\/script"),
+        "plotly": plotly.replace("</script", "<\\/script"),
         "viewer": _bundle(STATIC / "viewer" / "standalone.js", set()),
         "run": json.dumps(shown, separators=(",", ":")).replace("<", "\\u003c"),  # no text can close the script
     }

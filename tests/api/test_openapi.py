@@ -50,7 +50,10 @@ def test_the_keys_that_are_described_are_the_keys_that_are_sent(server, descript
     both = server.http.post("/api/v1/compare", json=PRESET).json()
     both = server.http.post("/api/v1/resume", json={"result": both, "at": 0, "token": 1}).json()  # has `chosen`
     for name, sent in [("Comparison", both), ("Result", both["guided"]), ("Step", both["guided"]["steps"][0])]:
-        assert description["components"]["schemas"][name]["properties"].keys() - {"variation"} == sent.keys()
+        assert (
+            description["components"]["schemas"][name]["properties"].keys() - {"variation", "adaptive", "set_aside"}
+            == sent.keys()
+        )
 
 
 def test_it_lists_neither_the_pages_routes_nor_a_status_that_is_never_sent(server, description):

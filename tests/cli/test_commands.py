@@ -146,3 +146,24 @@ def test_a_users_error_exits_2_with_one_message(run, arguments, message):
 def test_a_port_in_use_is_a_users_error(run):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "Choose another --port" in run("--port", taken.getsockname()[1], status=2).err
+
+
+def test_a_saved_run_answers_what_if_why_not_and_explore(run, model, tmp_path):
+    saved = tmp_path / "run.json"
+    saved.write_text(run("generate", *GREEDY, "--json").out, encoding="utf-8")
+    lines = run("what-if", saved, "--set", "biases=[{text: blue, bias: 5}]").out.splitlines()
+    assert (lines[0], lines[-1]) == (
+        'The same seed would pick "blue" instead of "red".',
+        "The text would first change at step 0.",
+    )
+    (blue,) = (line for line in run("what-if", saved).out.splitlines() if '" blue"' in line)
+    assert blue.endswith("+2.96")  # it is 3 + 1/5 - 1/4 behind
+
+    assert 'outdrawn by "red"' in run("why-not", "blue sky", "--run", saved).out
+    answer = json.loads(run("why-not", "red", *GREEDY, "--set", "bans=[red]", "--json").out)
+    assert (answer["text"], answer["fails_at"], answer["cause"]) == (" red", 0, "banned")
+
+    tree = playground.explore(model, playground.load_result(saved), at=1)
+    assert json.loads(run("explore", "--run", saved, "--at", 1, "--json").out) == tree.to_dict()
+    assert 'ruled out by ban "red"' in run("explore", *GREEDY, "--set", "bans=[red]").out
+    assert "step: this run has 4 steps" in run("what-if", saved, "--step", -1, status=2).err

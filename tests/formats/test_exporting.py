@@ -10,6 +10,7 @@ import playground
 from playground import PlaygroundError, Preset
 from playground.formats.exporting import FORMATS, export
 from playground.formats.importing import read_preset
+from playground.formats.sampler_order import acting
 from playground.preset.gallery import gallery_names, gallery_preset
 from tests.preset.strategies import QUICK, presets
 from tests.support.table_model import BYTES, TableModel
@@ -43,7 +44,7 @@ def test_any_preset_exports_as_strict_json_with_a_mark_for_each_rule(preset):
 def test_every_gallery_preset_exports_to_a_file_that_imports_again(key):
     for preset in map(gallery_preset, gallery_names()):
         again = read_back(preset, key)
-        assert (again.max_tokens, again.sampling.temperature) == (preset.max_tokens, 0)
+        assert (again.max_tokens, again.sampling.temperature) == (preset.max_tokens, preset.sampling.temperature)
 
 
 @pytest.mark.parametrize("key", TOOLS)
@@ -145,3 +146,22 @@ def test_an_unknown_format_or_id_is_refused():
 
 def test_a_presets_name_cannot_lead_the_file_elsewhere():
     assert export(Preset(name="../My: list"), "sillytavern").filename == "my-list.json"
+
+
+@pytest.mark.parametrize("key", ["sillytavern", "koboldcpp", "llama-server"])
+@pytest.mark.parametrize("order", [[], ["top_p", "top_k", "temperature"], ["top_k", "temperature", "top_p"]])
+def test_the_newer_samplers_and_their_order_come_back_the_same(key, order):
+    sampling = {"temperature": 1.25, "dynamic_temperature": 0.5, "dynamic_exponent": 2, "top_k": 9, "top_p": 0.9}
+    preset = Preset(sampling=sampling | {"adaptive_target": 0.4, "adaptive_decay": 0.8, "order": order})
+    again = read_back(preset, key).sampling
+    assert acting(again) == acting(preset.sampling)
+    assert again.model_copy(update={"order": order, "temperature_last": False}) == preset.sampling
+
+
+def test_smoothing_goes_to_the_tools_that_have_it_and_an_order_that_a_tool_cannot_follow_is_marked():
+    sampling = {"smoothing_factor": 0.3, "top_p": 0.9, "min_p": 0.1, "order": ["min_p"]}
+    for key in ("sillytavern", "koboldcpp"):
+        assert read_back(Preset(sampling=sampling), key).sampling.smoothing_factor == 0.3
+    assert written("koboldcpp", sampling=sampling)[1]["sampling.order"].fidelity == "approximate"
+    marks = written("llama-server", sampling=sampling)[1]
+    assert [marks[f"sampling.{key}"].fidelity for key in ("smoothing_factor", "order")] == ["left_out", "exact"]

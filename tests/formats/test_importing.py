@@ -88,10 +88,35 @@ def test_a_secret_reaches_neither_the_preset_nor_the_notes():
             "grammar_string",
         ),
         ({"temp": 1, "top_k": 0, "sampler_order": [6, 0, 1, 3, 4, 2, 5]}, {"sampling": {"temperature_last": True}}, ""),
-        ({"temp": 1, "top_k": 0, "sampler_order": [5, 2, 0, 6]}, {}, "sampler_order"),
+        (
+            {"temp": 1, "top_k": 3, "top_p": 0.5, "sampler_order": [6, 5, 2, 0]},
+            {"sampling": {"top_k": 3, "top_p": 0.5, "order": ["top_p", "top_k"]}},
+            "",
+        ),
         (
             {"temp": 1, "top_k": 0, "dry_multiplier": 1, "dry_sequence_breakers": "a,b"},
             {"sampling": {"dry_multiplier": 1, "dry_breakers": ["a", "b"]}},
+            "",
+        ),
+        (
+            {"temp": 3, "top_k": 0, "dynatemp": True, "min_temp": 0.5, "max_temp": 1.25, "adaptive_target": -0.01},
+            {"sampling": {"temperature": 0.875, "dynamic_temperature": 0.375}},
+            "",
+        ),
+        ({"temp": 1, "top_k": 0, "dynatemp": False, "min_temp": 0, "max_temp": 2, "dynatemp_exponent": 2}, {}, ""),
+        (
+            {"dynamic_temperature": True, "dynatemp_high": 2, "smoothing_factor": 0.3, "smoothing_curve": 2},
+            {"sampling": {"temperature": 1.5, "dynamic_temperature": 0.5, "smoothing_factor": 0.3}},
+            "smoothing_curve",
+        ),
+        (
+            {"n_predict": 64, "temperature": 0, "dynatemp_range": 1, "adaptive_target": 0.5},
+            {"sampling": {"temperature": 0.5, "dynamic_temperature": 0.5, "temperature_last": True}},
+            "adaptive_target: samplers does not list it",
+        ),
+        (
+            {"temperature": 2, "top_k": 5, "min_p": 0.1, "sampler_priority": "min_p\ntemperature\ntop_k"},
+            {"sampling": {"temperature": 2, "top_k": 5, "min_p": 0.1, "order": ["min_p", "temperature", "top_k"]}},
             "",
         ),
         ({"5": None, "6": 1, "a": 2}, {"biases": [{"ids": [6], "bias": 1}, {"text": "a", "bias": 2}]}, "entry 1"),

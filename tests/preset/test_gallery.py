@@ -18,6 +18,7 @@ from playground.preset.gallery import FOLDER, gallery_names, gallery_preset
 from playground.ui.examples import recorded_run
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+LESSON = ["Paris", "a beautiful city", "Rome"]
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +47,16 @@ def no_red(guided, unguided):
 def token_bias(guided, unguided):
     assert unguided.text.startswith(" dog")
     assert guided.text.startswith(" cat")
+
+
+def temperature(guided, unguided):
+    assert guided.steps[0].stages[-1].survivors > 2000
+    assert guided.text == unguided.text
+
+
+def why_not(guided, unguided):
+    assert says(unguided, "Paris")
+    assert guided.text.startswith(" located")
 
 
 def positive_phrase(guided, unguided):
@@ -143,6 +154,13 @@ def test_a_preset_has_the_effect_that_it_claims(name, model):
     both = playground.compare(model, gallery_preset(name))
     globals()[name.replace("-", "_")](both.guided, both.unguided)
     assert not both.guided.warnings
+
+
+def test_the_lessons_give_the_answers_that_they_promise(model):
+    causes = [playground.why_not(model, gallery_preset("why-not"), text, exact=False).cause for text in LESSON]
+    assert causes == ["banned", "outdrawn", "cut"]
+    hot = read_result(recorded_run("temperature"))
+    assert playground.what_if(model, hot, 0, sampling={"temperature": 1.5, "min_p": 0.1}).stages[-1].survivors < 15
 
 
 def test_the_opening_preset_also_works_on_the_small_model(smol):

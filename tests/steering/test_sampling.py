@@ -1,20 +1,21 @@
 """Samplers, penalties and guidance, against transformers' processors and against their published definitions."""
 
+import ctypes
 import statistics
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from transformers.generation import logits_process as reference
 
-from playground import Preset
+from playground import PlaygroundError, Preset, resume
 from playground.steering.context import Context
 from playground.steering.distribution import Distribution
 from playground.steering.stage import Pipeline, Setup, StepState
 from tests.engine.runs import names, quick, run
-from tests.support.table_model import TableModel
+from tests.support.table_model import TableModel, constant, noise
 
 VOCABULARY = TableModel(["a", "b", "c", "\n", "x:", "d", "e"]).vocabulary
 NEWLINE, COLON, END = 3, 4, 7
@@ -156,3 +157,110 @@ def test_the_short_cuts_of_a_changed_distribution_give_the_plain_figures(seed, s
     assert after.divergence_from(before) == pytest.approx(torch.distributions.kl_divergence(new, old).item(), abs=1e-2)
     ranking = [token for token in np.argsort(-after.logits, kind="stable") if after.logits[token] > -np.inf]
     assert after.top(100).tolist() == ranking[:100]
+
+
+def llama_cpp_samples(logits, *samplers):
+    """The log-probabilities after a chain of llama.cpp's own samplers, and its pick if the chain makes one."""
+    import llama_cpp
+
+    ids = np.flatnonzero(logits > -np.inf).tolist()
+    cells = (llama_cpp.llama_token_data * len(ids))(*((token, logits[token], 0) for token in ids))
+    array = llama_cpp.llama_token_data_array(cells, len(ids), -1, False)
+    for sampler in samplers:
+        llama_cpp.llama_sampler_apply(sampler, ctypes.byref(array))
+    after = np.full(len(logits), -np.inf)
+    for cell in array.data[: array.size]:
+        after[cell.id] = cell.logit
+    return after - np.logaddexp.reduce(after), array.data[array.selected].id if array.selected >= 0 else None
+
+
+@quick(100)
+@given(
+    SEEDS,
+    st.sampled_from([8, 700]),
+    st.sampled_from([0, 0.5]),
+    st.sampled_from([(1.0, 0.5, 1.0), (0.4, 0.9, 2.0), (1.5, 1.5, 0.5), (0.8, 0, 1.0)]),
+    st.permutations(["temperature", "top_k", "top_p", "min_p", "typical_p"]),
+)
+def test_dynamic_temperature_and_any_order_give_the_numbers_of_llama_cpp(seed, size, masked, dynamic, order):
+    llama_cpp = pytest.importorskip("llama_cpp")
+    logits = random_logits(seed, size, masked)
+    theirs = {
+        "temperature": llama_cpp.llama_sampler_init_temp_ext(*dynamic),
+        "top_k": llama_cpp.llama_sampler_init_top_k(40),
+        "top_p": llama_cpp.llama_sampler_init_top_p(0.95, 1),
+        "min_p": llama_cpp.llama_sampler_init_min_p(0.02, 1),
+        "typical_p": llama_cpp.llama_sampler_init_typical(0.9, 1),
+    }
+    expected, _ = llama_cpp_samples(logits, *map(theirs.get, order))
+    keys = dict(zip(["temperature", "dynamic_temperature", "dynamic_exponent"], dynamic, strict=True))
+    ours = sampled(logits, **keys, top_k=40, top_p=0.95, min_p=0.02, typical_p=0.9, order=order)
+    np.testing.assert_allclose(ours - np.logaddexp.reduce(ours), expected, atol=2e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("target", "decay"), [(0.3, 0.9), (0.6, 0.5), (0.05, 0.0)])
+def test_adaptive_p_follows_llama_cpp_over_a_whole_run(target, decay):
+    llama_cpp = pytest.importorskip("llama_cpp")
+    model, tokens = TableModel(list("abcdefg"), noise(seed=2, spread=1.5)), []
+    chain = llama_cpp.llama_sampler_init_min_p(0.05, 1), llama_cpp.llama_sampler_init_adaptive_p(target, decay, 7)
+    expected = []
+    for _ in range(25):
+        logits = model.next_logits([0, *tokens]).copy()
+        logits[model.vocabulary.end_ids] = -np.inf
+        logprobs, pick = llama_cpp_samples(logits, *chain)
+        llama_cpp.llama_sampler_accept(chain[1], pick)
+        tokens.append(pick)
+        expected.append(logprobs)
+    sampling = {"min_p": 0.05, "adaptive_target": target, "adaptive_decay": decay}
+    start = run(model, prompt="a", sampling=sampling, ignore_eos=True, max_tokens=0)
+    for step, logprobs in zip(resume(model, start, token=tokens, max_tokens=25).steps, expected, strict=True):
+        ours = [-np.inf if each is None else each for each in step.stages[-1].logprobs]
+        np.testing.assert_allclose(ours, logprobs[[token.id for token in step.candidates]], atol=1e-4)
+
+
+@quick(30)
+@given(SEEDS, st.sampled_from([0, 0.5]), st.sampled_from([0.2, 3.0]))
+def test_smoothing_squares_the_distance_from_the_best_after_the_temperature(seed, masked, factor):
+    logits = random_logits(seed, 300, masked)
+    heated = logits.astype(np.float64) / 0.5
+    expected = heated.max() - factor * (heated - heated.max()) ** 2
+    np.testing.assert_allclose(
+        sampled(logits, temperature=0.5, smoothing_factor=factor), expected, rtol=1e-5, atol=1e-5
+    )
+
+
+@quick(30)
+@given(SEEDS)
+def test_adaptive_p_forgets_what_a_rewind_took_back(seed):
+    model, target, decay = TableModel(list("abc"), noise(seed, spread=1)), 0.4, 0.5
+    sampling = {"top_k": 3, "adaptive_target": target, "adaptive_decay": decay}
+    bans = [{"text": "ab", "match": "substring"}, {"text": "cc", "match": "substring"}]
+    result, mean = run(model, prompt="a", sampling=sampling, bans=bans, ignore_eos=True, max_tokens=20), target
+    assume(result.rewinds)
+    for step in result.steps:
+        before, after = step.stages[-2:]
+        distances = [
+            abs(np.exp(each) - np.clip(2 * target - mean, 0, 1)) / 0.3 for each in before.logprobs if each is not None
+        ]
+        assert [each for each in after.logits if each is not None] == pytest.approx(
+            [5 - 10 * d * d / (1 + d) for d in distances], abs=1e-5
+        )
+        mean = decay * mean + (1 - decay) * np.exp(before.logprobs[step.candidates.index(step.token)])
+
+
+def test_the_trace_names_the_samplers_in_the_order_given_and_counts_the_survivors():
+    model = TableModel(list("abcde"), constant(dict(zip("abcde", [4, 3, 2, 1, 0], strict=True))))
+    sampling = {"top_k": 2, "min_p": 0.1, "dynamic_temperature": 0.5, "smoothing_factor": 0.3, "adaptive_target": 0.5}
+    (step,) = run(model, prompt="a", max_tokens=1, sampling=sampling | {"order": ["min_p", "temperature"]}).steps
+    keys = ["min_p", "dynamic_temperature", "smoothing_factor", "top_k", "adaptive_target"]
+    assert names(step)[1:] == [f"sampling.{key}" for key in keys]
+    assert [each.survivors for each in step.stages] == [None, 3, None, None, 2, None]
+
+
+@pytest.mark.parametrize(
+    ("order", "said"),
+    [(["topk"], "Did you mean 'top_k'"), (["top_k", "top_k"], "twice"), (["adaptive_target", "top_k"], "runs last")],
+)
+def test_an_order_that_cannot_be_followed_is_refused(order, said):
+    with pytest.raises(PlaygroundError, match=said):
+        Preset(sampling={"order": order})

@@ -145,7 +145,7 @@ def assert_bars_hold(tab, step, stages):
     rows = tab.page.locator(".lp-probabilities tr[data-id]").evaluate_all(
         """(rows) => rows.map((row) => [
             Number(row.dataset.id),
-            [...row.querySelectorAll("td:not(:first-child, .lp-row-actions)")].map(
+            [...row.querySelectorAll("td:not(:first-child, .lp-row-actions, :has(.lp-extra))")].map(
                 (cell) => Number(cell.querySelector(".lp-meter")?.dataset.share ?? 0)),
         ])"""
     )

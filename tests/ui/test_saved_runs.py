@@ -4,8 +4,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
+import playground
 from tests.ui.conftest import assert_bars_hold, assert_chart_holds
 
 PRESET = {"prompt": "</script><!-- /*run*/ is", "seed": 3, "max_tokens": 6, "bans": ["red"]}
@@ -74,8 +76,23 @@ def test_the_csv_holds_every_number_and_no_formula(tab, trace):
 
 @pytest.mark.parametrize(
     ("kind", "label"),
-    [("Probabilities chart", "</s>"), ("Logits chart", "logit"), ("Waterfall", "model"), ("Entropy and KL", "nats")],
+    [("Probabilities", "</s>"), ("Logits", "logit"), ("Waterfall", "model"), ("Entropy and KL", "nats")],
 )
-def test_charts_save_as_svg(tab, trace, kind, label):
+def test_a_chart_is_saved_with_its_prompt_model_and_settings(tab, trace, kind, label):
     tab.button("Follow </s>").click()
-    assert label in "".join(ElementTree.parse(tab.save(kind)).getroot().itertext())
+    text = "".join(ElementTree.parse(tab.save(f"{kind} chart (SVG)")).getroot().itertext())
+    assert all(part in text for part in (label, PRESET["prompt"], 'words · bias "</s>" +1 · ban "red" · seed 3'))
+    assert Image.open(tab.save(f"{kind} chart (PNG)")).size == (2560, 1440)
+
+
+def test_a_run_in_a_notebook_is_a_small_inspector_that_needs_no_network(new_tab, words, tmp_path):
+    both = playground.compare(words, **PRESET)
+    cell = both._repr_html_()
+    (tmp_path / "notebook.html").write_text(f'<meta charset="utf-8"><p class="lp-texts">A cell</p>{cell}', "utf-8")
+    frame = new_tab((tmp_path / "notebook.html").as_uri(), offline=True).page.frame_locator("iframe")
+    frame.locator('[data-side="guided"] .lp-token').nth(2).click()
+    expect(frame.locator(".lp-reason")).to_have_text(both.explain(2))
+    for name in ("Logits", "Whole run"):
+        frame.get_by_role("tab", name=name).click()
+        expect(frame.locator(".lp-numbers-box table").first).to_be_visible()
+    assert len(cell) < 300_000

@@ -146,7 +146,7 @@ def _read_extras(draft: PresetBuilder) -> Preset:
     keys = Preset.model_fields.keys() - _OPENAI_KEYS - _meant_otherwise(given)
     extras = {key: value for key in keys if (value := draft.take(key, lambda value: value)) is not None}
     for key in Sampling.model_fields:
-        if key not in settings.NAMES.get(key, ()):
+        if key not in (*settings.NAMES.get(key, ()), *settings.DYNAMIC_NAMES):
             draft.put(key, draft.take(key, lambda value: value))
     return Preset.from_dict(extras)
 

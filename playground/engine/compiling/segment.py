@@ -20,6 +20,10 @@ from playground.steering.tools.grammar import arguments_schema
 # Both sides of a comparison share these keys. Any other is steering, so a new rule is off on the unguided side.
 _SHARED = {"max_tokens", "stop", "token_healing", "sampling", "ban_strategy", "lookahead"}
 _UNGUIDED = {key: field.default for key, field in Steering.model_fields.items() if key not in _SHARED}
+_UNCUT = (
+    "sampling.adaptive_target: without a cut, thousands of unlikely tokens together outweigh the likely ones, "
+    "which makes the text nonsense. Set min_p to about 0.05."
+)
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,10 @@ def _compile(
     places = [prefix + key for prefix, part in parts for key in part.constraints]
     setup = Setup(settings, vocabulary, parts, places[-1] if places else "", rules)
     source, warnings = _constraint(setup.constraint, settings, vocabulary)
+    sampling = settings.sampling
+    is_cut = sampling.top_k or sampling.min_p or sampling.top_n_sigma or min(sampling.top_p, sampling.typical_p) < 1
+    if sampling.adaptive_target and sampling.temperature and not is_cut:
+        warnings.append(_UNCUT)
     return Segment(setup, Pipeline(setup), setup.compiled(Bans, "bans"), setup.negatives, source, warnings=warnings)
 
 

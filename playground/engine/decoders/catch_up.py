@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from backends import Tokens
 from playground.engine.compiling.constraint import Constraint
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.position import Position
@@ -31,8 +32,17 @@ def catch_up(
     drawer.excused.update(match for match in waiting if drawer.bans.rules[match.rule] not in replay.bans)
 
 
-def branch(drawer: Drawer, head: Position, token: int) -> Work[Position]:
-    """The position after a token that the user has chosen. Biases and samplers cannot refuse it."""
+def branch(drawer: Drawer, transcript: Transcript, tokens: Tokens) -> Work[None]:
+    """Writes tokens that the user has chosen, as far as the run's limit. Biases and samplers cannot refuse them."""
+    tip = transcript.head
+    for count, token in enumerate(tokens, 1):
+        tip = yield from _choose(drawer, tip, token, is_last=count == len(tokens))
+        if tip.finish:
+            break
+    yield from transcript.extend(tip)
+
+
+def _choose(drawer: Drawer, head: Position, token: int, *, is_last: bool) -> Work[Position]:
     vocabulary, context, constraint = drawer.program.vocabulary, head.context, drawer.constraint
     shown = repr(vocabulary.label(token))
     if constraint and token not in constraint.allowed(context.tokens):
@@ -46,7 +56,7 @@ def branch(drawer: Drawer, head: Position, token: int) -> Work[Position]:
     if weighing.layers.model.logprob(token) == float("-inf") or weighing.layers.current.empty:
         raise ResumeError("token", f"{shown} cannot be written here. Choose another token, or an earlier step.")
     tip = drawer.pick(head, weighing, token)
-    for match in drawer.hard_matches(tip, at_end=True):
+    for match in drawer.hard_matches(tip, at_end=is_last or bool(tip.finish)):
         banned = tip.context.text[match.start : match.end]
         raise ResumeError(
             drawer.bans.names[match.rule], f"{shown} would complete {banned!r}, which is banned. Choose another token."

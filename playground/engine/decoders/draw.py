@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,9 +16,10 @@ from playground.engine.decoders.stops import Stops
 from playground.engine.events import Work
 from playground.engine.result import FinishReason
 from playground.engine.step import Stepper, Weighing
-from playground.engine.trace import Source, Step
+from playground.engine.trace import SetAside, Source, Step
 from playground.steering.ban import Exclusions, Match, Scan
 from playground.steering.context import Context
+from playground.steering.samplers import ADAPTIVE, moved_mean
 from playground.steering.stage import StepState
 from playground.steering.words import classify
 
@@ -33,6 +35,7 @@ class Drawer:
         self.strategy = self.settings.ban_strategy if self.bans.names else None
         self.exclusions: dict[Dice, Exclusions] = defaultdict(Exclusions)  # the dice stand for the prefix
         self.excused: set[Match] = set()  # in the text that a resumed run keeps
+        self.trial_bias: tuple[int, float] | None = None
         self._vocabulary = self.program.vocabulary
         self._last_depth = start.depth + limit
         self._ahead: dict[Tokens, Sequence[Row]] = {}  # for forced tokens, which are evaluated together
@@ -73,10 +76,15 @@ class Drawer:
         context = position.context.append(token, b"" if ends else self._vocabulary.pieces[token])
         label = self.constraint.label(position.context, context) if self.constraint else None
         step = self.stepper.record(weighing, token, label, sampled.layers[1:], by_dice=by_dice)
+        if sampled.layers[-1].name == ADAPTIVE:
+            step = replace(step, adaptive=math.exp(sampled.layers[-2].distribution.logprob(token)))
+        if exclusions := weighing.state.exclusions:
+            step = replace(step, set_aside=tuple(SetAside(*each) for each in exclusions.listed()))
         score = weighing.layers.current.logprob(token)
         following = Position(
             context, position.dice.after(token), position.depth + 1, parent=position, step=step, score=score
         )
+        following.mean_probability = moved_mean(self.settings.sampling, position.mean_probability, step.adaptive)
         self._read_text(following, position, ends, self._scan_before(position, weighing))
         return following
 
@@ -98,6 +106,7 @@ class Drawer:
         ends = may_end and step.token.id in self._vocabulary.end_ids
         following = position.then(step, b"" if ends else self._vocabulary.pieces[step.token.id])
         following.kept = True
+        following.mean_probability = moved_mean(self.settings.sampling, position.mean_probability, step.adaptive)
         self._read_text(following, position, ends, position.scan, may_stop=may_stop)
         following.finish = following.finish if may_end else None
         return following
@@ -105,6 +114,7 @@ class Drawer:
     def _weigh(self, position: Position, source: Source, picks: int, required: Tokens) -> Work[Weighing]:
         context, dice = position.context, position.dice
         state = StepState(context, dice.coin, scan=position.scan, exclusions=self.exclusions.get(dice))
+        state.mean_probability, state.trial_bias = position.mean_probability, self.trial_bias
         if self.constraint:
             state.allowed = self.constraint.allowed(context.tokens)
         weigh = partial(self.stepper.weigh, source, state, self._ahead.pop(context.tokens), Noise(dice))

@@ -26,6 +26,7 @@ class Position:
     finish: FinishReason | None = None
     held_from: Position | None = None  # the anchor, if that is an earlier position
     kept: bool = False  # by a resumed run, so no ban may take its step back
+    mean_probability: float | None = None  # of the picks so far, as adaptive-p averages them
 
     @property
     def is_fixed(self) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from backends.protocol import shared_length
+from backends.protocol import Tokens, shared_length
 from playground.engine.result import Ending, Stretch
 from playground.engine.trace import Rewind, Selection, Source, Step
 from playground.errors import PresetError
@@ -28,7 +28,7 @@ class Replay:
 
     steps: Sequence[Step] = ()  # the earlier run's: all of them if the script is the same, else the kept ones
     at: int = 0  # how many of them are kept
-    token: int | None = None  # takes the place of step `at`
+    tokens: Tokens = ()  # take the place of step `at` and those after it
     script_start: int = 0  # the steps before this followed another script, and now count only as text
     option_done: bool = False  # if the kept steps end in an option, it is all there
     stopped: bool = False  # the kept steps end in a stop string
@@ -58,7 +58,7 @@ class Replay:
     def take_fed(self, tokens: Sequence[int]) -> Sequence[Step]:
         """The kept steps for the first of some tokens that are about to be fed."""
         steps = self.steps[self._taken : min(self.at, self._taken + len(tokens))]
-        branches = self.token is not None and len(steps) < len(tokens)
+        branches = self.tokens and len(steps) < len(tokens)
         if branches or self.fed_next(tokens) < len(steps):
             raise self._misfit()
         self._taken += len(steps)
@@ -68,9 +68,9 @@ class Replay:
 
     def generates(self, entry: int | None) -> bool:
         """Whether a step that is still to come, and is not fed, belongs to this entry."""
-        if self.token is not None and len(self.steps) == self.at == self._taken:
+        if self.tokens and len(self.steps) == self.at == self._taken:
             return True
-        coming = self.steps[self._taken : self.at + (self.token is not None)]
+        coming = self.steps[self._taken : self.at + bool(self.tokens)]
         return any(step.entry == entry and step.source != "fed" for step in coming)
 
     def take(self, entry: int | None, *sources: Source) -> tuple[Sequence[Step], bool]:
@@ -88,10 +88,10 @@ class Replay:
             self._diverge()
         return steps, over
 
-    def take_token(self) -> int | None:
-        """The token to branch to, once."""
-        token, self.token = self.token, None
-        return token
+    def take_tokens(self) -> Tokens:
+        """The tokens to branch to, once."""
+        tokens, self.tokens = self.tokens, ()
+        return tokens
 
     def ending(self, entry: int, healed: bytes) -> Ending:
         """Of an entry that was over. A run saved without `endings` shows it by the text that it fed again."""
@@ -108,7 +108,7 @@ class Replay:
 
     def check_done(self) -> None:
         """Raises if the run has ended without using all that it was to keep."""
-        if self.has_more or self.token is not None:
+        if self.has_more or self.tokens:
             raise self._misfit()
 
     def _diverge(self) -> None:

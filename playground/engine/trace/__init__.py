@@ -10,7 +10,7 @@ from playground.steering.moves import Evidence
 
 Source = Literal["drawn", "forced", "selected", "fed"]
 Numbers: TypeAlias = tuple[float | None, ...]  # aligned with a step's candidates; None where a token is ruled out
-_RARE = ("chosen", "variation")
+_RARE = ("chosen", "variation", "adaptive", "set_aside")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +33,15 @@ class Stage:
     evidence: Evidence | None = None
     removed: float | None = None  # the probability that a mask or a cut took away
     rules: tuple[str, ...] | None = None  # of a stage that many are folded into; empty if they are too many to name
+    survivors: int | None = None  # how many tokens a sampler's cut left
+
+
+@dataclass(frozen=True, slots=True)
+class SetAside:
+    """A token that had been tried at a step, and that a rewind ruled out or made less likely."""
+
+    id: int
+    rule: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +63,17 @@ class Step:
     seen: float | None = None  # the probability of the tokens that a server reported; None if all are known
     chosen: bool = False  # the user branched to this token
     variation: str | None = None  # the ban for which a lookahead chose the variation that begins here
+    adaptive: float | None = None  # the token's probability before adaptive-p, whose later steps make up for it
+    set_aside: tuple[SetAside, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
-        """`chosen` and `variation` are there only if they apply."""
-        return {key: value for key, value in fields_to_json(self).items() if value or key not in _RARE}
+        """The keys from `chosen` on are there only if they apply."""
+        return {key: value for key, value in fields_to_json(self).items() if key not in _RARE or _applies(value)}
+
+    def __repr__(self) -> str:
+        stages = [stage.name for stage in self.stages]
+        shown = ", ".join(stages[:8] + ["…"] * (len(stages) > 8))
+        return f"<Step {self.token.text!r} (id {self.token.id}), {self.source}, logprob {self.logprob:.3f}: {shown}>"
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +118,10 @@ class Selection:
     options: tuple[ScoredOption, ...]
     total_probability: float  # of the scored options, before normalising
     winners: dict[str, str | None]  # under each method that the scores at hand decide
+
+
+def _applies(value: object) -> bool:
+    return bool(value) or isinstance(value, float)
 
 
 def seen_percent(seen: float) -> str:

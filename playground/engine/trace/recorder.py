@@ -35,6 +35,7 @@ class _Part(NamedTuple):
     moved: dict[int, float] | None = None  # that rule's tokens, with their new logits
     peak: float = math.inf  # the highest logit that one of them has, before or after
     folded: tuple[str, ...] | None = None
+    survivors: int | None = None
 
 
 class Recorder:
@@ -73,7 +74,7 @@ class Recorder:
         if draw and plain != pick:
             turned = bisect_left(parts, True, 1, len(parts) - 1, key=lambda part: draw(part.distribution) == pick)
             step = replace(step, changed_by=parts[turned].name, instead_of=self.token(plain))
-        stages = _stages([*parts, *map(_whole, sampling)], ids)
+        stages = _stages([*parts, *map(_sampled, sampling)], ids)
         return replace(step, candidates=tuple(map(self.token, ids)), stages=tuple(stages))
 
     def _best_of_rules(self, parts: list[_Part]) -> Iterator[int]:
@@ -104,6 +105,11 @@ def _whole(layer: Layer) -> _Part:
     return _Part(layer.name, layer.distribution, layer.removes_only, layer.negative)
 
 
+def _sampled(layer: Layer) -> _Part:
+    survivors = layer.distribution.count if layer.removes_only else None
+    return _Part(layer.name, layer.distribution, layer.removes_only, survivors=survivors)
+
+
 def _tell_apart(layers: list[Layer], shown: list[int]) -> list[_Part]:
     """A part for each rule that moved a shown token. The other rules of its kind stay folded into one."""
     parts: list[_Part] = []
@@ -129,7 +135,7 @@ def _tell_apart(layers: list[Layer], shown: list[int]) -> list[_Part]:
 
 def _stages(parts: list[_Part], ids: list[int]) -> Iterator[Stage]:
     before, logits = math.nan, list[float]()
-    for name, distribution, removes_only, negative, rule, moved, _, folded in parts:
+    for name, distribution, removes_only, negative, rule, moved, _, folded, survivors in parts:
         logits = list(map(moved.get, ids, logits)) if moved else distribution.listed(ids)
         normaliser = distribution.normaliser
         yield Stage(
@@ -141,6 +147,7 @@ def _stages(parts: list[_Part], ids: list[int]) -> Iterator[Stage]:
             rule.evidence if rule else None,
             max(0.0, -math.expm1(normaliser - before)) if removes_only else None,
             folded,
+            survivors,
         )
         before = normaliser
 

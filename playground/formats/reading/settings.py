@@ -7,7 +7,7 @@ from typing import Any
 
 from playground.formats.reading import values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.sampler_groups import DRY, PENALTIES, XTC
+from playground.formats.sampler_groups import PENALTIES, SWITCHES
 from playground.preset.sampling import Sampling
 
 # Our key, and what the tools call it. No name means different things in two of them.
@@ -29,26 +29,37 @@ NAMES: dict[str, tuple[str, ...]] = {
     "dry_breakers": ("dry_sequence_breakers",),
     "xtc_probability": ("xtc_probability",),
     "xtc_threshold": ("xtc_threshold",),
+    "dynamic_temperature": ("dynatemp_range",),
+    "dynamic_exponent": ("dynatemp_exponent", "dynamic_exponent"),
+    "smoothing_factor": ("smoothing_factor",),
+    "adaptive_target": ("adaptive_target",),
+    "adaptive_decay": ("adaptive_decay",),
 }
+# Dynamic temperature as a switch with two ends.
+_DYNAMIC_SWITCHES = ("dynatemp", "dynamic_temperature")
+_DYNAMIC_ENDS = (("min_temp", "dynatemp_low", "dynatemp_min"), ("max_temp", "dynatemp_high", "dynatemp_max"))
+DYNAMIC_NAMES = (*_DYNAMIC_SWITCHES, *_DYNAMIC_ENDS[0], *_DYNAMIC_ENDS[1])
 _READERS: dict[object, Any] = {float: values.number, int: values.whole, bool: values.switch}
-_OFF_UP_TO_ZERO = ("top_k", "top_n_sigma", "min_p", "penalty_window", "dry_multiplier", "xtc_probability")
-_STAGES = {"typ_p": "typical_p", "typical": "typical_p", "top_nsigma": "top_n_sigma", "temp": "temperature"}
-_STAGES |= {"dry": "dry_multiplier", "xtc": "xtc_probability"}
-_ORDER = ("repetition_penalty", "dry_multiplier", "top_n_sigma", "top_k", "top_p", "min_p", "xtc_probability")
+_OFF_UP_TO_ZERO = ("top_k", "top_n_sigma", "min_p", "penalty_window", "smoothing_factor", *SWITCHES.values())
 
 
 def read_sampling(builder: PresetBuilder) -> None:
     """Read every sampler in `NAMES`. One that is off is dropped without a note, together with its details."""
     if builder.unread.get("dry_sequence_breakers") in ([], "[]") and is_on(builder.unread.get("dry_multiplier")):
         builder.changed("dry_sequence_breakers: the list is empty, so the default breakers apply.")
+    _read_dynamic_ends(builder)
     for key, names in NAMES.items():
         field = Sampling.model_fields[key]
-        owner = DRY[0] if key in DRY else XTC[0] if key in XTC else key
+        owner = SWITCHES.get(key, key)
         name = next((name for name in names if builder.unread.get(name) is not None), None)
         if name and (owner == key or owner in builder.sampling):
             value = builder.take(name, _READERS.get(field.annotation, values.quoted_texts))
             _put(builder, key, value, name)
         builder.drop(*names)
+    if builder.sampling.get("temperature") == 0 and (spread := builder.sampling.get("dynamic_temperature")):
+        builder.sampling |= dict.fromkeys(
+            ["temperature", "dynamic_temperature"], spread / 2
+        )  # here, 0 is always greedy
     if builder.take("do_sample", values.switch) is False:
         builder.put("temperature", 0, "do_sample")
     drop_idle_window(builder)
@@ -95,19 +106,6 @@ def read_guidance(builder: PresetBuilder, name: str = "negative_prompt") -> None
         builder.left_out(f"{name}: at a guidance_scale of 1 it does nothing.")
 
 
-def stage_names(names: Sequence[str]) -> list[str]:
-    """A list of samplers, by the key that turns each on here."""
-    keys = [PENALTIES if name == "penalties" else [_STAGES.get(name, name)] for name in map(str.strip, names)]
-    return [key for group in keys for key in group]
-
-
-def report_order(builder: PresetBuilder, name: str, stages: Sequence[str]) -> None:
-    """Tools disagree on the usual place of typical_p, and temperature has a key of its own, so neither counts."""
-    places = [_ORDER.index(stage) for stage in stages if stage in _ORDER and stage in builder.sampling]
-    if places != sorted(places):
-        builder.left_out(f"{name}: the order of the samplers is fixed here.")
-
-
 def is_on(value: object, off: Sequence[float] = (0,)) -> bool:
     """Whether a setting has an effect: it is not empty, not false, and not one of the numbers `off`."""
     if value in (None, "", [], {}):
@@ -119,6 +117,23 @@ def is_on(value: object, off: Sequence[float] = (0,)) -> bool:
     return values.number(value) not in off if values.is_number(value) else True
 
 
+def _read_dynamic_ends(builder: PresetBuilder) -> None:
+    """Turns a lowest and a highest temperature into their middle and a range."""
+    given = builder.unread
+    switches = [given.pop(name, None) for name in _DYNAMIC_SWITCHES]
+    found = [[builder.take(name, values.number) for name in names] for names in _DYNAMIC_ENDS]
+    ends = [next((max(0.0, each) for each in numbers if each is not None), None) for numbers in found]
+    if values.is_number(switches[1]) and ends == [None, None]:  # our own key, in a request
+        given["dynatemp_range"] = switches[1]
+    elif any(map(is_on, switches)):
+        low, high = (1.0 if end is None else end for end in ends)
+        if low > high:
+            builder.left_out("dynamic temperature: its lowest temperature is above its highest.")
+        else:
+            builder.drop("temp")
+            given |= {"temperature": round((low + high) / 2, 6), "dynatemp_range": round((high - low) / 2, 6)}
+
+
 def _put(builder: PresetBuilder, key: str, value: Any, name: str) -> None:
     if value is None or value == [] or (key in _OFF_UP_TO_ZERO and value <= 0):
         return
@@ -127,5 +142,5 @@ def _put(builder: PresetBuilder, key: str, value: Any, name: str) -> None:
         builder.changed(f"{name}: 0 keeps one token, so it became top_k 1.")
     elif key == "temperature":
         builder.put(key, max(0, value), name)
-    elif value != Sampling.model_fields[key].default or key in (*DRY, *XTC):
+    elif value != Sampling.model_fields[key].default or key in SWITCHES:
         builder.put(key, value, name)

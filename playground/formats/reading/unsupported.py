@@ -6,8 +6,8 @@ from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.settings import is_on
 
 _OFF_AT_ZERO = """
-    top_a top_h epsilon_cutoff eta_cutoff mirostat mirostat_mode miro_type dynatemp dynamic_temperature dynatemp_range
-    smoothing_factor no_repeat_ngram_size encoder_no_repeat_ngram_size penalty_alpha min_length min_new_tokens
+    top_a top_h epsilon_cutoff eta_cutoff mirostat mirostat_mode miro_type
+    no_repeat_ngram_size encoder_no_repeat_ngram_size penalty_alpha min_length min_new_tokens
     min_tokens skew rep_pen_decay diversity_penalty begin_suppress_tokens exponential_decay_length_penalty
     forced_bos_token_id forced_eos_token_id use_beam_search allowed_token_ids stop_token_ids min_keep n_indent
 """
@@ -18,15 +18,14 @@ _OFF_AT_ONE = """
 _OFF = (
     dict.fromkeys(_OFF_AT_ZERO.split(), (0.0,))
     | dict.fromkeys(_OFF_AT_ONE.split(), (0.0, 1.0))
-    | {"adaptive_target": (-1.0, -0.01, 0.0), "dry_penalty_last_n": (-1.0, 0.0)}
+    | {"smoothing_curve": (1.0,), "dry_penalty_last_n": (-1.0, 0.0)}
 )
 _NEEDS = {"rep_pen_slope": "repetition_penalty", "rep_pen_decay": "repetition_penalty"}
-_NEEDS |= {"dry_penalty_last_n": "dry_multiplier"}
+_NEEDS |= {"dry_penalty_last_n": "dry_multiplier", "smoothing_curve": "smoothing_factor"}
 
 # Details of a sampler whose switch is reported instead, and keys that have no bearing on the text.
 _UNREPORTED = """
-    mirostat_tau mirostat_eta miro_tau miro_eta min_temp max_temp dynatemp_low dynatemp_high dynatemp_min dynatemp_max
-    dynatemp_exponent smoothing_curve length_penalty early_stopping adaptive_decay rep_pen_size
+    mirostat_tau mirostat_eta miro_tau miro_eta length_penalty early_stopping rep_pen_size
     add_bos_token skip_special_tokens spaces_between_special_tokens include_reasoning speculative_ngram
     stream stream_options streaming cache_prompt n_probs logprobs top_logprobs id_slot quiet genkey trim_stop user
     max_context_length truncation_length max_tokens_second json_schema_allow_empty

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from backends import Vocabulary
-from playground.formats.sampler_groups import DRY, PENALTIES, XTC
+from playground.formats.sampler_groups import CUTS, DRY, PENALTIES, SWITCHES
+from playground.formats.sampler_order import acting
 from playground.formats.writing.result import Fidelity, Mark
 from playground.preset.sampling import Sampling
 from playground.preset.schema import RULE_LISTS, Preset
@@ -17,7 +18,8 @@ _SAMPLERS = Sampling.model_fields.keys() - {
     "temperature",
     "temperature_last",
     "penalty_window",
-    XTC[1],
+    "order",
+    *(key for key, switch in SWITCHES.items() if key != switch),
     *PENALTIES,
     *DRY,
 }
@@ -70,7 +72,10 @@ class ExportReport:
                 self.approximate(f"sampling.{key}", differences[key])
             else:
                 self.exact(f"sampling.{key}")
-        return {name: getattr(self.preset.sampling, key) for key, name in names.items()}
+        sampling = self.preset.sampling
+        if self.greedy:  # elsewhere, these would draw even at temperature 0
+            sampling = sampling.model_copy(update={"dynamic_temperature": 0.0, "adaptive_target": 0.0})
+        return {name: getattr(sampling, key) for key, name in names.items()}
 
     def seed(self) -> int | None:
         """The preset's seed, which this marks as approximate."""
@@ -110,13 +115,16 @@ class ExportReport:
         def is_set(*keys: str) -> bool:
             return any(getattr(self.preset.sampling, key) != Sampling.model_fields[key].default for key in keys)
 
-        if not is_set(key) or (self.greedy and key in (*_SAMPLERS, *XTC, "temperature_last")):
+        switch = SWITCHES.get(key, key)
+        if not is_set(key) or (self.greedy and switch in (*_SAMPLERS, "temperature_last", "order")):
             return False
+        if key == "order":
+            return acting(self.preset.sampling) != acting(self.preset.sampling.model_copy(update={"order": []}))
         if key == "temperature_last":
-            return is_set("temperature") and is_set(*_SAMPLERS)
+            return is_set("temperature", "dynamic_temperature", "smoothing_factor") and is_set(*CUTS)
         if key == "penalty_window":
             return is_set(*PENALTIES, "dry_multiplier")
-        return is_set(DRY[0] if key in DRY else XTC[0] if key in XTC else key)
+        return is_set(switch)
 
 
 def same_names(*keys: str) -> dict[str, str]:

@@ -15,6 +15,7 @@ OTHER_COMPILER = "The server compiles the schema itself, so white space and the 
 COUNTS_PROMPT = "There it counts the prompt's tokens too."
 OTHER_DRY = "The breakers are cut into tokens in another way."
 OTHER_XTC = "There it may also remove a line break or the end token."
+DYNAMIC_NAMES = {"dynamic_temperature": "dynatemp_range", "dynamic_exponent": "dynatemp_exponent"}
 
 
 def prompt_keys(report: ExportReport, *, prefills: bool = True) -> dict[str, Any]:

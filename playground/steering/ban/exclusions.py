@@ -34,6 +34,10 @@ class Exclusions:
             self.avoided.clear()
             self._move(layers)
 
+    def listed(self) -> list[tuple[int, str]]:
+        """Each token that is ruled out or pays a penalty, with its rule."""
+        return [*(self.dead | self.avoided).items(), *((token, rule) for rule, token in self.penalties)]
+
     def _move(self, layers: Layers) -> None:
         amounts = self.penalties | {(rule, token): np.inf for token, rule in (self.dead | self.avoided).items()}
         if amounts:

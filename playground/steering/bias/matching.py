@@ -19,13 +19,24 @@ from playground.steering.moves import Evidence, Moves
 from playground.steering.words import classify, fold, word_pattern
 
 if TYPE_CHECKING:
-    from playground.steering.stage import Apply, Setup
+    from playground.steering.stage import Apply, Setup, StepState
 
 
 def biases(setup: Setup) -> Apply | None:
     """The stage of a preset's `biases`."""
     compiled = setup.compiled(Biases, "biases")
     return (lambda layers, step: compiled.apply(layers, step.context)) if compiled.names else None
+
+
+def trial_bias(setup: Setup) -> Apply:
+    """As if the list ended in one more bias, on one token. A search can vary it without compiling the list again."""
+
+    def apply(layers: Layers, step: StepState) -> None:
+        if step.trial_bias:
+            ids = np.array(step.trial_bias[:1])
+            layers.set("biases", ids, layers.current.at(ids) + np.float32(step.trial_bias[1]))
+
+    return apply
 
 
 class _Edge(NamedTuple):

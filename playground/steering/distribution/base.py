@@ -89,10 +89,14 @@ class Distribution:
     def allowed(self) -> Ids:
         return self.top(self.size) if self._leaders.floor == RULED_OUT else np.flatnonzero(self.logits > -np.inf)
 
+    @property
+    def count(self) -> int:
+        """Of the allowed tokens."""
+        whole = self._leaders.floor == RULED_OUT
+        return len(self._leaders.ids) if whole else int(np.count_nonzero(self.logits > -np.inf))
+
     def allows_more_than(self, count: int) -> bool:
-        if count <= FEW or self._leaders.floor == RULED_OUT:
-            return len(self.leaders(count + 1).ids) > count
-        return bool(np.count_nonzero(self.logits > -np.inf) > count)
+        return (len(self.leaders(count + 1).ids) if count <= FEW else self.count) > count
 
     def changed(self, ids: Ids, values: Logits | float) -> Distribution:
         """With new logits for some distinct tokens."""

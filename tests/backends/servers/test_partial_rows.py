@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from playground import PlaygroundError, Preset, compare, derive, generate
+from playground import PlaygroundError, Preset, bias_to_win, compare, derive, explore, generate, what_if, why_not
 from tests.support.table_model import BYTES, TableModel, noise
 
 WORDS = [f" w{number}" for number in range(3000)]
@@ -19,6 +19,9 @@ RULES = {
     "xtc": {"sampling": {"xtc_probability": 1, "xtc_threshold": 0.05, "presence_penalty": -4}},
     "typical_p": {"sampling": {"typical_p": 0.5}},
     "top_p when hot": {"sampling": {"top_p": 0.3, "temperature": 1.6}},
+    "dynamic": {"sampling": {"dynamic_temperature": 0.7, "smoothing_factor": 0.2}},
+    "adaptive": {"sampling": {"adaptive_target": 0.2, "min_p": 0.01}},
+    "order": {"sampling": {"temperature": 2, "top_k": 90, "top_p": 0.9, "order": ["top_k", "temperature", "top_p"]}},
     "top_n_sigma": {"sampling": {"top_n_sigma": 2}},
     "bias": {"biases": [{"text": " w7 w8", "exact": True, "bias": 14}, {"ids": [5], "bias": -2}]},
     "the best ruled out": {"biases": [{"ids": list(range(2900)), "bias": "-inf"}], "sampling": {"temperature": 0}},
@@ -136,3 +139,18 @@ def test_a_penalty_that_needs_raw_logits_is_refused_by_name(behind_vllm, table):
     model, _ = behind_vllm(table)
     with pytest.raises(PlaygroundError, match=r"sampling\.repetition_penalty"):
         generate(model, Preset(script=[{"sampling": {"repetition_penalty": 1.1}}]))
+
+
+def test_questions_have_the_models_own_numbers_and_mark_what_rests_on_an_estimate(behind_vllm, table):
+    model, _ = behind_vllm(table)
+    preset = Preset(prompt=" w1", seed=2, max_tokens=3, sampling={"top_k": 5}, biases=[{"ids": [7], "bias": 1}])
+    served, local = generate(model, preset), generate(table, preset)
+    step, whole = (what_if(*each, 1, sampling={"top_k": 2}) for each in ((model, served), (table, local)))
+    assert (step.token, step.seen < 1, whole.seen) == (whole.token, True, None)
+    assert bias_to_win(model, served, 1, 2999) == pytest.approx(bias_to_win(table, local, 1, 2999), abs=0.01)
+    answer, whole = (why_not(*each, " w2999 w17") for each in ((model, served), (table, local)))
+    assert (answer.logprob, answer.cause) == (pytest.approx(whole.logprob, abs=0.01), whole.cause)
+    assert (answer.approximate, whole.approximate) == (True, False)
+    nodes, whole = (list(explore(each, preset).walk()) for each in (model, table))
+    assert [node.probability for node in nodes] == pytest.approx([node.probability for node in whole], abs=1e-3)
+    assert {node.approximate for node in nodes} == {True}

@@ -1,5 +1,6 @@
 // @ts-check
 // Where the user writes: the text or the chat, the other pane, and the inspector for the token that was clicked.
+/** @import { Place } from "../viewer/inspector.js" */
 /** @import { Piece, Run } from "../viewer/types.js" */
 import { button, fill, h } from "../viewer/dom.js";
 import { Inspector } from "../viewer/inspector.js";
@@ -10,14 +11,17 @@ import { actionBar } from "./action-bar.js";
 import { Chat } from "./chat.js";
 import { Editor } from "./editor.js";
 import { loadRun, ownerOf } from "./history.js";
+import { LiveStep } from "./live-step.js";
 import { notices } from "./notices.js";
 import { OtherPane } from "./other-pane.js";
-import { readsTheSame } from "./pieces.js";
+import { ownTextEnd, readsTheSame } from "./pieces.js";
 import { showEffects } from "./rule-effects.js";
 import { store } from "./store.js";
 import { takePieces } from "./takes.js";
 import { takesPanel } from "./takes-panel.js";
 import { candidateActions, markedTextActions } from "./token-actions.js";
+import { TreePanel } from "./tree.js";
+import { WhyNot } from "./why-not.js";
 import { writer } from "./writer.js";
 
 const PLACEHOLDER = "Begin a story, or type any prompt. Ctrl+Enter lets the model go on.";
@@ -34,6 +38,9 @@ export class Desk extends EventTarget {
   /** @type {Piece | null} The piece that the user last clicked, or put the caret before. */
   #pointed = null;
   #drawn = 0;
+  #isPicked = false; // the user chose the token in the inspector
+  /** @type {{side: Piece["side"], step: number} | null} The step to come back to after Run. */
+  #kept = null;
   #followsEnd = true; // until the user scrolls away from it
   title = h("h2");
   facts = h("small");
@@ -57,18 +64,25 @@ export class Desk extends EventTarget {
       (piece) => this.#select(piece),
       () => this.selected,
     );
+    /** @param {Place} place */
+    const goTo = async ({ run, side, index }) => {
+      const owner = await ownerOf(run, side, index);
+      this.#select(piecesOf(owner.run, owner.side).find(({ step }) => step === index) ?? null);
+    };
+    const previewed = () => this.live.preset;
     this.inspector = new Inspector({
       move: (by) => {
         const isOwn = store.pieces.some((piece) => sameToken(piece, this.selected));
         const next = neighbour(isOwn ? store.pieces : this.other.sheet.pieces, this.selected, by);
         if (next) (isOwn ? pick : (/** @type {Piece} */ piece) => this.#select(piece))(next);
       },
-      select: async ({ run, side, index }) => {
-        const owner = await ownerOf(run, side, index);
-        this.#select(piecesOf(owner.run, owner.side).find(({ step }) => step === index) ?? null);
-      },
+      select: goTo,
+      panels: { why: new WhyNot(previewed), tree: new TreePanel(previewed) },
       rowActions: (place, token) => candidateActions(place, token, (...chosen) => writer.branch(...chosen)),
     });
+    /** @type {LiveStep} */
+    this.live = new LiveStep(this.inspector, goTo);
+    this.live.addEventListener("change", () => this.#markSelected());
     this.fold = button("", () => store.setView({ folded: !store.view.folded }), { class: "lp-icon lp-fold" });
     this.inspector.bar.append(this.fold);
 
@@ -106,6 +120,7 @@ export class Desk extends EventTarget {
       this.#select(null);
       this.focus();
     });
+    writer.addEventListener("again", () => this.#keepStep());
     writer.addEventListener("change", (event) =>
       this.#followWriter(/** @type {CustomEvent} */ (event).detail.finished),
     );
@@ -265,22 +280,39 @@ export class Desk extends EventTarget {
       this.#drawPanes();
       this.#point(null);
       showEffects(finished);
-      this.#selectTelling();
+      const again = this.#kept && piecesOf(finished, this.#kept.side ?? "guided");
+      if (this.#kept && again?.length) this.#select(again[this.#kept.step] ?? again[again.length - 1]);
+      else this.#selectTelling();
       notices.say("warnings", warningsOf(finished));
       if (!takePieces(finished).some(({ text }) => text)) explainSilence(finished);
     } else if (writer.streaming) {
       this.run = writer.streaming;
       this.#drawPanes();
     }
+    if (!writer.busy) this.#kept = null;
+  }
+
+  /** Run begins where the user's own text ends, so the selected token's step is counted from there. */
+  #keepStep() {
+    const { selected } = this;
+    if (selected?.step === undefined || !(this.#isPicked || this.live.preset)) return;
+    const rewritten = store.pieces.slice(ownTextEnd(store.pieces)).filter(isToken);
+    const step = selected.side ? selected.step : rewritten.findIndex((piece) => sameToken(piece, selected));
+    this.#kept = step < 0 ? null : { side: selected.side, step };
   }
 
   /** Someone who is only writing keeps the inspector's room for the text, until they click a token. */
   #selectTelling() {
-    const step = this.run && (this.selected || !this.other.node.hidden) ? tellingStep(this.run) : null;
+    const step = this.run && (this.selected || this.example || !this.other.node.hidden) ? tellingStep(this.run) : null;
     this.#select(store.pieces.findLast((piece) => piece.run === this.run?.id && piece.step === step) ?? null, false);
   }
 
   #markSelected() {
+    const change = this.live?.firstChange;
+    /** @param {Piece} piece */
+    const changes = ({ run, side, step }) =>
+      Boolean(change && run === change.run.id && (side ?? "guided") === change.side && step === change.index);
+    for (const { sheet } of [...this.#editors, this.other]) sheet.mark("lp-changed", changes);
     const spans = [...this.#editors, this.other].map(({ sheet }) =>
       sheet.mark("lp-selected", (piece) => sameToken(piece, this.selected)),
     );
@@ -289,21 +321,28 @@ export class Desk extends EventTarget {
 
   /**
    * @param {Piece | null} piece
-   * @param {boolean} [reveal]
+   * @param {boolean} [byUser]
    */
-  async #select(piece, reveal = true) {
-    this.selected = piece;
+  async #select(piece, byUser = true) {
+    [this.selected, this.#isPicked] = [piece, byUser];
+    if (byUser) revealIn(this.#markSelected());
+    else this.#markSelected();
     this.dispatchEvent(new Event("point"));
-    const span = this.#markSelected();
-    if (reveal) revealIn(span);
+    await this.#inspect(piece);
+    if (this.selected === piece) this.live.follow();
+  }
+
+  /** @param {Piece | null} piece */
+  async #inspect(piece) {
     if (piece?.step === undefined) return this.inspector.clear();
     try {
       const run = await loadRun(piece.run ?? "");
       const side = piece.side ?? "guided";
       if (this.selected !== piece) return;
-      if (run?.[side]?.steps[piece.step]?.token.id === piece.id && run)
-        this.inspector.show({ run, side, index: piece.step });
-      else this.inspector.clear(GONE);
+      const step = run?.[side]?.steps[piece.step];
+      if (!run || !step || step.token.id !== piece.id) return this.inspector.clear(GONE);
+      this.live.clearWins(step);
+      this.inspector.show({ run, side, index: piece.step });
     } catch (error) {
       this.inspector.clear(/** @type {Error} */ (error).message);
     }

@@ -21,7 +21,11 @@ const TOUR = [
   ],
   [
     ".lp-inspector-bar",
-    "Click any token that the model wrote to see why it was chosen. Point at a candidate to take it instead, bias it or ban it.",
+    "Click any token that the model wrote to see why it was chosen. Point at a candidate to take it instead, or ask why not a phrase of your own.",
+  ],
+  [
+    "#lp-section-sampling",
+    "With a token selected, drag a slider. Its chart shows a preview, and the text marks the first place that would change.",
   ],
   [".lp-history-button", "Everything is saved as you go. History has every text, run and experiment."],
   [".lp-gallery-button", "The gallery has a short example of each kind of rule."],

@@ -19,7 +19,7 @@ let loads = 0;
 
 /** @param {string} name */
 function show(name) {
-  store.model = name;
+  [store.model, store.isModelReady] = [name, false];
   sessionStorage.setItem("model", name);
   const names = [...new Set([...offered.names, name])];
   const options = names.map((each) => {
@@ -43,7 +43,7 @@ export async function useModel(name, chosen = true) {
     for await (const batch of messagesOf(send("model", { name, instead_of: chosen ? left : "" })))
       if (own === loads && batch.length) status.title = fill(status, batch[batch.length - 1].text).textContent;
     if (own !== loads) return;
-    [working, status.dataset.state] = [name, "ready"];
+    [working, status.dataset.state, store.isModelReady] = [name, "ready", true];
     offered.names = [...new Set([...offered.names, name])];
     store.announce("model");
   } catch (error) {

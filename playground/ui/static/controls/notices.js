@@ -17,7 +17,7 @@ const LISTED = 3;
 export const problemSlot = (path) => h(".lp-problem", { "data-place": placeOf(path) });
 
 /** @type {(problem: Problem) => string} */
-const inWords = ([field, message]) => (field ? `${placeName(store.preset, field)}: ${message}` : message);
+export const inWords = ([field, message]) => (field ? `${placeName(store.preset, field)}: ${message}` : message);
 
 /**
  * A warning, which may begin with its place in the preset.

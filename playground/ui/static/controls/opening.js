@@ -44,7 +44,7 @@ export function offerModelOf({
 export async function openExample(name) {
   const run = /** @type {Run} */ (await loadRun(`example:${name}`));
   openRun(run, { example: { name: run.guided.preset.name, description: run.guided.preset.description } });
-  store.setView({ compare: true, pinned: undefined, folded: false });
+  store.setView({ compare: run.guided.text !== run.unguided?.text, pinned: undefined, folded: false });
 }
 
 /** Whether the settings are still those of the example that was opened. */

@@ -44,6 +44,7 @@ const LAYOUTS = {
     kinds: { text: "Text" },
     hint: "Add a text to steer away from",
     number: "scale",
+    range: [-3, 5, 0.1],
   },
   script: { noun: "entry", kinds: { feed: "Text" }, hint: "Add text to feed", number: "max_tokens" },
 };

@@ -47,6 +47,7 @@ export class Store extends EventTarget {
   /** @type {Record<string, any>} What is kept with the work, and is not undone: the open tab, a pinned run and so on. */
   view = {};
   model = "";
+  isModelReady = false;
   /** @type {State[]} */
   past = [];
   /** @type {State[]} */

@@ -6,7 +6,7 @@ import { readsTheSame } from "./pieces.js";
 import { same } from "./settings.js";
 
 // Settings that bear on how the prompt is put to the model. A resumed run keeps its own.
-const PROMPT_SETTINGS = ["prompt_format", "system", "thinking", "template_date", "prefill_ids"];
+export const PROMPT_SETTINGS = ["prompt_format", "system", "thinking", "template_date", "prefill_ids"];
 
 /**
  * All that a run added to the text.
@@ -54,14 +54,16 @@ export const goesOnFrom = (run, at) =>
   piecesOf(run, "guided").some(({ step = 0, text }) => step >= at && text);
 
 /**
- * The candidates and their numbers are most of a trace, and resuming needs none of them.
+ * The candidates and their numbers are most of a trace. The server needs them only where a run from an earlier
+ * release was rewound, as they show which tokens were set aside.
  * @param {Result} result
  */
 export function withoutNumbers(result) {
-  const steps = result.steps.map((step) => ({
-    ...step,
-    candidates: [],
-    stages: step.stages.map(({ name, rules }) => ({ name, rules, logits: [], logprobs: [] })),
-  }));
+  const rewound = new Set(result.rewinds.map(({ position }) => position));
+  const steps = result.steps.map((step, index) => {
+    if (rewound.has(index) && !step.set_aside) return step;
+    const stages = step.stages.map(({ name, rules }) => ({ name, rules, logits: [], logprobs: [] }));
+    return { ...step, candidates: [], stages };
+  });
   return { ...result, steps };
 }

@@ -33,7 +33,7 @@ function wordOf({ run, side, index }, token) {
 /**
  * @param {Place} place
  * @param {Token} token
- * @param {(place: Place, token: Token) => unknown} branch
+ * @param {(place: Place, tokens: number[]) => unknown} branch
  */
 export function candidateActions(place, token, branch) {
   const { run, side, index } = place;
@@ -54,7 +54,7 @@ export function candidateActions(place, token, branch) {
   };
   return [
     canBranch &&
-      button("Take this", () => branch(place, token), {
+      button("Take this", () => branch(place, [token.id]), {
         "aria-label": `Take ${name}`,
         title: "Go on from this token instead",
       }),

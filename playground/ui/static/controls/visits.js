@@ -2,24 +2,19 @@
 // Runs that were made elsewhere: a file, an API client's, or one of an experiment. Looking at one changes nothing.
 /** @import { Place } from "../viewer/inspector.js" */
 /** @import { Message } from "./server.js" */
-/** @import { Token } from "../viewer/types.js" */
 import { button, fill, h } from "../viewer/dom.js";
 import { forgetFigure } from "../viewer/plotting.js";
-import { applyMessage, emptyRun, savedRun } from "../viewer/run.js";
 import { Viewer } from "../viewer/viewer.js";
-import { dialog } from "./dialog.js";
 import { asLine, openedRun, outbox, rememberRun } from "./history.js";
 import { offeredAs, useModel } from "./models.js";
-import { notices, showOutcome, workButton } from "./notices.js";
+import { notices } from "./notices.js";
 import { offerModelOf, openRun } from "./opening.js";
-import { ask, startWork } from "./server.js";
+import { ask } from "./server.js";
 import { randomId, store } from "./store.js";
 import { candidateActions } from "./token-actions.js";
 import { writer } from "./writer.js";
-import { settledPreset } from "./yaml.js";
 
 const MAX_RUN_FILE = 256 * 2 ** 20;
-const UNCONSTRAINED = { script: [], regex: null, json_schema: null, grammar: null, tools: null };
 
 /** Announces `change` when a visit begins or ends. */
 class Visits extends EventTarget {
@@ -47,12 +42,12 @@ class Visits extends EventTarget {
       openRun(run);
       offerModelOf(run);
     };
-    /** @type {(place: Place, token: Token) => void} */
-    const branch = (place, token) => {
+    /** @type {(place: Place, tokens: number[]) => void} */
+    const branch = (place, tokens) => {
       adopt();
       const model = offeredAs(run.guided.model);
       if (model && model !== store.model) useModel(model); // the token's id means something only there
-      writer.branch(place, token);
+      writer.branch(place, tokens);
     };
     this.close();
     this.viewer = new Viewer(run, (place, token) => candidateActions(place, token, branch));
@@ -91,41 +86,6 @@ class Visits extends EventTarget {
     } catch (error) {
       notices.report(error);
     }
-  }
-
-  /** Asks for a text, and shows how likely it is after the user's own. */
-  askForScore() {
-    const [text, fault] = [h("textarea", { rows: 3, "aria-label": "Text to score" }), h("div")];
-    const score = async () => {
-      const settings = {
-        ...(await settledPreset()),
-        ...UNCONSTRAINED,
-        max_tokens: 1,
-        select: { options: [text.value] },
-      };
-      const run = savedRun(await finished(settings));
-      const plain = await finished({ ...settings, biases: [], bans: [], negative_prompts: [], plugins: [] });
-      const both = { ...run, unguided: plain.guided };
-      const notes = await ask("notes", { run: both });
-      box.close();
-      this.show("A scored text", { run: both, notes });
-    };
-    /** @param {import("../viewer/types.js").Preset} preset */
-    const finished = async (preset) => {
-      const run = emptyRun("");
-      for await (const batch of startWork("run", { model: store.model, preset }).messages)
-        batch.filter(({ side }) => side).reduce(applyMessage, run);
-      return run;
-    };
-    const help =
-      "How likely is this text after the last thing that you typed, with your rules and without? Samplers do not count.";
-    const box = dialog(
-      "Score a text",
-      h("p.lp-help", {}, help),
-      text,
-      fault,
-      workButton("Score", () => showOutcome(fault, score), { "data-primary": true }),
-    );
   }
 }
 

@@ -17,6 +17,7 @@ import { startAfresh, switchMode } from "./opening.js";
 import { ask } from "./server.js";
 import { store } from "./store.js";
 import { visits } from "./visits.js";
+import { whyNotDialog } from "./why-not.js";
 import { writer } from "./writer.js";
 
 const TABS = { text: "Text", chat: "Chat", experiments: "Experiments" };
@@ -49,7 +50,7 @@ function saveItems(desk) {
   const asHtml = async () =>
     download("run.html", await ask("saved-run", { run: savedRun(await whole()) }), "text/html");
   /** @type {MenuItem[]} */
-  const items = [["Page with its inspector (HTML)", asHtml], ...runFiles(whole), ...inspector.svgFiles()];
+  const items = [["Page with its inspector (HTML)", asHtml], ...runFiles(whole), ...inspector.chartFiles()];
   return items.map(([text, save]) => [text, () => Promise.resolve(save()).catch((error) => notices.report(error))]);
 }
 
@@ -84,7 +85,7 @@ function tools(desk, isShared) {
     ["Write one token", () => writer.goOn(1)],
     desk.run &&
       !desk.run.streaming && ["Pin this run, to compare others with it", () => store.setView({ pinned: desk.run?.id })],
-    ["Score a text", () => visits.askForScore()],
+    ["Why not…? at the end of the text", whyNotDialog],
     !isShared && ["API runs", () => apiRunsDialog((title, opened) => visits.show(title, opened))],
   ];
   const compare = h("input", {

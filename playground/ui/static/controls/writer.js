@@ -2,7 +2,7 @@
 // Asks the model for more text, and streams it into the user's own. What a run replaces is kept as another take.
 /** @import { Place } from "../viewer/inspector.js" */
 /** @import { Message } from "./server.js" */
-/** @import { Piece, Preset, Run, Take, Token } from "../viewer/types.js" */
+/** @import { Piece, Preset, Run, Take } from "../viewer/types.js" */
 import { applyMessage, emptyRun } from "../viewer/run.js";
 import { saveNow } from "./autosave.js";
 import { asLine, history, loadRun, needsOf, outbox, plainStart, rememberRun } from "./history.js";
@@ -32,11 +32,14 @@ const HEADING = 2000; // characters of a run's text that History lists and searc
  * @property {Piece[]} head The text that the run follows.
  * @property {boolean} [newDice]
  * @property {number} [length] In place of the preset's.
- * @property {{place: Place, token: Token}} [branch]
+ * @property {{place: Place, tokens: number[]}} [branch] Without tokens, the step is drawn again.
  * @property {boolean} [alone] Without the unguided side.
  */
 
-/** Announces `change` when it starts, has more to show, or ends. The detail `finished` is the run that has ended. */
+/**
+ * Announces `change` when it starts, has more to show, or ends. The detail `finished` is the run that has ended.
+ * Before Run it announces `again`.
+ */
 class Writer extends EventTarget {
   status = "";
   /** @type {Run | null} The run that is streaming, once it has something to show. */
@@ -54,6 +57,7 @@ class Writer extends EventTarget {
 
   /** Writes again from the end of the user's own text. */
   run() {
+    if (!this.busy) this.dispatchEvent(new Event("again"));
     return this.#do(() => this.#write({ action: "Run", head: newTake(store.pieces, ownTextEnd(store.pieces)) }));
   }
 
@@ -134,20 +138,28 @@ class Writer extends EventTarget {
   }
 
   /**
-   * Takes another candidate at a step.
+   * Writes anew from a step, with the current rules and that run's own seed.
    * @param {Place} place
-   * @param {Token} token
    */
-  branch(place, token) {
+  apply(place) {
+    return this.branch(place, []);
+  }
+
+  /**
+   * Goes on from a step with these tokens.
+   * @param {Place} place
+   * @param {number[]} tokens
+   */
+  branch(place, tokens) {
     return this.#do(async () => {
       const { pieces } = store;
       const isGuided = place.side === "guided";
       const index = pieces.findIndex(({ run, step }) => run === place.run.id && step === place.index);
       if (isGuided && index < 0) throw new Error("That token is no longer in your text. Click one that is.");
       await this.#write({
-        action: "Branch",
+        action: tokens.length ? "Branch" : "Rewrite",
         head: isGuided ? newTake(pieces, index) : pieces,
-        branch: { place, token },
+        branch: { place, tokens },
       });
     });
   }
@@ -280,7 +292,7 @@ function offerTemperature(again) {
  * In a chat, the model writes in a turn of its own.
  * @type {(pieces: Piece[]) => Piece[]}
  */
-const withReplyTurn = (pieces) =>
+export const withReplyTurn = (pieces) =>
   store.mode === "text" || turnsOf(pieces).at(-1)?.mark.role === "assistant"
     ? pieces
     : [...pieces, ...turn("assistant")];
@@ -308,6 +320,18 @@ function log(earlier, entry, run, messages, isFirst) {
 }
 
 /**
+ * A text as the server takes it: a preset that has it as its prompt, and the tokens that wrote its end.
+ * @param {Piece[]} text
+ * @param {Preset} settings
+ */
+export function promptOrder(text, settings) {
+  const start = text.filter(({ takes }) => !takes);
+  const ending = start.slice(start.findLastIndex(({ role }) => role) + 1);
+  const pieces = ending.some(({ id }) => id !== undefined) ? ending.map(({ text, id }) => [text, id ?? null]) : [];
+  return { preset: withText({ ...store.preset, ...settings }, start), pieces };
+}
+
+/**
  * The order for the server, and what the history is to say of the run.
  * @param {Request} request
  */
@@ -322,7 +346,8 @@ async function orderFor({ action, head, newDice, length, branch, alone }) {
   const resumed = await resumable(start, settings, branch);
   if (length && !resumed && settings.script?.length)
     throw new Error("A script sets its own lengths. Run it, and then go on a token at a time.");
-  const preset = withText({ ...store.preset, ...settings }, start);
+  const { preset, pieces } = promptOrder(start, settings);
+  if (branch && !branch.tokens.length) preset.seed = branch.place.run.narration.guided.seed;
   if (length && !resumed) preset.max_tokens = length;
   if (newDice) preset.seed ??= crypto.getRandomValues(new Uint32Array(1))[0];
 
@@ -343,12 +368,10 @@ async function orderFor({ action, head, newDice, length, branch, alone }) {
     if (bothSides)
       take.otherStart = otherPieces(run, "unguided").filter(({ step = -1 }) => side !== "unguided" || step < at);
   }
-  const ending = start.slice(start.findLastIndex(({ role }) => role) + 1);
-  const pieces = ending.some(({ id }) => id !== undefined) ? ending.map(({ text, id }) => [text, id ?? null]) : [];
   const previous = store.view.lastRun && (await loadRun(store.view.lastRun).catch(() => null));
   const changes = changesBetween(previous?.take?.settings ?? {}, settings).slice(0, 12);
   return {
-    order: { model: store.model, preset, compare, pieces, resume, token: branch?.token.id },
+    order: { model: store.model, preset, compare, pieces, resume, tokens: branch?.tokens },
     take,
     heading: { action, changes, model: store.model },
   };

@@ -4,7 +4,7 @@
 /** @import { Stage, Step, Token } from "./types.js" */
 import { roughly } from "./approximate.js";
 import { button, cells, h, table } from "./dom.js";
-import { fixed, odds, percent, shorten, visible } from "./format.js";
+import { fixed, odds, percent, plural, shorten, visible } from "./format.js";
 import { isRule, isSampler } from "./run.js";
 import { TERMS, withTip } from "./terms.js";
 
@@ -15,10 +15,11 @@ import { TERMS, withTip } from "./terms.js";
  * @property {number} followed The candidate that the waterfall shows.
  * @property {(at: number) => void} follow
  * @property {((token: Token) => unknown) | null} actions Gives a row's buttons.
+ * @property {{heading: unknown, cell: (token: Token) => unknown}} [column] Stands before the probabilities.
  */
 
 /** @type {(stage: Stage) => boolean} */
-const isGreedy = (stage) => stage.name === "sampling.temperature" && stage.removed !== undefined;
+export const isGreedy = (stage) => stage.name === "sampling.temperature" && stage.removed !== undefined;
 
 /**
  * The candidates' places, with those first that were likeliest before or after the rules.
@@ -59,7 +60,7 @@ function candidateRows({ step, followed, follow, actions }, numbers) {
  * @param {StepView} view
  */
 export function probabilityTable(view) {
-  const { step, names } = view;
+  const { step, names, column: extra } = view;
   const { stages } = step;
   const last = stages.findLastIndex(isSampler);
   const columns = [
@@ -82,8 +83,9 @@ export function probabilityTable(view) {
       h("span", { style: `--share:${share / widest}` }),
       `${place ? roughly(step) : ""}${percent(share)}`,
     );
-  const rows = candidateRows(view, (at) =>
-    columns.map(({ place }, column) => {
+  const rows = candidateRows(view, (at) => [
+    ...(extra ? [h("span.lp-extra", {}, extra.cell(step.candidates[at]))] : []),
+    ...columns.map(({ place }, column) => {
       const out = stages.findIndex((stage) => stage.logits[at] === null);
       if (out < 0 || out > place) return bar(shares[column][at], place);
       if (column && out <= columns[column - 1].place) return "";
@@ -91,13 +93,42 @@ export function probabilityTable(view) {
         ? h("span.lp-help", {}, `cut by ${names[out]}`)
         : h("span.lp-out", {}, out ? `ruled out by ${names[out]}` : "ruled out");
     }),
-  );
+  ]);
   const others = rests.map((rest, column) => (rest < 1e-5 ? "" : bar(rest, columns[column].place)));
-  return table(
-    "lp-probabilities",
-    [withTip("Token", TERMS.token), ...columns.map(({ title, tip }) => withTip(title, tip)), ...actionsHeading(view)],
-    [rows, h("tr.lp-others", {}, cells("all others", ...others, ...(view.actions ? [""] : [])))],
-  );
+  const headings = [
+    withTip("Token", TERMS.token),
+    ...(extra ? [h("span.lp-extra", {}, extra.heading)] : []),
+    ...columns.map(({ title, tip }) => withTip(title, tip)),
+    ...actionsHeading(view),
+  ];
+  return table("lp-probabilities", headings, [
+    withCuts(view, rows, headings.length),
+    h(
+      "tr.lp-others",
+      {},
+      cells("all other tokens", ...(extra ? [""] : []), ...others),
+      view.actions && h("td.lp-row-actions"),
+    ),
+  ]);
+}
+
+/**
+ * Puts a line under the last row that each cut keeps.
+ * @param {StepView} view
+ * @param {HTMLElement[]} rows
+ * @param {number} colspan
+ */
+function withCuts({ step, names }, rows, colspan) {
+  const order = likeliestFirst(step);
+  /** @type {HTMLElement[][]} */
+  const lines = rows.map((row) => [row]);
+  step.stages.forEach((stage, place) => {
+    if (!stage.survivors || isGreedy(stage)) return;
+    const text = `${names[place]} keeps ${roughly(step)}${plural(stage.survivors, "token")}`;
+    const last = order.findLastIndex((at) => stage.logits[at] !== null);
+    lines[last]?.push(h("tr.lp-cut", {}, h("td", { colspan }, h("span", {}, text))));
+  });
+  return lines;
 }
 
 /**

@@ -4,6 +4,7 @@
 /** @import { Step } from "./types.js" */
 import { roughly } from "./approximate.js";
 import { fixed, odds, shorten, visible } from "./format.js";
+import { plain } from "./plotting.js";
 import { isRule } from "./run.js";
 
 /** @typedef {{name: string, colour: number, logits: (number | null)[], logprobs: (number | null)[]}} Series */
@@ -14,12 +15,6 @@ const SERIES_SYMBOLS = ["circle", "diamond", "square", "triangle-up"];
 
 /** @type {(index: number) => string} */
 const seriesColour = (index) => SERIES_COLOURS[index && 1 + ((index - 1) % (SERIES_COLOURS.length - 1))];
-
-/**
- * Plotly reads tags and entities in any label.
- * @type {(text: string) => string}
- */
-const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
 /**
  * An axis with a row for each label, from the top down.
@@ -59,9 +54,10 @@ export function candidatesFigure(step, series, order, scale) {
     });
     const mark = each.colour ? roughly(step) : "";
     const hovertext = order.map((at, row) => about[row] + (asLogits ? fixed(x[row]) : mark + odds(each.logprobs[at])));
+    const text = order.map((at) => (each.logprobs[at] === null ? "" : mark + odds(each.logprobs[at])));
     const shape = asLogits
       ? { type: "scatter", mode: "markers", marker: { color, size: 9, symbol: SERIES_SYMBOLS[each.colour % 4] } }
-      : { type: "bar", orientation: "h", width, marker: { color } };
+      : { type: "bar", orientation: "h", width, marker: { color }, text, textposition: "outside", cliponaxis: false };
     return { ...shape, name: plain((asLogits ? "" : mark) + each.name), x, y, hovertext, hoverinfo: "text" };
   });
   if (crosses.length) {

@@ -4,22 +4,27 @@
 /** @import { MenuItem } from "./menu.js" */
 /** @import { Run, SideName, Step, Token } from "./types.js" */
 import { logitName, stepCaveat } from "./approximate.js";
-import { likeliestFirst, logitTable, probabilityTable, stageViews } from "./candidates.js";
+import { isGreedy, likeliestFirst, logitTable, probabilityTable, stageViews } from "./candidates.js";
 import { candidatesFigure, runFigure, waterfallFigure } from "./charts.js";
 import { button, dropdown, fill, h, redraw } from "./dom.js";
 import { visible } from "./format.js";
 import { tabList } from "./menu.js";
-import { plot, saveSvg } from "./plotting.js";
-import { isRule, pickIndex, sideTitle } from "./run.js";
+import { figureFiles, hasCharts, plot } from "./plotting.js";
+import { captionOf, isRule, isSampler, pickIndex, sideTitle } from "./run.js";
 import { revealIn } from "./sheet.js";
 import { outcomesOf, summaryOf } from "./summary.js";
 import { withTerms } from "./terms.js";
 
 const CHARTED = 10; // candidates; the table has them all
 const [CHART_FRAME, CHART_ROW] = [75, 16]; // px: its legend and axis, and the least for a candidate
-const INSPECTOR_TABS = { probabilities: "Probabilities", logits: "Logits", run: "Whole run" };
+const STEP_TABS = { probabilities: "Probabilities", logits: "Logits" };
 
 /** @typedef {{run: Run, side: SideName, index: number}} Place */
+/** @typedef {{step: Step, stages: string[], says: string}} Preview A step under other settings. */
+/**
+ * A tab that asks the server about the step.
+ * @typedef {{title: string, node: HTMLElement, show: (place: Place) => void}} Panel
+ */
 
 export class Inspector {
   /** @type {Place | null} */
@@ -28,6 +33,11 @@ export class Inspector {
   stages = "rules";
   /** @type {number | null} */
   followed = null;
+  /** @type {Preview | null} Shown in place of the step that was written. */
+  preview = null;
+  /** @type {StepView["column"]} */
+  column;
+  banner = h(".lp-bar.lp-banner");
   token = h("code.lp-current");
   where = h("span.lp-help.lp-place");
   reason = h("p.lp-reason", { "aria-live": "polite" });
@@ -43,11 +53,14 @@ export class Inspector {
    * @param {(by: number) => void} commands.move
    * @param {(place: Place) => void} commands.select For a click on the run's chart.
    * @param {(place: Place, token: Token) => unknown} [commands.rowActions] A saved run has none.
+   * @param {Record<string, Panel>} [commands.panels]
    */
-  constructor({ move, select, rowActions }) {
+  constructor({ move, select, rowActions, panels = {} }) {
     this.select = select;
     this.rowActions = rowActions;
-    this.tabs = tabList("What to show", INSPECTOR_TABS, (tab) => {
+    this.panels = panels;
+    const titles = Object.fromEntries(Object.entries(panels).map(([key, { title }]) => [key, title]));
+    this.tabs = tabList("What to show", { ...STEP_TABS, ...titles, run: "Whole run" }, (tab) => {
       this.tab = tab;
       this.draw();
     });
@@ -66,13 +79,14 @@ export class Inspector {
       "section.lp-inspector",
       { "aria-label": "Token inspector" },
       this.bar,
+      this.banner,
       this.reason,
       this.caveat,
       h(".lp-inspector-body", {}, this.numbers, this.aside),
     );
     this.node.onkeydown = (event) => {
       const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-      if (!by || event.altKey || event.target instanceof HTMLSelectElement) return;
+      if (!by || event.altKey || /** @type {Element} */ (event.target).matches("select, input, textarea")) return;
       event.preventDefault();
       move(by);
     };
@@ -81,22 +95,35 @@ export class Inspector {
 
   /** @param {Place} place */
   show(place) {
-    if (this.step !== place.run[place.side]?.steps[place.index]) this.followed = null;
+    if (this.#written !== place.run[place.side]?.steps[place.index]) [this.followed, this.preview] = [null, null];
     this.place = place;
     return this.draw();
   }
 
   /** @param {string} [why] */
   clear(why = "Click a token that the model wrote to see why it was chosen.") {
-    this.place = null;
+    [this.place, this.preview] = [null, null];
     this.node.toggleAttribute("data-empty", true);
     delete this.node.dataset.shown;
     for (const node of [this.token, this.where, this.caveat, this.numbers, this.aside]) fill(node);
     fill(this.reason, why);
   }
 
+  /** @param {Preview | null} preview */
+  showPreview(preview) {
+    const followed = this.followed === null ? undefined : this.step?.candidates[this.followed].id;
+    this.preview = preview;
+    const at = this.step?.candidates.findIndex(({ id }) => id === followed) ?? -1;
+    this.followed = at < 0 ? null : at;
+    return this.place && this.draw();
+  }
+
   /** @returns {Step | undefined} */
   get step() {
+    return this.preview?.step ?? this.#written;
+  }
+
+  get #written() {
     return this.place?.run[this.place.side]?.steps[this.place.index];
   }
 
@@ -107,11 +134,17 @@ export class Inspector {
     this.node.toggleAttribute("data-empty", false);
     this.node.dataset.tab = this.tab;
     this.tabs.show(this.tab);
-    fill(this.token, visible(step.token.text));
+    this.node.toggleAttribute("data-preview", Boolean(this.preview));
+    fill(this.token, visible(this.#written?.token.text));
     fill(this.where, `${sideTitle(run, side)}, step ${index}`);
-    fill(this.reason, this.tab !== "run" && withTerms(run.narration[side].notes[index]?.says ?? ""));
-    fill(this.caveat, this.tab !== "run" && stepCaveat(step));
-    if (this.tab === "run") await this.#drawRun(place);
+    const [isOfStep, panel] = [this.tab in STEP_TABS, this.panels[this.tab]];
+    fill(this.reason, isOfStep && withTerms((this.preview ?? run.narration[side].notes[index])?.says ?? ""));
+    fill(this.caveat, isOfStep && stepCaveat(step));
+    if (panel) {
+      if (this.numbers.firstChild !== panel.node) fill(this.numbers, panel.node);
+      fill(this.aside);
+      panel.show(place);
+    } else if (this.tab === "run") await this.#drawRun(place);
     else if (step.candidates.length) await this.#drawStep(place, this.#view(place, step));
     else for (const node of [this.numbers, this.aside]) fill(node);
     if (this.place === place) this.node.dataset.shown = `${side} ${index}`;
@@ -126,7 +159,10 @@ export class Inspector {
     const { rowActions } = this;
     return {
       step,
-      names: place.run.narration[place.side].notes[place.index]?.stages ?? step.stages.map(({ name }) => name),
+      column: this.column,
+      names:
+        (this.preview ?? place.run.narration[place.side].notes[place.index])?.stages ??
+        step.stages.map(({ name }) => name),
       followed: this.followed ?? mostTelling(step),
       follow: (at) => {
         this.followed = at;
@@ -147,6 +183,7 @@ export class Inspector {
     const topK = (run[side]?.preset ?? run.take?.settings)?.trace_top_k ?? 10;
     redraw(this.numbers, asLogits ? logitTable(view, logit, topK) : probabilityTable(view));
     revealIn(this.numbers.querySelector(this.followed === null ? "[data-picked]" : '[aria-pressed="true"]'));
+    if (asLogits && !hasCharts) return fill(this.aside);
     if (asLogits) {
       /** @param {string} key */
       const choose = (key) => {
@@ -160,7 +197,7 @@ export class Inspector {
       return plot(this.chart, candidatesFigure(step, shown.series, charted(view, Math.max(4, fitting)), logit));
     }
     const options = step.source === "selected" ? outcomesOf(run) : [];
-    const waterfall = !options.length && waterfallFigure(step, names, followed, logit);
+    const waterfall = hasCharts && !options.length && waterfallFigure(step, names, followed, logit);
     fill(this.aside, waterfall ? this.waterfall : options.length > 0 && h(".lp-outcomes", {}, options));
     if (waterfall) await plot(this.waterfall, waterfall);
   }
@@ -168,6 +205,7 @@ export class Inspector {
   /** @param {Place} place */
   async #drawRun({ run, side }) {
     fill(this.numbers, h(".lp-summary", {}, summaryOf(run, side)));
+    if (!hasCharts) return fill(this.aside);
     fill(
       this.aside,
       h("p.lp-help", {}, withTerms("Entropy and KL at each step. Click a point to go there.")),
@@ -187,25 +225,33 @@ export class Inspector {
     return { views, view: views.find(({ key }) => key === this.stages) ?? views[0] };
   }
 
-  /** @returns {MenuItem[]} The charts of this step and its run, as files. */
-  svgFiles() {
-    const { place, step } = this;
-    if (!place || !step) return [];
-    const result = place.run[place.side];
-    /** @type {[string, string, import("./plotting.js").Figure | null][]} */
-    const figures = [["Entropy and KL", "entropy-and-kl", runFigure(result?.steps ?? [])]];
-    if (step.candidates.length) {
-      const [view, logit, name] = [this.#view(place, step), logitName(result, step), `step-${place.index}`];
-      const { series } = this.#stageView(view).view;
-      figures.unshift(
-        ["Probabilities", `${name}-probabilities`, candidatesFigure(step, series, charted(view), "probability")],
-        ["Logits", `${name}-logits`, candidatesFigure(step, series, charted(view), logit)],
-        ["Waterfall", `${name}-waterfall`, waterfallFigure(step, view.names, view.followed, logit)],
-      );
-    }
-    return figures.flatMap(([title, name, figure]) =>
-      figure ? [/** @type {MenuItem} */ ([`${title} chart (SVG)`, () => saveSvg(figure, `${name}.svg`)])] : [],
-    );
+  /** @returns {MenuItem[]} The charts of this step and its run, as files for slides. */
+  chartFiles() {
+    const { place } = this;
+    const step = this.#written;
+    if (!place || !step || !hasCharts) return [];
+    const [result, name] = [place.run[place.side], `step-${place.index}`];
+    const caption = captionOf(place.run, place.side, place.index);
+    const ofRun = captionOf(place.run, place.side, 0);
+    const files = figureFiles("Entropy and KL", "entropy-and-kl", runFigure(result?.steps ?? []), ofRun);
+    if (!this.step?.candidates.length) return files;
+    const [view, logit] = [this.#view(place, this.step), logitName(result, step)];
+    if (this.preview) caption[1] = `${caption[1].split(" · ")[0]} · Preview with ${view.names.slice(1).join(" · ")}`;
+    const [{ series }, all] = [this.#stageView(view).view, stageViews(view.step, view.names)[1].series];
+    const sampled = view.step.stages.findLastIndex(isSampler);
+    const bars = [all[0]];
+    const lastRule = view.step.stages.findLastIndex(isRule);
+    if (lastRule > 0) bars.push({ ...all[lastRule], name: "after the rules", colour: 1 });
+    if (sampled > 0 && !isGreedy(view.step.stages[sampled]))
+      bars.push({ ...all[sampled], name: "chance of being drawn", colour: bars.length });
+    const waterfall = waterfallFigure(view.step, view.names, view.followed, logit);
+    const probabilities = candidatesFigure(view.step, bars, charted(view, 8), "probability");
+    return [
+      ...figureFiles("Probabilities", `${name}-probabilities`, probabilities, caption),
+      ...figureFiles("Logits", `${name}-logits`, candidatesFigure(view.step, series, charted(view), logit), caption),
+      ...(waterfall ? figureFiles("Waterfall", `${name}-waterfall`, waterfall, caption) : []),
+      ...files,
+    ];
   }
 }
 

@@ -15,6 +15,9 @@ new MutationObserver(() => [...shownFigures.keys()].forEach(paintFigure)).observ
   attributeFilter: ["class"],
 });
 
+/** False in a notebook's cell, which has neither the library nor a server to fetch it from. */
+export const hasCharts = "Plotly" in globalThis || !document.body.matches(".lp-saved");
+
 /**
  * The library is large, so the page fetches it when the first chart is wanted. A saved run has it inside.
  * @returns {Promise<any>}
@@ -80,11 +83,48 @@ function themed(layout, node) {
 }
 
 /**
+ * Menu items that save a figure in the size of a slide, under two lines that say what it shows.
+ * @param {string} title
+ * @param {string} name Of the file.
  * @param {Figure} figure
- * @param {string} filename
+ * @param {[string, string]} caption
+ * @returns {[string, () => Promise<void>][]}
  */
-export async function saveSvg({ data, layout }, filename) {
-  const size = { format: "svg", width: 720, height: 420 };
-  const url = await (await plotly()).toImage({ data, layout: themed(layout, document.body) }, size);
-  download(filename, decodeURIComponent(url.slice(url.indexOf(",") + 1)), "image/svg+xml");
+export function figureFiles(title, name, { data, layout }, [first, second]) {
+  /** @param {string} format */
+  const save = async (format) => {
+    const lines = second.match(/\S.{0,115}(?=\s|$)|\S{116}/g) ?? [];
+    const base = themed(layout, document.body);
+    const slide = {
+      ...base,
+      font: { ...base.font, size: 20 },
+      margin: { l: 30, r: 70, t: 135 + 24 * lines.length, b: 30 },
+      title: {
+        text: plain(first),
+        font: { size: 24 },
+        subtitle: { text: [...lines.map(plain), layout.title?.text ?? ""].join("<br>"), font: { size: 18 } },
+        x: 0.025,
+        y: 0.94,
+        yanchor: "top",
+      },
+    };
+    const size = { format, width: 1280, height: 720, scale: format === "png" ? 2 : 1 };
+    /** @type {string} */
+    const url = await (await plotly()).toImage({ data, layout: slide }, size);
+    const content = url.slice(url.indexOf(",") + 1);
+    if (format === "svg") download(`${name}.svg`, decodeURIComponent(content), "image/svg+xml");
+    else
+      download(
+        `${name}.png`,
+        Uint8Array.from(atob(content), (byte) => byte.charCodeAt(0)),
+        "image/png",
+      );
+  };
+  return ["svg", "png"].map((format) => [`${title} chart (${format.toUpperCase()})`, () => save(format)]);
 }
+
+/**
+ * Plotly reads tags and entities in any label.
+ * @type {(text: string) => string}
+ */
+export const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");

@@ -191,3 +191,26 @@ export function sideFacts(run, side) {
 
 /** @type {(model: string | undefined) => string} */
 export const shortModel = (model) => model?.split(/[/\\]/).findLast(Boolean) ?? "";
+
+/**
+ * Two lines for a figure of a step: the text before it, and the model with the settings.
+ * @param {Run} run
+ * @param {SideName} side
+ * @param {number} index
+ * @returns {[string, string]}
+ */
+export function captionOf(run, side, index) {
+  const { steps, preset, prompt_text: prompt = "" } = run[side] ?? run.guided;
+  const written = steps.slice(0, index).map(({ text }) => text);
+  /** @type {(text: string, length: number) => string} */
+  const tail = (text, length) => (text.length > length ? "…" : "") + [...text].slice(-length).join("");
+  const asked = preset?.prompt_format === "chat" && `${tail(preset.prompt ?? "", 45)} → `;
+  const before = asked
+    ? asked + tail((preset.prefill ?? "") + written.join(""), 35)
+    : tail(prompt + written.join(""), 80);
+  const { settings = [], model } = run.narration[side];
+  return [
+    `${before.replaceAll("\n", "↵")} ▢`,
+    settings.findLast(([start]) => start <= index)?.[1] ?? shortModel(model),
+  ];
+}

@@ -203,5 +203,5 @@ export function revealIn(element) {
   if (!element || !box) return;
   const [own, frame] = [element.getBoundingClientRect(), box.getBoundingClientRect()];
   if (own.top < frame.top) box.scrollTop += own.top - frame.top - 30;
-  else if (own.bottom > frame.bottom) box.scrollTop += own.bottom - frame.bottom + 8;
+  else if (own.bottom > frame.bottom - 22) box.scrollTop += own.bottom - frame.bottom + 30; // past a row that sticks
 }

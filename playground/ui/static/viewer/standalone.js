@@ -10,6 +10,6 @@ document.body.classList.toggle("dark", matchMedia("(prefers-color-scheme: dark)"
 const savedData = JSON.parse(document.getElementById("run")?.textContent ?? "");
 const savedViewer = new Viewer(applyMessage(emptyRun("saved"), { type: "run", ...savedData }));
 const savedMain = /** @type {HTMLElement} */ (document.querySelector("main"));
-const savedFiles = () => [...runFiles(() => savedViewer.run), ...savedViewer.inspector.svgFiles()];
+const savedFiles = () => [...runFiles(() => savedViewer.run), ...savedViewer.inspector.chartFiles()];
 savedMain.append(menuButton("Save run", savedFiles), savedViewer.node);
 showTips(savedMain);

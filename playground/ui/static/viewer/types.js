@@ -9,10 +9,10 @@
  * @typedef {{rule: string, about: string, steps_moved: number, picks_changed: number, rewinds: number,
  *   options_hit: number}} Effect
  * @typedef {{name: string, logits: (number | null)[], logprobs: (number | null)[], negative_logprobs?: number[],
- *   weights?: number[], removed?: number, rules?: string[]}} Stage
+ *   weights?: number[], removed?: number, rules?: string[], survivors?: number}} Stage
  * @typedef {{token: Token, text: string, source: string, label: string | null, logprob: number | null,
  *   entropy: number, kl: number | null, candidates: Token[], stages: Stage[], changed_by: string | null,
- *   instead_of: Token | null, seen: number | null, variation?: string, chosen?: boolean}} Step
+ *   instead_of: Token | null, seen: number | null, variation?: string, chosen?: boolean, set_aside?: object[]}} Step
  * @typedef {{steps: Step[], rewinds: Rewind[]} & Record<string, any>} Result Only its steps and rewinds, until it ends.
  */
 
@@ -23,6 +23,7 @@
  * @property {string[]} rewinds The plain name of each rewind's rule.
  * @property {Record<string, string>} rules Plain names, by place in the preset.
  * @property {string[]} warnings
+ * @property {[number, string][]} [settings] The model and the settings in words, each with its first step.
  * @property {number} kept How many steps come from an earlier run, which has their numbers.
  * @property {string} [given] The text of `prefill_ids`.
  * @property {number[]} [end_ids]

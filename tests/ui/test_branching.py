@@ -1,5 +1,3 @@
-import re
-
 import pytest
 from playwright.sync_api import expect
 
@@ -97,17 +95,6 @@ def test_a_pinned_run_stays_as_it_was_and_names_its_seed_and_model(new_tab, word
         tab.reload()
     tab.button("Unpin").click()
     expect(tab.field("Pinned text")).to_have_count(0)
-
-
-def test_a_text_is_scored_with_the_rules_and_without(tab, words):
-    tab.load(**PRESET)
-    tab.choose("More", "Score a text")
-    tab.field("Text to score").fill("blue cat")
-    tab.button("Score").click()
-    for title, keys in [("Guided:", PRESET), ("Unguided:", PRESET | {"biases": []})]:
-        (selection,) = playground.generate(words, **keys, select={"options": ["blue cat"]}).selections
-        shown = tab.page.locator(".lp-selection", has_text=re.compile(f"^{title}"))
-        expect(shown).to_contain_text(f"{selection.options[0].logprob:.3f}")
 
 
 def test_a_selected_option_can_be_branched_from(tab):

@@ -1,0 +1,73 @@
+"""How soon the inspector follows a slider, on a real model's logits stretched to a large vocabulary."""
+
+import time
+from statistics import median
+
+import playground
+from benchmarks import command
+from benchmarks.page import page_for
+from benchmarks.speed import workload
+from benchmarks.speed.costs import Replay
+from playground.engine.probing.kept_rows import kept_rows
+from tests.support.browser import Tab, chromium
+
+# From a slider's input event until the redrawn table has been painted, in milliseconds.
+MOVE = """(slider, value) => new Promise((resolve) => {
+    const began = performance.now();
+    const painted = () => requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - began)));
+    new MutationObserver((_, watch) => [watch.disconnect(), painted()])
+        .observe(document.querySelector(".lp-numbers-box"), { childList: true });
+    slider.value = value;
+    slider.dispatchEvent(new Event("input", { bubbles: true }));
+})"""
+SLIDERS = {
+    "Top-p slider": [0.5 + 0.02 * n for n in range(20)],
+    "Temperature slider": [0.85 + 0.05 * n for n in range(20)],
+    "Strength slider": [-5 + 0.5 * n for n in range(20)],
+    "Scale slider": [1.6 + 0.1 * n for n in range(20)],
+}
+
+
+def measure(model, options):
+    replay, rows, broken = Replay(model, options.vocabulary), [], []
+    preset = workload.for_lap(workload.steered(model.vocabulary, options.bans, options.tokens), 0)
+    preset = preset.replace(ignore_eos=True, negative_prompts=[workload.NEGATIVE])
+    with page_for(replay) as (url, _), chromium() as browser:
+        tab = Tab(browser, url)
+        tab.load(**preset.to_dict())
+        tab.run()
+        tab.inspect(options.tokens - 1)
+        tab.page.wait_for_selector(".lp-extra button")
+        tab.page.wait_for_timeout(2000)
+        for name, values in SLIDERS.items():
+            slider = tab.field(name).first
+            slider.dispatch_event("pointerdown")  # and it is never released, so nothing else is asked
+            before, times = replay.passes, sorted(slider.evaluate(MOVE, value) for value in values)
+            rows.append([name, f"{median(times):.0f} ms", f"{times[-1]:.0f} ms", replay.passes - before])
+            broken += [f"{name}: a redraw takes 100 ms or more"] * (median(times) >= 100)
+    result = playground.generate(replay, preset)
+    for name, ask in {
+        "what_if": lambda: playground.what_if(replay, result, options.tokens - 1, sampling={"top_p": 0.5}),
+        "bias_to_win": lambda: playground.bias_to_win(replay, result, 0, result.steps[0].candidates[5].id),
+    }.items():
+        ask()
+        before, times = replay.passes, sorted(milliseconds(ask) for _ in range(20))
+        rows.append([f"`{name}`", f"{median(times):.0f} ms", f"{times[-1]:.0f} ms", replay.passes - before])
+    command.print_table(["change", "median", "slowest of 20", "passes"], rows)
+    playground.first_change(replay, result)
+    print(f"\nKept rows, after every step has been asked about: {kept_rows(replay).size / 2**20:.0f} MB")
+    return broken
+
+
+def milliseconds(work):
+    began = time.perf_counter()
+    work()
+    return 1000 * (time.perf_counter() - began)
+
+
+if __name__ == "__main__":
+    arguments = command.parser(__doc__)
+    arguments.add_argument("--vocabulary", type=int, default=150_000)
+    arguments.add_argument("--tokens", type=int, default=200, help="of the run, whose last step is the one in view")
+    arguments.add_argument("--bans", type=int, default=2000)
+    command.run(arguments, measure)

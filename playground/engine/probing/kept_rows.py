@@ -1,0 +1,68 @@
+"""The logits that questions have needed lately, so that asking again with other settings costs no pass."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections import OrderedDict
+
+import numpy as np
+
+from backends import Backend, PartialRow, Query, Row, Tokens, Vocabulary
+from backends.vocabulary import per_vocabulary
+
+MAX_BYTES = 64 * 2**20  # for each model: about 110 rows of 150,000 tokens
+
+
+class KeptRows:
+    """One model's rows by the tokens before them. Those used longest ago go first. Safe across threads."""
+
+    def __init__(self) -> None:
+        self.size = 0  # bytes
+        self._rows: OrderedDict[Tokens, Row] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def recall(self, query: Query) -> list[Row] | None:
+        """None unless every row is there, and the query asks a server for nothing more."""
+        keys = _keys(query)
+        with self._lock:
+            if query.needs or query.wider or not all(key in self._rows for key in keys):
+                return None
+            for key in keys:
+                self._rows.move_to_end(key)
+            return [self._rows[key] for key in keys]
+
+    def keep(self, query: Query, rows: list[Row]) -> None:
+        with self._lock:
+            for key, row in zip(_keys(query), rows, strict=True):
+                self._drop(key)
+                # A row may be a view of a whole batch, which it would keep alive.
+                self._rows[key] = row.copy() if isinstance(row, np.ndarray) and row.base is not None else row
+                self.size += _size(key, row)
+            while self.size > MAX_BYTES:
+                self._drop(next(iter(self._rows)))
+
+    def _drop(self, key: Tokens) -> None:
+        if (row := self._rows.pop(key, None)) is not None:
+            self.size -= _size(key, row)
+
+
+def kept_rows(model: Backend) -> KeptRows:
+    """They are freed with the model."""
+    shelf = _by_model(model.vocabulary)
+    if id(model) not in shelf:
+        weakref.finalize(model, shelf.pop, id(model), None)
+    return shelf.setdefault(id(model), KeptRows())
+
+
+@per_vocabulary
+def _by_model(vocabulary: Vocabulary) -> dict[int, KeptRows]:
+    return {}
+
+
+def _keys(query: Query) -> list[Tokens]:
+    return [query.tokens[:end] for end in range(len(query.tokens) - query.rows + 1, len(query.tokens) + 1)]
+
+
+def _size(key: Tokens, row: Row) -> int:
+    return 8 * len(key) + (row.logprobs if isinstance(row, PartialRow) else row).nbytes + 256

@@ -1,0 +1,120 @@
+"""Goes to a step of a run, under any settings, and answers the queries that are made there."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any, TypeAlias, TypeVar
+
+from backends import Backend, Plan, Query, Row
+from playground.engine.decoders.place import DrawPlace, PlaceReachedError, SelectPlace
+from playground.engine.events import RunEndedError, Work
+from playground.engine.generation import Generation
+from playground.engine.kept import stretch_at
+from playground.engine.probing.kept_rows import kept_rows
+from playground.engine.result import Comparison, Result
+from playground.engine.resuming import compile_resumed, sides_of
+from playground.engine.run import Run, with_keys
+from playground.errors import PresetError
+from playground.preset.schema import Preset
+from playground.steering.python_rules import Rule, name_rules
+
+Source: TypeAlias = Result | Comparison | Preset  # a preset stands for a run that has no steps yet
+_T = TypeVar("_T")
+
+
+class ModelNeededError(Exception):
+    """An `offline` probe needs a row that is not kept."""
+
+
+@dataclass
+class Probe:
+    """`preset` and `keys` are the settings to try. Without them, each step has those that wrote it.
+
+    The dice are always the run's own, unless `keys` has a seed. Once `cancel` is set, a pass raises `RunEndedError`.
+    """
+
+    model: Backend
+    source: Source
+    preset: Preset | None = None
+    rules: Iterable[Rule] | None = None
+    keys: Mapping[str, Any] = field(default_factory=dict)
+    cancel: threading.Event | None = None
+    offline: bool = False  # it is someone else's turn on the model
+    _plan: Plan | None = field(default=None, init=False)  # until the model has been told
+
+    def __post_init__(self) -> None:
+        self.result = None if isinstance(self.source, Preset) else sides_of(self.source)["guided"]
+        self.steps = self.result.steps if self.result else []
+        if self.rules is not None and not callable(self.rules):
+            self.rules = list(self.rules)
+
+    @property
+    def is_unchanged(self) -> bool:
+        """Whether the settings are the run's own."""
+        return self.preset is None and not self.keys
+
+    def check_step(self, name: str, step: object, *, or_end: bool = False) -> int:
+        """`step` as an index. `or_end` also allows the place after the last step."""
+        last = len(self.steps) - (not or_end)
+        if not isinstance(step, Integral) or not 0 <= int(step) <= last:
+            choice = f"Give one from 0 to {last}." if last >= 0 else "Run the preset first."
+            raise PresetError(name, f"this run has {len(self.steps)} steps, counted from 0. {choice}")
+        return int(step)
+
+    def reach(self, step: int, length: int | None, *, traced: bool = True, width: int = 1) -> DrawPlace | SelectPlace:
+        """The place before a step, with room for `length` more tokens in each of `width` sequences."""
+        if step < len(self.steps) and self.steps[step].source == "fed":
+            raise PresetError("at", f"step {step} is text that the script feeds. Choose a step that the model wrote.")
+        (side,) = self._compile(step, {} if length is None else {"max_tokens": length}).sides
+        plan = side.program.plan()
+        # A negative prompt is left out, so that it and the reply after it are evaluated in one pass.
+        room = plan.room + sum(map(len, plan.prompts[1:])) + len(plan.prompts) * width * min(length or 64, 64)
+        self._plan = replace(plan, prompts=plan.prompts[:1], width=plan.width * width, room=room, resume=True)
+        generation = Generation(side.program, side.seed, traced=traced, replay=side.replay, pauses=True)
+        try:
+            self.do(generation.run())
+        except PlaceReachedError as reached:
+            return reached.place
+        if self.cancel and self.cancel.is_set():
+            raise RunEndedError
+        raise generation.failure or PresetError("at", "the model writes nothing there. Choose an earlier step.")
+
+    def do(self, work: Work[_T]) -> _T:
+        """Drives `work` to its end. Its events go nowhere."""
+        try:
+            item = next(work)
+            while True:
+                item = work.send(self._answer(item) if isinstance(item, list) else None)
+        except StopIteration as done:
+            value: _T = done.value
+            return value
+
+    def _compile(self, step: int, limit: dict[str, Any]) -> Run:
+        if self.result is None:
+            assert isinstance(self.source, Preset)
+            preset = with_keys(self.preset or self.source, {**self.keys, **limit})
+            return Run.compile(self.model, preset, rules=name_rules(self.rules))
+        then = stretch_at(self.result, step)
+        preset, keys = then.preset if self.preset is None else self.preset, {"seed": then.seed, **self.keys, **limit}
+        return compile_resumed(
+            self.model, replace(self.result, rules=then.rules), preset, step, rules=self.rules, keys=keys
+        )
+
+    def _answer(self, queries: list[Query]) -> list[Sequence[Row]]:
+        if self.cancel and self.cancel.is_set():
+            raise RunEndedError
+        kept = kept_rows(self.model)
+        found = {query: rows for query in queries if (rows := kept.recall(query))}
+        if missing := [query for query in queries if query not in found]:
+            if self.offline:
+                raise ModelNeededError
+            if self._plan:
+                self.model.begin(self._plan)
+                self._plan = None
+            for query, reply in zip(missing, self.model.logits(missing), strict=True):
+                found[query] = list(reply.logits)
+                kept.keep(query, found[query])
+        return [found[query] for query in queries]

@@ -1,0 +1,121 @@
+"""The least bias that makes a token the pick, found by trying biases on the step's own logits and dice."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+from backends import Backend
+from playground.engine.decoders.place import DrawPlace
+from playground.engine.kept import stretch_at
+from playground.engine.probing.probe import Probe
+from playground.engine.probing.trial import Trial
+from playground.engine.result import Comparison, Result
+from playground.engine.run import with_keys
+from playground.errors import PresetError
+from playground.explain.what_if import NoTokenLeftError, step_under
+from playground.preset.limits import MAX_MAGNITUDE
+from playground.preset.sampling import Sampling
+from playground.preset.schema import Preset
+from playground.steering.bias import check_ids
+from playground.steering.python_rules import Rule
+
+_SCANNED = [quarter / 4 for quarter in range(1, 161)]  # where a win need not last as the bias grows
+
+
+def bias_to_win(
+    model: Backend,
+    result: Result | Comparison,
+    step: int,
+    token_id: int,
+    preset: Preset | None = None,
+    *,
+    rules: Iterable[Rule] | None = None,
+    **keys: Any,
+) -> float | None:
+    """The least bias from 0 up, to four decimals, that makes a token this step's pick. None if no bias can.
+
+    It is for one more rule, `{"ids": [token_id], "bias": ...}`. Under a sampler that can turn against a token as its
+    logit rises, the bias is sure to win but may not be the least. The other arguments are as in `what_if`.
+    """
+    return winning_biases(Probe(model, result, preset, rules, keys), step, [token_id]).biases[0]
+
+
+@dataclass(frozen=True)
+class WinningBiases:
+    """The bias to win of some tokens at one step."""
+
+    biases: list[float | None]
+    least: bool  # more bias can only help a token under these samplers, so no smaller one can win
+    approximate: bool  # the server did not report every token
+
+
+def _only_helps(sampling: Sampling) -> bool:
+    reshapes = sampling.dynamic_temperature or sampling.smoothing_factor or sampling.adaptive_target
+    turns = reshapes or sampling.xtc_probability or sampling.top_n_sigma or sampling.typical_p < 1
+    return not (turns and sampling.temperature)
+
+
+def winning_biases(probe: Probe, step: int, tokens: Sequence[int], decimals: int = 4) -> WinningBiases:
+    """`bias_to_win` for several tokens, rounded up to so many decimals."""
+    step = probe.check_step("step", step)
+    if not all(isinstance(token, Integral) and int(token) >= 0 for token in tokens):
+        raise PresetError("token_id", "it is not a token id. Give a candidate's id.")
+    tokens = list(map(int, tokens))
+    check_ids("token_id", tokens, probe.model.vocabulary)
+    if probe.steps[step].source == "fed":
+        return WinningBiases([0.0 if token == probe.steps[step].token.id else None for token in tokens], True, False)
+    place = probe.reach(step, 2, traced=False)
+    wins = _Drawing(probe, place).wins if isinstance(place, DrawPlace) else partial(_is_selected, probe, step)
+    sampling = place.stepper.segment.settings.sampling
+    biases = [_search(partial(wins, token), 10**decimals, scans=bool(sampling.adaptive_target)) for token in tokens]
+    return WinningBiases(biases, _only_helps(sampling), probe.steps[step].seen is not None)
+
+
+def _search(wins: Callable[[float], bool | None], steps: int, *, scans: bool) -> float | None:
+    """`wins` gives None for a token that is ruled out. The answer is a whole number of 1 / `steps`."""
+    if (already := wins(0.0)) is not False:
+        return 0.0 if already else None
+    doubling = [*(2.0**power for power in range(int(math.log2(MAX_MAGNITUDE)) + 1)), MAX_MAGNITUDE]
+    low = 0
+    for high in sorted({math.ceil(bias * steps) for bias in [*doubling, *(_SCANNED if scans else ())]}):
+        if wins(high / steps):
+            return bisect_left(range(high), True, low + 1, key=lambda count: bool(wins(count / steps))) / steps
+        low = high
+    return None
+
+
+class _Drawing:
+    def __init__(self, probe: Probe, place: DrawPlace) -> None:
+        self._probe, self._drawer, self._head = probe, place.drawer, place.head
+        self._trial = Trial(place.drawer, probe.result)
+        self._written = self._trial.recall(place.head)
+        self._recalled = place.drawer.exclusions[place.head.dice]
+
+    def wins(self, token: int, bias: float) -> bool | None:
+        drawer, head = self._drawer, self._head
+        drawer.trial_bias = (token, bias)
+        drawer.exclusions[head.dice] = deepcopy(self._recalled)  # each try finds its own bans
+        tip = self._probe.do(self._trial.draw(head, self._written, (token,)))
+        if tip and tip.context.tokens[-1] == token:
+            return True
+        if bias:
+            return False
+        (weighing,) = self._probe.do(drawer.weigh([head], required=(token,)))
+        return False if weighing.layers.current.logprob(token) > -math.inf else None
+
+
+def _is_selected(probe: Probe, step: int, token: int, bias: float) -> bool:
+    assert probe.result is not None
+    preset = with_keys(probe.preset or stretch_at(probe.result, step).preset, dict(probe.keys))
+    biased = replace(probe, keys={**probe.keys, "biases": [*preset.biases, {"ids": [token], "bias": bias}]})
+    try:
+        return step_under(biased, step).token.id == token
+    except NoTokenLeftError:
+        return False

@@ -1,0 +1,150 @@
+"""A step under other settings, and the first step that those settings would change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from backends import Backend
+from playground.engine.decoders.draw import Drawer
+from playground.engine.decoders.place import DrawPlace, SelectPlace
+from playground.engine.decoders.position import Position
+from playground.engine.decoders.select import Selector, after_option
+from playground.engine.kept import stretch_at
+from playground.engine.probing.probe import Probe
+from playground.engine.probing.trial import Trial
+from playground.engine.result import Comparison, Result
+from playground.engine.trace import Step
+from playground.errors import PresetError
+from playground.preset.schema import Preset
+from playground.steering.python_rules import Rule
+
+ROWS_AT_ONCE = 32  # that are fetched in one pass, ahead of the steps that need them
+
+
+class NoTokenLeftError(PresetError):
+    """The settings rule out every token at a step."""
+
+    def __init__(self, step: int) -> None:
+        super().__init__("preset", f"its rules leave no token at step {step}. Loosen one of them.")
+
+
+def what_if(
+    model: Backend,
+    result: Result | Comparison,
+    step: int,
+    preset: Preset | None = None,
+    *,
+    rules: Iterable[Rule] | None = None,
+    **keys: Any,
+) -> Step:
+    """The step that other settings give at one place, after the same tokens and with the same dice.
+
+    `keys` replace those of `preset`, which by default is the one that wrote the step. `rules` are as in `resume`.
+    The step's logits are kept for a while, so asking again costs no pass of the model.
+    """
+    return step_under(Probe(model, result, preset, rules, keys), step)
+
+
+def first_change(
+    model: Backend,
+    result: Result | Comparison,
+    preset: Preset | None = None,
+    *,
+    since: int = 0,
+    rules: Iterable[Rule] | None = None,
+    **keys: Any,
+) -> int | None:
+    """The first step from `since` on at which `what_if` picks another token, or None if the text would stay."""
+    return find_change(Probe(model, result, preset, rules, keys), since)
+
+
+def step_under(probe: Probe, step: int) -> Step:
+    """`what_if`, for a front that has a probe."""
+    step = probe.check_step("step", step)
+    if probe.steps[step].source == "fed":  # no rule acts on it
+        return probe.steps[step]
+    place = probe.reach(step, 2)
+    if isinstance(place, SelectPlace):
+        steps = selected_steps(probe, place)[len(place.begun) :]
+    else:
+        trial = Trial(place.drawer, probe.result)
+        tip = probe.do(trial.draw(place.head, trial.recall(place.head)))
+        steps = place.steps_to(tip) if tip else []
+    if not steps:
+        raise NoTokenLeftError(step)
+    return steps[0]
+
+
+def selected_steps(probe: Probe, place: SelectPlace) -> list[Step]:
+    """All the steps of the option that wins."""
+    stepper = place.stepper
+    assert stepper.segment.select is not None
+    selector = Selector(stepper, stepper.segment.select, place.head, place.options, place.begun)
+    _, steps = probe.do(selector.run(every_method=False, warnings=[]))
+    return place.steps_to(after_option(place.head, steps, stepper.program.vocabulary))
+
+
+def find_change(probe: Probe, since: int) -> int | None:
+    """`first_change`, for a front that has a probe."""
+    index = probe.check_step("since", since, or_end=True)
+    for (_, source), group in groupby(probe.steps[index:], _decoder):
+        steps = list(group)
+        if source != "fed" and (found := _change_among(probe, index, steps)) is not None:
+            return found
+        index += len(steps)
+    return None
+
+
+def _decoder(step: Step) -> tuple[int | None, str]:
+    return step.entry, "drawn" if step.source == "forced" else step.source
+
+
+def _change_among(probe: Probe, start: int, steps: list[Step]) -> int | None:
+    """`steps` are all of one segment."""
+    place = probe.reach(start, len(steps) + 2, traced=False)
+    if isinstance(place, DrawPlace):
+        return _drawn_change(probe, place, start, steps)
+    picks = [*(step.token for step in selected_steps(probe, place)[len(place.begun) :]), None]
+    return next(
+        (start + at for at, (step, pick) in enumerate(zip(steps, picks, strict=False)) if step.token != pick), None
+    )
+
+
+def _drawn_change(probe: Probe, place: DrawPlace, start: int, steps: list[Step]) -> int | None:
+    drawer, head, trial = place.drawer, place.head, Trial(place.drawer, probe.result)
+    for at, step in enumerate(steps):
+        if head.finish:
+            return start + at
+        if at % ROWS_AT_ONCE == 0:
+            coming = tuple(each.token.id for each in steps[at : at + ROWS_AT_ONCE][:-1])
+            probe.do(place.stepper.logits([(head.context.tokens + coming, len(coming) + 1)]))
+        tip = probe.do(trial.draw(head, trial.recall(head)))
+        if tip and tip.context.tokens[-1] == step.token.id:
+            head = tip
+        elif tip and _may_write(drawer, head, step) and _dice_picked(probe, start + at) == tip.context.tokens[-1]:
+            head = drawer.follow(head, step, may_end=False, may_stop=False)
+        else:
+            return start + at
+    # A script's entry keeps no step for the token that ended it.
+    if probe.result and any((each.entry, each.tokens) == (steps[0].entry, 1) for each in probe.result.endings):
+        tip = probe.do(trial.draw(head))
+        return None if tip and tip.finish else min(start + len(steps), len(probe.steps) - 1)
+    return None
+
+
+def _may_write(drawer: Drawer, head: Position, step: Step) -> bool:
+    allowed = drawer.constraint is None or step.token.id in drawer.constraint.allowed(head.context.tokens)
+    return allowed and step.token.id not in drawer.exclusions[head.dice].dead
+
+
+def _dice_picked(probe: Probe, index: int) -> int:
+    """What the run's own settings draw there now.
+
+    The run wrote something else if the user or a lookahead chose it, or if the model rounded a near tie the other way.
+    """
+    assert probe.result is not None
+    rules = probe.rules if stretch_at(probe.result, index).rules else ()
+    return step_under(replace(probe, preset=None, keys={}, rules=rules), index).token.id

@@ -1,0 +1,300 @@
+"""Forces a phrase through every stage, and finds the first of its tokens that would not have been written."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from backends import Backend, Tokens
+from playground.engine.decoders.place import DrawPlace, Place, SelectPlace
+from playground.engine.decoders.position import Position
+from playground.engine.probing.probe import Probe, Source
+from playground.engine.probing.trial import Trial
+from playground.engine.trace import Step, Token, fields_to_json
+from playground.errors import PresetError
+from playground.explain.names import Names, quote
+from playground.explain.sentences import one_in, percent, tokens_kept
+from playground.explain.what_if import ROWS_AT_ONCE, selected_steps
+from playground.preset.limits import check_characters
+from playground.preset.rules import Select
+from playground.preset.schema import Preset
+from playground.steering.layers import Layers
+from playground.steering.python_rules import Rule
+from playground.steering.select import separator
+from playground.steering.stage import StepState
+
+MAX_CHARACTERS = 10_000
+Cause: TypeAlias = Literal["banned", "refused", "ruled_out", "cut", "outdrawn", "ended"]
+
+
+@dataclass(frozen=True)
+class WhyNot:
+    """How a phrase fares at one place in a run."""
+
+    text: str  # as it was tried
+    at: int
+    steps: list[Step]  # one for each of its tokens. After a grammar's refusal they have only the model's numbers
+    logprob: float  # of all its tokens, under the unsteered model
+    guided_logprob: float  # after the rules and before the samplers; -inf if a rule forbids it
+    fails_at: int | None  # the first of `steps` that would not have been kept
+    cause: Cause | None
+    rule: str | None  # the stage that stopped it
+    reason: str
+    odds: str  # the two log-probabilities, in a sentence
+    approximate: bool  # the server did not report every token, so only the model's own numbers are exact
+
+    def to_dict(self) -> dict[str, Any]:
+        """Strict JSON data."""
+        return fields_to_json(self)
+
+    def __repr__(self) -> str:
+        return f"<WhyNot: {self.reason} {self.odds}>"
+
+
+def why_not(
+    model: Backend,
+    result: Source,
+    text: str,
+    at: int = 0,
+    preset: Preset | None = None,
+    *,
+    exact: bool = True,
+    rules: Iterable[Rule] | None = None,
+    **keys: Any,
+) -> WhyNot:
+    """Why `text` was not written from step `at` on. A preset in place of `result` asks about the start of its run.
+
+    Give the text with its leading space, or `exact=False` to have one added between words. The other arguments are as
+    in `what_if`.
+    """
+    return try_phrase(Probe(model, result, preset, rules, keys), text, at, exact=exact)
+
+
+def try_phrase(probe: Probe, text: str, at: int, *, exact: bool) -> WhyNot:
+    """`why_not`, for a front that has a probe."""
+    at = probe.check_step("at", at, or_end=True)
+    if not isinstance(text, str) or not text:
+        raise PresetError("text", "there is no phrase. Type the text that you expected.")
+    if len(text) > MAX_CHARACTERS:
+        raise PresetError("text", f"it is over the limit of {MAX_CHARACTERS:,} characters. Ask about a part of it.")
+    check_characters(text)
+    place = probe.reach(at, len(text.encode()) + 8)
+    text = text if exact else _spaced(probe, place, text, at)
+    walk = _Walk(probe, place, at)
+    return walk.selected(place, text) if isinstance(place, SelectPlace) else walk.drawn(place, text)
+
+
+def _spaced(probe: Probe, place: Place, text: str, at: int) -> str:
+    """With a space in front if the run's own token had one, or if at the end of the text the words need one."""
+    if at < len(probe.steps):
+        gap = " " if probe.steps[at].text.startswith(" ") else ""
+        return (gap and separator(Select(options=[text]), "a", text)) + text
+    return separator(Select(options=[text]), place.head.context.text, text) + text
+
+
+class _Failure(NamedTuple):
+    at: int
+    cause: Cause
+    rule: str | None
+    how: str  # completes "it is …"
+
+
+class _Walk:
+    """Goes along the phrase's tokens. `tip` is the position after those so far."""
+
+    def __init__(self, probe: Probe, place: Place, at: int) -> None:
+        self._probe, self._place, self._at, self._stepper = probe, place, at, place.stepper
+        self._vocabulary = probe.model.vocabulary
+        self._names = Names(place.stepper.program.preset, self._vocabulary.label)
+        self._tip, self._guided = place.head, 0.0
+        self._failures: list[_Failure] = []
+        self._skipped = 0  # tokens of an option that come before the phrase
+
+    def drawn(self, place: DrawPlace, text: str) -> WhyNot:
+        tokens = self._tokens(text, place.head.context.healed)
+        drawer, trial = place.drawer, Trial(place.drawer, self._probe.result)
+        bans, on_path = self._bans_by_token(place, trial, tokens), True
+        for count, token in enumerate(tokens):
+            head = self._tip
+            if head.finish and head.finish != "length":
+                self._fail(count, *self._ending(head))
+                break
+            self._fetch(tokens, count)
+            written = trial.recall(head) if on_path else None
+            for rule in bans[count]:
+                trial.set_aside(head, token, rule)
+            rival = None if self._failures else self._probe.do(trial.draw(head, written, (token,)))
+            (weighing,) = self._probe.do(drawer.weigh([head], required=(token,)))
+            if not self._allows(count, weighing.layers, token) and not _can_follow(place, head, weighing.layers, token):
+                break
+            self._tip = drawer.pick(head, weighing, token)
+            self._guided += self._tip.score
+            if rival and not self._failures:
+                self._judge_draw(count, token, rival.context.tokens[-1], written)
+            on_path &= token == written
+        return self._answer(text, tokens)
+
+    def selected(self, place: SelectPlace, text: str) -> WhyNot:
+        self._skipped = depth = len(place.begun)
+        named = [each for each in place.options if each.text.strip() == text.strip() and not depth]
+        healed = place.head.context.healed[len(self._vocabulary.decode(place.begun)) :]
+        tokens = named[0].tokens if named else (*place.begun, *self._tokens(text, healed))
+        winner = [step.token for step in selected_steps(self._probe, place)]
+        bans, context = self._stepper.segment.bans, place.head.context
+        for match in bans.start(context).advance(context.text + named[0].written).matches(at_end=True) if named else ():
+            if bans.penalties[match.rule] is None:
+                self._guided = -math.inf
+                self._fail(0, "banned", bans.names[match.rule], f"banned by {self._names(bans.names[match.rule])}")
+        for count, token in enumerate(tokens):
+            self._fetch(tokens, count)
+            options = [each.tokens for each in place.options if each.tokens[:count] == tokens[:count]]
+            allowed = np.array(sorted({each[count] for each in options if len(each) > count}), dtype=np.int64)
+            ((rows,),) = self._probe.do(self._stepper.logits([(self._tip.context.tokens, 1)]))
+            state = StepState(self._tip.context, allowed=allowed)
+            weighing = self._probe.do(self._stepper.weigh("selected", state, rows, required=(token,)))
+            if not self._allows(count - depth, weighing.layers, token):
+                break
+            self._guided += weighing.layers.current.logprob(token) if count >= depth else 0
+            self._tip = self._tip.then(self._stepper.record(weighing, token), self._vocabulary.pieces[token])
+            if [each.id for each in winner[count : count + 1]] != [token]:
+                chosen = self._vocabulary.decode(each.id for each in winner).decode(errors="replace")
+                self._fail(count - depth, "outdrawn", None, f"outscored by the option {quote(chosen)}")
+        return self._answer(text, tokens)
+
+    def _tokens(self, text: str, healed: bytes) -> Tokens:
+        """The run's own tokens if they spell just this text, and otherwise the usual ones."""
+        wanted, own = healed + text.encode(), [step.token.id for step in self._probe.steps[self._at :]]
+        size = 0
+        for count, token in enumerate(own, 1):
+            if (size := size + len(self._vocabulary.pieces[token])) >= len(wanted):
+                if self._vocabulary.decode(own[:count]) == wanted:
+                    return tuple(own[:count])
+                break
+        tokens = self._vocabulary.encode(wanted.decode(errors="ignore"))
+        if not tokens:
+            raise PresetError("text", "this model has no tokens for it. Try another phrase.")
+        self._stepper.program.check_length("text", self._place.head.context.tokens + tokens)
+        return tokens
+
+    def _fetch(self, tokens: Tokens, count: int) -> None:
+        if count % ROWS_AT_ONCE == 0:
+            coming = tokens[count : count + ROWS_AT_ONCE][:-1]
+            self._probe.do(self._stepper.logits([(self._tip.context.tokens + coming, len(coming) + 1)]))
+
+    def _bans_by_token(self, place: DrawPlace, trial: Trial, tokens: Tokens) -> dict[int, list[int]]:
+        """The bans that the phrase matches. A rewind goes back to a match's first token, and a mask stops its last."""
+        context, ends = place.head.context, []
+        for token in tokens:
+            context = context.append(token, self._vocabulary.pieces[token])
+            ends.append(len(context.text) + bool(context.undecoded))
+        found = defaultdict(list)
+        for match in place.head.scan.advance(context.text).matches(at_end=True):
+            rewinds = trial.rewinds_for(match)
+            if match.end > len(place.head.context.text) and (rewinds or not place.drawer.bans.penalties[match.rule]):
+                offset = match.start if rewinds else match.end - 1
+                found[next(count for count, end in enumerate(ends) if end > offset)].append(match.rule)
+        return found
+
+    def _allows(self, count: int, layers: Layers, token: int) -> bool:
+        """Notes the stage that rules the token out, if one does."""
+        if (rule := layers.remover_of(token)) is None:
+            return True
+        name = self._names(rule, self._stepper.segment.entry)
+        if rule in self._stepper.segment.bans.names:
+            self._fail(count, "banned", rule, f"banned by {name}")
+        elif rule == self._stepper.segment.constraint:
+            self._fail(count, "refused", rule, self._refusal())
+        else:
+            self._fail(count, "ruled_out", rule, f"ruled out by {'the model' if rule == 'model' else name}")
+        return False
+
+    def _refusal(self) -> str:
+        segment = self._stepper.segment
+        if segment.select:
+            return "refused by the select, as no option goes on that way"
+        name = self._names(segment.constraint)
+        return "refused by the grammar" + ("" if name == "grammar" else f" of your {name}")
+
+    def _ending(self, head: Position) -> tuple[Cause, str | None, str]:
+        if head.finish == "complete" and self._stepper.segment.constraint:
+            return "refused", self._stepper.segment.constraint, f"{self._refusal()}, which is complete before it"
+        what = {"stop": "a stop string", "complete": "the end of the thought"}.get(
+            head.finish or "", "the end of the text"
+        )
+        return "ended", None, f"never reached, as {what} comes first"
+
+    def _judge_draw(self, count: int, token: int, rival: int, written: int | None) -> None:
+        step, then = self._tip.step, None if written is None else self._probe.steps[self._at + count]
+        assert step is not None
+        if then and self._probe.is_unchanged and (token == written or then.chosen or then.variation):
+            if token != written:
+                who = "you" if then.chosen else "lookahead"
+                self._fail(count, "outdrawn", then.variation, f"passed over, as {who} chose {quote(then.token.text)}")
+            return
+        if then and self._probe.is_unchanged:  # a near tie may have rounded the other way since
+            rival = then.token.id
+        if rival == token:
+            return
+        place = step.candidates.index(step.token)
+        cut = next((stage for stage in step.stages if stage.logits[place] is None), None)
+        by = quote(self._vocabulary.label(rival))
+        name = self._names(cut.name, step.entry) if cut else ""
+        if cut is None:
+            chance = percent(step.stages[-1].logprobs[place])
+            self._fail(count, "outdrawn", None, f"outdrawn by {by} with this seed. Its chance in the draw was {chance}")
+        elif cut.name == "sampling.temperature":
+            self._fail(count, "outdrawn", cut.name, f"outdrawn by {by}, as {name} always takes the likeliest token")
+        else:
+            self._fail(count, "cut", cut.name, f"cut by {name}, which keeps {tokens_kept(step, cut)}")
+
+    def _fail(self, count: int, cause: Cause, rule: str | None, how: str) -> None:
+        self._failures.append(_Failure(max(0, count), cause, rule, how))
+
+    def _unsteered_rest(self, tokens: Tokens) -> None:
+        for count in range(self._tip.depth - self._place.head.depth, len(tokens)):
+            self._guided, token, before = -math.inf, tokens[count], self._tip.context.tokens
+            self._fetch(tokens, count)
+            (((row, *_),),) = self._probe.do(self._stepper.logits([(before, 1)]))
+            model = self._probe.do(self._stepper.unsteered(before, row, (token,)))
+            written, entry = Token(token, self._vocabulary.label(token)), self._stepper.segment.entry
+            step = Step(written, "fed", entry, None, model.logprob(token), model.entropy, 0.0)
+            self._tip = self._tip.then(step, self._vocabulary.pieces[token])
+
+    def _answer(self, text: str, tokens: Tokens) -> WhyNot:
+        self._unsteered_rest(tokens)
+        steps = self._place.steps_to(self._tip)[self._skipped :]
+        logprob, phrase = math.fsum(step.logprob for step in steps), quote(text, 60)
+        approximate = any(step.seen is not None for step in steps)
+        odds = f"The model's own chance of writing all of it is {one_in(logprob)}"
+        if self._guided == -math.inf:
+            odds += ", and your rules leave it none"
+        elif one_in(self._guided) != one_in(logprob):
+            odds += f", and after your rules it is {'about ' * approximate}{one_in(self._guided)}"
+        answer = WhyNot(text, self._at, steps, logprob, self._guided, None, None, None, "", f"{odds}.", approximate)
+        if not self._failures:
+            return replace(answer, reason=f"Nothing stops {phrase}: these settings and this seed write it here.")
+        first = self._failures[0]
+        step, where = steps[first.at], ""
+        if len(steps) > 1:
+            where = f" at {quote(step.token.text)}, its token {first.at + 1} of {len(steps)}"
+        reason = f"{phrase} fails{where}, which the model gave {percent(step.logprob)}: it is {first.how}."
+        if not where:
+            reason = f"The model gave {phrase} {percent(step.logprob)}, but it is {first.how}."
+        later = next((each for each in self._failures if each.cause not in ("cut", "outdrawn")), first)
+        if later is not first:
+            reason += f" Further on, {quote(steps[later.at].token.text)} would be {later.how}."
+        return replace(answer, fails_at=first.at, cause=first.cause, rule=first.rule, reason=reason)
+
+
+def _can_follow(place: DrawPlace, head: Position, layers: Layers, token: int) -> bool:
+    """Whether the stages can still be run after a token that they have ruled out."""
+    constraint, healed = place.drawer.constraint, head.context.healed
+    if layers.current.empty or (constraint and token not in constraint.allowed(head.context.tokens)):
+        return False
+    piece = place.stepper.program.vocabulary.pieces[token]
+    return piece.startswith(healed) or healed.startswith(piece)

@@ -1,0 +1,52 @@
+"""The order of the samplers, between other tools' lists of names and our `order`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from playground.formats.reading.builder import PresetBuilder
+from playground.formats.sampler_groups import PENALTIES
+from playground.preset.sampling import MOVABLE, Sampling
+
+LLAMA_CPP = {"typical_p": "typ_p", "xtc_probability": "xtc", "smoothing_factor": ""}
+WEBUI = {"temperature": "temperature dynamic_temperature", "smoothing_factor": "quadratic_sampling"}
+WEBUI |= {"xtc_probability": "xtc"}
+_KEYS = {name: key for names in (LLAMA_CPP, WEBUI) for key, written in names.items() for name in written.split()}
+_KEYS |= {"typical": "typical_p", "top_nsigma": "top_n_sigma", "temp": "temperature", "quadratic": "smoothing_factor"}
+_KEYS |= {"dry": "dry_multiplier", "adaptive_p": "adaptive_target"}
+
+
+def as_keys(names: Iterable[str]) -> list[str]:
+    """A tool's list of samplers, by the key that turns each on here."""
+    keys = [PENALTIES if name == "penalties" else [_KEYS.get(name, name)] for name in map(str.strip, names)]
+    return list(dict.fromkeys(key for group in keys for key in group))
+
+
+def as_names(sampling: Sampling, names: Mapping[str, str]) -> list[str]:
+    """Every sampler in our order, under a tool's `names` for those that it calls something else."""
+    return [name for key in sorted(MOVABLE, key=sampling.rank) for name in names.get(key, key).split()]
+
+
+def unusual(builder: PresetBuilder, keys: Sequence[str]) -> list[str]:
+    """The samplers that are on, as a tool lists them. Nothing if that is how they would run here anyway."""
+    sampling = Sampling(**builder.sampling)
+    on = [key for key in keys if key in MOVABLE and key in acting(sampling)]
+    usual = sorted(sorted(on, key=MOVABLE.index), key=sampling.rank)
+    return [] if sorted(on, key=sampling.rank) == usual else on
+
+
+def acting(sampling: Sampling) -> list[str]:
+    """The samplers of `MOVABLE` that are on, in the order in which they run."""
+    on = [key for key in MOVABLE if getattr(sampling, key) != Sampling.model_fields[key].default]
+    return sorted(dict.fromkeys(["temperature"] * bool(sampling.dynamic_temperature) + on), key=sampling.rank)
+
+
+def read_order(builder: PresetBuilder, name: str, keys: Sequence[str]) -> None:
+    """Sets `order` if the list `name` has an unusual one, and notes what `order` cannot say."""
+    builder.put("order", unusual(builder, keys) or None, name)
+    on = [key for key in keys if key in builder.sampling]
+    after_a_sampler = on[next((at for at, key in enumerate(on) if key in MOVABLE), len(on)) :]
+    if {*PENALTIES, "dry_multiplier"} & {*after_a_sampler}:
+        builder.changed(f"{name}: a penalty comes after another sampler there, and before all of them here.")
+    if "adaptive_target" in on[:-1]:
+        builder.changed(f"{name}: adaptive-p always runs last here.")
