@@ -110,9 +110,9 @@ def stretch_at(result: Result, step: int) -> Stretch:
     return _stretches(result, step + 1)[-1]
 
 
-def steering_of(preset: Preset) -> dict[str, Any]:
+def steering_of(preset: Preset) -> object:
     """Equal for presets that give the same odds at every step."""
-    return preset.model_dump(exclude_defaults=True, exclude=_NO_BEARING)
+    return preset.model_dump(exclude_defaults=True, exclude=_NO_BEARING | {"bans": True}), preset.bans  # can be long
 
 
 def written_by_entry(result: Result) -> dict[int | None, int]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -25,6 +27,7 @@ from playground.explain.sentences import preview
 from playground.explain.tree import Tree, grow
 from playground.explain.what_if import find_change, step_under
 from playground.explain.why_not import try_phrase
+from playground.preset.rules import Ban
 from playground.preset.schema import Preset
 from playground.ui.narration import Message
 from playground.ui.orders import rules_of, with_exact_ids
@@ -72,7 +75,7 @@ class Question(BaseModel):
         """`options` are the probe's own."""
         if result is None:
             return Probe(model, with_exact_ids(self.preset or {}, self.pieces, model), **options)
-        preset = None if self.preset is None else rules_of(self.preset)
+        preset = None if self.preset is None else _settings(self.preset)
         return Probe(model, result, without_steering(preset) if preset and self.unguided else preset, **options)
 
     def _names(self, probe: Probe) -> Names:
@@ -98,6 +101,17 @@ class AskedRuns:
             while len(self._runs) > _RUNS or sum(len(each.steps) for each in self._runs.values()) > _STEPS:
                 self._runs.popitem(last=False)
             return result
+
+
+def _settings(data: dict[str, Any]) -> Preset:
+    """A slider changes one key, so a long list of bans is not checked again at each move."""
+    preset = rules_of(data | {"bans": []}).model_copy(update={"bans": _bans(json.dumps(data.get("bans")))})
+    return preset.replace()  # checks the limit on the whole
+
+
+@lru_cache(maxsize=2)
+def _bans(listed: str) -> list[Ban]:
+    return Preset.from_dict({"bans": json.loads(listed)}).bans
 
 
 def _shown(step: Step, names: Names) -> Message:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from backends import Tokens
 from playground.engine.decoders.draw import Drawer
@@ -23,7 +24,6 @@ class Trial:
 
     def __init__(self, drawer: Drawer, result: Result | None) -> None:
         self._drawer, self._bans, self._result = drawer, drawer.bans, result
-        self._places = {_matcher(rule): index for index, rule in enumerate(self._bans.rules)}
         self._known: dict[int, dict[str, Ban]] = {}  # the bans of each preset that wrote a step, by its id
 
     def recall(self, head: Position) -> int | None:
@@ -90,6 +90,10 @@ class Trial:
         if self._drawer.program.vocabulary.pieces[token][:1].isspace():
             exclusions.taken_back.add(rule)
         return len(exclusions.listed()) > before
+
+    @cached_property
+    def _places(self) -> dict[tuple[object, ...], int]:
+        return {_matcher(rule): index for index, rule in enumerate(self._bans.rules)}
 
     def _bans_of(self, preset: Preset) -> dict[str, Ban]:
         if id(preset) not in self._known:

@@ -43,6 +43,8 @@ def table():
 def assert_real(result, table):
     for place, step in enumerate(result.steps):
         real = table.next_logits((*result.prompt_ids, *result.token_ids[:place])).astype(np.float64)
+        if step.seen is None:  # a whole row is normalised without its padding, as a local one is
+            real[table.vocabulary.padding_ids] = -np.inf
         real -= np.logaddexp.reduce(real)
         assert step.logprob == pytest.approx(real[step.token.id], abs=0.01)
         for stage in step.stages[:1]:

@@ -17,6 +17,7 @@ import { writer } from "./writer.js";
 
 const SETTLED = 300; // ms without a change, after which the slower questions are asked
 const NO_BEARING = [...TEXT_KEYS, ...PROMPT_SETTINGS, "max_tokens", "seed", "name", "description", "model", "version"];
+const UNCHANGED = "Your text has not changed.";
 const WIN_TIP = "The least bias that makes this token the pick here, with the same seed. Click one to add it.";
 const MAYBE_LESS = "With these samplers more bias can also lose, so a smaller one may win too.";
 
@@ -31,7 +32,6 @@ export class LiveStep extends EventTarget {
   #tried = null;
   #askers = { step: new Asker(), wins: new Asker(), change: new Asker() };
   #isStale = false;
-  #isDragging = false;
   #timer = 0;
   /** @type {{run: object, side: string} | null} The passage that has been searched for its first change. */
   #searched = null;
@@ -57,9 +57,11 @@ export class LiveStep extends EventTarget {
     });
     for (const type of ["pointerdown", "pointerup", "pointercancel"])
       addEventListener(type, ({ target }) => {
-        const wasDragging = this.#isDragging;
-        this.#isDragging = type === "pointerdown" && target instanceof HTMLInputElement && target.type === "range";
-        if (wasDragging) this.#whenSettled();
+        const wasMoving = inspector.isMoving;
+        inspector.isMoving = type === "pointerdown" && target instanceof HTMLInputElement && target.type === "range";
+        if (!wasMoving) return;
+        if (inspector.place) inspector.draw();
+        this.#whenSettled();
       });
   }
 
@@ -92,7 +94,7 @@ export class LiveStep extends EventTarget {
     [this.#tried, this.#searched, this.firstChange] = [steering, null, null];
     this.#askers.change.stop();
     this.clearWins();
-    fill(this.#outlook, "Your text has not changed.");
+    if (this.#outlook.textContent !== UNCHANGED) fill(this.#outlook, UNCHANGED);
     this.follow();
     this.dispatchEvent(new Event("change"));
   }
@@ -123,7 +125,7 @@ export class LiveStep extends EventTarget {
     clearTimeout(this.#timer);
     this.#timer = setTimeout(async () => {
       if (this.#askers.step.busy) return this.#whenSettled();
-      if (this.#isDragging || writer.busy) return;
+      if (this.inspector.isMoving || writer.busy) return;
       await this.#findWins();
       await this.#findChange();
     }, SETTLED);
@@ -163,7 +165,7 @@ export class LiveStep extends EventTarget {
 
   async #findChange() {
     const [{ place }, { preset }] = [this.inspector, this];
-    if (!place || !preset || this.#isDragging || writer.busy) return;
+    if (!place || !preset || this.inspector.isMoving || writer.busy) return;
     const { run, side } = place;
     if (this.#searched?.run === run && this.#searched.side === side) return;
     this.#searched = place;

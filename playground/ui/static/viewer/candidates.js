@@ -101,7 +101,7 @@ export function probabilityTable(view) {
     ...columns.map(({ title, tip }) => withTip(title, tip)),
     ...actionsHeading(view),
   ];
-  return table("lp-probabilities", headings, [
+  return table(extra ? "lp-probabilities.lp-with-extra" : "lp-probabilities", headings, [
     withCuts(view, rows, headings.length),
     h(
       "tr.lp-others",

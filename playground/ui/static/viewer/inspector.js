@@ -37,6 +37,7 @@ export class Inspector {
   preview = null;
   /** @type {StepView["column"]} */
   column;
+  isMoving = false; // a slider is being dragged, so only what follows it quickly is drawn
   banner = h(".lp-bar.lp-banner");
   token = h("code.lp-current");
   where = h("span.lp-help.lp-place");
@@ -168,7 +169,7 @@ export class Inspector {
         this.followed = at;
         this.draw();
       },
-      actions: rowActions ? (token) => rowActions(place, token) : null,
+      actions: rowActions && !this.isMoving ? (token) => rowActions(place, token) : null,
     };
   }
 
@@ -181,7 +182,10 @@ export class Inspector {
     const logit = logitName(run[side], step);
     const asLogits = this.tab === "logits";
     const topK = (run[side]?.preset ?? run.take?.settings)?.trace_top_k ?? 10;
+    const scrolled = this.isMoving ? (this.numbers.firstChild?.scrollTop ?? 0) : 0;
     redraw(this.numbers, asLogits ? logitTable(view, logit, topK) : probabilityTable(view));
+    this.aside.toggleAttribute("data-stale", this.isMoving && !asLogits);
+    if (this.isMoving && !asLogits) return scrolled && this.numbers.firstChild.scrollTo(0, scrolled);
     revealIn(this.numbers.querySelector(this.followed === null ? "[data-picked]" : '[aria-pressed="true"]'));
     if (asLogits && !hasCharts) return fill(this.aside);
     if (asLogits) {
