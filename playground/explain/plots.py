@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from plotly import graph_objects as go
 
 from playground.engine.result import Result
+from playground.engine.trace import Stage
 from playground.errors import PresetError
 from playground.explain.captions import settings_line, text_before
 from playground.explain.names import Names
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from playground.explain.tree import Node
 
 _COLOURS = ["#98a2b3", "#3b78e7", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#c9bd23"]  # the page's
-_ROWS = 12  # candidates
+_ROWS = 8  # candidates
 _LINE = 95  # characters of a caption
 _SIGNS = str.maketrans({" ": "␣", "\n": "↵", "\t": "⇥", "\r": "␍"})
 
@@ -51,7 +52,7 @@ def step_figure(result: Result, index: int, *, logits: bool) -> go.Figure:
         if logits:
             figure.add_scatter(x=[stage.logits[at] for at in shown], mode="markers", marker_size=11, **common)
         else:
-            labels = [("cut" if is_sampler(stage) else "out") if each is None else percent(each) for each in logprobs]
+            labels = [_label(stage, ruled, at) for at in shown]
             shares = [0 if each is None else math.exp(each) for each in logprobs]
             figure.add_bar(x=shares, orientation="h", text=labels, textposition="outside", cliponaxis=False, **common)
     ticks = [_token(step.candidates[at].text) for at in shown]
@@ -59,7 +60,9 @@ def step_figure(result: Result, index: int, *, logits: bool) -> go.Figure:
         f"<b>▸{tick}</b>" if step.candidates[at] == step.token else tick for at, tick in zip(shown, ticks, strict=True)
     ]
     scale = "log-probability" if result.environment.get("logits") == "log-probabilities" else "logit"
-    figure.update_yaxes(tickvals=rows, ticktext=ticks, range=[len(rows) - 0.5, -0.5], zeroline=False)
+    figure.update_yaxes(
+        tickvals=rows, ticktext=ticks, range=[len(rows) - 0.5, -0.5], zeroline=False, ticklabelstandoff=8
+    )
     figure.update_xaxes(title=scale if logits else "probability", tickformat=None if logits else "~%")
     height = 190 + len(rows) * (28 if logits else 10 + 17 * len(series))
     return _captioned(figure, f"{text_before(result, index)} ▢", settings_line(result, index), height)
@@ -137,6 +140,12 @@ def evaluation_figure(evaluation: Evaluation) -> go.Figure:
     return _captioned(figure, f"{len(evaluation.runs):,} runs", PurePath(evaluation.model).name)
 
 
+def _label(stage: Stage, ruled: Stage, at: int) -> str:
+    if stage.logprobs[at] is not None:
+        return percent(stage.logprobs[at])
+    return "ruled out" if stage is ruled else "" if ruled.logprobs[at] is None else "cut"
+
+
 def _captioned(figure: go.Figure, title: str, settings: str, height: int = 460) -> go.Figure:
     lines = textwrap.wrap(settings, _LINE)
     return figure.update_layout(
@@ -146,7 +155,7 @@ def _captioned(figure: go.Figure, title: str, settings: str, height: int = 460) 
         font_size=14,
         showlegend=True,
         legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
-        margin={"t": 85 + 20 * len(lines), "r": 60},
+        margin={"t": 95 + 20 * len(lines), "r": 60},
         height=height,
     )
 

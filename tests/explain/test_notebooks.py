@@ -44,7 +44,7 @@ def test_a_steps_figure_has_its_numbers_and_says_where_they_come_from(both):
     assert [bars.name for bars in figure.data] == ["model", "after the rules", "after the samplers"]
     assert figure.layout.yaxis.ticktext == ("<b>▸␣&lt;b&gt;</b>", "␣red", "␣cat")
     assert figure.data[0].x == pytest.approx([math.e / total, math.e**2 / total, 1 / total])
-    assert (figure.data[1].text[1], figure.data[2].x) == ("out", (1, 0, 0))
+    assert (figure.data[1].text[1], figure.data[2].x) == ("ruled out", (1, 0, 0))
     assert figure.layout.title.text == " the &lt;b&gt; ▢"
     assert figure.layout.title.subtitle.text == 'table · ban "red" · top-k 1 · seed 1'
     assert both.plot(1, logits=True).data[1].x == (1, None, 0)

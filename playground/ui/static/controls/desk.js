@@ -200,6 +200,7 @@ export class Desk extends EventTarget {
     if (mode === "chat") this.chat.show(pieces);
     else if (this.editor.sheet.pieces !== pieces) this.editor.show(pieces);
     if (toEnd) this.#scrollToEnd();
+    if (opened) this.#point(null);
     if (writer.streaming) return;
     const last = pieces.findLast(({ run }) => run)?.run;
     // The last run may have added nothing to the text, and so be known only by the text that it followed.

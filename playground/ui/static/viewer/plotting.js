@@ -99,6 +99,7 @@ export function figureFiles(title, name, { data, layout }, [first, second]) {
       ...base,
       font: { ...base.font, size: 20 },
       margin: { l: 30, r: 70, t: 135 + 24 * lines.length, b: 30 },
+      yaxis: { ...base.yaxis, ticklabelstandoff: 12 },
       title: {
         text: plain(first),
         font: { size: 24 },
