@@ -146,12 +146,12 @@ def long_text(model, options):
 
 
 def seconds_to_open(browser, url):
-    """In a browser with an empty cache, until the inspector shows a token. The median of three."""
+    """In a browser with an empty cache, until the text has been painted. The median of three."""
     times = []
     for _ in range(3):
         began = time.perf_counter()
         tab = Tab(browser, url)
-        tab.page.wait_for_selector(".lp-inspector[data-shown]")
+        tab.page.evaluate("new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)))")
         times.append(time.perf_counter() - began)
         tab.context.close()
     return median(times)

@@ -18,10 +18,11 @@ def reuse(vocabulary: Vocabulary, source: object, build: Callable[[], _T]) -> _T
     """What `build` gave for an equal `source`, if that is still kept. Comparing the same rule objects is instant."""
     with _lock:
         kept = _kept(vocabulary)
-        compiled: _T | None = next((compiled for known, compiled in kept if known == source), None)
-        if compiled is None:
-            compiled = build()
-            kept.append((source, compiled))
+        place = next((place for place, (known, _) in enumerate(kept) if known == source), None)
+        compiled: _T = build() if place is None else kept[place][1]
+        if place is not None:
+            del kept[place]
+        kept.append((source, compiled))  # as the latest, so that a list that changes often does not push it out
         return compiled
 
 
