@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
@@ -15,7 +16,7 @@ from backends import Backend
 from playground.engine.decoders.place import DrawPlace
 from playground.engine.kept import stretch_at
 from playground.engine.probing.probe import Probe
-from playground.engine.probing.trial import Trial
+from playground.engine.probing.trial import TRIAL_LENGTH, Trial
 from playground.engine.result import Comparison, Result
 from playground.engine.run import with_keys
 from playground.errors import PresetError
@@ -26,6 +27,7 @@ from playground.preset.schema import Preset
 from playground.steering.bias import check_ids
 from playground.steering.python_rules import Rule
 
+_GOES_BY_LOGITS = re.compile(r"rules\[|plugins\[|guidance_min_p|unseen")  # a bias may get a token past these stages
 _SCANNED = [quarter / 4 for quarter in range(1, 161)]  # where a win need not last as the bias grows
 
 
@@ -71,11 +73,13 @@ def winning_biases(probe: Probe, step: int, tokens: Sequence[int], decimals: int
     check_ids("token_id", tokens, probe.model.vocabulary)
     if probe.steps[step].source == "fed":
         return WinningBiases([0.0 if token == probe.steps[step].token.id else None for token in tokens], True, False)
-    place = probe.reach(step, 2, traced=False)
+    place = probe.reach(step, TRIAL_LENGTH, traced=False)
     wins = _Drawing(probe, place).wins if isinstance(place, DrawPlace) else partial(_is_selected, probe, step)
     sampling = place.stepper.segment.settings.sampling
     biases = [_search(partial(wins, token), 10**decimals, scans=bool(sampling.adaptive_target)) for token in tokens]
-    return WinningBiases(biases, _only_helps(sampling), probe.steps[step].seen is not None)
+    setup = place.stepper.segment.setup
+    least = _only_helps(sampling) and not (setup.rules or setup.named("plugins"))
+    return WinningBiases(biases, least, probe.steps[step].seen is not None)
 
 
 def _search(wins: Callable[[float], bool | None], steps: int, *, scans: bool) -> float | None:
@@ -102,13 +106,14 @@ class _Drawing:
         drawer, head = self._drawer, self._head
         drawer.trial_bias = (token, bias)
         drawer.exclusions[head.dice] = deepcopy(self._recalled)  # each try finds its own bans
-        tip = self._probe.do(self._trial.draw(head, self._written, (token,)))
+        tip = self._probe.do(self._trial.draw(head, [self._written], (token,)))
         if tip and tip.context.tokens[-1] == token:
             return True
         if bias:
             return False
         (weighing,) = self._probe.do(drawer.weigh([head], required=(token,)))
-        return False if weighing.layers.current.logprob(token) > -math.inf else None
+        remover = weighing.layers.remover_of(token)
+        return False if remover is None or _GOES_BY_LOGITS.search(remover) else None
 
 
 def _is_selected(probe: Probe, step: int, token: int, bias: float) -> bool:

@@ -8,7 +8,8 @@ from playground.engine.kept import stretch_at
 from playground.engine.result import Result
 from playground.explain.names import Names
 from playground.preset.sampling import Sampling
-from playground.preset.schema import RULE_LISTS
+from playground.preset.schema import RULE_LISTS, Preset, Steering
+from playground.preset.stacking import overlay
 
 _RULES = 4  # that are named
 _BEFORE = 90  # characters of the text before a step
@@ -16,30 +17,36 @@ _BEFORE = 90  # characters of the text before a step
 
 def settings_line(result: Result, step: int) -> str:
     """The model, and the rules, samplers and seed that wrote a step."""
-    stretch = stretch_at(result, step)
-    preset, names = stretch.preset, Names.of(result)(step)
-    places = [*(name for key in RULE_LISTS for name, _ in preset.named(key)), *preset.constraints, *stretch.rules]
-    rules = [names(place) for place in places[:_RULES]]
-    rules += [f"{len(places) - _RULES:,} more rules"] * (len(places) > _RULES)
-    samplers = []
-    for key, field in Sampling.model_fields.items():
-        if (value := getattr(preset.sampling, key)) != field.default:
-            is_number = not isinstance(value, bool | list)
+    stretch, entry = stretch_at(result, step), result.steps[step].entry if step < len(result.steps) else None
+    return describe(result.model, stretch.preset, entry, stretch.rules, stretch.seed, Names.of(result)(step))
+
+
+def describe(
+    model: str, preset: Preset, entry: int | None, python_rules: list[str], seed: int | None, names: Names
+) -> str:
+    """`entry` is the script's entry that applies. Without a `seed` nothing is drawn, and the samplers are left out."""
+    own = preset.script[entry : entry + 1] if entry is not None else []
+    parts: list[tuple[str, Steering]] = [("", preset), *((f"script[{entry}].", part) for part in own)]
+    settings = overlay(preset, own[0]) if own else preset
+    places = [name for prefix, part in parts for key in RULE_LISTS for name, _ in part.named(key, prefix)]
+    places += [*settings.constraints, *python_rules]
+    said = [PurePath(model).name, *(names(place) for place in places[:_RULES])]
+    said += [f"{len(places) - _RULES:,} more rules"] * (len(places) > _RULES)
+    for key, field in Sampling.model_fields.items() if seed is not None else ():
+        if (value := getattr(settings.sampling, key)) != field.default:
             listed = f" {', '.join(value)}" if key == "order" else ""
-            samplers.append(names(f"sampling.{key}") if is_number else key.replace("_", " ") + listed)
-    seed = f"seed {stretch.seed}" if preset.sampling.temperature else ""
-    script = "a script" if preset.named("script") else ""
-    return " · ".join(filter(None, [PurePath(result.model).name, *rules, script, *samplers, seed]))
+            said.append(
+                key.replace("_", " ") + listed if isinstance(value, bool | list) else names(f"sampling.{key}", entry)
+            )
+    return " · ".join(said + [f"seed {seed}"] * bool(seed is not None and settings.sampling.temperature))
 
 
-def text_before(result: Result, step: int) -> str:
+def text_before(preset: Preset, prompt: str, written: str) -> str:
     """The end of the prompt and of what had been written, on one line. A chat shows its last message."""
-    preset, written = result.preset, "".join(each.text for each in result.steps[:step])
     if preset.prompt_format == "chat":
         asked = preset.prompt or next((turn.content for turn in reversed(preset.history)), "")
-        parts = [asked, preset.prefill + written]
-        return " → ".join(_tail(part, 2 * _BEFORE // 3) for part in parts if part)
-    return _tail(result.prompt_text + written, _BEFORE)
+        return " → ".join(_tail(part, 2 * _BEFORE // 3) for part in (asked, preset.prefill + written) if part)
+    return _tail(prompt + written, _BEFORE)
 
 
 def _tail(text: str, length: int) -> str:

@@ -65,7 +65,7 @@ def step_figure(result: Result, index: int, *, logits: bool) -> go.Figure:
     )
     figure.update_xaxes(title=scale if logits else "probability", tickformat=None if logits else "~%")
     height = 190 + len(rows) * (28 if logits else 10 + 17 * len(series))
-    return _captioned(figure, f"{text_before(result, index)} ▢", settings_line(result, index), height)
+    return _captioned(figure, f"{_before(result, index)} ▢", settings_line(result, index), height)
 
 
 def run_figure(sides: list[Result]) -> go.Figure:
@@ -88,7 +88,7 @@ def run_figure(sides: list[Result]) -> go.Figure:
             tickvals=list(range(len(result.steps))), ticktext=[_token(s.token.text) for s in result.steps]
         )
     figure.update_yaxes(title="nats", rangemode="tozero")
-    return _captioned(figure, text_before(result, 0), settings_line(result, len(result.steps)))
+    return _captioned(figure, _before(result, 0), settings_line(result, len(result.steps)))
 
 
 def tree_figure(root: Node) -> go.Figure:
@@ -107,7 +107,7 @@ def tree_figure(root: Node) -> go.Figure:
         maxdepth=6,
         root_color="#f2f4f7",
     )
-    return _captioned(go.Figure(chart), "Likely continuations", "Probability after the rules, and the model's own", 560)
+    return _captioned(go.Figure(chart), f"{getattr(root, 'prompt', root.text)} ▢", getattr(root, "settings", ""), 560)
 
 
 def evaluation_figure(evaluation: Evaluation) -> go.Figure:
@@ -138,6 +138,10 @@ def evaluation_figure(evaluation: Evaluation) -> go.Figure:
         title="share of runs" if shares else "mean log-probability", tickformat="~%" if shares else None
     )
     return _captioned(figure, f"{len(evaluation.runs):,} runs", PurePath(evaluation.model).name)
+
+
+def _before(result: Result, index: int) -> str:
+    return text_before(result.preset, result.prompt_text, "".join(step.text for step in result.steps[:index]))
 
 
 def _label(stage: Stage, ruled: Stage, at: int) -> str:

@@ -22,8 +22,10 @@ from playground.engine.probing.trial import Trial
 from playground.engine.step import Weighing
 from playground.engine.trace import fields_to_json
 from playground.errors import PresetError
+from playground.explain.captions import describe, text_before
 from playground.explain.names import Names
 from playground.preset.schema import Preset
+from playground.steering.bias import check_ids
 from playground.steering.python_rules import Rule
 
 if TYPE_CHECKING:
@@ -72,7 +74,9 @@ class Node:
 class Tree(Node):
     """The root, which has no token of its own."""
 
-    complete: bool = False  # neither the budget nor a stop has left a likely branch out
+    complete: bool = False  # neither the budget nor a stop has left out a likely branch within the depth
+    prompt: str = ""  # the end of the text before it
+    settings: str = ""  # the model and the rules, in words
 
 
 def explore(
@@ -108,6 +112,7 @@ def grow(
         raise PresetError("min_probability", "give a share from 0 to 1, such as 0.02 for 2%.")
     if not isinstance(max_nodes, Integral) or not 1 <= int(max_nodes) <= MAX_NODES:
         raise PresetError("max_nodes", f"give a whole number from 1 to {MAX_NODES:,}.")
+    check_ids("under", list(under), probe.model.vocabulary)
     own_depth = isinstance(probe.source, Preset) or "max_tokens" in probe.keys
     tree = Tree("", list(under), 1.0, 1.0)
     with suppress(RunEndedError):
@@ -116,6 +121,17 @@ def grow(
             raise PresetError(
                 "select", "it scores whole options, so there is no tree. The run lists each option's odds."
             )
+        program = place.stepper.program
+        written = place.head.context.text[len(program.prompt.given.text) :]
+        tree.prompt = text_before(program.preset, program.prompt.given.text, written)
+        tree.settings = describe(
+            probe.model.name,
+            program.preset,
+            place.stepper.segment.entry,
+            program.rules,
+            None,
+            Names(program.preset, program.vocabulary.label),
+        )
         _Grower(probe, place, min_probability, max_nodes).grow(tree, progress)
     return tree
 
@@ -183,7 +199,11 @@ class _Grower:
                 token: None if layers.remover_of(token) else self._drawer.pick(position, weighing, token)
                 for token in sorted(likely, key=lambda token: -likely[token])
             }
-            judged = [self._trial.judge(position, tip) for token, tip in tips.items() if tip and token != written]
+            judged = [
+                self._probe.do(self._trial.judge(position, tip))
+                for token, tip in tips.items()
+                if tip and token != written
+            ]
             if not any(judged):
                 return weighing, tips
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import groupby
@@ -13,15 +14,13 @@ from playground.engine.decoders.place import DrawPlace, SelectPlace
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.select import Selector, after_option
 from playground.engine.kept import stretch_at
-from playground.engine.probing.probe import Probe
-from playground.engine.probing.trial import Trial
+from playground.engine.probing.probe import ROWS_AT_ONCE, Probe
+from playground.engine.probing.trial import TRIAL_LENGTH, Trial
 from playground.engine.result import Comparison, Result
 from playground.engine.trace import Step
 from playground.errors import PresetError
 from playground.preset.schema import Preset
 from playground.steering.python_rules import Rule
-
-ROWS_AT_ONCE = 32  # that are fetched in one pass, ahead of the steps that need them
 
 
 class NoTokenLeftError(PresetError):
@@ -57,7 +56,7 @@ def first_change(
     rules: Iterable[Rule] | None = None,
     **keys: Any,
 ) -> int | None:
-    """The first step from `since` on at which `what_if` picks another token, or None if the text would stay."""
+    """The first step from `since` on at which `what_if` picks another token, or None. Length limits do not count."""
     return find_change(Probe(model, result, preset, rules, keys), since)
 
 
@@ -66,12 +65,12 @@ def step_under(probe: Probe, step: int) -> Step:
     step = probe.check_step("step", step)
     if probe.steps[step].source == "fed":  # no rule acts on it
         return probe.steps[step]
-    place = probe.reach(step, 2)
+    place = probe.reach(step, TRIAL_LENGTH)
     if isinstance(place, SelectPlace):
         steps = selected_steps(probe, place)[len(place.begun) :]
     else:
         trial = Trial(place.drawer, probe.result)
-        tip = probe.do(trial.draw(place.head, trial.recall(place.head)))
+        tip = probe.do(trial.draw(place.head, [trial.recall(place.head)]))
         steps = place.steps_to(tip) if tip else []
     if not steps:
         raise NoTokenLeftError(step)
@@ -89,22 +88,27 @@ def selected_steps(probe: Probe, place: SelectPlace) -> list[Step]:
 
 def find_change(probe: Probe, since: int) -> int | None:
     """`first_change`, for a front that has a probe."""
-    index = probe.check_step("since", since, or_end=True)
-    for (_, source), group in groupby(probe.steps[index:], _decoder):
-        steps = list(group)
-        if source != "fed" and (found := _change_among(probe, index, steps)) is not None:
+    changes = [stretch.until for stretch in probe.result.earlier] if probe.result else []
+
+    def decoder(index: int) -> tuple[str, int | None, int]:
+        """Equal for the steps that one decoder took under one preset."""
+        step = probe.steps[index]
+        return "drawn" if step.source == "forced" else step.source, step.entry, bisect_right(changes, index)
+
+    indexes = range(probe.check_step("since", since, or_end=True), len(probe.steps))
+    for (source, *_), group in groupby(indexes, decoder):
+        start, *rest = group
+        if (
+            source != "fed"
+            and (found := _change_among(probe, start, probe.steps[start : start + 1 + len(rest)])) is not None
+        ):
             return found
-        index += len(steps)
     return None
-
-
-def _decoder(step: Step) -> tuple[int | None, str]:
-    return step.entry, "drawn" if step.source == "forced" else step.source
 
 
 def _change_among(probe: Probe, start: int, steps: list[Step]) -> int | None:
     """`steps` are all of one segment."""
-    place = probe.reach(start, len(steps) + 2, traced=False)
+    place = probe.reach(start, len(steps) + TRIAL_LENGTH, traced=False)
     if isinstance(place, DrawPlace):
         return _drawn_change(probe, place, start, steps)
     picks = [*(step.token for step in selected_steps(probe, place)[len(place.begun) :]), None]
@@ -119,19 +123,23 @@ def _drawn_change(probe: Probe, place: DrawPlace, start: int, steps: list[Step])
         if head.finish:
             return start + at
         if at % ROWS_AT_ONCE == 0:
-            coming = tuple(each.token.id for each in steps[at : at + ROWS_AT_ONCE][:-1])
-            probe.do(place.stepper.logits([(head.context.tokens + coming, len(coming) + 1)]))
-        tip = probe.do(trial.draw(head, trial.recall(head)))
+            probe.fetch(place.stepper, head.context.tokens, [each.token.id for each in steps[at : at + ROWS_AT_ONCE]])
+        tip = probe.do(trial.draw(head, [trial.recall(head)]))
         if tip and tip.context.tokens[-1] == step.token.id:
             head = tip
         elif tip and _may_write(drawer, head, step) and _dice_picked(probe, start + at) == tip.context.tokens[-1]:
             head = drawer.follow(head, step, may_end=False, may_stop=False)
         else:
             return start + at
-    # A script's entry keeps no step for the token that ended it.
-    if probe.result and any((each.entry, each.tokens) == (steps[0].entry, 1) for each in probe.result.endings):
+    assert probe.result is not None
+    after = probe.steps[start + len(steps) : start + len(steps) + 1]
+    if not after and head.step is not steps[-1] and (head.finish == "stop") != (probe.result.finish_reason == "stop"):
+        return len(probe.steps) - 1
+    # A script's entry keeps no step for the token that ended it, or for half a character at its limit.
+    is_over = after and (after[0].entry != steps[0].entry or after[0].source == "fed") and not head.finish
+    if is_over and any((each.entry, each.tokens) == (steps[0].entry, 1) for each in probe.result.endings):
         tip = probe.do(trial.draw(head))
-        return None if tip and tip.finish else min(start + len(steps), len(probe.steps) - 1)
+        return None if tip and (tip.finish or tip.context.undecoded) else start + len(steps)
     return None
 
 

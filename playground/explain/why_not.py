@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,13 +15,13 @@ import numpy as np
 from backends import Backend, Tokens
 from playground.engine.decoders.place import DrawPlace, Place, SelectPlace
 from playground.engine.decoders.position import Position
-from playground.engine.probing.probe import Probe, Source
-from playground.engine.probing.trial import Trial
+from playground.engine.probing.probe import ROWS_AT_ONCE, Probe, Source
+from playground.engine.probing.trial import TRIAL_LENGTH, Trial
 from playground.engine.trace import Step, Token, fields_to_json
 from playground.errors import PresetError
 from playground.explain.names import Names, quote
 from playground.explain.sentences import one_in, percent, tokens_kept
-from playground.explain.what_if import ROWS_AT_ONCE, selected_steps
+from playground.explain.what_if import selected_steps
 from playground.preset.limits import check_characters
 from playground.preset.rules import Select
 from playground.preset.schema import Preset
@@ -38,6 +40,7 @@ class WhyNot:
 
     text: str  # as it was tried
     at: int
+    seed: int  # of the draws
     steps: list[Step]  # one for each of its tokens. After a grammar's refusal they have only the model's numbers
     logprob: float  # of all its tokens, under the unsteered model
     guided_logprob: float  # after the rules and before the samplers; -inf if a rule forbids it
@@ -83,7 +86,7 @@ def try_phrase(probe: Probe, text: str, at: int, *, exact: bool) -> WhyNot:
     if len(text) > MAX_CHARACTERS:
         raise PresetError("text", f"it is over the limit of {MAX_CHARACTERS:,} characters. Ask about a part of it.")
     check_characters(text)
-    place = probe.reach(at, len(text.encode()) + 8)
+    place = probe.reach(at, len(text.encode()) + 2 * TRIAL_LENGTH)
     text = text if exact else _spaced(probe, place, text, at)
     walk = _Walk(probe, place, at)
     return walk.selected(place, text) if isinstance(place, SelectPlace) else walk.drawn(place, text)
@@ -128,7 +131,10 @@ class _Walk:
             written = trial.recall(head) if on_path else None
             for rule in bans[count]:
                 trial.set_aside(head, token, rule)
-            rival = None if self._failures else self._probe.do(trial.draw(head, written, (token,)))
+            rival = None if self._failures else self._probe.do(trial.draw(head, [written, token], (token,)))
+            if rule_name := None if bans[count] else drawer.exclusions[head.dice].avoided.pop(token, None):
+                how = f"set aside, as here it led to text that {self._names(rule_name)} took back"
+                self._fail(count, "ruled_out", rule_name, how)
             (weighing,) = self._probe.do(drawer.weigh([head], required=(token,)))
             if not self._allows(count, weighing.layers, token) and not _can_follow(place, head, weighing.layers, token):
                 break
@@ -136,6 +142,9 @@ class _Walk:
             self._guided += self._tip.score
             if rival and not self._failures:
                 self._judge_draw(count, token, rival.context.tokens[-1], written)
+            if self._tip.finish == "stop":
+                self._fail(count, "ended", None, "part of a stop string, which ends the text and is left out")
+                break
             on_path &= token == written
         return self._answer(text, tokens)
 
@@ -169,13 +178,10 @@ class _Walk:
     def _tokens(self, text: str, healed: bytes) -> Tokens:
         """The run's own tokens if they spell just this text, and otherwise the usual ones."""
         wanted, own = healed + text.encode(), [step.token.id for step in self._probe.steps[self._at :]]
-        size = 0
-        for count, token in enumerate(own, 1):
-            if (size := size + len(self._vocabulary.pieces[token])) >= len(wanted):
-                if self._vocabulary.decode(own[:count]) == wanted:
-                    return tuple(own[:count])
-                break
-        tokens = self._vocabulary.encode(wanted.decode(errors="ignore"))
+        ends = list(accumulate(len(self._vocabulary.pieces[token]) for token in own))
+        tokens = tuple(own[: bisect_left(ends, len(wanted)) + 1])
+        if self._vocabulary.decode(tokens) != wanted:
+            tokens = self._vocabulary.encode(wanted.decode(errors="ignore"))
         if not tokens:
             raise PresetError("text", "this model has no tokens for it. Try another phrase.")
         self._stepper.program.check_length("text", self._place.head.context.tokens + tokens)
@@ -183,8 +189,7 @@ class _Walk:
 
     def _fetch(self, tokens: Tokens, count: int) -> None:
         if count % ROWS_AT_ONCE == 0:
-            coming = tokens[count : count + ROWS_AT_ONCE][:-1]
-            self._probe.do(self._stepper.logits([(self._tip.context.tokens + coming, len(coming) + 1)]))
+            self._probe.fetch(self._stepper, self._tip.context.tokens, tokens[count:])
 
     def _bans_by_token(self, place: DrawPlace, trial: Trial, tokens: Tokens) -> dict[int, list[int]]:
         """The bans that the phrase matches. A rewind goes back to a match's first token, and a mask stops its last."""
@@ -223,9 +228,7 @@ class _Walk:
     def _ending(self, head: Position) -> tuple[Cause, str | None, str]:
         if head.finish == "complete" and self._stepper.segment.constraint:
             return "refused", self._stepper.segment.constraint, f"{self._refusal()}, which is complete before it"
-        what = {"stop": "a stop string", "complete": "the end of the thought"}.get(
-            head.finish or "", "the end of the text"
-        )
+        what = "the end of the thought" if head.finish == "complete" else "the end of the text"
         return "ended", None, f"never reached, as {what} comes first"
 
     def _judge_draw(self, count: int, token: int, rival: int, written: int | None) -> None:
@@ -275,7 +278,20 @@ class _Walk:
             odds += ", and your rules leave it none"
         elif one_in(self._guided) != one_in(logprob):
             odds += f", and after your rules it is {'about ' * approximate}{one_in(self._guided)}"
-        answer = WhyNot(text, self._at, steps, logprob, self._guided, None, None, None, "", f"{odds}.", approximate)
+        answer = WhyNot(
+            text,
+            self._at,
+            self._probe.seed,
+            steps,
+            logprob,
+            self._guided,
+            None,
+            None,
+            None,
+            "",
+            f"{odds}.",
+            approximate,
+        )
         if not self._failures:
             return replace(answer, reason=f"Nothing stops {phrase}: these settings and this seed write it here.")
         first = self._failures[0]

@@ -25,6 +25,7 @@ _STEPS = {
     5: ["temperature", "smoothing_factor"],
     6: [*PENALTIES],
 }
+FIXED = ("top_n_sigma", "xtc_probability")  # before and after all that `sampler_order` lists
 _MAX_BIAS = 100
 _SERVER_DEFAULTS = {"top_k": 100, "top_p": 0.92}
 
@@ -113,11 +114,11 @@ def take_order(builder: PresetBuilder, *, places_temperature: bool) -> list[str]
     order = builder.take("sampler_order", values.token_ids) or _USUAL_ORDER
     if places_temperature and _TEMPERATURE in order and _CUTS.isdisjoint(order[order.index(_TEMPERATURE) :]):
         builder.put("temperature_last", True, "sampler_order")
-    return _order_keys(order)[1:-1]
+    return _order_keys(order)
 
 
 def _order_keys(order: list[int]) -> list[str]:
-    return ["top_n_sigma", *(key for step in dict.fromkeys(order) for key in _STEPS.get(step, ())), "xtc_probability"]
+    return [FIXED[0], *(key for step in dict.fromkeys(order) for key in _STEPS.get(step, ())), FIXED[1]]
 
 
 def _read_settings(builder: PresetBuilder, negative_prompt: str = "negative_prompt") -> None:
@@ -125,7 +126,7 @@ def _read_settings(builder: PresetBuilder, negative_prompt: str = "negative_prom
     settings.read_sampling(builder)
     if values.is_number(window) and values.number(window) < 1 and builder.turn_off(*PENALTIES):
         builder.left_out("rep_pen, presence_penalty: with a rep_pen_range under 1, KoboldCpp looks at one token only.")
-    sampler_order.read_order(builder, "sampler_order", take_order(builder, places_temperature=True))
+    sampler_order.read_order(builder, "sampler_order", take_order(builder, places_temperature=True), FIXED)
     settings.read_length(builder, "max_length", "max_tokens")
     settings.read_seed(builder, "sampler_seed", lowest=1)
     settings.read_ignore_eos(builder, "ban_eos_token", "use_default_badwordsids")
@@ -196,7 +197,7 @@ def write_order(report: ExportReport) -> list[int]:
     on = list(dict.fromkeys(numbers[key] for key in ours if key in numbers))
     moved = iter(on)
     order = [next(moved) if step in on else step for step in usual]
-    if [key for key in _order_keys(order) if key in ours] == ours:
+    if sampler_order.follows(sampling, _order_keys(order)):
         report.exact("sampling.order")
     else:
         report.approximate("sampling.order", _FIXED_PLACES)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.sampler_groups import PENALTIES
@@ -35,15 +35,25 @@ def unusual(builder: PresetBuilder, keys: Sequence[str]) -> list[str]:
     return [] if sorted(on, key=sampling.rank) == usual else on
 
 
+def follows(sampling: Sampling, keys: Sequence[str]) -> bool:
+    """Whether the samplers that are on run in the order of a tool's list, as far as it names them."""
+    ours = acting(sampling)
+    return [key for key in keys if key in ours] == [key for key in ours if key in keys]
+
+
 def acting(sampling: Sampling) -> list[str]:
     """The samplers of `MOVABLE` that are on, in the order in which they run."""
     on = [key for key in MOVABLE if getattr(sampling, key) != Sampling.model_fields[key].default]
     return sorted(dict.fromkeys(["temperature"] * bool(sampling.dynamic_temperature) + on), key=sampling.rank)
 
 
-def read_order(builder: PresetBuilder, name: str, keys: Sequence[str]) -> None:
-    """Sets `order` if the list `name` has an unusual one, and notes what `order` cannot say."""
-    builder.put("order", unusual(builder, keys) or None, name)
+def read_order(builder: PresetBuilder, name: str, keys: Sequence[str], fixed: Collection[str] = ()) -> None:
+    """Sets `order` if the list `name` has an unusual one, and notes what `order` cannot say.
+
+    The samplers that the tool keeps in a `fixed` place do not make a list unusual.
+    """
+    if unusual(builder, [key for key in keys if key not in fixed]):
+        builder.put("order", unusual(builder, keys), name)
     on = [key for key in keys if key in builder.sampling]
     after_a_sampler = on[next((at for at, key in enumerate(on) if key in MOVABLE), len(on)) :]
     if {*PENALTIES, "dry_multiplier"} & {*after_a_sampler}:

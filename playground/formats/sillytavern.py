@@ -110,15 +110,21 @@ def _read_settings(builder: PresetBuilder) -> None:
 
 
 def _read_order(builder: PresetBuilder, *, for_kobold: bool) -> None:
-    """A file has a list for each backend. One counts if all of them are unusual, or if it has clearly been changed."""
+    """A file has a list for each backend. One counts if they agree, or if it has clearly been changed."""
     orders = {name: sampler_order.as_keys(names) for name in _ORDERS if (names := builder.take(name, values.texts))}
-    kobold = {"sampler_order": koboldcpp.take_order(builder, places_temperature=for_kobold)}
-    orders = orders or (kobold if for_kobold else {})
-    all_unusual = bool(orders) and all(sampler_order.unusual(builder, keys) for keys in orders.values())
-    for name, keys in (orders | kobold).items():
-        if all_unusual or sampler_order.unusual(builder, [key for key in keys if key not in _FLOATING]):
-            sampler_order.read_order(builder, name, keys)
-            return
+    kobold = koboldcpp.take_order(builder, places_temperature=for_kobold)
+    if for_kobold and not orders:
+        return sampler_order.read_order(builder, "sampler_order", kobold, koboldcpp.FIXED)
+    for name, keys in (orders | {"sampler_order": kobold}).items():
+        if name in orders and (order := sampler_order.unusual(builder, keys)):
+            sampling = Sampling(**builder.sampling, order=order)
+            if all(sampler_order.follows(sampling, other) for other in orders.values()):
+                return sampler_order.read_order(builder, name, keys)
+        if sampler_order.unusual(builder, [key for key in keys if key not in _FLOATING]):
+            return sampler_order.read_order(builder, name, keys)
+    if any(sampler_order.unusual(builder, keys) for keys in orders.values()):
+        builder.changed(f"{', '.join(orders)}: the backends' orders of samplers disagree, so our usual one applies.")
+    return None
 
 
 def _read_ban(builder: PresetBuilder, line: str) -> None:

@@ -132,7 +132,7 @@ def xtc_probability(setup: Setup) -> Apply | None:
         if not any(token in vocabulary.end_ids or vocabulary.pieces[token] == b"\n" for token in doomed.tolist()):
             layers.remove("sampling.xtc_probability", doomed)
 
-    return apply if sampling.xtc_probability else None
+    return apply if sampling.xtc_probability and sampling.temperature >= GREEDY else None
 
 
 def adaptive_target(setup: Setup) -> Apply | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, TypeAlias, get_args
 
 from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent
@@ -104,9 +105,11 @@ def _words(result: Result) -> Message:
     at = Names.of(result)
     names = at(len(result.steps))
     options = (option.rule for selection in result.selections for option in selection.options if option.rule)
+    entries = (index for index, pair in enumerate(pairwise(result.steps), 1) if pair[0].entry != pair[1].entry)
+    starts = {0, *entries, *(each.until for each in result.earlier)}
     return {
         "rules": {rule: names(rule) for rule in [*(effect.rule for effect in result.effects.rules), *options]},
         "rewinds": [at(rewind.position)(rewind.rule) for rewind in result.rewinds],
-        "settings": [[start, settings_line(result, start)] for start in [0, *(each.until for each in result.earlier)]],
+        "settings": [[start, settings_line(result, start)] for start in sorted(starts)],
         "warnings": [names.within(warning) for warning in result.warnings],
     }

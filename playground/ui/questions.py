@@ -27,6 +27,7 @@ from playground.explain.sentences import preview
 from playground.explain.tree import Tree, grow
 from playground.explain.what_if import find_change, step_under
 from playground.explain.why_not import try_phrase
+from playground.preset.base import TokenId
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
 from playground.ui.narration import Message
@@ -52,7 +53,7 @@ class Question(BaseModel):
     preset: dict[str, Any] | None = None  # the settings on screen, if they are being previewed
     unguided: bool = False
     pieces: list[Piece] = []
-    tokens: list[int] = Field(default=[], max_length=1000)  # the candidates, or the branch to zoom in on
+    tokens: list[TokenId] = Field(default=[], max_length=1000)  # the candidates, or the branch to zoom in on
     text: str = ""
 
     def answer(self, probe: Probe, send: Callable[[Message], object]) -> None:

@@ -54,7 +54,11 @@ def test_a_steps_figure_has_its_numbers_and_says_where_they_come_from(both):
 
 def test_a_run_a_tree_and_an_evaluation_have_figures(both):
     assert both.plot().data[1].y == tuple(step.kl for step in both.guided.steps)
-    (tree,) = playground.explore(MODEL, both, 0.3).plot().data
+    figure = playground.explore(MODEL, both, 0.3, at=1).plot()
+    (tree,), title = figure.data, figure.layout.title
+    assert (title.text, title.subtitle.text) == (" the &lt;b&gt; ▢", 'table · ban "red"')
+    scripted = playground.generate(MODEL, **KEYS, script=[{"sampling": {"temperature": 0}, "bans": ["cat"]}])
+    assert scripted.plot(0).layout.title.subtitle.text == 'table · ban "red" · ban "cat" · temperature 0 · top-k 1'
     assert (tree.labels[1], sum(tree.values)) == ("␣&lt;b&gt;", pytest.approx(1))
     keys = KEYS | {"bans": [], "biases": [{"text": "cat", "bias": 0}]}
     guided, unguided = playground.evaluate(MODEL, keys, seeds=2, sweep={"biases.0.bias": [9, -9]}).plot().data

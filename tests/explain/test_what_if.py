@@ -6,7 +6,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from playground import PlaygroundError, bias_to_win, compare, first_change, resume, what_if
+from playground import PlaygroundError, bias_to_win, compare, explore, first_change, resume, what_if, why_not
 from playground.engine.probing import kept_rows
 from playground.engine.saved import read_result
 from tests.api.served import cached
@@ -75,6 +75,29 @@ def test_a_new_ban_acts_where_its_phrase_begins():
     assert (first_change(model, result, bans=["red cat"]), first_change(model, result, bans=["cat"])) == (0, 1)
     assert what_if(model, result, 0, bans=["red cat", "blue"]).token.text == " cat"
     assert first_change(model, result, bans=["red sky"]) is None
+
+
+def test_a_banned_word_that_goes_on_into_another_is_allowed():
+    model = TableModel(WORDS, writes(" the cats.", " the sky."))
+    result = run(model, prompt=" the", sampling=GREEDY, bans=["cat"], biases=[{"text": "sky", "bias": 5}])
+    assert (first_change(model, result, biases=[]), what_if(model, result, 0, biases=[]).token.text) == (0, " cat")
+    assert bias_to_win(model, result, 0, model.id(" cat")) == pytest.approx(2, abs=1e-3)
+    assert why_not(model, result, " cats.", biases=[]).fails_at is None
+    assert [node.ruled_out_by for node in explore(model, result).children] == [None, None]
+
+
+def test_the_first_change_heeds_stop_strings_the_context_and_each_stretchs_own_settings():
+    model = story()
+    stopped = run(model, prompt=" the", sampling=GREEDY, stop=["."])
+    assert (first_change(model, stopped), first_change(model, stopped, stop=[])) == (None, 2)
+    model = TableModel(list("abc"), context_size=20)
+    full = run(model, prompt="a", ignore_eos=True)
+    assert first_change(model, resume(model, full, at=4, seed=2, biases=[{"ids": [0], "bias": 2}])) is None
+    assert first_change(model, full, negative_prompts=[{"text": "bbbbbb", "scale": 1.000001, "mode": "replace"}]) == 14
+    model = TableModel(table=writes("abcé"))
+    assert (
+        first_change(model, run(model, prompt="a", script=[{"max_tokens": 3}, {"feed": "x", "max_tokens": 0}])) is None
+    )
 
 
 def test_a_token_that_the_user_chose_is_no_change():
@@ -159,6 +182,7 @@ def test_a_runs_python_rules_must_be_given_again():
     model = story()
     result = compare(model, prompt=" the", sampling=GREEDY, rules=[no_red])
     assert [what_if(model, result, 0, rules=rules).token.text for rules in ([no_red], [])] == [" blue", " red"]
+    assert why_not(model, result, " red", rules=[]).fails_at is None
     with pytest.raises(PlaygroundError, match="no_red"):
         what_if(model, result, 0)
 
@@ -179,3 +203,13 @@ def test_a_question_that_has_no_answer_says_why(ask, said):
     model = TableModel([*WORDS[::-1], "uce"], writes(" the red cat."))
     with pytest.raises(PlaygroundError, match=said):
         ask(model, run(model, prompt=" the", sampling=GREEDY))
+
+
+def test_a_bias_can_get_a_token_past_a_python_rule_that_goes_by_the_logits():
+    def best_only(context, logits):
+        logits[logits < logits.max()] = -float("inf")
+        return logits
+
+    model = TableModel(WORDS, constant({" red": 3, " blue": 2}))
+    result = compare(model, prompt=" the", sampling=GREEDY, max_tokens=1, rules=[best_only])
+    assert bias_to_win(model, result, 0, model.id(" blue"), rules=[best_only]) == 1.0001

@@ -8,7 +8,7 @@ from playground import PlaygroundError, Preset, resume, why_not
 from playground.explain.sentences import one_in
 from tests.engine.runs import GREEDY, quick, run, strict_json
 from tests.explain.questions import BANS, BASE, SEEDS, SHAPES, WORDS, steering, words
-from tests.support.table_model import TableModel, constant
+from tests.support.table_model import TableModel, constant, writes
 
 ODDS = {" red": 0.5, " blue": 0.25, " cat": 0.15, " the": 0.06, ".": 0.04}
 MODEL = TableModel([*WORDS, " "], constant({word: math.log(share) for word, share in ODDS.items()}))
@@ -60,7 +60,8 @@ def test_nothing_stops_what_the_run_wrote(seed, shape, keys, bans):
         ({}, " blue", 0, "outdrawn", 'outdrawn by "red", as temperature 0 always takes the likeliest token'),
         ({"sampling": {"temperature": 1}}, ".", 0, "outdrawn", "with this seed. Its chance in the draw was 4%."),
         ({"biases": [{"ids": [0], "bias": "-inf"}]}, " red", 0, "ruled_out", 'ruled out by bias "red" −∞'),
-        ({"stop": ["d r"]}, " red red cat", 2, "ended", "a stop string comes first"),
+        ({"stop": ["d r"]}, " red red cat", 1, "ended", "part of a stop string"),
+        ({"bans": ["red red"]}, " red cat", 0, "ruled_out", 'here it led to text that ban "red red" took back'),
         ({"select": {"options": ["red", "blue"]}}, "blue", 0, "outdrawn", 'outscored by the option "red"'),
         ({"select": {"options": ["red", "blue"]}, "bans": ["red"]}, "red", 0, "banned", 'banned by ban "red"'),
         ({"select": {"options": ["red", "blue"]}}, " cat", 0, "refused", "no option goes on that way"),
@@ -82,6 +83,13 @@ def test_a_text_is_scored_with_the_rules_and_without_before_any_run():
     assert (
         answer.odds == "The model's own chance of writing all of it is 1 in 1,100, and after your rules it is 1 in 300."
     )
+
+
+def test_the_end_of_a_run_is_before_its_end_token():
+    model = TableModel(WORDS, writes(" the cat"))
+    result = run(model, prompt=" the", sampling=GREEDY)
+    answer = why_not(model, result, "s", at=len(result.steps))
+    assert (answer.at, answer.cause, answer.seed) == (1, "outdrawn", 0)
 
 
 def test_a_tiny_chance_is_given_as_odds():

@@ -165,3 +165,13 @@ def test_smoothing_goes_to_the_tools_that_have_it_and_an_order_that_a_tool_canno
     assert written("koboldcpp", sampling=sampling)[1]["sampling.order"].fidelity == "approximate"
     marks = written("llama-server", sampling=sampling)[1]
     assert [marks[f"sampling.{key}"].fidelity for key in ("smoothing_factor", "order")] == ["left_out", "exact"]
+
+
+@pytest.mark.parametrize(
+    ("key", "order"),
+    [("koboldcpp", ["top_n_sigma", "typical_p", "top_k"]), ("sillytavern", ["top_k", "smoothing_factor"])],
+)
+def test_an_order_keeps_the_samplers_that_a_tools_list_does_not_name(key, order):
+    values = {"top_n_sigma": 1, "typical_p": 0.5, "top_k": 5, "smoothing_factor": 0.3}
+    preset = Preset(sampling={name: values[name] for name in order} | {"order": order})
+    assert acting(read_back(preset, key).sampling) == order

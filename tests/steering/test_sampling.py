@@ -264,3 +264,10 @@ def test_the_trace_names_the_samplers_in_the_order_given_and_counts_the_survivor
 def test_an_order_that_cannot_be_followed_is_refused(order, said):
     with pytest.raises(PlaygroundError, match=said):
         Preset(sampling={"order": order})
+
+
+@pytest.mark.parametrize("keys", [{"temperature_last": True}, {"order": ["xtc_probability", "smoothing_factor"]}])
+def test_temperature_0_takes_the_best_token_wherever_it_stands(keys):
+    others = {"xtc_probability": 1, "typical_p": 0.1, "smoothing_factor": 1, "adaptive_target": 0.1}
+    logits = np.array([2, 1.5, 0, 0, 0, 0, 0, 0], dtype=np.float32)
+    assert sampled(logits, temperature=0, **others, **keys).tolist() == [2, *[-np.inf] * 7]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, TypeAlias, TypeVar
 
-from backends import Backend, Plan, Query, Row
+from backends import Backend, Plan, Query, Row, Tokens
 from playground.engine.decoders.place import DrawPlace, PlaceReachedError, SelectPlace
 from playground.engine.events import RunEndedError, Work
 from playground.engine.generation import Generation
@@ -17,11 +17,13 @@ from playground.engine.probing.kept_rows import kept_rows
 from playground.engine.result import Comparison, Result
 from playground.engine.resuming import compile_resumed, sides_of
 from playground.engine.run import Run, with_keys
+from playground.engine.step import Stepper
 from playground.errors import PresetError
 from playground.preset.schema import Preset
 from playground.steering.python_rules import Rule, name_rules
 
 Source: TypeAlias = Result | Comparison | Preset  # a preset stands for a run that has no steps yet
+ROWS_AT_ONCE = 32
 _T = TypeVar("_T")
 
 
@@ -43,6 +45,7 @@ class Probe:
     keys: Mapping[str, Any] = field(default_factory=dict)
     cancel: threading.Event | None = None
     offline: bool = False  # it is someone else's turn on the model
+    seed: int = field(default=0, init=False)  # at the place that was last reached
     _plan: Plan | None = field(default=None, init=False)  # until the model has been told
 
     def __post_init__(self) -> None:
@@ -54,22 +57,27 @@ class Probe:
     @property
     def is_unchanged(self) -> bool:
         """Whether the settings are the run's own."""
-        return self.preset is None and not self.keys
+        rules = [] if self.result is None else self.result.rules
+        same_rules = self.rules is None or [rule.name for rule in name_rules(self.rules)] == rules
+        return self.preset is None and not self.keys and same_rules
 
     def check_step(self, name: str, step: object, *, or_end: bool = False) -> int:
-        """`step` as an index. `or_end` also allows the place after the last step."""
+        """`step` as an index. `or_end` also allows the end of the text, which is before any end token."""
         last = len(self.steps) - (not or_end)
         if not isinstance(step, Integral) or not 0 <= int(step) <= last:
             choice = f"Give one from 0 to {last}." if last >= 0 else "Run the preset first."
             raise PresetError(name, f"this run has {len(self.steps)} steps, counted from 0. {choice}")
-        return int(step)
+        ended = (
+            self.steps and self.steps[-1].source != "fed" and self.steps[-1].token.id in self.model.vocabulary.end_ids
+        )
+        return min(int(step), len(self.steps) - bool(ended))
 
     def reach(self, step: int, length: int | None, *, traced: bool = True, width: int = 1) -> DrawPlace | SelectPlace:
         """The place before a step, with room for `length` more tokens in each of `width` sequences."""
         if step < len(self.steps) and self.steps[step].source == "fed":
             raise PresetError("at", f"step {step} is text that the script feeds. Choose a step that the model wrote.")
         (side,) = self._compile(step, {} if length is None else {"max_tokens": length}).sides
-        plan = side.program.plan()
+        plan, self.seed = side.program.plan(), side.seed
         # A negative prompt is left out, so that it and the reply after it are evaluated in one pass.
         room = plan.room + sum(map(len, plan.prompts[1:])) + len(plan.prompts) * width * min(length or 64, 64)
         self._plan = replace(plan, prompts=plan.prompts[:1], width=plan.width * width, room=room, resume=True)
@@ -91,6 +99,11 @@ class Probe:
         except StopIteration as done:
             value: _T = done.value
             return value
+
+    def fetch(self, stepper: Stepper, before: Tokens, coming: Sequence[int]) -> None:
+        """Gets in one pass the rows from which the first of the `coming` tokens would be drawn."""
+        count = max(0, min(len(coming), ROWS_AT_ONCE, stepper.program.room(stepper.segment, before)) - 1)
+        self.do(stepper.logits([((*before, *coming[:count]), count + 1)]))
 
     def _compile(self, step: int, limit: dict[str, Any]) -> Run:
         if self.result is None:

@@ -1,8 +1,8 @@
-"""Draws one step as the loop would, but does a ban's rewinding on the spot, with no further pass of the model."""
+"""Draws one step as the loop would, but does a ban's rewinding on the spot, without writing the text after it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from backends import Tokens
@@ -16,6 +16,7 @@ from playground.preset.rules import Ban
 from playground.preset.schema import Preset
 from playground.steering.ban import Match
 
+TRIAL_LENGTH = 8  # tokens of room that a trial needs, to see a word to its end
 _READ_AHEAD = 64  # of the run's own steps, in which a new ban may turn out to match
 
 
@@ -50,27 +51,39 @@ class Trial:
                 self.set_aside(head, written, rule)
         return written
 
-    def draw(self, head: Position, spared: int | None = None, required: Tokens = ()) -> Work[Position | None]:
+    def draw(self, head: Position, spared: Collection[int | None] = (), required: Tokens = ()) -> Work[Position | None]:
         """The position after the pick, or None if no token is left.
 
-        A pick is judged as if the text ended with it. `spared` is not judged, as the run shows how it went on.
+        The `spared` tokens are not judged, as the caller knows how the text goes on after them.
         """
         for _ in range(self._drawer.program.preset.max_rewinds + 1):
             (weighing,) = yield from self._drawer.weigh([head], required=required)
             if weighing.layers.current.empty:
                 break
             tip = self._drawer.pick(head, weighing)
-            if tip.context.tokens[-1] == spared or not self.judge(head, tip):
+            if tip.context.tokens[-1] in spared or not (yield from self.judge(head, tip)):
                 return tip
         return None
 
-    def judge(self, head: Position, tip: Position) -> bool:
-        """Sets the tip's token aside for each ban that it completes, and tells whether that changed anything."""
-        token = tip.context.tokens[-1]
-        matches = [match for match in tip.scan.matches(at_end=True) if match not in self._drawer.excused]
-        penalties = self._bans.penalties
-        acting = [match for match in matches if penalties[match.rule] is None or self.rewinds_for(match)]
-        return any([self.set_aside(head, token, match.rule) for match in acting])  # noqa: C419 - all must be noted
+    def judge(self, head: Position, tip: Position) -> Work[bool]:
+        """Sets the tip's token aside for each ban that it completes, and tells whether that changed anything.
+
+        If it ends a banned word that could still grow into another, the next draw decides. Only that needs the model.
+        """
+        matches, end = tip.matches, tip
+        waiting = set(tip.scan.matches(at_end=True)) - set(matches) - self._drawer.excused
+        while waiting and not end.finish:
+            (weighing,) = yield from self._drawer.weigh([end])
+            if weighing.layers.current.empty:
+                matches += waiting
+                break
+            end = self._drawer.pick(end, weighing)
+            matches += waiting.intersection(end.matches)
+            waiting = waiting.intersection(end.scan.matches(at_end=True)).difference(end.matches)
+        new = sorted(set(matches) - self._drawer.excused)
+        acting = [each.rule for each in new if self._bans.penalties[each.rule] is None or self.rewinds_for(each)]
+        changed = [self.set_aside(head, tip.context.tokens[-1], rule) for rule in acting]
+        return any(changed)
 
     def rewinds_for(self, match: Match) -> bool:
         """Whether a rewind deals with it, and not a mask."""
