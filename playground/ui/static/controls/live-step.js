@@ -36,6 +36,8 @@ export class LiveStep extends EventTarget {
   /** @type {{run: object, side: string} | null} The passage that has been searched for its first change. */
   #searched = null;
   #outlook = h("span.lp-outlook");
+  /** @type {Node[] | null} What the outlook said before a wait or a fault took its place. */
+  #covered = null;
 
   /**
    * @param {Inspector} inspector
@@ -94,7 +96,7 @@ export class LiveStep extends EventTarget {
     [this.#tried, this.#searched, this.firstChange] = [steering, null, null];
     this.#askers.change.stop();
     this.clearWins();
-    if (this.#outlook.textContent !== UNCHANGED) fill(this.#outlook, UNCHANGED);
+    if (this.#outlook.textContent !== UNCHANGED) this.#say(UNCHANGED);
     this.follow();
     this.dispatchEvent(new Event("change"));
   }
@@ -110,15 +112,29 @@ export class LiveStep extends EventTarget {
     this.#isStale = this.#askers.step.busy;
     if (this.#isStale) return;
     /** @param {Message} answer */
-    const show = ({ step, stages, says }) => inspector.place === place && inspector.showPreview({ step, stages, says });
+    const show = ({ step, stages, says }) => {
+      if (this.#covered) this.#say(...this.#covered);
+      if (inspector.place === place) inspector.showPreview({ step, stages, says });
+    };
+    /** @param {string} status */
+    const cover = (status) => {
+      this.#covered ??= [...this.#outlook.childNodes];
+      fill(this.#outlook, status);
+    };
     try {
-      await this.#askers.step.ask(place, { kind: "step", preset }, show, (status) => fill(this.#outlook, status));
+      await this.#askers.step.ask(place, { kind: "step", preset }, show, cover);
     } catch (error) {
       inspector.showPreview(null);
-      fill(this.#outlook, `There is none, and the step is shown as it was written. ${faultOf(error)}`);
+      cover(`There is none, and the step is shown as it was written. ${faultOf(error)}`);
       if (!this.#isStale) return clearTimeout(this.#timer);
     }
     if (this.#isStale) this.#redraw();
+  }
+
+  /** @param {(Node | string | false)[]} content */
+  #say(...content) {
+    this.#covered = null;
+    fill(this.#outlook, ...content);
   }
 
   #whenSettled() {
@@ -169,22 +185,21 @@ export class LiveStep extends EventTarget {
     const { run, side } = place;
     if (this.#searched?.run === run && this.#searched.side === side) return;
     this.#searched = place;
-    fill(this.#outlook, "Looking for the first token that would change…");
+    this.#say("Looking for the first token that would change…");
     /** @param {Message} answer */
     const show = ({ step: index }) => {
       const found = (this.firstChange = index === null ? null : { run, side, index });
       this.dispatchEvent(new Event("change"));
-      if (!found) return fill(this.#outlook, "With the same seed, this passage would stay as it is.");
+      if (!found) return this.#say("With the same seed, this passage would stay as it is.");
       const token = h("code", {}, visible(run[side]?.steps[index].token.text));
-      fill(
-        this.#outlook,
+      this.#say(
         "This passage would first change at ",
         button(token, () => this.select(found), { "aria-label": "Go to the first change", class: "lp-changed" }),
         side === "guided" && button("Rewrite from there", () => writer.apply(found), { "data-primary": true }),
       );
     };
     const question = { kind: "change", preset, at: run.narration[side].kept };
-    await this.#askers.change.ask(place, question, show).catch((error) => fill(this.#outlook, faultOf(error)));
+    await this.#askers.change.ask(place, question, show).catch((error) => this.#say(faultOf(error)));
   }
 }
 

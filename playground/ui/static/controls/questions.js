@@ -41,13 +41,16 @@ export class Asker {
       if (result && !result.preset) throw new Error("This run did not finish, so its steps cannot be tried again.");
       for (let again = true; again && own === this.#current;) {
         again = false;
-        const work = startWork("question", { model: store.model, ...(place && about(place)), ...question });
+        const subject = place && about(place);
+        const work = startWork("question", { model: store.model, ...subject, ...question });
         own.stop = work.stop;
         for await (const batch of work.messages)
           for (const message of own === this.#current ? batch : []) {
             if (message.type === "answer") onanswer(message);
             if (message.type === "status" && message.text.startsWith("Waiting")) onwait(message.text);
-            if (message.type === "unknown" && result) again = sentAs.delete(result);
+            if (message.type !== "unknown" || !result) continue;
+            if (sentAs.get(result) === subject?.key) sentAs.delete(result);
+            again = !subject?.result;
           }
       }
       return own === this.#current;

@@ -54,6 +54,7 @@ export class TreePanel {
   show(place) {
     const preset = this.previewed();
     if (place === this.#place && preset === this.#preset) return;
+    if (place !== this.#place) fill(this.#chart);
     if (place !== this.#place || !preset) this.#zoom = [];
     [this.#place, this.#preset] = [place, preset];
     this.#grow(WAIT);
@@ -79,7 +80,7 @@ export class TreePanel {
         redraw(this.#chart, this.#branches(tree, ""));
       };
       if (!(await this.#asker.ask(this.#place, question, draw, (status) => fill(this.#status, status)))) return;
-      const limit = isComplete ? "Every branch of 2% or more." : "The likeliest branches.";
+      const limit = isComplete ? "Every branch of 2% or more, up to 12 tokens." : "The likeliest branches.";
       this.#end(`${limit} Click a token to go on that way.`);
     };
     const fault = h("div");
