@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import os
+import re
 from dataclasses import fields
 from importlib.metadata import entry_points
 from typing import Any
@@ -14,6 +15,7 @@ from backends.protocol import Backend, LoadOptions
 ENTRY_POINT_GROUP = "logit_playground.backends"
 _LOWEST = {"context_size": 2, "threads": 1, "gpu_layers": -1, "top_logprobs": 1, "timeout": 1}
 _SWITCHES = ("onednn",)
+_HUB_GGUF = re.compile(r"[\w.-]+/[\w.-]+:.+")  # after the colon, a file or a quantisation
 
 
 def load_model(name: str | os.PathLike[str], **options: Any) -> Backend:
@@ -40,7 +42,11 @@ def load_model(name: str | os.PathLike[str], **options: Any) -> Backend:
         from backends.servers import load_server
 
         return load_server(name, checked)
-    if name.lower().endswith(".gguf") or os.path.isfile(name):
+    if (
+        name.lower().endswith(".gguf")
+        or os.path.isfile(name)
+        or (_HUB_GGUF.fullmatch(name) and not os.path.isdir(name))
+    ):
         return _load_gguf(name, checked)
     from backends.transformers import load_transformers
 
