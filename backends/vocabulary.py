@@ -26,6 +26,7 @@ class Vocabulary:
     adds_bos: bool = False  # the model expects BOS before a raw prompt
     chat_adds_bos: bool = False  # ... and before a chat whose template does not write it
     chat_template: ChatTemplate | None = None
+    suppressed_ids: tuple[int, ...] = ()  # the model's makers say that these must never be written
 
     def __len__(self) -> int:
         return len(self.pieces)

@@ -172,6 +172,8 @@ def _read_vocabulary(model: Any, context: Context, chat_template: str | None) ->
     named = {"bos_token": bos, "eos_token": eos}
     texts = {key: pieces[token].decode(errors="replace") for key, token in named.items() if token >= 0}
     adds_bos = bool(llama_cpp.llama_vocab_get_add_bos(table))
+    count = ctypes.c_int32()
+    suppressed: Any = llama_cpp.llama_vocab_get_suppress_tokens(table, ctypes.pointer(count))
     return Vocabulary(
         pieces=pieces,
         tokenize=tokenize,
@@ -181,4 +183,5 @@ def _read_vocabulary(model: Any, context: Context, chat_template: str | None) ->
         adds_bos=adds_bos,
         chat_adds_bos=adds_bos,  # converters often cut BOS out of the template, as llama.cpp adds it
         chat_template=ChatTemplate(source, texts) if source else None,
+        suppressed_ids=tuple(sorted({suppressed[at] for at in range(count.value)})),
     )

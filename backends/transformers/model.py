@@ -66,7 +66,7 @@ def _load(name: str, options: LoadOptions, device: torch.device) -> CachedBacken
         torch.set_num_threads(options.threads)
 
     logit_count = model.get_output_embeddings().weight.shape[0]
-    vocabulary = read_vocabulary(tokenizer, logit_count, model.generation_config.eos_token_id, options.chat_template)
+    vocabulary = read_vocabulary(tokenizer, logit_count, model.generation_config, options.chat_template)
     size = len(vocabulary)
     devices = sorted({str(parameter.device) for parameter in model.parameters()})
     onednn = options.onednn is not False and lay_out_linear_layers(model)

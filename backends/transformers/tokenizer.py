@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
+from transformers.utils.hub import cached_file
 
 from backends.chat_template import ChatTemplate
 from backends.errors import PlaygroundError
@@ -28,13 +30,11 @@ def load_vocabulary(name: str, chat_template: str | None) -> Vocabulary:
         settings: Any = GenerationConfig.from_pretrained(name)
     except OSError:
         settings = AutoConfig.from_pretrained(name, trust_remote_code=False).get_text_config()
-    return read_vocabulary(tokenizer, None, settings.eos_token_id, chat_template)
+    return read_vocabulary(tokenizer, None, settings, chat_template)
 
 
-def read_vocabulary(
-    tokenizer: Any, logit_count: int | None, configured: int | list[int] | None, chat_template: str | None
-) -> Vocabulary:
-    """`configured` is the model's own list of end tokens."""
+def read_vocabulary(tokenizer: Any, logit_count: int | None, settings: Any, chat_template: str | None) -> Vocabulary:
+    """`settings` is the model's generation config, with its own lists of end tokens and of tokens to suppress."""
     if not hasattr(tokenizer, "backend_tokenizer") or len(tokenizer) <= len(tokenizer.all_special_ids):
         raise PlaygroundError("model: it has no usable tokenizer.json. Add the tokenizer's files, or use a GGUF file.")
     definition = tokenizer.backend_tokenizer.to_str()
@@ -50,14 +50,16 @@ def read_vocabulary(
     to_bytes = _piece_reader(json.loads(definition)["decoder"])
     pieces = [added[n].content.encode() if n in added else to_bytes(names.get(n, "")) for n in range(size)]
 
+    configured = settings.eos_token_id
     ends = [tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])]
     end_ids = tuple(dict.fromkeys(token for token in ends if token is not None and token < size))
     special_ids = {token for token, entry in added.items() if entry.special} | set(tokenizer.all_special_ids)
 
-    source = chat_template or tokenizer.chat_template
+    source = chat_template or tokenizer.chat_template or _processor_template(tokenizer.name_or_path)
     if isinstance(source, dict):
         source = source.get("default")
     texts = {key: text for key, text in tokenizer.special_tokens_map.items() if isinstance(text, str)}
+    suppressed = getattr(settings, "suppress_tokens", None) or ()
     adds_bos = tokenizer("a")["input_ids"][:1] == [tokenizer.bos_token_id]
     return Vocabulary(
         pieces=pieces,
@@ -67,7 +69,19 @@ def read_vocabulary(
         bos_id=tokenizer.bos_token_id,
         adds_bos=adds_bos,
         chat_template=ChatTemplate(source, texts) if source else None,
+        suppressed_ids=tuple(sorted({token for token in suppressed if 0 <= token < size})),
     )
+
+
+def _processor_template(name: str) -> str | None:
+    """Multimodal checkpoints may keep their template in a file that only their processor reads."""
+    path = cached_file(
+        name,
+        "chat_template.json",
+        _raise_exceptions_for_missing_entries=False,
+        _raise_exceptions_for_connection_errors=False,
+    )
+    return json.loads(Path(path).read_bytes()).get("chat_template") if path else None
 
 
 def _piece_reader(decoder: dict[str, Any] | None) -> Callable[[str], bytes]:

@@ -19,6 +19,7 @@ _PLAIN = {
     "json_schema": "JSON Schema",
     "token_healing": "token healing",
     "ignore_eos": "ignore EOS setting",
+    "suppress_tokens": "the model's suppress_tokens list",
     "guidance_min_p": "guidance min-p",
     "unseen": "unseen",
     "top_k": "top-k",

@@ -28,6 +28,12 @@ def ignore_eos(setup: Setup) -> Apply | None:
     return (lambda layers, step: layers.remove("ignore_eos", ends)) if setup.settings.ignore_eos else None
 
 
+def suppress_tokens(setup: Setup) -> Apply | None:
+    """Rules out what the model's own files say it must never write, such as its placeholders for images."""
+    ids = np.array(setup.vocabulary.suppressed_ids, dtype=np.int64)
+    return (lambda layers, step: layers.remove("suppress_tokens", ids)) if len(ids) else None
+
+
 def constraint(setup: Setup) -> Apply | None:
     """Keeps what the grammar allows, or what leads on to one of a select's options."""
     return (lambda layers, step: layers.keep(setup.constraint, step.allowed)) if setup.constraint else None

@@ -108,6 +108,7 @@ STAGES = (
     Stage(Kind.DECODING, penalties.dry),
     Stage(Kind.DECODING, masks.token_healing),
     Stage(Kind.DECODING, masks.ignore_eos),
+    Stage(Kind.DECODING, masks.suppress_tokens),
     Stage(Kind.DECODING, ban.masked_bans),
     Stage(Kind.CONSTRAINT, masks.constraint),
     Stage(Kind.DECODING, ban.rewound_tokens),

@@ -63,7 +63,7 @@ def smollm_gguf(name="HuggingFaceTB/SmolLM2-135M-Instruct"):
     return path
 
 
-def random_gguf(path, architecture="llama", *, size=400, padding=0, context=1024, causal=True):
+def random_gguf(path, architecture="llama", *, size=400, padding=0, context=1024, causal=True, suppressed=()):
     """A tiny model with random weights and a SentencePiece vocabulary, which ends a text with id 2 or the last id
     before the padding. It is a `llama`, a `gemma2` with a sliding window or a recurrent `mamba`.
     """
@@ -101,6 +101,8 @@ def random_gguf(path, architecture="llama", *, size=400, padding=0, context=1024
     tokens += [*(f"▁w{number}" for number in range(size - padding - len(tokens) - 1)), "<|im_end|>"]
     kinds += [NORMAL] * (len(tokens) - len(kinds) - 1) + [CONTROL] + [gguf.TokenType.UNUSED] * padding
     writer.add_causal_attention(causal)
+    if suppressed:
+        writer.add_array("tokenizer.ggml.suppress_tokens", list(suppressed))
     writer.add_tokenizer_model("llama")
     writer.add_token_list(tokens + [f"[PAD{number}]" for number in range(padding)])
     writer.add_token_types(kinds)

@@ -34,7 +34,9 @@ ARCHITECTURES = {
 }
 
 
-def random_model(folder, architecture="llama", *, padding=0, end_ids=(2,), dummy_prefix="metaspace", **settings):
+def random_model(
+    folder, architecture="llama", *, padding=0, end_ids=(2,), suppressed=(), dummy_prefix="metaspace", **settings
+):
     """Saves the model and its tokenizer in `folder`. `padding` is how many more logits there are than tokens."""
     tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=Tokenizer.from_str(_tokenizer(dummy_prefix)),
@@ -54,6 +56,7 @@ def random_model(folder, architecture="llama", *, padding=0, end_ids=(2,), dummy
         if weights.ndim > 1:  # the usual small weights give logits that hardly depend on earlier tokens
             torch.nn.init.normal_(weights, std=0.3)
     model.generation_config.eos_token_id = list(end_ids)
+    model.generation_config.suppress_tokens = list(suppressed) or None
     model.save_pretrained(folder)
     return folder
 
