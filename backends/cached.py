@@ -6,6 +6,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Protocol
 
 from backends.errors import PlaygroundError
@@ -14,6 +15,7 @@ from backends.vocabulary import Vocabulary
 
 CHUNK = 256  # tokens in one forward pass, at most; prompts are cut at multiples of it
 _SHARED_SLOTS = 64
+_CHECKPOINTS = 4  # each is a copy of a recurrent model's state, which can take 100 MB or more
 RECENT_ROWS = 64  # logits kept, so that a short rewind costs no forward pass
 
 
@@ -37,7 +39,7 @@ class Cache(Protocol):
     slots: int
 
     def reserve(self, tokens: int) -> bool:
-        """Make room for `tokens` over all slots. False if that emptied the cache."""
+        """Make room for `tokens` over all slots. False if that emptied the cache, which 0 may do to free its memory."""
         ...
 
     def copy(self, source: int, target: int) -> None:
@@ -62,6 +64,10 @@ class CachedBackend:
     Rounding depends on the shape of a batch and on where in the cache its tokens lie. So a new run empties the growing
     slots, and keeps prompt work only up to the first chunk that differs: what is left is what a fresh model would
     have computed, in the same places.
+
+    A `recurrent` model's slots cannot be trimmed. The last few slots therefore hold checkpoints: copies of the first
+    prompt's state after its latest chunks. Its chunks also end where a chat's turns do, so that the next prompt of the
+    chat finds a checkpoint just before what is new. Only `begin` reads them.
     """
 
     name: str
@@ -72,8 +78,10 @@ class CachedBackend:
     cache: Cache | None
     warnings: Sequence[str] = ()
     chunk: int = CHUNK
+    recurrent: bool = False
     _prompts: dict[Tokens, Logits] = field(default_factory=dict, init=False)  # in slot order, with their next logits
     _held: OrderedDict[int, Tokens] = field(default_factory=OrderedDict, init=False)  # least recently used first
+    _checkpoints: dict[int, int] = field(default_factory=dict, init=False)  # the slot for each length
     _recent: OrderedDict[Tokens, Logits] = field(default_factory=OrderedDict, init=False)
     _width: int = field(default=4, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
@@ -88,7 +96,7 @@ class CachedBackend:
 
     def begin(self, plan: Plan) -> int:
         with self._lock:
-            prompts = list(dict.fromkeys(plan.prompts))[: self._cache.slots // 2]
+            prompts = list(dict.fromkeys(plan.prompts))[: self._working_slots // 2]
             self._width = plan.width + 2
             try:
                 if not self._cache.reserve(sum(map(len, prompts)) + plan.room):
@@ -127,7 +135,13 @@ class CachedBackend:
             raise PlaygroundError(f"model: {self.name} has been closed. Load it again.")
         return self.cache
 
+    @property
+    def _working_slots(self) -> int:
+        """The slots after these are for checkpoints."""
+        return self._cache.slots - (min(_CHECKPOINTS, self._cache.slots // 4) if self.recurrent else 0)
+
     def _forget(self) -> None:
+        self._drop_checkpoints(0)
         for slot in list(self._held):
             self._trim(slot, 0)
         self._prompts.clear()
@@ -147,28 +161,56 @@ class CachedBackend:
         same = shared_length(old, prompts)
         self._recent.clear()
         self._prompts = {prompt: self._prompts[prompt] for prompt in old[:same]}
-        if same < min(len(old), len(prompts)):
-            shared = shared_length(old[same], prompts[same][:-1])
-            self._trim(same, shared - shared % self.chunk)
-            same += 1
-        for slot in [slot for slot in self._held if slot >= same]:
+        shared = shared_length(old[same], prompts[same][:-1]) if same < min(len(old), len(prompts)) else 0
+        for slot in [slot for slot in self._held if slot > same]:
             self._trim(slot, 0)
+        if self.recurrent and not same:
+            self._return_to_checkpoint(shared)
+        elif same in self._held:
+            self._trim(same, shared - shared % self.chunk)
 
         evaluated = 0
         for slot in range(len(self._prompts), len(prompts)):
             prompt, held = prompts[slot], len(self._held.get(slot, ()))
             self._held[slot] = prompt
-            for start in range(held, len(prompt), self.chunk):
-                job = Job(slot, start, prompt[start : start + self.chunk], rows=1)
-                self._prompts[prompt] = self._cache.evaluate([job])[0]
+            cuts = [end for end in range(held + 1, len(prompt) + 1) if self._ends_chunk(prompt, end)]
+            for start, end in pairwise(dict.fromkeys([held, *cuts, len(prompt)])):
+                self._prompts[prompt] = self._cache.evaluate([Job(slot, start, prompt[start:end], rows=1)])[0]
+                if slot == 0 and end in cuts[-_CHECKPOINTS:]:
+                    self._add_checkpoint(end)
             evaluated += len(prompt) - held
         return evaluated
+
+    def _ends_chunk(self, prompt: Tokens, length: int) -> bool:
+        """This depends only on the tokens up to there, so prompts that begin alike are cut alike."""
+        return length % self.chunk == 0 or (self.recurrent and prompt[length - 1] in self.vocabulary.end_ids)
+
+    def _add_checkpoint(self, length: int) -> None:
+        """Copies slot 0, which holds `length` tokens, in place of the earliest checkpoint if need be."""
+        if slots := range(self._working_slots, self._cache.slots):
+            if len(self._checkpoints) == len(slots):
+                self._cache.trim(self._checkpoints.pop(min(self._checkpoints)), 0)
+            self._checkpoints[length] = next(slot for slot in slots if slot not in self._checkpoints.values())
+            self._cache.copy(0, self._checkpoints[length])
+
+    def _drop_checkpoints(self, longest: int) -> None:
+        for length in [length for length in self._checkpoints if length > longest]:
+            self._cache.trim(self._checkpoints.pop(length), 0)
+
+    def _return_to_checkpoint(self, shared: int) -> None:
+        """Leaves slot 0 with as many of its first `shared` tokens as a checkpoint holds."""
+        tokens = self._held.get(0, ())
+        self._drop_checkpoints(shared)
+        self._trim(0, 0)
+        if length := max(self._checkpoints, default=0):
+            self._cache.copy(self._checkpoints[length], 0)
+            self._held[0] = tokens[:length]
 
     def _answer(self, queries: Sequence[Query]) -> list[Reply]:
         rows = {query: list(self._recall(query)) for query in queries}
         open_queries = [query for query, known in rows.items() if len(known) < query.rows]
         first = len(self._prompts)
-        slots = range(first, min(first + self._width, self._cache.slots))
+        slots = range(first, min(first + self._width, self._working_slots))
         costs: dict[Query, int] = {}
         for at in range(0, len(open_queries), len(slots)):
             group = [(query.tokens, query.rows - len(rows[query])) for query in open_queries[at : at + len(slots)]]

@@ -5,15 +5,18 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 
+import httpx2
+import huggingface_hub
 import numpy as np
 import pytest
+from huggingface_hub.utils import _http
 
 from backends import Backend, load_model
 from backends.loading import ENTRY_POINT_GROUP
 from tests.support.servers import PretendVllm, json_server, llama_server
 
 TRANSFORMERS = ["llama", "gpt2", "mistral", "gemma2", "bloom", "mamba", "mamba2", "lfm2", "jamba", "bamba"]
-GGUF = ["llama.gguf", "gemma2.gguf", "mamba.gguf"]
+GGUF = ["llama.gguf", "gemma2.gguf", "mamba.gguf", "lfm2.gguf"]
 SERVERS = ["llama-server", "llama-server, top 8", "vllm"]
 
 
@@ -38,6 +41,20 @@ def install_plugin(tmp_path_factory):
             patch.syspath_prepend(folder.parent)
 
         yield install
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """Puts a function in the place of Hugging Face, with an empty cache. No socket is opened."""
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(_http.time, "sleep", lambda seconds: None)
+
+    def serve(answer):
+        huggingface_hub.set_client_factory(lambda: httpx2.Client(transport=httpx2.MockTransport(answer)))
+
+    yield serve
+    huggingface_hub.set_client_factory(_http.default_client_factory)
 
 
 @pytest.fixture(scope="session")
@@ -81,9 +98,9 @@ def subjects(tiny, install_plugin):
             return served(kind)
         name = kind if kind.startswith("letters:") else tiny(kind)
         model = load_model(name, device="cpu")
-        if kind in GGUF:
+        if kind.endswith(".gguf"):
             return Subject(name, model, _llama_cpp_forward(name), 0.05)  # its cache is in half precision
-        return Subject(name, model, _transformers_forward(name) if kind in TRANSFORMERS else model.forward, 1e-3)
+        return Subject(name, model, model.forward if name == kind else _transformers_forward(name), 1e-3)
 
     with ExitStack() as running:
         yield make
@@ -106,9 +123,11 @@ def _logprobs(logits):
 
 def _transformers_forward(name):
     import torch
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoConfig
 
-    model = AutoModelForCausalLM.from_pretrained(name).requires_grad_(False)
+    from tests.support.random_models import published_class
+
+    model = published_class(AutoConfig.from_pretrained(name)).from_pretrained(name).requires_grad_(False)
     return lambda tokens: model(torch.tensor([tokens]), use_cache=False).logits[0].numpy()
 
 
@@ -116,7 +135,8 @@ def _llama_cpp_forward(name):
     from llama_cpp import Llama
 
     def forward(tokens):
-        model = Llama(name, n_ctx=1024, n_threads=1, n_threads_batch=1, logits_all=True, verbose=False)
+        context = max(512, len(tokens))  # by which llama.cpp chooses LongRoPE's factors
+        model = Llama(name, n_ctx=context, n_threads=1, n_threads_batch=1, logits_all=True, verbose=False)
         model.eval(tokens)
         return np.array(model.scores[: len(tokens)])
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backends import Plan, PlaygroundError, Query, load_model
+from backends import Plan, PlaygroundError, Query, Vocabulary, load_model
 from backends.cached import CachedBackend, CacheLostError
 from playground import Preset, generate
 
@@ -59,8 +59,8 @@ class ListCache:
         pass
 
 
-def backend(cache, chunk=4):
-    return CachedBackend("list", None, 100, 0, {}, cache, chunk=chunk)
+def backend(cache, chunk=4, recurrent=False):
+    return CachedBackend("list", Vocabulary([], None, (1,)), 100, 0, {}, cache, chunk=chunk, recurrent=recurrent)
 
 
 def cost(model, *sequences):
@@ -78,7 +78,7 @@ quick = settings(derandomize=True, deadline=None, max_examples=100)
 @given(st.lists(runs, min_size=1, max_size=3), st.integers(2, 8), st.booleans(), st.sampled_from([8, 1000]))
 def test_an_answer_depends_on_its_tokens_alone(history, slots, trims, cells):
     cache = ListCache(slots, trims, cells)
-    model = backend(cache)
+    model = backend(cache, recurrent=not trims and cells > 8)
     for plan, calls in history:
         model.begin(plan)
         for call in calls:
@@ -93,7 +93,7 @@ def test_an_answer_depends_on_its_tokens_alone(history, slots, trims, cells):
 def test_a_new_run_makes_the_passes_of_a_fresh_model_less_some_whole_prompt_chunks(earlier, run, trims):
     used, fresh = ListCache(trims=trims), ListCache(trims=trims)
     for cache, history in ((used, [earlier, run]), (fresh, [run])):
-        model = backend(cache)
+        model = backend(cache, recurrent=not trims)
         for plan, calls in history:
             cache.passes = []
             counted = model.begin(Plan(plan.prompts, plan.width))

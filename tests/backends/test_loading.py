@@ -8,9 +8,7 @@ import sys
 from pathlib import Path
 
 import httpx2
-import huggingface_hub
 import pytest
-from huggingface_hub.utils import _http
 
 from backends import PlaygroundError, load_model
 from playground import Preset, generate
@@ -29,20 +27,6 @@ def refuses(subjects):
         assert generate(loaded, preset).steps == before
 
     return check
-
-
-@pytest.fixture
-def hub(monkeypatch, tmp_path):
-    """Puts a function in the place of Hugging Face, with an empty cache. No socket is opened."""
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(_http.time, "sleep", lambda seconds: None)
-
-    def serve(answer):
-        huggingface_hub.set_client_factory(lambda: httpx2.Client(transport=httpx2.MockTransport(answer)))
-
-    yield serve
-    huggingface_hub.set_client_factory(_http.default_client_factory)
 
 
 @pytest.fixture
@@ -163,7 +147,7 @@ def test_a_model_without_a_standard_cache_is_refused_on_loading(tiny, refuses):
     refuses(tiny("openai-gpt"), "no standard cache")
 
 
-@pytest.mark.parametrize("name", ["owner/repo", "owner/repo:file.gguf"])
+@pytest.mark.parametrize("name", ["owner/repo", "owner/repo:file.gguf", "owner/repo:Q4_K_M"])
 @pytest.mark.parametrize(
     ("status", "code", "message"),
     [

@@ -1,6 +1,7 @@
 """Writes GGUF files for the tests and benchmarks. Converted models are cached outside the repository."""
 
 import json
+import math
 from pathlib import Path
 
 import gguf
@@ -11,6 +12,40 @@ from safetensors.torch import load_file
 
 CACHE = platformdirs.user_cache_path("logit-playground-tests")
 NORMAL, CONTROL = gguf.TokenType.NORMAL, gguf.TokenType.CONTROL
+ORIGINAL_CONTEXT = 512  # of the LongRoPE model
+
+_WIDTH, _INNER = 32, 64
+_ATTENTION = dict.fromkeys(["attn_q.weight", "attn_k.weight", "attn_v.weight", "attn_output.weight"], (_WIDTH, _WIDTH))
+_FEED_FORWARD = {
+    "ffn_gate.weight": (_INNER, _WIDTH),
+    "ffn_up.weight": (_INNER, _WIDTH),
+    "ffn_down.weight": (_WIDTH, _INNER),
+    "ffn_norm.weight": (_WIDTH,),
+}
+_LLAMA = _ATTENTION | _FEED_FORWARD
+_CONVOLUTION = _FEED_FORWARD | {
+    "shortconv.conv.weight": (_WIDTH, 3),
+    "shortconv.in_proj.weight": (3 * _WIDTH, _WIDTH),
+    "shortconv.out_proj.weight": (_WIDTH, _WIDTH),
+}
+_BLOCKS = {
+    "llama": _LLAMA,
+    "gemma2": _LLAMA | dict.fromkeys(["post_attention_norm.weight", "post_ffw_norm.weight"], (_WIDTH,)),
+    "lfm2": _LLAMA | dict.fromkeys(["attn_q_norm.weight", "attn_k_norm.weight"], (_WIDTH // 2,)),
+    "phi3": _ATTENTION
+    | {"ffn_up.weight": (2 * _INNER, _WIDTH), "ffn_down.weight": (_WIDTH, _INNER), "ffn_norm.weight": (_WIDTH,)},
+    "mamba": {
+        "ssm_in.weight": (2 * _INNER, _WIDTH),
+        "ssm_conv1d.weight": (_INNER, 4),
+        "ssm_conv1d.bias": (_INNER,),
+        "ssm_x.weight": (4 + 2 * 16, _INNER),
+        "ssm_dt.weight": (_INNER, 4),
+        "ssm_dt.bias": (_INNER,),
+        "ssm_a": (_INNER, 16),
+        "ssm_d": (_INNER,),
+        "ssm_out.weight": (_WIDTH, _INNER),
+    },
+}
 
 
 def smollm_gguf(name="HuggingFaceTB/SmolLM2-135M-Instruct"):
@@ -63,37 +98,35 @@ def smollm_gguf(name="HuggingFaceTB/SmolLM2-135M-Instruct"):
     return path
 
 
-def random_gguf(path, architecture="llama", *, size=400, padding=0, context=1024, causal=True, suppressed=()):
+def random_gguf(
+    path, architecture="llama", *, size=400, padding=0, context=1024, causal=True, suppressed=(), layers=1, parts=1
+):
     """A tiny model with random weights and a SentencePiece vocabulary, which ends a text with id 2 or the last id
-    before the padding. It is a `llama`, a `gemma2` with a sliding window or a recurrent `mamba`.
+    before the padding. It is a `llama`, a `gemma2` with a sliding window, a `phi3` with LongRoPE, a recurrent `mamba`
+    or a hybrid `lfm2`. With several `parts`, their files are named after `path`.
     """
-    width, inner = 32, 64
-    writer = gguf.GGUFWriter(path, architecture)
-    if architecture != "mamba":
-        describe_llama(writer, layers=1, width=width, inner=inner, heads=(2, 2), context=context)
-        block = dict.fromkeys(["attn_q.weight", "attn_k.weight", "attn_v.weight", "attn_output.weight"], (width, width))
-        block |= {"ffn_gate.weight": (inner, width), "ffn_up.weight": (inner, width), "ffn_down.weight": (width, inner)}
-        block["ffn_norm.weight"] = (width,)
-        if architecture == "gemma2":
-            writer.add_sliding_window(4)
-            block |= dict.fromkeys(["post_attention_norm.weight", "post_ffw_norm.weight"], (width,))
-    else:
-        describe_llama(writer, layers=1, width=width, inner=0, heads=(0, 0), context=context)
+    blocks = [_CONVOLUTION, _BLOCKS["lfm2"]] if architecture == "lfm2" else [_BLOCKS[architecture]] * layers
+    norm = "token_embd_norm.weight" if architecture == "lfm2" else "output_norm.weight"
+    shapes = {"token_embd.weight": (size, _WIDTH), norm: (_WIDTH,)}
+    for number, block in enumerate(blocks):
+        shapes |= {f"blk.{number}.{name}": shape for name, shape in ({"attn_norm.weight": (_WIDTH,)} | block).items()}
+
+    writer = gguf.GGUFWriter(path, architecture, split_max_tensors=math.ceil(len(shapes) / parts) if parts > 1 else 0)
+    inner, heads = {"mamba": (0, (0, 0)), "lfm2": (_INNER, (2, [0, 2]))}.get(architecture, (_INNER, (2, 2)))
+    describe_llama(writer, layers=len(blocks), width=_WIDTH, inner=inner, heads=heads, context=context)
+    if architecture == "gemma2":
+        writer.add_sliding_window(4)
+    elif architecture == "lfm2":
+        writer.add_shortconv_l_cache(3)
+    elif architecture == "phi3":
+        writer.add_rope_scaling_orig_ctx_len(ORIGINAL_CONTEXT)
+        writer.add_tensor("rope_factors_short.weight", np.linspace(1, 1.5, 8, dtype=np.float32))
+        writer.add_tensor("rope_factors_long.weight", np.linspace(2, 16, 8, dtype=np.float32))
+    elif architecture == "mamba":
         writer.add_ssm_conv_kernel(4)
-        writer.add_ssm_inner_size(inner)
+        writer.add_ssm_inner_size(_INNER)
         writer.add_ssm_state_size(16)
         writer.add_ssm_time_step_rank(4)
-        block = {
-            "ssm_in.weight": (2 * inner, width),
-            "ssm_conv1d.weight": (inner, 4),
-            "ssm_conv1d.bias": (inner,),
-            "ssm_x.weight": (4 + 2 * 16, inner),
-            "ssm_dt.weight": (inner, 4),
-            "ssm_dt.bias": (inner,),
-            "ssm_a": (inner, 16),
-            "ssm_d": (inner,),
-            "ssm_out.weight": (width, inner),
-        }
     letters = list("▁abcdefghijklmnopqrstuvwxyz.")
     pieces = [*letters, "▁t", "he", "▁the", "▁c", "at", "▁cat", "▁a"]
     tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *pieces]
@@ -109,9 +142,8 @@ def random_gguf(path, architecture="llama", *, size=400, padding=0, context=1024
     writer.add_token_scores([-float(token) for token in range(size)])
     writer.add_chat_template("{{ bos_token }}{% for m in messages %}[{{ m.role }}] {{ m.content }}{% endfor %}[bot]")
 
-    shapes = {"token_embd.weight": (size, width), "output_norm.weight": (width,), "blk.0.attn_norm.weight": (width,)}
     random = np.random.default_rng(0)
-    for name, shape in (shapes | {f"blk.0.{name}": shape for name, shape in block.items()}).items():
+    for name, shape in shapes.items():
         values = np.ones(shape) if "norm" in name else random.normal(0, 0.3, shape)
         writer.add_tensor(name, (-np.abs(values) if name.endswith("ssm_a") else values).astype(np.float32))
     finish(writer)
