@@ -6,10 +6,12 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from backends.errors import PlaygroundError
 from backends.protocol import Logits
+from backends.transformers.devices import input_device
 
 
 class Forward:
@@ -17,14 +19,16 @@ class Forward:
 
     def __init__(self, model: Any, vocabulary_size: int) -> None:
         self.model = model
-        self._size = vocabulary_size
+        self.device = input_device(model)
+        self.vocabulary_size = vocabulary_size
+        self._may_overflow = model.dtype == torch.float16
         parameters = inspect.signature(model.forward).parameters
         self._trims_logits = "logits_to_keep" in parameters
         self._takes_positions = "position_ids" in parameters
         self._cache_name = "cache" if "cache" in parameters else "past_key_values"
 
     def tensor(self, values: Sequence[int]) -> torch.Tensor:
-        return torch.tensor(values, dtype=torch.long, device=self.model.device)
+        return torch.tensor(values, dtype=torch.long, device=self.device)
 
     @torch.inference_mode()
     def __call__(
@@ -47,5 +51,7 @@ class Forward:
                 raise
             raise PlaygroundError("model: it ran out of memory. Shorten the prompt or max_tokens.") from error
         logits = output.logits[0] if self._trims_logits else output.logits[0, keep]
-        rows = logits[: len(wanted), : self._size].float().cpu().numpy()  # the pass's one transfer
+        rows = logits[: len(wanted), : self.vocabulary_size].float().cpu().numpy()  # the pass's one transfer
+        if self._may_overflow and not np.all(rows < np.inf):  # NaN too
+            raise PlaygroundError("model: its numbers overflowed in float16. Load it with dtype bfloat16 or float32.")
         return [row.copy() for row in rows], output.get(self._cache_name)

@@ -37,14 +37,18 @@ class PackedCache:
 
     slots = 128
 
-    def __init__(self, model: Any, vocabulary_size: int) -> None:
-        self._forward = Forward(model, vocabulary_size)
+    def __init__(self, forward: Forward) -> None:
+        self._forward = forward
         self._cells: dict[int, NDArray[np.int64]] = {}  # by slot, then by position
-        self._layers = [_Layer() for _ in DynamicCache(config=model.config).layers]  # type: ignore[no-untyped-call]
-        self._cache = Cache(layers=list(self._layers))
+        self.reserve(0)
 
     def reserve(self, tokens: int) -> bool:
-        return True  # the layers grow as they are written
+        """The layers grow as they are written."""
+        if not tokens:
+            kinds = DynamicCache(config=self._forward.model.config).layers
+            self._layers = [_Layer() for _ in kinds]  # type: ignore[no-untyped-call]
+            self._cache = Cache(layers=list(self._layers))
+        return tokens > 0
 
     def copy(self, source: int, target: int) -> None:
         self._cells[target] = self._cells[source]
@@ -93,10 +97,10 @@ class PackedCache:
             position_of = np.full(width, len(cells))
             position_of[cells] = np.arange(len(cells))
             blocks.append(position_of[None, :] > np.arange(job.start, len(cells))[:, None])
-        model = self._forward.model
-        hidden = torch.from_numpy(np.concatenate(blocks)).to(model.device)
-        mask = torch.zeros(hidden.shape, dtype=model.dtype, device=model.device)
-        return mask.masked_fill_(hidden, torch.finfo(model.dtype).min)[None, None]
+        device, dtype = self._forward.device, self._forward.model.dtype
+        hidden = torch.from_numpy(np.concatenate(blocks)).to(device)
+        mask = torch.zeros(hidden.shape, dtype=dtype, device=device)
+        return mask.masked_fill_(hidden, torch.finfo(dtype).min)[None, None]
 
 
 class _Layer(DynamicLayer):  # type: ignore[no-untyped-call]

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
-from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
+from transformers.cache_utils import (
+    DynamicCache,
+    DynamicLayer,
+    DynamicSlidingWindowLayer,
+    LinearAttentionAndFullAttentionLayer,
+)
 
 from backends.cached import Job
 from backends.errors import PlaygroundError
@@ -21,12 +27,12 @@ class SeparateCache:
 
     slots = 32
 
-    def __init__(self, model: Any, vocabulary_size: int, tolerance: float) -> None:
-        self._forward = Forward(model, vocabulary_size)
+    def __init__(self, forward: Forward, tolerance: float) -> None:
+        self._forward = forward
         self._caches: dict[int, Any] = {}
-        kinds = {type(layer) for layer in DynamicCache(config=model.config).layers}
-        self._attention_only = kinds <= {DynamicLayer, DynamicSlidingWindowLayer}
-        self._token_by_token = self._continuation_error(vocabulary_size) > tolerance and not self._attention_only
+        kinds = {type(layer) for layer in DynamicCache(config=forward.model.config).layers}
+        self.recurrent = not kinds <= {DynamicLayer, DynamicSlidingWindowLayer}
+        self._token_by_token = self._continuation_error() > tolerance and self.recurrent
 
     def reserve(self, tokens: int) -> bool:
         return True
@@ -34,18 +40,15 @@ class SeparateCache:
     @torch.inference_mode()
     def copy(self, source: int, target: int) -> None:
         original = self._caches[source]
-        if self._attention_only:  # these layers replace their tensors and never write into them
-            self._caches[target] = copy.copy(original)
-            self._caches[target].layers = [copy.copy(layer) for layer in original.layers]
-        else:
-            self._caches[target] = copy.deepcopy(original)
+        shared = {id(tensor): tensor for layer in _growing(original) for tensor in (layer.keys, layer.values)}
+        self._caches[target] = copy.deepcopy(original, shared)
 
     def trim(self, slot: int, length: int) -> bool:
         if not length:
             self._caches.pop(slot, None)
-        elif self._attention_only:
+        elif not self.recurrent:
             self._caches[slot].crop(length - self._caches[slot].get_seq_length())
-        return self._attention_only or not length
+        return not self.recurrent or not length
 
     def evaluate(self, jobs: Sequence[Job]) -> list[Logits]:
         rows = []
@@ -64,25 +67,56 @@ class SeparateCache:
 
     def _append(self, job: Job) -> list[Logits]:
         cache = self._caches.get(job.slot)
-        if cache is None and self._attention_only:
+        if cache is None and not self.recurrent:
             # With no config, sliding layers keep every key too. The mask applies the window, and trimming works.
             cache = DynamicCache()
         wanted = list(range(len(job.tokens) - job.rows, len(job.tokens)))
-        rows, cache = self._forward(job.tokens, range(job.start, job.start + len(job.tokens)), wanted, cache)
+        with self._lent(cache):
+            rows, cache = self._forward(job.tokens, range(job.start, job.start + len(job.tokens)), wanted, cache)
         if cache is None:
             raise PlaygroundError("model: this architecture has no standard cache. Use a GGUF conversion of it.")
         self._caches[job.slot] = cache
         return rows
 
-    def _continuation_error(self, vocabulary_size: int) -> float:
+    @contextmanager
+    def _lent(self, cache: Any) -> Iterator[None]:
+        """A pass replaces each layer's keys and values with a longer copy, and a prompt's slot would keep the old ones.
+
+        So the slots that hold a beginning of these very tensors let go of them, and afterwards view the new ones.
+        """
+        layers = _growing(cache)
+        borrowers = [
+            (theirs, theirs[0].keys.shape[-2])
+            for other in self._caches.values()
+            if layers and other is not cache and _begins((theirs := _growing(other))[0].keys, layers[0].keys)
+        ]
+        for theirs, _ in borrowers:
+            for layer in theirs:
+                layer.keys = layer.values = None
+        yield  # a failure empties every slot
+        for theirs, length in borrowers:
+            for layer, longer in zip(theirs, layers, strict=True):
+                layer.keys, layer.values = longer.keys[..., :length, :], longer.values[..., :length, :]
+
+    def _continuation_error(self) -> float:
         """How far logits move when a text comes in two passes, not one.
 
         Some recurrent layers, such as Mamba's, carry their state into a pass of one token and silently start afresh
         on a longer one. Nothing in a model's config tells which kind it has.
         """
-        tokens = tuple(vocabulary_size * place // 17 for place in range(1, 17))
+        tokens = tuple(self._forward.vocabulary_size * place // 17 for place in range(1, 17))
         whole = self._append(Job(0, 0, tokens, 8))
         self._append(Job(1, 0, tokens[:8], 0))
         continued = self._append(Job(1, 8, tokens[8:], 8))
         self._caches.clear()
         return float(np.abs(np.array(whole) - np.array(continued)).max())
+
+
+def _growing(cache: Any) -> list[Any]:
+    """The layers in use that keep every token's keys. They replace their tensors, and never write into them."""
+    kinds = (DynamicLayer, LinearAttentionAndFullAttentionLayer)
+    return [layer for layer in getattr(cache, "layers", ()) if type(layer) in kinds and layer.keys is not None]
+
+
+def _begins(part: torch.Tensor, whole: torch.Tensor) -> bool:
+    return part.data_ptr() == whole.data_ptr() and part.shape[-2] <= whole.shape[-2]

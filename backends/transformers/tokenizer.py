@@ -5,15 +5,14 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
-from transformers.utils.hub import cached_file
 
 from backends.chat_template import ChatTemplate
 from backends.errors import PlaygroundError
+from backends.transformers.files import optional_json
 from backends.vocabulary import Vocabulary
 
 # Byte-level tokenizers write a visible Latin-1 byte as itself, and the others, in order, from U+0100 up.
@@ -55,7 +54,9 @@ def read_vocabulary(tokenizer: Any, logit_count: int | None, settings: Any, chat
     end_ids = tuple(dict.fromkeys(token for token in ends if token is not None and token < size))
     special_ids = {token for token, entry in added.items() if entry.special} | set(tokenizer.all_special_ids)
 
-    source = chat_template or tokenizer.chat_template or _processor_template(tokenizer.name_or_path)
+    source = chat_template or tokenizer.chat_template
+    if not source:  # multimodal checkpoints may keep it in a file that only their processor reads
+        source = optional_json(tokenizer.name_or_path, "chat_template.json").get("chat_template")
     if isinstance(source, dict):
         source = source.get("default")
     texts = {key: text for key, text in tokenizer.special_tokens_map.items() if isinstance(text, str)}
@@ -71,17 +72,6 @@ def read_vocabulary(tokenizer: Any, logit_count: int | None, settings: Any, chat
         chat_template=ChatTemplate(source, texts) if source else None,
         suppressed_ids=tuple(sorted({token for token in suppressed if 0 <= token < size})),
     )
-
-
-def _processor_template(name: str) -> str | None:
-    """Multimodal checkpoints may keep their template in a file that only their processor reads."""
-    path = cached_file(
-        name,
-        "chat_template.json",
-        _raise_exceptions_for_missing_entries=False,
-        _raise_exceptions_for_connection_errors=False,
-    )
-    return json.loads(Path(path).read_bytes()).get("chat_template") if path else None
 
 
 def _piece_reader(decoder: dict[str, Any] | None) -> Callable[[str], bytes]:

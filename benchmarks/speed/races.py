@@ -8,7 +8,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from backends import Plan, Query
-from backends.transformers.model import choose_dtype
+from backends.transformers.devices import choose_dtype
 from benchmarks.speed import workload
 from benchmarks.speed.timing import EndedEarlyError, Race
 from benchmarks.speed.workload import NEGATIVE, SAMPLING, for_lap, prompt

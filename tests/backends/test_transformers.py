@@ -1,6 +1,7 @@
-"""The choice of device and number format. GPUs are pretended here, and nothing runs on one."""
+"""Number formats, oneDNN and the forward pass, on the CPU."""
 
 import platform
+import shutil
 
 import numpy as np
 import pytest
@@ -10,42 +11,7 @@ from transformers import AutoModelForCausalLM
 from backends import Plan, PlaygroundError, Query, load_model
 from backends.transformers.forward import Forward
 from backends.transformers.linear import lay_out_linear_layers
-from backends.transformers.model import choose_device, choose_dtype
-
-
-@pytest.fixture
-def machine(monkeypatch):
-    def pretend(cuda=0, mps=False, bfloat16=False):
-        monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
-        monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: bfloat16)
-        monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-        monkeypatch.setattr(torch.backends.mps, "is_macos_or_newer", lambda major, minor: bfloat16)
-        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": bfloat16})
-
-    return pretend
-
-
-@pytest.mark.parametrize(("cuda", "mps", "chosen"), [(1, True, "cuda"), (0, True, "mps"), (0, False, "cpu")])
-def test_the_fastest_device_is_chosen(machine, cuda, mps, chosen):
-    machine(cuda, mps)
-    assert choose_device(None).type == chosen
-    assert choose_device("cpu").type == "cpu"
-
-
-@pytest.mark.parametrize("asked", ["cuda:2", "mps"])
-def test_a_device_that_is_not_there_is_never_swapped_for_another(machine, asked):
-    machine(cuda=2)
-    assert choose_device("cuda:1") == torch.device("cuda:1")
-    with pytest.raises(PlaygroundError, match=f"no GPU called {asked}"):
-        choose_device(asked)
-
-
-@pytest.mark.parametrize("device", ["cpu", "cuda", "mps"])
-@pytest.mark.parametrize("native", [False, True])
-def test_half_precision_needs_both_the_weights_and_the_hardware(machine, device, native):
-    machine(bfloat16=native)
-    chosen = [choose_dtype(torch.device(device), stored) for stored in (torch.bfloat16, torch.float16, torch.float32)]
-    assert chosen == ["bfloat16" if native else "float32", "float32" if device == "cpu" else "float16", "float32"]
+from playground import generate
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
@@ -58,6 +24,15 @@ def test_half_precision_stays_within_its_stated_tolerance(subjects, dtype):
     for query, reply in zip(queries, model.logits(queries), strict=True):
         assert reply.logits[0].dtype == np.float32
         assert 0 < np.abs(reply.logits[0] - subject.forward(query.tokens)[-1]).max() < model.tolerance
+
+
+def test_numbers_that_overflow_in_float16_are_an_error_and_never_shown(tiny, tmp_path):
+    weights = AutoModelForCausalLM.from_pretrained(tiny("llama"))
+    weights.model.layers[0].mlp.up_proj.weight.data *= 1e5
+    weights.save_pretrained(shutil.copytree(tiny("llama"), tmp_path / "model"))
+    assert generate(load_model(tmp_path / "model", device="cpu", dtype="bfloat16"), max_tokens=1).steps
+    with pytest.raises(PlaygroundError, match=r"overflowed in float16.*float32"):
+        generate(load_model(tmp_path / "model", device="cpu", dtype="float16"), max_tokens=1)
 
 
 @pytest.mark.parametrize(
