@@ -2,10 +2,14 @@
 
 Left to itself, the server gives sequences that begin alike the same slot, so guided, unguided and negative text would
 overwrite each other at every step.
+
+With a recurrent or hybrid model, some builds (9222, for one) crash if a slot already holds the whole of a request's
+prompt: they step back a token to get logits, which such a model cannot. So that is never asked of such a server.
 """
 
 from __future__ import annotations
 
+import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -28,11 +32,13 @@ class Slots:
         """`touch` has the server evaluate tokens with some settings, and returns how many it had to."""
         self._touch = touch
         self._stranger = (vocabulary_size - 1,)
-        probe = tuple(range(_PROBE))
+        self._dice, self._ids = random.Random(), range(vocabulary_size)  # for tokens that it cannot have cached
+        self._recurrent = not self._steps_back()
         # By default the server moves an idle slot's cache to host memory. It brings that back only for a request that
         # names no slot and is unlike the last one.
-        self._by_name = total > 1 and self._survives(probe, {"id_slot": 0}, {"id_slot": 1})
-        self._swapped = not self._by_name and self._survives(probe, {}, {})
+        self._by_name = total > 1 and self._survives({"id_slot": 0}, {"id_slot": 1})
+        # What comes back from host memory is the server's choice, and could be the whole prompt.
+        self._swapped = not self._by_name and not self._recurrent and self._survives({}, {})
         self._held: list[Tokens] = [()] * (min(total, _MOST) if self._by_name else _MOST if self._swapped else 1)
         self._growing: Sequence[Tokens] = ()
         self._last = -1
@@ -53,10 +59,13 @@ class Slots:
         # What an earlier run left was rounded in other batches. Only for a long prompt is it worth that difference.
         reuse = bool(self._held[slot]) or len(tokens) > CHUNK
         settings: dict[str, Any] = {"cache_prompt": reuse}
-        if self._by_name:
+        if self._by_name or self._recurrent:
             settings["id_slot"] = slot
         elif self._swapped and self._last != -1 and not self._held[slot]:
             settings["id_slot"] = 0  # or it would take the cache of the sequence that it branches from
+        held = self._held[slot]
+        if self._recurrent and reuse and (not held or held[: len(tokens)] == tokens):
+            spent += self._touch(self._ending_otherwise(tokens), settings)
         self._held[slot], self._last = tokens, slot
         return settings, spent
 
@@ -65,7 +74,17 @@ class Slots:
         wanted = max((shared_length(other, held) for other in self._growing), default=0)
         return len(tokens) - shared + _TURNS * max(0, wanted - shared), len(held) - shared
 
-    def _survives(self, probe: Tokens, own: dict[str, Any], other: dict[str, Any]) -> bool:
+    def _ending_otherwise(self, tokens: Tokens) -> Tokens:
+        """With another last token. Once a slot holds these, `tokens` have something new to evaluate."""
+        return (*tokens[:-1], next(token for token in self._dice.sample(self._ids, 2) if token != tokens[-1]))
+
+    def _steps_back(self) -> bool:
+        probe = tuple(self._dice.choices(self._ids, k=_PROBE))
+        self._touch(probe, {"id_slot": 0})
+        return self._touch(self._ending_otherwise(probe), {"id_slot": 0, "cache_prompt": True}) == 1
+
+    def _survives(self, own: dict[str, Any], other: dict[str, Any]) -> bool:
+        probe = tuple(self._dice.choices(self._ids, k=_PROBE))
         self._touch(probe, own)
         self._touch(self._stranger, other)
         return self._touch(probe + probe[:1], own) < _PROBE

@@ -17,7 +17,7 @@ from tests.support.servers import PretendVllm, json_server, llama_server
 
 TRANSFORMERS = ["llama", "gpt2", "mistral", "gemma2", "bloom", "mamba", "mamba2", "lfm2", "jamba", "bamba"]
 GGUF = ["llama.gguf", "gemma2.gguf", "mamba.gguf", "lfm2.gguf"]
-SERVERS = ["llama-server", "llama-server, top 8", "vllm"]
+SERVERS = ["llama-server", "llama-server, top 8", "llama-server, hybrid, top 8", "vllm"]
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def subjects(tiny, install_plugin):
             server = PretendVllm(lambda ids: local.forward(ids)[-1], lambda text: tokenize(text, True), local.name)
             address = running.enter_context(json_server(server))
         else:
-            local = make("llama.gguf")
+            local = make("lfm2.gguf" if "hybrid" in kind else "llama.gguf")
             address, _ = running.enter_context(llama_server(local.name, "--ctx-size", "4096", "--parallel", "4"))
         model = load_model(address, top_logprobs=8 if "top 8" in kind else None)
         return Subject(address, model, lambda tokens: _logprobs(local.forward(tokens)), 2 * local.tolerance)
