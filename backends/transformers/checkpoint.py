@@ -34,6 +34,7 @@ class Checkpoint:
         self.config = _without_own_code(AutoConfig, base, lambda: PreTrainedConfig.get_config_dict(base)[0])
         self.config._attn_implementation = None  # a config can name a kernel to download and run
         self._model_class = _model_class(base, self.config)
+        self.is_known_causal = self._model_class is AutoModelForCausalLM
         self.quantisation = quantisation(base, self.config)
 
     def published_dtype(self) -> torch.dtype | None:

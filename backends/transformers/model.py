@@ -19,6 +19,7 @@ from backends.transformers.devices import choose_device, choose_dtype, placement
 from backends.transformers.forward import Forward
 from backends.transformers.linear import lay_out_linear_layers
 from backends.transformers.long_rope import LongForward, original_context
+from backends.transformers.multimodal import check_continues_text, sample_logits
 from backends.transformers.packed_cache import PackedCache, can_pack
 from backends.transformers.separate_cache import SeparateCache
 from backends.transformers.tokenizer import read_vocabulary
@@ -52,6 +53,7 @@ def _load(checkpoint: Checkpoint, options: LoadOptions, device: torch.device, wa
     if options.threads:
         torch.set_num_threads(options.threads)
 
+    sample = None if checkpoint.is_known_causal else sample_logits(checkpoint.name, model)
     head = model.get_output_embeddings()
     logit_count = getattr(head, "out_features", None) or head.weight.shape[0]  # quantised weights are packed
     vocabulary = read_vocabulary(tokenizer, logit_count, model.generation_config, options.chat_template)
@@ -83,6 +85,8 @@ def _load(checkpoint: Checkpoint, options: LoadOptions, device: torch.device, wa
         warnings=warnings,
         recurrent=isinstance(cache, SeparateCache) and cache.recurrent,
     )
+    if sample is not None:
+        check_continues_text(backend, sample)
     if (limit := original_context(model)) is None or context_size <= limit:
         return backend
     return LongRopeBackend(backend, _cache(LongForward(model, len(vocabulary), limit), tolerance), limit)

@@ -80,6 +80,14 @@ RECENT = {
         "vision_config": _EYE | {"num_key_value_heads": 2, "head_dim": 8, "position_embedding_size": 16},
     },
 }
+# Multimodal models that cannot continue a text: the first sees ahead in its prompt, and the second needs an image.
+UNSUITED = {
+    "paligemma": {"text_config": _HEADS | {"model_type": "gemma"}, "vision_config": _EYE, "projection_dim": 32},
+    "kosmos-2": {
+        "text_config": {"embed_dim": 32, "layers": 1, "ffn_dim": 32, "attention_heads": 2},
+        "vision_config": _EYE,
+    },
+}
 
 
 def random_model(
@@ -94,7 +102,7 @@ def random_model(
         chat_template=TEMPLATE,
     )
     tokenizer.save_pretrained(folder)
-    settings = copy.deepcopy((ARCHITECTURES | RECENT).get(architecture, _ATTENTION) | settings)
+    settings = copy.deepcopy((ARCHITECTURES | RECENT | UNSUITED).get(architecture, _ATTENTION) | settings)
     ids = {"vocab_size": len(tokenizer) + padding, "bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0}
     settings.get("text_config", settings).update(ids)
     config = transformers.AutoConfig.for_model(architecture.partition(",")[0], **settings)
