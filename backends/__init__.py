@@ -2,6 +2,7 @@
 
 from backends.errors import PlaygroundError
 from backends.loading import load_model
+from backends.on_disk import list_models
 from backends.protocol import Backend, LoadOptions, Logits, PartialRow, Plan, Query, Reply, Row, Tokens
 from backends.vocabulary import Vocabulary
 
@@ -17,5 +18,6 @@ __all__ = [
     "Row",
     "Tokens",
     "Vocabulary",
+    "list_models",
     "load_model",
 ]

@@ -5,11 +5,16 @@ from __future__ import annotations
 import difflib
 import os
 import re
+from contextlib import suppress
 from dataclasses import fields
 from importlib.metadata import entry_points
+from importlib.util import find_spec
 from typing import Any
 
 from backends.errors import PlaygroundError, first_line
+from backends.installing import gguf
+from backends.installing.probe import import_llama_cpp
+from backends.on_disk import ollama
 from backends.protocol import Backend, LoadOptions
 
 ENTRY_POINT_GROUP = "logit_playground.backends"
@@ -19,8 +24,8 @@ _HUB_GGUF = re.compile(r"[\w.-]+/[\w.-]+:.+")  # after the colon, a file or a qu
 
 
 def load_model(name: str | os.PathLike[str], **options: Any) -> Backend:
-    """Load a Hub name or folder (transformers), `file.gguf` or `owner/repo:file.gguf` (llama.cpp), a server's
-    `http://host:port`, or `plugin:rest`.
+    """Load a Hub name or folder (transformers), `file.gguf`, `owner/repo:file.gguf` or `ollama:name` (llama.cpp), a
+    server's `http://host:port`, or `plugin:rest`.
 
     The options are the fields of `LoadOptions`.
     """
@@ -42,28 +47,56 @@ def load_model(name: str | os.PathLike[str], **options: Any) -> Backend:
         from backends.servers import load_server
 
         return load_server(name, checked)
-    if (
-        name.lower().endswith(".gguf")
-        or os.path.isfile(name)
-        or (_HUB_GGUF.fullmatch(name) and not os.path.isdir(name))
-    ):
+    if name.startswith(ollama.PREFIX):
+        return _load_ollama(name, checked)
+    if name.lower().endswith(".gguf") or needs_llama_cpp(name):
         return _load_gguf(name, checked)
+    if not find_spec("torch"):
+        raise PlaygroundError(f"model: {name} needs torch, which is not installed. Choose a GGUF file or a server.")
     from backends.transformers import load_transformers
 
     return load_transformers(name, checked)
 
 
+def needs_llama_cpp(name: str) -> bool:
+    """Whether this names a GGUF model. A mistyped path does not, and so starts no installation."""
+    name = os.path.expanduser(name.strip())
+    if name.startswith(ollama.PREFIX):
+        with suppress(PlaygroundError):
+            return bool(ollama.find(name))
+    return os.path.isfile(name) or bool(_HUB_GGUF.fullmatch(name) and not os.path.isdir(name))
+
+
 def _load_gguf(name: str, options: LoadOptions) -> Backend:
-    try:
-        import llama_cpp  # noqa: F401
-    except (ImportError, OSError, RuntimeError) as error:  # the last two: its shared library does not load
-        raise PlaygroundError(
-            f"model: GGUF files need llama-cpp-python ({first_line(error)}). Install a C++ compiler, then run "
-            "`./run setup` in a clone, or `pip install llama-cpp-python` elsewhere."
-        ) from error
+    _require_llama_cpp(name)
     from backends.llama_cpp import load_gguf
 
     return load_gguf(name, options)
+
+
+def _load_ollama(name: str, options: LoadOptions) -> Backend:
+    found = ollama.find(name)
+    try:
+        model = _load_gguf(str(found.path), options)
+    except PlaygroundError as error:
+        raise ollama.load_failure(name, found, error) from error
+    mended = [ollama.OWN_LAYOUT, ollama.GO_TEMPLATE if model.vocabulary.chat_template else None]
+    model.name = name
+    model.warnings = [*model.warnings, *(f"model: {note}" for note in found.notes if note not in mended)]
+    return model
+
+
+def _require_llama_cpp(name: str) -> None:
+    try:
+        import_llama_cpp()
+    except (ImportError, OSError, RuntimeError) as error:  # the last two: its shared library does not load
+        if gguf.is_missing() and not needs_llama_cpp(name):
+            raise PlaygroundError(f"model: there is no file {name}. Check the path.") from error
+        state = "is not installed" if gguf.is_missing() else f"does not work ({first_line(error)})"
+        raise PlaygroundError(
+            f"model: GGUF support {state}. Run `{gguf.setup_command()}`, which picks the build for this machine, "
+            "or `pip install llama-cpp-python`."
+        ) from error
 
 
 def _check_options(options: dict[str, Any]) -> LoadOptions:

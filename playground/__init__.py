@@ -1,6 +1,6 @@
 """Steer a language model token by token, and see what each rule did."""
 
-from backends import load_model
+from backends import list_models, load_model
 from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent, TextEvent
 from playground.engine.result import Comparison, Result
 from playground.engine.resuming import resume
@@ -45,6 +45,7 @@ __all__ = [
     "explore",
     "first_change",
     "generate",
+    "list_models",
     "load_model",
     "load_preset",
     "load_result",

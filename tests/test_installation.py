@@ -8,8 +8,11 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+
+from backends.installing.hardware import Gpu, Machine, this_machine
 
 ROOT = Path(__file__).parents[1]
 
@@ -55,24 +58,52 @@ def test_importing_the_library_loads_no_runtime_and_no_page():
     assert not {"gradio", "torch", "transformers", "llama_cpp"} & set(loaded)
 
 
-def test_run_installs_once_and_goes_on_without_gguf_support(tmp_path, monkeypatch, capsys):
-    for name in ("run", "requirements.txt"):
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    """`./run` with a pip that only takes notes. It fails on a machine's own index unless `reachable` is set."""
+    for name in ("run", "requirements.txt", "requirements-dev.txt"):
         shutil.copy(ROOT / name, tmp_path)
     script = runpy.run_path(str(tmp_path / "run"))
     script["BIN"].mkdir(parents=True)
     for path in (script["BIN"] / "pip", Path(script["PYTHON"])):
         path.touch()
-    installs = []
+    clone = SimpleNamespace(set_up=script["set_up"], calls=[], reachable=True, machine=None)
 
-    def pip_without_a_compiler(command, **options):
-        installs.append("gguf" if "llama-cpp-python" in command[-1] else "libraries")
-        return int(installs[-1] == "gguf")
+    def pip(command, **options):
+        clone.calls.append(" ".join(command[1:]))
+        return int("--index-url" in command and not clone.reachable)
 
-    monkeypatch.setattr(subprocess, "call", pip_without_a_compiler)
-    script["set_up"]("")
-    assert "torch==2.13.0" in capsys.readouterr().err
-    script["set_up"]("")
-    assert installs == ["libraries", "gguf"]
-    assert "./run setup" in capsys.readouterr().err
-    script["set_up"]("setup")
-    assert installs == ["libraries", "gguf", "gguf"]
+    monkeypatch.setenv("LOGIT_PLAYGROUND_TORCH_INDEX", "file:///wheels")
+    monkeypatch.setattr(subprocess, "call", pip)
+    monkeypatch.setattr(runpy, "run_path", lambda path: {"this_machine": lambda: clone.machine})
+    return clone
+
+
+@pytest.mark.parametrize("reachable", [True, False])
+def test_run_installs_once_with_the_torch_that_fits_and_leaves_gguf_for_later(clone, capsys, reachable):
+    clone.machine, clone.reachable = Machine("Linux", "x86_64", (Gpu("nvidia", "A card", 550, 8.6),)), reachable
+    clone.set_up("")
+    clone.set_up("")
+    torch, libraries = clone.calls
+    assert "--index-url file:///wheels/cu126" in torch
+    assert ("gradio==" in libraries, "torch==" in libraries, "llama" in libraries) == (True, True, False)
+    assert ("pip's default build" in capsys.readouterr().err) != reachable
+
+
+def test_run_goes_on_where_no_torch_is_made(clone):
+    clone.machine = Machine("Darwin", "x86_64")
+    clone.set_up("")
+    (libraries,) = clone.calls
+    assert ("gradio==" in libraries, "torch" in libraries, "accelerate" in libraries) == (True, False, False)
+
+
+def test_the_tests_try_once_to_get_gguf_support(clone):
+    clone.machine = Machine("Linux", "x86_64")
+    clone.set_up("test")
+    clone.set_up("test")
+    assert [call.endswith("app.py setup") for call in clone.calls] == [False, False, False, True]
+
+
+def test_the_hardware_is_read_before_any_library_is_installed():
+    code = "import runpy; print(runpy.run_path('backends/installing/hardware.py')['this_machine']().torch_build)"
+    assert call(sys.executable, "-S", "-c", code, cwd=ROOT).strip() == str(this_machine().torch_build)

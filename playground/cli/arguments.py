@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from backends import LoadOptions
-from playground.cli import commands, questions
+from backends.installing.gguf_builds import WHEELS
+from playground.cli import commands, machine, questions
 from playground.cli.commands import DEFAULT_PORT, Arguments
 from playground.errors import PlaygroundError
 from playground.experiments.experiment import SEEDS
@@ -45,11 +46,18 @@ def parse_arguments(argv: list[str]) -> Arguments:
     check_data(argv)
     parsers: dict[str, argparse.ArgumentParser] = {}
 
-    def command(name: str, run: Callable[[Arguments], int | None], about: str) -> argparse.ArgumentParser:
+    def bare_command(name: str, run: Callable[[Arguments], int | None], about: str) -> argparse.ArgumentParser:
         parser = argparse.ArgumentParser(f"logit-playground {name}".strip(), description=about, allow_abbrev=False)
-        parser.set_defaults(run=run, prompt=None)
+        parser.set_defaults(run=run, prompt=None, encoding=None)
+        parsers[name] = parser
+        return parser
+
+    def command(name: str, run: Callable[[Arguments], int | None], about: str) -> argparse.ArgumentParser:
+        parser = bare_command(name, run, about)
         models = parser.add_argument_group("model")
-        named = "a Hugging Face name, a folder, file.gguf, owner/repo:file.gguf or a server's http://host:port"
+        named = (
+            "a Hugging Face name, a folder, file.gguf, owner/repo:file.gguf, ollama:NAME or a server's http://host:port"
+        )
         models.add_argument("--model", action="store" if name else "append", help=named)
         for option in fields(LoadOptions):
             flags = dict.fromkeys([f"--{option.name.replace('_', '-')}", f"--{option.name}"])
@@ -58,7 +66,6 @@ def parse_arguments(argv: list[str]) -> Arguments:
         parser.add_argument(
             "--encoding", metavar="NAME", help="of the files that are not Unicode, such as cp1251 or gbk"
         )
-        parsers[name] = parser
         return parser
 
     add = command("generate", commands.run_generate, "Run presets, stacked in order, and print the text.").add_argument
@@ -115,10 +122,22 @@ def parse_arguments(argv: list[str]) -> Arguments:
     add("file", help="a file, a share link, or a saved or gallery name")
     add("--to", default="yaml", metavar="FORMAT", help=", ".join(["yaml", "link", *FORMATS]))
 
+    add = bare_command("models", machine.run_models, "List the models on this machine.").add_argument
+    _add_models_dir(add)
+    add("--json", action="store_true")
+
+    add = bare_command("doctor", machine.run_doctor, "Say whether the runtimes fit this machine.").add_argument
+    add("--json", action="store_true")
+
+    about = "Install GGUF support, or replace a build that does not fit. With CMAKE_ARGS set, compile it anew."
+    add = bare_command("setup", machine.run_setup, about).add_argument
+    add("--wheel", choices=WHEELS, metavar="NAME", help=f"a wheel of llama-cpp-python's makers: {', '.join(WHEELS)}")
+
     others = f"The other commands each have their own --help: {', '.join(parsers)}."
     add = command(
         "", commands.run_serve, f"Start the page and the API. Repeat --model to offer several. {others}"
     ).add_argument
+    _add_models_dir(add)
     add("--host", default="127.0.0.1")
     add("--port", type=int, default=DEFAULT_PORT)
     add("--auth", metavar="USER:PASSWORD", help="ask for this on every route; the password is also the API key")
@@ -133,6 +152,10 @@ def parse_arguments(argv: list[str]) -> Arguments:
     arguments = parsers[name].parse_intermixed_args(argv)
     check_encoding(arguments.encoding)
     return arguments
+
+
+def _add_models_dir(add: Callable[..., object]) -> None:
+    add("--models-dir", action="append", default=[], metavar="FOLDER", help="also look for models here; repeatable")
 
 
 def _add_place_arguments(add: Callable[..., object]) -> None:

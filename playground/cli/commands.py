@@ -15,7 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from backends import Backend, LoadOptions, load_model
+from backends.on_disk import check_folders
 from playground.cli import terminal
+from playground.cli.machine import install_if_wanted
 from playground.engine.events import Event, TextEvent
 from playground.engine.result import Comparison, Result
 from playground.engine.run import results, stream
@@ -59,6 +61,8 @@ def run_serve(arguments: Arguments) -> None:
         arguments.port,
         queue=arguments.queue,
         keeps_history=not arguments.no_history,
+        folders=check_folders(arguments.models_dir),
+        reopen=not arguments.model,
         **sharing,
     )
 
@@ -194,7 +198,9 @@ def _options(arguments: Arguments) -> dict[str, Any]:
 
 
 def model_of(arguments: Arguments) -> Backend:
-    return load_model(arguments.model or DEFAULT_MODEL, **_options(arguments))
+    name, options = arguments.model or DEFAULT_MODEL, _options(arguments)
+    install_if_wanted(name)
+    return load_model(name, **options)
 
 
 @contextmanager

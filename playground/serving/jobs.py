@@ -64,6 +64,8 @@ class Job:
         """Waits for the job's turn, and loads the model if that is needed. If the job is stopped first, `work` ends."""
         if not self._queue.wait(self._ticket, self.on_waiting):
             raise _StoppedError
+        if any(self.cancel.is_set() for _ in self._models.wait_for_runtime(self._name)):
+            raise _StoppedError
         return self._models.get(self._name)
 
     def turn(self, work: Callable[[Backend], _T]) -> _T:

@@ -16,8 +16,11 @@ from weakref import WeakValueDictionary
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from backends import Backend, load_model
+from playground.errors import PlaygroundError
 from playground.serving.errors import ServingError, as_user_error
+from playground.serving.gguf_support import GgufSupport
 from playground.serving.queue import DEFAULT_SIZE, FairQueue
+from playground.serving.recent_models import RecentModels
 from playground.serving.threads import on_own_thread
 
 _KEPT = 2  # so that two tabs can take turns with two models
@@ -27,12 +30,21 @@ class Models:
     """Loads models by name on first use, keeps the two used last, and gives each one queue. Safe across threads."""
 
     def __init__(
-        self, names: Sequence[str], options: dict[str, Any], *, only_these: bool = False, queue: int = DEFAULT_SIZE
+        self,
+        names: Sequence[str],
+        options: dict[str, Any],
+        *,
+        only_these: bool = False,
+        queue: int = DEFAULT_SIZE,
+        gguf: GgufSupport | None = None,
+        recent: RecentModels | None = None,
     ) -> None:
         """`only_these` is for a shared address, where nothing that a visitor does may unload a model."""
         self.names = list(names)
         self.only_these = only_these
         self.default = self.names[0]
+        self.gguf = gguf or GgufSupport()
+        self._recent = recent
         self._options = options
         self._queue_size = queue
         self._loaded: OrderedDict[str, Backend] = OrderedDict()  # least recently used first
@@ -44,6 +56,10 @@ class Models:
         """The models that the operator has named, here or in the page. The default is first."""
         with self._lock:
             return list(dict.fromkeys([self.default, *self.names, *self._loaded]))
+
+    def recent(self) -> list[str]:
+        """The models last chosen in the page, in this start or an earlier one. The latest is first."""
+        return self._recent.names() if self._recent else []
 
     def choose(self, name: str) -> str:
         """The model for an API request, which can never cause another file or URL to be opened."""
@@ -69,8 +85,15 @@ class Models:
         self._check(name)
         if model := self.peek(name):
             return model
+        for _ in self.wait_for_runtime(name):  # outside the lock, so that other models load meanwhile
+            pass
         with self._loading:
             return self.peek(name) or self.add(name, on_own_thread(lambda: self._load(name)).result())
+
+    def wait_for_runtime(self, name: str) -> Iterator[object]:
+        """Yields now and then, for as long as GGUF support is being installed and this model needs it."""
+        self._check(name)
+        return self.gguf.wait_for(name)
 
     def add(self, name: str, model: Backend) -> Backend:
         """Keeps a loaded model under `name` and returns it. Idle models beyond the latest two are unloaded."""
@@ -87,6 +110,8 @@ class Models:
                 self.default = chosen
             if left != chosen:
                 self._drop_if_idle(left)
+        if self._recent:
+            self._recent.add(chosen)
 
     def load_with_progress(self, name: str) -> Iterator[str]:
         """Lines for a status bar, the last of which describes the model."""
@@ -114,9 +139,13 @@ class Models:
 
     def _load(self, name: str) -> Backend:
         try:
+            if self.gguf.failure and self.gguf.is_lacking_for(name):
+                raise PlaygroundError(f"model: {self.gguf.failure}")
             return load_model(name, **self._options)
         except Exception as error:
             message = str(as_user_error(error))
+        if name == self.default:  # one from an earlier start may be gone
+            self.default = self.names[0]
         if self.only_these:  # the cause may quote the operator's folders, hosts or account
             logging.getLogger(__name__).error("%s", message)
             message = f"model: {name} failed to load. Choose another, or ask the operator, whose terminal says why."

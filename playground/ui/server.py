@@ -7,8 +7,8 @@ import mimetypes
 import socket
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Literal
-from urllib.parse import urlsplit
 
 import gradio as gr
 import uvicorn
@@ -16,12 +16,17 @@ from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.routing import Mount
 
+from backends.installing import gguf
+from backends.loading import needs_llama_cpp
+from backends.on_disk import find_models
 from playground.api.access_control import is_loopback
 from playground.api.app import create_api
 from playground.errors import PlaygroundError
 from playground.preset.store import PresetStore
+from playground.serving.gguf_support import GgufSupport
 from playground.serving.history import History
 from playground.serving.models import Models
+from playground.serving.recent_models import RecentModels, holds_secret
 from playground.serving.recent_runs import RecentRuns
 from playground.serving.threads import on_own_thread
 from playground.ui.editor_routes import editor_routes
@@ -53,16 +58,17 @@ def create_app(
     auth: str | None = None,
     hosts: Sequence[str] = (),
     history: History | Literal["browser", "off"] = "browser",
+    folders: Sequence[Path] | None = None,
 ) -> FastAPI:
     """The API with the page added, from the same arguments. Only a `local` server keeps recent API runs.
 
-    `history` is where the page keeps its work.
+    `history` is where the page keeps its work. With `folders`, the picker lists the models on disk, in those too.
     """
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which browsers refuse for a module
     recent = RecentRuns(keep=local)
     app = create_api(models, store, recent, local=local, auth=auth, hosts=hosts)
     on_disk = history if isinstance(history, History) else None
-    routers = [model_routes(models), editor_routes(models), preset_routes(models, store)]
+    routers = [model_routes(models, folders), editor_routes(models), preset_routes(models, store)]
     routers += [run_routes(Runner(models, on_disk), recent), history_routes(history)]
     for routes in routers:
         app.include_router(routes, prefix="/page", include_in_schema=False, max_body_size=None if local else MAX_BODY)
@@ -84,25 +90,38 @@ def serve(
     hosts: Sequence[str],
     queue: int,
     keeps_history: bool = True,
+    folders: Sequence[Path] = (),
+    reopen: bool = False,
 ) -> None:
     """Prints the address and serves until interrupted, while the first of `names` loads in the background.
 
+    With `reopen`, the model last chosen in the page takes its place.
     `hosts` are further names for the server. A proxy that brings visitors makes even loopback a shared address.
     """
     local = is_loopback(host) and not hosts
-    if not local and any(map(_holds_secret, names)):
+    if not local and any(map(holds_secret, names)):
         raise PlaygroundError("--model: visitors see each name, and a URL holds a password or a query. Take that out.")
+    if not local and folders:
+        raise PlaygroundError(
+            "--models-dir: a shared server offers only the models that you name. Use --model for each."
+        )
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise PlaygroundError(f"port: cannot listen on {host}:{port}: {error}. Choose another --port.") from error
     # Connections inherit this. Without it, each reply on a kept-alive one waits 40 ms for a delayed acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    models = Models(names, options, only_these=not local, queue=queue)
+    support = GgufSupport(on_demand=local and gguf.is_automatic())
+    recent = RecentModels() if local and keeps_history else None
+    models = Models(names, options, only_these=not local, queue=queue, gguf=support, recent=recent)
+    if reopen:
+        models.default = [*models.recent(), *names][0]
+    if gguf.is_automatic() and gguf.is_missing() and _expects_gguf(names, folders if local else None):
+        support.start()
     on_own_thread(lambda: _preload(models))
     store = PresetStore() if local else None
     history: History | Literal["browser", "off"] = "off" if not keeps_history else History() if local else "browser"
-    app = create_app(models, store, local=local, auth=auth, hosts=[host, *hosts], history=history)
+    app = create_app(models, store, local=local, auth=auth, hosts=[host, *hosts], history=history, folders=folders)
     if not local and not auth:
         print(_OPEN_TO_ALL, file=sys.stderr, flush=True)
     address = f"[{host}]" if ":" in host else host
@@ -110,13 +129,15 @@ def serve(
     uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)).run([listener])
 
 
-def _holds_secret(name: str) -> bool:
-    with contextlib.suppress(ValueError):
-        parts = urlsplit(name)
-        return bool(parts.netloc and ("@" in parts.netloc or parts.query))
-    return False
+def _expects_gguf(names: Sequence[str], folders: Sequence[Path] | None) -> bool:
+    """Whether a GGUF model is named, or there to be picked. For the second, a failed installation is not repeated."""
+    if any(map(needs_llama_cpp, names)):
+        return True
+    if folders is None or gguf.failed_before():
+        return False
+    return any(model["format"] == "gguf" for model in find_models(folders).models)
 
 
 def _preload(models: Models) -> None:
     with contextlib.suppress(PlaygroundError):  # the first request tries again, and gives the reason
-        models.get(models.names[0])
+        models.get(models.default)

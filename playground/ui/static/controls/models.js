@@ -3,55 +3,83 @@
 import { button, fill, h } from "../viewer/dom.js";
 import { shortModel } from "../viewer/run.js";
 import { dialog } from "./dialog.js";
+import { installation, leaveFailureToModel, watchInstallation } from "./gguf-support.js";
+import { modelOptions } from "./model-options.js";
 import { notices } from "./notices.js";
 import { ask, messagesOf, send } from "./server.js";
 import { store } from "./store.js";
 
-/** @type {{names: string[], onlyThese: boolean}} The default is first. */
+/** @type {{names: string[], fallback: string, onlyThese: boolean}} The default is first. */
 const offered = await ask("models");
+/** @type {{models: import("./model-options.js").Found[], skipped: string[]}} */
+let onDisk = { models: [], skipped: [] };
 const ANOTHER = "\n"; // no model's name
 
 /** @type {HTMLSelectElement} */
 const picker = h("select.lp-model", { "aria-label": "Model" });
 const status = h("span.lp-help.lp-model-status");
 let working = ""; // the last model that loaded
-let loads = 0;
+let loading = new AbortController();
 
-/** @param {string} name */
-function show(name) {
-  [store.model, store.isModelReady] = [name, false];
-  sessionStorage.setItem("model", name);
-  const names = [...new Set([...offered.names, name])];
-  const options = names.map((each) => {
-    const isClear = /\.gguf$/i.test(each) && names.filter((other) => shortModel(other) === shortModel(each)).length < 2;
-    return h("option", { value: each }, isClear ? shortModel(each) : each);
-  });
-  fill(picker, options, !offered.onlyThese && h("option", { value: ANOTHER }, "Another model…"));
-  picker.value = picker.title = name;
+function draw() {
+  const { length } = onDisk.skipped;
+  const another = h("option", { value: ANOTHER }, "Another model…");
+  const skipped = length > 0 && h("option", { value: ANOTHER }, `${length} on disk cannot be used…`);
+  const options = modelOptions([...new Set([...offered.names, store.model])], onDisk.models);
+  fill(picker, options, !offered.onlyThese && [h("hr"), another, skipped]);
+  picker.value = picker.title = store.model;
+}
+
+/** Asks again which models are on disk. An open list is redrawn only if they have changed. */
+async function lookOnDisk() {
+  const found = await ask("models-on-disk").catch(() => onDisk);
+  if (JSON.stringify(found) === JSON.stringify(onDisk)) return;
+  onDisk = found;
+  draw();
 }
 
 /**
  * @param {string} name
- * @param {boolean} [chosen] By the user, which on loopback also makes it the API's default.
+ * @param {boolean} [chosen] By the user, which on loopback also makes it the API's default and the next start's model.
+ * @param {boolean} [install] The user has asked for GGUF support to be installed.
  */
-export async function useModel(name, chosen = true) {
-  const [own, left] = [++loads, working || store.model];
-  show(name);
+export async function useModel(name, chosen = true, install = false) {
+  const left = working || store.model || name;
+  loading.abort(); // or a model that was given up on would still load, once GGUF support is in
+  const { signal } = (loading = new AbortController());
+  [store.model, store.isModelReady] = [name, false];
+  sessionStorage.setItem("model", name);
+  sessionStorage.setItem("choosing", chosen ? name : ""); // a reload on the way is still this choice
+  draw();
   notices.clear("model");
   fill(status, "Loading…").dataset.state = "loading";
+  /** @type {import("./server.js").Message | undefined} */
+  let last;
   try {
-    for await (const batch of messagesOf(send("model", { name, instead_of: chosen ? left : "" })))
-      if (own === loads && batch.length) status.title = fill(status, batch[batch.length - 1].text).textContent;
-    if (own !== loads) return;
+    const reply = send("model", { name, instead_of: chosen ? left : "", install }).then(
+      ({ body }) => new Response(body?.pipeThrough(new TransformStream(), { signal })), // an abort closes the connection
+    );
+    for await (const batch of messagesOf(reply)) {
+      if (!batch.length || signal.aborted) continue;
+      last = batch[batch.length - 1];
+      status.title = fill(status, last.text).textContent;
+      if (last.type === "installing") watchInstallation();
+    }
+    if (signal.aborted) return;
     [working, status.dataset.state, store.isModelReady] = [name, "ready", true];
     offered.names = [...new Set([...offered.names, name])];
+    sessionStorage.removeItem("choosing");
     store.announce("model");
+    if (last?.warnings) notices.say("warnings", last.warnings); // the status bar has room for little of them
   } catch (error) {
-    if (own !== loads) return;
+    if (signal.aborted) return;
     fill(status, "Not loaded").dataset.state = "failed";
-    const back = working || offered.names[0];
-    if (back !== name) await useModel(back, false);
-    notices.report(error, "model");
+    const back = working || offered.fallback;
+    const brokeOff = last && last.type !== "failed"; // as it does on a reload, which must find the same choice
+    if (back !== name && !brokeOff) await useModel(back, false);
+    if (last?.canInstall) leaveFailureToModel();
+    const offers = last?.canInstall ? [["Install GGUF support", () => useModel(name, true, true)]] : [];
+    notices.report(Object.assign(/** @type {Error} */ (error), { offers }), "model");
   }
 }
 
@@ -60,7 +88,8 @@ export async function useModel(name, chosen = true) {
  * @type {(model: string) => string | undefined}
  */
 export const offeredAs = (model) =>
-  [store.model, ...offered.names].find((name) => shortModel(name) === shortModel(model));
+  [store.model, ...offered.names].find((name) => shortModel(name) === shortModel(model)) ??
+  onDisk.models.find(({ name }) => name === model)?.name;
 
 function askForName() {
   const name = h("input", { "aria-label": "Model name", placeholder: "HuggingFaceTB/SmolLM2-135M-Instruct" });
@@ -69,8 +98,10 @@ function askForName() {
     box.close();
     useModel(name.value.trim());
   };
-  const help = "Give a Hugging Face name, a folder, a .gguf file, or the address of llama-server or vLLM.";
-  const box = dialog("Another model", h("p.lp-help", {}, help), name, button("Load", load, { "data-primary": true }));
+  const help = "Give a Hugging Face name, a folder, a .gguf file, ollama:NAME, or the address of llama-server or vLLM.";
+  const skipped = onDisk.skipped.map((note) => h("p.lp-help.lp-skipped", {}, note));
+  const main = button("Load", load, { "data-primary": true });
+  const box = dialog("Another model", h("p.lp-help", {}, help), name, main, skipped);
 }
 
 export function modelPicker() {
@@ -79,11 +110,16 @@ export function modelPicker() {
     picker.value = store.model;
     askForName();
   };
-  return [picker, status];
+  return [picker, status, installation];
 }
 
 /** Loads the model that this tab last used, unless the server has since stopped offering it. */
 export function recallModel() {
   const last = sessionStorage.getItem("model");
-  useModel(last === null || (offered.onlyThese && !offered.names.includes(last)) ? offered.names[0] : last, false);
+  const name = last === null || (offered.onlyThese && !offered.names.includes(last)) ? offered.names[0] : last;
+  useModel(name, sessionStorage.getItem("choosing") === name);
+  watchInstallation();
+  if (offered.onlyThese) return;
+  lookOnDisk();
+  addEventListener("focus", lookOnDisk); // the user may be back from fetching one
 }

@@ -1,0 +1,1 @@
+"""Chooses the builds of torch and llama.cpp that fit this machine, and installs the second."""

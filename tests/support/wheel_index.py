@@ -1,0 +1,109 @@
+"""A Python environment without GGUF support, whose pip reaches only an index in a local folder."""
+
+import io
+import os
+import subprocess
+import sys
+import sysconfig
+import tarfile
+import venv
+import zipfile
+from pathlib import Path
+
+from backends.installing.gguf import VERSION
+
+APP = Path(__file__).parents[2] / "app.py"
+STEM = f"llama_cpp_python-{VERSION}"
+WHEEL = f"{STEM}-py3-none-any.whl"
+RECORDS = {
+    f"{STEM}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: llama_cpp_python\nVersion: {VERSION}\n"
+    "Requires-Dist: numpy\nRequires-Dist: only-for-its-server; extra == 'server'\n",
+    f"{STEM}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    f"{STEM}.dist-info/RECORD": "",
+}
+MODULE = f"""
+__version__ = "{VERSION}"
+def llama_backend_init(): pass
+def llama_supports_gpu_offload(): return "cu1" in BUILD or "GGML_CUDA" in BUILD
+"""
+# It "compiles" a module that holds the switches that it was given.
+BACKEND = f"""
+import os, zipfile
+def prepare_metadata_for_build_wheel(folder, config_settings=None):
+    os.mkdir(folder + "/{STEM}.dist-info")
+    for name, text in {RECORDS!r}.items():
+        with open(folder + "/" + name, "w") as file:
+            file.write(text)
+    return "{STEM}.dist-info"
+def build_wheel(folder, config_settings=None, metadata_directory=None):
+    switches = " ".join([*(key + "=" + value for key, value in config_settings.items()), os.getenv("CMAKE_ARGS", "")])
+    if "NO_COMPILER" in switches:
+        raise SystemExit("No CMAKE_CXX_COMPILER could be found.")
+    for step in (1, 2, 3, 4):
+        print("[%d/4] Building CXX object" % step, flush=True)
+    with zipfile.ZipFile(folder + "/{WHEEL}", "w") as wheel:
+        for name, text in {RECORDS!r}.items():
+            wheel.writestr(name, text)
+        wheel.writestr("llama_cpp/__init__.py", "BUILD = %r" % switches + {MODULE!r})
+    return "{WHEEL}"
+"""
+
+
+class Environment:
+    """It borrows every other library of the tests' own, and has no tools on its PATH until they are added."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        venv.create(folder / "venv", symlinks=True)
+        self.python = folder / "venv/bin/python"
+        own = Path(sysconfig.get_path("purelib"))
+        self.packages = folder / "venv" / own.relative_to(sys.prefix)
+        for each in own.iterdir():
+            if not each.name.startswith(("llama_cpp", "__pycache__")) and each.name not in ("bin", "lib", "include"):
+                (self.packages / each.name).symlink_to(each)
+        (folder / "tools").mkdir()
+        kept = {key: value for key, value in os.environ.items() if not key.startswith(("PIP_", "CMAKE_", "LOGIT_"))}
+        self.variables = kept | {
+            "PATH": str(folder / "tools"),
+            "XDG_CACHE_HOME": str(folder / "cache"),
+            "PIP_CONFIG_FILE": os.devnull,
+            "PIP_INDEX_URL": (folder / "index/source").as_uri(),
+            "LOGIT_PLAYGROUND_GGUF_INDEX": (folder / "index").as_uri(),
+        }
+
+    def add_tool(self, name, prints=""):
+        (self.folder / "tools" / name).write_text(f"#!/bin/sh\necho '{prints}'\n")
+        (self.folder / "tools" / name).chmod(0o755)
+
+    def offer_wheel(self, build, files=None):
+        with zipfile.ZipFile(self._publish(build, WHEEL), "w") as wheel:
+            for name, data in (RECORDS | (files or {"llama_cpp/__init__.py": f"BUILD = {build!r}{MODULE}"})).items():
+                wheel.writestr(name, data)
+
+    def offer_source(self):
+        project = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+        with tarfile.open(self._publish("source", f"{STEM}.tar.gz"), "w:gz") as archive:
+            for name, text in {"pyproject.toml": project, "backend.py": BACKEND}.items():
+                entry = tarfile.TarInfo(f"{STEM}/{name}")
+                entry.size = len(text.encode())
+                archive.addfile(entry, io.BytesIO(text.encode()))
+
+    def run(self, *arguments, status=0, **variables):
+        """A command of the playground's."""
+        done = self._python(APP, *arguments, **variables)
+        assert done.returncode == status, done.stderr
+        return done
+
+    @property
+    def build(self):
+        """Which stand-in is installed: a wheel's name, or the switches that it was compiled with."""
+        return self._python("-c", "import llama_cpp; print(llama_cpp.BUILD)").stdout.strip() or None
+
+    def _python(self, *arguments, **variables):
+        return subprocess.run([self.python, *arguments], env=self.variables | variables, capture_output=True, text=True)
+
+    def _publish(self, build, file):
+        page = self.folder / "index" / build / "llama-cpp-python/index.html"
+        page.parent.mkdir(parents=True, exist_ok=True)
+        page.write_text(f'<!DOCTYPE html><a href="{file}">{file}</a>')
+        return page.with_name(file)
