@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -33,9 +34,9 @@ class ChatTemplate:
 
     def render(self, messages: Sequence[Mapping[str, Any]], *, now: datetime | None = None, **variables: Any) -> str:
         """The conversation, up to where the assistant's reply begins. The template takes `now` for the present."""
-        variables.setdefault("strftime_now", (now or datetime.now()).strftime)
+        given = {"add_generation_prompt": True, "strftime_now": (now or datetime.now()).strftime, **self.token_texts}
         try:
-            return self._template.render(messages=messages, add_generation_prompt=True, **self.token_texts, **variables)
+            return self._template.render(given | deepcopy({"messages": messages, **variables}))
         except Exception as error:  # a template can raise anything that Python can
             raise PlaygroundError(
                 f"prompt_format: the model's chat template failed: {first_line(error)}. "
@@ -44,18 +45,23 @@ class ChatTemplate:
 
     @cached_property
     def _template(self) -> Template:
-        jinja = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-        )
+        jinja = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
         jinja.filters["tojson"] = _to_json
         jinja.globals["raise_exception"] = _refuse
         source = _GENERATION_TAG.sub(lambda tag: tag[1] + ("endif" if tag[2] else "if true") + tag[3], self.source)
         return jinja.from_string(source)
 
 
+class _Sandbox(ImmutableSandboxedEnvironment):
+    """Some templates keep a queue in a list. What they are given is a copy, so that changes nothing of ours."""
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        return (type(obj) is list and attr in ("append", "pop")) or super().is_safe_attribute(obj, attr, value)
+
+
 def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
     """Jinja's own filter sorts keys and escapes HTML, which no model was trained on."""
-    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+    return json.dumps(value, ensure_ascii=ensure_ascii, default=list, **options)  # `map` gives a generator
 
 
 def _refuse(message: str) -> NoReturn:

@@ -43,9 +43,11 @@ class RewindEvent(_Event):
 
 @dataclass(frozen=True)
 class TextEvent(_Event):
-    """More text is final. A side's text events add up to its result's text."""
+    """More text is final. A side's text events add up to its result's `text`, `reasoning` and `answer`."""
 
     text: str
+    reasoning: str = ""
+    answer: str = ""
     type: Literal["text"] = field(default="text", init=False)
 
 

@@ -66,7 +66,9 @@ class Generation:
         dice = Dice.seeded(seed)
         for token in program.start.reply:
             dice = dice.after(token)
-        self._transcript = Transcript(name, Position(program.start, dice, 0), program.vocabulary)
+        self._transcript = Transcript(
+            name, Position(program.start, dice, 0), program.vocabulary, program.shape.splitter
+        )
         self._feeder = Feeder(program, self._transcript, replay)
         self._transcript.rewinds += replay.rewinds
         self._selections = list(replay.selections)
@@ -95,7 +97,7 @@ class Generation:
             finish, self.failure = "cancelled", error
             self.warnings.append(str(error))
         self.done = True
-        yield from self._transcript.finalise(self._transcript.head)
+        yield from self._transcript.finalise(self._transcript.head, whole=True)
         yield DoneEvent(self._transcript.side, self._result(finish))
 
     def _run_segment(self, stepper: Stepper, *, last: bool) -> Work[FinishReason]:
@@ -138,13 +140,15 @@ class Generation:
         yield from catch_up(drawer, kept, replay, transcript, self.warnings)
         finish: FinishReason = "complete"
         if over:
+            constraint = transcript.head.constraint
             yield from self._restore_ending(segment)
         elif self._pauses:
             raise PlaceReachedError(DrawPlace(stepper, transcript, transcript.head, drawer))
         else:
             yield from branch(drawer, transcript, replay.take_tokens())
             finish = yield from Loop(drawer, transcript, self.warnings, replay.free_rewinds).run()
-        if drawer.constraint and segment.tools and (reading := drawer.constraint.read(transcript.head.context.text)):
+            constraint = transcript.head.constraint
+        if segment.tools and constraint and (reading := constraint.read(transcript.head.context.text)):
             self._calls += reading.calls
             for call in reading.calls:
                 parameters = segment.tools.definitions[call.name].get("parameters") or {}
@@ -228,4 +232,6 @@ class Generation:
             rules=program.rules,
             earlier=list(self._replay.earlier),
             endings=self._endings,
+            reasoning=self._transcript.reasoning,
+            answer=self._transcript.answer,
         )

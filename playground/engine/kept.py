@@ -25,7 +25,9 @@ PROMPT_KEYS = (
     "exact_ids",
     "thinking",
     "template_date",
+    "template_variables",
 )
+_LONGEST_OPENING = 64  # tokens
 _NO_BEARING: dict[str, Any] = dict.fromkeys(["max_tokens", "seed", "name", "description", "model"], True) | {
     "script": {"__all__": {"max_tokens"}}
 }
@@ -166,7 +168,8 @@ def _layout(old: Result, preset: Preset) -> object:
         (index, feed, part.select if "select" in part.constraints else None)
         for index, feed, part in entries or [(-1, "", preset)]
     ]
-    return parts, "<think>" in old.prompt_text and bool(preset.constraints)  # a constraint waits for the thought
+    thinks = "<think>" in old.prompt_text or any(step.thought for step in old.steps[:_LONGEST_OPENING])
+    return parts, thinks and bool(preset.constraints)  # a constraint waits for the thought
 
 
 def _script_start(old: Result, preset: Preset, at: int) -> int:

@@ -87,7 +87,7 @@ class Loop:
 
     def _back_out(self, head: Position, layers: Layers) -> Work[FinishReason | None]:
         """No token is left at the head."""
-        constraint = self._drawer.constraint
+        constraint = head.constraint
         if constraint and constraint.satisfied(head.context.tokens) and self._rewinder.is_clean_end(head):
             return "complete"
         rule = self._rewinder.blame(layers)

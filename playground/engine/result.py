@@ -77,6 +77,8 @@ class Result:
     rules: list[str] = field(default_factory=list)  # the stage names of the rules that were given in Python
     earlier: list[Stretch] = field(default_factory=list)  # of a run that was resumed with other settings
     endings: list[Ending] = field(default_factory=list)
+    reasoning: str = ""  # the model's thought in `text`, without its markers
+    answer: str = ""  # the rest of `text`, without its markers
 
     @property
     def mean_logprob(self) -> float | None:

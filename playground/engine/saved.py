@@ -67,7 +67,9 @@ def _read_side(data: object) -> Result:
     if not isinstance(data.get("steps"), list):
         raise PlaygroundError(_NOT_A_RUN)
     try:
-        result = _reader().validate_python(data | {"steps": list(map(_with_infinities, data["steps"]))})
+        result = _reader().validate_python(
+            {"answer": data.get("text")} | data | {"steps": list(map(_with_infinities, data["steps"]))}
+        )
     except ValidationError as error:
         field, message = explain(error).problems[0]
         raise PlaygroundError(f"This saved run is damaged. {field}: {message}") from None

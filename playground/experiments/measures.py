@@ -62,14 +62,14 @@ def measure(result: Result, phrases: dict[str, Ban], vocabulary: Vocabulary) -> 
         repetition=_repetition(result.token_ids),
         rewinds=len(result.rewinds),
         holds=_holds(result, phrases, vocabulary),
-        answer=answers[0] if answers else result.text,
+        answer=answers[0] if answers else result.answer,
     )
 
 
 def _holds(result: Result, phrases: dict[str, Ban], vocabulary: Vocabulary) -> dict[str, bool]:
-    prompt = result.prompt_text
+    prompt, text = result.prompt_text, result.answer if result.preset.answer_only else result.text
     scan = Bans(list(phrases.items()), vocabulary).start(Context((), prompt, 0, len(prompt)))
-    found = {match.rule for match in scan.advance(prompt + result.text).matches(at_end=True)}
+    found = {match.rule for match in scan.advance(prompt + text).matches(at_end=True)}
     return {phrase: index in found for index, phrase in enumerate(phrases)}
 
 

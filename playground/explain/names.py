@@ -21,6 +21,7 @@ _PLAIN = {
     "ignore_eos": "ignore EOS setting",
     "suppress_tokens": "the model's suppress_tokens list",
     "guidance_min_p": "guidance min-p",
+    "max_thinking_tokens": "thinking budget",
     "unseen": "unseen",
     "top_k": "top-k",
     "top_p": "top-p",

@@ -175,9 +175,10 @@ class _Explanation:
             if self._is_best(step.stages[-2], self._pick) and step.stages[-1].name == "sampling.temperature":
                 self._told.add(step.stages[-1].name)
                 return f"{token} was the likeliest {left}, which {self._name(step.stages[-1])} always takes. {odds}."
+        over_budget = any(stage.name == "max_thinking_tokens" for stage in step.stages)
         how = {
             "drawn": "was drawn",
-            "forced": "was forced by the grammar",
+            "forced": f"was forced by {'the thinking budget' if over_budget else 'the grammar'}",
             "selected": "is part of the chosen option",
             "fed": "was fed by the script",
         }

@@ -144,7 +144,7 @@ def _drawn_change(probe: Probe, place: DrawPlace, start: int, steps: list[Step])
 
 
 def _may_write(drawer: Drawer, head: Position, step: Step) -> bool:
-    allowed = drawer.constraint is None or step.token.id in drawer.constraint.allowed(head.context.tokens)
+    allowed = head.constraint is None or step.token.id in head.constraint.allowed(head.context.tokens)
     return allowed and step.token.id not in drawer.exclusions[head.dice].dead
 
 

@@ -309,7 +309,7 @@ class _Walk:
 
 def _can_follow(place: DrawPlace, head: Position, layers: Layers, token: int) -> bool:
     """Whether the stages can still be run after a token that they have ruled out."""
-    constraint, healed = place.drawer.constraint, head.context.healed
+    constraint, healed = head.constraint, head.context.healed
     if layers.current.empty or (constraint and token not in constraint.allowed(head.context.tokens)):
         return False
     piece = place.stepper.program.vocabulary.pieces[token]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from pydantic_core import from_json
+
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.result import Imported
@@ -99,11 +101,18 @@ def read_messages(builder: PresetBuilder) -> None:
         return
     builder.put("prompt_format", "chat", "messages")
     opening = next((place for place, turn in enumerate(turns) if turn.role != "system"), len(turns))
-    builder.put("system", "\n\n".join(turn.content for turn in turns[:opening]) or None, "messages")
-    turns = turns[opening:]
-    if [turn.role for turn in turns[-2:]] == ["user", "assistant"] and not turns[-1].tool_calls:
-        builder.put("prefill", turns.pop().content, "messages")
+    system, turns = "\n\n".join(turn.content for turn in turns[:opening]), turns[opening:]
+    begun: list[str] = []
+    while turns and turns[-1].role == "assistant" and not turns[-1].tool_calls:
+        begun.insert(0, turns.pop().content)
+    if begun:
+        builder.put("prefill", "\n\n".join(filter(None, begun)), "messages")
         builder.changed("messages: the last turn is the assistant's, so the reply continues it.")
+    if begun and system and not turns:  # in `system`, it would be followed by an empty turn of the user's
+        system, turns = "", [Message(role="system", content=system)]
+    if begun and (not turns or turns[-1].role != "user"):
+        builder.left_out("messages: no turn of the user's comes before the assistant's last one, which is continued.")
+    builder.put("system", system or None, "messages")
     if turns and turns[-1].role == "user":
         builder.put("prompt", turns.pop().content, "messages")
     builder.put("history", turns or None, "messages")
@@ -120,14 +129,28 @@ def _message(builder: PresetBuilder, turn: object) -> Message:
     calls = []
     for call in map(values.mapping, values.items(fields.get("tool_calls") or [])):
         function = values.mapping(call.get("function"))
-        arguments = values.mapping(function.get("arguments") or {})
+        arguments = _arguments(builder, function.get("arguments") or {})
         calls.append(
             {"name": function.get("name"), "arguments": arguments} | ({"id": call["id"]} if "id" in call else {})
         )
     role = values.text(fields.get("role")).strip().lower().replace("developer", "system")
-    return Message.model_validate(
-        {"role": role, "content": content, "tool_calls": calls, "tool_call_id": fields.get("tool_call_id")}
-    )
+    given = {"role": role, "content": content, "tool_calls": calls, "tool_call_id": fields.get("tool_call_id")}
+    thought = fields.get("reasoning_content") or fields.get("reasoning")
+    return Message.model_validate(given | {"reasoning": thought if isinstance(thought, str) else None})
+
+
+def _arguments(builder: PresetBuilder, written: object) -> dict[str, Any]:
+    """A client sends back the call of a reply that was cut off, too."""
+    try:
+        return values.mapping(written)
+    except values.Unreadable:
+        if not isinstance(written, str):
+            raise
+    builder.left_out("messages: a call's arguments are not a whole JSON object, so only their readable start was kept.")
+    try:
+        return values.mapping(from_json(written, allow_partial="trailing-strings"))
+    except (ValueError, values.Unreadable):
+        return {}
 
 
 def _tool_choice(value: object) -> str:

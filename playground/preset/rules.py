@@ -161,8 +161,8 @@ class Tools(Rule):
 
     functions: list[dict[str, JsonValue]] = Field(min_length=1, max_length=MAX_OPTIONS)
     """OpenAI function definitions, bare or inside `{type: function, function: ...}`."""
-    format: Literal["json", "hermes", "functionary-v1", "functionary-v2"] = "json"
-    """How a call is written."""
+    format: Literal["auto", "json", "hermes", "functionary-v1", "functionary-v2"] = "json"
+    """How a call is written. auto is the syntax that the model's own chat template writes, or else json."""
     choice: Filled = "required"
     """auto allows prose, required demands a call, and a function's name demands a call to it."""
 
@@ -170,6 +170,11 @@ class Tools(Rule):
     def definitions(self) -> dict[str, dict[str, Any]]:
         """The bare definitions, by name."""
         return {definition["name"]: definition for definition in map(_bare, self.functions)}
+
+    @model_serializer(mode="wrap")
+    def _keep_format(self, write: SerializerFunctionWrapHandler) -> Any:
+        """A json that was chosen is not one that was left out, which earns a warning on some models."""
+        return write(self) | ({"format": self.format} if "format" in self.model_fields_set else {})
 
     @field_validator("functions")
     @classmethod

@@ -16,6 +16,13 @@ from playground.preset.sampling import Sampling
 VERSION = 1
 RULE_LISTS = ("biases", "bans", "negative_prompts", "plugins")
 CONSTRAINTS = ("select", "regex", "json_schema", "grammar", "tools")
+_SET_ELSEWHERE = {
+    "messages": "Use history and prompt.",
+    "tools": "Use the preset's own tools.",
+    "enable_thinking": "Use the preset's own thinking.",
+    **dict.fromkeys(["now", "strftime_now"], "Use template_date."),
+    **dict.fromkeys(["add_generation_prompt", "self"], "Leave it out."),
+}
 
 Texts = Annotated[list[Filled], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
@@ -27,6 +34,8 @@ class Message(Part):
     """Who wrote it."""
     content: str = ""
     """What they wrote."""
+    reasoning: str = ""
+    """What the assistant thought first. Most templates show the model only the thoughts since the user's last turn."""
     tool_calls: list[dict[str, JsonValue]] = []
     """The calls that the assistant made, each as `{name, arguments}` with an optional `id`."""
     tool_call_id: str = ""
@@ -152,7 +161,13 @@ class Preset(Steering):
     """The tokens with which the prompt and prefill end, where the tokenizer would cut that text otherwise. The page
     uses this to give the model its own earlier tokens back."""
     thinking: bool = False
-    """Let a reasoning model think first, if its template has the switch."""
+    """Let a reasoning model think first. This sets its template's switch, and a constraint waits for the answer."""
+    max_thinking_tokens: int | None = Field(default=None, ge=0)
+    """Close the model's thought after this many tokens. They also count towards `max_tokens`."""
+    answer_only: bool = False
+    """Apply bans and biases to the answer only, and leave the model's thought alone."""
+    template_variables: dict[str, JsonValue] = {}
+    """Values for the chat template, such as `reasoning_effort: high`."""
     template_date: str = ""
     """The date that the chat template is given as today's, such as 2026-01-31 or 2026-01-31T09:30. Left out, it is
     the present, which the result's preset then records."""
@@ -215,6 +230,13 @@ class Preset(Steering):
         except ValueError:
             raise ValueError(f"{text[:60]!r} is not a date. Write the year first, as in 2026-01-31.") from None
         return text
+
+    @field_validator("template_variables")
+    @classmethod
+    def _check_variables(cls, variables: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        for name in variables.keys() & _SET_ELSEWHERE.keys():
+            raise ValueError(f"{name} cannot be set here. {_SET_ELSEWHERE[name]}")
+        return variables
 
     def _rule_count(self) -> int:
         return sum(len(getattr(part, key)) for part in (self, *self.script) for key in RULE_LISTS)

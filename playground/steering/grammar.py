@@ -19,6 +19,7 @@ from backends.protocol import shared_length
 from backends.vocabulary import per_vocabulary
 from playground.errors import PresetError
 from playground.steering.distribution import Ids
+from playground.steering.lark import Lark
 
 # One fixed layout leaves the model no white space to get lost in, and lets keys be fed without a draw.
 ONE_LINE = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False}
@@ -91,10 +92,15 @@ def key_order_warnings(field: str, schema: object) -> list[str]:
 class Grammar:
     """Answers for any tokens after `start`. Its matcher is a cache of the latest ones asked about."""
 
-    def __init__(self, field: str, source: Source, vocabulary: Vocabulary, start: int, healed: bytes = b"") -> None:
+    def __init__(
+        self, field: str, source: Source, vocabulary: Vocabulary, start: int, healed: bytes = b"", before: str = ""
+    ) -> None:
+        """The first tokens write the `healed` text again, and then `before`, which may hold special tokens."""
         grammars = [source]
-        if healed:  # the first token writes the healed text again, before anything of the grammar's
-            grammars = [{"lark_grammar": f"start: {json.dumps(healed.decode())} @body"}, {**source, "name": "body"}]
+        if healed or before:
+            lark = Lark(vocabulary)
+            lark.rule(f"{json.dumps(healed.decode()) if healed else ''} {lark.literal(before)} @body", name="start")
+            grammars = [{"lark_grammar": str(lark)}, {**source, "name": "body"}]
         self.field = field
         self._text = json.dumps({"grammars": grammars})
         self._vocabulary = vocabulary

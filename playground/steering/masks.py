@@ -12,14 +12,14 @@ if TYPE_CHECKING:
     from playground.steering.stage import Apply, Setup, StepState
 
 
-def token_healing(setup: Setup) -> Apply | None:
+def token_healing(setup: Setup) -> Apply:
     """The next token must write the text that healing took back. A grammar begins with that text by itself."""
 
     def apply(layers: Layers, step: StepState) -> None:
-        if healed := step.context.healed:
+        if (healed := step.context.healed) and step.allowed is None:
             layers.keep("token_healing", np.array(setup.vocabulary.starting_with(healed), dtype=np.int64))
 
-    return None if setup.constraint else apply
+    return apply
 
 
 def ignore_eos(setup: Setup) -> Apply | None:
@@ -36,4 +36,19 @@ def suppress_tokens(setup: Setup) -> Apply | None:
 
 def constraint(setup: Setup) -> Apply | None:
     """Keeps what the grammar allows, or what leads on to one of a select's options."""
-    return (lambda layers, step: layers.keep(setup.constraint, step.allowed)) if setup.constraint else None
+
+    def apply(layers: Layers, step: StepState) -> None:
+        if step.allowed is not None:
+            layers.keep(setup.constraint, step.allowed)
+
+    return apply if setup.constraint else None
+
+
+def max_thinking_tokens(setup: Setup) -> Apply:
+    """Closes a thought that has used up its budget."""
+
+    def apply(layers: Layers, step: StepState) -> None:
+        if step.closing is not None:
+            layers.keep("max_thinking_tokens", np.array([step.closing], dtype=np.int64))
+
+    return apply

@@ -12,11 +12,9 @@ earlier ones. This file imports every stage, so a stage's own file imports these
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias, TypeVar
-
-import numpy as np
 
 from backends import Vocabulary
 from playground.preset.rules import NegativePrompt
@@ -30,7 +28,6 @@ from playground.steering.samplers import cut
 
 _T = TypeVar("_T")
 _NO_PROMPT = Context((), "", 0, 0)
-_NO_IDS = np.empty(0, dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,10 @@ class StepState:
 
     context: Context
     coin: float = 0.0  # in [0, 1), for a stage that acts on some steps only
-    allowed: Ids = field(default_factory=lambda: _NO_IDS)  # by the constraint, if there is one
+    allowed: Ids | None = None  # by the constraint, if one applies here
+    closing: int | None = None  # the next token of a thought's closing, once the budget is used up
+    spared: bool = False  # biases are off, as this is a thought
+    answer: Context | None = None  # the context in which biases count their phrases, if the thought is left out
     scan: ban.Scan = ban.NO_SCAN
     exclusions: ban.Exclusions | None = None  # what rewinds have learned about this place
     last_resort: bool = False  # the stages left no token, and are being asked again
@@ -111,6 +111,7 @@ STAGES = (
     Stage(Kind.DECODING, masks.suppress_tokens),
     Stage(Kind.DECODING, ban.masked_bans),
     Stage(Kind.CONSTRAINT, masks.constraint),
+    Stage(Kind.DECODING, masks.max_thinking_tokens),
     Stage(Kind.DECODING, ban.rewound_tokens),
     Stage(Kind.DECODING, guidance.guidance_min_p),
     Stage(Kind.SAMPLER, samplers.temperature, reads_only_the_best=True),

@@ -51,7 +51,8 @@ def test_the_keys_that_are_described_are_the_keys_that_are_sent(server, descript
     both = server.http.post("/api/v1/resume", json={"result": both, "at": 0, "token": 1}).json()  # has `chosen`
     for name, sent in [("Comparison", both), ("Result", both["guided"]), ("Step", both["guided"]["steps"][0])]:
         assert (
-            description["components"]["schemas"][name]["properties"].keys() - {"variation", "adaptive", "set_aside"}
+            description["components"]["schemas"][name]["properties"].keys()
+            - {"variation", "adaptive", "set_aside", "thought"}
             == sent.keys()
         )
 

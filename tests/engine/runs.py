@@ -26,7 +26,7 @@ def quick(examples):
 
 def replay(events):
     """Each side's result, after checking that its events add up to it."""
-    steps, texts, results = {}, {}, {}
+    steps, texts, parts, results = {}, {}, {}, {}
     for event in events:
         assert event.side not in results
         mine = steps.setdefault(event.side, [])
@@ -38,10 +38,13 @@ def replay(events):
             del mine[event.position :]
         elif event.type == "text":
             texts[event.side] = texts.get(event.side, "") + event.text
+            parts.setdefault(event.side, []).append(event)
         else:
             results[event.side] = event.result
     for side, result in results.items():
         assert texts.get(side, "") == result.text
+        assert "".join(event.reasoning for event in parts.get(side, ())) == result.reasoning
+        assert "".join(event.answer for event in parts.get(side, ())) == result.answer
         assert steps[side] == result.steps
         assert result.token_ids == [step.token.id for step in result.steps]
     return results

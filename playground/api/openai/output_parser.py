@@ -8,11 +8,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from playground.engine.compiling.program import Program
-from playground.engine.compiling.prompt import THOUGHT_END
-from playground.engine.decoders.stops import Stops
 from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent, TextEvent
 from playground.engine.trace import Step
-from playground.steering.tools.formats import FORMATS
 from playground.steering.tools.reader import read_reply
 
 
@@ -30,8 +27,8 @@ class OutputParser:
 
     def __init__(self, program: Program, *, chat: bool) -> None:
         self.whole = Delta()
-        self._tools = program.segments[-1].tools
-        self._thinks = chat and program.start.text.rstrip().endswith("<think>")
+        self._tools, self._syntax = program.segments[-1].tools, program.segments[-1].syntax
+        self._splitter = program.shape.splitter if chat else None
         self._prompt = program.start.text
         self._text = ""
         self._steps: list[tuple[int, Step]] = []  # each with where it begins in the text
@@ -52,32 +49,32 @@ class OutputParser:
         return None
 
     def _advance(self, *, done: bool, cut_short: bool) -> Delta | None:
-        thought, reply = "", self._text
-        if self._thinks:
-            thought, closed, reply = self._text.partition(THOUGHT_END)
-            thought = thought if closed or done else _before_any(thought, THOUGHT_END)
-            reply = reply.lstrip("\n")
-        lead, content = self._prose(reply, cut_short=cut_short)
-        steps = self._settled(len(self._text) - len(reply) + lead, len(content), done=done)
+        thought, start, content = "", 0, self._text
+        if self._splitter:
+            whole, given = self._prompt + self._text, len(self._prompt)
+            split = self._splitter.split(whole)
+            thought, content = self._splitter.parts(whole, given, whole=done)
+            start = max(0, split.answer_start - given)
+            if content and self._tools:
+                start, content = self._prose(max(0, split.closed_at - given), start, cut_short=cut_short)
+        steps = self._settled(start, len(content), done=done)
         delta = Delta(thought[len(self.whole.thought) :], content[len(self.whole.content) :], steps)
         self.whole.thought, self.whole.content = thought, content
         self.whole.steps += steps
         return delta if delta != Delta() else None
 
-    def _prose(self, reply: str, *, cut_short: bool) -> tuple[int, str]:
-        """Where the words begin, and the words. What may be the start of a call is held back."""
-        if not self._tools:
-            return 0, reply
-        form = FORMATS[self._tools.format]
-        opened = self._prompt.endswith(form.opening)
-        prose = read_reply(reply, form, self._tools.definitions, opened=opened).prose
+    def _prose(self, reply: int, answer: int, *, cut_short: bool) -> tuple[int, str]:
+        """Where the words begin, and the words. What may be the start of a call is held back.
+
+        `reply` is where the grammar begins, and `answer` where the text after a thought's markers does.
+        """
+        assert self._tools and self._syntax
         if self._tools.choice != "auto":
             return 0, ""
-        if not form.trigger:  # the grammar lets no prose begin as a call does
-            return 0, "" if prose.startswith(form.opening[0]) else prose
-        prose = prose.partition(form.trigger)[0]
-        lead = reply.find(form.prose) + len(form.prose) if prose else 0
-        return lead, _before_any(prose, form.trigger, form.ending) if cut_short else prose
+        opened = bool(self._syntax.opening) and self._prompt.endswith(self._syntax.opening)
+        reading = read_reply(self._text[reply:], self._syntax, self._tools.definitions, opened=opened)
+        start = max(answer, reply + reading.prose.start)
+        return start, self._text[start : reply + (reading.settled if cut_short else reading.prose.stop)]
 
     def _settled(self, start: int, length: int, *, done: bool) -> list[tuple[int, Step]]:
         """The new steps within the content. One that ends in half a character waits, as a rewind may yet take it."""
@@ -90,7 +87,3 @@ class OutputParser:
                 count = index + 1
         new, self._given = self._steps[self._given : count], count
         return [(max(0, at - start), step) for at, step in new if at >= start or at + len(step.text) > start]
-
-
-def _before_any(text: str, *markers: str) -> str:
-    return text[: Stops([marker for marker in markers if marker], 0).reach(text)]

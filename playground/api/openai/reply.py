@@ -12,6 +12,7 @@ from typing import Any
 from backends import Vocabulary
 from playground.api.openai.output_parser import Delta
 from playground.api.openai.request import ParsedRequest
+from playground.chat.samples import samples_for
 from playground.engine.result import Result
 from playground.engine.trace import Step, Token
 
@@ -24,6 +25,7 @@ class ReplyWriter:
 
     def __init__(self, request: ParsedRequest, model: str, vocabulary: Vocabulary) -> None:
         self._request, self._vocabulary = request, vocabulary
+        self._short_ids = samples_for(vocabulary, {}).dialect.short_ids  # the client sends them back
         prefix = "chatcmpl" if request.chat else "cmpl"
         self._heading = {"id": f"{prefix}-{secrets.token_hex(12)}", "created": int(time.time()), "model": model}
 
@@ -75,13 +77,15 @@ class ReplyWriter:
     def _calls(self, result: Result) -> list[dict[str, Any]]:
         """An id follows from the conversation and the seed, so that a request that is repeated gets the same reply."""
         calls = result.tool_calls[: None if self._request.several_calls else 1]
+        digests = [hashlib.sha256(f"{result.seed} {at} {result.prompt_text}".encode()) for at in range(len(calls))]
+        ids = [each.hexdigest()[:9] if self._short_ids else "call_" + each.hexdigest()[:24] for each in digests]
         return [
             {
-                "id": "call_" + hashlib.sha256(f"{result.seed} {index} {result.prompt_text}".encode()).hexdigest()[:24],
+                "id": id,
                 "type": "function",
                 "function": {"name": call.name, "arguments": json.dumps(call.arguments, ensure_ascii=False)},
             }
-            for index, call in enumerate(calls)
+            for id, call in zip(ids, calls, strict=True)
         ]
 
     def _logprobs(self, delta: Delta) -> dict[str, Any]:

@@ -140,9 +140,16 @@ def _read_extras(draft: PresetBuilder) -> Preset:
     """The keys that only a preset has. An empty value is off, as other front ends mean it."""
     given = draft.unread
     if isinstance(given.get("thinking"), dict):
+        given.setdefault("max_thinking_tokens", given["thinking"].get("budget_tokens"))
         given["thinking"] = given["thinking"].get("type") == "enabled"
-    switches = draft.take("chat_template_kwargs", values.mapping) or {}
-    given |= {"thinking" if key == "enable_thinking" else key: value for key, value in switches.items()}
+    variables = dict(draft.take("chat_template_kwargs", values.mapping) or {})
+    for key in sorted(variables.keys() & {"thinking", "enable_thinking"}):
+        given["thinking"] = variables.pop(key)
+    if effort := draft.take("reasoning_effort", values.text):
+        given.setdefault("thinking", effort != "none")
+        variables.setdefault("reasoning_effort", effort)
+    if variables:
+        given["template_variables"] = variables | (draft.take("template_variables", values.mapping) or {})
     keys = Preset.model_fields.keys() - _OPENAI_KEYS - _meant_otherwise(given)
     extras = {key: value for key in keys if (value := draft.take(key, lambda value: value)) is not None}
     for key in Sampling.model_fields:

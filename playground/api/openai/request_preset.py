@@ -10,7 +10,6 @@ from playground.errors import PresetError
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
 from playground.steering.bias import check_ids
-from playground.steering.tools.formats import FORMATS
 
 # A preset's example. A script belongs to it, since its fed text goes on from that prompt.
 _EXAMPLE = {"prompt_format", "history", "prompt", "prefill", "prefill_ids", "exact_ids", "seed", "script"}
@@ -29,22 +28,16 @@ def request_preset(named: Preset | None, request: ParsedRequest, model: Backend)
     preset = stack(Preset(**{key: getattr(named, key) for key in named.model_fields_set - left_out}), asked)
 
     changes: dict[str, Any] = {"stop": list(dict.fromkeys(named.stop + asked.stop))}
+    changes["template_variables"] = named.template_variables | asked.template_variables
     changes["trace_top_k"] = max(preset.trace_top_k, request.top_logprobs or 0)
     # A preset's length suits its example. A chat's reply ends by itself, unless the end token is forbidden.
     if request.chat and "max_tokens" not in asked.model_fields_set and not (preset.ignore_eos or preset.script):
         changes["max_tokens"] = model.context_size
     if asked.tools and not request.tool_format_given:
-        own = named.tools.format if named.tools and "format" in named.tools.model_fields_set else _tool_format(model)
+        own = named.tools.format if named.tools and "format" in named.tools.model_fields_set else "auto"
         changes["tools"] = asked.tools.model_copy(update={"format": own})
     calls = any("tools" in part.constraints for part in (preset, *preset.script))
     if calls and (preset.script or preset.prefill_ids):
         raise PresetError("tools", "here they go with neither script nor prefill_ids. Use /api/v1/generate.")
     dropped_script = named.script and not asked.script
     return preset.replace(**changes), [*request.warnings, *([_NO_SCRIPT] if dropped_script else [])]
-
-
-def _tool_format(model: Backend) -> str:
-    """The one whose marker the model's template writes, since the model was trained on that."""
-    template = model.vocabulary.chat_template
-    source = template.source if template else ""
-    return next((name for name, form in FORMATS.items() if form.trigger and form.trigger in source), "json")

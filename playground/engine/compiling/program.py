@@ -45,19 +45,19 @@ class Program:
         if resumed:
             prompter.restore(resumed.prompt_text)
             recorded = tuple(resumed.prompt_ids[: len(resumed.prompt_ids) - len(preset.prefill_ids)])
+        self.shape = prompter.shape(self.preset)
         self.segments = compile_segments(self.preset, rules, vocabulary)
         for segment in self.segments:
             check_support(model, segment.settings, preset.trace_top_k)
         self.watched = [token for word in preset.watch for token in first_tokens(word, vocabulary)]
-        thought = 0
-        if guided and prompter.thinks_first:
-            self.segments, thought = after_thought(
-                self.segments[0], preset.prefill, [*preset.prefill_ids, *before_script], vocabulary
+        if len(self.segments) == 1:
+            given = [*preset.prefill_ids, *before_script]
+            self.segments = after_thought(
+                self.segments[0], self.shape, prompter.text + preset.prefill, given, vocabulary
             )
 
         first = next((part for part in self.segments if part.feed or part.settings.max_tokens), self.segments[0])
         self.prompt = prompt = PromptTokens(prompter, preset, first, vocabulary, recorded)
-        self.answer_start = prompt.followed_by(preset.prefill_ids[:thought])  # where a grammar begins
         self.start = prompt.followed_by(preset.prefill_ids)
         self.negatives = {name: prompt.negative(name, rule) for part in self.segments for name, rule in part.negatives}
 
@@ -65,8 +65,14 @@ class Program:
         self._check_options(first)
         for segment in self.segments:
             if segment.tools:  # its grammar depends on the text before it, so the segment has not checked it
-                Constraint(segment, prompt.given, vocabulary)
+                Constraint(segment, prompt.given, vocabulary, self.shape)
         notes = [note for segment in self.segments for note in segment.warnings]
+        if (
+            (preset.max_thinking_tokens is not None or preset.answer_only)
+            and not self.shape.may_think
+            and preset.script
+        ):
+            notes.append("max_thinking_tokens, answer_only: not used, as a script decides where each part ends.")
         self.warnings = [*model.warnings, *prompter.warnings, *notes, *self._foreign_ids()]
 
     def plan(self) -> Plan:

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import json
-import re
 from datetime import datetime
-from typing import Any
 
 from backends import Tokens, Vocabulary
-from playground.errors import PlaygroundError, PresetError
+from playground.chat.framing import Framing, learn_framing
+from playground.chat.history import paragraphs
+from playground.chat.samples import samples_for
+from playground.chat.splitter import Splitter
+from playground.engine.compiling.conversation import Conversation
+from playground.engine.compiling.thought import ReplyShape, closer
+from playground.errors import PresetError
 from playground.preset.rules import NegativePrompt
 from playground.preset.schema import Message, Preset
 from playground.steering.bias import check_ids
 from playground.steering.context import decode
-from playground.steering.tools.formats import FORMATS
-
-THOUGHT_END = "</think>"
-_OPEN_THOUGHT = re.compile(r"<think>\s*\Z")
 
 
 def with_date(preset: Preset, vocabulary: Vocabulary, date: str = "") -> Preset:
@@ -37,7 +36,9 @@ class Prompter:
         self._chat = preset.prompt_format == "chat"
         parts = [preset, *(entry for entry in preset.script if entry.enabled)]
         self._constrained = any(part.constraints for part in parts)
-        self._tools = [part.tools for part in parts if part.tools and part.tools.enabled]
+        samples = samples_for(vocabulary, preset.template_variables)
+        self._framing = samples.learned(learn_framing) if vocabulary.chat_template else Framing()
+        self._conversation = Conversation(preset, samples, self.warnings) if self._chat else None
         selects = [part.select for part in parts if part.select and part.select.enabled and part.select.list_in_prompt]
         self._listing = "\n".join("Options: " + ", ".join(map(str.strip, select.options)) for select in selects)
         if not self._chat and (preset.system or preset.history):
@@ -55,10 +56,21 @@ class Prompter:
         if not (given and recorded.startswith(self.text + prefill)):
             self.text = recorded.removesuffix(prefill + given)
 
-    @property
-    def thinks_first(self) -> bool:
-        """The template has opened a thought, and a constraint must wait until the model has closed it."""
-        return self._chat and self._constrained and not self._preset.script and bool(_OPEN_THOUGHT.search(self.text))
+    def shape(self, steering: Preset) -> ReplyShape:
+        """Of the reply on one side, whose rules are `steering`."""
+        preset, text = self._preset, self.text
+        framing = self._framing if self._chat else Framing(self._framing.own)
+        may_speak = "tools" in steering.constraints and steering.tools is not None and steering.tools.choice == "auto"
+        waits = not steering.constraints or may_speak or (self._chat and preset.thinking)
+        scripted = any(entry.enabled for entry in preset.script)
+        is_closed = any(thought.is_closed(text) for thought in framing.thoughts) and not framing.lead
+        return ReplyShape(
+            Splitter(framing, len(text), framing.open_in(text) if waits or scripted else None),
+            is_turn=self._chat and not scripted,
+            may_think=waits and not scripted,
+            is_closed=is_closed or bool(framing.lead and text.endswith(framing.lead)),
+            given=len(text + preset.prefill),
+        )
 
     def encode(self, text: str) -> Tokens:
         """A text that ends as the prompt does gets the same `exact_ids`."""
@@ -81,90 +93,24 @@ class Prompter:
         return self._render(text, self._preset.system)
 
     def _render(self, prompt: str, system: str, *, replaces_system: bool = False) -> str:
-        if not self._chat:  # a raw prompt ends where the answer begins, so the options go before it
+        if self._conversation is None:  # a raw prompt ends where the answer begins, so the options go before it
             return f"{self._listing}\n\n{prompt}" if self._listing else prompt
         history = [turn for turn in self._preset.history if not (replaces_system and turn.role == "system")]
-        asked = _paragraphs(prompt, self._listing)
+        asked = paragraphs(prompt, self._listing)
         # After a tool's result, it is the assistant's turn again.
         if asked or not history or history[-1].role == "assistant":
             history.append(Message(role="user", content=asked))
-        text = self._with_tools([Message(role="system", content=system), *history] if system else history)
-        may_think = self._preset.thinking and not self._preset.script
-        if self._constrained and not may_think and _OPEN_THOUGHT.search(text):
-            text += f"\n{THOUGHT_END}\n\n"
-        return text
+        text = self._conversation.render([Message(role="system", content=system), *history] if system else history)
+        return text + self._before_answer(text)
 
-    def _with_tools(self, messages: list[Message]) -> str:
-        """By the template if it knows about tools, and otherwise in plain words."""
-        definitions = [definition for tools in self._tools for definition in tools.definitions.values()]
-        if definitions:
-            functions = [{"type": "function", "function": definition} for definition in definitions]
-            turns = [_for_template(message) for message in messages]
-            try:
-                text = self._with_system(turns, tools=functions)
-                if text != self._with_system(turns):
-                    return text
-            except PlaygroundError:
-                pass  # a real fault in the template shows again below
-        form = FORMATS[self._tools[0].format if self._tools else "json"]
-        turns = []
-        for message in messages:
-            calls = [form.write(str(call.get("name")), _dump(call.get("arguments"))) for call in message.tool_calls]
-            role, lead = ("user", "Function result: ") if message.role == "tool" else (message.role, "")
-            turns.append({"role": role, "content": lead + "\n".join(filter(None, [message.content, *calls]))})
-        if definitions:
-            system = turns.pop(0)["content"] if turns[0]["role"] == "system" else ""
-            offer = "\n".join(["You can call these functions:", *map(_dump, definitions)])
-            how = "To call one, reply with:\n" + form.write("NAME", '{"PARAMETER": VALUE}')
-            turns.insert(0, {"role": "system", "content": _paragraphs(system, offer, how)})
-        return self._with_system(turns)
-
-    def _with_system(self, turns: list[dict[str, Any]], **variables: Any) -> str:
-        template = self._vocabulary.chat_template
-        if template is None:
-            raise PresetError(
-                "prompt_format", "this model has no chat template. Use raw, or load it with a chat_template."
-            )
-        variables["enable_thinking"] = self._preset.thinking
-        if date := self._preset.template_date:
-            variables["now"] = datetime.fromisoformat(date)
-        system = [turn["content"] for turn in turns if turn["role"] == "system"]
-        if not system:
-            return template.render(turns, **variables)
-        try:
-            text = template.render(turns, **variables)
-            if all(content.strip() in text for content in system):  # some templates drop it in silence
-                return text
-        except PlaygroundError:
-            pass
-        rest = [turn for turn in turns if turn["role"] != "system"]
-        if not rest or rest[0]["role"] != "user":
-            rest.insert(0, {"role": "user", "content": ""})
-        rest[0] = {**rest[0], "content": _paragraphs(*system, rest[0]["content"])}
-        text = template.render(rest, **variables)
-        self.warnings.append("system: this model's template takes no system message, so it went into the user's turn.")
-        return text
-
-
-def _for_template(message: Message) -> dict[str, Any]:
-    turn: dict[str, Any] = {"role": message.role, "content": message.content}
-    if message.tool_calls:
-        turn["tool_calls"] = [
-            {
-                "type": "function",
-                "id": call.get("id"),
-                "function": {key: call.get(key) for key in ("name", "arguments")},
-            }
-            for call in message.tool_calls
-        ]
-    if message.tool_call_id:
-        turn["tool_call_id"] = message.tool_call_id
-    return turn
-
-
-def _dump(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _paragraphs(*texts: str) -> str:
-    return "\n\n".join(filter(None, texts))
+    def _before_answer(self, text: str) -> str:
+        """What the prompt must end with, where a constraint or a prefill begins the answer at once."""
+        preset, framing = self._preset, self._framing
+        at_once = self._constrained and not (preset.thinking and not preset.script)
+        thought = framing.open_in(text)
+        closing = closer(thought).closing + closer(thought).gap if thought and at_once else ""
+        begun = Splitter(framing, 0).split(preset.prefill)
+        has_markers = begun.thought or begun.answer_start or (preset.prefill and begun.phase == "unknown")
+        if "tools" in preset.constraints or has_markers or (thought and not closing):
+            return closing
+        return closing + framing.lead if at_once or preset.prefill else closing

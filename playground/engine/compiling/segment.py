@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from backends import Tokens, Vocabulary
+from playground.chat.samples import Samples, samples_for
 from playground.preset.rules import NegativePrompt, Select, Tools
 from playground.preset.schema import Preset, Steering
 from playground.preset.stacking import overlay
@@ -15,7 +16,8 @@ from playground.steering.ban import Bans
 from playground.steering.python_rules import NamedRule
 from playground.steering.select import Option, cut_options
 from playground.steering.stage import Pipeline, Setup
-from playground.steering.tools.grammar import arguments_schema
+from playground.steering.tools.choosing import choose_syntax
+from playground.steering.tools.syntax import Syntax
 
 # Both sides of a comparison share these keys. Any other is steering, so a new rule is off on the unguided side.
 _SHARED = {"max_tokens", "stop", "token_healing", "sampling", "ban_strategy", "lookahead"}
@@ -35,6 +37,7 @@ class Segment:
     bans: Bans
     negatives: Sequence[tuple[str, NegativePrompt]]
     source: grammar.Source | None = None  # for a regex, a schema or a grammar
+    syntax: Syntax | None = None  # for tools
     entry: int | None = None
     name: str = ""
     feed: str = ""
@@ -62,7 +65,7 @@ class Segment:
     def unconstrained(self, **changes: Any) -> Segment:
         """The same rules without the constraint."""
         setup = replace(self.setup, constraint="")
-        return replace(self, setup=setup, pipeline=Pipeline(setup), source=None, **changes)
+        return replace(self, setup=setup, pipeline=Pipeline(setup), source=None, syntax=None, **changes)
 
     def take_back(self, before: str, given: Tokens, vocabulary: Vocabulary) -> tuple[int, list[Option]]:
         """How many of the tokens just given (as prompt or fed text) this segment writes again, and its options."""
@@ -84,11 +87,12 @@ def without_steering(preset: Preset) -> Preset:
 def compile_segments(preset: Preset, rules: Sequence[NamedRule], vocabulary: Vocabulary) -> list[Segment]:
     """Raises for any rule that this model cannot run."""
     entries = [(index, entry) for index, entry in enumerate(preset.script) if entry.enabled]
+    samples = samples_for(vocabulary, preset.template_variables)
     if not entries:
-        return [_compile([("", preset)], preset, rules, vocabulary)]
+        return [_compile([("", preset)], preset, rules, samples)]
     return [
         replace(
-            _compile([("", preset), (f"script[{index}].", entry)], overlay(preset, entry), rules, vocabulary),
+            _compile([("", preset), (f"script[{index}].", entry)], overlay(preset, entry), rules, samples),
             entry=index,
             name=entry.name,
             feed=entry.feed,
@@ -98,16 +102,20 @@ def compile_segments(preset: Preset, rules: Sequence[NamedRule], vocabulary: Voc
 
 
 def _compile(
-    parts: list[tuple[str, Steering]], settings: Steering, rules: Sequence[NamedRule], vocabulary: Vocabulary
+    parts: list[tuple[str, Steering]], settings: Steering, rules: Sequence[NamedRule], samples: Samples
 ) -> Segment:
+    vocabulary, syntax = samples.vocabulary, None
     places = [prefix + key for prefix, part in parts for key in part.constraints]
     setup = Setup(settings, vocabulary, parts, places[-1] if places else "", rules)
     source, warnings = _constraint(setup.constraint, settings, vocabulary)
+    if setup.constraint.endswith("tools") and settings.tools:
+        syntax, warnings = choose_syntax(setup.constraint, settings.tools, samples)
     sampling = settings.sampling
     is_cut = sampling.top_k or sampling.min_p or sampling.top_n_sigma or min(sampling.top_p, sampling.typical_p) < 1
     if sampling.adaptive_target and sampling.temperature and not is_cut:
         warnings.append(_UNCUT)
-    return Segment(setup, Pipeline(setup), setup.compiled(Bans, "bans"), setup.negatives, source, warnings=warnings)
+    bans = setup.compiled(Bans, "bans")
+    return Segment(setup, Pipeline(setup), bans, setup.negatives, source, syntax, warnings=warnings)
 
 
 def _constraint(place: str, settings: Steering, vocabulary: Vocabulary) -> tuple[grammar.Source | None, list[str]]:
@@ -122,9 +130,5 @@ def _constraint(place: str, settings: Steering, vocabulary: Vocabulary) -> tuple
             grammar.key_order_warnings(place, settings.json_schema),
         )
     else:
-        if place.endswith("tools") and settings.tools:
-            for index, definition in enumerate(settings.tools.definitions.values()):
-                schema = {"json_schema": arguments_schema(definition)}
-                warnings += grammar.check(f"{place}.functions[{index}]", schema, vocabulary)
         return None, warnings
     return source, warnings + grammar.check(place, source, vocabulary)

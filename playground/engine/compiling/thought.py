@@ -2,27 +2,66 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from backends import Vocabulary
 from backends.protocol import shared_length
-from playground.engine.compiling.prompt import THOUGHT_END
+from playground.chat.framing import THINK, Thought
+from playground.chat.splitter import Split, Splitter
 from playground.engine.compiling.segment import Segment
 
-_GAP = "\n\n"  # between a thought and its answer
+_NO_THOUGHT = Split("answering")
 
 
-def after_thought(answer: Segment, prefill: str, given: list[int], vocabulary: Vocabulary) -> tuple[list[Segment], int]:
-    """The segments of a run whose template has opened a thought, and how many `given` tokens precede the answer."""
-    begun, closing = prefill.encode(), THOUGHT_END.encode()
-    if closing in begun:
-        return [answer], 0
-    for count, token in enumerate(given, 1):
-        begun += vocabulary.pieces[token]
-        if closing in begun:
-            gap = vocabulary.encode(_GAP)
-            fed = shared_length(gap, tuple(given[count:]))
-            if count + fed == len(given):
-                answer = replace(answer, feed=vocabulary.decode(gap[fed:]).decode())
-            return [answer], count + fed
-    return [answer.unconstrained(until=THOUGHT_END), replace(answer, feed=_GAP)], len(given)
+@dataclass(frozen=True)
+class ReplyShape:
+    """How one run's reply is laid out."""
+
+    splitter: Splitter
+    is_turn: bool  # it is a whole turn of a chat, so it has the white space and the markers that the template gives one
+    may_think: bool  # false under a script, and under a constraint that begins at once
+    is_closed: bool  # the prompt has closed the thought, or begun the answer
+    given: int  # the length of the prompt and the prefill
+
+    def split(self, text: str) -> Split:
+        """As the rules see it."""
+        return self.splitter.split(text) if self.may_think else _NO_THOUGHT
+
+
+def closer(thought: Thought) -> Thought:
+    """Whose white space we close a thought with. `</think>` always has the same, so that seeded runs repeat."""
+    return THINK if thought.closing.strip() == THINK.closing.strip() else thought
+
+
+def after_thought(
+    answer: Segment, shape: ReplyShape, begun: str, given: list[int], vocabulary: Vocabulary
+) -> list[Segment]:
+    """The segments of a constrained run. `begun` is the prompt and the prefill, and `given` the tokens after them.
+
+    A thought that the prompt has opened is a segment of its own. One that the model may open is not, since the grammar
+    can allow its opening. A select cannot, so there we open it.
+    """
+    splitter, opening = shape.splitter, ""
+    if not (shape.is_turn and shape.may_think and answer.constraint):
+        return [answer]
+    written = [(begun.encode() + vocabulary.decode(given)).decode(errors="ignore"), begun]
+    now, before = map(splitter.split, written)
+    thought = now.thought if splitter.opened or answer.select else None
+    if answer.select and len(written[0]) == splitter.start and not (thought or shape.is_closed):
+        thought, opening = splitter.framing.own, splitter.framing.own.opening if splitter.framing.own else ""
+    if thought is None or (before.thought and before.phase != "thinking"):
+        return [answer]
+    gap = closer(thought).gap + splitter.framing.lead
+    if answer.tools:  # a call has no lead, and in a template's own syntax it has its own white space
+        gap = "" if answer.tools.format == "auto" else closer(thought).gap
+    closing = thought.closing.strip()
+    if opening or now.phase == "thinking":
+        return [answer.unconstrained(feed=opening, until=closing), replace(answer, feed=gap)]
+    count = next(
+        n
+        for n in range(len(given) + 1)
+        if closing.encode() in begun[splitter.start :].encode() + vocabulary.decode(given[:n])
+    )
+    owed = vocabulary.encode(gap, special=True)
+    fed = shared_length(owed, tuple(given[count:]))
+    return [replace(answer, feed=vocabulary.decode(owed[fed:]).decode()) if count + fed == len(given) else answer]

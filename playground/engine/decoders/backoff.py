@@ -32,7 +32,7 @@ class Backoff:
         if len(head.context.text) > self._furthest + _CLEAR:
             self._failures = self._tries_each = 0
         if self._tries_each and self._depth - 1 <= head.depth < self._depth + _FOLLOWING:
-            exclusions, constraint = self._drawer.exclusions[head.dice], self._drawer.constraint
+            exclusions, constraint = self._drawer.exclusions[head.dice], head.constraint
             tokens = [token for token in self._given_up if token not in exclusions.restored]
             allowed = set(constraint.allowed(head.context.tokens).tolist()) if constraint else set()
             if allowed and allowed <= set(tokens):  # the shortest of them leaves the most ways open

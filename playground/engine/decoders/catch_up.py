@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from backends import Tokens
 from playground.engine.compiling.constraint import Constraint
@@ -21,10 +22,13 @@ def catch_up(
     """Follows the kept steps. The matches in their text stand, unless an unchanged ban was still waiting on one."""
     if not steps:
         return
-    _place_constraint(drawer, steps, replay, warnings)
     for count, step in enumerate(steps, 1):
         last = count == len(steps)
-        head = drawer.follow(transcript.head, step, may_end=last, may_stop=last and replay.stopped)
+        follow = partial(drawer.follow, transcript.head, step, may_end=last, may_stop=last and replay.stopped)
+        head = follow()
+        if last and (moved := _moved_constraint(drawer, head, steps, replay, warnings)):
+            transcript.head.constraint = moved
+            head = follow()
         drawer.excused.update(head.scan.matches(at_end=False))
         yield from transcript.extend(head)
         yield from transcript.finalise(drawer.floor(head))
@@ -43,7 +47,7 @@ def branch(drawer: Drawer, transcript: Transcript, tokens: Tokens) -> Work[None]
 
 
 def _choose(drawer: Drawer, head: Position, token: int, *, is_last: bool) -> Work[Position]:
-    vocabulary, context, constraint = drawer.program.vocabulary, head.context, drawer.constraint
+    vocabulary, context, constraint = drawer.program.vocabulary, head.context, head.constraint
     shown = repr(vocabulary.label(token))
     if constraint and token not in constraint.allowed(context.tokens):
         raise ResumeError(constraint.field, f"it does not allow {shown} here. Choose another token.")
@@ -66,19 +70,21 @@ def _choose(drawer: Drawer, head: Position, token: int, *, is_last: bool) -> Wor
     return tip
 
 
-def _place_constraint(drawer: Drawer, steps: Sequence[Step], replay: Replay, warnings: list[str]) -> None:
+def _moved_constraint(
+    drawer: Drawer, head: Position, steps: Sequence[Step], replay: Replay, warnings: list[str]
+) -> Constraint | None:
     """A constraint that came in on resuming may not fit the text before it. It then begins where it came in."""
-    if drawer.constraint is None:
-        return
-    vocabulary, start = drawer.program.vocabulary, drawer.start
+    vocabulary, start, constraint = drawer.program.vocabulary, drawer.start, head.constraint
     written = tuple(step.token.id for step in steps if step.token.id not in vocabulary.end_ids)
-    counts = iter([each.until - start.depth for each in replay.earlier if 0 < each.until - start.depth < len(written)])
+    first = max(0, constraint.first_token - len(start.context.tokens)) if constraint else 0
+    counts = (each.until - start.depth for each in replay.earlier if first < each.until - start.depth < len(written))
     count = 0
-    while count < len(written) and not drawer.constraint.accepts(start.context.tokens + written):
+    while constraint and count < len(written) and not constraint.accepts(start.context.tokens + written):
         count, context = next(counts, len(written)), start.context
         for token in written[:count]:
             context = context.append(token, vocabulary.pieces[token])
-        drawer.constraint = Constraint(drawer.segment, context, vocabulary)
+        constraint = drawer.constraint_from(context)
     if count:
         field, step = drawer.segment.constraint, start.depth + count
         warnings.append(f"{field}: the text before step {step} does not fit it, so it starts there.")
+    return constraint if count else None

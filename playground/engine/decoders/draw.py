@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,11 +13,12 @@ from playground.engine.compiling.constraint import Constraint
 from playground.engine.decoders.dice import Dice, Noise
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.stops import Stops
+from playground.engine.decoders.thinking import Thinking
 from playground.engine.events import Work
 from playground.engine.result import FinishReason
 from playground.engine.step import Stepper, Weighing
 from playground.engine.trace import SetAside, Source, Step
-from playground.steering.ban import Exclusions, Match, Scan
+from playground.steering.ban import NO_SCAN, Exclusions, Match, Scan
 from playground.steering.context import Context
 from playground.steering.samplers import ADAPTIVE, moved_mean
 from playground.steering.stage import StepState
@@ -41,15 +42,20 @@ class Drawer:
         self._ahead: dict[Tokens, Sequence[Row]] = {}  # for forced tokens, which are evaluated together
         context = start.context
         after_prefill = self.program.start is context and self.segment.entry is None
-        self.constraint = self._begin_constraint(context, after_prefill, warnings) if self.segment.constraint else None
+        self._shape, self._thinking = self.program.shape, Thinking(self.program)
         self._stops = Stops(self.settings.stop, len((self.program.prompt.given if after_prefill else context).text))
         self._first_char = len(context.text)
-        self.start = Position(context, start.dice, start.depth, self.bans.start(context))
+        self.start = Position(context, start.dice, start.depth, self._first_scan(context, len(context.text)))
+        if self.segment.constraint and self._shape.split(context.text).phase != "thinking":
+            self.start.constraint = self._begin_constraint(context, after_prefill, warnings)
         self.start.finish = self._limit_reached(self.start)
 
     def weigh(self, positions: Sequence[Position], picks: int = 1, required: Tokens = ()) -> Work[list[Weighing]]:
         """The candidates at each position, from one batch. `picks` is how many tokens will be taken from each."""
-        forced = [self.constraint.forced(at.context.tokens) if self.constraint else () for at in positions]
+        forced = [
+            at.constraint.forced(at.context.tokens) if at.constraint else self._thinking.closing(at.context)
+            for at in positions
+        ]
         wanted = []
         for position, coming in zip(positions, forced, strict=True):
             tokens = position.context.tokens
@@ -62,7 +68,7 @@ class Drawer:
             self._ahead.update((tokens[:end], row) for end, row in enumerate(rows, len(tokens) - count + 1))
         weighings = []
         for at, coming in zip(positions, forced, strict=True):
-            weighings.append((yield from self._weigh(at, "forced" if coming else "drawn", picks, required)))
+            weighings.append((yield from self._weigh(at, coming, picks, required)))
         if not any(forced):
             self._ahead.clear()  # what a rewind left behind
         return weighings
@@ -74,7 +80,7 @@ class Drawer:
         token = weighing.noise.draw(sampled.current) if token is None else token
         ends = token in self._vocabulary.end_ids
         context = position.context.append(token, b"" if ends else self._vocabulary.pieces[token])
-        label = self.constraint.label(position.context, context) if self.constraint else None
+        label = position.constraint.label(position.context, context) if position.constraint else None
         step = self.stepper.record(weighing, token, label, sampled.layers[1:], by_dice=by_dice)
         if sampled.layers[-1].name == ADAPTIVE:
             step = replace(step, adaptive=math.exp(sampled.layers[-2].distribution.logprob(token)))
@@ -90,7 +96,7 @@ class Drawer:
 
     def floor(self, head: Position) -> Position:
         """The latest position that nothing could need to go back past."""
-        if self.strategy and self.constraint:  # a grammar can lead into a match from anywhere
+        if self.strategy and head.constraint:  # a grammar can lead into a match from anywhere
             return self.start
         if self.strategy == "lookahead":
             return head.anchor.at_depth(head.anchor.depth - self.settings.lookahead.tokens).anchor
@@ -107,29 +113,34 @@ class Drawer:
         following = position.then(step, b"" if ends else self._vocabulary.pieces[step.token.id])
         following.kept = True
         following.mean_probability = moved_mean(self.settings.sampling, position.mean_probability, step.adaptive)
-        self._read_text(following, position, ends, position.scan, may_stop=may_stop)
-        following.finish = following.finish if may_end else None
+        self._read_text(following, position, ends, position.scan, may_stop=may_stop, may_end=may_end)
         return following
 
-    def _weigh(self, position: Position, source: Source, picks: int, required: Tokens) -> Work[Weighing]:
-        context, dice = position.context, position.dice
+    def _weigh(self, position: Position, forced: Tokens, picks: int, required: Tokens) -> Work[Weighing]:
+        context, dice, constraint = position.context, position.dice, position.constraint
+        source: Source = "forced" if forced else "drawn"
         state = StepState(context, dice.coin, scan=position.scan, exclusions=self.exclusions.get(dice))
         state.mean_probability, state.trial_bias = position.mean_probability, self.trial_bias
-        if self.constraint:
-            state.allowed = self.constraint.allowed(context.tokens)
+        state.answer = self._thinking.steered(context)
+        state.spared = state.answer is None
+        if constraint:
+            state.allowed = constraint.allowed(context.tokens)
+        elif forced:
+            state.closing = forced[0]
         weigh = partial(self.stepper.weigh, source, state, self._ahead.pop(context.tokens), Noise(dice))
         weighing = yield from weigh(picks=picks, required=required)
         if self.strategy == "mask" and weighing.layers.current.empty:  # the way on may be through a longer word
             state.last_resort = True
             spared = yield from weigh(picks=picks, required=required)
-            if any(self._word_can_grow((*context.tokens, token)) for token in spared.layers.current.allowed().tolist()):
+            tokens = spared.layers.current.allowed().tolist()
+            if any(self._word_can_grow(constraint, (*context.tokens, token)) for token in tokens):
                 return spared
         return weighing
 
-    def _word_can_grow(self, tokens: Tokens) -> bool:
-        if self.constraint is None:
+    def _word_can_grow(self, constraint: Constraint | None, tokens: Tokens) -> bool:
+        if constraint is None:
             return True
-        pieces = (self._vocabulary.pieces[token] for token in self.constraint.allowed(tokens).tolist())
+        pieces = (self._vocabulary.pieces[token] for token in constraint.allowed(tokens).tolist())
         return any(piece[:1].isalnum() or not piece[:1].isascii() for piece in pieces)
 
     def _scan_before(self, position: Position, weighing: Weighing) -> Scan:
@@ -142,24 +153,61 @@ class Drawer:
             return position.scan
         return self.bans.without_space(position.scan, sorted(rules), len(text))
 
+    def constraint_from(self, context: Context) -> Constraint:
+        """The segment's grammar, beginning there."""
+        return Constraint(self.segment, context, self._vocabulary, self._shape)
+
     def _begin_constraint(self, context: Context, after_prefill: bool, warnings: list[str]) -> Constraint:
-        """A run that continues from `prefill_ids` takes them as the first part of what its grammar describes."""
-        if after_prefill and self.program.preset.prefill_ids:
-            constraint = Constraint(self.segment, self.program.answer_start, self._vocabulary)
-            if constraint.accepts(context.tokens):
-                return constraint
+        """Any `prefill_ids`, less a thought, are taken as the first part of what the grammar describes."""
+        if after_prefill and (given := self.program.preset.prefill_ids):
+            begun, closed_at = self.program.prompt.given, self._shape.split(context.text).closed_at
+            for token in given:
+                begun = begun.append(token, self._vocabulary.pieces[token]) if len(begun.text) < closed_at else begun
+            for constraint in map(self.constraint_from, [begun, *self._after_space(begun, context)]):
+                if constraint.accepts(context.tokens):
+                    return constraint
             warnings.append(
                 f"prefill_ids: they are no beginning that {self.segment.constraint} allows, so it starts after them."
             )
-        return Constraint(self.segment, context, self._vocabulary)
+        return self.constraint_from(context)
+
+    def _after_space(self, begun: Context, whole: Context) -> Iterator[Context]:
+        """The white space that was fed after a thought can be more than its template has."""
+        for token in whole.tokens[len(begun.tokens) :] if self._shape.split(begun.text).thought else ():
+            if not self._vocabulary.pieces[token].isspace():
+                break
+            yield (begun := begun.append(token, self._vocabulary.pieces[token]))
+
+    def _first_scan(self, context: Context, given: int) -> Scan:
+        """Of the text that bans apply to, of which the first `given` characters were not generated."""
+        steered = self._thinking.steered(context)
+        if steered is None:
+            return NO_SCAN
+        return self.bans.start(replace(steered, text=context.text[: max(given, steered.reply_char)]))
 
     def _read_text(
-        self, position: Position, parent: Position, ends: bool, scan: Scan, *, may_stop: bool = True
+        self,
+        position: Position,
+        parent: Position,
+        ends: bool,
+        scan: Scan,
+        *,
+        may_stop: bool = True,
+        may_end: bool = True,
     ) -> None:
-        """Sets the new position's finish, scan and anchor. `scan` is that of the text before its token."""
-        text = position.context.text
-        cut = self._stops.find(text, len(parent.context.text)) if may_stop else None
-        if cut is not None:
+        """Sets the new position's constraint, finish, scan and anchor. `scan` is that of the text before its token."""
+        text, old_length = position.context.text, len(parent.context.text)
+        split = self._shape.split(text)
+        if self.segment.constraint and split.phase != "thinking":
+            closed_now = split.thought and old_length < split.closed_at
+            position.constraint = self.constraint_from(position.context) if closed_now else parent.constraint
+        constraint = position.constraint
+        if self._thinking.spares(split):
+            scan = NO_SCAN
+        elif scan is NO_SCAN:
+            scan = self._first_scan(position.context, old_length)
+        cut = self._stops.find(text, old_length, split) if may_stop else None
+        if cut is not None and not (constraint and cut >= split.closed_at and constraint.is_in_call(text, cut)):
             text = text[: max(cut, self._first_char)]
             position.context = replace(position.context, text=text, undecoded=b"")
             earlier = parent.before(len(text))
@@ -168,16 +216,16 @@ class Drawer:
         position.scan = scan.advance(text)
         until = self.segment.until
         if ends:
-            position.finish = "complete" if self.constraint and self.constraint.completed_by_end(text) else "eos"
-        elif until and until in text[max(self._first_char, len(parent.context.text) - len(until)) :]:
+            position.finish = "complete" if constraint and constraint.completed_by_end(text) else "eos"
+        elif may_end and until and until in text[max(0, old_length - len(until) + 1) :]:
             position.finish = "complete"
-        else:
+        elif may_end:
             position.finish = self._limit_reached(position)
         earliest = position.before(min(position.scan.reach(len(text)), self._stops.reach(text)))
         position.held_from = None if earliest is position else earliest.anchor
 
     def _limit_reached(self, position: Position) -> FinishReason | None:
-        if self.constraint and self.constraint.finished(position.context.tokens):
+        if position.constraint and position.constraint.finished(position.context.tokens):
             return "complete"
         if position.depth >= self._last_depth:
             return "length"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from playground.engine.compiling.constraint import Constraint
 from playground.engine.decoders.dice import Dice
 from playground.engine.result import FinishReason
 from playground.engine.trace import Step
@@ -27,6 +28,7 @@ class Position:
     held_from: Position | None = None  # the anchor, if that is an earlier position
     kept: bool = False  # by a resumed run, so no ban may take its step back
     mean_probability: float | None = None  # of the picks so far, as adaptive-p averages them
+    constraint: Constraint | None = None  # the grammar that the next token must follow; a thought has none
 
     @property
     def is_fixed(self) -> bool:

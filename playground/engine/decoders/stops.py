@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from playground.chat.splitter import Split
+
 
 class Stops:
     """Offsets are into the whole text, prompt included."""
@@ -12,9 +14,17 @@ class Stops:
         self._texts = texts
         self._start = start  # a stop string begins here or later
 
-    def find(self, text: str, old_length: int) -> int | None:
-        """Where the earliest stop string begins, of those that the text's first `old_length` characters lack."""
-        places = (text.find(stop, max(self._start, old_length - len(stop) + 1)) for stop in self._texts)
+    def find(self, text: str, old_length: int, split: Split) -> int | None:
+        """Where the earliest stop string begins, of those that the text's first `old_length` characters lack.
+
+        They are for the answer, except one that holds the thought's closing, which is meant to end the run there.
+        """
+        closing = split.thought.closing.strip() if split.thought else None
+        answer = len(text) if split.before_answer else split.answer_start
+        places = (
+            text.find(stop, max(self._start, old_length - len(stop) + 1, 0 if closing and closing in stop else answer))
+            for stop in self._texts
+        )
         return min((place for place in places if place >= 0), default=None)
 
     def reach(self, text: str) -> int:

@@ -10,7 +10,7 @@ from playground.steering.moves import Evidence
 
 Source = Literal["drawn", "forced", "selected", "fed"]
 Numbers: TypeAlias = tuple[float | None, ...]  # aligned with a step's candidates; None where a token is ruled out
-_RARE = ("chosen", "variation", "adaptive", "set_aside")
+_RARE = ("chosen", "variation", "adaptive", "set_aside", "thought")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +65,7 @@ class Step:
     variation: str | None = None  # the ban for which a lookahead chose the variation that begins here
     adaptive: float | None = None  # the token's probability before adaptive-p, whose later steps make up for it
     set_aside: tuple[SetAside, ...] = ()
+    thought: bool = False  # it is in the model's thought, or in the markers between that and the answer
 
     def to_dict(self) -> dict[str, Any]:
         """The keys from `chosen` on are there only if they apply."""

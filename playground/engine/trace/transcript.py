@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from backends import Vocabulary
+from playground.chat.splitter import Splitter
 from playground.engine.decoders.position import Position
 from playground.engine.events import RewindEvent, SideName, StepEvent, TextEvent, Work
 from playground.engine.trace import Rewind, Step
@@ -14,12 +15,13 @@ from playground.steering.context import decode
 class Transcript:
     """`head` is the latest position, and `steps` are those that lead to it."""
 
-    def __init__(self, side: SideName, start: Position, vocabulary: Vocabulary) -> None:
+    def __init__(self, side: SideName, start: Position, vocabulary: Vocabulary, splitter: Splitter) -> None:
         self.side = side
         self.head = start
         self.steps: list[Step] = []
         self.rewinds: list[Rewind] = []
-        self._vocabulary = vocabulary
+        self.reasoning = self.answer = ""  # as far as they are final
+        self._vocabulary, self._splitter = vocabulary, splitter
         self._start = self._final = len(start.context.text)
         # Before each step: the unfinished character, and how many bytes only write the healed prompt again.
         self._carried = [(start.context.undecoded, len(start.context.healed))]
@@ -38,7 +40,9 @@ class Transcript:
             piece = b"" if ends else self._vocabulary.pieces[token]
             text, undecoded = decode(undecoded + piece[healed:])
             self._carried.append((undecoded, max(0, healed - len(piece))))
-            self.steps.append(replace(position.step, text=text))
+            split = self._splitter.split(position.context.text)
+            thought = bool(split.thought) and (split.before_answer or split.answer_start == len(position.context.text))
+            self.steps.append(replace(position.step, text=text, thought=thought and bool(piece)))
             self.head = position
             yield StepEvent(self.side, len(self.steps) - 1, self.steps[-1])
 
@@ -51,9 +55,13 @@ class Transcript:
                 self.rewinds.append(Rewind(ancestor.depth, rule, text))
             yield RewindEvent(self.side, ancestor.depth, rule, text)
 
-    def finalise(self, floor: Position) -> Work[None]:
-        """Makes the text up to `floor` final. Nothing can go back past it any more."""
+    def finalise(self, floor: Position, *, whole: bool = False) -> Work[None]:
+        """Makes the text up to `floor` final. Nothing can go back past it any more. `whole` says that it ends there."""
         floor.parent = None
-        if len(floor.context.text) > self._final:
-            text, self._final = floor.context.text[self._final :], len(floor.context.text)
-            yield TextEvent(self.side, text)
+        if len(floor.context.text) > self._final or whole:
+            text, self._final = floor.context.text[self._final :], max(self._final, len(floor.context.text))
+            reasoning, answer = self._splitter.parts(floor.context.text, self._start, whole=whole)
+            added = reasoning[len(self.reasoning) :], answer[len(self.answer) :]
+            self.reasoning, self.answer = reasoning, answer
+            if text or any(added):
+                yield TextEvent(self.side, text, *added)

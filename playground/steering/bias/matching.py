@@ -25,14 +25,19 @@ if TYPE_CHECKING:
 def biases(setup: Setup) -> Apply | None:
     """The stage of a preset's `biases`."""
     compiled = setup.compiled(Biases, "biases")
-    return (lambda layers, step: compiled.apply(layers, step.context)) if compiled.names else None
+
+    def apply(layers: Layers, step: StepState) -> None:
+        if not step.spared:
+            compiled.apply(layers, step.answer or step.context)
+
+    return apply if compiled.names else None
 
 
 def trial_bias(setup: Setup) -> Apply:
     """As if the list ended in one more bias, on one token. A search can vary it without compiling the list again."""
 
     def apply(layers: Layers, step: StepState) -> None:
-        if step.trial_bias:
+        if step.trial_bias and not step.spared:
             ids = np.array(step.trial_bias[:1])
             layers.set("biases", ids, layers.current.at(ids) + np.float32(step.trial_bias[1]))
 

@@ -1,1 +1,1 @@
-"""Tool calls: the formats as data, the grammar for one, and reading calls back out of text."""
+"""Tool calls. One `Syntax`, named or learned from a template, gives both the grammar and the reader."""

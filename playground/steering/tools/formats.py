@@ -1,8 +1,10 @@
-"""The ways in which models write a call. To add one, add it here and to the schema's `Tools.format`."""
+"""The call formats that have a name. To add one, add it here and to the schema's `Tools.format`."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+
+from playground.steering.tools.syntax import NAME, Syntax
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,21 @@ class Format:
 
     def write(self, name: str, arguments: str) -> str:
         return self.opening + name + self.middle + arguments + self.closing
+
+    @property
+    def syntax(self) -> Syntax:
+        """The same in the terms that a template's own syntax has."""
+        head = self.opening + NAME + self.middle
+        return Syntax(
+            heads=(head,),
+            later_head=None if self.between is None else self.between + head,
+            closing=self.closing,
+            farewell=self.ending,
+            lead=self.prose and self.opening + self.prose,
+            tail=self.ending,
+            trigger=self.trigger,
+            example=self.write("NAME", '{"PARAMETER": VALUE}'),
+        )
 
 
 FORMATS = {

@@ -2,73 +2,77 @@
 
 from __future__ import annotations
 
-import json
 import re
-from typing import Any
 
 from backends import Vocabulary
 from playground.preset.rules import Tools
-from playground.steering.grammar import FEW_BLANKS, Source, with_layout
-from playground.steering.tools.formats import FORMATS
+from playground.steering.grammar import Source
+from playground.steering.lark import Lark
+from playground.steering.tools.arguments import ArgumentsGrammar
+from playground.steering.tools.schemas import arguments_schema
+from playground.steering.tools.syntax import ID, INDEX, NAME, Syntax
 
 
-def arguments_schema(definition: dict[str, Any]) -> dict[str, Any]:
-    """A function takes only the parameters that it names, unless it says otherwise."""
-    parameters = definition.get("parameters") or {}
-    composed = parameters.keys() & {"$ref", "allOf", "anyOf", "oneOf"}
-    if composed:
-        return with_layout({"type": "object", **parameters}, FEW_BLANKS)
-    properties = parameters.get("properties") or {}
-    if isinstance(properties, dict):  # anything else is llguidance's to refuse
-        required = parameters.get("required")
-        unlisted = [key for key in required if isinstance(key, str)] if isinstance(required, list) else []
-        properties = properties | {key: {} for key in unlisted if key not in properties}
-    schema = {"type": "object", "additionalProperties": False, **parameters, "properties": properties}
-    return with_layout(schema, FEW_BLANKS)
+class ToolGrammar:
+    """Raises `UnwritableError` if the syntax cannot write some function's arguments."""
 
+    def __init__(self, tools: Tools, syntax: Syntax, vocabulary: Vocabulary) -> None:
+        self._syntax, self._lark = syntax, Lark(vocabulary)
+        self._may_speak = tools.choice == "auto"
+        self._several = tools.choice in ("auto", "required")
+        definitions = tools.definitions
+        self.arguments = {
+            name: ArgumentsGrammar(self._lark, syntax, arguments_schema(definitions[name]))
+            for name in (definitions if self._several else [tools.choice])
+        }
 
-def tool_grammar(tools: Tools, vocabulary: Vocabulary, *, opened: bool) -> Source:
-    """`opened` says that the prompt already ends with the first call's opening."""
-    form = FORMATS[tools.format]
+    def source(self, *, opened: bool = False, space: str = "", gap: str = "") -> Source:
+        """Call it once. `space` comes before calls, and `gap` before the lead of an answer in words.
 
-    def literal(text: str) -> str:
-        items = []
-        for part in filter(None, re.split(r"(<[^<>\s]+>)", text)):
-            token = vocabulary.special_id(part)
-            if token not in vocabulary.end_ids:  # an end token is allowed wherever the grammar is satisfied
-                items.append(json.dumps(part) if token is None else f"<[{token}]>")
-        return " ".join(items)
+        `opened` says that the prompt already ends with the first call's opening.
+        """
+        syntax, lark = self._syntax, self._lark
+        later = f"{self._call(syntax.later_head)}*" if self._several and syntax.later_head is not None else ""
+        # The farewell is optional: a model that was not trained on it ends with its own end token.
+        endings = [
+            ending + farewell for ending in syntax.endings[0 if later else -1 :] for farewell in ("", syntax.farewell)
+        ]
+        rest = lark.rule(f"{later} {lark.rule(*dict.fromkeys(map(lark.literal, endings)))}")
+        given = len(syntax.opening) if opened else 0
+        others = syntax.heads[1:] if self._may_speak and not opened else ()
+        heads = [syntax.heads[0][given:] if opened else space + syntax.heads[0], *others]
+        choices = [f"{self._call(head)} {rest}" for head in heads]
+        if self._may_speak and syntax.lead:
+            choices.append(f"{lark.literal(syntax.lead[given:] if opened else gap + syntax.lead)} {self._words(rest)}")
+        elif self._may_speak and not opened and syntax.trigger:
+            choices = [self._words(rest)]
+        elif self._may_speak and not opened:
+            start = re.escape(syntax.opening[:1]).replace("/", r"\/") or r"\s"
+            choices.append(rf"/\s*[^\s{start}](?s:.*)/")
+        lark.rule(*choices, name="start")
+        return {"lark_grammar": str(lark)}
 
-    def prose_until(rule: str, marker: str) -> str:
-        plain = vocabulary.special_id(marker) is None
-        return f"{rule}[lazy]: TEXT {literal(marker)}" if plain else f"{rule}: TEXT {literal(marker)}"
-
-    definitions = tools.definitions
-    names = list(definitions) if tools.choice in ("auto", "required") else [tools.choice]
-    # Each function has a %json of its own, so that $defs of the same name do not meet.
-    rules = [
-        f"call{index}: {literal(name + form.middle)} %json {json.dumps(arguments_schema(definitions[name]))}"
-        for index, name in enumerate(names)
-    ]
-    rules.append(f"call: ({' | '.join(f'call{index}' for index in range(len(names)))}) {literal(form.closing)}")
-    several = form.between is not None and tools.choice in ("auto", "required")
-    more = f"({literal((form.between or '') + form.opening)} call)*" if several else ""
-    ending = literal(form.ending)  # optional: a model that was not trained on it ends with its own end token
-    rules.append(f"calls: call {more} {ending and f'({ending})?'}")
-
-    opening = "" if opened else literal(form.opening)
-    if tools.choice != "auto" or (opened and not form.prose):
-        rules.append(f"start: {opening} calls")
-    elif not form.trigger:
-        rules += [f"start: PROSE | {opening} calls", rf"PROSE: /\s*[^\s\{form.opening[0]}](?s:.*)/"]
-    else:
-        answers = ["TEXT", f"lead {literal(form.opening.removeprefix(form.trigger))} calls"]
+    def _words(self, rest: str) -> str:
+        """Prose, which may turn into calls."""
+        syntax, lark = self._syntax, self._lark
         # Prose may not spell out a special trigger letter by letter: it would read as a call that nothing checked.
-        spelt = "" if vocabulary.special_id(form.trigger) is None else f" & ~(ANY {json.dumps(form.trigger)} ANY)"
-        rules += ["ANY: /(?s:.*)/", f"TEXT: ANY{spelt}", prose_until("lead", form.trigger)]
-        if form.ending:
-            answers.append("closed")
-            rules.append(prose_until("closed", form.ending))
-        answer = f"({' | '.join(answers)})"
-        rules.append(f"start: {opening} (calls | {literal(form.prose)} {answer})" if form.prose else f"start: {answer}")
-    return {"lark_grammar": "\n".join(rules)}
+        text = "ANY" if not syntax.trigger or lark.is_plain(syntax.trigger) else lark.without(syntax.trigger)
+        choices = [text]
+        if syntax.trigger:
+            call = self._call(syntax.heads[0].removeprefix(syntax.trigger))
+            choices.append(f"{lark.until(text, syntax.trigger)} {call} {rest}")
+        if not syntax.trigger.startswith(syntax.tail):
+            choices.append(lark.until(text, syntax.tail))
+        return lark.rule(*choices)
+
+    def _call(self, head: str) -> str:
+        calls = (
+            f"{self._pattern(head, name)} {arguments.rule} {self._pattern(self._syntax.closing, name)}"
+            for name, arguments in self.arguments.items()
+        )
+        return self._lark.rule(*calls)
+
+    def _pattern(self, text: str, name: str) -> str:
+        free = {ID: f"/{self._syntax.id_pattern}/", INDEX: "/[0-9]{1,4}/"}
+        parts = re.split(f"([{ID}{INDEX}])", text)
+        return " ".join(free.get(part) or self._lark.literal(part, {NAME: name}) for part in parts)

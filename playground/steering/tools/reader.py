@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
 
-from playground.steering.tools.formats import Format
-
-Label = Literal["pre-function", "function", "pre-parameter", "parameter-name", "parameter-value"]
+from playground.chat.markers import leading_space, overlap
+from playground.steering.tools.argument_reader import read_arguments
+from playground.steering.tools.cursor import Cursor, Label, UnreadableError
+from playground.steering.tools.schemas import arguments_schema
+from playground.steering.tools.syntax import ID, INDEX, NAME, SLOT, Syntax
 
 _CONTENT: tuple[Label, ...] = ("function", "parameter-name", "parameter-value")
-_NAME = re.compile(r"[\w.-]*")
-_JSON_PIECE = re.compile(r'"(?:[^"\\]|\\.?)*"?|[^"]', re.DOTALL)
+_SLOTS = {NAME: re.compile(r"[\w.-]*"), ID: re.compile(r"[\w-]*"), INDEX: re.compile(r"[0-9]*")}
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class ToolCall:
 
     name: str
     arguments: dict[str, Any]
+    id: str = field(default="", compare=False, repr=False)  # where the syntax has the model write one
+
+    def to_dict(self) -> dict[str, Any]:
+        """With `id` only if there is one."""
+        return {"name": self.name, "arguments": self.arguments} | ({"id": self.id} if self.id else {})
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,8 @@ class Reading:
 
     labels: list[Label]  # one for each character
     calls: list[ToolCall]  # the finished ones
-    prose: str
+    prose: range  # the characters that are words, if the reply ends here
+    settled: int  # up to here they stay words, however it goes on
 
     def label(self, start: int) -> Label:
         """Of the token that wrote the characters from `start` on. Names and values outrank the signs around them."""
@@ -39,55 +46,74 @@ class Reading:
         return next((label for label in written if label in _CONTENT), written[0])
 
 
-def read_reply(text: str, form: Format, names: Collection[str], *, opened: bool) -> Reading:
-    """`names` are the functions on offer. `opened` says that the first call's opening came before `text`."""
-    skipped = len(form.opening) if opened else 0
-    text = form.opening[:skipped] + text
-    labels: list[Label] = []
-    calls: list[ToolCall] = []
-    prose = ""
-    while len(labels) < len(text):
-        at = len(labels)
-        if form.prose and text.startswith(form.opening + form.prose, at):
-            at += len(form.opening + form.prose)
-        found = text.find(form.opening, at) if form.trigger else 0 if not at and text.startswith(form.opening) else -1
-        if not calls:
-            prose += text[at : found if found >= 0 else None]
-        if found < 0:
-            labels += ["pre-function"] * (len(text) - len(labels))
-            break
-        name = _NAME.match(text, found + len(form.opening))
-        assert name is not None
-        unfinished = name.end() == len(text) and any(known.startswith(name[0]) for known in names)
-        if name[0] not in names and not unfinished:  # the recipient of prose, as it is being written
-            labels += ["pre-function"] * (len(text) - len(labels))
-            break
-        start = min(len(text), name.end() + len(form.middle))
-        labels += ["pre-function"] * (name.start() - len(labels))
-        labels += ["function"] * len(name[0])
-        labels += ["pre-parameter"] * (start - name.end())
-        if _label_arguments(text, labels):
-            calls.append(ToolCall(name[0], json.loads(text[start : len(labels)], strict=False)))
-    return Reading(labels[skipped:], calls, prose.removesuffix(form.ending))
+def read_reply(text: str, syntax: Syntax, functions: Mapping[str, dict[str, Any]], *, opened: bool = False) -> Reading:
+    """`functions` are the definitions on offer. `opened` says that the first call's opening came before `text`."""
+    skipped = len(syntax.opening) if opened else 0
+    text = syntax.opening[:skipped] + text
+    first, lead = len(leading_space(text)), syntax.lead.lstrip()
+    tries = [_Calls(text, first, head, syntax, functions) for head in syntax.heads]
+    calls = next((each for each in tries if each.has_begun), None)
+    start = end = settled = 0
+    if calls is None:
+        start = first + len(lead) if lead and text.startswith(lead, first) else 0
+        found = text.find(syntax.trigger, start) if syntax.trigger else -1
+        calls = _Calls(text, found, syntax.heads[0], syntax, functions) if found >= 0 else None
+        end = found if calls else len(text)
+        end = settled = tail if syntax.tail and (tail := text.find(syntax.tail, start, end)) >= 0 else end
+        if end == len(text):
+            settled -= max(overlap(text[start:], marker) for marker in (syntax.trigger, syntax.tail))
+        if any(each.may_begin for each in tries) or (not start and lead.startswith(text[first:])):
+            settled = start
+            end = end if syntax.trigger and not lead else start  # the grammar lets no other words end like this
+    labels = calls.cursor.labels if calls else []
+    labels += ["pre-function"] * (len(text) - len(labels))
+    prose = range(max(0, start - skipped), max(0, end - skipped))
+    return Reading(labels[skipped:], calls.made if calls else [], prose, max(0, settled - skipped))
 
 
-def _label_arguments(text: str, labels: list[Label]) -> bool:
-    """Labels the JSON object that begins where `labels` ends. True if the text holds all of it."""
-    depth, in_value = 0, False
-    for piece in _JSON_PIECE.findall(text, len(labels)):
-        label: Label = "pre-parameter"
-        if depth > 1 or (in_value and piece not in ",}" and not piece.isspace()):
-            label = "parameter-value"
-        elif piece in ":,":
-            in_value = piece == ":"
-        if label == "pre-parameter" and piece[0] == '"':
-            closed = len(piece) > 1 and piece[-1] == '"'
-            labels.append(label)
-            labels += ["parameter-name"] * (len(piece) - 1 - closed)
-            labels += [label] * closed
-        else:
-            labels += [label] * len(piece)
-        depth += (piece in "{[") - (piece in "}]")
-        if piece == "}" and not depth:
-            return True
-    return False
+class _Calls:
+    """The calls that begin at `start`, as far as the text has them."""
+
+    def __init__(
+        self, text: str, start: int, head: str, syntax: Syntax, functions: Mapping[str, dict[str, Any]]
+    ) -> None:
+        self.cursor = cursor = Cursor(text, start)
+        self.made: list[ToolCall] = []
+        self.has_begun = False  # the first head is all there
+        self._functions = functions
+        self._slots: dict[str, str] = {}
+        with suppress(UnreadableError):
+            while True:
+                self._slots = {}
+                self._read(head, after_name="pre-parameter")
+                self.has_begun = True
+                name = self._slots[NAME]
+                arguments = read_arguments(cursor, syntax, arguments_schema(functions[name]), name)
+                try:
+                    self._read(syntax.closing)
+                finally:
+                    self.made.append(ToolCall(name, arguments, self._slots.get(ID, "")))
+                if syntax.later_head is None:
+                    break
+                head = syntax.later_head
+        self.may_begin = not self.has_begun and len(cursor.labels) == len(text)
+        if self.may_begin and NAME in self._slots and not syntax.lead.lstrip().startswith(text[start:]):
+            self.has_begun = bool(self._slots[NAME] and (syntax.opening or syntax.lead))
+
+    def _read(self, pattern: str, after_name: Label = "pre-function") -> None:
+        cursor = self.cursor
+        label: Label = "pre-function"
+        for part in filter(None, SLOT.split(pattern)):
+            if part not in _SLOTS:
+                cursor.expect(part, label)
+                continue
+            found = cursor.peek(_SLOTS[part])
+            is_last = len(cursor.labels) + len(found) == len(cursor.text)
+            begins_one = is_last and any(name.startswith(found) for name in self._functions)
+            if part == NAME and found not in self._functions and not begins_one:
+                raise UnreadableError
+            cursor.take(len(found), "function" if part == NAME and NAME not in self._slots else label)
+            self._slots[part] = found
+            label = after_name if part == NAME else label
+            if is_last:
+                raise UnreadableError

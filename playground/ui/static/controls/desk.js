@@ -263,9 +263,9 @@ export class Desk extends EventTarget {
     const compared = run && (this.other.node.hidden || this.#pinned ? { ...run, unguided: undefined } : run);
     fill(this.legend, compared && legendOf(compared));
     const fork = compared && divergence(compared);
-    const last = this.#editors.at(-1)?.sheet;
+    const last = store.mode === "chat" ? this.chat.lastEditors : [this.editor];
     for (const { sheet } of [...this.#editors, this.other]) {
-      const isCompared = sheet === last || sheet === this.other.sheet;
+      const isCompared = last.some((editor) => editor.sheet === sheet) || sheet === this.other.sheet;
       sheet.mark(
         "lp-fork",
         (piece) => isCompared && piece.step === fork && (piece.run === run?.id || Boolean(run?.take?.bothSides)),

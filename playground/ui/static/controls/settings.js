@@ -6,6 +6,8 @@
 
 /** @type {Record<string, string>} */
 export const RULE_NOUNS = { biases: "bias", bans: "ban", negative_prompts: "negative prompt", plugins: "plugin" };
+/** @type {Record<string, Preset>} What a group that is made in the page starts with, in place of the defaults. */
+export const STARTS_WITH = { tools: { format: "auto" } };
 /** @type {Record<string, string>} */
 const KEY_LABELS = {
   max_tokens: "Length",
@@ -19,6 +21,9 @@ const KEY_LABELS = {
   adaptive_target: "Adaptive-p",
   order: "Sampler order",
   guidance_min_p: "Guidance min-p",
+  thinking: "Think first",
+  max_thinking_tokens: "Thinking budget",
+  answer_only: "Bans and biases: answer only",
   trace_top_k: "Candidates to record",
   json_schema: "JSON Schema",
   ignore_eos: "Ignore EOS",

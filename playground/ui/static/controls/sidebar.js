@@ -14,6 +14,7 @@ import { store } from "./store.js";
 import { yamlView } from "./yaml.js";
 
 const MAIN_SAMPLERS = ["temperature", "top_p", "min_p"].map((key) => `sampling.${key}`);
+const REASONING_KEYS = ["thinking", "max_thinking_tokens", "answer_only", "template_variables"];
 const TIPS = {
   biases: "A logit bias adds a number to a word's score at every step. +2.3 makes its odds ten times higher.",
   bans: "A banned word or phrase never appears. If the model begins it, the text is taken back and goes another way.",
@@ -131,16 +132,14 @@ export function sidebar() {
       otherSamplers,
     ),
     foldedSection("grammar", "Grammar and tools", ["regex", "json_schema", "grammar", "tools"]),
+    foldedSection("reasoning", "Reasoning", REASONING_KEYS, () => [
+      fields("thinking"),
+      live(["max_thinking_tokens"], () => field(["max_thinking_tokens"], { placeholder: "no limit" })),
+      fields("answer_only", "template_variables"),
+    ]),
     foldedSection("script", "Script", ["script"], () => list("script")),
     foldedSection("plugins", "Plugins", ["plugins"], () => live(["plugins"], () => pluginList(["plugins"]))),
-    foldedSection("output", "Start and stop", [
-      "stop",
-      "ignore_eos",
-      "token_healing",
-      "thinking",
-      "prefill_ids",
-      "template_date",
-    ]),
+    foldedSection("output", "Start and stop", ["stop", "ignore_eos", "token_healing", "prefill_ids", "template_date"]),
     foldedSection("watch", "Watch list", ["watch", "trace_top_k"]),
     foldedSection("about", "Name and description", [], () => fields("name", "description", "model")),
     yaml,

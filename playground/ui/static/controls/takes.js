@@ -6,7 +6,14 @@ import { readsTheSame } from "./pieces.js";
 import { same } from "./settings.js";
 
 // Settings that bear on how the prompt is put to the model. A resumed run keeps its own.
-export const PROMPT_SETTINGS = ["prompt_format", "system", "thinking", "template_date", "prefill_ids"];
+export const PROMPT_SETTINGS = [
+  "prompt_format",
+  "system",
+  "thinking",
+  "template_date",
+  "template_variables",
+  "prefill_ids",
+];
 
 /**
  * All that a run added to the text.

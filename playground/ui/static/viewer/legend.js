@@ -16,7 +16,7 @@ const TINTS = [
   ["none", "No tint"],
 ];
 const CALL_PARTS = ["function", "parameter-name", "parameter-value"];
-const SOURCES = { fed: "fed by the script", forced: "forced by the grammar", selected: "selected" };
+const SOURCES = { fed: "fed by the script", forced: "forced, with no draw", selected: "selected" };
 
 /**
  * @param {HTMLElement} texts
@@ -40,6 +40,7 @@ export function legendOf(run) {
     Object.entries(SOURCES).map(
       ([source, text]) => steps.some((step) => step.source === source) && h("span", { "data-source": source }, text),
     ),
+    steps.some((step) => step.thought) && h("span", { "data-thought": true }, "thought"),
     steps.some((step) => step.label) &&
       CALL_PARTS.map((label) => h("span", { "data-label": label }, label.replace("-", " "))),
   ];

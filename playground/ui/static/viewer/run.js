@@ -128,6 +128,7 @@ export function piecesOf(run, side) {
       steering: step.kl === null ? 1 : Number((step.kl / (step.kl + 0.4)).toFixed(2)),
       ...(step.source !== "drawn" && { source: step.source }),
       ...(step.label && { label: step.label }),
+      ...(step.thought && { thought: true }),
       ...struck.get(index),
     };
     piecesMade.set(step, piece);

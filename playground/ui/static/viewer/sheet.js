@@ -160,6 +160,7 @@ function pieceSpan(piece) {
     "data-step": piece.step,
     "data-source": piece.source,
     "data-label": piece.label,
+    "data-thought": Boolean(piece.thought),
     "data-steered": Boolean(piece.steering),
     style: `--probability:${piece.probability};--steering:${piece.steering}`,
   };
@@ -201,6 +202,7 @@ export function patchChildren(parent, wanted) {
 export function revealIn(element) {
   const box = element?.closest(".lp-scroller, .lp-scroll");
   if (!element || !box) return;
+  element.closest("details")?.setAttribute("open", "");
   const [own, frame] = [element.getBoundingClientRect(), box.getBoundingClientRect()];
   if (own.top < frame.top) box.scrollTop += own.top - frame.top - 30;
   else if (own.bottom > frame.bottom - 22) box.scrollTop += own.bottom - frame.bottom + 30; // past a row that sticks

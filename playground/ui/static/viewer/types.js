@@ -12,7 +12,8 @@
  *   weights?: number[], removed?: number, rules?: string[], survivors?: number}} Stage
  * @typedef {{token: Token, text: string, source: string, label: string | null, logprob: number | null,
  *   entropy: number, kl: number | null, candidates: Token[], stages: Stage[], changed_by: string | null,
- *   instead_of: Token | null, seen: number | null, variation?: string, chosen?: boolean, set_aside?: object[]}} Step
+ *   instead_of: Token | null, seen: number | null, variation?: string, chosen?: boolean, set_aside?: object[],
+ *   thought?: boolean}} Step
  * @typedef {{steps: Step[], rewinds: Rewind[]} & Record<string, any>} Result Only its steps and rewinds, until it ends.
  */
 
@@ -65,6 +66,7 @@
  * @property {number} [steering] From 0 to 1: how far the rules moved the step.
  * @property {string} [source] Unless it was drawn.
  * @property {string} [label]
+ * @property {boolean} [thought] It is part of the model's thought, or was typed into one.
  * @property {string} [struck] Text that was taken back here.
  * @property {string} [struckBy]
  * @property {string} [ending] An end token or a stop string, which is no part of the text.

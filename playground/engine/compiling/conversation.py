@@ -1,0 +1,123 @@
+"""A preset's turns and tools, through the model's chat template."""
+
+from __future__ import annotations
+
+import json
+import re
+from datetime import datetime
+from typing import Any
+
+from playground.chat.framing import learn_framing
+from playground.chat.history import paragraphs, repairs, with_call_ids, without_markers
+from playground.chat.samples import Samples
+from playground.chat.turns import Turn, switches
+from playground.errors import PlaygroundError, PresetError
+from playground.preset.schema import Message, Preset
+from playground.steering.tools.choosing import choose_syntax
+from playground.steering.tools.formats import FORMATS, Format
+
+
+class Conversation:
+    """Whatever it has to change to suit the template, it adds a warning for."""
+
+    def __init__(self, preset: Preset, samples: Samples, warnings: list[str]) -> None:
+        template = samples.vocabulary.chat_template
+        if template is None:
+            raise PresetError(
+                "prompt_format", "this model has no chat template. Use raw, or load it with a chat_template."
+            )
+        self._template, self._samples, self._warnings = template, samples, warnings
+        parts = [("tools", preset), *((f"{name}.tools", entry) for name, entry in preset.named("script"))]
+        self._tools = [(place, part.tools) for place, part in parts if part.tools and part.tools.enabled]
+        self._variables = switches(preset.thinking) | preset.template_variables
+        if preset.template_date:
+            self._variables["now"] = datetime.fromisoformat(preset.template_date)
+        words = set(re.findall(r"\w+", template.source)) if preset.template_variables else set()
+        if unread := [name for name in preset.template_variables if name not in words]:
+            warnings.append(f"template_variables: this model's template does not read {', '.join(unread)}.")
+
+    def render(self, messages: list[Message]) -> str:
+        """Up to where the reply begins."""
+        framing = self._samples.learned(learn_framing)
+        messages = [without_markers(message, framing) for message in messages]
+        if any(message.tool_calls or message.role == "tool" for message in messages):
+            messages, changed = with_call_ids(messages, short=self._samples.dialect.short_ids)
+            if changed:
+                self._warnings.append(
+                    "history: this model's template wants call ids of nine characters, so they were renamed."
+                )
+        definitions = [definition for _, tools in self._tools for definition in tools.definitions.values()]
+        if definitions and (text := self._by_template(messages, definitions)):
+            return text
+        return self._in_plain_words(messages, definitions)
+
+    def _by_template(self, messages: list[Message], definitions: list[dict[str, Any]]) -> str | None:
+        """None if it knows nothing of tools."""
+        count = len(self._warnings)
+        try:
+            text = self._mended(messages, tools=[{"type": "function", "function": each} for each in definitions])
+            if text != self._mended(messages):
+                return text
+        except PlaygroundError:
+            pass  # a real fault in the template shows again without the tools
+        del self._warnings[count:]
+        return None
+
+    def _in_plain_words(self, messages: list[Message], definitions: list[dict[str, Any]]) -> str:
+        syntax = choose_syntax(*self._tools[0], self._samples)[0] if self._tools else FORMATS["json"].syntax
+        # A syntax with no name is the template's own, which writes calls although it does not offer the functions.
+        if form := next((form for form in FORMATS.values() if form.syntax == syntax), None):
+            messages = [_as_words(message, form) for message in messages]
+        if definitions:
+            system = messages[0].content if messages[0].role == "system" else None
+            offer = "\n".join(["You can call these functions:", *map(_dump, definitions)])
+            content = paragraphs(system or "", offer, f"To call one, reply with:\n{syntax.example}")
+            messages = [Message(role="system", content=content), *messages[system is not None :]]
+        return self._mended(messages)
+
+    def _mended(self, messages: list[Message], **variables: Any) -> str:
+        try:
+            return self._with_system(messages, variables)
+        except PlaygroundError:
+            notes = []
+            for repaired, note in repairs(messages):
+                notes.append(note)
+                try:
+                    text = self._with_system(repaired, variables)
+                except PlaygroundError:
+                    continue
+                self._warnings += notes
+                return text
+            raise
+
+    def _with_system(self, messages: list[Message], variables: dict[str, Any]) -> str:
+        turns, variables = list(map(self._samples.dialect.turn, messages)), self._variables | variables
+        system = [message.content for message in messages if message.role == "system"]
+        if not system:
+            return self._template.render(turns, **variables)
+        try:
+            text = self._template.render(turns, **variables)
+            if all(content.strip() in text for content in system):  # some templates drop it in silence
+                return text
+        except PlaygroundError:
+            pass
+        rest: list[Turn] = [turn for turn in turns if turn["role"] != "system"]
+        if not rest or rest[0]["role"] != "user":
+            rest.insert(0, {"role": "user", "content": ""})
+        rest[0] = {**rest[0], "content": paragraphs(*system, rest[0]["content"])}
+        text = self._template.render(rest, **variables)
+        self._warnings.append("system: this model's template takes no system message, so it went into the user's turn.")
+        return text
+
+
+def _as_words(message: Message, form: Format) -> Message:
+    calls = [form.write(str(call.get("name")), _dump(call.get("arguments"))) for call in message.tool_calls]
+    content = ("Function result: " if message.role == "tool" else "") + "\n".join(
+        filter(None, [message.content, *calls])
+    )
+    role = "user" if message.role == "tool" else message.role
+    return message.model_copy(update={"role": role, "content": content, "tool_calls": [], "tool_call_id": ""})
+
+
+def _dump(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,78 @@
+"""Collects the rules of a Lark grammar whose text may hold a model's special tokens."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+
+from backends import Vocabulary
+from backends.vocabulary import per_vocabulary
+
+
+class Lark:
+    """A marker is one special token where the model has that, and plain text otherwise.
+
+    llguidance's lexer never goes back. So choices that begin alike are each written as one whole literal.
+    """
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._rules = ["ANY: /(?s:.*)/"]
+        self._count = 0
+
+    def __str__(self) -> str:
+        return "\n".join(self._rules)
+
+    def name(self, stem: str = "r") -> str:
+        """One that no rule has yet. A terminal's stem is in capitals."""
+        self._count += 1
+        return f"{stem}{self._count}"
+
+    def rule(self, *choices: str, name: str = "", options: str = "") -> str:
+        """Adds a rule, and returns its name."""
+        name = name or self.name()
+        self._rules.append(f"{name}{options}: {' | '.join(choice.strip() or EMPTY for choice in choices)}")
+        return name
+
+    def literal(self, text: str, words: Mapping[str, str] | None = None) -> str:
+        """`words` replace some of its characters, and are always plain text."""
+        items = []
+        for part in self._cut(text):
+            if isinstance(part, str):
+                items.append(json.dumps(part.translate(str.maketrans(dict(words or {})))))
+            elif part not in self._vocabulary.end_ids:  # an end token is allowed wherever the grammar is satisfied
+                items.append(f"<[{part}]>")
+        return " ".join(items)
+
+    def is_plain(self, marker: str) -> bool:
+        """Whether it holds no special token."""
+        return self._cut(marker) == [marker]
+
+    def without(self, marker: str, terminal: str = "ANY") -> str:
+        """A terminal for those texts of another that do not spell the marker."""
+        return self.rule(f"({terminal}) & ~(ANY {json.dumps(marker)} ANY)", name=self.name("T"))
+
+    def until(self, terminal: str, marker: str) -> str:
+        """A rule for a terminal's text and then the marker, which it must not spell if the marker is special."""
+        if self.is_plain(marker):
+            return self.rule(f"{terminal} {json.dumps(marker)}", options="[lazy]")
+        start = self._cut(marker)[0]
+        if isinstance(start, str):
+            terminal = self.rule(f"{terminal} {json.dumps(start)}", name=self.name("T"))
+            marker = marker[len(start) :]
+        return self.rule(f"{terminal} {self.literal(marker)}")
+
+    def _cut(self, text: str) -> list[str | int]:
+        ids, pattern = _specials(self._vocabulary)
+        return [ids[part] if place % 2 else part for place, part in enumerate(pattern.split(text)) if part]
+
+
+EMPTY = '""'
+
+
+@per_vocabulary
+def _specials(vocabulary: Vocabulary) -> tuple[dict[str, int], re.Pattern[str]]:
+    ids = {vocabulary.label(token): token for token in sorted(vocabulary.special_ids, reverse=True)}
+    texts = sorted((text for text in ids if text.strip()), key=len, reverse=True)
+    return ids, re.compile(f"({'|'.join(map(re.escape, texts)) or '(?!)'})")
