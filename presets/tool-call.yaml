@@ -7,6 +7,7 @@ seed: 1
 max_tokens: 24
 sampling: {temperature: 0}
 tools:
+  format: auto
   functions:
     - name: get_weather
       parameters:
