@@ -10,13 +10,14 @@ import shutil
 import sys
 import zipfile
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import TextIO
 
 import platformdirs
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from backends.errors import PlaygroundError
 from backends.installing.gguf_builds import Build, builds_for
@@ -71,16 +72,23 @@ def install(report: Report, *, again: bool = False, wheel: str | None = None) ->
     folder = _folder()
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        report(Progress("waiting for its turn"))
-        with FileLock(folder / "lock"):  # the page and a command may both want it
+        with _turn(FileLock(folder / "lock"), report):
             importlib.invalidate_caches()
             return _install_best(folder, report, wheel) if again or is_missing() else []
     except OSError as error:
         raise PlaygroundError(f"GGUF support could not be installed: {error}.") from error
 
 
+def _turn(lock: FileLock, report: Report) -> AbstractContextManager[object]:
+    """The page and a command may both want it."""
+    try:
+        return lock.acquire(blocking=False)
+    except Timeout:
+        report(Progress("waiting for another process that is installing it"))
+        return lock.acquire()
+
+
 def _install_best(folder: Path, report: Report, wheel: str | None) -> list[str]:
-    report(Progress("looking at this machine"))
     works = False
     if wheel or os.environ.get("CMAKE_ARGS"):
         builds = [Build(wheel)]
@@ -106,7 +114,8 @@ def _install_best(folder: Path, report: Report, wheel: str | None) -> list[str]:
     reasons = " ".join(f"{str(each)[0].upper()}{str(each)[1:]}: {error}." for each, error in failures.items())
     reasons += f" The log is {log_path}."
     if not works:
-        (folder / "failed").touch()
+        if is_missing():
+            (folder / "failed").touch()
         raise PlaygroundError(f"GGUF support could not be installed. {reasons} To try again, run `{setup_command()}`.")
     (folder / "failed").unlink(missing_ok=True)
     lost_gpu = builds[0].for_gpu and (build in failures or not build.for_gpu)

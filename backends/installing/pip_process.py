@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import atexit
-import os
 import re
-import signal
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import TextIO
+from typing import Any, TextIO
 
 _COMPILED = re.compile(r"\s*\[ *(\d+)(?:/(\d+)|%)\] ")  # Ninja's [3/120], or Make's [ 25%]
 _CAUSES = {
@@ -23,6 +19,16 @@ _CAUSES = {
     r"NewConnectionError|ConnectTimeoutError|ProxyError": "its index cannot be reached",
     r"No matching distribution found": "there is none for this machine",
 }
+# Its input closes when this process ends, even by being killed. It then interrupts pip and the compilers, which would
+# otherwise go on for minutes.
+_SUPERVISOR = """
+import os, signal, subprocess, sys, threading
+os.nice(int(sys.argv[1]))
+signal.signal(signal.SIGINT, lambda *_: None)
+pip = subprocess.Popen(sys.argv[2:], stdin=subprocess.DEVNULL)
+threading.Thread(target=lambda: os.read(0, 1) or os.killpg(0, signal.SIGINT), daemon=True).start()
+sys.exit(pip.wait())
+"""
 
 
 class BuildError(Exception):
@@ -38,49 +44,24 @@ def pip(arguments: Sequence[str], log: TextIO, compiled: Callable[[float], None]
     command = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input", *arguments]
     output = []
     with _start(command, gently=bool(compiled)) as process:
-        assert process.stdout
-        stop = atexit.register(lambda: _stop(process))  # the thread that waits here may be a daemon
-        try:
-            for line in process.stdout:
-                output.append(line)
-                log.write(line)
-                if compiled and (step := _COMPILED.match(line)):
-                    compiled(int(step[1]) / max(1, int(step[2] or 100)))
-            process.wait()
-        finally:
-            _stop(process)
-            atexit.unregister(stop)
+        for line in process.stdout or ():
+            output.append(line)
+            log.write(line)
+            if compiled and (step := _COMPILED.match(line)):
+                compiled(int(step[1]) / max(1, int(step[2] or 100)))
+        process.wait()
     if process.returncode:
         raise BuildError(_cause("".join(output)))
 
 
 def _start(command: list[str], *, gently: bool) -> subprocess.Popen[str]:
-    """In its own process group: Ctrl-C must not look like a failed build, and the compilers have to be stopped too."""
-    flags = 0
+    options: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     if sys.platform == "win32":
-        flags = subprocess.CREATE_NEW_PROCESS_GROUP | (subprocess.IDLE_PRIORITY_CLASS if gently else 0)
-    process = subprocess.Popen(
-        command,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        errors="replace",
-        creationflags=flags,
-        process_group=None if flags else 0,
-    )
-    if sys.platform != "win32" and gently:
-        with suppress(OSError):
-            os.setpriority(os.PRIO_PGRP, process.pid, 19)
-    return process
-
-
-def _stop(process: subprocess.Popen[str]) -> None:
-    if process.poll() is None:
-        with suppress(OSError):
-            if sys.platform == "win32":
-                process.terminate()
-            else:
-                os.killpg(process.pid, signal.SIGINT)  # on which pip removes its temporary files
+        options["creationflags"] = subprocess.IDLE_PRIORITY_CLASS if gently else 0
+    else:
+        command = [sys.executable, "-P", "-c", _SUPERVISOR, "19" if gently else "0", *command]
+        options["process_group"] = 0  # so that Ctrl-C is not taken for a failed build
+    return subprocess.Popen(command, text=True, errors="replace", **options)
 
 
 def _cause(output: str) -> str:

@@ -28,7 +28,7 @@ def llama_supports_gpu_offload(): return "cu1" in BUILD or "GGML_CUDA" in BUILD
 """
 # It "compiles" a module that holds the switches that it was given.
 BACKEND = f"""
-import os, zipfile
+import os, time, zipfile
 def prepare_metadata_for_build_wheel(folder, config_settings=None):
     os.mkdir(folder + "/{STEM}.dist-info")
     for name, text in {RECORDS!r}.items():
@@ -39,6 +39,11 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
     switches = " ".join([*(key + "=" + value for key, value in config_settings.items()), os.getenv("CMAKE_ARGS", "")])
     if "NO_COMPILER" in switches:
         raise SystemExit("No CMAKE_CXX_COMPILER could be found.")
+    if "ENDLESS" in switches:
+        with open(os.environ["PIPE"], "w") as pipe:
+            print("compiling", file=pipe, flush=True)
+            time.sleep(600)
+            print("went on", file=pipe)
     for step in (1, 2, 3, 4):
         print("[%d/4] Building CXX object" % step, flush=True)
     with zipfile.ZipFile(folder + "/{WHEEL}", "w") as wheel:

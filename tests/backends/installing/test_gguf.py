@@ -1,13 +1,15 @@
 """The real pip, in an environment of its own, against a stand-in for the makers' index."""
 
 import json
+import os
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from backends.installing import gguf
-from tests.support.wheel_index import MODULE, Environment
+from tests.support.wheel_index import APP, MODULE, Environment
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the pretended hardware is that of a Linux machine")
 RTX = "NVIDIA GeForce RTX 4090, 24564 MiB, 580.65.06, 8.9"
@@ -74,6 +76,24 @@ def test_cmake_args_compile_it_anew_and_a_failure_keeps_what_was_there(environme
     assert environment.build == "cpu"
     environment.run("setup", CMAKE_ARGS="-DGGML_BLAS=ON")
     assert "-DGGML_BLAS=ON" in environment.build.split()
+
+
+def test_a_compilation_ends_with_the_process_that_wanted_it_and_another_takes_over(environment, tmp_path):
+    environment.offer_source()
+    os.mkfifo(tmp_path / "pipe")
+    endless = {"CMAKE_ARGS": "-DENDLESS=1", "PIPE": str(tmp_path / "pipe")}
+    command = [environment.python, APP, "setup"]
+    with (
+        subprocess.Popen(command, env=environment.variables | endless) as first,
+        (tmp_path / "pipe").open() as compiler,
+    ):
+        assert compiler.readline() == "compiling\n"
+        with subprocess.Popen(command, env=environment.variables, stderr=subprocess.PIPE, text=True) as second:
+            said = second.stderr.readline()
+            first.kill()
+            assert "waiting for another process" in said
+            assert compiler.read() == ""
+            assert "is installed" in second.stderr.read()
 
 
 def test_a_failure_names_each_way_that_was_tried_and_the_log(environment):
