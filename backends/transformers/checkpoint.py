@@ -17,7 +17,7 @@ from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
 from backends.errors import PlaygroundError
 from backends.transformers.adapters import adapted_model
-from backends.transformers.files import optional_file, optional_json
+from backends.transformers.files import optional_file, optional_json, source
 from backends.transformers.quantisation import explained, quantisation
 
 _FLOATS = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
@@ -28,23 +28,26 @@ class Checkpoint:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        adapted = adapted_model(name)
+        self._own_files = source(name)
+        adapted = adapted_model(self._own_files)
         self.is_adapter = adapted is not None
-        self.base = base = adapted or name
+        self.base = adapted if adapted and adapted != self._own_files else name
+        self._base_files = base = self._own_files if self.base == name else source(self.base)
         self.config = _without_own_code(AutoConfig, base, lambda: PreTrainedConfig.get_config_dict(base)[0])
         self.config._attn_implementation = None  # a config can name a kernel to download and run
-        self._model_class = _model_class(base, self.config)
+        self._model_class = _model_class(self.base, self.config)
         self.is_known_causal = self._model_class is AutoModelForCausalLM
-        self.quantisation = quantisation(base, self.config)
+        self.quantisation = quantisation(self.base, self.config)
 
     def published_dtype(self) -> torch.dtype | None:
         """Multimodal configs may give it only for their text model, and some configs not at all."""
         stated: torch.dtype | None = self.config.dtype or self.config.get_text_config().dtype
-        return stated or _dtype_of_weights(self.base)
+        return stated or _dtype_of_weights(self._base_files)
 
     def load_tokenizer(self) -> Any:
         """An adapter's own, if it has one."""
-        name = self.name if self.base == self.name or optional_file(self.name, "tokenizer_config.json") else self.base
+        has_own = self.base != self.name and optional_file(self._own_files, "tokenizer_config.json")
+        name = self._own_files if has_own else self._base_files
         return _without_own_code(AutoTokenizer, name, lambda: get_tokenizer_config(name))
 
     def load_model(self, dtype: str, placement: dict[str, Any]) -> Any:
@@ -52,7 +55,7 @@ class Checkpoint:
         folder = tempfile.TemporaryDirectory(prefix="logit-playground-", ignore_cleanup_errors=True)
         with explained(self.base, self.quantisation):
             model, report = self._model_class.from_pretrained(
-                self.base,
+                self._base_files,
                 config=self.config,
                 dtype=getattr(torch, dtype),
                 offload_folder=folder.name,
@@ -67,7 +70,7 @@ class Checkpoint:
         return model
 
     def _apply_adapter(self, model: Any) -> None:
-        report = model.load_adapter(self.name)
+        report = model.load_adapter(self._own_files)
         _check_complete(self.name, report.missing_keys)
         if unused := [key for key in report.unexpected_keys if "lora_" in key]:
             raise PlaygroundError(

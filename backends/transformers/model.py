@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import try_to_load_from_cache
 
 from backends.cached import Cache, CachedBackend
 from backends.errors import PlaygroundError
@@ -16,6 +14,7 @@ from backends.long_rope import LongRopeBackend
 from backends.protocol import Backend, LoadOptions
 from backends.transformers.checkpoint import Checkpoint
 from backends.transformers.devices import choose_device, choose_dtype, placement, places, spill_warnings
+from backends.transformers.files import cached_settings
 from backends.transformers.forward import Forward
 from backends.transformers.linear import lay_out_linear_layers
 from backends.transformers.long_rope import LongForward, original_context
@@ -106,12 +105,12 @@ def _context_size(config: Any, asked: int | None) -> int:
 
 def _origin(checkpoint: Checkpoint) -> dict[str, str]:
     """What tells these weights from others of the same name."""
-    origin = {"revision": _revision(checkpoint.name, "adapter_config.json" if checkpoint.is_adapter else "config.json")}
+    origin = {"revision": _revision(checkpoint.name)}
     if checkpoint.is_adapter:
-        origin |= {"base_model": checkpoint.base, "base_revision": _revision(checkpoint.base, "config.json")}
-    return origin | ({"quantisation": checkpoint.quantisation} if checkpoint.quantisation else {})
+        origin |= {"base_model": checkpoint.base, "base_revision": _revision(checkpoint.base)}
+    return origin | ({"quantization": checkpoint.quantisation} if checkpoint.quantisation else {})
 
 
-def _revision(name: str, file: str) -> str:
-    path = None if Path(name).is_dir() else try_to_load_from_cache(name, file)
-    return Path(path).parent.name if isinstance(path, str) else "local"
+def _revision(name: str) -> str:
+    settings = cached_settings(name)
+    return settings.parent.name if settings else "local"

@@ -2,8 +2,11 @@
 
 import json
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
+import httpx2
+import huggingface_hub
 import numpy as np
 import pytest
 import torch
@@ -35,9 +38,9 @@ def adapter(tiny, tmp_path):
     ("kind", "beside"),
     [("llama", ""), ("llama", "*.json"), ("llama", "*"), ("gemma3", ""), ("qwen3_vl", ""), ("qwen3_5", "")],
 )
-def test_an_adapter_gives_the_logits_that_peft_gives(adapter, subjects, tmp_path, kind, beside):
+def test_an_adapter_gives_the_logits_that_peft_gives(adapter, subjects, kind, beside):
     (folder, forward), base = adapter(kind), subjects(kind)
-    for path in type(folder)(base.name).glob(beside) if beside else ():
+    for path in Path(base.name).glob(beside) if beside else ():
         shutil.copy(path, folder)
     assert np.abs(forward((5, 6, 7)) - base.forward((5, 6, 7))).max() > 0.1
 
@@ -45,6 +48,27 @@ def test_an_adapter_gives_the_logits_that_peft_gives(adapter, subjects, tmp_path
     model.begin(Plan(((5, 6, 7),)))
     check(SimpleNamespace(model=model, forward=forward, tolerance=1e-3), [Query((5, 6, 7, 8)), Query((5, 6, 9), 2)])
     assert model.environment["base_model"] == (str(folder) if beside == "*" else base.name)
+
+
+def test_a_downloaded_adapter_and_its_model_load_without_a_network_and_without_retrying(adapter, tiny, hub):
+    folder, forward = adapter()
+    edit(folder / "adapter_config.json", base_model_name_or_path="owner/base")
+    for name, files, revision in (("base", tiny("llama"), "a" * 40), ("tuned", folder, "b" * 40)):
+        cached = Path(huggingface_hub.constants.HF_HUB_CACHE, f"models--owner--{name}")
+        shutil.copytree(files, cached / "snapshots" / revision)
+        (cached / "refs").mkdir()
+        (cached / "refs/main").write_text(revision)
+    asked = []
+
+    def answer(request):
+        asked.append(request.url.path)
+        raise httpx2.ConnectError("no route")
+
+    hub(answer)
+    model = load_model("owner/tuned", device="cpu")
+    check(SimpleNamespace(model=model, forward=forward, tolerance=1e-3), [Query((5, 6, 7))])
+    assert [model.environment[key] for key in ("revision", "base_revision")] == ["b" * 40, "a" * 40]
+    assert len([path for path in asked if "/owner/" in path]) == 2
 
 
 @pytest.mark.parametrize("with_weights", [False, True])
@@ -119,4 +143,4 @@ def test_gpt_oss_loads_as_published_with_its_experts_in_mxfp4(tiny, tmp_path):
     (reply,) = model.logits([Query((5, 6, 7, 8), rows=4)])
     expected = reference.requires_grad_(False)(torch.tensor([[5, 6, 7, 8]])).logits[0].float()
     np.testing.assert_allclose(reply.logits, expected, atol=0.05)
-    assert model.environment["quantisation"] == "mxfp4"
+    assert model.environment["quantization"] == "mxfp4"
