@@ -15,7 +15,7 @@ from backends.llama_cpp import ggml
 from backends.protocol import LoadOptions
 
 ALL = -1
-_REMEDY = "reinstall llama-cpp-python with CMAKE_ARGS=-DGGML_CUDA=on (or your GPU's switch)"
+_REMEDY = "install a build for your GPU: `./run doctor`, or `logit-playground doctor`, gives the command"
 
 
 class Placement:

@@ -31,7 +31,7 @@ def choose_device(asked: str | None) -> tuple[torch.device, list[str]]:
     if kind != "cuda" or not (fault := _fault(device)):
         return device, []
     cause = f"torch cannot use the GPU ({fault})"
-    remedy = "Update the GPU's driver, or install a build of torch that suits it."
+    remedy = "Update the GPU's driver, or install a build of torch that suits it (see `./run doctor`)."
     if asked:
         raise PlaygroundError(f"device: {cause}. {remedy} Until then, use device cpu.")
     return torch.device("cpu"), [f"device: {cause}, so the model runs on the CPU. {remedy}"]
