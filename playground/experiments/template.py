@@ -21,7 +21,7 @@ from playground.preset.encoding import check_encoding
 from playground.preset.files import read_text
 from playground.preset.links import is_link, link_data
 from playground.preset.schema import VERSION, Preset
-from playground.preset.stacking import assign, split_path, stack
+from playground.preset.stacking import assign, split_path, stack, takes_text
 from playground.preset.store import PresetStore
 from playground.preset.syntax import parse
 
@@ -72,7 +72,9 @@ def read_change(text: str) -> Change:
         raise PlaygroundError(f"{text!r} has no value. Write KEY=VALUE, such as sampling.top_k=40.")
     key = split_path(path)[-1]
     structured = (value == "null" or value.startswith(("[", "{", '"'))) and not PLACEHOLDER.fullmatch(value)
-    return path, parse(value, key=key) if structured and key not in _TEXT_KEYS else value
+    if takes_text(path, value):  # quotes around the whole, and null, keep their meaning
+        structured = key not in _TEXT_KEYS and bool(re.fullmatch(r'null|"(?:[^"\\]|\\.)*+"', value))
+    return path, parse(value, key=key) if structured else value
 
 
 def read_sweep(text: str) -> tuple[str, list[Any]]:

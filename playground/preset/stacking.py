@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from playground.errors import PresetError
 from playground.preset.base import Part
+from playground.preset.rules import Ban, NegativePrompt
 from playground.preset.schema import CONSTRAINTS, RULE_LISTS, Preset, Steering
 
 _Steering = TypeVar("_Steering", bound=Steering)
@@ -43,6 +44,22 @@ def split_path(path: str) -> list[str]:
     if not parts:
         raise PresetError("", f"{path!r} is not a key. Write one such as sampling.top_k or biases.0.bias.")
     return parts
+
+
+def takes_text(path: str, value: str) -> bool:
+    """Whether the schema wants text at `path`. A rule with a short form does, unless `value` is a group of keys."""
+
+    def choices(kind: Any) -> list[Any]:
+        if get_origin(kind) is Annotated:
+            return choices(get_args(kind)[0])
+        return [each for inner in get_args(kind) for each in choices(inner)] if type(None) in get_args(kind) else [kind]
+
+    kinds: list[Any] = [Preset]
+    for part in split_path(path):
+        items = [get_args(kind)[0] for kind in kinds if get_origin(kind) is list and part.isdecimal()]
+        fields = [kind.model_fields[part].annotation for kind in kinds if part in getattr(kind, "model_fields", ())]
+        kinds = [each for kind in items + fields for each in choices(kind)]
+    return str in kinds or (kinds in ([Ban], [NegativePrompt]) and not re.match(r"\{[^{}]*:", value))
 
 
 def assign(data: Any, path: str, value: object) -> Any:

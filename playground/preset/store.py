@@ -1,4 +1,4 @@
-"""The user's own presets: one YAML file each, in one folder."""
+"""The user's own presets: one file each, in one folder."""
 
 from __future__ import annotations
 
@@ -16,11 +16,12 @@ from playground.errors import PlaygroundError
 from playground.preset.files import read_utf8, write_text
 from playground.preset.limits import check_size
 from playground.preset.schema import Preset
-from playground.preset.syntax import parse, to_yaml
+from playground.preset.syntax import parse, to_json, to_yaml
 
 # What some file system refuses or reads as a path, a leading dot, and the first letter of a Windows device's name.
 _UNSAFE = re.compile(r'(?i)[\x00-\x1f\x7f%/\\:*?"<>|]|^\.|^(?=(?:con|prn|aux|nul|com\d|lpt\d) *(?:\.|$)).')
 _MAX_NAME_BYTES = 200
+_SUFFIXES = (".yaml", ".yml", ".json")  # of two files with one stem, the earlier has the plain name
 _changing = threading.Lock()  # two tabs must not both find a name free
 
 
@@ -49,7 +50,7 @@ class PresetStore:
         return Preset.from_dict(parse(self.text(name)))
 
     def text(self, name: str) -> str:
-        """The YAML of a saved preset, unchecked."""
+        """The YAML or JSON of a saved preset, unchecked."""
         return read_utf8(self._existing(name))
 
     def save(self, name: str, preset: Preset | dict[str, Any], *, overwrite: bool = False) -> None:
@@ -57,10 +58,11 @@ class PresetStore:
 
         Data is for a preset with placeholders, which is valid only once an experiment has filled them.
         """
-        text = to_yaml(preset.to_dict() if isinstance(preset, Preset) else preset)
-        check_size(len(text.encode()))  # or it could not be opened again
+        data = preset.to_dict() if isinstance(preset, Preset) else preset
         with _changing:
             path = self._path(name)
+            text = to_json(data) if path.suffix.lower() == ".json" else to_yaml(data)
+            check_size(len(text.encode()))  # or it could not be opened again
             if not overwrite and os.path.exists(path):
                 raise _taken(name)
             try:
@@ -72,7 +74,8 @@ class PresetStore:
     def rename(self, old: str, new: str) -> None:
         """Raises `NameTakenError` if another preset has the new name."""
         with _changing:
-            source, target = self._existing(old), self._path(new)
+            source = self._existing(old)
+            target = self._path(new, source.suffix)
             try:
                 if target.exists() and not target.samefile(source):  # the same, where case does not count
                     raise _taken(new)
@@ -89,8 +92,12 @@ class PresetStore:
 
     def _files(self) -> dict[str, Path]:
         """By name. It includes files that were copied into the folder."""
-        paths = (path for path in self.folder.glob("*.yaml") if not path.name.startswith("."))
-        return {_tidy(unquote(path.stem)): path for path in paths if os.path.isfile(path)}
+        paths = [path for path in self.folder.glob("[!.]*") if path.suffix.lower() in _SUFFIXES]
+        files: dict[str, Path] = {}
+        for path in sorted(filter(os.path.isfile, paths), key=lambda path: _SUFFIXES.index(path.suffix.lower())):
+            name = _tidy(unquote(path.stem))
+            files.setdefault(name + path.suffix if name in files else name, path)
+        return files
 
     def _existing(self, name: str) -> Path:
         path = self._files().get(_tidy(name))
@@ -98,14 +105,14 @@ class PresetStore:
             raise PlaygroundError(f"name: no preset is saved as {name!r}. Choose one of those in {self.folder}.")
         return path
 
-    def _path(self, name: str) -> Path:
+    def _path(self, name: str, suffix: str = ".yaml") -> Path:
         name = _tidy(name)
         if not name:
             raise PlaygroundError("name: it is empty. Type a name to save the preset under.")
         stem = _UNSAFE.sub(lambda sign: "".join(f"%{byte:02X}" for byte in sign[0].encode()), name)
         if len(stem.encode()) > _MAX_NAME_BYTES:
             raise PlaygroundError(f"name: it is over the limit of {_MAX_NAME_BYTES} bytes. Shorten it.")
-        return self._files().get(name, self.folder / f"{stem}.yaml")
+        return self._files().get(name, self.folder / f"{stem}{suffix}")
 
     def _failed(self, error: OSError) -> PlaygroundError:
         return PlaygroundError(

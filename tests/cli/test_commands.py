@@ -5,6 +5,7 @@ import pytest
 
 import playground
 from playground.cli import commands, main
+from playground.experiments.template import read_change
 from playground.formats.importing import read_preset
 from tests.support.table_model import BYTES, TableModel, noise, writes
 
@@ -167,3 +168,23 @@ def test_a_saved_run_answers_what_if_why_not_and_explore(run, model, tmp_path):
     assert json.loads(run("explore", "--run", saved, "--at", 1, "--json").out) == tree.to_dict()
     assert 'ruled out by ban "red"' in run("explore", *GREEDY, "--set", "bans=[red]").out
     assert "step: this run has 4 steps" in run("what-if", saved, "--step", -1, status=2).err
+
+
+@pytest.mark.parametrize(
+    ("change", "value"),
+    [
+        ("history.0.content=[OOC] hi", "[OOC] hi"),
+        ("history.0.content=[laughs]", "[laughs]"),
+        ('history.0.content="Hi," she said', '"Hi," she said'),
+        ('name="a: b"', "a: b"),
+        ("description={draft}", "{draft}"),
+        ("stop.0=[INST]", "[INST]"),
+        ("select.options.1=[A]", "[A]"),
+        ("script.0.bans.0=[laughs]", "[laughs]"),
+        ("bans.0={text: a}", {"text": "a"}),
+        ("stop=[a, b]", ["a", "b"]),
+        ("json_schema.properties.text={type: string}", {"type": "string"}),
+    ],
+)
+def test_set_takes_a_value_as_typed_wherever_the_schema_wants_text(change, value):
+    assert read_change(change)[1] == value

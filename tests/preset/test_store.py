@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -85,3 +86,21 @@ PresetStore().save("mine", Preset(prompt="new"), overwrite=True)
     )
     assert store.names() == ["mine"]
     assert store.load("mine") == OLD
+
+
+def test_yml_and_json_files_in_the_folder_are_presets_and_keep_their_format(data_folder):
+    folder, store = data_folder / "presets", PresetStore()
+    folder.mkdir(parents=True)
+    for name in ("a.yml", "b.JSON", "c.json", "c.yaml", "notes.txt"):
+        (folder / name).write_text(f'{{"prompt": "{name}"}}')
+    assert {name: store.load(name).prompt for name in store.names()} == {
+        "a": "a.yml",
+        "b": "b.JSON",
+        "c": "c.yaml",
+        "c.json": "c.json",
+    }
+    store.save("b", NEW, overwrite=True)
+    store.rename("b", "d")
+    assert json.loads((folder / "d.JSON").read_text()) == NEW.to_dict()
+    with pytest.raises(NameTakenError):
+        store.rename("d", "a")
