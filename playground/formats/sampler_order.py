@@ -52,6 +52,8 @@ def read_order(builder: PresetBuilder, name: str, keys: Sequence[str], fixed: Co
 
     The samplers that the tool keeps in a `fixed` place do not make a list unusual.
     """
+    if keys:
+        builder.state_off("order")
     if unusual(builder, [key for key in keys if key not in fixed]):
         builder.put("order", unusual(builder, keys), name)
     on = [key for key in keys if key in builder.sampling]

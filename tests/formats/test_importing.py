@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from playground import Preset
+from playground import Preset, stack
 from playground.formats.importing import read_preset
 from playground.formats.loading import load_preset
 from tests.formats.samples import EXPECTED, FOLDER, NEVER, per_token, sample
@@ -183,3 +183,27 @@ def test_many_bad_rows_are_counted_and_not_listed():
     left_out = notes(json.dumps([["a", 0.5]] + [["b", 1.5]] * 1000), "left_out").split("\n")
     assert len(left_out) == 21
     assert left_out[-1].startswith("980 more")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"temp": 1, "top_k": 0, "top_p": 1, "rep_pen": 1, "dynatemp": False, "seed": -1, "ban_eos_token": False},
+        {"n_predict": 64, "temperature": 1, "top_k": -1, "top_p": 1, "repeat_penalty": 1, "dynatemp_range": 0}
+        | {"seed": -1, "ignore_eos": False},
+    ],
+)
+def test_stacking_a_file_applies_what_it_states_at_our_defaults_and_nothing_else(source):
+    sampling = {"temperature": 0, "top_k": 1, "top_p": 0.5, "repetition_penalty": 2, "dynamic_temperature": 1}
+    mine = Preset(seed=3, ignore_eos=True, stop=["a"], sampling=sampling | {"min_p": 0.2})
+    stacked = stack(mine, read_preset(json.dumps(source)).preset)
+    assert stacked.sampling.model_dump(exclude_defaults=True, exclude={"temperature_last"}) == {"min_p": 0.2}
+    assert stacked.replace(sampling={}) == Preset(stop=["a"])
+
+
+@pytest.mark.parametrize("keys", [{"messages": []}, {"n_predict": 3}, {"rep_pen": 1}])
+@pytest.mark.parametrize(
+    ("stop", "meant"), [('["User:","###"]', ["User:", "###"]), ("[INST]", ["[INST]"]), ("[1]", ["[1]"])]
+)
+def test_stop_strings_may_be_json_inside_a_string(keys, stop, meant):
+    assert read_preset(json.dumps(keys | {"stop": stop})).preset.stop == meant

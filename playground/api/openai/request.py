@@ -56,6 +56,9 @@ class ParsedRequest:
 
 
 class _Strict(PresetBuilder):
+    def state_off(self, *keys: str) -> None:
+        """Front ends send every sampler that is off, which would otherwise undo the preset that `model` names."""
+
     @contextmanager
     def attempt(self, place: str) -> Iterator[None]:
         place = re.sub(r"^message (\d+)", lambda row: f"messages[{int(row[1]) - 1}]", place)

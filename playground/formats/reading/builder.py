@@ -39,6 +39,7 @@ class PresetBuilder:
         self.keys: dict[str, Any] = {}
         self.sampling: dict[str, Any] = {}
         self.ids_note = _FOREIGN_IDS
+        self._off: set[str] = set()
         self._origins: dict[str, str] = {}  # our key to the file's
         self._notes: dict[Note, None] = {}
         self._skipped = 0
@@ -71,8 +72,13 @@ class PresetBuilder:
                 self.keys[key] = getattr(Preset.from_dict({key: value}), key)
             self._origins[key] = origin
 
+    def state_off(self, *keys: str) -> None:
+        """Record that the file has these keys at our defaults, unless they are put. Stacking then applies them too."""
+        self._off.update(keys)
+
     def turn_off(self, *keys: str) -> bool:
         """Remove sampling keys, and tell whether any was there."""
+        self.state_off(*(key for key in keys if key in self.sampling))
         return bool([self.sampling.pop(key) for key in keys if key in self.sampling])
 
     def bias(self, **rule: Any) -> None:
@@ -142,8 +148,14 @@ class PresetBuilder:
             origin = self._origins.get(key, key)
             name = key if origin == key else f"{origin} as {key}"
             carried.append(Note("carried", f"{name} ({len(value):,})" if key in RULE_LISTS else name))
-        preset = Preset(**self.keys, **({"sampling": self.sampling} if self.sampling else {}))
-        return Imported(preset, title, sorted([*carried, *self._notes], key=lambda note: _KINDS.index(note.kind)))
+        notes = sorted([*carried, *self._notes], key=lambda note: _KINDS.index(note.kind))
+        return Imported(self._preset(), title, notes)
+
+    def _preset(self) -> Preset:
+        sampling = {key: field.default for key, field in Sampling.model_fields.items() if key in self._off}
+        preset = Preset(**self.keys, **({"sampling": sampling | self.sampling} if sampling or self.sampling else {}))
+        off = (self._off & Preset.model_fields.keys()) - self.keys.keys()
+        return preset.model_copy(update={key: getattr(preset, key) for key in off})  # validation would drop a None
 
     def _add(self, key: str, rule: Bias | Ban) -> None:
         self.keys.setdefault(key, []).append(rule)

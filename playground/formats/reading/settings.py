@@ -68,7 +68,7 @@ def read_sampling(builder: PresetBuilder) -> None:
 def drop_idle_window(builder: PresetBuilder) -> None:
     """Remove `penalty_window` if no penalty is on."""
     if not builder.sampling.keys() & {*PENALTIES, "dry_multiplier"}:
-        builder.turn_off("penalty_window")
+        builder.sampling.pop("penalty_window", None)
 
 
 def read_length(builder: PresetBuilder, *names: str) -> None:
@@ -88,12 +88,21 @@ def read_seed(builder: PresetBuilder, name: str = "seed", *, lowest: int = 0) ->
     seed = builder.take(name, values.whole)
     if seed is not None and seed >= lowest:
         builder.put("seed", seed, name)
+    elif seed is not None:
+        builder.state_off("seed")
 
 
 def read_ignore_eos(builder: PresetBuilder, *names: str) -> None:
     """Set `ignore_eos` if any of the switches `names` is on."""
     for name in names:
-        builder.put("ignore_eos", builder.take(name, values.switch) or None, name)
+        read_switch(builder, name, "ignore_eos")
+
+
+def read_switch(builder: PresetBuilder, name: str, key: str) -> None:
+    """Read the file's switch `name` into `key`, which is off by default."""
+    if (on := builder.take(name, values.switch)) is False:
+        builder.state_off(key)
+    builder.put(key, on or None, name)
 
 
 def read_guidance(builder: PresetBuilder, name: str = "negative_prompt") -> None:
@@ -125,7 +134,10 @@ def _read_dynamic_ends(builder: PresetBuilder) -> None:
     ends = [next((max(0.0, each) for each in numbers if each is not None), None) for numbers in found]
     if values.is_number(switches[1]) and ends == [None, None]:  # our own key, in a request
         given["dynatemp_range"] = switches[1]
-    elif any(map(is_on, switches)):
+    elif not any(map(is_on, switches)):
+        if switches != [None, None]:
+            builder.state_off("dynamic_temperature")
+    else:
         low, high = (1.0 if end is None else end for end in ends)
         if low > high:
             builder.left_out("dynamic temperature: its lowest temperature is above its highest.")
@@ -135,12 +147,17 @@ def _read_dynamic_ends(builder: PresetBuilder) -> None:
 
 
 def _put(builder: PresetBuilder, key: str, value: Any, name: str) -> None:
-    if value is None or value == [] or (key in _OFF_UP_TO_ZERO and value <= 0):
+    if value is None or value == []:
         return
-    if key == "top_p" and value == 0:
+    if key in _OFF_UP_TO_ZERO and value <= 0:
+        builder.state_off(key)
+    elif key == "top_p" and value == 0:
+        builder.state_off(key)
         builder.put("top_k", 1, name)
         builder.changed(f"{name}: 0 keeps one token, so it became top_k 1.")
     elif key == "temperature":
         builder.put(key, max(0, value), name)
     elif value != Sampling.model_fields[key].default or key in SWITCHES:
         builder.put(key, value, name)
+    else:
+        builder.state_off(key)

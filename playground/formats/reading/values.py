@@ -91,7 +91,10 @@ def pair(value: object) -> tuple[Any, Any]:
 
 
 def texts(value: object) -> list[str]:
-    """One text or a list of them, less the empty ones."""
+    """One text or a list of them, less the empty ones. The list may be JSON inside a string."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        listed = embedded_json(value)
+        value = listed if isinstance(listed, list) and listed and all(type(item) is str for item in listed) else value
     return [text(item) for item in (value if isinstance(value, list) else [value]) if item not in ("", None)]
 
 
