@@ -14,6 +14,10 @@ MAX_RULES = 100_000
 MAX_PYTHON_RULES = 100  # in `rules` and in `plugins`; each passes over the whole vocabulary at every step
 MAX_OPTIONS = 10_000
 MAX_TRACE_TOP_K = 100
+MAX_GRAMMAR = 1_000_000  # characters of a regex, a grammar or a JSON Schema
+MAX_GRAMMAR_DEPTH = 500  # with references followed; llguidance then needs up to 2 MB of stack
+MAX_OPTIONAL_PARTS = 10_000  # in one regex or rule of a grammar
+MAX_PROPERTIES = 2_000  # of one object in a JSON Schema; llguidance's work grows with their square
 MAX_MAGNITUDE = 1e6  # of a bias, a penalty or a scale; keeps every sum of them finite in float32
 _COLLECTIONS = (list, tuple, dict)
 

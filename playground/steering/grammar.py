@@ -19,6 +19,7 @@ from backends.protocol import shared_length
 from backends.vocabulary import per_vocabulary
 from playground.errors import PresetError
 from playground.steering.distribution import Ids
+from playground.steering.grammar_limits import check_source
 from playground.steering.lark import Lark
 
 # One fixed layout leaves the model no white space to get lost in, and lets keys be fed without a draw.
@@ -62,6 +63,7 @@ def with_layout(schema: Mapping[str, Any], layout: Mapping[str, Any]) -> dict[st
 
 def check(field: str, source: Source, vocabulary: Vocabulary) -> list[str]:
     """Raises for a grammar that cannot be used. Returns llguidance's warnings."""
+    check_source(field, source)
     grammar = json.dumps({"grammars": [source]})
     failed, notes = LLMatcher.validate_grammar_with_warnings(grammar, _tokenizer(vocabulary), limits=_LIMITS)
     if failed:
@@ -96,6 +98,7 @@ class Grammar:
         self, field: str, source: Source, vocabulary: Vocabulary, start: int, healed: bytes = b"", before: str = ""
     ) -> None:
         """The first tokens write the `healed` text again, and then `before`, which may hold special tokens."""
+        check_source(field, source)
         grammars = [source]
         if healed or before:
             lark = Lark(vocabulary)

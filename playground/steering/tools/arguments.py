@@ -9,6 +9,7 @@ from typing import Any
 from llguidance import regex_to_lark
 
 from playground.steering.grammar import FEW_BLANKS, with_layout
+from playground.steering.grammar_limits import check_schema
 from playground.steering.lark import Lark
 from playground.steering.tools.schemas import Schema, branches, kind_of
 from playground.steering.tools.syntax import CDATA, KEY, Json, Kind, Notation, Syntax, terminator
@@ -18,6 +19,7 @@ _NOT_ENFORCED = {
     "array": ["prefixItems", "uniqueItems", "contains"],
     "object": ["minProperties", "maxProperties", "patternProperties", "propertyNames", "dependentRequired"],
 }
+_DEEPEST = 100  # levels of a schema that is compiled here, by recursion
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 
@@ -52,6 +54,8 @@ class ArgumentsGrammar:
         self._containers: dict[str, str] = {}  # their rules, by schema, since a schema can hold itself
         if isinstance(syntax.arguments, Json):
             self.rule = self._json(schema, syntax.arguments)
+        elif check_schema("tools", schema) > _DEEPEST:
+            raise UnwritableError(f"values nested over {_DEEPEST} levels")
         else:
             objects = [each for kind, each in branches(schema, schema) if kind == "object"]
             self.rule = lark.rule(*(self._object(each, syntax.arguments) for each in objects))
