@@ -23,6 +23,7 @@ PROMPT_KEYS = (
     "prefill",
     "prefill_ids",
     "exact_ids",
+    "add_bos",
     "thinking",
     "template_date",
     "template_variables",

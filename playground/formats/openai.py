@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 from pydantic_core import from_json
@@ -64,7 +65,8 @@ def read_shared(builder: PresetBuilder) -> None:
     settings.read_seed(builder)
     settings.read_ignore_eos(builder, "ignore_eos")
     builder.put("stop", builder.take("stop", values.texts))
-    functions, choice = builder.take("tools", values.items), builder.take("tool_choice", _tool_choice) or "auto"
+    functions = builder.take("tools", values.items) or []
+    choice, functions = builder.take("tool_choice", partial(_tool_choice, functions)) or ("auto", functions)
     if functions and choice == "none":
         builder.left_out("tools: tool_choice turns them off.")
     elif functions:
@@ -153,12 +155,25 @@ def _arguments(builder: PresetBuilder, written: object) -> dict[str, Any]:
         return {}
 
 
-def _tool_choice(value: object) -> str:
-    return (
-        value
-        if isinstance(value, str)
-        else values.text(values.mapping(values.mapping(value).get("function")).get("name"))
-    )
+def _tool_choice(functions: list[Any], value: object) -> tuple[str, list[Any]]:
+    """A preset's `choice`, and those of the functions that it is among."""
+    if isinstance(value, str):
+        return value, functions
+    form = values.mapping(value)
+    if form.get("type") != "allowed_tools":
+        return _function_name(form), functions
+    allowed = values.mapping(form.get("allowed_tools", form))
+    if (mode := allowed.get("mode") or "auto") not in ("auto", "required"):
+        raise values.Unreadable("the mode of allowed_tools is neither auto nor required")
+    names = set(map(_function_name, values.items(allowed.get("tools"))))
+    if not names or names - set(map(_function_name, functions)):
+        raise values.Unreadable("allowed_tools must list one or more of the functions in tools, and no others")
+    return mode, [function for function in functions if _function_name(function) in names]
+
+
+def _function_name(tool: object) -> str:
+    fields = values.mapping(tool)
+    return values.text(values.mapping(fields.get("function", fields)).get("name"))
 
 
 def _schema(value: object) -> dict[str, Any] | None:

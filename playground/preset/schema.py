@@ -160,6 +160,9 @@ class Preset(Steering):
     exact_ids: list[TokenId] = []
     """The tokens with which the prompt and prefill end, where the tokenizer would cut that text otherwise. The page
     uses this to give the model its own earlier tokens back."""
+    add_bos: bool = True
+    """Put the model's beginning-of-text token before the prompt, if the model expects one. With this off, and
+    `exact_ids` that spell the whole prompt, the model sees exactly those tokens."""
     thinking: bool = False
     """Let a reasoning model think first. This sets its template's switch, and a constraint waits for the answer."""
     max_thinking_tokens: int | None = Field(default=None, ge=0)

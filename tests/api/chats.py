@@ -13,15 +13,28 @@ def chat(server, model="tiny", messages=HELLO, **fields):
         **request, stream=True, stream_options={"include_usage": True}
     )
     choice, parts = whole.choices[0], [chunk.choices[0] for chunk in chunks]
-    calls = [call.model_dump(exclude={"index"}) for part in parts for call in part.delta.tool_calls or ()]
+    calls = joined_calls(parts)
     assert parts[0].delta.role == "assistant"
     assert "".join(part.delta.content or "" for part in parts) == (choice.message.content or "")
-    assert calls == [call.model_dump() for call in choice.message.tool_calls or ()]
+    finished = [call.model_dump() for call in choice.message.tool_calls or ()]
+    assert finished in (calls, calls[:-1] if choice.finish_reason == "length" else calls)
     assert [part.finish_reason for part in parts] == [None] * (len(parts) - 1) + [choice.finish_reason]
     scored = [entry for part in parts if part.logprobs for entry in part.logprobs.content]
     assert scored == (choice.logprobs.content if choice.logprobs else [])
     assert (last.choices, last.usage) == ([], whole.usage)
     return whole
+
+
+def joined_calls(parts):
+    """As front ends put them together: only the arguments come in pieces."""
+    calls = []
+    for call in (call for part in parts for call in part.delta.tool_calls or ()):
+        if call.index == len(calls):
+            calls.append(call.model_dump(exclude={"index"}))
+        else:
+            assert (call.id, call.function.name, call.index) == (None, None, len(calls) - 1)
+            calls[-1]["function"]["arguments"] += call.function.arguments
+    return calls
 
 
 def content(reply):

@@ -115,7 +115,9 @@ def test_fields_that_are_off_do_no_harm_and_those_that_are_on_are_named(server):
 @pytest.mark.parametrize(
     ("fields", "param"),
     [
-        ({"n": 2}, "n"),
+        ({"n": 129}, "n"),
+        ({"n": 2, "best_of": 3}, "best_of"),
+        ({"echo": True}, "echo"),
         ({"top_p": 7}, "top_p"),
         ({"temperature": "hot"}, "temperature"),
         ({"logit_bias": {"99999": 1}}, "logit_bias"),

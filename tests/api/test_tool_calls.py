@@ -1,10 +1,14 @@
 import json
 import re
 
+import openai
+import pydantic
 import pytest
 
-from tests.api.chats import CITY, chat, content, last_run
+from tests.api.chats import CITY, chat, content, joined_calls, last_run
 from tests.api.served import HELLO, says, tiny
+from tests.chat import templates
+from tests.support.real_templates import model_with, replies
 from tests.support.table_model import CHATML
 
 HERMES = "{# <tool_call> #}" + CHATML
@@ -21,6 +25,7 @@ TAGGED = f"<tool_call>\n{CALL}\n</tool_call>"
         (CHATML, CALL, {"tool_choice": "none"}, (CALL, 0, "stop")),
         (CHATML, "It rains.", {}, ("It rains.", 0, "stop")),
         (HERMES, "If a <tool is <", {}, ("If a <tool is <", 0, "stop")),
+        (HERMES, "If a <;", {"stop": ";"}, ("If a <", 0, "stop")),
         (HERMES, f"I look.{TAGGED}\n{TAGGED}", {}, ("I look.", 2, "tool_calls")),
         (HERMES, f"I look.{TAGGED}", {"max_tokens": 11}, ("I look.", 0, "length")),
         (HERMES, f"{TAGGED}\n{TAGGED}", {"parallel_tool_calls": False}, (None, 1, "tool_calls")),
@@ -54,6 +59,56 @@ def test_a_demanded_call_is_made_and_its_result_reaches_the_model(server):
         CALL.replace("weather", "time")
         + "<|im_end|>\n<|im_start|>user\nFunction result: 12:30<|im_end|>\n<|im_start|>assistant\n"
     )
+
+
+class Note(pydantic.BaseModel):
+    text: str
+    tags: list[str]
+    size: int | None
+
+
+@pytest.mark.parametrize("syntax", templates.CALLS)
+def test_a_call_streams_as_it_is_written_and_the_client_parses_it(server, syntax):
+    note = Note(text='It\'s "wet"\n\\ <b> 猫', tags=["a"], size=3)
+    source = templates.template(templates.CALLS[syntax])
+    call = {"id": "abcdefghi", "function": {"name": "Note", "arguments": note.model_dump()}}
+    turns = [{"role": "assistant", "content": "", "tool_calls": [call]}]
+    written = model_with(source).vocabulary.chat_template.render(turns, add_generation_prompt=False)
+    server.use(replies(model_with(source), written.partition("\n")[2].removesuffix("</s>")))
+    request = {"model": "tiny", "messages": HELLO, "temperature": 0, "tools": [openai.pydantic_function_tool(Note)]}
+    with server.openai.chat.completions.stream(**request) as stream:
+        so_far = [event.arguments for event in stream if event.type == "tool_calls.function.arguments.delta"]
+        (choice,) = stream.get_final_completion().choices
+    assert [call.function.parsed_arguments for call in choice.message.tool_calls] == [note]
+    assert '{"text": "It' in so_far and not choice.message.content
+    assert (
+        server.openai.chat.completions.parse(**request).choices[0].message.tool_calls[0].function.arguments
+        == so_far[-1]
+    )
+
+
+def test_only_a_stream_shows_a_call_that_was_cut_short(server):
+    server.use(tiny(says(CALL)))
+    request = {"model": "tiny", "messages": HELLO, "temperature": 0, "tools": TOOLS, "max_tokens": len(CALL) - 4}
+    parts = [chunk.choices[0] for chunk in server.openai.chat.completions.create(**request, stream=True)]
+    assert [call["function"] for call in joined_calls(parts)] == [{"name": "weather", "arguments": '{"city": "Osl'}]
+    (choice,) = server.openai.chat.completions.create(**request).choices
+    assert (choice.message.tool_calls, choice.finish_reason, parts[-1].finish_reason) == (None, "length", "length")
+
+
+def test_allowed_tools_are_the_only_ones_called(server):
+    def allowing(mode, *names):
+        tools = [{"type": "function", "function": {"name": name}} for name in names]
+        choice = {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": tools}}
+        return chat(server, temperature=0, tools=TOOLS, tool_choice=choice).choices[0].message
+
+    server.use(tiny(says("It rains.", CALL, CALL.replace("weather", "time"))))
+    assert allowing("auto", "time").content == "It rains."
+    assert allowing("required", "time").tool_calls[0].function.name == "time"
+    assert allowing("required", "time", "weather").tool_calls[0].function.name == "weather"
+    for wrong in (["required"], ["auto", "news"], ["sometimes", "time"]):
+        with pytest.raises(openai.BadRequestError, match="allowed_tools"):
+            allowing(*wrong)
 
 
 def test_a_real_model_chats_under_a_ban_and_calls_a_tool(server, smol_gguf):

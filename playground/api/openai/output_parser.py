@@ -10,25 +10,37 @@ from dataclasses import dataclass, field
 from playground.engine.compiling.program import Program
 from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent, TextEvent
 from playground.engine.trace import Step
-from playground.steering.tools.reader import read_reply
+from playground.steering.tools.reader import CallText, Reading, read_reply
+
+
+@dataclass(frozen=True)
+class CallDelta:
+    """More of one call's arguments. Only the call's first delta has its `name`."""
+
+    index: int
+    name: str | None
+    arguments: str
 
 
 @dataclass
 class Delta:
-    """A stretch of the reply: its thought, its content, and the steps that wrote the content."""
+    """A stretch of the reply: its thought, its content, the steps that wrote the content, and its calls."""
 
     thought: str = ""
     content: str = ""
     steps: list[tuple[int, Step]] = field(default_factory=list)  # each with where it begins in the content
+    calls: list[CallDelta] = field(default_factory=list)
 
 
 class OutputParser:
     """Reads one side's events in order. `whole` is the sum of the deltas that `read` has returned."""
 
-    def __init__(self, program: Program, *, chat: bool) -> None:
+    def __init__(self, program: Program, *, chat: bool, several_calls: bool, every_step: bool) -> None:
+        """With `every_step`, the last delta also has the steps that add no content, such as the end token's."""
         self.whole = Delta()
         self._tools, self._syntax = program.segments[-1].tools, program.segments[-1].syntax
         self._splitter = program.shape.splitter if chat else None
+        self._most_calls, self._every_step = None if several_calls else 1, every_step
         self._prompt = program.start.text
         self._text = ""
         self._steps: list[tuple[int, Step]] = []  # each with where it begins in the text
@@ -45,39 +57,46 @@ class OutputParser:
             self._text += event.text
             return self._advance(done=False, cut_short=True)
         elif isinstance(event, DoneEvent):
-            return self._advance(done=True, cut_short=event.result.finish_reason not in ("eos", "complete"))
+            return self._advance(done=True, cut_short=event.result.finish_reason not in ("eos", "complete", "stop"))
         return None
 
     def _advance(self, *, done: bool, cut_short: bool) -> Delta | None:
-        thought, start, content = "", 0, self._text
+        thought, start, content, calls = "", 0, self._text, list[CallText]()
         if self._splitter:
             whole, given = self._prompt + self._text, len(self._prompt)
             split = self._splitter.split(whole)
             thought, content = self._splitter.parts(whole, given, whole=done)
             start = max(0, split.answer_start - given)
-            if content and self._tools:
-                start, content = self._prose(max(0, split.closed_at - given), start, cut_short=cut_short)
+            if self._tools and split.phase != "thinking":
+                reply = max(0, split.closed_at - given)  # where the grammar begins
+                reading, answer_end = self._read_calls(reply), start + len(content)
+                start, calls = max(start, reply + reading.prose.start), reading.written[: self._most_calls]
+                end = reply + (reading.settled if cut_short else reading.prose.stop)
+                content = self._text[start : min(end, answer_end)] if self._tools.choice == "auto" else ""
         steps = self._settled(start, len(content), done=done)
-        delta = Delta(thought[len(self.whole.thought) :], content[len(self.whole.content) :], steps)
+        delta = Delta(thought[len(self.whole.thought) :], content[len(self.whole.content) :], steps, self._grow(calls))
         self.whole.thought, self.whole.content = thought, content
         self.whole.steps += steps
         return delta if delta != Delta() else None
 
-    def _prose(self, reply: int, answer: int, *, cut_short: bool) -> tuple[int, str]:
-        """Where the words begin, and the words. What may be the start of a call is held back.
-
-        `reply` is where the grammar begins, and `answer` where the text after a thought's markers does.
-        """
+    def _read_calls(self, start: int) -> Reading:
         assert self._tools and self._syntax
-        if self._tools.choice != "auto":
-            return 0, ""
         opened = bool(self._syntax.opening) and self._prompt.endswith(self._syntax.opening)
-        reading = read_reply(self._text[reply:], self._syntax, self._tools.definitions, opened=opened)
-        start = max(answer, reply + reading.prose.start)
-        return start, self._text[start : reply + (reading.settled if cut_short else reading.prose.stop)]
+        return read_reply(self._text[start:], self._syntax, self._tools.definitions, opened=opened)
+
+    def _grow(self, calls: list[CallText]) -> list[CallDelta]:
+        """What is new in the calls, which then are those of `whole`."""
+        old, deltas = self.whole.calls, []
+        self.whole.calls = [CallDelta(index, call.name, call.arguments) for index, call in enumerate(calls)]
+        for before, now in zip(old, self.whole.calls, strict=False):
+            if added := now.arguments[len(before.arguments) :]:
+                deltas.append(CallDelta(now.index, None, added))
+        return deltas + self.whole.calls[len(old) :]
 
     def _settled(self, start: int, length: int, *, done: bool) -> list[tuple[int, Step]]:
         """The new steps within the content. One that ends in half a character waits, as a rewind may yet take it."""
+        if done and self._every_step:
+            return [(min(at, length), step) for at, step in self._steps[self._given :]]
         end, count = start + length, self._given
         for index in range(self._given, len(self._steps) if length else 0):
             at, step = self._steps[index]

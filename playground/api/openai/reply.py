@@ -3,124 +3,126 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
-from backends import Vocabulary
-from playground.api.openai.output_parser import Delta
+from playground.api.openai.logprobs import Placed, chat_logprobs, completion_logprobs, placed_in, score_of
+from playground.api.openai.output_parser import CallDelta, Delta
 from playground.api.openai.request import ParsedRequest
 from playground.chat.samples import samples_for
 from playground.engine.result import Result
-from playground.engine.trace import Step, Token
+from playground.engine.run import Side
+from playground.engine.scoring import Score
 
-_LOWEST = -9999.0  # OpenAI's stand-in for a probability of 0
 _FINISHES = {"length": "length", "context": "length", "cancelled": "length", "dead_end": "content_filter"}
 
 
 class ReplyWriter:
-    """Builds one request's reply as JSON data: `whole`, or `opening`, any number of `chunk`s and `closing`."""
+    """What is around the choices, as JSON data. `count` each run, and the `usage` and `notes` follow."""
 
-    def __init__(self, request: ParsedRequest, model: str, vocabulary: Vocabulary) -> None:
-        self._request, self._vocabulary = request, vocabulary
-        self._short_ids = samples_for(vocabulary, {}).dialect.short_ids  # the client sends them back
+    def __init__(self, request: ParsedRequest, model: str) -> None:
+        self._request = request
         prefix = "chatcmpl" if request.chat else "cmpl"
         self._heading = {"id": f"{prefix}-{secrets.token_hex(12)}", "created": int(time.time()), "model": model}
+        self._seed: int | None = None
+        self._warnings: dict[str, None] = {}
+        self._read = self._written = 0
 
-    def whole(self, delta: Delta, result: Result) -> dict[str, Any]:
-        """The unstreamed reply, where `delta` is all of the output."""
-        choice = self._choice(delta, "message", self._finish(result))
-        if self._request.chat:
-            calls = self._calls(result)
-            choice["message"] |= {"role": "assistant", "content": delta.content or (None if calls else "")}
-            choice["message"] |= {"tool_calls": calls} if calls else {}
+    def count(self, result: Result, *, new_prompt: bool) -> None:
+        """A prompt's tokens count once, however many choices it has."""
+        self._seed = result.seed if self._seed is None else self._seed
+        self._warnings |= dict.fromkeys(result.warnings)
+        self._read += result.usage.prompt_tokens if new_prompt else 0
+        self._written += len(result.token_ids)
+
+    def whole(self, choices: list[dict[str, Any]]) -> dict[str, Any]:
+        """The unstreamed reply."""
         kind = "chat.completion" if self._request.chat else "text_completion"
-        return {**self._heading, "object": kind, "choices": [choice], "usage": _usage(result), **_notes(result)}
+        notes = {"seed": self._seed, "warnings": list(self._warnings)}
+        return {**self._heading, "object": kind, "choices": choices, "usage": self._usage(), **notes}
 
-    def opening(self) -> list[dict[str, Any]]:
-        """The chunks that begin a stream: one with the role for a chat, and none for a completion."""
-        return [self._bare_chunk({"role": "assistant", "content": ""})] if self._request.chat else []
-
-    def chunk(self, delta: Delta, finish: str | None = None) -> dict[str, Any]:
-        """One chunk of a stream. Only the finishing chunk has a `finish` reason."""
-        return self._chunk([self._choice(delta, "delta", finish)])
-
-    def closing(self, result: Result) -> Iterator[dict[str, Any]]:
-        """The chunks that end a stream: each tool call, the finish reason, and the usage if it was asked for."""
-        for index, call in enumerate(self._calls(result)):
-            yield self._bare_chunk({"tool_calls": [{"index": index, **call}]})
-        yield self.chunk(Delta(), self._finish(result)) | _notes(result)
-        if self._request.stream_usage:
-            yield self._chunk([]) | {"usage": _usage(result)}
-
-    def _chunk(self, choices: list[dict[str, Any]]) -> dict[str, Any]:
+    def chunk(self, *choices: dict[str, Any]) -> dict[str, Any]:
+        """One chunk of a stream."""
         kind = "chat.completion.chunk" if self._request.chat else "text_completion"
         usage = {"usage": None} if self._request.stream_usage else {}
         return {**self._heading, "object": kind, "choices": choices, **usage}
 
-    def _bare_chunk(self, delta: dict[str, Any]) -> dict[str, Any]:
-        return self._chunk([{"index": 0, "delta": delta, "logprobs": None, "finish_reason": None}])
+    def closing(self) -> list[dict[str, Any]]:
+        """The chunk with the usage, if that was asked for."""
+        return [self.chunk() | {"usage": self._usage()}] if self._request.stream_usage else []
 
-    def _choice(self, delta: Delta, key: str, finish: str | None) -> dict[str, Any]:
-        wanted = self._request.top_logprobs is not None and (bool(delta.steps) or key == "message")
-        choice = {"index": 0, "logprobs": self._logprobs(delta) if wanted else None, "finish_reason": finish}
+    def _usage(self) -> dict[str, int]:
+        total = self._read + self._written
+        return {"prompt_tokens": self._read, "completion_tokens": self._written, "total_tokens": total}
+
+
+class ChoiceWriter:
+    """One run's choice as JSON data: `whole`, or `opening`, any number of `part`s and `closing`."""
+
+    def __init__(self, request: ParsedRequest, index: int, side: Side, prompt_scores: Sequence[Score]) -> None:
+        """`prompt_scores` are for a prompt that is echoed with its log-probabilities."""
+        self._request, self._index, self._seed = request, index, side.seed
+        self._vocabulary, start = side.program.vocabulary, side.program.start
+        self._prompt = start.text
+        self._echoed = start.text if request.echo else ""
+        self._echoed_scores = placed_in(start, prompt_scores, self._vocabulary)
+
+    def whole(self, delta: Delta, result: Result) -> dict[str, Any]:
+        """`delta` is all of the output. A call that was cut short is left out."""
+        logprobs = self._logprobs([*self._echoed_scores, *self._placed(delta)])
         if not self._request.chat:
-            return {**choice, "text": delta.content}
-        texts = {"content": delta.content, "reasoning_content": delta.thought}
-        return {**choice, key: {name: text for name, text in texts.items() if text}}
+            return self._choice({"text": self._echoed + delta.content}, logprobs, _finish(result))
+        calls = [self._call(call) for call in delta.calls[: len(result.tool_calls)]]
+        message = _filled(reasoning_content=delta.thought, tool_calls=calls)
+        message |= {"role": "assistant", "content": delta.content or (None if calls else "")}
+        return self._choice({"message": message}, logprobs, _finish(result))
 
-    def _finish(self, result: Result) -> str:
-        return _FINISHES.get(result.finish_reason, "tool_calls" if self._calls(result) else "stop")
-
-    def _calls(self, result: Result) -> list[dict[str, Any]]:
-        """An id follows from the conversation and the seed, so that a request that is repeated gets the same reply."""
-        calls = result.tool_calls[: None if self._request.several_calls else 1]
-        digests = [hashlib.sha256(f"{result.seed} {at} {result.prompt_text}".encode()) for at in range(len(calls))]
-        ids = [each.hexdigest()[:9] if self._short_ids else "call_" + each.hexdigest()[:24] for each in digests]
-        return [
-            {
-                "id": id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": json.dumps(call.arguments, ensure_ascii=False)},
-            }
-            for id, call in zip(ids, calls, strict=True)
-        ]
-
-    def _logprobs(self, delta: Delta) -> dict[str, Any]:
-        steps = [step for _, step in delta.steps]
+    def opening(self) -> list[dict[str, Any]]:
+        """What begins a stream: a chat's role, or an echoed prompt."""
         if self._request.chat:
-            entries = [
-                self._entry(step.token, step.logprob) | {"top_logprobs": [self._entry(*top) for top in self._top(step)]}
-                for step in steps
-            ]
-            return {"content": entries, "refusal": None}
-        prompt = len(self._request.preset.prompt)
-        return {
-            "tokens": [step.token.text for step in steps],
-            "token_logprobs": [max(_LOWEST, step.logprob) for step in steps],
-            "top_logprobs": [
-                {token.text: max(_LOWEST, logprob) for token, logprob in [*self._top(step), (step.token, step.logprob)]}
-                for step in steps
-            ],
-            "text_offset": [prompt + at for at, _ in delta.steps],
-        }
+            return [self._choice({"delta": {"role": "assistant", "content": ""}})]
+        return [self._choice({"text": self._echoed}, self._logprobs(self._echoed_scores))] if self._request.echo else []
 
-    def _entry(self, token: Token, logprob: float) -> dict[str, Any]:
-        return {"token": token.text, "logprob": max(_LOWEST, logprob), "bytes": list(self._vocabulary.pieces[token.id])}
+    def part(self, delta: Delta, finish: str | None = None) -> dict[str, Any]:
+        """For one chunk of a stream."""
+        logprobs = self._logprobs(self._placed(delta)) if delta.steps else None
+        if not self._request.chat:
+            return self._choice({"text": delta.content}, logprobs, finish)
+        calls = [{"index": call.index, **self._call(call)} for call in delta.calls]
+        added = _filled(content=delta.content, reasoning_content=delta.thought, tool_calls=calls)
+        return self._choice({"delta": added}, logprobs, finish)
 
-    def _top(self, step: Step) -> list[tuple[Token, float]]:
-        """The unsteered model's best. A token that was fed has none."""
-        scored = zip(step.candidates, step.stages[0].logprobs, strict=True) if step.stages else ()
-        possible = [(token, logprob) for token, logprob in scored if logprob is not None]
-        return sorted(possible, key=lambda each: -each[1])[: self._request.top_logprobs]
+    def closing(self, result: Result) -> dict[str, Any]:
+        """The only part that has a finish reason."""
+        return self.part(Delta(), _finish(result))
+
+    def _choice(self, body: dict[str, Any], logprobs: object = None, finish: str | None = None) -> dict[str, Any]:
+        return {"index": self._index, **body, "logprobs": logprobs, "finish_reason": finish}
+
+    def _call(self, call: CallDelta) -> dict[str, Any]:
+        """An id follows from the conversation and the seed, so that a request that is repeated gets the same reply."""
+        if call.name is None:
+            return {"function": {"arguments": call.arguments}}
+        digest = hashlib.sha256(f"{self._seed} {call.index} {self._prompt}".encode()).hexdigest()
+        short = samples_for(self._vocabulary, {}).dialect.short_ids  # the client sends it back
+        function = {"name": call.name, "arguments": call.arguments}
+        return {"id": digest[:9] if short else "call_" + digest[:24], "type": "function", "function": function}
+
+    def _placed(self, delta: Delta) -> list[Placed]:
+        count = self._request.top_logprobs
+        return [] if count is None else [(len(self._prompt) + at, score_of(step, count)) for at, step in delta.steps]
+
+    def _logprobs(self, placed: list[Placed]) -> dict[str, Any] | None:
+        if self._request.top_logprobs is None:
+            return None
+        return (chat_logprobs if self._request.chat else completion_logprobs)(placed, self._vocabulary)
 
 
-def _usage(result: Result) -> dict[str, int]:
-    prompt, written = result.usage.prompt_tokens, len(result.token_ids)
-    return {"prompt_tokens": prompt, "completion_tokens": written, "total_tokens": prompt + written}
+def _finish(result: Result) -> str:
+    return _FINISHES.get(result.finish_reason, "tool_calls" if result.tool_calls else "stop")
 
 
-def _notes(result: Result) -> dict[str, Any]:
-    return {"seed": result.seed, "warnings": result.warnings}
+def _filled(**fields: object) -> dict[str, object]:
+    return {key: value for key, value in fields.items() if value}

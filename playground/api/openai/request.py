@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from playground.api.openai.prompts import Prompt, read_prompts
 from playground.errors import PresetError
 from playground.formats import openai
 from playground.formats.reading import settings, values
@@ -22,19 +23,18 @@ from playground.preset.sampling import Sampling
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
 
+MAX_N = 128
+MAX_CHOICES = 1024  # over all of a request's prompts
 _BAN = -100  # OpenAI's lowest bias
 _OPENAI_KEYS = {"model", "prompt", "max_tokens", "seed", "stop", "ignore_eos"}  # which a preset has too
 _REFUSED = {  # with the values that are off: to ignore one would give a reply of the wrong shape
-    "n": ((0, 1), "one choice is written at a time. Send a request for each, with different seeds."),
-    "best_of": ((0, 1), "one choice is written at a time. Leave it out."),
-    "echo": ((0,), "the prompt is not sent back or scored. Leave it out, or score texts with select."),
     "suffix": ((), "text cannot be filled in before a suffix. Leave it out."),
     "functions": ((), "this older form is not taken. Send the functions as tools."),
     "audio": ((), "the models here write only text. Leave it out."),
 }
 _NO_BEARING = """
     store metadata service_tier safety_identifier prompt_cache_key prompt_cache_retention prediction modalities
-    api_type api_server num_ctx keep_alive chat_id session_id id return_tokens timings_per_token
+    api_type api_server num_ctx keep_alive chat_id session_id id return_tokens timings_per_token continue_final_message
 """
 
 
@@ -45,6 +45,9 @@ class ParsedRequest:
     chat: bool
     model: str
     preset: Preset  # with only the keys that the request sets
+    prompts: list[Prompt]  # each takes the place of that preset's; a chat has one
+    n: int  # choices for each prompt
+    echo: bool
     biased_ids: list[int]
     tool_format_given: bool
     tools_off: bool
@@ -76,6 +79,10 @@ def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
     draft = _Strict(body)
     draft.unread |= draft.take("extra_body", values.mapping) or {}
     _check_shape(draft, chat=chat)
+    prompts = [] if chat else read_prompts(draft.unread.pop("prompt", None))
+    n, echo = _read_n(draft, len(prompts)), bool(draft.take("echo", values.switch))
+    if echo and chat:
+        raise PresetError("echo", "a chat's prompt is not sent back. Leave it out, or use /v1/completions.")
     model = draft.take("model", values.text) or ""
     tools_off, own_tools = draft.unread.get("tool_choice") == "none", draft.unread.get("tools")
     if tools_off:
@@ -100,6 +107,9 @@ def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
         chat=chat,
         model=model,
         preset=preset,
+        prompts=prompts or [preset.prompt],
+        n=n,
+        echo=echo,
         biased_ids=biased_ids,
         tool_format_given=format_given,
         tools_off=tools_off,
@@ -120,16 +130,27 @@ def _check_shape(draft: PresetBuilder, *, chat: bool) -> None:
         raise PresetError("messages", "there are none. Give a list of turns, each with a role and content.")
     if chat and given.get("prompt"):
         raise PresetError("prompt", "a chat takes its prompt from messages. Leave it out.")
-    if isinstance(given.get("prompt"), list) and len(given["prompt"]) == 1:
-        given["prompt"] = given["prompt"][0]
-    if not chat and (given.get("messages") or not isinstance(given.get("prompt"), str)):
-        raise PresetError("prompt", "give one string. Send several prompts one by one, and messages to the chat route.")
+    if not chat and given.get("messages"):
+        raise PresetError("prompt", "a completion takes a prompt. Send messages to /v1/chat/completions.")
     if not chat and given.get("tools"):
         raise PresetError("tools", "a completion cannot carry a call. Use /v1/chat/completions.")
     if values.is_number(given.get("temperature")) and values.number(given["temperature"]) < 0:
         raise PresetError("temperature", "it is negative. Give 0 for the best token, or more for variety.")
     if isinstance(given.get("messages"), list):
         draft.each("message", given["messages"], _check_text_only)
+
+
+def _read_n(draft: PresetBuilder, prompts: int) -> int:
+    """Some front ends send 0 for one choice, and a `best_of` that is the same as `n`."""
+    n = draft.take("n", values.whole) or 1
+    if not 1 <= n <= MAX_N:
+        raise PresetError("n", f"it is out of range. Give a count from 1 to {MAX_N}.")
+    if n * prompts > MAX_CHOICES:
+        message = f"{prompts:,} prompts with n = {n} are over the limit of {MAX_CHOICES:,} choices. Send fewer."
+        raise PresetError("prompt", message)
+    if (draft.take("best_of", values.whole) or 1) > n:
+        raise PresetError("best_of", "choices are not ranked here. Ask for them all with n, and leave it out.")
+    return n
 
 
 def _check_text_only(turn: object) -> None:

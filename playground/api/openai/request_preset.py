@@ -12,7 +12,7 @@ from playground.preset.stacking import stack
 from playground.steering.bias import check_ids
 
 # A preset's example. A script belongs to it, since its fed text goes on from that prompt.
-_EXAMPLE = {"prompt_format", "history", "prompt", "prefill", "prefill_ids", "exact_ids", "seed", "script"}
+_EXAMPLE = {"prompt_format", "history", "prompt", "prefill", "prefill_ids", "exact_ids", "add_bos", "seed", "script"}
 _NO_SCRIPT = "script: it goes on from the preset's own prompt, so it was left out. Send it as a field to run it."
 
 
@@ -33,6 +33,8 @@ def request_preset(named: Preset | None, request: ParsedRequest, model: Backend)
     # A preset's length suits its example. A chat's reply ends by itself, unless the end token is forbidden.
     if request.chat and "max_tokens" not in asked.model_fields_set and not (preset.ignore_eos or preset.script):
         changes["max_tokens"] = model.context_size
+    if request.echo and "token_healing" not in asked.model_fields_set:  # so that every token of the prompt is echoed
+        changes["token_healing"] = False
     if asked.tools and not request.tool_format_given:
         own = named.tools.format if named.tools and "format" in named.tools.model_fields_set else "auto"
         changes["tools"] = asked.tools.model_copy(update={"format": own})

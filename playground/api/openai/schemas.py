@@ -11,6 +11,7 @@ from pydantic import BaseModel, PlainValidator
 class _Request(BaseModel):
     model: str | None = None
     max_tokens: int | None = None
+    n: int | None = None
     seed: int | None = None
     temperature: float | None = None
     top_p: float | None = None
@@ -26,7 +27,8 @@ class _Request(BaseModel):
 class CompletionRequest(_Request):
     """A prompt to continue. Any key of a Preset, or of its Sampling, may be added."""
 
-    prompt: str | list[str]
+    prompt: str | list[str] | list[int] | list[list[int]]
+    echo: bool | None = None
     logprobs: int | None = None
 
 
@@ -40,6 +42,8 @@ class ChatRequest(_Request):
     tools: list[dict[str, Any]] | dict[str, Any] | None = None
     tool_choice: str | dict[str, Any] | None = None
     parallel_tool_calls: bool | None = None
+    reasoning_effort: str | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
 
 
 # The classes describe the usual request and do not validate it. Front ends send many other names and forms, which

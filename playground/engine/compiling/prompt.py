@@ -45,7 +45,7 @@ class Prompter:
             self.warnings.append("system, history: a raw prompt has neither, so they were not used. Choose chat.")
         self.text = self._render(preset.prompt, preset.system)
         check_ids("exact_ids", preset.exact_ids, vocabulary)
-        self._exact = vocabulary.decode(preset.exact_ids).decode(errors="surrogateescape")
+        self._exact = vocabulary.decode(preset.exact_ids).decode(errors="replace")
         if not (self.text + preset.prefill).endswith(self._exact):
             raise PresetError("exact_ids", "in this model they do not spell the end of the prompt. Remove them.")
 
@@ -76,6 +76,10 @@ class Prompter:
         """A text that ends as the prompt does gets the same `exact_ids`."""
         ending = self._preset.exact_ids if text.endswith(self._exact) else []
         before = text.removesuffix(self._exact) if ending else text
+        if not self._preset.add_bos:
+            return (*(self._vocabulary.tokenize(before, True) if before else ()), *ending) or (
+                self._vocabulary.start_id,
+            )
         return (*self._vocabulary.encode_prompt(before, chat=self._chat), *ending)
 
     def negative(self, name: str, rule: NegativePrompt) -> str:

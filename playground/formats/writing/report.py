@@ -108,6 +108,7 @@ class ExportReport:
             "token_healing": ends_in_space if preset.token_healing == "auto" else preset.token_healing,
             "guidance_min_p": preset.guidance_min_p and preset.named("negative_prompts"),
             "prefill": preset.prefill,
+            "add_bos": not preset.add_bos,
             "max_thinking_tokens": preset.max_thinking_tokens is not None,
             "answer_only": preset.answer_only,
             "template_variables": preset.template_variables,

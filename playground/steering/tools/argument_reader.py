@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Set
 from typing import Any
 
 from playground.chat.markers import overlap
@@ -14,18 +15,26 @@ from playground.steering.tools.syntax import CDATA, KEY, NAME, SLOT, Json, Kind,
 _JSON_PIECE = re.compile(r'"(?:[^"\\]|\\.?)*"?|[^"]', re.DOTALL)
 _JSON = json.JSONDecoder(strict=False)
 _SCALAR = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?|[Tt]rue|[Ff]alse|null|None")
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
+_OPEN_QUOTE = re.compile(r"""'(?:[^'\\]|\\.)*|"(?:[^"\\]|\\.)*""", re.DOTALL)
+_CONSTANTS = ("true", "True", "false", "False", "null", "None")
 _FREE_KEY = re.compile(r"[\w-]*")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
-def read_arguments(cursor: Cursor, syntax: Syntax, schema: Schema, name: str) -> dict[str, Any]:
-    """Raises `UnreadableError` unless the text holds all of them. `name` is the function's."""
+def read_arguments(cursor: Cursor, syntax: Syntax, schema: Schema, name: str, as_json: list[str]) -> dict[str, Any]:
+    """Raises `UnreadableError` unless the text holds all of them. `name` is the function's.
+
+    Either way, the pieces of their JSON text are added to `as_json`, as far as no more text could change them.
+    """
     try:
         if isinstance(syntax.arguments, Json):
-            return _read_json(cursor)
+            start = len(cursor.labels)
+            try:
+                return _read_json(cursor)
+            finally:
+                as_json.append(cursor.text[start : len(cursor.labels)])
         closing = SLOT.split(syntax.closing.replace(NAME, name))[0]
-        return _Reader(cursor, syntax, schema).entries([schema], syntax.arguments, closing)
+        return _Reader(cursor, syntax, schema).entries([schema], syntax.arguments, closing, as_json)
     except (RecursionError, ValueError):  # deeper, or with more digits, than Python reads
         raise UnreadableError from None
 
@@ -57,10 +66,12 @@ class _Reader:
 
     def __init__(self, cursor: Cursor, syntax: Syntax, root: Schema) -> None:
         self._cursor, self._syntax, self._root = cursor, syntax, root
+        self._string: str | None = None  # how the value that is being read begins, if it is sure to be a string
 
-    def entries(self, schemas: list[Any], notation: Notation, closing: str = "") -> dict[str, Any]:
+    def entries(self, schemas: list[Any], notation: Notation, closing: str, as_json: list[str]) -> dict[str, Any]:
         """An object that meets one of `schemas`, and that `closing` follows."""
-        cursor, entries = self._cursor, {}
+        cursor, entries = self._cursor, dict[str, Any]()
+        as_json.append("{")
         objects = self._of_kind("object", schemas)
         listed = [
             each.get("properties") or {key: {"const": v} for key, v in each.get("const", {}).items()}
@@ -75,9 +86,17 @@ class _Reader:
             key = cursor.take(max(map(len, [cursor.peek(_FREE_KEY), *known])), "parameter-name")
             allowed = [each[key] for each in listed if key in each]
             others = [each.get("additionalProperties", True) for each in objects]
-            entries[key] = self._entry(key, allowed or others, notation)
+            heading, self._string = f"{', ' if entries else ''}{_dump(key)}: ", None
+            try:
+                entries[key] = self._entry(key, allowed or others, notation)
+            except UnreadableError:
+                if self._string is not None:
+                    as_json.append(heading + _dump(self._string).removesuffix('"'))
+                raise
+            as_json.append(heading + _dump(entries[key]))
             lead, end = notation.separator, notation.last
         cursor.take(len(end), "pre-parameter")
+        as_json.append("}")
         return entries
 
     def _entry(self, key: str, schemas: list[Any], notation: Notation) -> Any:
@@ -106,9 +125,13 @@ class _Reader:
         start, end = len(cursor.labels), cursor.text.find(marker, len(cursor.labels))
         if end < 0:
             written = cursor.text[start:]
-            cursor.take(len(written) - overlap(written, space + marker), "parameter-value")
+            size = len(written) - max(overlap(written, space + marker), overlap(written, marker))
+        else:
+            size = len(cursor.text[start:end].removesuffix(space))
+        text = cursor.take(size, "parameter-value")
+        self._string = text if _stays_a_string(text, afters.keys(), cdata=notation.cdata) else None
+        if end < 0:
             cursor.run_out("pre-parameter")
-        text = cursor.take(len(cursor.text[start:end].removesuffix(space)), "parameter-value")
         cursor.take(end - len(cursor.labels), "pre-parameter")
         cursor.expect(marker + rest, "pre-parameter")
         if notation.cdata and text.startswith(CDATA[0]) and text.endswith(CDATA[1]):
@@ -124,11 +147,18 @@ class _Reader:
         cursor = self._cursor
         if len(notation.quote) > 1 and cursor.sees(notation.quote):
             cursor.take(len(notation.quote), "parameter-value")
-            text = cursor.take_until(notation.quote, "parameter-value")
+            text, closed, _ = cursor.text[len(cursor.labels) :].partition(notation.quote)
+            self._string = text if closed else text[: len(text) - overlap(text, notation.quote)]
+            cursor.take_until(notation.quote, "parameter-value")
             cursor.take(len(notation.quote), "parameter-value")
             return text
-        if len(notation.quote) == 1 and (quoted := cursor.peek(_QUOTED)):
-            return _unquoted(cursor.take(len(quoted), "parameter-value"), escapes=notation.escapes)
+        if len(notation.quote) == 1 and (opened := cursor.peek(_OPEN_QUOTE)):
+            self._string = _unquoted(opened, escapes=notation.escapes)
+            cursor.take(len(opened), "parameter-value")
+            if not cursor.sees(opened[0]):
+                cursor.run_out("parameter-value")
+            cursor.take(1, "parameter-value")
+            return self._string
         if scalar := cursor.peek(_SCALAR):
             if re.fullmatch(r"[.eE+-]*", cursor.text[len(cursor.labels) + len(scalar) :]) and cursor.text != scalar:
                 cursor.run_out("parameter-value")  # the number may go on
@@ -141,6 +171,7 @@ class _Reader:
         except (UnreadableError, json.JSONDecodeError):
             cursor.run_out("parameter-value")
         finally:
+            self._string = None
             cursor.labels[start:] = ["parameter-value"] * (len(cursor.labels) - start)
 
     def _container(self, schemas: list[Any], notation: Notation) -> Any:
@@ -153,7 +184,7 @@ class _Reader:
             cursor.take(end - len(cursor.labels), "parameter-value")
             return value
         if cursor.sees("{"):
-            return self.entries(schemas, nested)
+            return self.entries(schemas, nested, "", [])
         cursor.take(1, "parameter-value")
         inner = [each.get("items", {}) for each in self._of_kind("array", schemas)]
         items: list[Any] = []
@@ -167,7 +198,19 @@ class _Reader:
         return [each for schema in schemas for kind, each in branches(schema, self._root) if kind == wanted]
 
 
-def _unquoted(quoted: str, *, escapes: bool) -> str:
+def _stays_a_string(begun: str, kinds: Set[Kind], *, cdata: bool) -> bool:
+    """Whether a bare value that begins like this is that very text, however it goes on."""
+    if cdata and CDATA[0].startswith(begun[: len(CDATA[0])]):
+        return False
+    return kinds == {"string"} or not (begun[:1] in "-0123456789[{" or any(c.startswith(begun) for c in _CONSTANTS))
+
+
+def _dump(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _unquoted(opened: str, *, escapes: bool) -> str:
+    """Of a string with only its opening quote."""
     if not escapes:
-        return quoted[1:-1].replace("\\" + quoted[0], quoted[0])
-    return re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), quoted[1:-1], flags=re.DOTALL)
+        return opened[1:].replace("\\" + opened[0], opened[0])
+    return re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), opened[1:], flags=re.DOTALL)

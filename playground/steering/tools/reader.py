@@ -32,6 +32,14 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
+class CallText:
+    """A call, finished or not. Its arguments are JSON text, which only grows as the reply goes on."""
+
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True)
 class Reading:
     """What a reply holds so far."""
 
@@ -39,6 +47,7 @@ class Reading:
     calls: list[ToolCall]  # the finished ones
     prose: range  # the characters that are words, if the reply ends here
     settled: int  # up to here they stay words, however it goes on
+    written: list[CallText]  # the finished calls, and then any other that has come as far as its arguments
 
     def label(self, start: int) -> Label:
         """Of the token that wrote the characters from `start` on. Names and values outrank the signs around them."""
@@ -68,7 +77,8 @@ def read_reply(text: str, syntax: Syntax, functions: Mapping[str, dict[str, Any]
     labels = calls.cursor.labels if calls else []
     labels += ["pre-function"] * (len(text) - len(labels))
     prose = range(max(0, start - skipped), max(0, end - skipped))
-    return Reading(labels[skipped:], calls.made if calls else [], prose, max(0, settled - skipped))
+    made, written = (calls.made, calls.written) if calls else ([], [])
+    return Reading(labels[skipped:], made, prose, max(0, settled - skipped), written)
 
 
 class _Calls:
@@ -79,6 +89,7 @@ class _Calls:
     ) -> None:
         self.cursor = cursor = Cursor(text, start)
         self.made: list[ToolCall] = []
+        self.written: list[CallText] = []
         self.has_begun = False  # the first head is all there
         self._functions = functions
         self._slots: dict[str, str] = {}
@@ -87,8 +98,11 @@ class _Calls:
                 self._slots = {}
                 self._read(head, after_name="pre-parameter")
                 self.has_begun = True
-                name = self._slots[NAME]
-                arguments = read_arguments(cursor, syntax, arguments_schema(functions[name]), name)
+                name, as_json = self._slots[NAME], list[str]()
+                try:
+                    arguments = read_arguments(cursor, syntax, arguments_schema(functions[name]), name, as_json)
+                finally:
+                    self.written.append(CallText(name, "".join(as_json)))
                 try:
                     self._read(syntax.closing)
                 finally:

@@ -27,6 +27,7 @@ const KEY_LABELS = {
   trace_top_k: "Candidates to record",
   json_schema: "JSON Schema",
   ignore_eos: "Ignore EOS",
+  add_bos: "Add BOS token",
   stop: "Stop strings",
   system: "System message",
   watch: "Words to watch",

@@ -15,6 +15,7 @@ import { yamlView } from "./yaml.js";
 
 const MAIN_SAMPLERS = ["temperature", "top_p", "min_p"].map((key) => `sampling.${key}`);
 const REASONING_KEYS = ["thinking", "max_thinking_tokens", "answer_only", "template_variables"];
+const OUTPUT_KEYS = ["stop", "ignore_eos", "add_bos", "token_healing", "prefill_ids", "template_date"];
 const TIPS = {
   biases: "A logit bias adds a number to a word's score at every step. +2.3 makes its odds ten times higher.",
   bans: "A banned word or phrase never appears. If the model begins it, the text is taken back and goes another way.",
@@ -139,7 +140,7 @@ export function sidebar() {
     ]),
     foldedSection("script", "Script", ["script"], () => list("script")),
     foldedSection("plugins", "Plugins", ["plugins"], () => live(["plugins"], () => pluginList(["plugins"]))),
-    foldedSection("output", "Start and stop", ["stop", "ignore_eos", "token_healing", "prefill_ids", "template_date"]),
+    foldedSection("output", "Start and stop", OUTPUT_KEYS),
     foldedSection("watch", "Watch list", ["watch", "trace_top_k"]),
     foldedSection("about", "Name and description", [], () => fields("name", "description", "model")),
     yaml,

@@ -13,6 +13,7 @@ export const PROMPT_SETTINGS = [
   "template_date",
   "template_variables",
   "prefill_ids",
+  "add_bos",
 ];
 
 /**

@@ -1,0 +1,126 @@
+"""Answers one request: a run for each of its choices, one after another."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from fastapi.sse import format_sse_event
+
+from backends import Backend
+from playground.api.encoding import dump, server_event
+from playground.api.openai.output_parser import OutputParser
+from playground.api.openai.prompts import count_tokens, prompt_keys
+from playground.api.openai.reply import ChoiceWriter, ReplyWriter
+from playground.api.openai.request import ParsedRequest
+from playground.api.openai.request_preset import request_preset
+from playground.engine.events import Event
+from playground.engine.result import Result
+from playground.engine.run import Run
+from playground.engine.scoring import Score, score_tokens
+from playground.errors import PlaygroundError, PresetError
+from playground.preset.schema import Preset
+from playground.serving.errors import ServingError
+from playground.serving.jobs import Job
+from playground.serving.results import collect_result
+
+MAX_LOGPROBS = 2_000_000  # in an echo, and in an unstreamed reply of several choices; about 60 MB of JSON
+
+
+class Completion:
+    """Each choice takes a turn of its own in the queue, and is what a request for it alone would give."""
+
+    def __init__(
+        self,
+        request: ParsedRequest,
+        named: Preset | None,
+        title: str,
+        keep: Callable[[Result], object] | None,
+    ) -> None:
+        """`named` is the preset that the request gave as its model. `keep` takes each run, with its whole trace."""
+        self._request, self._named, self._keep = request, named, keep
+        self._reply = ReplyWriter(request, title)
+        self._choices: list[dict[str, Any]] = []  # of a reply that is not streamed
+        self._held = 0  # log-probabilities in those
+        self._prompt_scores: list[Score] = []
+        self._per_token = 0 if request.top_logprobs is None else request.top_logprobs + 1
+
+    def work(self, job: Job) -> None:
+        """All of the job's work."""
+        request, model = self._request, job.model()
+        preset, warnings = request_preset(self._named, request, model)
+        if not request.chat:
+            tokens = count_tokens(request.prompts, model)
+            self._check_size(tokens * request.n * self._per_token if request.echo else 0)
+        seed = secrets.randbits(32) if preset.seed is None else preset.seed
+        for place, prompt in enumerate(request.prompts):
+            prompted = preset.replace(**prompt_keys(prompt, model.vocabulary))
+            for take in range(request.n):
+                if job.cancel.is_set():
+                    return
+                own_seed = (seed + take) % 2**64
+                own = prompted.replace(seed=own_seed) if take and preset.seed is not None else prompted
+                compile_run = partial(Run.compile, model, own, seed=own_seed)
+                job.batch_turn(partial(self._choose, job, model, compile_run, place * request.n + take, warnings))
+        job.leave()
+        if request.stream:
+            job.send(_events(self._reply.closing()) + format_sse_event(data_str="[DONE]"))
+        else:
+            job.send(dump(self._reply.whole(self._choices)))
+
+    def _choose(
+        self, job: Job, model: Backend, compile_run: Callable[[], Run], index: int, warnings: list[str]
+    ) -> None:
+        request, reply, run = self._request, self._reply, compile_run()
+        (side,) = run.sides
+        side.program.warnings += warnings
+        if (new_prompt := index % request.n == 0) and request.echo and request.top_logprobs is not None:
+            try:
+                self._prompt_scores = list(
+                    score_tokens(model, side.program.start.tokens, request.top_logprobs, job.cancel)
+                )
+            except PlaygroundError as error:
+                raise ServingError("model_failed", str(error)) from error
+        output = OutputParser(
+            side.program, chat=request.chat, several_calls=request.several_calls, every_step=request.echo
+        )
+        choice = ChoiceWriter(request, index, side, self._prompt_scores)
+        # The opening waits for the first text, so that a failure before that still has a status of its own.
+        unsent = choice.opening() if request.stream else []
+
+        def send(part: dict[str, Any], **notes: object) -> None:
+            job.send(_events([*map(reply.chunk, unsent), reply.chunk(part) | notes]))
+            unsent.clear()
+
+        def relay(event: Event) -> None:
+            if (delta := output.read(event)) and request.stream:
+                send(choice.part(delta))
+
+        events = run.events(job.cancel, traced=bool(self._keep or request.top_logprobs))
+        result, failure = collect_result(run, events, relay)
+        assert isinstance(result, Result)
+        if self._keep:
+            self._keep(result)
+        if failure:
+            raise failure.with_partial(text=output.whole.content)
+        reply.count(result, new_prompt=new_prompt)
+        if request.stream:
+            send(choice.closing(result), seed=result.seed, warnings=result.warnings)
+        else:
+            self._held += (len(self._prompt_scores) + len(output.whole.steps)) * self._per_token
+            self._check_size(self._held if index else 0)
+            self._choices.append(choice.whole(output.whole, result))
+
+    def _check_size(self, logprobs: int) -> None:
+        if logprobs > MAX_LOGPROBS:
+            raise PresetError(
+                "logprobs",
+                f"the reply would hold over {MAX_LOGPROBS:,} log-probabilities, which is the limit. "
+                "Ask for fewer alternatives, choices or prompts.",
+            )
+
+
+def _events(chunks: Iterable[dict[str, Any]]) -> bytes:
+    return b"".join(map(server_event, chunks))

@@ -1,0 +1,52 @@
+"""A completion's `prompt`: one or several, each a text or a list of token ids."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from backends import Backend, Tokens, Vocabulary
+from playground.errors import PresetError
+from playground.steering.bias import check_ids
+
+Prompt = str | Tokens
+
+
+def read_prompts(given: object) -> list[Prompt]:
+    """Any of OpenAI's four forms."""
+    listed: list[Any] = given if isinstance(given, list) and not _is_ids(given) else [given]
+    if not listed or not all(isinstance(each, str) or _is_ids(each) for each in listed):
+        raise PresetError("prompt", "give a string, a list of token ids, or a list of several such prompts.")
+    return [each if isinstance(each, str) else tuple(each) for each in listed]
+
+
+def count_tokens(prompts: Sequence[Prompt], model: Backend) -> int:
+    """Raises for a prompt that the model cannot read, so that a list is refused before any of it is run."""
+    total = 0
+    for index, prompt in enumerate(prompts):
+        field = f"prompt[{index}]" if len(prompts) > 1 else "prompt"
+        tokens = model.vocabulary.encode_prompt(prompt) if isinstance(prompt, str) else prompt
+        if len(tokens) > model.context_size:
+            raise PresetError(
+                field,
+                f"it comes to {len(tokens)} tokens, over the model's context of {model.context_size}. "
+                "Shorten it, or load the model with a larger context_size.",
+            )
+        check_ids(field, tokens, model.vocabulary)
+        total += len(tokens)
+    return total
+
+
+def prompt_keys(prompt: Prompt, vocabulary: Vocabulary) -> dict[str, Any]:
+    """The keys of a preset that give the model this prompt. Nothing is added to token ids, and none is healed."""
+    if isinstance(prompt, str):
+        return {"prompt": prompt}
+    # A first token that the model would be given anyway stays out of the text, where negative prompts would move it.
+    add_bos = prompt[0] == vocabulary.bos_id and vocabulary.adds_bos
+    ids = list(prompt[add_bos:])
+    text = vocabulary.decode(ids).decode(errors="replace")
+    return {"prompt": text, "exact_ids": ids, "add_bos": add_bos, "token_healing": False}
+
+
+def _is_ids(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(type(each) is int and each >= 0 for each in value)
