@@ -7,6 +7,7 @@ from playground.engine.resuming import resume
 from playground.engine.run import compare, generate, stream
 from playground.engine.saved import load_result, save_result
 from playground.errors import PlaygroundError, RuleError, RunError
+from playground.experiments.calibration import Calibration, calibrate
 from playground.experiments.conducting import evaluate
 from playground.experiments.derive import derive
 from playground.experiments.evaluation import Evaluation
@@ -22,6 +23,7 @@ from playground.version import VERSION
 
 __version__ = VERSION
 __all__ = [
+    "Calibration",
     "Comparison",
     "DoneEvent",
     "Evaluation",
@@ -39,6 +41,7 @@ __all__ = [
     "Tree",
     "WhyNot",
     "bias_to_win",
+    "calibrate",
     "compare",
     "derive",
     "evaluate",

@@ -16,7 +16,10 @@ _USER_ERROR = 2
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status: 2 after a mistake that the user can mend, and 130 after Ctrl-C."""
+    """Run a command and return its exit status.
+
+    That is 1 if a check has failed, 2 after a mistake that the user can mend, and 130 after Ctrl-C.
+    """
     for output in (sys.stdout, sys.stderr):
         if isinstance(output, io.TextIOWrapper):
             output.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -10,7 +10,7 @@ from typing import Any
 
 from backends import LoadOptions
 from backends.installing.gguf_builds import WHEELS
-from playground.cli import commands, machine, questions
+from playground.cli import commands, experiments, machine, questions
 from playground.cli.commands import DEFAULT_PORT, Arguments
 from playground.errors import PlaygroundError
 from playground.experiments.experiment import SEEDS
@@ -75,15 +75,26 @@ def parse_arguments(argv: list[str]) -> Arguments:
     add("--json", action="store_true", help="print the whole trace")
     add("--html", type=Path, metavar="FILE", help="also save the run, with its inspector, as one file")
 
-    add = command("evaluate", commands.run_evaluate, "Measure presets over seeds, a sweep or rows.").add_argument
+    add = command("evaluate", experiments.run_evaluate, "Measure presets over seeds, a sweep or rows.").add_argument
     _add_preset_arguments(add)
     add("--seeds", type=int, metavar="N", help=f"runs of each row and value; {SEEDS} without rows, and 1 with them")
     add("--sweep", metavar="KEY=V1,V2", help="such as biases.0.bias=-4,0,4")
     add("--count", action="append", default=[], metavar="TEXT", help="a phrase to count, in place of the preset's own")
-    add("--data", type=Path, metavar="ROWS", help="CSV or JSON Lines, whose cells fill the preset's {{column}}s")
-    add("--label", metavar="COLUMN", help="the column of right answers")
+    _add_rows_arguments(add, required=False)
+    add("--field", action="append", default=[], metavar="PATH[=COLUMN]", help="a JSON field to score; repeatable")
+    gate = "exit with 1 if the accuracy, or one field's, is under this, such as 0.9 or 90%%; repeatable"
+    add("--fail-under", action="append", default=[], metavar="[FIELD=]ACCURACY", help=gate)
+    add("--against", type=Path, metavar="OLD.json", help="list the rows that changed since this output of --json")
     add("--json", action="store_true", help="print the summary and every run")
     add("--csv", type=Path, metavar="FILE", help="also save the runs for a spreadsheet")
+
+    about = "Fit an offset for each of a select's options to labelled rows, and print the preset with them."
+    add = command("calibrate", experiments.run_calibrate, about).add_argument
+    _add_preset_arguments(add)
+    _add_rows_arguments(add, required=True)
+    add("--out", type=Path, metavar="FILE", help="write the preset here; it may be the file that was read")
+    add("--plot", type=Path, metavar="FILE.html", help="also save the reliability plot")
+    add("--json", action="store_true", help="print the offsets, the figures and the preset")
 
     add = command("what-if", questions.run_what_if, "Show a saved run's step under other settings.").add_argument
     add("run_file", type=Path, metavar="RUN", help="from generate --json, or from the page's Save run")
@@ -156,6 +167,12 @@ def parse_arguments(argv: list[str]) -> Arguments:
 
 def _add_models_dir(add: Callable[..., object]) -> None:
     add("--models-dir", action="append", default=[], metavar="FOLDER", help="also look for models here; repeatable")
+
+
+def _add_rows_arguments(add: Callable[..., object], *, required: bool) -> None:
+    about = "CSV or JSON Lines, whose cells fill the preset's {{column}}s"
+    add("--data", type=Path, required=required, metavar="ROWS", help=about)
+    add("--label", required=required, metavar="COLUMN", help="the column of right answers")
 
 
 def _add_place_arguments(add: Callable[..., object]) -> None:

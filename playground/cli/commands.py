@@ -10,7 +10,6 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +21,8 @@ from playground.engine.events import Event, TextEvent
 from playground.engine.result import Comparison, Result
 from playground.engine.run import results, stream
 from playground.errors import PlaygroundError, RunError
-from playground.experiments.conducting import conduct
 from playground.experiments.derive import derive
-from playground.experiments.experiment import Experiment
-from playground.experiments.rows import read_rows_file
-from playground.experiments.template import Change, Template, read_change, read_sweep
+from playground.experiments.template import Change, Template, read_change
 from playground.formats.exporting import FORMATS, export
 from playground.formats.loading import open_preset, preset_yaml
 from playground.preset.files import read_text, write_text
@@ -105,33 +101,6 @@ def _print_run(arguments: Arguments, sides: Mapping[str, Result]) -> None:
         write_text(arguments.html, run_as_html(outcome.to_dict()))
     if arguments.step is not None:
         print(terminal.step_table(guided, arguments.step), file=sys.stderr if arguments.json else sys.stdout)
-
-
-def run_evaluate(arguments: Arguments) -> int:
-    """Print an experiment's summary, and return the exit status. Its files are checked before the model loads."""
-    rows = read_text(arguments.data, arguments.encoding) if arguments.data else None
-    experiment = Experiment(
-        Template.of(*arguments.presets, changes=changes_of(arguments), encoding=arguments.encoding),
-        data=partial(read_rows_file, rows) if rows else None,
-        label=arguments.label,
-        seeds=arguments.seeds,
-        sweep=None if arguments.sweep is None else read_sweep(arguments.sweep),
-        count=arguments.count,
-        encoding_note=rows.note if rows else "",
-    )
-    model = model_of(arguments)
-    with cancelled_by_ctrl_c() as cancel, terminal.progress() as progress:
-        evaluation = conduct(experiment, model, progress, cancel)
-    if evaluation.runs and all(run.error for run in evaluation.runs):
-        raise PlaygroundError(f"Every run failed. The first: {evaluation.runs[0].error}")
-    if arguments.json:
-        print(json.dumps(evaluation.to_dict(), ensure_ascii=False, allow_nan=False))
-    else:
-        print(terminal.summary(evaluation))
-    print(terminal.remarks(evaluation), end="", file=sys.stderr)
-    if arguments.csv:
-        write_text(arguments.csv, evaluation.to_csv())
-    return INTERRUPTED if cancel.is_set() else 0
 
 
 def run_tokens(arguments: Arguments) -> None:

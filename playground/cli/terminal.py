@@ -20,15 +20,12 @@ from playground.engine.result import Comparison, Result
 from playground.engine.trace import Step, seen_percent
 from playground.errors import PlaygroundError
 from playground.experiments.conducting import progress_line
-from playground.experiments.evaluation import Evaluation, SideSummary
 from playground.explain.names import Names
-from playground.explain.sentences import endings
 from playground.formats.writing.result import Mark
 
 _FORK = "▸"
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MARKS_LISTED = 40
-_CLASSES = 12
 _UNLIMITED_WIDTH = 1_000_000_000
 _LOG_INTERVAL = 10  # seconds
 
@@ -130,60 +127,6 @@ def progress() -> Iterator[Callable[[int, int], None]]:
                 print(line, file=sys.stderr)
 
         yield report
-
-
-def summary(evaluation: Evaluation) -> str:
-    """A column for each value of the sweep."""
-    rows: dict[str, list[str]] = defaultdict(lambda: [""] * len(evaluation.summary))
-    matrices = []
-    for column, each in enumerate(evaluation.summary):
-        cells = {evaluation.sweep: str(each.value)} if evaluation.sweep else {}
-        cells["runs"] = str(each.runs - each.failed)
-        if each.accuracy is not None and each.accuracy_interval:
-            cells["accuracy"] = _share(each.accuracy, each.accuracy_interval)
-        for name, side in (("guided", each.guided), ("unguided", each.unguided)):
-            cells |= {f"{name}: {figure}": text for figure, text in _figures(side).items()} if side else {}
-        for title, text in cells.items():
-            rows[title][column] = text
-        if each.confusion:
-            matrices.append(_confusion(each.confusion, f"{each.value}: " if evaluation.sweep else ""))
-    return harmless("\n\n".join([table([[title, *cells] for title, cells in rows.items()]), *filter(None, matrices)]))
-
-
-def remarks(evaluation: Evaluation) -> str:
-    """A line for each warning and each distinct failure, and one if the experiment was stopped early."""
-    lines = [f"warning: {warning}" for warning in evaluation.warnings]
-    lines += dict.fromkeys(f"failed: {run.error}" for run in evaluation.runs if run.error)
-    if len(evaluation.runs) < evaluation.planned:
-        lines.append(f"stopped after {len(evaluation.runs):,} of {evaluation.planned:,} runs")
-    return harmless("".join(f"{line}\n" for line in lines))
-
-
-def _share(share: float, interval: tuple[float, float]) -> str:
-    return f"{share:.1%} ({interval[0]:.1%} to {interval[1]:.1%})"
-
-
-def _figures(side: SideSummary) -> dict[str, str]:
-    means = {
-        "log-probability": side.mean_logprob,
-        "KL": side.kl,
-        "repetition": side.repetition,
-        "rewinds": side.rewinds,
-    }
-    return {
-        **{f"contains {quoted(phrase)}": _share(each.share, each.interval) for phrase, each in side.phrases.items()},
-        **{name: f"{mean:.3f}" for name, mean in means.items() if mean is not None},
-        "endings": endings(side.finish_reasons),
-    }
-
-
-def _confusion(confusion: dict[str, dict[str, int]], title: str) -> str:
-    """Nothing when the answers are too many to be classes."""
-    answers = list(dict.fromkeys([*confusion, *(answer for row in confusion.values() for answer in row)]))
-    if len(answers) > _CLASSES:
-        return ""
-    rows = [[quoted(label), *(str(row.get(answer, 0)) for answer in answers)] for label, row in confusion.items()]
-    return table([[f"{title}label \\ answer", *map(quoted, answers)], *rows])
 
 
 def _cell(logit: float | None, logprob: float | None) -> str:

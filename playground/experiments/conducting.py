@@ -14,8 +14,9 @@ from typing import Any, cast
 
 from backends import Backend
 from playground.errors import PlaygroundError
-from playground.experiments.evaluation import Evaluation, Run
+from playground.experiments.evaluation import Evaluation
 from playground.experiments.experiment import Experiment
+from playground.experiments.measures import Run
 from playground.experiments.rows import Row, read_rows_file, rows_of
 from playground.experiments.template import Source, Template
 from playground.preset.files import read_text
@@ -24,7 +25,7 @@ from playground.steering.python_rules import Rule
 
 def evaluate(
     model: Backend,
-    preset: Source,
+    preset: Source | Template,
     *,
     seeds: int | None = None,
     sweep: Mapping[str, Sequence[Any]] | None = None,
@@ -35,25 +36,31 @@ def evaluate(
     cancel: threading.Event | None = None,
     rules: Iterable[Rule] = (),
     encoding: str | None = None,
+    fields: Mapping[str, str] | Sequence[str] = (),
 ) -> Evaluation:
     """Run a preset over seeds, the values of one key, and rows whose cells fill its `{{column}}`s.
 
+    `label` is the column of right answers. `fields` are paths in a JSON reply, each scored against the column of its
+    name, or a mapping from path to column.
     `progress(done, planned)` is called after each run. Setting `cancel`, or Ctrl-C, returns the runs that are done.
     `rules` are Python rules for the guided side, as in `generate`.
     `encoding` is used for files that are not Unicode. Without it one is guessed, and a warning names it.
     """
     if sweep and len(sweep) > 1:
         raise PlaygroundError(f"sweep: it takes one key, not {len(sweep)}. Run an experiment for each.")
-    template = Template.of(preset, encoding=encoding)
+    template = preset if isinstance(preset, Template) else Template.of(preset, encoding=encoding)
     file = read_text(Path(data), encoding) if isinstance(data, str | os.PathLike) else None
 
-    def rows(columns: list[str]) -> list[Row]:
-        return read_rows_file(file, columns) if file else rows_of(list(cast(Sequence[Any], data)), columns)
+    def rows(columns: list[str], nullable: list[str]) -> list[Row]:
+        if file:
+            return read_rows_file(file, columns, nullable)
+        return rows_of(list(cast(Sequence[Any], data)), columns, nullable)
 
     experiment = Experiment(
         template,
         data=None if data is None else rows,
         label=label,
+        fields=fields,
         seeds=seeds,
         sweep=next(iter(sweep.items())) if sweep else None,
         count=[count] if isinstance(count, str) else count,

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
-from backends import Backend
+from backends import Backend, Vocabulary
 from playground.engine.events import DoneEvent, Event
+from playground.engine.result import Result
 from playground.engine.run import Run as CompiledRun
 from playground.engine.scheduler import drive
 from playground.errors import PlaygroundError
-from playground.experiments.evaluation import Evaluation, Run, summarise
-from playground.experiments.measures import Measures, measure, own_phrases
+from playground.experiments.evaluation import Evaluation
+from playground.experiments.labels import Labels, Verdict, judge
+from playground.experiments.measures import Run, measure, own_phrases, possible_answers
+from playground.experiments.remarks import run_warnings
 from playground.experiments.rows import Row
-from playground.experiments.template import Template, as_text
+from playground.experiments.summary import summarise
+from playground.experiments.template import Template
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
 from playground.steering.python_rules import Rule, name_rules
@@ -26,7 +30,6 @@ SEEDS = 20  # when there are no rows
 MAX_RUNS = 1_000_000
 _BATCH_RUNS = 16
 _BATCH_PROMPTS = 2048  # tokens; attention in a batch looks at every prompt in it
-_WARNINGS = 20
 _SAME_TEXT = "sampling.temperature: at 0 every seed gives the same text, so the intervals mean nothing. Raise it."
 
 
@@ -44,16 +47,17 @@ class Experiment:
         self,
         template: Template,
         *,
-        data: Callable[[list[str]], list[Row]] | None = None,
+        data: Callable[[list[str], list[str]], list[Row]] | None = None,
         label: str | None = None,
+        fields: Mapping[str, str] | Sequence[str] = (),
         seeds: int | None = None,
         sweep: tuple[str, Sequence[Any]] | None = None,
         count: Sequence[str] = (),
         rules: Iterable[Rule] = (),
         encoding_note: str = "",
     ) -> None:
-        """`data` reads the rows, given the columns that are needed. `encoding_note` is their file's, if any."""
-        self._template, self._label = template, label
+        """`data` reads the rows, as `rows_of` does. `encoding_note` is their file's, if any."""
+        self._template, self.labels = template, Labels.of(label, fields)
         self._rules = name_rules(rules)
         self._key = sweep[0] if sweep else None
         values = sweep[1] if sweep else [None]
@@ -65,13 +69,14 @@ class Experiment:
         if any(not phrase.strip() for phrase in count):
             raise PlaygroundError("count: a phrase is blank. Type some text.")
         self._counted = {phrase: Ban(text=phrase) for phrase in count}
-        columns = template.columns(*(change for changes in self._changes for change in changes))
-        needed = [*columns, *filter(None, [label])]
+        self._columns = columns = template.columns(*(change for changes in self._changes for change in changes))
+        needed = [*columns, *filter(None, [label]), *self.labels.fields.values()]
+        nullable = [column for column in self.labels.fields.values() if column not in (*columns, label)]
         if needed and not data:
             raise PlaygroundError(f"data: the column {needed[0]!r} is used, but there are no rows. Give a data file.")
         if data and not columns:
             raise PlaygroundError("data: the preset uses no column. Write {{column}} in its prompt or another value.")
-        self._rows: Sequence[Row | None] = data(needed) if data else [None]
+        self._rows: Sequence[Row | None] = data(needed, nullable) if data else [None]
         self.size = len(self._rows) * self._seeds * len(self._values)
         if self.size > MAX_RUNS:
             raise PlaygroundError(f"{self.size:,} runs are over the limit of {MAX_RUNS:,}. Use fewer seeds or rows.")
@@ -88,7 +93,7 @@ class Experiment:
         while start < self.size and not (cancel and cancel.is_set()):
             trials, faults = self._gather(model, range(start, self.size))
             batch = start, start + len(trials) + len(faults)
-            failed = [self._run(index, batch, error=fault) for index, fault in faults.items()]
+            failed = [self._failed(index, batch, None, fault) for index, fault in faults.items()]
             yield chain(failed, self._run_batch(model, trials, batch, cancel))
             start = batch[1]
 
@@ -114,7 +119,7 @@ class Experiment:
             summarise(value, [run for run in runs if self._place(run.index)[2] == place])
             for place, value in enumerate(self._values)
         ]
-        return Evaluation(model.name, self._key, summary, runs, self.size, list(self._warnings))
+        return Evaluation(model.name, self._key, summary, runs, self.size, [*self._warnings, *run_warnings(runs)])
 
     def _place(self, index: int) -> tuple[int, int, int]:
         """(row, seed, value). Values are neighbours, so that a batch shares their prompt and their unguided side."""
@@ -156,7 +161,7 @@ class Experiment:
             try:
                 preset = self._preset(row_at, value_at)
                 seed = ((preset.seed or 0) + seed_at) % 2**64
-                run = CompiledRun.compile(model, preset, compare=not self._label, rules=self._rules, seed=seed)
+                run = CompiledRun.compile(model, preset, compare=not self.labels, rules=self._rules, seed=seed)
             except PlaygroundError as error:
                 if self._rows[row_at] is None:
                     raise
@@ -174,45 +179,54 @@ class Experiment:
     def _run_batch(
         self, model: Backend, trials: list[_Trial], batch: tuple[int, int], cancel: threading.Event | None
     ) -> Iterator[Run]:
-        measured: dict[int, dict[str, Measures]] = {trial.index: {} for trial in trials}
+        ended: dict[int, dict[str, Result]] = {trial.index: {} for trial in trials}
         try:
             owners = {side: trial for trial in trials for side in trial.run.generations(traced=False)}
             for side, event in drive(model, list(owners), cancel) if owners else ():
                 if isinstance(event, DoneEvent) and event.result.finish_reason != "cancelled":
-                    trial, own = owners[side], measured[owners[side].index]
-                    phrases = self._counted or own_phrases(trial.run.programs[0].preset, model.vocabulary)
-                    own[event.side] = measure(event.result, phrases, model.vocabulary)
-                    self._warnings |= dict.fromkeys(event.result.warnings[: max(0, _WARNINGS - len(self._warnings))])
-                    if len(own) == len(trial.run.programs):
-                        del measured[trial.index]
-                        yield self._run(
-                            trial.index, batch, trial.seed, guided=own["guided"], unguided=own.get("unguided")
-                        )
+                    trial, sides = owners[side], ended[owners[side].index]
+                    sides[event.side] = event.result
+                    if len(sides) == len(trial.run.programs):
+                        run = self._finished(trial, batch, sides, model.vocabulary)
+                        del ended[trial.index]
+                        yield run
         except PlaygroundError as error:
             if len(trials) == 1:
-                yield self._run(trials[0].index, batch, trials[0].seed, error=str(error))
+                yield self._failed(trials[0].index, batch, trials[0].seed, str(error))
                 return
             for trial in trials:  # one at a time, to find the one at fault
-                if trial.index in measured:
+                if trial.index in ended:
                     yield from self._run_batch(model, [trial], (trial.index, trial.index + 1), cancel)
 
-    def _run(
-        self,
-        index: int,
-        batch: tuple[int, int],
-        seed: int | None = None,
-        *,
-        guided: Measures | None = None,
-        unguided: Measures | None = None,
-        error: str | None = None,
+    def _finished(
+        self, trial: _Trial, batch: tuple[int, int], sides: Mapping[str, Result], vocabulary: Vocabulary
     ) -> Run:
+        run, result = self._blank(trial.index, batch, trial.seed), sides["guided"]
+        phrases = self._counted or own_phrases(trial.run.programs[0].preset, vocabulary)
+        measures = {side: measure(each, phrases, vocabulary) for side, each in sides.items()}
+        guided, expected = measures["guided"], {path: each.label for path, each in run.fields.items()}
+        judgement = judge(run.label, expected, guided.answer, guided.parsed, possible_answers(result))
+        warnings = [*judgement.warnings, *(warning for each in sides.values() for warning in each.warnings)]
+        return replace(
+            run,
+            guided=guided,
+            unguided=measures.get("unguided"),
+            correct=judgement.correct,
+            fields=judgement.fields,
+            warnings=list(dict.fromkeys(warnings)),
+        )
+
+    def _failed(self, index: int, batch: tuple[int, int], seed: int | None, error: str) -> Run:
+        run = self._blank(index, batch, seed)
+        return replace(run, error=error if run.row is None else f"row {run.row}: {error}")
+
+    def _blank(self, index: int, batch: tuple[int, int], seed: int | None) -> Run:
+        """A run with what is known before the model writes: its place, its input and its labels."""
         row_at, _, value_at = self._place(index)
         row = self._rows[row_at]
-        label = correct = None
-        if row and error:
-            error = f"row {row.number}: {error}"
-        if row and guided and self._label:
-            label = as_text(row.cells[self._label]).strip() or None  # a row with an empty label is not judged
-            correct = None if label is None else guided.answer.strip().casefold() == label.casefold()
-        number = row.number if row else None
-        return Run(index, batch, self._values[value_at], number, seed, guided, unguided, label, correct, error)
+        run = Run(index, batch, self._values[value_at], row.number if row else None, seed)
+        if not row or not row.cells:
+            return run
+        label, expected = self.labels.read(row.cells)
+        fields = {path: Verdict(value) for path, value in expected.items()}
+        return replace(run, label=label, fields=fields, input={column: row.cells[column] for column in self._columns})

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from heapq import nlargest
+from itertools import islice
 from statistics import fmean
+from typing import Any, TypeVar
 
 import regex
 
 from backends import Vocabulary
 from playground.engine.result import Result
+from playground.experiments.labels import Verdict, json_container
+from playground.preset.base import Rule
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
 from playground.steering.ban import Bans
 from playground.steering.context import Context
 
+OPTIONS_KEPT = 200  # of a select, the likeliest
 _COUNTED = 20  # of a preset's own phrases
 _RUN = 3  # tokens in the runs that `repetition` counts
+_Rule = TypeVar("_Rule", bound=Rule)
 
 
 @dataclass(frozen=True)
@@ -32,20 +39,42 @@ class Measures:
     rewinds: int
     holds: dict[str, bool]  # by counted phrase
     answer: str  # the selected option, the called function or the text
+    options: dict[str, float] = field(default_factory=dict)  # the probability of each, in the last select
+    offsets: dict[str, float] = field(default_factory=dict)  # those that went into these probabilities
+    parsed: Any = None  # the JSON reply, or the first call's arguments
+
+
+@dataclass(frozen=True)
+class Run:
+    """One row, with one seed, at one value of the sweep."""
+
+    index: int
+    batch: tuple[int, int]  # the indexes that ran together, which it takes to repeat this run exactly
+    value: Any  # of the sweep
+    row: int | None
+    seed: int | None = None
+    guided: Measures | None = None
+    unguided: Measures | None = None
+    label: str | None = None
+    correct: bool | None = None  # the label and every labelled field; None if the run failed or has neither
+    error: str | None = None
+    input: dict[str, Any] = field(default_factory=dict)  # the row's cells that the preset uses
+    fields: dict[str, Verdict] = field(default_factory=dict)  # the labelled ones, by path
+    warnings: list[str] = field(default_factory=list)
 
 
 def own_phrases(preset: Preset, vocabulary: Vocabulary) -> dict[str, Ban]:
     """What the preset biases or bans, each as the ban that would find it."""
     found: dict[str, Ban] = {}
-    for part in (preset, *preset.script):
-        for bias in part.biases[:_COUNTED]:
+    for part in (preset, *(entry for entry in preset.script if entry.enabled)):
+        for bias in _switched_on(part.biases):
             if bias.text and bias.text.strip() and not bias.exact:
                 found[bias.text] = Ban(text=bias.text)
                 continue
             spelled = [bias.sequence] if bias.sequence else [[token] for token in bias.ids or ()][:_COUNTED]
             texts = [bias.text] if bias.text else [vocabulary.decode(ids).decode(errors="ignore") for ids in spelled]
             found |= {text: Ban(regex=regex.escape(text)) for text in texts if text}
-        found |= {name: ban for ban in part.bans[:_COUNTED] if (name := ban.text or ban.regex)}
+        found |= {name: ban for ban in _switched_on(part.bans) if (name := ban.text or ban.regex)}
     return dict(list(found.items())[:_COUNTED])
 
 
@@ -53,6 +82,9 @@ def measure(result: Result, phrases: dict[str, Ban], vocabulary: Vocabulary) -> 
     """`phrases` are those to count, each as the ban that would find it."""
     kls = [step.kl for step in result.steps if step.source != "fed"]
     answers = [each.chosen or "" for each in result.selections[-1:]] + [call.name for call in result.tool_calls]
+    options = [option for each in result.selections[-1:] for option in each.options]
+    if len(options) > OPTIONS_KEPT:
+        options = nlargest(OPTIONS_KEPT, options, key=lambda option: option.probability)
     return Measures(
         text=result.text,
         finish_reason=result.finish_reason,
@@ -63,7 +95,28 @@ def measure(result: Result, phrases: dict[str, Ban], vocabulary: Vocabulary) -> 
         rewinds=len(result.rewinds),
         holds=_holds(result, phrases, vocabulary),
         answer=answers[0] if answers else result.answer,
+        options={option.text: option.probability for option in options},
+        offsets={option.text: option.offset for option in options if option.offset},
+        parsed=_parsed(result),
     )
+
+
+def possible_answers(result: Result) -> list[str]:
+    """The last select's options, or else the names of the tools. Nothing where any text could be the answer."""
+    if result.selections:
+        return [option.text for option in result.selections[-1].options]
+    tools = result.preset.tools
+    return list(tools.definitions) if tools and tools.enabled and tools.choice != "auto" else []
+
+
+def _parsed(result: Result) -> Any:
+    if result.tool_calls:
+        return result.tool_calls[0].arguments
+    return None if result.selections else json_container(result.answer)
+
+
+def _switched_on(rules: Sequence[_Rule]) -> Iterator[_Rule]:
+    return islice((rule for rule in rules if rule.enabled), _COUNTED)
 
 
 def _holds(result: Result, phrases: dict[str, Ban], vocabulary: Vocabulary) -> dict[str, bool]:

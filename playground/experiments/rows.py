@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from playground.errors import PlaygroundError
-from playground.formats.reading.csv_table import find_header, read_csv
+from playground.formats.reading.csv_table import StrayQuote, find_header, read_csv, read_csv_strictly
 from playground.preset.encoding import Decoded
+from playground.preset.limits import check_data
 
 _FENCE = re.compile(r"\A```\w*\n|\n```\s*\Z")  # around text copied from Markdown
+_ROWS_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,24 @@ class Row:
     fault: str = ""  # why it cannot be used
 
 
+def name_rows(numbers: Iterable[int]) -> str:
+    """Such as `row 3`, or `rows 1, 2, 3, 5, 8 and 4 more`."""
+    named = [str(number) for number in dict.fromkeys(numbers)]
+    if len(named) > _ROWS_NAMED + 1:
+        named[_ROWS_NAMED:] = [f"{len(named) - _ROWS_NAMED:,} more"]
+    return f"rows {', '.join(named[:-1])} and {named[-1]}" if len(named) > 1 else f"row {named[0]}"
+
+
 def column_key(name: str) -> str:
     """Case and surrounding spaces make no difference in a column's name."""
     return name.strip().casefold()
 
 
-def rows_of(records: Sequence[object], columns: Collection[str]) -> list[Row]:
-    """The wanted columns of each record. Raises for a column that no record has."""
+def rows_of(records: Sequence[object], columns: Collection[str], nullable: Collection[str] = ()) -> list[Row]:
+    """The wanted columns of each record. Raises for a column that no record has.
+
+    A row needs a cell in each column but the `nullable` ones, where it has None instead.
+    """
     if not records:
         raise PlaygroundError("data: there are no rows. Add some under the header.")
     names = list(dict.fromkeys(str(name) for record in records if isinstance(record, Mapping) for name in record))
@@ -43,24 +56,29 @@ def rows_of(records: Sequence[object], columns: Collection[str]) -> list[Row]:
             continue
         folded = {column_key(str(name)): cell for name, cell in record.items()}
         cells = {column: record.get(column, folded.get(column_key(column))) for column in columns}
-        missing = [column for column, cell in cells.items() if cell is None]
+        missing = [column for column, cell in cells.items() if cell is None and column not in nullable]
+        try:
+            check_data(cells)
+        except PlaygroundError as error:
+            rows.append(Row(number, {}, str(error)))
+            continue
         rows.append(Row(number, cells, f"it has no {missing[0]!r}." if missing else ""))
     return rows
 
 
-def read_rows_file(file: Decoded, columns: Collection[str]) -> list[Row]:
+def read_rows_file(file: Decoded, columns: Collection[str], nullable: Collection[str] = ()) -> list[Row]:
     """As `read_rows`. An error also names a guessed encoding, since a wrong guess garbles the columns' names."""
     try:
-        return read_rows(file.text, columns)
+        return read_rows(file.text, columns, nullable)
     except PlaygroundError as error:
         raise PlaygroundError(f"{error} {file.note}".rstrip()) from None
 
 
-def read_rows(text: str, columns: Collection[str]) -> list[Row]:
+def read_rows(text: str, columns: Collection[str], nullable: Collection[str] = ()) -> list[Row]:
     """JSON Lines, a JSON list, or CSV with a header that names the `columns`."""
     text = _FENCE.sub("\n", text)
     records = _json_records(text)
-    return rows_of(_csv_records(text, columns) if records is None else records, columns)
+    return rows_of(_csv_records(text, columns) if records is None else records, columns, nullable)
 
 
 def _require(columns: Collection[str], names: Sequence[str]) -> None:
@@ -102,13 +120,18 @@ def _csv_records(text: str, columns: Collection[str]) -> list[object]:
     typed = next((row.cells for row in read_csv(text, delimiter) if row.line >= header_line), [])
     padded = len(typed) > 1 and all(name.startswith(" ") for name in typed[1:])
     try:
-        rows = [row for row in read_csv(text, delimiter, padded=padded, strict=True) if row.line > header_line]
+        rows = [row for row in read_csv_strictly(text, delimiter, padded=padded) if row.line > header_line]
     except PlaygroundError as error:
         raise PlaygroundError(f"data: {error}") from None
     records: list[object] = []
-    for line, cells in rows:
-        if any(cells[len(header) :]):
-            records.append(PlaygroundError(f"line {line} has too many cells. Quote a cell that holds {delimiter!r}."))
-        elif list(map(column_key, cells)) != keys:  # two files joined repeat the header
-            records.append(dict.fromkeys(header) | dict(zip(header, cells, strict=False)))
+    for row in rows:
+        if isinstance(row, StrayQuote):
+            records.append(PlaygroundError(str(row)))
+        elif any(row.cells[len(header) :]):
+            fault = f"line {row.line} has too many cells. Quote a cell that holds {delimiter!r}."
+            records.append(PlaygroundError(fault))
+        elif list(map(column_key, row.cells)) != keys:  # two files joined repeat the header
+            records.append(dict.fromkeys(header) | dict(zip(header, row.cells, strict=False)))
+    if records and not any(isinstance(record, dict) for record in records):
+        raise PlaygroundError(f"data: no row can be read. The first: {records[0]}")
     return records

@@ -64,6 +64,21 @@ class Template:
             data = assign(data, path, _fill(value, cells, split_path(path)[-1]))
         return Preset.from_dict(data)
 
+    def to_dict(self) -> dict[str, Any]:
+        """The data of one preset that stands for all the layers and changes, with its placeholders unfilled."""
+        try:
+            data = Template(self.layers).build().to_dict()
+        except PresetError:  # `options: "{{options}}"` cannot be stacked until it is filled
+            if len(self.layers) > 1:
+                raise PlaygroundError(
+                    "These presets cannot be written as one, because a column stands for a list or a number in them. "
+                    "Join them in one file."
+                ) from None
+            data = dict(self.layers[0])
+        for path, value in self.changes:
+            data = assign(data, path, value)
+        return checked_data(data)
+
 
 def read_change(text: str) -> Change:
     """`KEY=VALUE`. Text is taken as typed; a list or a group of keys is written as YAML."""

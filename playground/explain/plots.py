@@ -19,6 +19,7 @@ from playground.explain.sentences import is_sampler, percent
 
 if TYPE_CHECKING:
     from playground.experiments.evaluation import Evaluation
+    from playground.experiments.reliability import Reliability
     from playground.explain.tree import Node
 
 _COLOURS = ["#98a2b3", "#3b78e7", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#c9bd23"]  # the page's
@@ -138,6 +139,27 @@ def evaluation_figure(evaluation: Evaluation) -> go.Figure:
         title="share of runs" if shares else "mean log-probability", tickformat="~%" if shares else None
     )
     return _captioned(figure, f"{len(evaluation.runs):,} runs", PurePath(evaluation.model).name)
+
+
+def reliability_figure(lines: dict[str, Reliability], model: str) -> go.Figure:
+    """How often a select was right, against the probability that it gave its answer, with 95% intervals."""
+    figure = go.Figure()
+    diagonal = {"color": _colour(0), "dash": "dot", "width": 1}
+    figure.add_scatter(name="right as often as it says", x=[0, 1], y=[0, 1], mode="lines", line=diagonal)
+    for colour, (name, line) in enumerate(lines.items(), 1):
+        below, above = ([abs(each.interval[end] - each.accuracy) for each in line.bins] for end in (0, 1))
+        figure.add_scatter(
+            name=_plain(f"{name[:60]} (error {line.error:.1%})"),
+            x=[each.probability for each in line.bins],
+            y=[each.accuracy for each in line.bins],
+            error_y={"array": above, "arrayminus": below, "thickness": 1},
+            hovertext=[f"{each.runs:,} answers" for each in line.bins],
+            mode="lines+markers",
+            line_color=_colour(colour),
+        )
+    figure.update_xaxes(title="probability of the chosen option", tickformat="~%", range=[0, 1.02])
+    figure.update_yaxes(title="share that were right", tickformat="~%", range=[-0.02, 1.02])
+    return _captioned(figure, "Reliability", PurePath(model).name, 520)
 
 
 def _before(result: Result, index: int) -> str:

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from playground.engine.result import Result
 from playground.engine.trace import Rewind, Stage, Step, Token
+from playground.engine.trace.spans import option_spans
 from playground.explain.names import Names, quote
 from playground.preset.rules import Ban
 
@@ -52,7 +53,11 @@ def endings(counts: Mapping[str, int]) -> str:
 
 def explain_step(result: Result, index: int) -> list[str]:
     """The sentences for one step of a finished run."""
-    return sentences(result.steps[index], standing(result.rewinds).get(index, []), Names.of(result)(index))
+    said = sentences(result.steps[index], standing(result.rewinds).get(index, []), Names.of(result)(index))
+    for selection, span in zip(result.selections, option_spans(result.steps), strict=False):
+        if selection.instead_of is not None and span.start <= index < span.stop:
+            said.append(f"Without the select's offsets, {quote(selection.instead_of)} would have won.")
+    return said
 
 
 def standing(rewinds: Sequence[Rewind]) -> dict[int, list[Rewind]]:

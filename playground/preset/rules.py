@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
 
@@ -13,6 +13,7 @@ from playground.preset.patterns import matches_only_empty
 
 Shape = Literal["flat", "first", "last", "ramp", "rarity"]
 Method = Literal["likelihood", "mean", "pmi", "greedy", "beam"]
+Offset = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 
 
 def _require_one(rule: Rule, *keys: str) -> None:
@@ -147,6 +148,9 @@ class Select(Rule):
     """For beam: how many paths to follow."""
     list_in_prompt: bool = False
     """Show the model the options, which often helps more than any scoring rule."""
+    offsets: dict[str, Offset] = Field(default={}, max_length=MAX_OPTIONS)
+    """A number to add to an option's score, by the option's text, such as `{"good": -1.5}`. Calibration fits these
+    to labelled rows."""
 
     @field_validator("options")
     @classmethod

@@ -228,3 +228,33 @@ def test_an_option_too_long_for_the_context_is_refused_and_a_cancel_chooses_noth
     preset = Preset(prompt="x", select={"options": ["ab", "ba"], "separator": ""})
     result = replay(playground.stream(model, preset, cancel=CancelAfter(1)))["guided"]
     assert (result.finish_reason, result.text, result.selections) == ("cancelled", "", [])
+
+
+@pytest.mark.parametrize("method", ["likelihood", "mean", "pmi"])
+def test_an_offset_is_added_to_its_options_score_and_traced(method, tmp_path):
+    model, options = TableModel("abcx"), ["ab", "b", "ca"]
+    (plain,) = select(model, "x", options, method=method)[0].selections
+    loser = min(plain.options, key=lambda option: option.score).text
+    result = select(model, "x", options, method=method, offsets={loser: 50})[0]
+    (moved,) = result.selections
+    assert [option.score for option in moved.options] == pytest.approx(
+        [option.score + 50 * (option.text == loser) for option in plain.options]
+    )
+    assert [option.logprob for option in moved.options] == [option.logprob for option in plain.options]
+    assert {option.text: option.offset for option in moved.options if option.offset} == {loser: 50}
+    assert (result.text, moved.instead_of, plain.instead_of) == (loser, plain.chosen, None)
+    assert f'offsets, "{plain.chosen}" would have won' in result.explain(0)
+    assert {each.rule: each.picks_changed for each in result.effects.rules}["select.offsets"] == 1
+    playground.save_result(result, tmp_path / "run.json")
+    assert playground.load_result(tmp_path / "run.json").selections == result.selections
+
+
+@pytest.mark.parametrize(
+    ("keys", "warning"),
+    [
+        ({"offsets": {"A": 1}}, "'A' is none of the options"),
+        ({"offsets": {"a": 1}, "method": "greedy"}, "greedy drops options before their offsets"),
+    ],
+)
+def test_an_offset_that_cannot_act_carries_a_warning(keys, warning):
+    assert warning in " ".join(select(TableModel("abx"), "x", ["a", "b"], **keys)[0].warnings)

@@ -10,8 +10,8 @@ import pytest
 import playground
 from playground import PlaygroundError, Preset
 from playground.engine.run import results
-from playground.experiments.evaluation import Share
 from playground.experiments.experiment import Experiment
+from playground.experiments.intervals import Share
 from playground.experiments.template import Template
 from tests.support.table_model import BYTES, TableModel, constant, noise, writes
 

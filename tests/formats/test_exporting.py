@@ -175,3 +175,10 @@ def test_an_order_keeps_the_samplers_that_a_tools_list_does_not_name(key, order)
     values = {"top_n_sigma": 1, "typical_p": 0.5, "top_k": 5, "smoothing_factor": 0.3}
     preset = Preset(sampling={name: values[name] for name in order} | {"order": order})
     assert acting(read_back(preset, key).sampling) == order
+
+
+@pytest.mark.parametrize("key", TOOLS)
+def test_a_selects_offsets_are_marked_as_left_out(key):
+    preset = Preset(select={"options": ["cat", "dog"], "offsets": {"cat": 1}})
+    marks = export(preset, key, MODEL.vocabulary).marks
+    assert {mark.rule: mark.fidelity for mark in marks}["select.offsets"] == "left_out"

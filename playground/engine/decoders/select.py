@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, get_args
 
 import numpy as np
@@ -68,13 +68,15 @@ class Selector:
             yield from _walk(self._root, self._score_chains)
         if "pmi" in methods:
             yield from _walk(self._root, self._score_in_domain)
-        scores = {}
+        scores, plain = {}, {}
         for other in methods:
-            scores[other] = yield from self._scores(other)
+            plain[other] = yield from self._scores(other)
+            scores[other] = {option: score + self._offset(option) for option, score in plain[other].items()}
 
         ranking = _ranked(scores[method])
         if len(self._options) < len(self._select.options):
             warnings.append(f"{self._field}: an option that is given twice counts once.")
+        warnings += self._offset_warnings(scores[method])
         close = [scores[method][option] for option in ranking[:2]]
         if len(close) == 2 and close[0] - close[1] < self._stepper.program.model.tolerance:
             warnings.append(
@@ -85,7 +87,21 @@ class Selector:
             culprits = ", ".join(dict.fromkeys(self._banned_by.values())) or "biases"
             warnings.append(f"dead_end: every option of {self._field} is ruled out by {culprits}. Loosen one of them.")
         path = self._leaves[ranking[0]].path() if ranking else []
-        return self._selection(scores), [self._steps[branch] for branch in path]
+        instead_of = next((best.text for best in _ranked(plain[method])[:1] if best is not ranking[0]), None)
+        return self._selection(scores, instead_of), [self._steps[branch] for branch in path]
+
+    def _offset(self, option: Option) -> float:
+        return self._select.offsets.get(option.text, 0.0)
+
+    def _offset_warnings(self, scores: Scores) -> Iterator[str]:
+        place, options = f"{self._field}.offsets", set(self._select.options)
+        if strays := [text for text in self._select.offsets if text not in options]:
+            yield f"{place}: {strays[0][:60]!r} is none of the options, so its offset does nothing."
+        if self._select.offsets and len(scores) < len(self._leaves):
+            yield (
+                f"{place}: {self._select.method} drops options before their offsets are added. "
+                "Use likelihood, mean or pmi."
+            )
 
     def _score_chains(self, chains: list[list[Branch]]) -> Work[None]:
         wanted = [(self._start.context.tokens + chain[-1].tokens, len(chain)) for chain in chains]
@@ -144,7 +160,7 @@ class Selector:
     def _own_logprob(self, leaf: Branch, expanded: set[Branch] | None = None) -> float:
         return (leaf.logprob or 0.0) if self._select.end else exclusive_logprob(leaf, expanded)
 
-    def _selection(self, scores: dict[Method, Scores]) -> Selection:
+    def _selection(self, scores: dict[Method, Scores], instead_of: str | None) -> Selection:
         chosen = scores[self._select.method]
         normaliser = log_sum_exp(np.array(list(chosen.values())))
         described = []
@@ -159,16 +175,16 @@ class Selector:
                 for token, before, after in zip(option.tokens, totals, totals[1:], strict=False)
             )
             probability = math.exp(score - normaliser) if score is not None and score > -math.inf else 0.0
-            rule = self._banned_by.get(option)
+            rule, offset = self._banned_by.get(option), self._offset(option)
             described.append(
-                ScoredOption(option.text, option.written, tokens, totals[-1], score, probability, status, rule)
+                ScoredOption(option.text, option.written, tokens, totals[-1], score, probability, status, rule, offset)
             )
         scored = {self._leaves[option] for option in chosen}
         outermost = [leaf for leaf in scored if scored.isdisjoint(leaf.path()[:-1])]  # these include the longer ones
         total = math.fsum(math.exp(leaf.logprob or 0.0) for leaf in outermost)
         winners = {str(method): next((best.text for best in _ranked(each)), None) for method, each in scores.items()}
         return Selection(
-            self._field, self._select.method, winners[self._select.method], tuple(described), total, winners
+            self._field, self._select.method, winners[self._select.method], tuple(described), total, winners, instead_of
         )
 
 

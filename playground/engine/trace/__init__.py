@@ -107,6 +107,7 @@ class ScoredOption:
     probability: float
     status: Literal["scored", "banned", "pruned"]
     rule: str | None = None  # the ban that it matches
+    offset: float = 0.0  # included in its score
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +120,7 @@ class Selection:
     options: tuple[ScoredOption, ...]
     total_probability: float  # of the scored options, before normalising
     winners: dict[str, str | None]  # under each method that the scores at hand decide
+    instead_of: str | None = None  # the option that would have won without the offsets, if it is another
 
 
 def _applies(value: object) -> bool:

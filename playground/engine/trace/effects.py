@@ -64,6 +64,9 @@ def measure_effects(
             current(option.rule, at) for each, at in zip(selections, starts, strict=False) for option in each.options
         ),
     ]
+    # Offsets act on whole options, so a select counts as one step and one pick.
+    counters[0].update(f"{each.field}.offsets" for each in selections if any(option.offset for option in each.options))
+    counters[1].update(f"{each.field}.offsets" for each in selections if each.instead_of is not None)
     active = set[Any]().union(*counters)
     unnamed = {stage.name for step in steps for stage in step.stages if stage.rules == ()}
     effects, idle, folded = [], 0, 0
@@ -92,6 +95,8 @@ def _rules(preset: Preset) -> Iterator[tuple[str, object]]:
         for key in RULE_LISTS:
             yield from part.named(key, prefix)
         yield from ((prefix + key, None) for key in part.constraints)
+        if part.select and part.select.enabled and part.select.offsets:
+            yield f"{prefix}select.offsets", None
 
 
 def _describe(rule: object) -> str:

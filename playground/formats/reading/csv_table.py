@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from playground.preset.limits import MAX_BYTES
 _DELIMITERS = "\t;|,"  # of two that fit, the earlier wins: in `very;-2,5` the comma marks decimals
 _TITLE_ROWS = 20  # the header is among the first of these
 _SNIFFED_LINES = 100
+_REREADINGS = 10  # of the whole file, in all, to find where rows begin again after stray quotes
 _QUOTED = re.compile(r'"[^"]*+"|["\']')  # the sniffer would take a comma beside any quote for the separator
 
 
@@ -23,6 +24,15 @@ class CsvRow(NamedTuple):
 
     line: int
     cells: list[str]
+
+
+class StrayQuote(NamedTuple):
+    """A line whose row cannot be read, because a quote in it is never closed or has text after it."""
+
+    line: int
+
+    def __str__(self) -> str:
+        return f'line {self.line} has a stray quote. Put quotes around that cell, and write each one inside it as "".'
 
 
 class Header(NamedTuple):
@@ -66,15 +76,42 @@ def find_header(text: str, score: Callable[[list[str]], int]) -> Header | None:
     )
 
 
-def read_csv(text: str, delimiter: str, *, padded: bool = False, strict: bool = False) -> Iterator[CsvRow]:
-    """The rows that hold anything. `padded` skips spaces after a separator, and `strict` raises for a stray quote."""
+def read_csv(text: str, delimiter: str, *, padded: bool = False) -> Iterator[CsvRow]:
+    """The rows that hold anything. `padded` skips spaces after a separator."""
+    for row in _rows(io.StringIO(text), 1, delimiter, padded=padded, strict=False):
+        if isinstance(row, StrayQuote):
+            raise PlaygroundError(str(row))
+        yield row
+
+
+def read_csv_strictly(text: str, delimiter: str, *, padded: bool = False) -> Iterator[CsvRow | StrayQuote]:
+    """As `read_csv`, but a stray quote cannot swallow later rows: it spoils its line, and reading goes on after it."""
+    lines, start, allowance = io.StringIO(text).readlines(), 0, _REREADINGS * len(text)
+    while start < len(lines):
+        unread = iter(range(start, len(lines)))
+        for row in _rows(map(lines.__getitem__, unread), start + 1, delimiter, padded=padded, strict=True):
+            yield row
+            if isinstance(row, StrayQuote):
+                start = row.line
+                allowance -= sum(map(len, lines[start : next(unread, len(lines))]))
+                if allowance < 0:
+                    raise PlaygroundError(f"too many quotes are never closed. For one, {row}")
+                break
+        else:
+            return
+
+
+def _rows(
+    lines: Iterable[str], first: int, delimiter: str, *, padded: bool, strict: bool
+) -> Iterator[CsvRow | StrayQuote]:
+    """Ends at the first stray quote. `first` is the number of the first line."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=padded, strict=strict)
-    line = 1
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=strict)
+    line = first
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
                 yield CsvRow(line, cells)
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise PlaygroundError(f'line {line} has a stray quote ({error}). Inside quotes, write one as "".') from None
+            line = first + reader.line_num
+    except csv.Error:
+        yield StrayQuote(line)

@@ -111,6 +111,7 @@ class ExportReport:
             "add_bos": not preset.add_bos,
             "max_thinking_tokens": preset.max_thinking_tokens is not None,
             "answer_only": preset.answer_only,
+            "select.offsets": preset.select and preset.select.enabled and preset.select.offsets,
             "template_variables": preset.template_variables,
         }
         yield from (key for key, holds in conditions.items() if holds)

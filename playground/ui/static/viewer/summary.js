@@ -107,13 +107,19 @@ export function outcomesOf(run) {
 
 /**
  * @param {{method: string, chosen: string | null, options: Record<string, any>[], total_probability: number,
- *   winners: Record<string, string | null>}} selection
+ *   winners: Record<string, string | null>, instead_of?: string | null}} selection
  * @param {string} title
  * @param {string} mark
  * @param {Record<string, string>} names
  */
-function selectionView({ method, chosen, options, total_probability: total, winners }, title, mark, names) {
+function selectionView(
+  { method, chosen, options, total_probability: total, winners, instead_of: loser },
+  title,
+  mark,
+  names,
+) {
   const scoring = options.length === 1;
+  const hasOffsets = options.some((option) => option.offset);
   const best = options.toSorted((a, b) => b.probability - a.probability).slice(0, OPTIONS_LISTED);
   const rows = best.map((option) => {
     const tokens = option.tokens.map((/** @type {{logprob: number | null}} */ token) =>
@@ -124,12 +130,14 @@ function selectionView({ method, chosen, options, total_probability: total, winn
       option.status === "scored"
         ? [fixed(option.logprob), fixed(option.score), percent(share)].map((figure) => mark + figure)
         : [option.rule ? `ruled out by ${names[option.rule] ?? option.rule}` : "not followed to its end", "", ""];
+    if (hasOffsets) numbers.splice(1, 0, (option.offset > 0 ? "+" : "") + fixed(option.offset));
     return h("tr", { "data-picked": option.text === chosen }, cells(shorten(option.text, 40), tokens, ...numbers));
   });
   const head = [
     scoring ? "Text" : "Option",
     "Its tokens",
     withTip("Log-probability", TERMS["log-probability"]),
+    ...(hasOffsets ? [withTip("Offset", "The select's offset for this option, which is part of its score.")] : []),
     withTip("Score", "What the method compares."),
     scoring ? "Probability" : withTip("Share", "Its part of all the options' scores."),
   ];
@@ -144,6 +152,7 @@ function selectionView({ method, chosen, options, total_probability: total, winn
     options.length > OPTIONS_LISTED &&
       h("p.lp-help", {}, `The best ${OPTIONS_LISTED} of ${plural(options.length, "option")}.`),
     !scoring && [
+      loser && h("p", {}, `Without the offsets, "${shorten(loser, 30)}" would have won.`),
       h("p.lp-winners", {}, `By method: ${others.join(", ")}.`),
       h(
         "p.lp-total",

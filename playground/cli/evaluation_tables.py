@@ -1,0 +1,156 @@
+"""An experiment's results as text for a terminal."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from playground.cli.terminal import harmless, quoted, table
+from playground.experiments.calibration import FOLDS, Calibration
+from playground.experiments.changes import ChangedRow, Changes
+from playground.experiments.evaluation import Evaluation
+from playground.experiments.field_scores import FieldScore
+from playground.experiments.intervals import Difference
+from playground.experiments.rows import name_rows
+from playground.experiments.summary import SideSummary
+from playground.explain.sentences import endings
+
+_CLASSES = 12
+_FIELDS_LISTED = 30
+_CHANGES_LISTED = 50
+_CELL = 48  # characters
+
+
+def summary(evaluation: Evaluation) -> str:
+    """A column for each value of the sweep, and then each value's confusion matrix and fields."""
+    rows: dict[str, list[str]] = defaultdict(lambda: [""] * len(evaluation.summary))
+    details = []
+    for column, each in enumerate(evaluation.summary):
+        cells = {evaluation.sweep: str(each.value)} if evaluation.sweep else {}
+        cells["runs"] = f"{each.runs - each.failed}" + f" of {each.runs}" * bool(each.failed)
+        if each.accuracy is not None and each.accuracy_interval:
+            unlabelled = each.runs - each.failed - each.judged
+            left_out = [f"{each.failed:,} failed"] * bool(each.failed)
+            left_out += [f"{unlabelled:,} unlabelled"] * bool(unlabelled)
+            beside = f" of {each.judged:,}; {', '.join(left_out)}" * bool(left_out)
+            cells["accuracy"] = _share(each.accuracy, each.accuracy_interval) + beside
+        if each.reliability:
+            cells["calibration error"] = f"{each.reliability.error:.1%}"
+        for name, side in (("guided", each.guided), ("unguided", each.unguided)):
+            cells |= {f"{name}: {figure}": text for figure, text in _figures(side).items()} if side else {}
+        for title, text in cells.items():
+            rows[title][column] = text
+        title = f"{each.value}: " if evaluation.sweep else ""
+        details += [each.confusion and _confusion(each.confusion, title), each.fields and _fields(each.fields, title)]
+    figures = table([[title, *cells] for title, cells in rows.items()])
+    return harmless("\n\n".join([figures, *(detail for detail in details if detail)]))
+
+
+def remarks(evaluation: Evaluation) -> list[str]:
+    """A line for each warning and each distinct failure, and one if the experiment was stopped early."""
+    lines = [f"warning: {warning}" for warning in evaluation.warnings]
+    lines += dict.fromkeys(f"failed: {run.error}" for run in evaluation.runs if run.error)
+    if len(evaluation.runs) < evaluation.planned:
+        lines.append(f"stopped after {len(evaluation.runs):,} of {evaluation.planned:,} runs")
+    return lines
+
+
+def changes(found: Changes, sweep: str | None) -> str:
+    """For each value of the sweep, the paired differences and the rows that changed."""
+    parts = []
+    for each in found.summary:
+        title = f"{each.value}: " if sweep else ""
+        parts.append(f"{title}{len(each.rows):,} of {each.compared:,} changed since the old results")
+        if each.accuracy:
+            named = [("accuracy", each.accuracy), *list(each.fields.items())[:_FIELDS_LISTED]]
+            rows = [
+                [name, f"{own.before:.1%}", f"{own.after:.1%}", _gain(own), str(own.better), str(own.worse)]
+                for name, own in named
+            ]
+            parts.append(table([["", "before", "after", "change in points", "better", "worse"], *rows]))
+        if each.rows:
+            lines = [line for row in each.rows[:_CHANGES_LISTED] for line in _changed_lines(row)]
+            head = ["seed" if each.rows[0].row is None else "row", "", "field", "label", "before", "after", "input"]
+            used = [column for column in zip(head, *lines, strict=True) if any(column[1:])]
+            parts.append(table(list(zip(*used, strict=True))) + _rest(len(each.rows) - _CHANGES_LISTED))
+    return harmless("\n\n".join(parts))
+
+
+def calibration(found: Calibration) -> str:
+    """The offsets, and how the select does without them and with them."""
+    outcomes, gain = (found.without_offsets, found.held_out), found.difference
+    figures = [
+        ["", "without offsets", "with offsets, held out"],
+        ["accuracy", *(_share(each.accuracy, each.accuracy_interval) for each in outcomes)],
+        ["calibration error", *(f"{each.reliability.error:.1%}" for each in outcomes)],
+    ]
+    offsets = [["option", "offset"], *([_short(text), f"{offset:+.3f}"] for text, offset in found.offsets.items())]
+    return (
+        f"{table(offsets)}\n\n{table(figures)}\n\n"
+        f"The change in points is {_gain(gain)}: of {gain.rows:,} rows, {gain.better:,} got better and "
+        f"{gain.worse:,} worse.{f' Another {found.failed:,} failed.' * bool(found.failed)}\n"
+        f"Each row was scored with offsets fitted to the other {FOLDS - 1} of {FOLDS} folds. "
+        f"Always giving the commonest label scores {found.commonest:.1%}."
+    )
+
+
+def _share(share: float, interval: tuple[float, float]) -> str:
+    return f"{share:.1%} ({interval[0]:.1%} to {interval[1]:.1%})"
+
+
+def _gain(difference: Difference) -> str:
+    low, high = difference.interval
+    return f"{100 * (difference.after - difference.before):+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
+
+
+def _short(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return f"{text[: _CELL - 1]}…" if len(text) > _CELL else text
+
+
+def _rest(count: int) -> str:
+    return f"\n{count:,} more are in the output of --json." if count > 0 else ""
+
+
+def _figures(side: SideSummary) -> dict[str, str]:
+    means = {
+        "log-probability": side.mean_logprob,
+        "KL": side.kl,
+        "repetition": side.repetition,
+        "rewinds": side.rewinds,
+    }
+    return {
+        **{f"contains {quoted(phrase)}": _share(each.share, each.interval) for phrase, each in side.phrases.items()},
+        **{name: f"{mean:.3f}" for name, mean in means.items() if mean is not None},
+        "endings": endings(side.finish_reasons),
+    }
+
+
+def _confusion(confusion: dict[str, dict[str, int]], title: str) -> str:
+    """Nothing when the answers are too many to be classes."""
+    answers = list(dict.fromkeys([*confusion, *(answer for row in confusion.values() for answer in row)]))
+    if len(answers) > _CLASSES:
+        return ""
+    rows = [[quoted(label), *(str(row.get(answer, 0)) for answer in answers)] for label, row in confusion.items()]
+    return table([[f"{title}label \\ answer", *map(quoted, answers)], *rows])
+
+
+def _fields(scores: list[FieldScore], title: str) -> str:
+    rows = [[f"{title}field", "accuracy", "wrong in"]]
+    for each in scores[:_FIELDS_LISTED]:
+        judged = each.accuracy is not None and each.accuracy_interval and _share(each.accuracy, each.accuracy_interval)
+        rows.append([each.path, judged or "", name_rows(each.wrong_rows) if each.wrong_rows else ""])
+    return table(rows) + _rest(len(scores) - _FIELDS_LISTED)
+
+
+def _changed_lines(row: ChangedRow) -> Iterator[list[str]]:
+    """One for each field that changed, or else one for the answer."""
+    answers = ["failed" if answer is None else _short(answer) for answer in (row.before, row.after)]
+    cells = [["", _short(row.label) if row.label else "", *answers]]
+    if row.fields and None not in (row.before, row.after):
+        cells = [[path, *map(_short, each.values())] for path, each in row.fields.items()]
+    start = [str(row.seed if row.row is None else row.row), row.change]
+    yield [*start, *cells[0], " ".join(map(_short, list(row.input.values())[:2]))]
+    yield from (["", "", *more, ""] for more in cells[1:])

@@ -1,0 +1,186 @@
+"""Compares two evaluations row by row."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, Literal, get_args
+
+from playground.engine.trace import fields_to_json
+from playground.errors import PlaygroundError
+from playground.experiments.intervals import Difference
+from playground.experiments.labels import Judgement, judge, spelling_key
+from playground.experiments.rows import name_rows
+from playground.experiments.saved import SavedEvaluation, SavedRun
+
+_Runs = list[SavedRun]  # one row's, at one value of the sweep
+_Judged = list[tuple[SavedRun, Judgement]]
+_Change = Literal["worse", "better", "changed"]
+
+
+@dataclass(frozen=True)
+class ChangedRow:
+    """A row whose answer is not what it was."""
+
+    row: int | None  # its number now
+    seed: int | None  # of the first run that changed
+    change: _Change
+    input: dict[str, Any]
+    label: str | None
+    before: str | None  # that run's answer; None if it failed
+    after: str | None
+    fields: dict[str, dict[str, Any]]  # `label`, `before` and `after`, for each labelled field that changed in it
+
+
+@dataclass(frozen=True)
+class ValueChanges:
+    """What changed at one value of the sweep."""
+
+    value: Any
+    compared: int  # rows, or seeds where there are no rows
+    accuracy: Difference | None
+    fields: dict[str, Difference]
+    rows: list[ChangedRow]  # those that got worse first
+
+
+@dataclass(frozen=True)
+class Changes:
+    """An evaluation against an older one."""
+
+    summary: list[ValueChanges]  # one for each value of the sweep that both have
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Strict JSON data."""
+        return fields_to_json(self)
+
+
+def find_changes(old: SavedEvaluation, new: SavedEvaluation) -> Changes:
+    """Both are judged by the new labels, so that a corrected label is no change. A failed run counts as wrong."""
+    before, after = _by_value(old), _by_value(new)
+    old_columns, new_columns = ({column for run in each.runs for column in run.input} for each in (old, new))
+    columns = sorted(old_columns & new_columns)
+    summary, warnings = [], []
+    for value, runs in after.items():
+        earlier = next(iter(before.values())) if old.sweep is None or len(before) == len(after) == 1 else None
+        if not (earlier := earlier or (before.get(value) if old.sweep == new.sweep else None)):
+            warnings.append(f"against: the old results are a sweep of {old.sweep}, with no runs like those at {value}.")
+            continue
+        pairs, unpaired = _pair(earlier, runs, columns)
+        warnings += unpaired
+        summary += [_compare(runs[0].value, pairs)] if pairs else []
+    if not summary:
+        raise PlaygroundError(f"{warnings[0]} Nothing can be compared: run both on the same rows and values.")
+    return Changes(summary, list(dict.fromkeys(warnings)))
+
+
+def _by_value(evaluation: SavedEvaluation) -> dict[str, _Runs]:
+    groups = defaultdict(list)
+    for run in evaluation.runs:
+        groups[json.dumps(run.value, ensure_ascii=False)].append(run)
+    return groups
+
+
+def _by_row(runs: _Runs, columns: Sequence[str]) -> dict[object, _Runs]:
+    """By the cells in `columns`, so that rows may be added or moved. Failing that, by row number or by seed."""
+    numbered = defaultdict(list)
+    for run in runs:
+        numbered[("seed", run.seed) if run.row is None else ("row", run.row)].append(run)
+    rows: dict[object, _Runs] = {}
+    seen: Counter[object] = Counter()
+    for number, own in numbered.items():
+        cells = [own[0].input.get(column) for column in columns]
+        key = json.dumps(cells, sort_keys=True) if columns and own[0].input else number
+        seen[key] += 1
+        rows[key, seen[key]] = own
+    return rows
+
+
+def _pair(old: _Runs, new: _Runs, columns: Sequence[str]) -> tuple[list[tuple[_Runs, _Runs]], list[str]]:
+    """The rows that both have, and warnings about the others."""
+    before, pairs = _by_row(old, columns), []
+    added, relabelled = [], []
+    for key, runs in _by_row(new, columns).items():
+        earlier = before.pop(key, None)
+        if earlier is None:
+            added.append(runs[0].row)
+        elif not columns and _labels_differ(earlier[0].label, runs[0].label):
+            relabelled.append(runs[0].row)
+        else:
+            pairs.append((earlier, runs))
+    left_out = {
+        "only the new results have {}": added,
+        "only the old results have their {}": [runs[0].row for runs in before.values()],
+        "rows are paired by number, as the old results lack these inputs, and the label differs in {}": relabelled,
+    }
+    warnings = []
+    for reason, rows in left_out.items():
+        if rows:
+            named = name_rows(filter(None, rows)) if all(rows) else f"{len(rows):,} of the seeds"
+            warnings.append(f"against: {reason.format(named)}, which the comparison leaves out.")
+    return pairs, warnings
+
+
+def _labels_differ(one: str | None, other: str | None) -> bool:
+    return one is not None and other is not None and spelling_key(one) != spelling_key(other)
+
+
+def _compare(value: Any, pairs: list[tuple[_Runs, _Runs]]) -> ValueChanges:
+    shares: dict[str | None, list[tuple[float, float]]] = defaultdict(list)  # by path, and None for whole answers
+    changed = []
+    for old, new in pairs:
+        before, after = ([_judged(run, new[0]) for run in runs] for runs in (old, new))
+        for path in after[0].fields:
+            was, now = (
+                fmean(path in each.fields and bool(each.fields[path].correct) for each in side)
+                for side in (before, after)
+            )
+            shares[path].append((was, now))
+        was, now = (fmean(bool(each.correct) for each in side) for side in (before, after))
+        if after[0].correct is not None:
+            shares[None].append((was, now))
+        if row := _changed_row(list(zip(old, before, strict=True)), list(zip(new, after, strict=True)), now - was):
+            changed.append(row)
+    return ValueChanges(
+        value=value,
+        compared=len(pairs),
+        accuracy=Difference.of(shares[None]) if None in shares else None,
+        fields={path: Difference.of(own) for path, own in shares.items() if path is not None},
+        rows=sorted(changed, key=lambda row: get_args(_Change).index(row.change)),
+    )
+
+
+def _judged(run: SavedRun, labelled: SavedRun) -> Judgement:
+    """`run`'s answer, by the labels of another run of its row."""
+    fields = {path: verdict.label for path, verdict in labelled.fields.items()}
+    if run.guided is None:
+        return judge(labelled.label, fields, "", None)
+    options = [*run.guided.options, run.guided.answer]
+    options += labelled.guided.options if labelled.guided else ()
+    return judge(labelled.label, fields, run.guided.answer, run.guided.value, options if len(options) > 1 else ())
+
+
+def _changed_row(before: _Judged, after: _Judged, gain: float) -> ChangedRow | None:
+    """Shows a pair of the row's runs in which the change can be seen, with the same seed if there is such a pair."""
+    pairs = list(zip(before, after, strict=False))
+    if gain:
+        first, last = (min, max) if gain > 0 else (max, min)
+        pairs.append(
+            (first(before, key=lambda each: bool(each[1].correct)), last(after, key=lambda each: bool(each[1].correct)))
+        )
+    for (old, was), (new, now) in pairs:
+        answers = [run.guided.answer if run.guided else None for run in (old, new)]
+        fields = {
+            path: {"label": verdict.label, "before": was.fields[path].value, "after": verdict.value}
+            for path, verdict in now.fields.items()
+            if path in was.fields and was.fields[path] != verdict
+        }
+        # Where fields are labelled, the rest of a JSON reply does not count.
+        differs = bool(fields) or (answers[0] != answers[1] and not now.fields)
+        if (bool(now.correct) - bool(was.correct)) * gain > 0 if gain else differs:
+            change: _Change = "changed" if not gain else "better" if gain > 0 else "worse"
+            return ChangedRow(new.row, new.seed, change, new.input, new.label, answers[0], answers[1], fields)
+    return None

@@ -1,0 +1,65 @@
+"""An experiment's runs as flat records, and as CSV."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from playground.engine.trace import to_json
+from playground.experiments.measures import OPTIONS_KEPT, Measures, Run
+
+_FORMULA = re.compile(r"\s*[=+\-@']|[\t\r]")
+_MEASURED = ("answer", "text", "finish_reason", "tokens", "mean_logprob", "kl", "repetition", "rewinds")
+_COLUMNS = ("value", "row", "seed", "side", "label", "correct", "error", *_MEASURED)
+
+
+def run_records(runs: Sequence[Run]) -> list[dict[str, Any]]:
+    """One for each run and side, all with the same keys."""
+    guided = [run.guided for run in runs if run.guided]
+    phrases = dict.fromkeys(phrase for each in guided for phrase in each.holds)
+    options = dict.fromkeys(option for each in guided for option in each.options)
+    inputs = dict.fromkeys(column for run in runs for column in run.input)
+    paths = dict.fromkeys(path for run in runs for path in run.fields)
+
+    def record(run: Run, side: str, own: Measures | None) -> dict[str, Any]:
+        cells = [run.value, run.row, run.seed, side, run.label, run.correct if own is run.guided else None, run.error]
+        cells += [own and getattr(own, key) for key in _MEASURED]
+        flat = dict(zip(_COLUMNS, cells, strict=True))
+        flat |= {f"holds {phrase}": own and own.holds.get(phrase) for phrase in phrases}
+        flat |= {f"input {column}": run.input.get(column) for column in inputs}
+        odds = own.options if own else {}
+        flat |= {"probability": own and odds.get(own.answer)} if options else {}
+        if len(options) > OPTIONS_KEPT:  # each row has its own, so a column for each would be nearly empty
+            flat["options"] = odds or None
+        else:
+            flat |= {f"probability {option}": odds.get(option) for option in options}
+        for path in paths:
+            verdict = run.fields.get(path)
+            flat |= {f"{key} {path}": verdict and getattr(verdict, key) for key in ("label", "value", "correct")}
+        return flat | {"warnings": "\n".join(run.warnings) or None}
+
+    return [
+        record(run, side, own)
+        for run in runs
+        for side, own in [("guided", run.guided), ("unguided", run.unguided)]
+        if own or side == "guided"
+    ]
+
+
+def as_csv(records: Sequence[dict[str, Any]]) -> str:
+    """Text that a spreadsheet would run as a formula starts with an apostrophe."""
+    rows = [records[0] if records else _COLUMNS, *(record.values() for record in records)]
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_spreadsheet_cell, row) for row in rows)
+    return "\ufeff" + text.getvalue()
+
+
+def _spreadsheet_cell(value: object) -> object:
+    value = to_json(value)
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

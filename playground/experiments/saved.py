@@ -1,0 +1,92 @@
+"""Reads an evaluation's JSON, as any release wrote it, as far as a comparison needs it."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from playground.errors import PlaygroundError
+from playground.experiments.labels import Verdict, json_container
+from playground.preset.base import explain
+from playground.preset.limits import check_data
+
+MAX_EVALUATION_FILE = 256 * 1024 * 1024  # a run takes about 1 kB
+_REMEDY = "Give a file from evaluate --json, or from Save JSON in the page's Experiments tab."
+
+
+class SavedAnswer(BaseModel):
+    """A run's guided side."""
+
+    text: str
+    answer: str
+    options: dict[str, float] = {}
+    parsed: Any = None
+
+    @property
+    def value(self) -> Any:
+        """The JSON reply or the call's arguments. The first release kept only the text."""
+        if "parsed" in self.model_fields_set:
+            return self.parsed
+        value = json_container(self.text)
+        is_call = isinstance(value, dict) and value.get("name") == self.answer
+        return value.get("arguments") if isinstance(value, dict) and is_call else value
+
+
+class SavedRun(BaseModel):
+    """One run. The first release kept no `input` and no `fields`, and no `label` for a run that failed."""
+
+    value: Any
+    row: int | None
+    seed: int | None
+    guided: SavedAnswer | None
+    label: str | None
+    input: dict[str, Any] = {}
+    fields: dict[str, Verdict] = {}
+
+
+class SavedEvaluation(BaseModel):
+    """An evaluation's runs."""
+
+    sweep: str | None
+    runs: list[SavedRun]
+
+
+def load_evaluation(path: Path) -> SavedEvaluation:
+    """An error names the file."""
+    try:
+        with path.expanduser().open("rb") as file:
+            content = file.read(MAX_EVALUATION_FILE + 1)
+        return parse_evaluation(content)
+    except OSError as error:
+        raise PlaygroundError(f"{path}: cannot read it: {error.strerror}. Check the path.") from error
+    except PlaygroundError as error:
+        raise PlaygroundError(f"{path}: {error}") from None
+
+
+def parse_evaluation(content: bytes) -> SavedEvaluation:
+    """From a file's bytes, in any form of Unicode: PowerShell's `>` writes UTF-16."""
+    if len(content) > MAX_EVALUATION_FILE:
+        raise PlaygroundError(f"It is over the limit of {MAX_EVALUATION_FILE >> 20} MB. Use fewer seeds or rows.")
+    if not content.strip():
+        raise PlaygroundError("It is empty. A shell's > empties a file first, so write the new results to another.")
+    try:
+        return read_evaluation(json.loads(content))
+    except (ValueError, RecursionError):
+        raise PlaygroundError(f"It is not JSON, or is cut short. {_REMEDY}") from None
+
+
+def read_evaluation(data: object) -> SavedEvaluation:
+    """From `Evaluation.to_dict()`."""
+    if not isinstance(data, dict) or not data.get("runs"):
+        raise PlaygroundError(f"It holds no runs of an experiment. {_REMEDY}")
+    try:
+        evaluation = SavedEvaluation.model_validate(data)
+    except ValidationError as error:
+        field, message = explain(error).problems[0]
+        raise PlaygroundError(f"These results are damaged. {field}: {message}") from None
+    for run in data["runs"]:
+        check_data(run)
+    return evaluation

@@ -1,0 +1,104 @@
+"""The figures for the runs at one value of an experiment's sweep."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from playground.experiments.field_scores import FieldScore, score_fields
+from playground.experiments.intervals import Share
+from playground.experiments.labels import meant_by, spelling_key
+from playground.experiments.measures import Measures, Run
+from playground.experiments.reliability import Reliability
+
+
+@dataclass(frozen=True)
+class SideSummary:
+    """One side's figures over many runs."""
+
+    phrases: dict[str, Share]  # the share of runs that hold each
+    mean_logprob: float | None
+    kl: float | None
+    repetition: float | None
+    rewinds: float | None  # a run, on average
+    finish_reasons: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The runs at one value of the sweep."""
+
+    value: Any
+    runs: int
+    failed: int  # these are in no other figure
+    guided: SideSummary | None
+    unguided: SideSummary | None
+    accuracy: float | None
+    accuracy_interval: tuple[float, float] | None
+    confusion: dict[str, dict[str, int]] | None  # by label, then by answer
+    judged: int  # the runs that `accuracy` is a share of
+    right: int
+    fields: list[FieldScore]  # the most often wrong first
+    reliability: Reliability | None  # of a select
+
+
+def summarise(value: Any, runs: Sequence[Run]) -> Summary:
+    """Failed runs are counted, and left out of the other figures."""
+    judged = [run for run in runs if run.correct is not None]
+    accuracy = Share.of([bool(run.correct) for run in judged]) if judged else None
+    selected = [
+        (run.guided.options[run.guided.answer], bool(run.correct))
+        for run in judged
+        if run.guided and run.guided.answer in run.guided.options
+    ]
+    return Summary(
+        value=value,
+        runs=len(runs),
+        failed=sum(run.error is not None for run in runs),
+        guided=_side([run.guided for run in runs if run.guided]),
+        unguided=_side([run.unguided for run in runs if run.unguided]),
+        accuracy=accuracy.share if accuracy else None,
+        accuracy_interval=accuracy.interval if accuracy else None,
+        confusion=_confusion(judged) or None,
+        judged=len(judged),
+        right=sum(bool(run.correct) for run in judged),
+        fields=score_fields(runs),
+        reliability=Reliability.of(selected) if selected else None,
+    )
+
+
+def _confusion(runs: Sequence[Run]) -> dict[str, dict[str, int]]:
+    """Each class has one spelling: its option's, or else the first that the model wrote."""
+    confusion: dict[str, Counter[str]] = defaultdict(Counter)
+    spellings: dict[object, str] = {}
+    for run in runs:
+        if not run.label or not run.guided or (run.label.startswith("{") and run.fields):
+            continue
+        options = run.guided.options
+        answer = run.guided.answer.strip()
+        answer = answer if options else spellings.setdefault(spelling_key(answer), answer)
+        option = meant_by(run.label, options)
+        confusion[option.strip() if option else spellings.setdefault(spelling_key(run.label), run.label)][answer] += 1
+    return {label: dict(answers) for label, answers in confusion.items()}
+
+
+def _side(runs: Sequence[Measures]) -> SideSummary | None:
+    if not runs:
+        return None
+    phrases = dict.fromkeys(phrase for run in runs for phrase in run.holds)
+    return SideSummary(
+        phrases={phrase: Share.of([run.holds[phrase] for run in runs if phrase in run.holds]) for phrase in phrases},
+        mean_logprob=_mean(run.mean_logprob for run in runs),
+        kl=_mean(run.kl for run in runs),
+        repetition=_mean(run.repetition for run in runs),
+        rewinds=_mean(run.rewinds for run in runs),
+        finish_reasons=dict(Counter(run.finish_reason for run in runs)),
+    )
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
