@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
-from llguidance.gbnf_to_lark import any_to_lark
 
 from backends import Tokens, Vocabulary
-from backends.errors import first_line
 from backends.protocol import shared_length
 from backends.vocabulary import per_vocabulary
 from playground.errors import PresetError
 from playground.steering.distribution import Ids
+from playground.steering.gbnf import gbnf_to_lark
+from playground.steering.gbnf.parser import GbnfError
 from playground.steering.grammar_limits import check_source
 from playground.steering.lark import Lark
 
@@ -26,7 +26,8 @@ from playground.steering.lark import Lark
 ONE_LINE = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False}
 FEW_BLANKS = {"whitespace_pattern": r"[ \t\n\r]{1,20}"}
 _LAYOUT_KEYS = {*ONE_LINE, *FEW_BLANKS}
-_LIMITS = LLParserLimits(verbose_errors=False)
+# GBNF is parsed letter by letter, which takes many more items than llguidance expects.
+_LIMITS = LLParserLimits(verbose_errors=False, max_items_in_row=50_000, step_max_items=500_000)
 
 Source = dict[str, Any]  # one grammar in llguidance's own format
 
@@ -42,14 +43,20 @@ def from_schema(schema: Mapping[str, Any]) -> Source:
     return {"json_schema": with_layout(schema, ONE_LINE)}
 
 
-def from_text(field: str, grammar: str) -> Source:
-    """GBNF or Lark."""
+def from_text(field: str, grammar: str, vocabulary: Vocabulary) -> tuple[Source, list[str]]:
+    """GBNF or Lark, with its warnings."""
+    if is_lark(grammar):
+        return {"lark_grammar": grammar}, []
     try:
-        return {"lark_grammar": any_to_lark(grammar)}
-    except Exception as error:  # the converter raises bare exceptions
-        raise PresetError(
-            field, f"not a valid grammar: {first_line(error)}. GBNF needs a rule `root ::=`, and Lark a rule `start:`."
-        ) from error
+        lark, notes = gbnf_to_lark(grammar, vocabulary)
+    except GbnfError as error:
+        raise PresetError(field, str(error)) from None
+    return {"lark_grammar": lark}, [f"{field}: {note}" for note in dict.fromkeys(notes)]
+
+
+def is_lark(grammar: str) -> bool:
+    """Otherwise it is GBNF, which may have a rule called start too."""
+    return bool(re.search(r"(?m)^[ \t]*(%llguidance\b|start\s*:(?!:=))", grammar))
 
 
 def with_layout(schema: Mapping[str, Any], layout: Mapping[str, Any]) -> dict[str, Any]:

@@ -38,7 +38,7 @@ class Lark:
     def literal(self, text: str, words: Mapping[str, str] | None = None) -> str:
         """`words` replace some of its characters, and are always plain text."""
         items = []
-        for part in self._cut(text):
+        for part in self.cut(text):
             if isinstance(part, str):
                 items.append(json.dumps(part.translate(str.maketrans(dict(words or {})))))
             elif part not in self._vocabulary.end_ids:  # an end token is allowed wherever the grammar is satisfied
@@ -47,7 +47,7 @@ class Lark:
 
     def is_plain(self, marker: str) -> bool:
         """Whether it holds no special token."""
-        return self._cut(marker) == [marker]
+        return self.cut(marker) == [marker]
 
     def without(self, marker: str, terminal: str = "ANY") -> str:
         """A terminal for those texts of another that do not spell the marker."""
@@ -57,13 +57,14 @@ class Lark:
         """A rule for a terminal's text and then the marker, which it must not spell if the marker is special."""
         if self.is_plain(marker):
             return self.rule(f"{terminal} {json.dumps(marker)}", options="[lazy]")
-        start = self._cut(marker)[0]
+        start = self.cut(marker)[0]
         if isinstance(start, str):
             terminal = self.rule(f"{terminal} {json.dumps(start)}", name=self.name("T"))
             marker = marker[len(start) :]
         return self.rule(f"{terminal} {self.literal(marker)}")
 
-    def _cut(self, text: str) -> list[str | int]:
+    def cut(self, text: str) -> list[str | int]:
+        """Its stretches of plain text, and the ids of the special tokens between them."""
         ids, pattern = _specials(self._vocabulary)
         return [ids[part] if place % 2 else part for place, part in enumerate(pattern.split(text)) if part]
 

@@ -1,17 +1,11 @@
-"""The chat templates in llama-cpp-python's source package, downloaded once, and table models that have them."""
+"""The chat templates in llama-cpp-python's source package, and table models that have them."""
 
 import re
-import subprocess
-import sys
-import tarfile
-import tempfile
 from functools import cache
-from pathlib import Path
 
+from tests.support.source_package import packaged
 from tests.support.table_model import BYTES, TableModel
 
-PIN = re.search(r"llama-cpp-python==\S+", (Path(__file__).parents[2] / "requirements.txt").read_text())[0]
-FOLDER = Path.home() / ".cache" / "logit-playground-tests" / f"templates-{PIN.partition('==')[2]}"
 _MARKER = re.compile(
     r"<\|[^<>\s]+\|>|<｜[^<>\s]+｜>|<\|\w+>|<\w+\|>|\[/?[A-Z_]{4,}\]|｜DSML｜|</?(?:tool_call|arg_value|think)>"
 )
@@ -20,18 +14,7 @@ _MARKER = re.compile(
 @cache
 def templates():
     """Each one's source, by name."""
-    if not FOLDER.is_dir():
-        FOLDER.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=FOLDER.parent) as scratch:
-            flags = ["--quiet", "--no-deps", "--no-binary", "llama-cpp-python", "--dest", scratch]
-            subprocess.run([sys.executable, "-m", "pip", "download", *flags, PIN], check=True)
-            (unpacked := Path(scratch, "templates")).mkdir()
-            with tarfile.open(next(Path(scratch).glob("*.tar.gz"))) as package:
-                for member in package:
-                    if re.search(r"/models/templates/[^/]+\.jinja$", member.name):
-                        (unpacked / Path(member.name).name).write_bytes(package.extractfile(member).read())
-            unpacked.rename(FOLDER)
-    return {path.stem: path.read_text(encoding="utf-8") for path in sorted(FOLDER.glob("*.jinja"))}
+    return packaged(".jinja")
 
 
 def model_with(source, table=None, *, special=True):

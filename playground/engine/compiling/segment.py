@@ -123,7 +123,7 @@ def _constraint(place: str, settings: Steering, vocabulary: Vocabulary) -> tuple
     if settings.regex is not None:
         source = grammar.from_regex(settings.regex)
     elif settings.grammar is not None:
-        source = grammar.from_text(place, settings.grammar)
+        source, warnings = grammar.from_text(place, settings.grammar, vocabulary)
     elif settings.json_schema is not None:
         source, warnings = (
             grammar.from_schema(settings.json_schema),

@@ -1,0 +1,118 @@
+"""Finds the quoted strings of a recursive grammar that can be one lexeme without changing what it allows.
+
+Inside a free string nearly every token is allowed, and parsing each of them letter by letter is slow. A string is safe
+to join if it ends at its first closing sign, and nothing else in the grammar can begin with its opening one.
+"""
+
+from __future__ import annotations
+
+from functools import cache, partial
+from itertools import pairwise
+
+from playground.steering.gbnf.parser import LAST_CHARACTER, Characters, Item, Ranges, Rule
+
+_WRITABLE = ((1, 0xD7FF), (0xE000, LAST_CHARACTER))  # llama.cpp never lets NUL through
+_KINDS = 4  # of strings
+_DEEPEST = 4  # rules within a string's body
+
+
+def character_ranges(characters: Characters) -> Ranges:
+    """The characters that the set allows, in order."""
+    ranges = sorted((low, high) for low, high in characters.ranges if low <= high)
+    if characters.negated:
+        gaps, start = [], 0
+        for low, high in ranges:
+            gaps.append((start, low - 1))
+            start = max(start, high + 1)
+        ranges = [*gaps, (start, LAST_CHARACTER)]
+    cut = ((max(low, first), min(high, last)) for low, high in ranges for first, last in _WRITABLE)
+    return tuple((low, high) for low, high in cut if low <= high)
+
+
+def join_quoted(rules: list[Rule], used: list[int]) -> set[int]:
+    """Moves each safe string into a new rule. Returns the new rules, which make up those lexemes."""
+    joined, copies = [Rule(rule.name, [list(items) for items in rule.choices]) for rule in rules], dict[int, int]()
+    strings: dict[tuple[Item, ...], int] = {}
+    is_string = cache(partial(_is_string, rules))
+    for index in used:
+        for items in joined[index].choices:
+            for at in reversed(range(len(items) - 2)):
+                parts = tuple(items[at : at + 3])
+                if parts not in strings and is_string(parts):
+                    joined.append(Rule(rules[index].name, [[]]))
+                    strings[parts] = place = len(joined) - 1
+                    joined[place].choices = [[_copied(joined, rules, item, copies) for item in parts]]
+                if parts in strings:
+                    items[at : at + 3] = [Item(strings[parts])]
+    openings = [str(parts[0].atom) for parts in strings]
+    if len(openings) > min(len(set(openings)), _KINDS) or any(_is_used(joined, len(rules), sign) for sign in openings):
+        return set()
+    added = set(range(len(rules), len(joined)))
+    rules[:] = joined
+    return added
+
+
+def _is_string(rules: list[Rule], parts: tuple[Item, ...]) -> bool:
+    """A sign, a repeated body and a sign. No piece of the body begins with the closing, or with another piece."""
+    if len(parts) < 3 or not all(isinstance(end.atom, str) and end[1:] == (1, 1) for end in parts[::2]):
+        return False
+    opening, body, closing = str(parts[0].atom), parts[1], str(parts[2].atom)
+    firsts = _firsts(rules, Item(body.atom), _DEEPEST) if len(opening) == len(closing) == 1 and body.most != 1 else None
+    return firsts is not None and _are_apart([*firsts, (ord(closing), ord(closing))])
+
+
+def _firsts(rules: list[Rule], item: Item, depth: int) -> Ranges | None:
+    """Its first characters, if it is never empty, and none of its texts is the beginning of another."""
+    atom = item.atom
+    if item.fewest != item.most or not item.fewest or not depth:
+        return None
+    if isinstance(atom, Characters):
+        return character_ranges(atom)
+    if isinstance(atom, str):
+        return ((ord(atom[0]), ord(atom[0])),) if atom else None
+    if not isinstance(atom, int) or sum(map(len, rules[atom].choices)) > 12:
+        return None
+    firsts: list[tuple[int, int]] = []
+    for items in rules[atom].choices:
+        starts = []
+        for each in items or [Item("")]:
+            if (start := _firsts(rules, each, depth - 1)) is None:
+                return None
+            starts.append(start)
+        firsts += starts[0]
+    return tuple(firsts) if _are_apart(firsts) else None
+
+
+def _are_apart(ranges: list[tuple[int, int]]) -> bool:
+    ordered = sorted(ranges)
+    return all(one[1] < other[0] for one, other in pairwise(ordered))
+
+
+def _copied(joined: list[Rule], rules: list[Rule], item: Item, copies: dict[int, int]) -> Item:
+    """A rule that is part of a lexeme cannot also be an ordinary one."""
+    if not isinstance(index := item.atom, int):
+        return item
+    if index not in copies:
+        choices = [[_copied(joined, rules, each, copies) for each in items] for items in rules[index].choices]
+        joined.append(Rule(rules[index].name, choices))
+        copies[index] = len(joined) - 1
+    return item._replace(atom=copies[index])
+
+
+def _is_used(rules: list[Rule], ordinary: int, sign: str) -> bool:
+    """Whether one of the first `ordinary` rules that the root leads to can match it."""
+    seen, todo = {0}, [0]
+    while todo:
+        for atom in (item.atom for items in rules[todo.pop()].choices for item in items):
+            if isinstance(atom, int) and atom < ordinary and atom not in seen:
+                seen.add(atom)
+                todo.append(atom)
+            elif _can_match(atom, sign):
+                return True
+    return False
+
+
+def _can_match(atom: object, sign: str) -> bool:
+    if isinstance(atom, Characters):
+        return any(low <= ord(sign) <= high for low, high in character_ranges(atom))
+    return isinstance(atom, str) and sign in atom
