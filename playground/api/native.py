@@ -11,6 +11,7 @@ from fastapi.sse import EventSourceResponse
 from backends import Backend
 from playground.api.encoding import dump, server_event
 from playground.api.errors import error_body
+from playground.api.experiments import experiment_routes
 from playground.api.openapi import may_stream
 from playground.api.questions import question_routes
 from playground.api.request_bodies import JsonRoute
@@ -85,6 +86,7 @@ def native_routes(models: Models, recent: RecentRuns) -> APIRouter:
         return vocabulary_response(models, models.choose(model), lambda backend: _tokens(backend, body), heavy=heavy)
 
     routes.include_router(question_routes(models))
+    routes.include_router(experiment_routes(models))
     return routes
 
 

@@ -69,9 +69,10 @@ def run_calibrate(arguments: Arguments) -> int:
     if interrupted:  # offsets from some of the rows must not replace a good preset
         return INTERRUPTED
     calibration = fit_calibration(preset, evaluation)
-    _say(tables.calibration(calibration), *(f"warning: {warning}" for warning in calibration.warnings))
+    unsaid = [warning for warning in calibration.warnings if warning not in evaluation.warnings]
+    _say(tables.calibration(calibration), *(f"warning: {warning}" for warning in unsaid))
     if arguments.json:
-        print(_json(calibration.to_dict() | {"warnings": [*calibration.warnings, *evaluation.warnings]}))
+        print(_json(calibration.to_dict()))
     elif not arguments.out:
         print(to_yaml(calibration.preset), end="")
     if arguments.out:

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from backends import Backend
 from playground.engine.trace import fields_to_json
-from playground.errors import PlaygroundError
+from playground.errors import PlaygroundError, PresetError
 from playground.experiments.conducting import evaluate
 from playground.experiments.evaluation import Evaluation
 from playground.experiments.intervals import Difference, Share
@@ -125,7 +125,7 @@ def offsets_place(preset: Mapping[str, Any]) -> str:
         if is_on(select) and not entry.keys() & CONSTRAINTS:  # the entry runs the preset's own
             break
     if not is_on(select):
-        raise PlaygroundError("select: calibration needs one, with options to choose from. Add it to the preset.")
+        raise PresetError("select", "calibration needs one, with options to choose from. Add it to the preset.")
     assert select is not None
     if select.get("method") in ("greedy", "beam"):
         raise PlaygroundError(
@@ -169,7 +169,7 @@ def fit_calibration(preset: Mapping[str, Any], evaluation: Evaluation) -> Calibr
         difference=difference,
         commonest=commonest,
         failed=len({run.row for run in evaluation.runs if run.error}),
-        warnings=warnings,
+        warnings=[*warnings, *evaluation.warnings],
     )
 
 
@@ -212,15 +212,16 @@ class _Rows:
         distinct = sorted(set(inputs))
         if len(distinct) < FOLDS:
             failure = next((f" The first failure: {run.error}" for run in evaluation.runs if run.error), "")
-            raise PlaygroundError(
-                f"data: calibration needs at least {FOLDS} different labelled rows, and has {len(distinct)}.{failure}"
+            raise PresetError(
+                "data", f"calibration needs at least {FOLDS} different labelled rows, and has {len(distinct)}.{failure}"
             )
         self.as_given = list(dict.fromkeys(option for _, own in runs for option in own.options))
         self.options = sorted(self.as_given)  # a tie goes to the text that sorts first, as in a select
         if len(self.options) >= min(len(runs), OPTIONS_KEPT):
-            raise PlaygroundError(
-                f"select.options: calibration needs the same options in many rows, and fewer than {OPTIONS_KEPT} of "
-                f"them. These {len(runs):,} rows have {len(self.options):,}."
+            raise PresetError(
+                "select.options",
+                f"calibration needs the same options in many rows, and fewer than {OPTIONS_KEPT} of "
+                f"them. These {len(runs):,} rows have {len(self.options):,}.",
             )
         with np.errstate(divide="ignore"):
             self.scores = np.log([[own.options.get(option, 0.0) for option in self.options] for _, own in runs])
@@ -228,9 +229,10 @@ class _Rows:
         index: dict[str | None, int] = {option: at for at, option in enumerate(self.options)}
         self.labels = np.array([index.get(meant_by(run.label or "", own.options), -1) for run, own in runs])
         if (self.labels < 0).all():
-            raise PlaygroundError(
-                f"label: none is one of the options. The first is {runs[0][0].label!r:.60}, and the options are "
-                f"{self.as_given!r:.200}."
+            raise PresetError(
+                "label",
+                f"none is one of the options. The first is {runs[0][0].label!r:.60}, and the options are "
+                f"{self.as_given!r:.200}.",
             )
         # Rows with the same input share a fold, or a held-out row would have a twin in the fit.
         fold = dict(zip(distinct, np.random.default_rng(0).permutation(len(distinct)) % FOLDS, strict=True))

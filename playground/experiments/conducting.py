@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from backends import Backend
-from playground.errors import PlaygroundError
+from playground.errors import PresetError
 from playground.experiments.evaluation import Evaluation
 from playground.experiments.experiment import Experiment
 from playground.experiments.measures import Run
@@ -46,8 +46,6 @@ def evaluate(
     `rules` are Python rules for the guided side, as in `generate`.
     `encoding` is used for files that are not Unicode. Without it one is guessed, and a warning names it.
     """
-    if sweep and len(sweep) > 1:
-        raise PlaygroundError(f"sweep: it takes one key, not {len(sweep)}. Run an experiment for each.")
     template = preset if isinstance(preset, Template) else Template.of(preset, encoding=encoding)
     file = read_text(Path(data), encoding) if isinstance(data, str | os.PathLike) else None
 
@@ -62,12 +60,19 @@ def evaluate(
         label=label,
         fields=fields,
         seeds=seeds,
-        sweep=next(iter(sweep.items())) if sweep else None,
+        sweep=only_sweep(sweep or {}),
         count=[count] if isinstance(count, str) else count,
         rules=rules,
         encoding_note=file.note if file else "",
     )
     return conduct(experiment, model, progress, cancel)
+
+
+def only_sweep(sweep: Mapping[str, Sequence[Any]]) -> tuple[str, Sequence[Any]] | None:
+    """The key and its values, if there is one. Raises for more."""
+    if len(sweep) > 1:
+        raise PresetError("sweep", f"it takes one key, not {len(sweep)}. Run an experiment for each.")
+    return next(iter(sweep.items()), None)
 
 
 def conduct(

@@ -14,7 +14,7 @@ from playground.engine.events import DoneEvent, Event
 from playground.engine.result import Result
 from playground.engine.run import Run as CompiledRun
 from playground.engine.scheduler import drive
-from playground.errors import PlaygroundError
+from playground.errors import PlaygroundError, PresetError
 from playground.experiments.evaluation import Evaluation
 from playground.experiments.labels import Labels, Verdict, judge
 from playground.experiments.measures import Run, measure, own_phrases, possible_answers
@@ -67,15 +67,15 @@ class Experiment:
         if self._seeds < 1 or not self._values:
             raise PlaygroundError("seeds, sweep: there is nothing to run. Give at least one seed and one value.")
         if any(not phrase.strip() for phrase in count):
-            raise PlaygroundError("count: a phrase is blank. Type some text.")
+            raise PresetError("count", "a phrase is blank. Type some text.")
         self._counted = {phrase: Ban(text=phrase) for phrase in count}
         self._columns = columns = template.columns(*(change for changes in self._changes for change in changes))
         needed = [*columns, *filter(None, [label]), *self.labels.fields.values()]
         nullable = [column for column in self.labels.fields.values() if column not in (*columns, label)]
         if needed and not data:
-            raise PlaygroundError(f"data: the column {needed[0]!r} is used, but there are no rows. Give a data file.")
+            raise PresetError("data", f"the column {needed[0]!r} is used, but there are no rows. Give a data file.")
         if data and not columns:
-            raise PlaygroundError("data: the preset uses no column. Write {{column}} in its prompt or another value.")
+            raise PresetError("data", "the preset uses no column. Write {{column}} in its prompt or another value.")
         self._rows: Sequence[Row | None] = data(needed, nullable) if data else [None]
         self.size = len(self._rows) * self._seeds * len(self._values)
         if self.size > MAX_RUNS:
@@ -115,10 +115,10 @@ class Experiment:
 
     def evaluation(self, model: Backend, runs: Sequence[Run]) -> Evaluation:
         runs = sorted(runs, key=lambda run: run.index)
-        summary = [
-            summarise(value, [run for run in runs if self._place(run.index)[2] == place])
-            for place, value in enumerate(self._values)
-        ]
+        by_value: list[list[Run]] = [[] for _ in self._values]
+        for run in runs:
+            by_value[self._place(run.index)[2]].append(run)
+        summary = list(map(summarise, self._values, by_value))
         return Evaluation(model.name, self._key, summary, runs, self.size, [*self._warnings, *run_warnings(runs)])
 
     def _place(self, index: int) -> tuple[int, int, int]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from playground.errors import PlaygroundError
+from playground.errors import PlaygroundError, PresetError
 from playground.experiments.template import as_text
 from playground.preset.limits import check_data
 
@@ -54,9 +54,9 @@ class Labels:
             written = [text.partition("=") for text in ([fields] if isinstance(fields, str) else fields)]
             fields = {path.strip(): (own if equals else path).strip() for path, equals, own in written}
         if not all(isinstance(text, str) and text for pair in fields.items() for text in pair):
-            raise PlaygroundError("fields: a path or a column is blank. Write PATH or PATH=COLUMN, as in order.id=id.")
+            raise PresetError("fields", "a path or a column is blank. Write PATH or PATH=COLUMN, as in order.id=id.")
         if len(fields) > MAX_FIELDS:
-            raise PlaygroundError(f"fields: {len(fields):,} are over the limit of {MAX_FIELDS}. Leave some out.")
+            raise PresetError("fields", f"{len(fields):,} are over the limit of {MAX_FIELDS}. Leave some out.")
         return cls(column or None, dict(fields))
 
     def __bool__(self) -> bool:

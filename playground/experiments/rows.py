@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from playground.errors import PlaygroundError
+from playground.errors import PlaygroundError, PresetError
 from playground.formats.reading.csv_table import StrayQuote, find_header, read_csv, read_csv_strictly
 from playground.preset.encoding import Decoded
 from playground.preset.limits import check_data
@@ -45,7 +45,7 @@ def rows_of(records: Sequence[object], columns: Collection[str], nullable: Colle
     A row needs a cell in each column but the `nullable` ones, where it has None instead.
     """
     if not records:
-        raise PlaygroundError("data: there are no rows. Add some under the header.")
+        raise PresetError("data", "there are no rows. Add some under the header.")
     names = list(dict.fromkeys(str(name) for record in records if isinstance(record, Mapping) for name in record))
     _require(columns, names)
     rows = []
@@ -84,7 +84,7 @@ def read_rows(text: str, columns: Collection[str], nullable: Collection[str] = (
 def _require(columns: Collection[str], names: Sequence[str]) -> None:
     if missing := [column for column in columns if column_key(column) not in map(column_key, names)]:
         present = ", ".join(repr(name[:40]) for name in names[:20]) or "none"
-        raise PlaygroundError(f"data: there is no column {missing[0]!r}. Its columns are {present}.")
+        raise PresetError("data", f"there is no column {missing[0]!r}. Its columns are {present}.")
 
 
 def _json_records(text: str) -> list[object] | None:
@@ -110,19 +110,19 @@ def _csv_records(text: str, columns: Collection[str]) -> list[object]:
     wanted = set(map(column_key, columns))
     found = find_header(text, lambda cells: len(wanted & set(map(column_key, cells))))
     if found is None:
-        raise PlaygroundError("data: the file is empty. Give it a header and some rows.")
+        raise PresetError("data", "the file is empty. Give it a header and some rows.")
     delimiter, header_line, header = found
     _require(columns, header)
     keys = list(map(column_key, header))
     if twice := [column for column in columns if keys.count(column_key(column)) > 1]:
-        raise PlaygroundError(f"data: two columns are called {twice[0]!r}. Rename one.")
+        raise PresetError("data", f"two columns are called {twice[0]!r}. Rename one.")
     # A space after each separator of the header is the file's layout. Otherwise a cell's leading space is its text.
     typed = next((row.cells for row in read_csv(text, delimiter) if row.line >= header_line), [])
     padded = len(typed) > 1 and all(name.startswith(" ") for name in typed[1:])
     try:
         rows = [row for row in read_csv_strictly(text, delimiter, padded=padded) if row.line > header_line]
     except PlaygroundError as error:
-        raise PlaygroundError(f"data: {error}") from None
+        raise PresetError("data", str(error)) from None
     records: list[object] = []
     for row in rows:
         if isinstance(row, StrayQuote):
@@ -133,5 +133,5 @@ def _csv_records(text: str, columns: Collection[str]) -> list[object]:
         elif list(map(column_key, row.cells)) != keys:  # two files joined repeat the header
             records.append(dict.fromkeys(header) | dict(zip(header, row.cells, strict=False)))
     if records and not any(isinstance(record, dict) for record in records):
-        raise PlaygroundError(f"data: no row can be read. The first: {records[0]}")
+        raise PresetError("data", f"no row can be read. The first: {records[0]}")
     return records

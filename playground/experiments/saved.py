@@ -14,7 +14,7 @@ from playground.preset.base import explain
 from playground.preset.limits import check_data
 
 MAX_EVALUATION_FILE = 256 * 1024 * 1024  # a run takes about 1 kB
-_REMEDY = "Give a file from evaluate --json, or from Save JSON in the page's Experiments tab."
+_REMEDY = "Give the JSON that evaluate wrote, or that Save JSON gave in the page's Experiments tab."
 
 
 class SavedAnswer(BaseModel):

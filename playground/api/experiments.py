@@ -1,0 +1,148 @@
+"""/api/v1: experiments, and calibrating a select."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, get_type_hints
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, Field, create_model
+
+from playground.api.encoding import dump
+from playground.api.request_bodies import JsonRoute
+from playground.api.responses import JobResponse
+from playground.api.schemas import MAX_RUN_BODY, Body, ModelQuery
+from playground.errors import PlaygroundError, PresetError
+from playground.experiments.calibration import Calibration, fit_calibration, offsets_place
+from playground.experiments.changes import Changes, find_changes
+from playground.experiments.conducting import conduct, only_sweep
+from playground.experiments.evaluation import Evaluation
+from playground.experiments.experiment import Experiment
+from playground.experiments.rows import Row, read_rows, rows_of
+from playground.experiments.saved import SavedEvaluation, read_evaluation
+from playground.experiments.template import Template
+from playground.preset.encoding import decode_as
+from playground.preset.limits import check_data
+from playground.serving.jobs import Job
+from playground.serving.models import Models
+
+_Share = Annotated[float, Field(ge=0, le=1)]
+_Rows = str | list[dict[str, Any]]
+
+
+class Calibrate(Body):
+    """A preset with a select, and labelled rows."""
+
+    preset: dict[str, Any]
+    """Its values may hold `{{column}}`, which takes each row's cell."""
+    data: _Rows
+    """The rows, or the text of a CSV or JSON Lines file."""
+    label: str
+    """The column of right answers."""
+
+
+class Evaluate(Body):
+    """A preset, what to run it over, and what to hold the results against."""
+
+    preset: dict[str, Any]
+    """Its values may hold `{{column}}`, which takes each row's cell."""
+    data: _Rows | None = None
+    """The rows, or the text of a CSV or JSON Lines file."""
+    label: str | None = None
+    """The column of right answers."""
+    fields: list[str] | dict[str, str] = []
+    """Paths in a JSON reply, each scored against the column of its name; or the column for each path."""
+    seeds: int | None = None
+    """Runs of each row and value. Left out, 20 without rows and 1 with them."""
+    sweep: dict[str, list[Any]] = {}
+    """One key of the preset, with its values."""
+    count: list[str] = []
+    """Phrases to count, in place of the preset's own."""
+    fail_under: _Share | None = None
+    """The least accuracy that passes."""
+    fields_fail_under: dict[str, _Share] = {}
+    """The least accuracy that passes, by a field's path."""
+    against: dict[str, Any] | None = None
+    """An earlier answer of this route, to compare with row by row."""
+
+
+class Checks(BaseModel):
+    """What is sent beside an evaluation's own keys. `passed` is null without a minimum."""
+
+    passed: bool | None
+    reasons: list[str]
+    against: Changes | None
+
+
+_EVALUATION_KEYS: dict[str, Any] = get_type_hints(Evaluation)
+_CheckedEvaluation = create_model("CheckedEvaluation", __base__=Checks, **_EVALUATION_KEYS)
+
+
+def experiment_routes(models: Models) -> APIRouter:
+    """Each checks its body before it joins the queue, and lets others use the model between its batches."""
+    routes = APIRouter(route_class=JsonRoute, max_body_size=MAX_RUN_BODY)
+
+    def respond(model: str, experiment: Experiment, answer: Callable[[Evaluation], dict[str, Any]]) -> Response:
+        def work(job: Job) -> None:
+            evaluation = conduct(experiment, job.model(), cancel=job.cancel, take_turn=job.batch_turn)
+            job.leave()
+            job.send(dump(answer(evaluation)))
+
+        return JobResponse(Job(models, models.choose(model), work))
+
+    @routes.post("/evaluate", operation_id="evaluate", response_model=_CheckedEvaluation)
+    def evaluate(body: Evaluate, model: ModelQuery = "") -> Response:
+        """Runs a preset over seeds, a sweep or rows, and scores it."""
+        experiment = Experiment(
+            _template(body.preset),
+            data=None if body.data is None else _reader(body.data),
+            label=body.label,
+            fields=body.fields,
+            seeds=body.seeds,
+            sweep=only_sweep(body.sweep),
+            count=body.count,
+        )
+        minimums: list[tuple[float, str | None]] = [] if body.fail_under is None else [(body.fail_under, None)]
+        minimums += [(minimum, path) for path, minimum in body.fields_fail_under.items()]
+        if minimums and not experiment.labels:
+            raise PresetError("fail_under", "there is no accuracy without labels. Give label or fields.")
+        try:
+            old = None if body.against is None else read_evaluation(body.against)
+        except PlaygroundError as error:
+            raise PresetError("against", str(error)) from None
+        return respond(model, experiment, partial(_checked, minimums, old))
+
+    @routes.post("/calibrate", operation_id="calibrate", response_model=Calibration)
+    def calibrate(body: Calibrate, model: ModelQuery = "") -> Response:
+        """Fits an offset for each of a select's options, and tests such offsets on held-out rows."""
+        template = _template(body.preset)
+        preset = template.to_dict()
+        offsets_place(preset)
+        experiment = Experiment(template, data=_reader(body.data), label=body.label)
+        return respond(model, experiment, lambda evaluation: fit_calibration(preset, evaluation).to_dict())
+
+    return routes
+
+
+def _template(preset: dict[str, Any]) -> Template:
+    check_data(preset)
+    return Template.of(preset)
+
+
+def _reader(data: _Rows) -> Callable[[list[str], list[str]], list[Row]]:
+    """Text is a file's content here, and never its path."""
+    check_data(data)
+    return partial(read_rows, decode_as(data.encode(), "utf-8")) if isinstance(data, str) else partial(rows_of, data)
+
+
+def _checked(
+    minimums: list[tuple[float, str | None]], old: SavedEvaluation | None, evaluation: Evaluation
+) -> dict[str, Any]:
+    data, changes = evaluation.to_dict(), None
+    try:
+        changes = find_changes(old, read_evaluation(data)).to_dict() if old else None
+    except PlaygroundError as error:  # the runs are still worth having
+        data["warnings"].insert(0, str(error))
+    reasons = list(dict.fromkeys(reason for minimum in minimums for reason in evaluation.shortfalls(*minimum)))
+    return data | {"passed": not reasons if minimums else None, "reasons": reasons, "against": changes}
