@@ -5,6 +5,7 @@ import openai
 import pydantic
 import pytest
 
+from playground import Preset
 from tests.api.chats import CITY, chat, content, joined_calls, last_run
 from tests.api.served import HELLO, says, tiny
 from tests.chat import templates
@@ -85,6 +86,26 @@ def test_a_call_streams_as_it_is_written_and_the_client_parses_it(server, syntax
         server.openai.chat.completions.parse(**request).choices[0].message.tool_calls[0].function.arguments
         == so_far[-1]
     )
+
+
+@pytest.mark.parametrize("strategy", ["rewind", "mask", "lookahead"])
+@pytest.mark.parametrize("template", [CHATML, HERMES])
+def test_words_stream_under_a_presets_bans_while_tools_are_on_offer(server, store, template, strategy):
+    store.save("no-sky", Preset(bans=["blue sky"], ban_strategy=strategy, lookahead={"tokens": 1}), overwrite=True)
+    server.use(tiny(says("I see the blue sky and the cat.", "I see the red sky and the cat."), template))
+    request = {"model": "no-sky", "messages": HELLO, "temperature": 0, "tools": TOOLS, "stream": True}
+    texts = [chunk.choices[0].delta.content or "" for chunk in server.openai.chat.completions.create(**request)]
+    assert texts[1] == "I" and "blue sky" not in "".join(texts)
+    assert "".join(texts) == content(chat(server, "no-sky", temperature=0, tools=TOOLS))
+
+
+@pytest.mark.parametrize("strategy", ["rewind", "mask", "lookahead"])
+def test_a_call_that_a_ban_dooms_is_taken_back_though_the_words_before_it_were_sent(server, strategy):
+    server.use(tiny(says(f"I look.{TAGGED}", "I look. It rains."), HERMES))
+    extra = {"bans": ["city"], "ban_strategy": strategy}
+    (choice,) = chat(server, temperature=0, max_tokens=90, tools=TOOLS[1:], extra_body=extra).choices
+    assert choice.message.content.startswith("I look.") and not choice.message.tool_calls
+    assert choice.finish_reason != "content_filter"
 
 
 def test_only_a_stream_shows_a_call_that_was_cut_short(server):

@@ -27,6 +27,7 @@ class Constraint(Grammar):
         self.first_token, self._first_char = len(start.tokens), len(start.text)
         self._syntax, self._functions = segment.syntax, segment.tools.definitions if segment.tools else {}
         self._may_speak = bool(segment.tools and segment.tools.choice == "auto")
+        self._is_free = self._may_speak and segment.settings.json_schema is None
         self._opened = bool(self._syntax and self._syntax.opening and start.text.endswith(self._syntax.opening))
         split, framing = shape.split(start.text), shape.splitter.framing
         is_first = len(start.text) == shape.splitter.start and not start.healed
@@ -78,6 +79,14 @@ class Constraint(Grammar):
         if reading is None:
             return False
         return not self._may_speak or offset - self._first_char not in reading.prose
+
+    def free_until(self, context: Context) -> int | None:
+        """The end of the words that open a reply, after any of which it could also go on otherwise, or end.
+
+        None if there are none, as under any constraint but tools that leave the model free to answer in words.
+        """
+        reading = self.read(context.text) if self._is_free and not self._opening(context.tokens) else None
+        return self._first_char + reading.settled if reading and reading.settled > reading.prose.start else None
 
     def completed_by_end(self, text: str) -> bool:
         """Whether an end token here meets the constraint, rather than ending an answer in prose."""

@@ -96,8 +96,10 @@ class Drawer:
 
     def floor(self, head: Position) -> Position:
         """The latest position that nothing could need to go back past."""
-        if self.strategy and head.constraint:  # a grammar can lead into a match from anywhere
-            return self.start
+        if self.strategy and head.constraint:  # a grammar can lead into a match from anywhere that it has a say
+            if (free := head.constraint.free_until(head.context)) is None:
+                return self.start
+            head = head.before(free)
         if self.strategy == "lookahead":
             return head.anchor.at_depth(head.anchor.depth - self.settings.lookahead.tokens).anchor
         return head.anchor
