@@ -16,6 +16,9 @@ from starlette.websockets import WebSocketClose
 from playground.api.errors import HttpError, error_response
 
 _SIGN_IN = {"WWW-Authenticate": 'Basic realm="Playground", charset="UTF-8"'}
+# What Docker and Podman call the machine that they run on. No site can own a name under .internal.
+_CONTAINER_HOSTS = ("host.docker.internal", "host.containers.internal")
+_API_PATHS = ("/v1/", "/api/v1/")
 _POLICY_VIOLATION = 1008
 
 
@@ -29,7 +32,10 @@ class AccessControl:
     """Middleware that refuses a foreign Host, another site's page, and a missing or wrong password, in that order."""
 
     def __init__(self, app: ASGIApp, *, local: bool, auth: str | None, hosts: Sequence[str] = ()) -> None:
-        """`auth` is USER:PASSWORD. A `local` server answers to loopback names only, and a shared one to `hosts` too."""
+        """`auth` is USER:PASSWORD. A `local` server answers to loopback names only, and a shared one to `hosts` too.
+
+        On either, the API also answers to a container's name for this machine.
+        """
         self._app = app
         self._local = local
         own = socket.gethostname()
@@ -51,7 +57,7 @@ class AccessControl:
 
     def _refusal(self, scope: Scope) -> HttpError | None:
         headers = Headers(scope=scope)
-        if not self._is_own(headers.get("host", "")):
+        if not self._is_own(headers.get("host", ""), scope["path"]):
             remedy = "Use its IP address, or have the operator start it with --allow-host NAME."
             return HttpError(403, "foreign_host", f"Host: this server does not go by that name. {remedy}")
         if _from_another_site(headers, scope.get("method")):
@@ -65,12 +71,14 @@ class AccessControl:
             return HttpError(401, "invalid_api_key", message, headers=_SIGN_IN)
         return None
 
-    def _is_own(self, host: str) -> bool:
+    def _is_own(self, host: str, path: str) -> bool:
         """Another site can point a name of its own at this machine, but it cannot change the Host that is sent."""
         try:
             name = urlsplit(f"//{host}").hostname or ""
         except ValueError:
             return False
+        if name in _CONTAINER_HOSTS and path.startswith(_API_PATHS):
+            return True
         return is_loopback(name) if self._local else name in self._hosts or _address(name) is not None
 
 

@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 from starlette.routing import Mount
 from starlette.websockets import WebSocketDisconnect
 
-from playground import PlaygroundError
+from playground import PlaygroundError, Preset
 from playground.cli import main
 from playground.serving import models as pool
 from playground.ui.server import create_app
@@ -85,6 +85,17 @@ def test_other_sites_can_link_here_and_do_nothing_else(server, shared, headers, 
 @pytest.mark.parametrize("host", ["play.example", "192.0.2.7:7860"])
 def test_only_a_shared_server_goes_by_other_names(server, shared, host):
     assert [each.get("/v1/models", headers={"host": host}).status_code for each in (server.http, shared)] == [403, 200]
+
+
+@pytest.mark.parametrize("host", ["host.docker.internal:7860", "host.containers.internal"])
+def test_a_front_end_in_a_container_gets_the_saved_presets_and_not_the_page(server, store, host):
+    store.save("mine", Preset(bans=["red"]))
+    named = {"host": host}
+    assert "mine" in server.http.get("/v1/models", headers=named).text
+    assert server.http.post("/v1/completions", headers=named, json={"model": "mine", "prompt": "a"}).is_success
+    for path, headers in [("/", named), ("/page/models", named), ("/v1/models", {"host": "a." + host})]:
+        assert server.http.get(path, headers=headers).status_code == 403
+    store.delete("mine")
 
 
 def test_visitors_name_no_model_and_save_no_file(shared):
