@@ -21,6 +21,7 @@ STATUSES: dict[ErrorCode, int] = {
     "model_not_loaded": 503,
     "model_failed": 503,
     "out_of_memory": 503,
+    "shutting_down": 503,
 }
 _RETRY = {"Retry-After": "2"}  # seconds
 _SHOWN = 50

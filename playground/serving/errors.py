@@ -17,6 +17,7 @@ ErrorCode: TypeAlias = Literal[
     "queue_full",
     "reader_too_slow",
     "run_not_found",
+    "shutting_down",
     "internal_error",
 ]
 

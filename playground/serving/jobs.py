@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from backends import Backend
 from playground.engine.events import RunEndedError
+from playground.errors import PlaygroundError
 from playground.serving.errors import as_user_error
 from playground.serving.models import Models
 from playground.serving.output_buffer import OutputBuffer
@@ -33,11 +34,12 @@ class Job:
         self._queue = models.queue(name)
 
     def start(self, client: Client) -> OutputBuffer:
-        """Joins the queue, or raises `queue_full`. Call it on the event loop that will read the output."""
+        """Joins the queue, or raises `queue_full` or `shutting_down`. Call it on the reader's event loop."""
+        self._models.shutdown.check()
         self._output, self._ticket = OutputBuffer(), Ticket(client)
         self._queue.join(self._ticket)
         try:
-            on_own_thread(self._run)
+            self._models.shutdown.watch(on_own_thread(self._run), self._abort)
         except RuntimeError as error:  # no memory for another thread
             self.leave()
             raise as_user_error(MemoryError()) from error
@@ -81,6 +83,11 @@ class Job:
         if self._queue.wait(self._ticket, self.on_waiting):
             on_own_thread(work).result()
             self._queue.give_way(self._ticket)
+
+    def _abort(self, error: PlaygroundError) -> None:
+        """The output ends first, or the reader would take the cancelled run for a finished one."""
+        self._output.close(error)
+        self.stop()
 
     def _run(self) -> None:
         failure = None

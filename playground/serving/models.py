@@ -21,6 +21,7 @@ from playground.serving.errors import ServingError, as_user_error
 from playground.serving.gguf_support import GgufSupport
 from playground.serving.queue import DEFAULT_SIZE, FairQueue
 from playground.serving.recent_models import RecentModels
+from playground.serving.shutdown import Shutdown
 from playground.serving.threads import on_own_thread
 
 _KEPT = 2  # so that two tabs can take turns with two models
@@ -44,6 +45,7 @@ class Models:
         self.only_these = only_these
         self.default = self.names[0]
         self.gguf = gguf or GgufSupport()
+        self.shutdown = Shutdown()
         self._recent = recent
         self._options = options
         self._queue_size = queue

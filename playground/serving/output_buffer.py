@@ -25,6 +25,8 @@ class OutputBuffer:
 
     def write(self, data: bytes) -> None:
         """Raises `reader_too_slow` once the reader is more than `MAX_UNREAD` bytes behind."""
+        if self.closed:
+            return
         if self._written - self._consumed > MAX_UNREAD:
             raise ServingError("reader_too_slow", f"stream: {MAX_UNREAD >> 20} MB are unread. Read it as it comes.")
         self._written += len(data)
@@ -33,8 +35,9 @@ class OutputBuffer:
             self._wake()
 
     def close(self, error: PlaygroundError | None = None) -> None:
-        """Ends the output. The reader gets `error` after everything that was written."""
-        self._error, self.closed = error, True
+        """Ends the output. The reader gets `error` after everything that was written, and nothing later."""
+        if not self.closed:
+            self._error, self.closed = error, True
         self._wake()
 
     async def read(self) -> bytes:

@@ -51,8 +51,10 @@ def model_routes(models: Models, folders: Sequence[Path] | None) -> APIRouter:
                 gguf.start()
             try:
                 for _ in models.wait_for_runtime(name):
+                    models.shutdown.check()
                     yield line({"type": "installing", "text": "Waiting for GGUF support…"})
                 for text in models.load_with_progress(name):
+                    models.shutdown.check()
                     yield line({"type": "status", "text": text})
                 if instead_of:
                     models.switch(instead_of, name)

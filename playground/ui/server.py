@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import gradio as gr
-import uvicorn
 from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.routing import Mount
@@ -21,6 +20,7 @@ from backends.loading import needs_llama_cpp
 from backends.on_disk import find_models
 from playground.api.access_control import is_loopback
 from playground.api.app import create_api
+from playground.api.http_server import HttpServer
 from playground.errors import PlaygroundError
 from playground.preset.store import PresetStore
 from playground.serving.gguf_support import GgufSupport
@@ -126,7 +126,7 @@ def serve(
         print(_OPEN_TO_ALL, file=sys.stderr, flush=True)
     address = f"[{host}]" if ":" in host else host
     print(f"Logit Playground is at http://{address}:{listener.getsockname()[1]}", flush=True)
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)).run([listener])
+    HttpServer(app, models.shutdown).run([listener])
 
 
 def _expects_gguf(names: Sequence[str], folders: Sequence[Path] | None) -> bool:
