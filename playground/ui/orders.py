@@ -94,4 +94,5 @@ class ExperimentOrder(BaseModel):
     data: Base64Bytes | None = None  # the file as it was saved
     encoding: str = ""  # of `data`; empty leaves it to be guessed
     label: str = ""
+    fields: list[str] = []
     replay: tuple[int, tuple[int, int]] | None = None  # a run's index and batch: give its events instead

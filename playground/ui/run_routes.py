@@ -15,6 +15,7 @@ from playground.serving.recent_runs import RecentRuns
 from playground.ui.browser_json import run_data
 from playground.ui.editor_routes import Data, Text
 from playground.ui.examples import recorded_run
+from playground.ui.experiment_results import ChangesOrder
 from playground.ui.narration import messages_of
 from playground.ui.orders import ExperimentOrder, RunOrder
 from playground.ui.questions import Question
@@ -36,6 +37,10 @@ def run_routes(runner: Runner, recent: RecentRuns) -> APIRouter:
     @orders.post("/experiment")
     async def experiment(request: Request, order: ExperimentOrder) -> Response:
         return runner.start(request, order)
+
+    @orders.post("/changes")
+    def changes(order: ChangesOrder) -> Response:
+        return _json(order.changes().to_dict())
 
     @orders.post("/question")
     def question(request: Request, order: Question) -> Response:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
+from typing import Any
 
 from fastapi import Request, Response
 
@@ -24,7 +25,6 @@ from playground.experiments.evaluation import Evaluation
 from playground.experiments.experiment import Experiment
 from playground.experiments.rows import read_rows_file
 from playground.experiments.template import Template, read_sweep
-from playground.explain.sentences import endings
 from playground.preset.encoding import decode
 from playground.preset.limits import check_size
 from playground.serving.history import History
@@ -32,6 +32,7 @@ from playground.serving.jobs import Job
 from playground.serving.models import Models
 from playground.serving.run_log import RunLog
 from playground.ui.browser_json import run_data
+from playground.ui.experiment_results import evaluation_message
 from playground.ui.narration import Message, Narrator, messages_of
 from playground.ui.orders import ExperimentOrder, RunOrder
 from playground.ui.questions import AskedRuns, Question
@@ -147,12 +148,13 @@ def _experiment(order: ExperimentOrder) -> Callable[[Job], None]:
         Template.of(order.preset),
         data=partial(read_rows_file, file) if file else None,
         label=order.label or None,
+        fields=order.fields,
         seeds=int(order.seeds) if order.seeds.strip() else None,
         sweep=read_sweep(order.sweep) if order.sweep else None,
         count=order.count,
         encoding_note=file.note if file else "",
     )
-    return partial(_replay, experiment, *order.replay) if order.replay else partial(_conduct, experiment)
+    return partial(_replay, experiment, *order.replay) if order.replay else partial(_conduct, experiment, order.preset)
 
 
 def _replay(experiment: Experiment, index: int, batch: tuple[int, int], job: Job) -> None:
@@ -161,14 +163,14 @@ def _replay(experiment: Experiment, index: int, batch: tuple[int, int], job: Job
     job.send(line({"type": "run", "run": run_data(run.to_dict()), "notes": list(messages_of(run))}))
 
 
-def _conduct(experiment: Experiment, job: Job) -> None:
+def _conduct(experiment: Experiment, preset: dict[str, Any], job: Job) -> None:
     began = due = time.monotonic()
 
     def so_far(evaluation: Callable[[], Evaluation]) -> None:
         """So that the page has the finished runs if the server dies. It takes a fiftieth of the time at most."""
         nonlocal due
         if (now := time.monotonic()) >= due:
-            job.send(_evaluation_line(evaluation()))
+            job.send(line(evaluation_message(evaluation())))
             due = now + max(0.5, 50 * (time.monotonic() - now))
 
     def progress(done: int, planned: int) -> None:
@@ -176,19 +178,7 @@ def _conduct(experiment: Experiment, job: Job) -> None:
 
     found = conduct(experiment, job.model(), progress, job.cancel, job.batch_turn, so_far)
     job.leave()
-    job.send(_evaluation_line(found))
-
-
-def _evaluation_line(found: Evaluation) -> str:
-    said = [
-        {
-            name: endings(side.finish_reasons)
-            for name, side in [("guided", each.guided), ("unguided", each.unguided)]
-            if side
-        }
-        for each in found.summary
-    ]
-    return line({"type": "evaluation", "evaluation": found.to_dict(), "csv": found.to_csv(), "endings": said})
+    job.send(line(evaluation_message(found, preset)))
 
 
 def line(message: Message) -> str:

@@ -1,7 +1,9 @@
 import csv
 import json
+import re
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 import playground
@@ -9,7 +11,7 @@ import playground
 
 def conduct(tab, title, **fields):
     tab.switch_to("Experiments")
-    for name in ("Seeds", "Setting to sweep", "Its values", "Column of right answers"):
+    for name in ("Seeds", "Setting to sweep", "Its values", "Column of right answers", "JSON fields to score"):
         tab.field(name).fill(fields.get(name.split()[0].lower(), ""))
     tab.button("Run experiment").click()
     expect(tab.page.locator(".lp-experiments")).to_contain_text(title)
@@ -53,12 +55,45 @@ def test_a_labelled_file_gives_accuracy_and_a_confusion_matrix(tab, words, tmp_p
     conduct(tab, "no column 'label'", column="label")
     conduct(tab, "3 runs", column="answer")
     ended(tab)
-    expect(tab.page.locator(".lp-figures")).to_contain_text("50%")
+    expect(tab.page.locator(".lp-figures")).to_contain_text(re.compile(r"50%.* of 2; 1 failed"))
     assert tab.page.locator(".lp-confusion td").all_text_contents() == ["red", "1", "0", "cat", "1", "0"]
     expect(tab.page.locator(".lp-runs")).to_contain_text("row 3: select.options")
     assert [row["correct"] for row in csv.DictReader(saved(tab, "Save CSV").splitlines())] == ["True", "False", ""]
     tab.button("Open run 2").click()
     expect(tab.page.locator(".lp-options")).to_contain_text("cat")
+    tab.button("Back to my work").click()
+    tab.button("Clear the rows").click()
+
+
+def test_fitted_offsets_go_into_the_select_and_the_rows_that_they_change_are_listed(tab, words, tmp_path):
+    preset = {"prompt": "{{text}} is", "select": {"options": ["red", "cat"]}}
+    rows = [{"text": f"<b>{at}", "answer": "cat" if at else "dog"} for at in range(12)]
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    expected = playground.calibrate(words, preset, data=rows, label="answer")
+    tab.load(**preset)
+    tab.switch_to("Experiments")
+    tab.field("Rows (CSV or JSON Lines)").set_input_files(tmp_path / "rows.json")
+    conduct(tab, "'dog' is none of the options, so the answer counts as wrong. (row 1)", column="answer")
+    ended(tab)
+    bins = expected.without_offsets.reliability.bins
+    assert tab.chart("reliability")["x"]["this experiment"] == pytest.approx([each.probability for each in bins])
+    (tmp_path / "old.json").write_text(saved(tab, "Save JSON"), encoding="utf-8")
+    tab.button("Use these offsets").click()
+    assert tab.preset().select.offsets == expected.offsets
+    conduct(tab, "Only wrong and failed runs (1)", column="answer")
+    ended(tab)
+    tab.page.get_by_label("Only wrong and failed runs").check()
+    expect(tab.page.locator(".lp-runs tbody tr")).to_contain_text(["<b>0"])
+    tab.saved()
+    tab.reload()
+    tab.choose("Compare with", "The previous experiment")
+    expect(tab.page.locator(".lp-changes")).to_contain_text("12 of 12 changed since the previous experiment")
+    assert tab.page.locator(".lp-differences td").all_text_contents()[-2:] == ["11", "0"]
+    tab.field("Earlier results (JSON)").set_input_files(tmp_path / "rows.json")
+    expect(tab.page.locator(".lp-changes")).to_contain_text("It holds no runs of an experiment")
+    tab.field("Earlier results (JSON)").set_input_files(tmp_path / "old.json")
+    tab.button("Open row 2, which changed").click()
+    expect(tab.page.locator(".lp-visit")).to_contain_text('Without the offsets, "red" would have won')
     tab.button("Back to my work").click()
     tab.button("Clear the rows").click()
 
@@ -107,9 +142,10 @@ def test_a_sweep_that_ends_out_of_sight_is_drawn_whole_sorted_and_themed(new_tab
     tab = new_tab(color_scheme="dark")
     tab.use_model("slow")
     tab.load(prompt=" the", max_tokens=4, biases=[{"text": "cat", "bias": 1}])
-    with tab.page.expect_event("requestfinished", lambda request: request.url.endswith("/experiment")):
-        conduct(tab, "", seeds="2", setting="biases.0.bias", its="0, 8, -8, +4")
-        tab.switch_to("Text")
+    conduct(tab, "", seeds="2", setting="biases.0.bias", its="0, 8, -8, +4")
+    start = tab.button("Run experiment").element_handle()
+    tab.switch_to("Text")
+    tab.page.wait_for_function("(button) => !button.ariaBusy", arg=start)
     tab.switch_to("Experiments")
     assert tab.chart("effect-chart")["x"]["cat"] == [-8, 0, 4, 8]
     width, box, paper = tab.page.locator(".lp-effect-chart").evaluate(

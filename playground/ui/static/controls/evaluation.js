@@ -1,18 +1,23 @@
 // @ts-check
 // An experiment's results: effect and fluency against the swept value, the figures, and the runs.
 /** @import { SweepLine } from "../viewer/charts.js" */
+/** @import { Preset } from "../viewer/types.js" */
 import { sweepFigure } from "../viewer/charts.js";
-import { button, cells, fill, h, table } from "../viewer/dom.js";
-import { fixed, percent, plural, shorten } from "../viewer/format.js";
+import { cells, fill, h, table } from "../viewer/dom.js";
+import { fixed, plural, shorten } from "../viewer/format.js";
 import { plot } from "../viewer/plotting.js";
 import { SIDES } from "../viewer/run.js";
 import { TERMS, withTip } from "../viewer/terms.js";
+import { calibrationView } from "./calibration.js";
+import { fieldTable, runList, withInterval } from "./evaluation-runs.js";
 import { plainWarning } from "./notices.js";
+import { same } from "./settings.js";
 
 /** @typedef {Record<string, any>} Data As docs/experiments.md describes it. */
 /** @typedef {{sweep: string | null, summary: Data[], runs: Data[], planned: number, warnings: string[]}} Evaluation */
 
-const RUNS_LISTED = 100; // at a time
+const REMARKS_IN_VIEW = 4; // of warnings, and of failures
+const FAILURES_LISTED = 200;
 const PHRASES_CHARTED = 4;
 const CLASSES = 20; // answers; past this they are no classes, and a matrix would say nothing
 const MEANS = {
@@ -23,20 +28,21 @@ const MEANS = {
 };
 const [effect, fluency] = [h(".lp-chart.lp-effect-chart"), h(".lp-chart.lp-fluency")];
 
-/** @type {(share: number, interval: number[]) => unknown} */
-const withInterval = (share, interval) => [percent(share), h("small", {}, interval.map(percent).join(" to "))];
-
 /**
  * @param {HTMLElement} node
  * @param {Evaluation} evaluation
  * @param {object} around
  * @param {Record<string, string>[]} around.endings How each side's runs ended, for each value.
- * @param {HTMLElement[]} around.files
+ * @param {Data} [around.calibration]
+ * @param {Preset} around.preset
+ * @param {unknown[]} around.tools
+ * @param {HTMLElement} around.changes Holds a comparison with earlier results, once one is asked for.
  * @param {(run: Data) => unknown} around.open
  * @param {boolean} around.running
  * @param {string} around.sweepName
  */
-export async function showEvaluation(node, evaluation, { endings, files, open, running, sweepName }) {
+export async function showEvaluation(node, evaluation, around) {
+  const { endings, calibration, preset, tools, changes, open, running, sweepName } = around;
   const { sweep, runs, planned, warnings } = evaluation;
   /** @type {Data[]} */
   const summary = evaluation.summary.map((each, at) => ({ ...each, endings: endings[at] }));
@@ -45,16 +51,52 @@ export async function showEvaluation(node, evaluation, { endings, files, open, r
   const failed = [...new Set(runs.map((run) => run.error).filter(Boolean))];
   const done = `${runs.length.toLocaleString("en")} of ${plural(planned, "run")}`;
   const title = runs.length === planned ? plural(planned, "run") : running ? `${done} so far` : `Stopped after ${done}`;
+  const calibrated = running ? null : calibrationView(summary, sweepName, calibration, preset);
   fill(
     node,
-    h(".lp-bar", {}, h("h2", {}, title), h("span.lp-help", {}, "Ranges are 95% intervals."), h(".lp-gap"), files),
-    [...failed.slice(0, 5), ...warnings.slice(0, 3)].map((text) => h("p.lp-warning", {}, plainWarning(text))),
+    h(".lp-bar", {}, h("h2", {}, title), h("span.lp-help", {}, "Ranges are 95% intervals."), h(".lp-gap"), tools),
+    remarks(failed.slice(0, FAILURES_LISTED), "More failures"),
+    remarks(warnings, "More warnings"),
+    changes,
     sweep && !running && h(".lp-charts", {}, effect, fluency),
     figures(sweepName, summary, phrases),
-    summary.map((each) => each.confusion && confusionMatrix(each, sweep)),
+    summary.map((each) => {
+      const own = runs.filter((run) => same(run.value, each.value));
+      return [
+        each.confusion && confusionMatrix(each, sweep),
+        fieldTable(each, own, sweep ? `${each.value}: ` : "", open),
+      ];
+    }),
+    calibrated?.nodes,
     !running && runList(sweepName, runs, open),
   );
   if (sweep && !running) await drawSweep(sweepName, summary, phrases);
+  await calibrated?.draw();
+}
+
+/**
+ * The first few, with the others folded away.
+ * @param {string[]} texts
+ * @param {string} more
+ */
+function remarks(texts, more) {
+  const lines = texts.map((text) => h("p.lp-warning", {}, plainWarning(text)));
+  const rest = lines.splice(REMARKS_IN_VIEW);
+  return [lines, rest.length > 0 && h("details", {}, h("summary", {}, more), rest)];
+}
+
+/**
+ * The accuracy, and beside it the runs that it leaves out.
+ * @param {Data} summary
+ */
+function accuracyOf({ accuracy, accuracy_interval: interval, runs, failed, judged = runs - failed }) {
+  const unlabelled = runs - failed - judged;
+  return [
+    withInterval(accuracy, interval),
+    judged < runs && ` of ${judged}`,
+    failed > 0 && h("b.lp-warning", {}, `; ${failed} failed`),
+    unlabelled > 0 && `; ${unlabelled} unlabelled`,
+  ];
 }
 
 /**
@@ -78,7 +120,7 @@ async function drawSweep(name, summary, phrases) {
       };
     }),
   );
-  if (summary.some((each) => each.confusion)) {
+  if (summary.some((each) => each.accuracy !== null)) {
     const [y, intervals] = ["accuracy", "accuracy_interval"].map((key) => summary.map((each) => each[key]));
     rates.unshift({ name: "accuracy", colour: PHRASES_CHARTED + 1, y, intervals });
   }
@@ -98,23 +140,26 @@ async function drawSweep(name, summary, phrases) {
  * @param {string[]} phrases
  */
 function figures(sweep, summary, phrases) {
-  const judged = summary.some((each) => each.confusion);
+  const judged = summary.some((each) => each.accuracy !== null);
   const rows = summary.flatMap((each) =>
     SIDES.toReversed().flatMap((side) => {
       const own = each[side];
+      const value = sweep ? [`${each.value}`] : [];
+      if (!own && side === "guided" && each.failed)
+        return h("tr", {}, cells(...value, side, h("b.lp-warning", {}, `All ${each.failed} failed`)));
       if (!own) return [];
-      const accuracy = side === "guided" && each.confusion && withInterval(each.accuracy, each.accuracy_interval);
+      const accuracy = side === "guided" && each.accuracy !== null && accuracyOf(each);
       const shares = phrases.map(
         (phrase) => own.phrases[phrase] && withInterval(own.phrases[phrase].share, own.phrases[phrase].interval),
       );
       const means = Object.keys(MEANS).map((key) => own[key] !== null && fixed(own[key], 2));
       const items = [
-        ...(sweep ? [`${each.value}`] : []),
+        ...value,
         side,
         ...(judged ? [accuracy] : []),
         ...shares,
         ...means,
-        each.endings[side],
+        [each.endings[side], !judged && each.failed > 0 && h("b.lp-warning", {}, `; ${each.failed} failed`)],
       ];
       return h("tr", { "data-side": side }, cells(...items));
     }),
@@ -146,34 +191,4 @@ function confusionMatrix({ confusion, value }, sweep) {
     ...answers.map((answer) => shorten(answer, 20)),
   ];
   return table("lp-confusion", head, rows);
-}
-
-/**
- * @param {string} sweep
- * @param {Data[]} runs
- * @param {(run: Data) => unknown} open
- */
-function runList(sweep, runs, open) {
-  const node = h("div");
-  const hasRows = runs.some((run) => run.row !== null);
-  /** @param {Data} run */
-  const row = (run) => {
-    const verdict = run.correct === null ? "" : run.correct ? "right" : `wrong: ${shorten(run.label, 30)}`;
-    const text = run.error ? h("span.lp-warning", {}, run.error) : shorten(run.guided.text, 140);
-    const opener = !run.error && button("Open", () => open(run), { "aria-label": `Open run ${run.index + 1}` });
-    return h(
-      "tr",
-      {},
-      cells(opener, ...(hasRows ? [run.row, verdict] : []), ...(sweep ? [`${run.value}`] : []), run.seed, text),
-    );
-  };
-  const head = ["", ...(hasRows ? ["Row", "Answer"] : []), ...(sweep ? [sweep] : []), "Seed", "Guided text"];
-  /** @type {(count: number) => HTMLElement} */
-  const draw = (count) =>
-    fill(
-      node,
-      table("lp-runs", head, runs.slice(0, count).map(row)),
-      runs.length > count && button(`Show more (${runs.length - count} not shown)`, () => draw(count * 4)),
-    );
-  return draw(RUNS_LISTED);
 }

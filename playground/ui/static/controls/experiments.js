@@ -4,8 +4,10 @@
 /** @import { Preset } from "../viewer/types.js" */
 import { button, download, fill, h } from "../viewer/dom.js";
 import { plural } from "../viewer/format.js";
+import { menuButton } from "../viewer/menu.js";
 import { submitOnEnter } from "./dialog.js";
 import { encodingChoice } from "./encoding.js";
+import { changesSince } from "./evaluation-changes.js";
 import { showEvaluation } from "./evaluation.js";
 import { asLine, history, outbox } from "./history.js";
 import { showOutcome, workButton } from "./notices.js";
@@ -17,12 +19,14 @@ import { visits } from "./visits.js";
 import { settledPreset } from "./yaml.js";
 
 const MAX_ROWS_FILE = 8 * 2 ** 20;
+const MAX_RESULTS_FILE = 24 * 2 ** 20; // in base64, and with the new results, it has to fit in one request
 const FIELDS = {
   seeds: ["Seeds", "20, or 1 for each row"],
   key: ["Setting to sweep", "Pick one, or type its key"],
   values: ["Its values", "-8, -4, 0, 4, 8"],
   count: ["Phrases to count", "Those of your rules"],
   label: ["Column of right answers", "None"],
+  fields: ["JSON fields to score", "Such as: name, order.id=column"],
 };
 
 /** @type {(file: File) => Promise<string>} */
@@ -33,6 +37,43 @@ const asBase64 = (file) =>
     reader.onerror = () => reject(new Error("The file has changed or moved. Choose it again."));
     reader.readAsDataURL(file);
   });
+
+/**
+ * An experiment in the history: what was asked for, and what was found. Nothing if it has been deleted.
+ * @type {(id: string) => Promise<Message[]>}
+ */
+const stored = async (id) => parseLines(outbox.waiting.get(id)?.body ?? (await history.read(id)));
+
+/**
+ * A menu that holds `evaluation` against earlier results, and shows the outcome in `node`.
+ * @param {HTMLElement} node
+ * @param {any} evaluation
+ * @param {(run: Message) => unknown} open
+ */
+function compareMenu(node, evaluation, open) {
+  async function withPrevious() {
+    const [, found] = await stored(store.view.previousExperiment);
+    if (!found) throw new Error("That experiment is no longer in History.");
+    return changesSince("the previous experiment", { old: found.evaluation }, evaluation, open);
+  }
+  async function withFile() {
+    const [file] = input.files;
+    try {
+      if (file.size > MAX_RESULTS_FILE)
+        throw new Error(`This file is over the limit of ${MAX_RESULTS_FILE / 2 ** 20} MB. Use evaluate --against.`);
+      return await changesSince(file.name, { file: await asBase64(file) }, evaluation, open);
+    } finally {
+      input.value = "";
+    }
+  }
+  const onchange = () => input.files.length && showOutcome(node, withFile);
+  const input = h("input", { type: "file", hidden: true, "aria-label": "Earlier results (JSON)", onchange });
+  const menu = menuButton("Compare with", () => [
+    store.view.previousExperiment && ["The previous experiment", () => showOutcome(node, withPrevious)],
+    ["A file from Save JSON…", () => input.click()],
+  ]);
+  return [menu, input];
+}
 
 /**
  * The keys of this preset that are most worth sweeping. Any other can be typed.
@@ -121,7 +162,7 @@ export function experimentsPanel() {
       keys,
       sweepable(store.preset).map((value) => h("option", { value }, placeName(store.preset, value))),
     );
-  const form = () => ({ seeds: "", key: "", values: "", count: "", label: "", ...store.view.form });
+  const form = () => ({ seeds: "", key: "", values: "", count: "", label: "", fields: "", ...store.view.form });
   const fields = Object.entries(FIELDS).map(([name, [title, placeholder]]) => {
     const oninput = () => store.setView({ form: { ...form(), [name]: input.value } });
     const input = h(name === "count" ? "textarea" : "input", {
@@ -144,7 +185,7 @@ export function experimentsPanel() {
    * @param {Message} found
    * @param {boolean} [running]
    */
-  function show(order, { evaluation, csv, endings }, running = false) {
+  function show(order, { evaluation, csv, endings, calibration }, running = false) {
     const files = [
       button("Save CSV", () => download("experiment.csv", csv, "text/csv")),
       button("Save JSON", () => download("experiment.json", JSON.stringify(evaluation), "application/json")),
@@ -157,7 +198,10 @@ export function experimentsPanel() {
           for (const message of messages) if (message.type === "run") visits.show(title, message);
       });
     const sweepName = evaluation.sweep && placeName(order.preset, evaluation.sweep);
-    return showEvaluation(results, evaluation, { endings, files, open, running, sweepName });
+    const changes = h(".lp-group.lp-changes");
+    const tools = [!running && compareMenu(changes, evaluation, open), files];
+    const around = { endings, calibration, preset: order.preset, tools, changes, open, running, sweepName };
+    return showEvaluation(results, evaluation, around);
   }
 
   async function start() {
@@ -172,6 +216,7 @@ export function experimentsPanel() {
       data: file?.data ?? null,
       encoding: rows.encoding.chosen,
       label: typed.label,
+      fields: typed.fields.split(",").filter((/** @type {string} */ field) => field.trim()),
     };
     /** @type {Message | undefined} */
     let found;
@@ -194,7 +239,7 @@ export function experimentsPanel() {
           needs: [],
           body: asLine({ type: "experiment", form: typed, file: file?.name, order }) + asLine(found),
         });
-        if (shown !== id) store.setView({ experiment: (shown = id) });
+        if (shown !== id) store.setView({ previousExperiment: store.view.experiment, experiment: (shown = id) });
         await show(order, found, true);
       }
     } finally {
@@ -210,7 +255,7 @@ export function experimentsPanel() {
     const withSettings = restored !== store.view.restored;
     if (!id || !experimenting || (id === shown && !withSettings)) return;
     [shown, restored] = [id, store.view.restored];
-    const [saved, found] = parseLines(outbox.waiting.get(id)?.body ?? (await history.read(id)));
+    const [saved, found] = await stored(id);
     if (!found) return;
     const { order, file: name } = saved;
     if (withSettings) {
@@ -254,7 +299,7 @@ export function experimentsPanel() {
     event.preventDefault();
     rows.attach(event.dataTransfer.files[0]);
   };
-  const inputs = h(".lp-form", {}, fields.slice(0, -1), rows.node, fields.at(-1), rows.encoding.node, keys);
+  const inputs = h(".lp-form", {}, fields.slice(0, -2), rows.node, fields.slice(-2), rows.encoding.node, keys);
   const setUp = h(
     "section.lp-group",
     { onkeydown: submitOnEnter },

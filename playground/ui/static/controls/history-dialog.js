@@ -25,7 +25,10 @@ export const whereKept = {
 /** @param {Entry} entry */
 async function restore({ id, kind }) {
   const gone = new Error("This is no longer in History. Another tab may have deleted it.");
-  if (kind === "experiment") return store.setView({ experiment: id, experimenting: true, restored: randomId() });
+  if (kind === "experiment") {
+    const previousExperiment = store.view[store.view.experiment === id ? "previousExperiment" : "experiment"];
+    return store.setView({ previousExperiment, experiment: id, experimenting: true, restored: randomId() });
+  }
   if (kind === "run") {
     const run = await loadRun(id);
     if (!run) throw gone;

@@ -3,7 +3,7 @@
 /** @import { Figure } from "./plotting.js" */
 /** @import { Step } from "./types.js" */
 import { roughly } from "./approximate.js";
-import { fixed, odds, shorten, visible } from "./format.js";
+import { fixed, odds, percent, plural, shorten, visible } from "./format.js";
 import { plain } from "./plotting.js";
 import { isRule } from "./run.js";
 
@@ -229,6 +229,44 @@ export function sweepFigure(key, values, lines, title, isShare) {
       showlegend: true,
       xaxis: { title: { text: plain(key) }, showgrid: false, zeroline: false, ...ticks },
       yaxis: { title: { text: title }, ...(isShare && { tickformat: "~%", range: [-0.04, 1.04] }) },
+    },
+  };
+}
+
+/**
+ * How often a select was right, against the probability that it gave its answer.
+ * @param {[name: string, reliability: Record<string, any>][]} lines
+ * @returns {Figure}
+ */
+export function reliabilityFigure(lines) {
+  const dotted = { color: seriesColour(0), dash: "dot", width: 1 };
+  const diagonal = { mode: "lines", x: [0, 1], y: [0, 1], line: dotted, hoverinfo: "skip", showlegend: false };
+  const data = lines.map(([name, reliability], index) => {
+    /** @type {{runs: number, probability: number, accuracy: number, interval: number[]}[]} */
+    const bins = reliability.bins;
+    const color = seriesColour(index + 1);
+    const [arrayminus, array] = [0, 1].map((end) => bins.map((bin) => Math.abs(bin.interval[end] - bin.accuracy)));
+    return {
+      mode: "lines+markers",
+      name: plain(shorten(name, 30)),
+      x: bins.map((bin) => bin.probability),
+      y: bins.map((bin) => bin.accuracy),
+      error_y: { type: "data", array, arrayminus, color, thickness: 1, width: 3 },
+      hovertext: bins.map(
+        (bin) => `${plural(bin.runs, "answer")} at about ${percent(bin.probability)}: ${percent(bin.accuracy)} right`,
+      ),
+      hoverinfo: "text",
+      marker: { symbol: SERIES_SYMBOLS[index % 4], size: 8 },
+      line: { color },
+    };
+  });
+  const share = { tickformat: "~%", range: [-0.04, 1.04], zeroline: false };
+  return {
+    data: [diagonal, ...data],
+    layout: {
+      showlegend: true,
+      xaxis: { title: { text: "probability of the chosen option" }, ...share },
+      yaxis: { title: { text: "share that were right" }, ...share },
     },
   };
 }

@@ -1,0 +1,55 @@
+"""What the Experiments tab is sent: an evaluation with its files and offsets, and its changes since another."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import Base64Bytes, BaseModel
+
+from playground.errors import PlaygroundError
+from playground.experiments.calibration import fit_calibration
+from playground.experiments.changes import Changes, find_changes
+from playground.experiments.evaluation import Evaluation
+from playground.experiments.saved import parse_evaluation, read_evaluation
+from playground.explain.sentences import endings
+from playground.preset.stacking import split_path
+from playground.ui.narration import Message
+
+
+class ChangesOrder(BaseModel):
+    """Two evaluations to compare. The earlier one is `old`, or else the content of a `file`."""
+
+    new: dict[str, Any]
+    old: dict[str, Any] | None = None
+    file: Base64Bytes = b""
+
+    def changes(self) -> Changes:
+        """Raises if either is no evaluation, or if they share no row."""
+        old = parse_evaluation(self.file) if self.old is None else read_evaluation(self.old)
+        return find_changes(old, read_evaluation(self.new))
+
+
+def evaluation_message(found: Evaluation, preset: dict[str, Any] | None = None) -> Message:
+    """Given the `preset`, a labelled select also gets its offsets, or the reason why it has none."""
+    said = [
+        {
+            name: endings(side.finish_reasons)
+            for name, side in [("guided", each.guided), ("unguided", each.unguided)]
+            if side
+        }
+        for each in found.summary
+    ]
+    message = {"type": "evaluation", "evaluation": found.to_dict(), "csv": found.to_csv(), "endings": said}
+    if preset is not None and not found.sweep and found.summary[0].reliability:
+        return message | {"calibration": _calibration(preset, found)}
+    return message
+
+
+def _calibration(preset: dict[str, Any], found: Evaluation) -> Message:
+    try:
+        fitted = fit_calibration(preset, found)
+    except PlaygroundError as error:
+        return {"problem": str(error)}
+    data = {key: value for key, value in fitted.to_dict().items() if key != "preset"}
+    path = [int(part) if part.isdigit() else part for part in split_path(fitted.place)]
+    return data | {"path": path, "warnings": [each for each in fitted.warnings if each not in found.warnings]}

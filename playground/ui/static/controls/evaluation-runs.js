@@ -1,0 +1,121 @@
+// @ts-check
+// An experiment's runs, and its JSON fields with the runs in which each went wrong.
+/** @import { Data } from "./evaluation.js" */
+import { button, cells, checkbox, fill, h, table } from "../viewer/dom.js";
+import { percent, shorten, visible } from "../viewer/format.js";
+import { withTip } from "../viewer/terms.js";
+
+/** @typedef {(run: Data) => unknown} Opener Shows a run in the inspector. */
+
+const RUNS_LISTED = 100; // at a time
+const FIELDS_LISTED = 50;
+const RUNS_OFFERED = 5; // for each field
+
+/** @type {(share: number, interval: number[]) => unknown} */
+export const withInterval = (share, interval) => [percent(share), h("small", {}, interval.map(percent).join(" to "))];
+
+/** @type {(value: unknown) => string} */
+export const asJson = (value) => shorten(JSON.stringify(value ?? null), 40);
+
+/** @type {(input?: Data) => string} */
+export const inputText = (input = {}) =>
+  shorten(
+    Object.values(input)
+      .map((cell) => (typeof cell === "string" ? cell : JSON.stringify(cell)))
+      .join(" · "),
+    100,
+  );
+
+/**
+ * The fields at one value of the sweep, the most often wrong first. Nothing if the replies have none.
+ * @param {Data} summary
+ * @param {Data[]} runs Those at that value.
+ * @param {string} title
+ * @param {Opener} open
+ */
+export function fieldTable({ fields = [] }, runs, title, open) {
+  if (!fields.length) return null;
+  /** @type {(count: number, total: number, holds: (run: Data) => boolean, what: string) => unknown} */
+  const tally = (count, total, holds, what) => {
+    const examples = runs.filter(holds).slice(0, RUNS_OFFERED);
+    const openers = examples.map((run) => {
+      const name = run.row === null ? `seed ${run.seed}` : `row ${run.row}`;
+      return button(name, () => open(run), { "aria-label": `Open ${name}, where ${what}` });
+    });
+    return total > 0 && h(".lp-tally", {}, h("span", {}, `${count} of ${total}`), openers, count > RUNS_OFFERED && "…");
+  };
+  const [judged, constrained] = ["judged", "written"].map((key) =>
+    fields.some((/** @type {Data} */ each) => each[key]),
+  );
+  const rows = fields.slice(0, FIELDS_LISTED).map((/** @type {Data} */ each) => {
+    const { path } = each;
+    const labelled = [
+      each.judged > 0 && withInterval(each.accuracy, each.accuracy_interval),
+      tally(each.wrong, each.judged, (run) => run.fields[path]?.correct === false, `${path} is wrong`),
+    ];
+    const written = [
+      tally(each.forced, each.written, (run) => run.written[path]?.forced, `${path} was forced`),
+      each.wanted && h("code.lp-chip", {}, visible(shorten(each.wanted, 30))),
+      each.written > 0 && percent(each.probability),
+    ];
+    const name = h("code", {}, shorten(path, 60) || "the reply");
+    return h("tr", {}, cells(name, ...(judged ? labelled : []), ...(constrained ? written : [])));
+  });
+  const writtenHead = [
+    withTip("Forced", "The runs in which the grammar refused most of what the model wanted to write for this field."),
+    withTip("It wanted", "What the model most often began to write instead, in those runs."),
+    withTip("Probability", "Of the field's value under the unsteered model, on average."),
+  ];
+  const head = [`${title}Field`, ...(judged ? ["Accuracy", "Wrong"] : []), ...(constrained ? writtenHead : [])];
+  const rest = fields.length - FIELDS_LISTED;
+  return [table("lp-field-scores", head, rows), rest > 0 && h("p.lp-help", {}, `${rest} more are in Save JSON.`)];
+}
+
+/** @param {Data} run */
+function verdict({ correct, label, fields = {} }) {
+  if (correct !== false) return correct && "right";
+  const wrong = Object.entries(fields).filter(([, field]) => !field.correct);
+  const labels = wrong.slice(0, 3).map(([path, field]) => `${shorten(path, 30)} should be ${asJson(field.label)}`);
+  const more = wrong.length > labels.length ? `, and ${wrong.length - labels.length} more` : "";
+  return `wrong: ${labels.join(", ") || shorten(label, 30)}${more}`;
+}
+
+/**
+ * @param {string} sweep
+ * @param {Data[]} runs
+ * @param {Opener} open
+ */
+export function runList(sweep, runs, open) {
+  const list = h("div");
+  const hasRows = runs.some((run) => run.row !== null);
+  /** @type {(run: Data) => number | undefined} */
+  const probability = ({ guided }) =>
+    Object.hasOwn(guided?.options ?? {}, guided?.answer) ? guided.options[guided.answer] : undefined;
+  /** @type {[head: string | false, cell: (run: Data) => unknown][]} */
+  const all = [
+    [hasRows && "Row", (run) => run.row],
+    [runs.some((run) => inputText(run.input)) && "Input", (run) => inputText(run.input)],
+    [sweep || false, (run) => `${run.value}`],
+    ["Seed", (run) => run.seed],
+    ["Guided text", (run) => (run.error ? h("span.lp-warning", {}, run.error) : shorten(run.guided.text, 140))],
+    [runs.some(probability) && "Probability", (run) => probability(run) && percent(probability(run) ?? 0)],
+    [runs.some((run) => run.correct !== null) && "Answer", verdict],
+  ];
+  const columns = all.filter(([head]) => head);
+  /** @param {Data} run */
+  const row = (run) => {
+    const opener = !run.error && button("Open", () => open(run), { "aria-label": `Open run ${run.index + 1}` });
+    return h("tr", {}, cells(opener, ...columns.map(([, cell]) => cell(run))));
+  };
+  /** @type {(shown: Data[], count?: number) => HTMLElement} */
+  const draw = (shown, count = RUNS_LISTED) =>
+    fill(
+      list,
+      table("lp-runs", ["", ...columns.map(([head]) => head)], shown.slice(0, count).map(row)),
+      shown.length > count && button(`Show more (${shown.length - count} not shown)`, () => draw(shown, count * 4)),
+    );
+  const bad = runs.filter((run) => run.error || run.correct === false);
+  /** @param {boolean} isOn */
+  const filter = (isOn) => draw(isOn ? bad : runs);
+  return [bad.length > 0 && checkbox(`Only wrong and failed runs (${bad.length})`, false, filter), draw(runs)];
+}
