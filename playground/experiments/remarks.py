@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -11,22 +13,30 @@ from playground.experiments.rows import name_rows
 
 _LISTED = 20
 _PATHS_NAMED = 10
+_LEAD = re.compile(r"(?<= by )(\d+\.\d+)(?=, )")  # of a near tie, which differs in every row
 
 
 def run_warnings(runs: Sequence[Run]) -> list[str]:
     """Those about labels come first, since they make the accuracy wrong, and then the commonest."""
-    rows: dict[str, list[int | None]] = defaultdict(list)
+    alike: dict[tuple[str, ...], list[tuple[int | None, list[str]]]] = defaultdict(list)
     for run in runs:
         for warning in run.warnings:
-            rows[warning].append(run.row)
-    ranked = sorted(rows, key=lambda warning: (not warning.startswith(("label:", "fields:")), -len(rows[warning])))
+            parts = _LEAD.split(warning)
+            alike[tuple(parts[::2])].append((run.row, parts[1::2]))
+    ranked = sorted(alike, key=lambda words: (not words[0].startswith(("label:", "fields:")), -len(alike[words])))
     warnings = list(_absent_fields(runs))
-    for warning in ranked[:_LISTED]:
-        numbers = [number for number in rows[warning] if number is not None]
-        warnings.append(f"{warning} ({name_rows(numbers)})" if numbers else warning)
+    for words in ranked[:_LISTED]:
+        rows, figures = zip(*alike[words], strict=True)
+        spans = [_span(column) for column in zip(*figures, strict=True)]
+        warning = "".join(map(operator.add, words, [*spans, ""]))
+        warnings.append(f"{warning} ({name_rows(rows)})" if all(rows) else warning)
     if len(ranked) > _LISTED:
         warnings.append(f"{len(ranked) - _LISTED:,} more warnings are with their runs, in the JSON and the CSV.")
     return warnings
+
+
+def _span(figures: Sequence[str]) -> str:
+    return " to ".join(dict.fromkeys([min(figures, key=float), max(figures, key=float)]))
 
 
 def _absent_fields(runs: Sequence[Run]) -> Iterator[str]:

@@ -45,6 +45,15 @@ def test_warnings_past_the_first_twenty_stay_with_their_runs():
     assert "'x22'" in records(evaluation)[22]["warnings"]
 
 
+def test_near_ties_are_one_warning_however_near_each_is():
+    model = TableModel("ab123", lambda model, tokens: model.row({"a": (tokens[0] - 1) / 10, "b": 0}, rest=-30))
+    model.tolerance = 0.25
+    preset = {"prompt": "{{q}}", "select": {"options": ["a", "b"], "separator": ""}}
+    assert playground.evaluate(model, preset, data=[{"q": q} for q in "321"]).warnings == [
+        "select: 'a' leads 'b' by 0.100 to 0.200, which is within this model's rounding. (rows 2 and 3)"
+    ]
+
+
 def test_the_closest_spelling_wins():
     assert [meant_by(label, ["1.1", "1.10", "a", "A"]) for label in ("1.10", "1.100", "A")] == ["1.10", "1.1", "A"]
 
