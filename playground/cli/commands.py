@@ -138,9 +138,11 @@ def run_convert(arguments: Arguments) -> None:
     elif arguments.to == "link":
         print(to_link(preset, f"http://127.0.0.1:{DEFAULT_PORT}/"))
     else:
-        exported = export(preset, arguments.to, model_of(arguments).vocabulary if arguments.model else None)
-        print(exported.text.removesuffix("\n"))
-        print(terminal.marks(exported.marks), end="", file=sys.stderr)
+        vocabulary = model_of(arguments).vocabulary if arguments.model and arguments.to != "python" else None
+        options = _options(arguments) if arguments.to == "python" else {}
+        exported = export(preset, arguments.to, vocabulary, model=arguments.model or "", load_options=options)
+        print(exported.text.removesuffix("\n"), flush=True)
+        print(terminal.export_report(exported), file=sys.stderr)
 
 
 def open_source(source: str, encoding: str | None, *, every_note: bool = True) -> Preset:

@@ -7,7 +7,7 @@ import math
 import re
 import sys
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -21,11 +21,10 @@ from playground.engine.trace import Step, seen_percent
 from playground.errors import PlaygroundError
 from playground.experiments.conducting import progress_line
 from playground.explain.names import Names
-from playground.formats.writing.result import Mark
+from playground.formats.writing.result import Exported
 
 _FORK = "▸"
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_MARKS_LISTED = 40
 _UNLIMITED_WIDTH = 1_000_000_000
 _LOG_INTERVAL = 10  # seconds
 
@@ -97,15 +96,12 @@ def candidates_table(step: Step, names: Names, column: Sequence[str] = ()) -> st
     return table(rows) + caveat
 
 
-def marks(items: Sequence[Mark]) -> str:
-    """A line for each of an export's marks, with the exact ones last. Those past the first few dozen are counted."""
-    worst_first = sorted(items, key=lambda mark: mark.fidelity == "exact")
-    lines = [
-        f"{mark.fidelity.replace('_', ' ')}: {mark.rule} {mark.note}".strip() for mark in worst_first[:_MARKS_LISTED]
-    ]
-    rest = Counter(mark.fidelity.replace("_", " ") for mark in worst_first[_MARKS_LISTED:])
-    lines += [f"{fidelity}: {count:,} more" for fidelity, count in rest.items()]
-    return harmless("".join(f"{line}\n" for line in lines))
+def export_report(exported: Exported) -> str:
+    """A line or two for each group of an export's marks, with what is lost first, and then where the export goes."""
+    lines = []
+    for group in exported.groups:
+        lines += [f"{group.fidelity.replace('_', ' ')}: {group.parts}", *([f"  {group.note}"] if group.note else [])]
+    return harmless("\n".join([*lines, exported.usage]))
 
 
 @contextmanager

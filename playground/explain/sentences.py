@@ -9,7 +9,8 @@ from itertools import pairwise
 from playground.engine.result import Result
 from playground.engine.trace import Rewind, Stage, Step, Token
 from playground.engine.trace.spans import option_spans
-from playground.explain.names import Names, quote
+from playground.explain.names import Names
+from playground.preset.naming import quote
 from playground.preset.rules import Ban
 
 _NAMED = 3  # stages in one list

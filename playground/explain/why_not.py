@@ -19,10 +19,11 @@ from playground.engine.probing.probe import ROWS_AT_ONCE, Probe, Source
 from playground.engine.probing.trial import TRIAL_LENGTH, Trial
 from playground.engine.trace import Step, Token, fields_to_json
 from playground.errors import PresetError
-from playground.explain.names import Names, quote
+from playground.explain.names import Names
 from playground.explain.sentences import one_in, percent, tokens_kept
 from playground.explain.what_if import selected_steps
 from playground.preset.limits import check_characters
+from playground.preset.naming import quote
 from playground.preset.rules import Select
 from playground.preset.schema import Preset
 from playground.steering.layers import Layers

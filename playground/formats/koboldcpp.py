@@ -51,8 +51,7 @@ _DIFFERENCES = {
 _FIXED_PLACES = (
     "In KoboldCpp, min_p always follows top_p, smoothing follows the temperature, and top_n_sigma and XTC do not move."
 )
-_WHOLE_CONTEXT = 131_072  # there a window of 0 is one token
-_MAX_BANS, _MAX_BIASED_TOKENS, _MAX_STOPS = 768, 512, 256  # KoboldCpp drops the rest in silence
+_MAX_BANS, _MAX_BIASED_TOKENS, _MAX_STOPS, _MAX_BREAKERS = 768, 512, 256, 128  # KoboldCpp drops the rest in silence
 
 
 def is_request(data: dict[str, Any]) -> bool:
@@ -78,7 +77,7 @@ def read_request(data: dict[str, Any]) -> Imported:
     openai.read_messages(builder)
     _read_settings(builder)
     for key in ("stop", "stop_sequence"):
-        builder.put("stop", builder.take(key, values.texts), key)
+        settings.read_stop(builder, key)
     key = "banned_tokens" if "banned_tokens" in data else "banned_strings"
     _read_bans(builder, key, builder.take(key, values.texts))
     if builder.take("banned_strings", values.texts):
@@ -160,10 +159,11 @@ def _split(value: object) -> list[str]:
 
 def write(report: ExportReport) -> str:
     """The body of a request to /api/v1/generate, or to /v1/chat/completions for a chat."""
-    preset, sampling = report.preset, report.preset.sampling
-    data = request_fields.prompt_keys(report) | request_fields.limits(report, "max_length", "stop_sequence")
-    data |= report.sampling(_SAMPLER_NAMES, _DIFFERENCES) | {"rep_pen_range": sampling.penalty_window or _WHOLE_CONTEXT}
-    data["dry_penalty_last_n"] = sampling.penalty_window
+    preset, window = report.preset, request_fields.window(report)
+    request_fields.route(report, "/api/v1/generate")
+    data = request_fields.prompt_keys(report) | request_fields.limits(report, "max_length", "stop_sequence", _MAX_STOPS)
+    data |= report.sampling(_SAMPLER_NAMES, _DIFFERENCES) | {"rep_pen_range": window, "dry_penalty_last_n": window}
+    data["dry_sequence_breakers"] = request_fields.dry_breakers(report, _MAX_BREAKERS)
     data |= {"sampler_order": write_order(report), "adaptive_target": data["adaptive_target"] or -1}
     report.exact("sampling.temperature_last")
     report.exact("ignore_eos")
@@ -171,15 +171,8 @@ def write(report: ExportReport) -> str:
     data |= {"sampler_seed": report.seed(), "ban_eos_token": preset.ignore_eos}
     if preset.seed == 0:
         report.left_out("seed", "KoboldCpp takes seed 0 as a random one.")
-    amounts = {
-        token: amount
-        for (token,), amount in token_biases.biased_sequences(report, phrases=False, limit=_MAX_BIAS).items()
-    }
-    if len(amounts) > _MAX_BIASED_TOKENS:
-        for name, _ in preset.named("biases"):
-            report.qualify(name, f"KoboldCpp reads the biases of only {_MAX_BIASED_TOKENS} tokens, and there are more.")
-    if len(preset.stop) > _MAX_STOPS:
-        report.qualify("stop", f"KoboldCpp reads only the first {_MAX_STOPS}.")
+    sequences = token_biases.biased_sequences(report, phrases=False, limit=_MAX_BIAS, room=_MAX_BIASED_TOKENS)
+    amounts = {token: amount for (token,), amount in sequences.items()}
     data |= {
         "grammar": request_fields.gbnf(report) if preset.json_schema is None else json.dumps(preset.json_schema),
         "logit_bias": {str(token): amount for token, amount in amounts.items() if amount != -math.inf} or None,

@@ -28,7 +28,7 @@ _SAMPLER_NAMES = (
 )
 _DIFFERENCES = dict.fromkeys(("frequency_penalty", "presence_penalty"), request_fields.COUNTS_PROMPT)
 _DIFFERENCES |= {"dry_breakers": request_fields.OTHER_DRY, "xtc_probability": request_fields.OTHER_XTC}
-_WHOLE_CONTEXT = -1
+_MAX_BREAKERS = 64
 
 
 def is_request(data: dict[str, Any]) -> bool:
@@ -120,7 +120,8 @@ def write(report: ExportReport) -> str:
         | request_fields.limits(report, "n_predict", "stop")
         | report.sampling(_SAMPLER_NAMES, _DIFFERENCES)
     )
-    window = sampling.penalty_window or _WHOLE_CONTEXT
+    request_fields.route(report, "/completion")
+    window = request_fields.window(report)
     order = sampler_order.as_names(sampling, sampler_order.LLAMA_CPP) + ["adaptive_p"] * bool(data["adaptive_target"])
     report.exact("sampling.order")
     report.exact("sampling.temperature_last")
@@ -131,13 +132,14 @@ def write(report: ExportReport) -> str:
     amounts = token_biases.biased_sequences(
         report, phrases=False, as_text=lambda text, bias: biases.append((text, bias))
     )
-    amounts |= dict.fromkeys(token_biases.banned_sequences(report, phrases=False), -math.inf)
+    token_biases.add_bans(report, amounts, phrases=False)
     biases += [(token, amount) for (token,), amount in amounts.items()]
     data |= {
         "top_n_sigma": sampling.top_n_sigma or -1,
         "adaptive_target": data["adaptive_target"] or -1,
         "repeat_last_n": window,
         "dry_penalty_last_n": window,
+        "dry_sequence_breakers": request_fields.dry_breakers(report, _MAX_BREAKERS),
         "samplers": ["penalties", "dry", *order],
         "seed": None if seed is None else seed % (2**32 - 1),  # the highest 32-bit seed means a random one
         "ignore_eos": preset.ignore_eos,
@@ -145,4 +147,5 @@ def write(report: ExportReport) -> str:
         "grammar": request_fields.gbnf(report),
         "json_schema": preset.json_schema,
     }
+    data |= request_fields.thinking_keys(report, "reasoning_budget_tokens")
     return json_text(data | request_fields.tool_keys(report))

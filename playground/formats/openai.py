@@ -1,19 +1,17 @@
-"""OpenAI's API and vLLM, which adds keys to it: reads requests and bare `logit_bias` maps, and writes requests."""
+"""OpenAI's API and vLLM, which adds keys to it: reads requests and bare `logit_bias` maps."""
 
 from __future__ import annotations
 
-import math
 from functools import partial
 from typing import Any
 
 from pydantic_core import from_json
 
+from playground.chat.turns import switches
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.result import Imported
 from playground.formats.reading.unsupported import report_unsupported
-from playground.formats.writing import request_fields, token_biases
-from playground.formats.writing.report import ExportReport, json_text, same_names
 from playground.preset.schema import Message
 
 _IDS_NOTE = (
@@ -21,10 +19,6 @@ _IDS_NOTE = (
     "Check them, or replace them with text."
 )
 _STRUCTURES = {"json": "json_schema", "regex": "regex", "grammar": "grammar", "choice": "select"}
-
-_MAX_BIAS, _MAX_SETTING, _MAX_STOPS = 100.0, 2.0, 4
-_SHARED = ("temperature", "top_p", "frequency_penalty", "presence_penalty")
-_UNNAMED = "MODEL"
 
 
 def is_request(data: dict[str, Any]) -> bool:
@@ -64,7 +58,8 @@ def read_shared(builder: PresetBuilder) -> None:
     settings.read_length(builder, "max_completion_tokens", "max_tokens")
     settings.read_seed(builder)
     settings.read_ignore_eos(builder, "ignore_eos")
-    builder.put("stop", builder.take("stop", values.texts))
+    settings.read_stop(builder, "stop")
+    read_thinking(builder)
     functions = builder.take("tools", values.items) or []
     choice, functions = builder.take("tool_choice", partial(_tool_choice, functions)) or ("auto", functions)
     if functions and choice == "none":
@@ -72,6 +67,18 @@ def read_shared(builder: PresetBuilder) -> None:
     elif functions:
         builder.put("tools", {"functions": functions, "choice": choice})
     builder.put("json_schema", builder.take("response_format", _schema), "response_format")
+
+
+def read_thinking(builder: PresetBuilder, name: str = "chat_template_kwargs") -> None:
+    """The chat template's variables under `name`, and the limit on a thought."""
+    variables = dict(builder.take(name, values.mapping) or {})
+    builder.unread |= {key: variables.pop(key) for key in switches(False) if key in variables}
+    for key in switches(False):
+        settings.read_switch(builder, key, "thinking")
+    builder.put("template_variables", variables or None, name)
+    for key in ("reasoning_budget_tokens", "thinking_budget_tokens", "thinking_token_budget"):
+        if (budget := builder.take(key, values.whole)) is not None and budget >= 0:
+            builder.put("max_thinking_tokens", budget, key)
 
 
 def read_extensions(builder: PresetBuilder) -> None:
@@ -195,86 +202,3 @@ def _read_biases(builder: PresetBuilder, place: str, biases: dict[str, Any]) -> 
             builder.bias(text=key, bias=bias)
 
     builder.each(place, biases.items(), read)
-
-
-def write_openai(report: ExportReport) -> str:
-    """The body of a request to /v1/completions, or to /v1/chat/completions for a chat, within OpenAI's limits."""
-    preset = report.preset
-    chat = preset.prompt_format == "chat"
-    data = {"model": preset.model or _UNNAMED} | request_fields.prompt_keys(report, prefills=False)
-    data |= request_fields.limits(report, "max_completion_tokens" if chat else "max_tokens", "stop")
-    data |= _write_settings(report, _SHARED) | {"logit_bias": _write_logit_bias(report, bans=True)}
-    if len(preset.stop) > _MAX_STOPS:
-        report.approximate("stop", f"OpenAI takes only the first {_MAX_STOPS}.")
-        data["stop"] = preset.stop[:_MAX_STOPS]
-    if chat and preset.json_schema is not None:
-        report.approximate("json_schema", request_fields.OTHER_COMPILER)
-        data["response_format"] = {
-            "type": "json_schema",
-            "json_schema": {"name": "output", "schema": preset.json_schema},
-        }
-    else:
-        report.left_out("json_schema", "OpenAI takes a schema only with a chat. Set prompt_format to chat.")
-    return json_text(data | request_fields.tool_keys(report))
-
-
-def write_vllm(report: ExportReport) -> str:
-    """As `write_openai`, with vLLM's own keys for samplers, banned words and structured output."""
-    preset, sampling = report.preset, report.preset.sampling
-    data = (
-        {"model": preset.model or None}
-        | request_fields.prompt_keys(report)
-        | request_fields.limits(report, "max_tokens", "stop")
-    )
-    data |= _write_settings(report, (*_SHARED, "top_k", "min_p", "repetition_penalty"))
-    if sampling.top_p < 1:
-        report.approximate("sampling.min_p", "vLLM applies it before top_p.")
-    if preset.prompt_format == "chat" and preset.prefill:
-        data |= {"continue_final_message": True, "add_generation_prompt": False}
-    if preset.ignore_eos:
-        report.approximate("ignore_eos", "vLLM may write the end token and go on, where here it is forbidden.")
-        data["ignore_eos"] = True
-    words: list[str] = []
-    for name, rule, text in token_biases.hard_phrases(report):
-        report.approximate(name, "vLLM forbids the last of its usual tokens, so half words and other spellings remain.")
-        word = text.strip()
-        words += [word] if rule.case_sensitive else dict.fromkeys([word, word.lower(), word.capitalize()])
-    data |= {
-        "logit_bias": _write_logit_bias(report, bans=False),
-        "bad_words": words,
-        "structured_outputs": _write_structure(report),
-    }
-    return json_text(data | request_fields.tool_keys(report))
-
-
-def _write_settings(report: ExportReport, keys: tuple[str, ...]) -> dict[str, Any]:
-    data = report.sampling(same_names(*keys))
-    for key in ("temperature", "frequency_penalty", "presence_penalty"):
-        if abs(data[key]) > _MAX_SETTING:
-            report.approximate(f"sampling.{key}", f"This format clamps it to ±{_MAX_SETTING:g}.")
-            data[key] = math.copysign(_MAX_SETTING, data[key])
-    seed = report.seed()
-    return data | {"top_p": data["top_p"] or 1e-9, "seed": None if seed is None else seed % 2**63}  # top_p 0 is refused
-
-
-def _write_logit_bias(report: ExportReport, *, bans: bool) -> dict[str, float] | None:
-    amounts = token_biases.biased_sequences(report, phrases=False, limit=_MAX_BIAS)
-    if bans:
-        amounts |= dict.fromkeys(token_biases.banned_sequences(report, phrases=False), -math.inf)
-    for name, rule in report.preset.named("biases"):
-        if rule.bias == -math.inf:
-            report.qualify(name, f"-inf is written as -{_MAX_BIAS:g}, the lowest that this format takes.")
-        if bans:
-            report.qualify(name, "The ids fit a server that runs this model, and mean other words to OpenAI's own.")
-    return {str(token): max(amount, -_MAX_BIAS) for (token,), amount in amounts.items()} or None
-
-
-def _write_structure(report: ExportReport) -> dict[str, Any] | None:
-    preset = report.preset
-    report.exact("regex")
-    report.approximate("select", request_fields.GREEDY_CHOICE)
-    report.approximate("json_schema", request_fields.OTHER_COMPILER)
-    report.approximate("grammar", "The grammar engine that vLLM is set to use decides which syntax it takes.")
-    choice = request_fields.options(report) if report.acts("select") else None
-    structures = {"choice": choice, "regex": preset.regex, "json": preset.json_schema, "grammar": preset.grammar}
-    return {key: value for key, value in structures.items() if value is not None} or None

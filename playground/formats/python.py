@@ -14,10 +14,12 @@ def write(report: ExportReport) -> str:
     """A program that holds the whole preset, so every part of it is marked exact."""
     for mark in report.marks():
         report.exact(mark.rule)
+    options = "".join(f", {key}={value!r}" for key, value in report.load_options.items())
+    report.usage = "Run this with the Python in which Logit Playground is installed."
     arguments = "".join(_argument(key, value) for key, value in report.preset.to_dict().items())
     return (
         "import playground\n\n"
-        f"model = playground.load_model({report.preset.model or _GALLERY_MODEL!r})\n"
+        f"model = playground.load_model({report.model or _GALLERY_MODEL!r}{options})\n"
         f"preset = playground.Preset(\n{indent(arguments, '    ')})\n"
         "print(playground.generate(model, preset).text)\n"
     )

@@ -7,3 +7,4 @@ XTC = ("xtc_probability", "xtc_threshold")
 DYNAMIC = ("dynamic_temperature", "dynamic_exponent")
 ADAPTIVE = ("adaptive_target", "adaptive_decay")
 SWITCHES = {key: group[0] for group in (DRY, XTC, DYNAMIC, ADAPTIVE) for key in group}
+WHOLE_CONTEXT = 131_072  # our `penalty_window` of 0, for the tools that have no value for "all"

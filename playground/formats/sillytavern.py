@@ -31,9 +31,15 @@ _SAMPLER_NAMES = (
 )
 _DIFFERENCES = dict.fromkeys(("frequency_penalty", "presence_penalty"), "Some backends count the prompt's tokens too.")
 _DIFFERENCES |= {
+    "penalty_window": "Some backends, such as vLLM, have no window and look at the whole context.",
     "dry_breakers": request_fields.OTHER_DRY,
     "xtc_probability": "Some backends let it remove a line break too.",
 }
+_OTHERS_OFF: dict[str, float] = {"do_sample": True}
+_OTHERS_OFF |= dict.fromkeys(("tfs", "rep_pen_slope", "encoder_rep_pen", "num_beams", "smoothing_curve"), 1)
+_OTHERS_OFF |= dict.fromkeys(("top_a", "epsilon_cutoff", "eta_cutoff", "mirostat_mode", "skew", "min_length"), 0)
+_OTHERS_OFF |= dict.fromkeys(("no_repeat_ngram_size", "penalty_alpha", "rep_pen_decay"), 0)
+_MAX_BANS = 768  # in KoboldCpp
 _STRONGEST = -100.0
 
 
@@ -177,7 +183,11 @@ def write(report: ExportReport) -> str:
     preset = report.preset
     data = report.sampling(_SAMPLER_NAMES, _DIFFERENCES)
     data["dry_sequence_breakers"] = json.dumps(preset.sampling.dry_breakers, ensure_ascii=False)
-    data["dry_penalty_last_n"] = preset.sampling.penalty_window
+    data |= dict.fromkeys(("rep_pen_range", "dry_penalty_last_n"), request_fields.window(report)) | _OTHERS_OFF
+    report.usage = "In SillyTavern, import this as a Text Completion preset."
+    report.left_out("system", "SillyTavern keeps the system prompt apart from presets, under Advanced Formatting.")
+    for key in ("history", "prompt", "prefill"):
+        report.left_out(key, "A SillyTavern preset holds no text. Paste it into a chat there.")
     data |= _write_dynamic_ends(preset.sampling) | _write_orders(report)
     report.exact("max_tokens")
     report.exact("ignore_eos")
@@ -190,6 +200,7 @@ def write(report: ExportReport) -> str:
         "genamt": preset.max_tokens,
         "seed": -1 if seed is None else seed,
         "ban_eos_token": preset.ignore_eos,
+        "ignore_eos_token": preset.ignore_eos,  # for vLLM and Aphrodite
         "grammar_string": request_fields.gbnf(report) or "",
         "json_schema": preset.json_schema or {},
         "negative_prompt": "",
@@ -235,9 +246,11 @@ def _write_biases(report: ExportReport) -> tuple[dict[str, float], list[str]]:
 
 
 def _write_bans(report: ExportReport) -> list[str]:
-    lines = []
+    lines: list[str] = []
     for name, rule, text in token_biases.hard_phrases(report):
         note = "Only some backends, such as KoboldCpp, ban text."
         report.approximate(name, note + (" They match it inside longer words too." if rule.match == "word" else ""))
+        if len(lines) >= _MAX_BANS:
+            report.qualify(name, f"KoboldCpp reads only the first {_MAX_BANS}, and so not this one.")
         lines.append('"' + text.replace("\r", " ").replace("\n", " ") + '"')
     return lines

@@ -86,11 +86,15 @@ def write(report: ExportReport) -> str:
         data["max_new_tokens"] = preset.max_tokens
     report.approximate("stop", "transformers keeps the stop string in the text, and needs tokenizer= to find it.")
     report.left_out("seed", "The file holds no seed. Call transformers.set_seed.")
+    report.usage = "Load this with GenerationConfig.from_pretrained. It holds no prompt: pass that to generate."
+    report.leave_to_caller("prompt")
     report.left_out("prefill", "The file holds no prompt. Add the prefill to the text that you pass.")
+    for key in ("system", "history", "thinking", "template_variables"):
+        report.left_out(key, "The file holds no chat. Pass this to the tokenizer's apply_chat_template.")
     report.exact("ignore_eos")
 
     amounts = token_biases.biased_sequences(report, phrases=True)
-    amounts |= dict.fromkeys(token_biases.banned_sequences(report, phrases=True), -math.inf)
+    token_biases.add_bans(report, amounts, phrases=True)
     if preset.ignore_eos:
         amounts |= {(token,): -math.inf for token in ends}
     forbidden = [sequence for sequence, amount in amounts.items() if amount == -math.inf]

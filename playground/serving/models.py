@@ -47,7 +47,7 @@ class Models:
         self.gguf = gguf or GgufSupport()
         self.shutdown = Shutdown()
         self._recent = recent
-        self._options = options
+        self.options = options
         self._queue_size = queue
         self._loaded: OrderedDict[str, Backend] = OrderedDict()  # least recently used first
         self._queues: WeakValueDictionary[str, FairQueue] = WeakValueDictionary()  # each lives as long as its jobs
@@ -143,7 +143,7 @@ class Models:
         try:
             if self.gguf.failure and self.gguf.is_lacking_for(name):
                 raise PlaygroundError(f"model: {self.gguf.failure}")
-            return load_model(name, **self._options)
+            return load_model(name, **self.options)
         except Exception as error:
             message = str(as_user_error(error))
         if name == self.default:  # one from an earlier start may be gone

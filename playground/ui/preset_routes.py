@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Request
@@ -92,9 +92,12 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
     @routes.post("/export")
     def export_to(preset: Data, format: Text, model: Text) -> dict[str, Any]:
         if format == "yaml":
-            return {"text": to_yaml(checked_data(preset)), "filename": "preset.yaml", "marks": []}
+            return {"text": to_yaml(checked_data(preset)), "filename": "preset.yaml", "groups": [], "usage": ""}
         loaded = models.peek(model)
-        return asdict(export(Preset.from_dict(preset), format, loaded.vocabulary if loaded else None))
+        options = {} if store is None else models.options  # a visitor is not told how the host's machine is set up
+        vocabulary = loaded.vocabulary if loaded else None
+        exported = export(Preset.from_dict(preset), format, vocabulary, model=model, load_options=options)
+        return asdict(replace(exported, marks=[]))
 
     @routes.post("/link")
     def link(preset: Data, base: Text) -> str | None:

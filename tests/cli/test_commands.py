@@ -96,7 +96,9 @@ def test_convert_goes_between_formats_with_notes_on_standard_error(run, model, t
     link = run("convert", tmp_path / "theirs.json", "--to", "link").out.strip()
     assert run("convert", link).out == out
     request, marks = run("convert", link, "--to", "openai", "--model", "any")
-    assert (json.loads(request)["logit_bias"], "biases[0]" in marks) == ({str(model.id(" red")): -2}, True)
+    assert (json.loads(request)["logit_bias"], 'bias "red" −2' in marks) == ({str(model.id(" red")): -2}, True)
+    program = run("convert", link, "--to", "python", "--model", "mine.gguf", "--context-size", 512).out
+    assert "load_model('mine.gguf', context_size=512)" in program
 
 
 def test_a_guessed_encoding_is_named_on_standard_error_and_can_be_overridden(run, tmp_path):

@@ -182,3 +182,81 @@ def test_a_selects_offsets_are_marked_as_left_out(key):
     preset = Preset(select={"options": ["cat", "dog"], "offsets": {"cat": 1}})
     marks = export(preset, key, MODEL.vocabulary).marks
     assert {mark.rule: mark.fidelity for mark in marks}["select.offsets"] == "left_out"
+
+
+def test_losses_come_first_in_groups_that_name_their_parts():
+    bans = [*(f"word{number}" for number in range(300)), {"regex": "a+b"}]
+    history = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
+    preset = Preset(prompt_format="chat", system="Be brief.", history=history, prompt="Hi", bans=bans)
+    exported = export(preset, "sillytavern")
+    assert [(group.fidelity, group.count, group.parts[-26:]) for group in exported.groups] == [
+        ("left_out", 1, "ban /a+b/"),
+        ("left_out", 1, 'system message "Be brief."'),
+        ("left_out", 2, 'ier turns (2), prompt "Hi"'),
+        ("approximate", 300, ', ban "word5" and 294 more'),
+        ("exact", 1, "max tokens 64"),
+    ]
+
+
+@pytest.mark.parametrize("key", TOOLS)
+def test_a_key_that_no_writer_knows_is_marked_as_left_out(key):
+    assert written(key, prompt_format="chat", template_date="2026-01-31")[1]["template_date"].fidelity == "left_out"
+
+
+def test_an_export_names_the_model_in_use_and_otherwise_the_presets():
+    preset = Preset(model="old/hint")
+    assert "load_model('old/hint')" in export(preset, "python").text
+    assert (
+        "load_model('a.gguf', threads=2)" in export(preset, "python", model="a.gguf", load_options={"threads": 2}).text
+    )
+    assert json.loads(export(preset, "vllm", model="in/use").text)["model"] == "in/use"
+    assert "model" not in json.loads(export(preset, "vllm", model="models/a.gguf").text)
+
+
+@pytest.mark.parametrize(
+    ("key", "window"),
+    [("sillytavern", "rep_pen_range"), ("koboldcpp", "rep_pen_range"), ("llama-server", "repeat_last_n")],
+)
+def test_penalties_on_the_whole_context_get_a_window_that_is_neither_off_nor_refused(key, window):
+    sampling = {"repetition_penalty": 1.2, "dry_multiplier": 1}
+    data, _ = written(key, sampling=sampling)
+    assert data[window] == data["dry_penalty_last_n"] == 131_072
+    assert read_back(Preset(sampling=sampling), key).sampling == Preset(sampling=sampling).sampling
+
+
+@pytest.mark.parametrize("key", ["vllm", "openai"])
+def test_stop_strings_past_the_limit_are_named(key):
+    data, marks = written(key, stop=list("abcdef"))
+    assert data["stop"] == list("abcd")
+    assert (marks["stop"].fidelity, marks["stop"].note[-9:]) == ("approximate", '"e", "f".')
+
+
+@pytest.mark.parametrize(("length", "kept"), [(3, 32), (20, 12)])  # four sequences each, of length + 1 tokens at worst
+def test_bad_words_past_vllms_limits_are_left_out(length, kept):
+    bans = ["a" * (length - 2) + f"{number:02}" for number in range(100)]
+    data, marks = written("vllm", None, bans=bans)
+    assert [word for word in data["bad_words"] if word.islower()] == bans[:kept]
+    assert [marks[f"bans[{at}]"].fidelity for at in range(100)] == ["approximate"] * kept + ["left_out"] * (100 - kept)
+
+
+def test_a_bad_word_that_vllm_lets_through_after_a_space_is_marked():
+    _, marks = written("vllm", bans=["cat", "big"])  # "big" is three tokens, and " big" one
+    assert ["after a space" in marks[name].note for name in ("bans[0]", "bans[1]")] == [False, True]
+
+
+@pytest.mark.parametrize(("key", "room"), [("koboldcpp", 512), ("vllm", 1024), ("openai", 1024)])
+def test_biases_past_a_tools_room_are_left_out(key, room):
+    data, marks = written(key, None, biases=[{"ids": [token], "bias": 1} for token in range(room + 1)])
+    assert len(data["logit_bias"]) == room
+    assert [name for name, mark in marks.items() if mark.fidelity == "left_out"] == [f"biases[{room}]"]
+
+
+@pytest.mark.parametrize("key", TOOLS)
+def test_thinking_is_written_on_or_off_or_else_marked(key):
+    preset = Preset(prompt_format="chat", thinking=True, max_thinking_tokens=9, template_variables={"effort": "low"})
+    marks = {mark.rule: mark.fidelity for mark in export(preset, key).marks}
+    if key in ("llama-server", "vllm"):
+        assert read_back(preset, key).replace(sampling={}) == preset
+        assert written(key, prompt_format="chat")[0]["chat_template_kwargs"]["enable_thinking"] is False
+    else:
+        assert {marks["thinking"], marks["max_thinking_tokens"], marks["template_variables"]} == {"left_out"}

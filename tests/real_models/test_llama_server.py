@@ -95,6 +95,34 @@ def test_exported_requests_are_accepted(address, served):
         assert reply.status_code == 200, f"{name}: {reply.text}"
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"biases": [{"text": " Thursday", "exact": True, "bias": "-inf"}]},
+        {"biases": [{"text": " Rome", "exact": True, "bias": 30}]},
+        {"sampling": {"temperature": 0, "repetition_penalty": 5}},
+        {"sampling": {"temperature": 0, "repetition_penalty": 5, "penalty_window": 2}},
+        {"grammar": 'root ::= " Sunday, Monday"'},
+        {"stop": [" Friday"]},
+    ],
+)
+def test_where_every_mark_is_exact_llama_server_writes_our_greedy_text(address, served, keys):
+    plain = Preset(prompt="Monday, Tuesday, Wednesday,", max_tokens=4, sampling={"temperature": 0})
+    preset = plain.replace(**keys)
+    exported = export(preset, "llama-server", served.vocabulary)
+    assert {mark.fidelity for mark in exported.marks} == {"exact"}
+    reply = httpx.post(f"{address}/completion", json=json.loads(exported.text), timeout=120, trust_env=False)
+    assert reply.json()["content"] == generate(served, preset).text != generate(served, plain).text
+
+
+def test_an_exported_chat_gives_llama_server_our_prompt(address, served):
+    history = [{"role": "user", "content": "Hi."}, {"role": "assistant", "content": "Hello."}]
+    preset = Preset(prompt_format="chat", system="Be brief.", history=history, prompt="Who?", max_tokens=0)
+    request = json.loads(export(preset, "llama-server", served.vocabulary).text)
+    prompt = httpx.post(f"{address}/apply-template", json=request, trust_env=False).json()["prompt"]
+    assert list(served.vocabulary.encode_prompt(prompt, chat=True)) == list(generate(served, preset).prompt_ids)
+
+
 def test_a_server_that_is_killed_mid_run_leaves_the_text_so_far(gguf_path, monkeypatch):
     monkeypatch.setattr("backends.servers.connection._PAUSES", (0,))
     monkeypatch.setenv("LOGIT_PLAYGROUND_API_KEY", "sesame")

@@ -1,4 +1,5 @@
 import json
+import re
 import secrets
 
 from playwright.sync_api import expect
@@ -78,7 +79,20 @@ def test_an_export_uses_the_loaded_model_and_marks_each_rule(tab, words):
     tab.field("Format").select_option("llama-server")
     expected = export(playground.Preset(**MINE), "llama-server", words.vocabulary)
     expect(tab.field("Exported text")).to_have_value(expected.text)
-    expect(tab.page.locator(".lp-marks tbody tr")).to_have_count(len(expected.marks))
+    expect(tab.page.locator(".lp-report li")).to_have_count(len(expected.groups))
+    tab.field("Format").select_option("python")
+    expect(tab.field("Exported text")).to_have_value(re.compile(r"load_model\('words'\)"))
+
+
+def test_an_export_shows_its_losses_above_the_text_however_many_rules_there_are(tab):
+    bans = [*(f"word{number}" for number in range(300)), {"regex": "a+b"}]
+    tab.load(prompt_format="chat", system="Be brief.", prompt="Hi", bans=bans)
+    tab.button("Export").click()
+    tab.field("Format").select_option("sillytavern")
+    lost = tab.page.locator(".lp-report section").first
+    expect(lost).to_contain_text(re.compile(r'Left out \(3\).*ban /a\+b/.*system message "Be brief."'))
+    expect(lost).to_be_in_viewport(ratio=1)
+    expect(tab.page.locator(".lp-report")).to_contain_text("and 294 more")
 
 
 def test_own_presets_are_saved_renamed_and_deleted_after_asking(tab, store):

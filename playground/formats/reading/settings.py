@@ -7,7 +7,7 @@ from typing import Any
 
 from playground.formats.reading import values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.sampler_groups import PENALTIES, SWITCHES
+from playground.formats.sampler_groups import PENALTIES, SWITCHES, WHOLE_CONTEXT
 from playground.preset.sampling import Sampling
 
 # Our key, and what the tools call it. No name means different things in two of them.
@@ -92,6 +92,13 @@ def read_seed(builder: PresetBuilder, name: str = "seed", *, lowest: int = 0) ->
         builder.state_off("seed")
 
 
+def read_stop(builder: PresetBuilder, name: str) -> None:
+    """Read stop strings. An empty list states that there are none."""
+    if builder.unread.get(name) == []:
+        builder.state_off("stop")
+    builder.put("stop", builder.take(name, values.texts), name)
+
+
 def read_ignore_eos(builder: PresetBuilder, *names: str) -> None:
     """Set `ignore_eos` if any of the switches `names` is on."""
     for name in names:
@@ -149,7 +156,7 @@ def _read_dynamic_ends(builder: PresetBuilder) -> None:
 def _put(builder: PresetBuilder, key: str, value: Any, name: str) -> None:
     if value is None or value == []:
         return
-    if key in _OFF_UP_TO_ZERO and value <= 0:
+    if (key in _OFF_UP_TO_ZERO and value <= 0) or (key == "penalty_window" and value == WHOLE_CONTEXT):
         builder.state_off(key)
     elif key == "top_p" and value == 0:
         builder.state_off(key)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.settings import is_on
+from playground.formats.sampler_groups import WHOLE_CONTEXT
 
 _OFF_AT_ZERO = """
     top_a top_h epsilon_cutoff eta_cutoff mirostat mirostat_mode miro_type
@@ -18,7 +19,7 @@ _OFF_AT_ONE = """
 _OFF = (
     dict.fromkeys(_OFF_AT_ZERO.split(), (0.0,))
     | dict.fromkeys(_OFF_AT_ONE.split(), (0.0, 1.0))
-    | {"smoothing_curve": (1.0,), "dry_penalty_last_n": (-1.0, 0.0)}
+    | {"smoothing_curve": (1.0,), "dry_penalty_last_n": (-1.0, 0.0, WHOLE_CONTEXT)}
 )
 _NEEDS = {"rep_pen_slope": "repetition_penalty", "rep_pen_decay": "repetition_penalty"}
 _NEEDS |= {"dry_penalty_last_n": "dry_multiplier", "smoothing_curve": "smoothing_factor"}
@@ -45,11 +46,13 @@ def report_unsupported(builder: PresetBuilder, *, name_others: bool = True) -> N
     if (
         "dry_multiplier" in builder.sampling
         and "penalty_window" in builder.sampling
-        and "dry_penalty_last_n" in builder.unread
+        and builder.unread.get("dry_penalty_last_n") not in (None, builder.sampling["penalty_window"])
     ):
         builder.changed("DRY has no window of its own here: it looks as far back as the penalties do.")
     others = []
     for key, value in builder.unread.items():
+        if key == "dry_penalty_last_n" and value == builder.sampling.get("penalty_window"):
+            continue
         if key in _OFF and is_on(value, _OFF[key]):
             builder.left_out(f"{key}: it is on, and has no counterpart here.")
         elif key not in _OFF and is_on(value):

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from backends import Vocabulary
+from playground.formats.part_names import listed, part_name
 from playground.formats.sampler_groups import CUTS, DRY, PENALTIES, SWITCHES
 from playground.formats.sampler_order import acting
-from playground.formats.writing.result import Fidelity, Mark
+from playground.formats.writing.result import Fidelity, Mark, MarkGroup
 from playground.preset.sampling import Sampling
-from playground.preset.schema import RULE_LISTS, Preset
+from playground.preset.schema import CONSTRAINTS, RULE_LISTS, Preset
 
 # Those that act after the rules, beside the temperature. A new one is among them without being listed.
 _SAMPLERS = Sampling.model_fields.keys() - {
@@ -23,7 +25,14 @@ _SAMPLERS = Sampling.model_fields.keys() - {
     *PENALTIES,
     *DRY,
 }
+# Any other key that is set gets a mark, so a new one is reported as left out until a writer carries it.
+_UNMARKED = {"version", "name", "description", "model", "trace_top_k", "watch", "prompt_format", "max_rewinds"}
+_UNMARKED |= {"ban_strategy", "lookahead", "sampling", "script", *RULE_LISTS, *CONSTRAINTS}  # their parts are marked
+_CHAT_ONLY = ("system", "history", "thinking", "template_variables", "template_date")
+_WORST_FIRST = ("left_out", "approximate", "exact")
 _WHY_NOT = {
+    "plugins": "A rule in Python runs only in this library.",
+    "template_date": "The other tool gives the chat template today's date.",
     "script": "A request cannot feed text or change its rules part of the way through.",
     "token_healing": "The prompt's last token is not taken back. End the prompt without a space.",
     "prefill_ids": "Give the start of the reply as text, in prefill.",
@@ -38,7 +47,12 @@ class ExportReport:
     writer need not check first. A later mark replaces an earlier one.
     """
 
-    def __init__(self, preset: Preset, vocabulary: Vocabulary | None) -> None:
+    def __init__(
+        self, preset: Preset, vocabulary: Vocabulary | None, model: str = "", options: Mapping[str, Any] | None = None
+    ) -> None:
+        self.model = model or preset.model
+        self.load_options = dict(options or {})
+        self.usage = ""
         self.preset = preset
         self.vocabulary = vocabulary
         self.greedy = preset.sampling.temperature == 0
@@ -59,6 +73,10 @@ class ExportReport:
     def left_out(self, rule: str, note: str) -> None:
         """Mark a part that was not written, with the reason."""
         self._mark(rule, "left_out", note)
+
+    def leave_to_caller(self, rule: str) -> None:
+        """Give no mark to a part that the other tool takes beside the file. `usage` must say so."""
+        self._marks.pop(rule, None)
 
     def qualify(self, rule: str, note: str) -> None:
         """Add a difference to a part that has been written."""
@@ -89,6 +107,15 @@ class ExportReport:
             for rule, mark in self._marks.items()
         ]
 
+    def groups(self) -> list[MarkGroup]:
+        """The marks that share a fidelity and a note. What was left out comes first."""
+        label = self.vocabulary.label if self.vocabulary is not None else lambda token: None
+        names: dict[tuple[Fidelity, str], list[str]] = defaultdict(list)
+        for mark in self.marks():
+            names[mark.fidelity, mark.note].append(part_name(self.preset, mark.rule, label))
+        groups = [MarkGroup(fidelity, len(each), listed(each), note) for (fidelity, note), each in names.items()]
+        return sorted(groups, key=lambda group: _WORST_FIRST.index(group.fidelity))
+
     def _mark(self, rule: str, fidelity: Fidelity, note: str) -> None:
         if rule in self._marks:
             self._marks[rule] = Mark(rule, fidelity, note)
@@ -98,23 +125,20 @@ class ExportReport:
         for key in RULE_LISTS:
             yield from (name for name, rule in preset.named(key) if getattr(rule, "scale", 0) != 1)
         yield from preset.constraints
+        if preset.select and preset.select.enabled and preset.select.offsets:
+            yield "select.offsets"
         yield from (name for name, _ in preset.named("script"))
         yield from (f"sampling.{key}" for key in Sampling.model_fields if self._samples_with(key))
-        yield from (key for key in ("stop", "ignore_eos", "prefill_ids", "exact_ids") if getattr(preset, key))
         ends_in_space = (preset.prefill or (preset.prompt if preset.prompt_format == "raw" else "")).endswith(" ")
         conditions = {
             "max_tokens": True,
             "seed": preset.seed is not None and not self.greedy,
             "token_healing": ends_in_space if preset.token_healing == "auto" else preset.token_healing,
             "guidance_min_p": preset.guidance_min_p and preset.named("negative_prompts"),
-            "prefill": preset.prefill,
-            "add_bos": not preset.add_bos,
-            "max_thinking_tokens": preset.max_thinking_tokens is not None,
-            "answer_only": preset.answer_only,
-            "select.offsets": preset.select and preset.select.enabled and preset.select.offsets,
-            "template_variables": preset.template_variables,
-        }
-        yield from (key for key, holds in conditions.items() if holds)
+        } | dict.fromkeys(_CHAT_ONLY if preset.prompt_format == "raw" else (), False)
+        for key, field in Preset.model_fields.items():
+            if key not in _UNMARKED and conditions.get(key, getattr(preset, key) != field.default):
+                yield key
 
     def _samples_with(self, key: str) -> bool:
         def is_set(*keys: str) -> bool:

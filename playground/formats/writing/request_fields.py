@@ -6,7 +6,11 @@ import json
 import re
 from typing import Any
 
+from playground.chat.turns import switches
+from playground.formats.part_names import listed
+from playground.formats.sampler_groups import WHOLE_CONTEXT
 from playground.formats.writing.report import ExportReport
+from playground.preset.naming import quote
 from playground.preset.schema import Message
 from playground.steering.select import separator
 
@@ -21,6 +25,10 @@ DYNAMIC_NAMES = {"dynamic_temperature": "dynatemp_range", "dynamic_exponent": "d
 def prompt_keys(report: ExportReport, *, prefills: bool = True) -> dict[str, Any]:
     """`prompt`, or `messages` for a chat. `prefills` is whether the tool continues a last turn of the assistant."""
     preset = report.preset
+    for key in ("system", "history", "prompt"):
+        report.exact(key)
+    if any(turn.reasoning for turn in preset.history):
+        report.approximate("history", "The assistant's earlier thoughts are not sent.")
     if preset.prompt_format == "raw":
         report.exact("prefill")
         return {"prompt": preset.prompt + preset.prefill}
@@ -34,11 +42,51 @@ def prompt_keys(report: ExportReport, *, prefills: bool = True) -> dict[str, Any
     return {"messages": [_turn(message) for message in turns]}
 
 
-def limits(report: ExportReport, length: str, stop: str) -> dict[str, Any]:
+def route(report: ExportReport, raw: str) -> None:
+    """Say where the request goes. `raw` is the tool's route for a prompt that is not a chat."""
+    path = raw if report.preset.prompt_format == "raw" else "/v1/chat/completions"
+    report.usage = f"Send this as the body of a POST to {path}."
+
+
+def thinking_keys(report: ExportReport, budget: str) -> dict[str, Any]:
+    """A chat's template variables, and the limit on its thought under the key `budget`.
+
+    The switch is written even when it is off, because a server lets most reasoning models think by default.
+    """
+    preset = report.preset
+    if preset.prompt_format != "chat":
+        return {}
+    report.exact("thinking")
+    if preset.constraints:
+        report.approximate("thinking", "The constraint waits for the answer only if the server recognises the thought.")
+    report.exact("template_variables")
+    report.approximate("max_thinking_tokens", "It acts only if the server recognises the model's thought.")
+    variables = switches(preset.thinking) | preset.template_variables
+    return {"chat_template_kwargs": variables, budget: preset.max_thinking_tokens}
+
+
+def limits(report: ExportReport, length: str, stop: str, most_stops: int | None = None) -> dict[str, Any]:
     """`max_tokens` and `stop`, under the tool's names for them."""
+    stops = report.preset.stop
     report.exact("max_tokens")
     report.exact("stop")
-    return {length: report.preset.max_tokens, stop: report.preset.stop}
+    if most_stops and len(stops) > most_stops:
+        lost = listed([quote(text) for text in stops[most_stops:]])
+        report.approximate("stop", f"This format takes only {most_stops}, so these are left out: {lost}.")
+    return {length: report.preset.max_tokens, stop: stops[:most_stops]}
+
+
+def dry_breakers(report: ExportReport, most: int) -> list[str]:
+    """As many as the tool takes."""
+    breakers = report.preset.sampling.dry_breakers
+    if len(breakers) > most:
+        report.qualify("sampling.dry_breakers", f"This format takes only the first {most}.")
+    return breakers[:most]
+
+
+def window(report: ExportReport) -> int:
+    """`penalty_window` for a tool in which 0 turns the penalties off."""
+    return report.preset.sampling.penalty_window or WHOLE_CONTEXT
 
 
 def tool_keys(report: ExportReport) -> dict[str, Any]:
@@ -61,6 +109,8 @@ def options(report: ExportReport) -> list[str]:
     """The options of the select as whole outputs."""
     preset, select = report.preset, report.preset.select
     assert select is not None
+    if select.list_in_prompt:
+        report.qualify("select", "The options are not added to the prompt.")
     before = (preset.prompt if preset.prompt_format == "raw" else "\n") + preset.prefill
     return list(dict.fromkeys(separator(select, before, text) + text + select.end for text in select.options))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Fidelity = Literal["exact", "approximate", "left_out"]
@@ -18,9 +18,21 @@ class Mark:
 
 
 @dataclass(frozen=True)
+class MarkGroup:
+    """The parts that were exported with the same fidelity, for the same reason."""
+
+    fidelity: Fidelity
+    count: int
+    parts: str  # the first few by their content, such as `ban "red", ban "blue" and 298 more`
+    note: str
+
+
+@dataclass(frozen=True)
 class Exported:
     """An exported file, with a name to save it under and a mark for each part of the preset that acts on the text."""
 
     text: str
     filename: str
-    marks: list[Mark]
+    marks: list[Mark]  # in the preset's order
+    groups: list[MarkGroup] = field(default_factory=list)  # the marks for people to read, with what is lost first
+    usage: str = ""  # a sentence on where the text goes

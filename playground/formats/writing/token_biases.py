@@ -12,6 +12,7 @@ from playground.preset.rules import Ban, Bias
 from playground.steering.bias import spell
 
 NEEDS_MODEL = "It needs a model's token ids. Export again with the model loaded."
+_NO_ROOM = "This format takes biases on {:,} tokens in all, and there is no room for more."
 _ONLY_FIRST = "Only the first token is biased, wherever it occurs: this format has no phrases."
 _NO_PHRASES = "It acts on a phrase's later tokens, and this format biases single tokens only."
 _INSIDE_WORDS = "The spellings without a space are held back inside words too."
@@ -19,11 +20,17 @@ _AFTER_SPACE = "Only the spellings with a space before them are biased, or they 
 
 
 def biased_sequences(
-    report: ExportReport, *, phrases: bool, limit: float = math.inf, as_text: Callable[[str, float], None] | None = None
+    report: ExportReport,
+    *,
+    phrases: bool,
+    limit: float = math.inf,
+    room: float = math.inf,
+    as_text: Callable[[str, float], None] | None = None,
 ) -> dict[Tokens, float]:
     """What to add to the last token of each sequence. Without `phrases`, every sequence is one token.
 
-    Finite sums are clamped to `limit`. `as_text` takes the biases that need ids when there is no model.
+    Finite sums are clamped to `limit`. A rule that would make more than `room` sequences is left out.
+    `as_text` takes the biases that need ids when there is no model.
     """
     totals: dict[Tokens, float] = defaultdict(float)
     users: dict[Tokens, list[str]] = defaultdict(list)
@@ -33,7 +40,11 @@ def biased_sequences(
         elif rule.ids is None and report.vocabulary is None and not _is_plain_sequence(rule):
             _write_as_text(report, name, rule, as_text)
         else:
-            for tokens, amount in _sequences(report, name, rule, phrases).items():
+            amounts = _sequences(report, name, rule, phrases)
+            if len(totals) + sum(tokens not in totals for tokens in amounts) > room:
+                report.left_out(name, _NO_ROOM.format(room))
+                continue
+            for tokens, amount in amounts.items():
                 totals[tokens] += amount
                 users[tokens].append(name)
     for tokens, amount in totals.items():
@@ -55,9 +66,8 @@ def hard_phrases(report: ExportReport) -> Iterator[tuple[str, Ban, str]]:
             yield name, rule, rule.text
 
 
-def banned_sequences(report: ExportReport, *, phrases: bool) -> list[Tokens]:
-    """Sequences whose last token is forbidden. Without `phrases`, every sequence is one token."""
-    banned: dict[Tokens, None] = {}
+def add_bans(report: ExportReport, amounts: dict[Tokens, float], *, phrases: bool, room: float = math.inf) -> None:
+    """Set to -inf the sequences whose last token a ban forbids. The options are those of `biased_sequences`."""
     for name, rule, text in hard_phrases(report):
         if report.vocabulary is None:
             report.left_out(name, NEEDS_MODEL)
@@ -66,14 +76,16 @@ def banned_sequences(report: ExportReport, *, phrases: bool) -> list[Tokens]:
         if rule.case_sensitive:
             forms = [Bias(text=space + text.strip(" "), bias=-1, exact=True) for space in (" ", "")]
         spelt = [tokens for form in forms for tokens, _, _ in spell(form, report.vocabulary)]
-        if kept := [tokens for tokens in spelt if phrases or len(tokens) == 1]:
-            banned |= dict.fromkeys(kept)
+        kept = {tokens: -math.inf for tokens in spelt if phrases or len(tokens) == 1}
+        if len(amounts) + sum(tokens not in amounts for tokens in kept) > room:
+            report.left_out(name, _NO_ROOM.format(room))
+        elif kept:
+            amounts |= kept
             report.approximate(
                 name, "Its usual tokens are forbidden, also in longer words. Other spellings in tokens get through."
             )
         else:
             report.left_out(name, "It takes several tokens, and this format can forbid single tokens only.")
-    return list(banned)
 
 
 def _is_plain_sequence(rule: Bias) -> bool:

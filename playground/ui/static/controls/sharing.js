@@ -1,15 +1,17 @@
 // @ts-check
 // The Export and Share dialogs. Either can hold the rules alone, without the user's text.
-import { button, cells, checkbox, download, dropdown, h, table } from "../viewer/dom.js";
+import { button, checkbox, download, dropdown, h } from "../viewer/dom.js";
 import { dialog } from "./dialog.js";
 import { showOutcome } from "./notices.js";
 import { TEXT_KEYS, without } from "./prompt.js";
 import { ask } from "./server.js";
-import { listOf, placeName } from "./settings.js";
+import { listOf } from "./settings.js";
 import { store } from "./store.js";
 import { settledPreset } from "./yaml.js";
 
-const MARKS_LISTED = 200;
+/** @typedef {{fidelity: string, count: number, parts: string, note: string}} MarkGroup */
+
+const FIDELITIES = { left_out: "Left out", approximate: "Works differently there", exact: "Exported exactly" };
 const SHORT_PROMPT = 300; // characters
 
 /** Whether the text is more than a short prompt. If so, it is left out unless the user asks for it. */
@@ -61,18 +63,31 @@ function copyable(label, text, rows) {
   return { area, copy };
 }
 
+/**
+ * What an export loses, changes and keeps, in that order.
+ * @param {MarkGroup[]} groups
+ */
+function exportReport(groups) {
+  const sections = Object.entries(FIDELITIES).map(([fidelity, title]) => {
+    const own = groups.filter((group) => group.fidelity === fidelity);
+    const count = own.reduce((sum, group) => sum + group.count, 0).toLocaleString("en");
+    const items = own.map(({ parts, note }) => h("li", {}, parts, note && h("p.lp-help", {}, note)));
+    return (
+      own.length > 0 && h("section", { "data-kind": fidelity }, h("h3", {}, `${title} (${count})`), h("ul", {}, items))
+    );
+  });
+  return h(".lp-report", { tabindex: 0, role: "group", "aria-label": "What the export keeps" }, sections);
+}
+
 /** @param {Record<string, string>} formats */
 export function exportDialog(formats) {
   let format = "yaml";
   const { choice, outcome, show } = textChoice(async (preset) => {
-    /** @type {{text: string, filename: string, marks: {rule: string, fidelity: string, note: string}[]}} */
-    const { text, filename, marks } = await ask("export", { preset, format, model: store.model });
-    const { area, copy } = copyable("Exported text", text, 12);
-    const worstFirst = marks.toSorted((a, b) => Number(a.fidelity === "exact") - Number(b.fidelity === "exact"));
-    const rows = worstFirst
-      .slice(0, MARKS_LISTED)
-      .map((mark) => h("tr", {}, cells(placeName(preset, mark.rule), mark.fidelity.replace("_", " "), mark.note)));
+    /** @type {{text: string, filename: string, groups: MarkGroup[], usage: string}} */
+    const { text, filename, groups, usage } = await ask("export", { preset, format, model: store.model });
+    const { area, copy } = copyable("Exported text", text, groups.length ? 7 : 12);
     return [
+      groups.length > 0 && exportReport(groups),
       area,
       h(
         ".lp-bar",
@@ -80,8 +95,7 @@ export function exportDialog(formats) {
         copy,
         button("Download", () => download(filename, text)),
       ),
-      rows.length > 0 && table("lp-marks", ["Setting", "How it is exported", "Note"], rows),
-      marks.length > MARKS_LISTED && h("p.lp-help", {}, `And ${marks.length - MARKS_LISTED} more.`),
+      usage && h("p.lp-help", {}, usage),
     ];
   });
   const menu = dropdown("Format", Object.entries(formats), format, (/** @type {string} */ chosen) => {

@@ -1,0 +1,68 @@
+"""Plain names for the parts of a preset, such as `ban "red"` and `top-k`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from playground.preset.rules import Ban, Bias, NegativePrompt, Plugin
+
+Label = Callable[[int], str | None]  # a token's text by its id, or None if it is not known
+
+_LONGEST = 32  # characters of a rule's text
+_BLANKS = str.maketrans({"\n": "↵", "\t": "⇥", "\r": "␍"})
+_PLAIN = {
+    "biases": "other biases",
+    "bans": "other bans",
+    "json_schema": "JSON Schema",
+    "token_healing": "token healing",
+    "ignore_eos": "ignore EOS setting",
+    "suppress_tokens": "the model's suppress_tokens list",
+    "guidance_min_p": "guidance min-p",
+    "max_thinking_tokens": "thinking budget",
+    "unseen": "unseen",
+    "top_k": "top-k",
+    "top_p": "top-p",
+    "min_p": "min-p",
+    "typical_p": "typical-p",
+    "top_n_sigma": "top-n-sigma",
+    "xtc_probability": "XTC",
+    "dry_multiplier": "DRY",
+    "smoothing_factor": "smoothing",
+    "adaptive_target": "adaptive-p",
+}
+
+
+def quote(text: str, longest: int = _LONGEST) -> str:
+    """In quotes and on one line. The space before a word is left out, and a text of spaces alone shows them."""
+    shown = text.strip(" ").translate(_BLANKS) or "␣" * len(text)
+    mark = "'" if '"' in shown else '"'
+    return mark + (f"{shown[: longest - 1]}…" if len(shown) > longest else shown) + mark
+
+
+def key_name(key: str) -> str:
+    """A key of the preset or of its sampling, in words."""
+    return _PLAIN.get(key, key.replace("_", " "))
+
+
+def rule_name(rule: Bias | Ban | NegativePrompt | Plugin, label: Label = lambda token: None) -> str:
+    """A rule by its content."""
+    if isinstance(rule, Bias):
+        strength = "−∞" if rule.bias == -math.inf else f"{rule.bias:+g}".replace("-", "−")
+        return f"bias {quote(rule.text) if rule.text else _tokens(rule, label)} {strength}"
+    if isinstance(rule, Ban):
+        if rule.repeat:
+            return f"ban on repeating {rule.repeat} word{'s' * (rule.repeat > 1)}"
+        text = quote(rule.text) if rule.text else f"/{quote(rule.regex or '')[1:-1]}/"
+        return f"{'soft ban' if rule.penalty else 'ban'} {text}"
+    if isinstance(rule, NegativePrompt):
+        return "last-token guidance" if rule.mode == "last_token" else f"negative prompt {quote(rule.text)}"
+    return f"plugin {rule.name}"
+
+
+def _tokens(rule: Bias, label: Label) -> str:
+    ids = rule.ids or rule.sequence or []
+    labels = [label(token) for token in ids[:_LONGEST]]
+    if None not in labels and (rule.sequence or len(ids) == 1):
+        return quote("".join(map(str, labels)))
+    return f"on token {ids[0]}" if len(ids) == 1 else f"on {len(ids):,} tokens"
