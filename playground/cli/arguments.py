@@ -132,6 +132,7 @@ def parse_arguments(argv: list[str]) -> Arguments:
     ).add_argument
     add("file", help="a file, a share link, or a saved or gallery name")
     add("--to", default="yaml", metavar="FORMAT", help=", ".join(["yaml", "link", *FORMATS]))
+    add("--split", action=argparse.BooleanOptionalAction, help="in a list of phrases, whether `a, b` is several")
 
     add = bare_command("models", machine.run_models, "List the models on this machine.").add_argument
     _add_models_dir(add)

@@ -132,7 +132,7 @@ def run_convert(arguments: Arguments) -> None:
     targets = ["yaml", "link", *FORMATS]
     if arguments.to not in targets:
         raise PlaygroundError(f"--to: {arguments.to!r} is no format. Use one of {', '.join(targets)}.")
-    preset = open_source(arguments.file, arguments.encoding)
+    preset = open_source(arguments.file, arguments.encoding, split=arguments.split)
     if arguments.to == "yaml":
         print(preset_yaml(preset), end="")
     elif arguments.to == "link":
@@ -145,11 +145,16 @@ def run_convert(arguments: Arguments) -> None:
         print(terminal.export_report(exported), file=sys.stderr)
 
 
-def open_source(source: str, encoding: str | None, *, every_note: bool = True) -> Preset:
-    imported = open_preset(source, encoding=encoding)
+def open_source(source: str, encoding: str | None, *, every_note: bool = True, split: bool | None = None) -> Preset:
+    """The preset, after its notes on standard error. A run leaves out the notes of what was simply carried over."""
+    imported = open_preset(source, encoding=encoding, split=split)
+    if imported.notes:
+        print(f"read as: {imported.format}", file=sys.stderr)
     for note in imported.notes:
         if every_note or note.kind != "carried":
             print(terminal.harmless(f"{note.kind.replace('_', ' ')}: {note.text}"), file=sys.stderr)
+    if imported.questions and split is None:
+        print("To decide, use convert --split or --no-split, or put each phrase on a line of its own.", file=sys.stderr)
     return imported.preset
 
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from backends import Vocabulary
 from playground.errors import PlaygroundError
-from playground.formats import koboldcpp, llama_cpp, openai_requests, python, sillytavern, transformers
+from playground.formats import koboldcpp, llama_cpp, openai_requests, python, transformers
+from playground.formats.sillytavern import writing as sillytavern
 from playground.formats.writing.report import ExportReport
 from playground.formats.writing.result import Exported
 from playground.preset.schema import Preset

@@ -13,17 +13,24 @@ from playground.errors import PresetError
 from playground.formats import (
     antislop,
     bias_csv,
+    grammar_files,
     koboldcpp,
+    koboldcpp_launch,
     llama_cpp,
+    lm_studio,
+    ollama,
     openai,
+    other_data,
+    other_text,
     phrase_list,
     recognition,
-    sillytavern,
     transformers,
     webui,
 )
+from playground.formats.phrase_lines import Lines, Split
 from playground.formats.reading import values
 from playground.formats.reading.result import Imported, Note
+from playground.formats.sillytavern import chat_completion, novelai, templates, text_completion
 from playground.preset.encoding import Decoded
 from playground.preset.limits import MAX_RULES, check_characters, check_rule_count, check_size
 from playground.preset.links import from_link, is_link
@@ -31,12 +38,24 @@ from playground.preset.schema import Preset
 from playground.preset.syntax import parse
 
 OWN_FORMAT = "Logit Playground preset"
-_LONGEST_PHRASE = 1000
+# A list of phrases may begin with `[laughs]`, `[1, 2]` or `{name}`, which YAML would take for its own brackets.
+_BRACKETED_PHRASE = re.compile(r"""\[(?!\s*+["'\]])[^\[\]{}"]*+\].{0,80}|\{++[^{}:"]++\}.{0,80}""")
 
-# In the order in which they are tried: a file may have the telltale keys of a later tool too.
-_TOOLS: list[tuple[Callable[[dict[str, Any]], bool], Callable[[dict[str, Any]], Imported]]] = [
-    (sillytavern.is_preset, sillytavern.read_preset),
-    (sillytavern.is_master, sillytavern.read_master),
+_Readers = list[tuple[Callable[[dict[str, Any]], bool], Callable[[dict[str, Any]], Imported]]]
+# JSON files that have a `name`, a `version` or a `description`, and so would pass for one of ours with a typo.
+_LOOKALIKES: _Readers = [
+    (chat_completion.is_preset, chat_completion.read_preset),
+    (novelai.is_preset, novelai.read_preset),
+    (templates.is_instruct, templates.read_instruct),
+    (templates.is_system_prompt, templates.read_system_prompt),
+    (koboldcpp_launch.is_launch_file, koboldcpp_launch.read_launch_file),
+    (lm_studio.is_preset, lm_studio.read_preset),
+    (ollama.is_request, ollama.read_request),
+    (grammar_files.is_schema, grammar_files.read_schema),
+]  # In the order in which they are tried: a file may have the telltale keys of a later tool too.
+_TOOLS: _Readers = [
+    (text_completion.is_preset, text_completion.read_preset),
+    (text_completion.is_master, text_completion.read_master),
     (koboldcpp.is_save, koboldcpp.read_save),
     (koboldcpp.is_request, koboldcpp.read_request),
     (llama_cpp.is_request, llama_cpp.read_request),
@@ -46,18 +65,19 @@ _TOOLS: list[tuple[Callable[[dict[str, Any]], bool], Callable[[dict[str, Any]], 
 ]
 
 
-def read_file(file: Decoded, name: str = "") -> Imported:
+def read_file(file: Decoded, name: str = "", split: Split = None) -> Imported:
     """As `read_preset`. If the file's encoding was guessed, the first note says so."""
-    imported = read_preset(file.text, name)
+    imported = read_preset(file.text, name, split)
     if not file.note:
         return imported
     return replace(imported, notes=[Note("changed", file.note), *imported.notes], encoding_note=file.note)
 
 
-def read_preset(text: str, name: str = "") -> Imported:
+def read_preset(text: str, name: str = "", split: Split = None) -> Imported:
     """Read a preset, a share link or another tool's file. Raises `PlaygroundError` if it is none of those.
 
-    `name` is the file's, if there is one. It only stops a broken .yaml or .json file from passing as a list.
+    `name` is the file's, if there is one. It only stops a broken file from passing as a list of phrases.
+    `split` answers the questions of such a list. Without it, a note tells of each guess.
     """
     check_size(len(text))
     check_characters(text)
@@ -68,19 +88,24 @@ def read_preset(text: str, name: str = "") -> Imported:
     lines = list(islice((each for each in numbered if each[1] and not each[1].startswith("#")), MAX_RULES + 3))
     if not lines:
         raise PresetError("", "This is empty. Give a preset, a share link, or another tool's settings.")
+    if ollama.is_modelfile(text, lines, name):
+        return ollama.read_modelfile(text)
+    if grammar_files.is_grammar(text, lines, name):
+        return grammar_files.read_grammar(text)
     first = lines[0][1]
-    # A list of phrases may begin with `[1, 2]` or `{name}`, and JSON never has more after such a line.
-    closed = len(lines) > 1 and re.fullmatch(r"\[[^\[\]\"']*+\].{0,20}|\{++[^{}:]*+\}.{0,20}", first)
-    bracketed = first[0] in "{[" and not closed
+    is_data_file = name.lower().endswith((".yaml", ".yml", ".json"))
+    if not is_data_file and not recognition.has_known_keys(lines[:1]):
+        other_text.check_not_a_template(lines)
+    bracketed = first[0] in "{[" and not _BRACKETED_PHRASE.fullmatch(first)
     if phrase_list.is_regex_list(lines) and not (bracketed and values.embedded_json(text)):
         check_rule_count(len(lines))
         return phrase_list.read_regexes(lines)
     layout = None if bracketed else bias_csv.headed_layout(text)
     if layout and not recognition.has_known_keys([each for each in lines[:50] if each[0] <= layout.header_line]):
         return bias_csv.read_table(text, layout)
-    if bracketed or first == "---" or recognition.has_keys(lines) or name.lower().endswith((".yaml", ".yml", ".json")):
-        return _read_data(text, as_json=bracketed)
-    return _read_lines(text, lines, name)
+    if bracketed or first == "---" or recognition.has_keys(lines) or is_data_file:
+        return _read_data(text, as_json=first[0] in "{[")
+    return _read_lines(text, lines, name, split)
 
 
 def _unwrap(text: str) -> str:
@@ -103,6 +128,10 @@ def _read_data(text: str, *, as_json: bool) -> Imported:
     if isinstance(run, dict) and isinstance(run.get("preset"), dict) and {"seed", "finish_reason"} <= run.keys():
         preset = Preset.from_dict(run["preset"] | {"seed": run["seed"]})
         return Imported(preset, "saved run", [Note("carried", "the run's preset and seed")])
+    if as_json and not recognition.has_only_our_key(data):
+        other_data.check_holds_settings(data)
+        if lookalike := next((read for recognises, read in _LOOKALIKES if recognises(data)), None):
+            return lookalike(parse(text, typed=True))
     if recognition.is_bias_map(data, as_json=as_json):
         return openai.read_bias_map(data)
     if recognition.is_own(data, as_json=as_json):
@@ -135,7 +164,7 @@ def _read_rows(rows: list[Any]) -> Imported:
             return llama_cpp.read_bias_list(rows)
         return antislop.read_counts(rows) if antislop.is_count_list(pairs) else antislop.read_multipliers(rows)
     if 2 * sum(isinstance(row, dict) and {"text", "value"} <= row.keys() for row in rows) >= len(rows) > 0:
-        return sillytavern.read_chat_biases(rows)
+        return chat_completion.read_biases(rows)
     if 2 * sum(isinstance(row, dict) and "role" in row for row in rows) >= len(rows) > 0:
         return openai.read_request({"messages": rows})
     if rows and all(type(row) is int for row in rows):
@@ -145,13 +174,8 @@ def _read_rows(rows: list[Any]) -> Imported:
     raise PresetError("", "This list is in no known format. If it holds rules, put it under `biases:` or `bans:`.")
 
 
-def _read_lines(text: str, lines: phrase_list.Lines, name: str) -> Imported:
-    if re.search(r"[\x00-\x08\x0e-\x19\x1b-\x1f]", text) or re.match(
-        r"(?i)<(?:!doctype|html|\?xml)|\{\\rtf|%PDF", lines[0][1]
-    ):
-        raise PresetError("", "This is a web page or a document, not a settings file. Save the plain file instead.")
-    if len(lines) == 1 and re.fullmatch(r"(?i)https?://\S+", lines[0][1]):
-        raise PresetError("", "This URL has no #preset= part, and nothing is fetched. Download the file and import it.")
+def _read_lines(text: str, lines: Lines, name: str, split: Split) -> Imported:
+    other_text.check_not_a_document(text, lines)
     if layout := bias_csv.guessed_layout(text):
         return bias_csv.read_table(text, layout)
     check_rule_count(len(lines))
@@ -159,9 +183,4 @@ def _read_lines(text: str, lines: phrase_list.Lines, name: str) -> Imported:
         if (cells := bias_csv.single_column(text)) is None:
             raise PresetError("", "This sheet has no column of biases. Give it the header text,bias, or one column.")
         return phrase_list.read_strings(cells)
-    for number, line in lines:
-        if len(line) > _LONGEST_PHRASE:
-            raise PresetError(
-                f"line {number}", "this is in no known format, and too long for a phrase. Put one phrase on a line."
-            )
-    return phrase_list.read_lines(lines)
+    return phrase_list.read_lines(lines, split)

@@ -68,30 +68,38 @@ def is_save(data: dict[str, Any]) -> bool:
 def read_request(data: dict[str, Any]) -> Imported:
     """A request to /api/v1/generate or to the chat route. Keys that it leaves out are off, which is noted."""
     builder = PresetBuilder(data)
-    if unsent := [f"{key} {value}" for key, value in _SERVER_DEFAULTS.items() if key not in data]:
-        builder.changed(
-            f"The request leaves out keys that KoboldCpp then sets ({', '.join(unsent)}). Here they are off."
-        )
+    settings.note_unsent(builder, "KoboldCpp", _SERVER_DEFAULTS)
+    read_request_keys(builder)
+    report_unsupported(builder)
+    return builder.finish("KoboldCpp request")
+
+
+def read_request_keys(builder: PresetBuilder) -> None:
+    """Read the keys of a request, which a launch file may give defaults for."""
     prompt = [builder.take(key, values.text) or "" for key in ("memory", "prompt")]
     builder.put("prompt", "".join(prompt) or None, "memory and prompt" if prompt[0] else "prompt")
     openai.read_messages(builder)
     _read_settings(builder)
     for key in ("stop", "stop_sequence"):
         settings.read_stop(builder, key)
-    key = "banned_tokens" if "banned_tokens" in data else "banned_strings"
+    key = "banned_tokens" if "banned_tokens" in builder.unread else "banned_strings"
     _read_bans(builder, key, builder.take(key, values.texts))
     if builder.take("banned_strings", values.texts):
         builder.left_out("banned_strings: KoboldCpp ignores it when banned_tokens is there.")
     builder.ban_ids(builder.take("custom_token_bans", values.token_ids))
     _read_biases(builder, "logit_bias")
-    report_unsupported(builder)
-    return builder.finish("KoboldCpp request")
 
 
 def read_save(data: dict[str, Any]) -> Imported:
     """The settings, bans and biases of a KoboldAI Lite save. Its story is not copied."""
     builder = PresetBuilder(data)
-    if any(data.get(key) for key in ("prompt", "memory", "actions")):
+    read_save_keys(builder)
+    return builder.finish("KoboldAI Lite save")
+
+
+def read_save_keys(builder: PresetBuilder) -> None:
+    """Read all of a save, which a launch file may hold too."""
+    if any(builder.unread.get(key) for key in ("prompt", "memory", "actions")):
         builder.left_out("prompt, memory, actions: the story is not a setting, and was not copied.")
     if saved := builder.take("savedsettings", values.mapping):
         builder.unread |= saved
@@ -102,7 +110,6 @@ def read_save(data: dict[str, Any]) -> Imported:
     _read_bans(builder, "tokenbans", builder.take("tokenbans", _split))
     _read_biases(builder, "logitbiasdict")
     report_unsupported(builder, name_others=False)
-    return builder.finish("KoboldAI Lite save")
 
 
 def take_order(builder: PresetBuilder, *, places_temperature: bool) -> list[str]:
@@ -113,6 +120,8 @@ def take_order(builder: PresetBuilder, *, places_temperature: bool) -> list[str]
     order = builder.take("sampler_order", values.token_ids) or _USUAL_ORDER
     if places_temperature and _TEMPERATURE in order and _CUTS.isdisjoint(order[order.index(_TEMPERATURE) :]):
         builder.put("temperature_last", True, "sampler_order")
+    elif places_temperature:
+        builder.state_off("temperature_last")
     return _order_keys(order)
 
 

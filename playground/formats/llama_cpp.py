@@ -47,23 +47,14 @@ def is_bias_list(pairs: list[tuple[Any, Any]]) -> bool:
 def read_request(data: dict[str, Any]) -> Imported:
     """A request to /completion or to the chat route. A sampler that `samplers` omits is turned off, as it is there."""
     builder = PresetBuilder(data)
-    if unsent := [f"{key} {value}" for key, value in _SERVER_DEFAULTS.items() if key not in data]:
-        builder.changed(
-            f"The request leaves out keys that the server then sets ({', '.join(unsent)}). Here they are off."
-        )
-    settings.read_sampling(builder)
-    for window, keys in (("repeat_last_n", PENALTIES), ("dry_penalty_last_n", DRY)):
-        if values.is_number(data.get(window)) and values.number(data[window]) == 0 and builder.turn_off(*keys):
-            what = "the penalties" if keys is PENALTIES else "DRY"
-            builder.left_out(f"{window}: 0 turns {what} off in llama.cpp, so the same was done here.")
-    _read_samplers(builder)
-    settings.drop_idle_window(builder)
+    settings.note_unsent(builder, "the server", _SERVER_DEFAULTS)
+    read_sampling(builder)
     settings.read_length(builder, "n_predict")
     if values.is_number(data.get("seed")) and values.number(data["seed"]) == _RANDOM_SEED:
         builder.drop("seed")
     builder.put("grammar", builder.take("grammar", values.text))
     builder.put("json_schema", builder.take("json_schema", values.mapping) or None)
-    _read_biases(builder, "logit_bias entry", builder.take("logit_bias", _entries) or [])
+    read_biases(builder)
     openai.read_shared(builder)
     report_unsupported(builder)
     return builder.finish("llama.cpp server request")
@@ -76,6 +67,30 @@ def read_bias_list(rows: list[Any]) -> Imported:
     return builder.finish("llama.cpp logit_bias list")
 
 
+def read_sampling(builder: PresetBuilder) -> None:
+    """The samplers as llama.cpp runs them, also inside Ollama and LM Studio."""
+    windows = {name: builder.unread.get(name) for name in ("repeat_last_n", "dry_penalty_last_n")}
+    settings.read_sampling(builder)
+    for (name, window), keys in zip(windows.items(), (PENALTIES, DRY), strict=True):
+        if values.is_number(window) and values.number(window) == 0 and builder.turn_off(*keys):
+            what = "the penalties" if keys is PENALTIES else "DRY"
+            builder.left_out(f"{name}: 0 turns {what} off in llama.cpp, so the same was done here.")
+    _read_samplers(builder)
+    settings.drop_idle_window(builder)
+
+
+def read_stated_sampling(builder: PresetBuilder) -> None:
+    """As `read_sampling`, but a file that names no sampler says nothing of their order either."""
+    if any(builder.unread.keys() & names for key, names in settings.NAMES.items() if key != "penalty_window"):
+        read_sampling(builder)
+    builder.drop("repeat_last_n")
+
+
+def read_biases(builder: PresetBuilder) -> None:
+    """Read `logit_bias`, as a list of pairs or as a map."""
+    _read_biases(builder, "logit_bias entry", builder.take("logit_bias", _entries) or [])
+
+
 def _read_samplers(builder: PresetBuilder) -> None:
     stages = sampler_order.as_keys(builder.take("samplers", _sampler_names) or _sampler_names(_USUAL_ORDER))
     for keys in (*([key] for key in (*CUTS[:-1], *PENALTIES)), ("temperature", *DYNAMIC), DRY, XTC, ADAPTIVE):
@@ -83,6 +98,7 @@ def _read_samplers(builder: PresetBuilder) -> None:
             builder.left_out(f"{keys[0]}: samplers does not list it, so llama.cpp does not apply it.")
     if "temperature" in stages and set(CUTS).isdisjoint(stages[stages.index("temperature") :]):
         builder.put("temperature_last", True, "samplers")
+    builder.state_off("temperature_last")
     sampler_order.read_order(builder, "samplers", [key for key in stages if key != ADAPTIVE[0]])
 
 

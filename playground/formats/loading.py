@@ -9,6 +9,7 @@ from pathlib import Path
 
 from playground.errors import PlaygroundError, PresetError
 from playground.formats.importing import OWN_FORMAT, read_file, read_preset
+from playground.formats.phrase_lines import Split
 from playground.formats.reading.result import Imported
 from playground.preset.encoding import check_encoding
 from playground.preset.files import read_text, write_text
@@ -28,15 +29,18 @@ def load_preset(source: str | os.PathLike[str], *, encoding: str | None = None) 
     return open_preset(source, encoding=encoding).preset
 
 
-def open_preset(source: str | os.PathLike[str], *, encoding: str | None = None) -> Imported:
-    """As `load_preset`, with the format that was recognised and what became of each setting."""
+def open_preset(source: str | os.PathLike[str], *, encoding: str | None = None, split: Split = None) -> Imported:
+    """As `load_preset`, with the format that was recognised and what became of each setting.
+
+    `split` says whether a line such as `lantern, lamp` in a list of phrases is several. Without it, that is guessed.
+    """
     check_encoding(encoding)
     name = os.fspath(source)
     if is_link(name):
         return read_preset(name)
     path = os.path.expanduser(name)
     if os.path.exists(path) and not os.path.isdir(path):  # a pipe counts too
-        return _open_file(Path(path), encoding)
+        return _open_file(Path(path), encoding, split)
     store = PresetStore()
     saved, gallery = store.names(), gallery_names()
     for short in (name, name.removesuffix(".yaml")):
@@ -68,10 +72,10 @@ def preset_yaml(preset: Preset) -> str:
     return to_yaml(preset.to_dict())
 
 
-def _open_file(path: Path, encoding: str | None) -> Imported:
+def _open_file(path: Path, encoding: str | None, split: Split) -> Imported:
     file = read_text(path, encoding)
     try:
-        return read_file(file, path.name)
+        return read_file(file, path.name, split)
     except PresetError as error:  # several files may be stacked, so say which one
         problems = [(f"{path}: {field}" if field else str(path), message) for field, message in error.problems]
         raise PresetError(*problems[0], problems[1:]) from None

@@ -38,7 +38,7 @@ def setting_value(preset: Preset, place: str) -> str:
     value = attrgetter(place)(preset)
     if isinstance(value, bool):
         return "on" if value else "off"
-    if value in (None, "", []):
+    if value in (None, "", []) or (value == {} and place == "template_variables"):
         return "none"
     if isinstance(value, int | float):
         return f"{value:g}" if isinstance(value, float) else str(value)

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import Any
 
+from playground.errors import PresetError
+from playground.formats.other_text import check_looks_like_phrases, is_unlike_a_phrase
+from playground.formats.part_names import listed
+from playground.formats.phrase_lines import Lines, PhraseLine, Split, has_marker, read_phrase_lines
 from playground.formats.reading import values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.result import Imported
-from playground.formats.sillytavern import read_quoted_or_id_ban
-
-Lines = list[tuple[int, str]]  # each with its number, trimmed, and neither blank nor a comment
+from playground.formats.reading.result import Imported, Question
+from playground.formats.sillytavern.rules import read_quoted_or_id_ban
+from playground.preset.limits import check_rule_count
 
 # What a phrase is unlikely to hold. A lone ?, * or bracket is not enough.
 _REGEX_SYNTAX = re.compile(
     r"\(\?[a-z:=!<]|\\[bBdDsSwW]|[\w\]).]\{\d+,\d*\}|\.[*+]\??[\w (]|\[\^|\][*+]|\([^()|]*+\|[^()]*+\)"
 )
 _QUOTED = re.compile(r'"(.*)"\s*(,?)')
-_BULLET = re.compile(r"[-*•]\s+(?=\S)")
+_GUESSES_NOTED = 5
 _ROW = re.compile(r"[^\d\s]\s?[,;|\t]\s?[-−+]?(?:inf|\d+(?:[.,]\d+)?)$")
 
 
@@ -43,6 +47,7 @@ def read_strings(rows: list[Any]) -> Imported:
     # A \b that was typed into JSON with one backslash has become a backspace.
     rows = [row.replace("\b", r"\b") if isinstance(row, str) else row for row in rows]
     if not any(isinstance(row, str) and _REGEX_SYNTAX.search(row) for row in rows):
+        rows = ["" if str(row).lstrip().startswith("#") else row for row in rows]
         builder.each("item", rows, lambda row: _read_phrase(builder, values.text(row).strip()))
         return builder.finish("phrase list")
 
@@ -54,25 +59,67 @@ def read_strings(rows: list[Any]) -> Imported:
     return builder.finish("regex list")
 
 
-def read_lines(lines: Lines) -> Imported:
-    """A hard ban for each line, less any bullet. A line that looks like a regex or a row of biases is left out."""
+def read_lines(lines: Lines, split: Split = None) -> Imported:
+    """A hard ban for each phrase. Raises for text that does not look like a list of phrases.
+
+    A line that looks like a regex or a row of biases is left out. One that could be several phrases is asked about.
+    """
     builder = PresetBuilder()
     quoted = [_QUOTED.fullmatch(line) for _, line in lines]
-    from_json = len(lines) > 1 and all(quoted) and all(match[2] for match in quoted[:-1] if match)
-    bulleted = 2 * sum(bool(_BULLET.match(line)) for _, line in lines) > len(lines)
-    for (number, line), match in zip(lines, quoted, strict=True):
-        with builder.attempt(f"line {number}"):
-            if from_json and match:  # the inside of a JSON list
-                _read_phrase(builder, values.text(values.embedded_json(f'"{match[1]}"') or match[1]).strip())
-            elif _REGEX_SYNTAX.search(line):
-                raise values.Unreadable("it looks like a regex. Keep regexes in a list of their own, each in quotes")
-            elif _ROW.search(line):
-                raise values.Unreadable("it looks like a row of biases, and most lines do not. Put a phrase in quotes")
-            else:
-                _read_phrase(builder, _BULLET.sub("", line, count=1) if bulleted and _BULLET.match(line) else line)
-    return builder.finish("phrase list")
+    if len(lines) > 1 and all(quoted) and all(match[2] for match in quoted[:-1] if match):
+        inside = values.embedded_json("[" + "".join(line for _, line in lines).removesuffix(",") + "]")
+        if inside:  # of a JSON list
+            return read_strings(inside)
+    if marked := sum(has_marker(line) for _, line in lines):
+        builder.changed("The bullets or numbers that begin lines are not part of the phrases.")
+    found = read_phrase_lines(lines, split)
+    check_rule_count(sum(len(line.phrases) for line in found))
+    check_looks_like_phrases(found)
+    questions = []
+    for line, (_, written) in zip(found, lines, strict=True):
+        with builder.attempt(f"line {line.number}"):
+            if (
+                written.endswith(":")
+                and not has_marker(written)
+                and (2 * marked >= len(lines) or line is found[0])
+                and len(lines) > 1
+            ):
+                raise values.Unreadable("it looks like a heading. Put a phrase in quotes")
+            _check_kind(line)
+            for phrase in line.phrases:
+                _read_phrase(builder, phrase)
+            if line.in_doubt:
+                questions.append(Question(line.key, line.number, line.text, line.parts, line.split))
+    if odd := [str(line.number) for line in found if is_unlike_a_phrase(line)]:
+        builder.changed(f"line {listed(odd)}: this is unlike the other phrases, and bans only that whole text.")
+    if any(line.split and not line.in_doubt for line in found):
+        builder.changed("A line that lists phrases between commas or other separators became a ban for each.")
+    if not builder.keys:
+        raise PresetError(
+            "", f"This has no phrase to ban. {' '.join(note.text for note in builder.finish('').notes[-1:])}"
+        )
+    if split is None:
+        _note_guesses(builder, questions)
+    return replace(builder.finish("phrase list"), questions=questions)
+
+
+def _note_guesses(builder: PresetBuilder, questions: list[Question]) -> None:
+    for question in sorted(questions, key=lambda question: not question.split)[:_GUESSES_NOTED]:
+        reading = f"{len(question.parts)} phrases" if question.split else "one"
+        builder.changed(
+            f"line {question.line}: {question.text[:80]!r} could be one phrase or several, and was read as {reading}."
+        )
+    if len(questions) > _GUESSES_NOTED:
+        builder.changed(f"{len(questions) - _GUESSES_NOTED:,} more lines could be one phrase or several.")
+
+
+def _check_kind(line: PhraseLine) -> None:
+    if _REGEX_SYNTAX.search(line.text):
+        raise values.Unreadable("it looks like a regex. Keep regexes in a list of their own, each in quotes")
+    if _ROW.search(line.text) and not line.split:
+        raise values.Unreadable("it looks like a row of biases, and most lines do not. Put a phrase in quotes")
 
 
 def _read_phrase(builder: PresetBuilder, phrase: str) -> None:
-    if phrase and not phrase.startswith("#") and not read_quoted_or_id_ban(builder, phrase):
+    if phrase and not read_quoted_or_id_ban(builder, phrase):
         builder.ban(phrase)

@@ -9,7 +9,7 @@ from itertools import islice, pairwise
 from typing import Any
 
 from playground.formats import webui
-from playground.formats.phrase_list import Lines
+from playground.formats.phrase_lines import Lines
 from playground.formats.reading import settings, unsupported, values
 from playground.preset.sampling import Sampling
 from playground.preset.schema import Preset
@@ -37,11 +37,16 @@ _SAMPLE = 200  # keys or lines that are compared with our keys
 
 def is_own(data: dict[str, Any], *, as_json: bool) -> bool:
     """Whether it has a key that only our presets have, or no other kind."""
-    if data.keys() <= _OWN or data.keys() & (_OWN - _SHARED):
+    if data.keys() <= _OWN or has_only_our_key(data):
         return True
     if str(data.get("version")) == "1" and "savedsettings" not in data:
         return True
     return not as_json and bool(data.keys() & _NOT_IN_WEBUI_FILES)  # no other tool's file is YAML
+
+
+def has_only_our_key(data: dict[str, Any]) -> bool:
+    """Whether it has a key that no other tool's file has."""
+    return bool(data.keys() & (_OWN - _SHARED))
 
 
 def is_mistyped(data: dict[str, Any]) -> bool:

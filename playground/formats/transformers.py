@@ -40,7 +40,7 @@ def read_config(data: dict[str, Any]) -> Imported:
     if builder.unread.pop("max_length", None):
         builder.left_out("max_length: it counts the prompt too. Set max_tokens for the output alone.")
     builder.put("stop", builder.take("stop_strings", values.texts), "stop_strings")
-    builder.put("token_healing", builder.take("token_healing", values.switch) or None)
+    builder.put("token_healing", builder.take("token_healing", values.switch))
     settings.read_guidance(builder)
     _read_sequences(builder)
     builder.ban_ids(builder.take("suppress_tokens", values.token_ids))

@@ -45,18 +45,20 @@ def key_name(key: str) -> str:
     return _PLAIN.get(key, key.replace("_", " "))
 
 
-def rule_name(rule: Bias | Ban | NegativePrompt | Plugin, label: Label = lambda token: None) -> str:
-    """A rule by its content."""
+def rule_name(
+    rule: Bias | Ban | NegativePrompt | Plugin, label: Label = lambda token: None, longest: int = _LONGEST
+) -> str:
+    """A rule by its content, of which at most `longest` characters are shown."""
     if isinstance(rule, Bias):
         strength = "−∞" if rule.bias == -math.inf else f"{rule.bias:+g}".replace("-", "−")
-        return f"bias {quote(rule.text) if rule.text else _tokens(rule, label)} {strength}"
+        return f"bias {quote(rule.text, longest) if rule.text else _tokens(rule, label)} {strength}"
     if isinstance(rule, Ban):
         if rule.repeat:
             return f"ban on repeating {rule.repeat} word{'s' * (rule.repeat > 1)}"
-        text = quote(rule.text) if rule.text else f"/{quote(rule.regex or '')[1:-1]}/"
+        text = quote(rule.text, longest) if rule.text else f"/{quote(rule.regex or '', longest)[1:-1]}/"
         return f"{'soft ban' if rule.penalty else 'ban'} {text}"
     if isinstance(rule, NegativePrompt):
-        return "last-token guidance" if rule.mode == "last_token" else f"negative prompt {quote(rule.text)}"
+        return "last-token guidance" if rule.mode == "last_token" else f"negative prompt {quote(rule.text, longest)}"
     return f"plugin {rule.name}"
 
 

@@ -10,13 +10,13 @@ from fastapi.concurrency import run_in_threadpool
 
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.template import checked_data, unfilled_data
+from playground.formats.adding import add, from_stated_data, stated_data
 from playground.formats.exporting import FORMATS, export
 from playground.formats.importing import OWN_FORMAT, read_file
 from playground.preset.encoding import ENCODINGS, decode, guessed_encoding
 from playground.preset.limits import check_size
 from playground.preset.links import LinkTooLongError, to_link
 from playground.preset.schema import Preset
-from playground.preset.stacking import stack
 from playground.preset.store import NameTakenError, PresetStore
 from playground.preset.syntax import parse, to_yaml
 from playground.serving.models import Models
@@ -25,6 +25,7 @@ from playground.ui.editor_routes import Data, Text
 from playground.ui.examples import gallery_cards
 
 Flag = Annotated[bool, Body(embed=True)]
+_QUESTIONS_LISTED = 30
 
 
 def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
@@ -74,10 +75,19 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
         own().delete(name)
 
     @routes.post("/presets/stack")
-    def add(preset: Data, added: Data) -> dict[str, Any]:
-        """The preset keeps its own title."""
-        top = {key: value for key, value in added.items() if key not in ("name", "description")}
-        return preset_data(stack(Preset.from_dict(preset), Preset.from_dict(top)))
+    def add_on_top(preset: Data, added: Data) -> dict[str, Any]:
+        return preset_data(add(Preset.from_dict(preset), from_stated_data(added)).preset)
+
+    @routes.post("/presets/changes")
+    def changes(preset: Data, added: Data, model: Text) -> dict[str, Any]:
+        """What /presets/stack would do, in words."""
+        loaded = models.peek(model)
+
+        def label(token: int) -> str | None:
+            return loaded.vocabulary.label(token) if loaded and token < len(loaded.vocabulary.pieces) else None
+
+        addition = add(Preset.from_dict(preset), from_stated_data(added), label)
+        return {key: value for key, value in vars(addition).items() if key != "preset"}
 
     @routes.post("/encoding")
     async def guess_encoding(request: Request) -> dict[str, Any]:
@@ -85,9 +95,12 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
         return {"guessed": await run_in_threadpool(guessed_encoding, await _upload(request)), "encodings": ENCODINGS}
 
     @routes.post("/import")
-    async def import_file(request: Request, name: str = "", encoding: str = "") -> dict[str, Any]:
-        content = await _upload(request)
-        return await run_in_threadpool(_imported, content, name, encoding)
+    async def import_file(
+        request: Request, name: str = "", encoding: str = "", split: str = "", whole: str = ""
+    ) -> dict[str, Any]:
+        """`split` and `whole` list, between commas, the keys of the questions that were answered each way."""
+        answers = dict.fromkeys(split.split(","), True) | dict.fromkeys(whole.split(","), False)
+        return await run_in_threadpool(_imported, await _upload(request), name, encoding, answers)
 
     @routes.post("/export")
     def export_to(preset: Data, format: Text, model: Text) -> dict[str, Any]:
@@ -110,17 +123,21 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
     return routes
 
 
-def _imported(content: bytes, name: str, encoding: str) -> dict[str, Any]:
+def _imported(content: bytes, name: str, encoding: str, answers: dict[str, bool]) -> dict[str, Any]:
     file = decode(content, encoding or None, name)
     try:
-        imported = read_file(file, name)
+        imported = read_file(file, name, answers)
     except PresetError:
         if (data := unfilled_data(file.text)) is None:
             raise
-        return {"preset": safe_seed(checked_data(data)), "format": OWN_FORMAT, "notes": []}
+        data = safe_seed(checked_data(data))
+        return {"preset": data, "stated": data, "format": OWN_FORMAT, "notes": [], "questions": [], "question_count": 0}
     return {
         "preset": preset_data(imported.preset),
+        "stated": safe_seed(stated_data(imported.preset)),
         "format": imported.format,
+        "questions": list(map(asdict, imported.questions[:_QUESTIONS_LISTED])),
+        "question_count": len(imported.questions),
         "notes": list(map(asdict, imported.notes)),
     }
 

@@ -101,6 +101,14 @@ def test_convert_goes_between_formats_with_notes_on_standard_error(run, model, t
     assert "load_model('mine.gguf', context_size=512)" in program
 
 
+def test_convert_tells_of_a_guess_at_a_line_and_takes_the_answer(run, tmp_path):
+    (tmp_path / "list.txt").write_text("lantern, lamp")
+    out, err = run("convert", tmp_path / "list.txt")
+    assert (len(read_preset(out).preset.bans), "--split" in err) == (1, True)
+    out, err = run("convert", tmp_path / "list.txt", "--split")
+    assert (len(read_preset(out).preset.bans), "--split" in err) == (2, False)
+
+
 def test_a_guessed_encoding_is_named_on_standard_error_and_can_be_overridden(run, tmp_path):
     (tmp_path / "list.txt").write_bytes("привет\n".encode("cp1251"))
     out, err = run("convert", tmp_path / "list.txt")

@@ -57,6 +57,13 @@ def test_numbers_in_strings_comments_and_trailing_commas_make_no_difference(name
         ("openai.json", ["OpenAI"], ["images"], ["top_p"]),
         ("generation_config.json", ["top_k"], ["max_length", "num_beams"], ["transformers_version"]),
         ("webui.yaml", [], ["top_a"], []),
+        ("Modelfile", ["top_k 40"], ["FROM", "TEMPLATE", "num_ctx", "mirostat"], ["seed"]),
+        ("lm-studio.json", ["top_k 40"], ["load", "mirostat"], ["top_p", "identifier"]),
+        ("lm-studio-old.json", ["n_predict"], ["load_params", "input_prefix"], ["temperature 0.8"]),
+        ("koboldcpp.kcpps", [], ["launch options"], ["not-a-real-key", "models/"]),
+        ("sillytavern-system.json", ["macros"], ["post_history"], []),
+        ("sillytavern-novelai.json", ["very strong"], ["tail_free"], ["top_a", "mirostat", "phrase_rep", "min_length"]),
+        ("sillytavern-chat-preset.json", [], ['"Last"', "bias_preset"], ["not-a-real-key", "Unused"]),
         ("antislop.json", ["strength of 1"], ["row 4"], []),
     ],
 )

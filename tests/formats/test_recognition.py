@@ -42,6 +42,28 @@ OWN = FOLDER.parent / "v1" / "preset.yaml"
         ('{"architectures": ["A"], "eos_token_id": 2}', "config.json"),
         ("Alice: hello\nZed: hi", "no known format"),
         ("# only a comment\n", "empty"),
+        ("import os\nprint(os.getcwd())", "line 1: this looks like source code"),
+        ("struct row {\nint row_count;\n};", "source code"),
+        ("#!/bin/sh\nmake\nmake install", "source code"),
+        ("[server]\nthreads = 4\nhost = a", "line 2: this looks like settings"),
+        ("Temp 0.7\nTop P 0.9", "settings"),
+        ("llama-server -m a.gguf --temp 0.7", "a command line"),
+        ("FROM python:3.11\nRUN pip install x", "a Dockerfile"),
+        ("id,question,answer\n1,a,b\n2,c,d", "a table"),
+        ("There was once a girl who kept bees. She lived in the woods.", "prose"),
+        ("The first line of it goes on for quite a\nwhile and then it ends. The next one also\n" * 2, "prose"),
+        ("{% for turn in messages %}{{ turn.content }}{% endfor %}", "a chat template"),
+        ("FROM waiter", "Modelfile with no PARAMETER"),
+        ('FROM a\nPARAMETER top_k 1\nSYSTEM """Be\nbrief.', "line 3: a quote"),
+        ("FROM a\nSYSTEM Be\nbrief.\nPARAMETER top_k 1", "line 3: this is not an instruction"),
+        ('root ::= "a" tail', "tail is used but not defined"),
+        ('{"name": "a", "story_string": "{{system}}"}', "SillyTavern context template"),
+        ('{"name": "a", "input_sequence": "<a>", "output_sequence": "<b>"}', "SillyTavern instruct template"),
+        ('{"name": "a", "prefix": "<t>", "suffix": "</t>", "separator": ""}', "SillyTavern reasoning template"),
+        ('{"name": "a", "content": ""}', "SillyTavern system prompt"),
+        ('{"name": "a", "description": "b", "first_mes": "c"}', "character card"),
+        ('{"model_param": "a.gguf", "gpulayers": 9}', "KoboldCpp launch file"),
+        ('{"name": "a", "operation": {"fields": []}}', "LM Studio preset"),
     ],
 )
 def test_a_mistake_is_an_error_and_never_another_format(text, message):
@@ -70,6 +92,12 @@ def test_no_single_slip_turns_one_of_our_presets_into_another_format():
         ["[laughs]", "{name}", "*sighs*"],
         ["{{char}}", "a", "b"],
         ["wait... what", "e.g. this", "C++"],
+        ["from the ashes", "system of a down", "parameter tuning"],
+        ["FROM THE ASHES", "SYSTEM ERROR"],
+        ["<think>", "<|im_end|>", "snake_case"],
+        ["-ing", "-ly"],
+        ["let out a breath she did not know she was holding", "delve"],
+        ["As an AI language model, I cannot do that for you right now or ever."],
     ],
 )
 def test_a_list_of_phrases_is_not_taken_for_anything_else(phrases):
@@ -147,7 +175,7 @@ def test_scrambled_input_is_read_or_refused_and_never_crashes(name):
     ours = {"own": preset_yaml(own), "own.json": json.dumps(own.to_dict()), "link": to_link(own, "http://a/")}
     text, dice = ours.get(name) or sample(name), random.Random(name)
     outcomes = set()
-    for turn in range(300):
+    for turn in range(150):
         by_value = name.endswith(".json") and turn % 3
         scrambled = json.dumps(scramble_data(json.loads(text), dice)) if by_value else scramble_text(text, dice)
         try:

@@ -106,13 +106,13 @@ def test_exported_requests_are_accepted(address, served):
         {"stop": [" Friday"]},
     ],
 )
-def test_where_every_mark_is_exact_llama_server_writes_our_greedy_text(address, served, keys):
+def test_where_every_mark_is_exact_llama_server_writes_our_greedy_text(address, smol_gguf, keys):
     plain = Preset(prompt="Monday, Tuesday, Wednesday,", max_tokens=4, sampling={"temperature": 0})
     preset = plain.replace(**keys)
-    exported = export(preset, "llama-server", served.vocabulary)
+    exported = export(preset, "llama-server", smol_gguf.vocabulary)
     assert {mark.fidelity for mark in exported.marks} == {"exact"}
     reply = httpx.post(f"{address}/completion", json=json.loads(exported.text), timeout=120, trust_env=False)
-    assert reply.json()["content"] == generate(served, preset).text != generate(served, plain).text
+    assert reply.json()["content"] == generate(smol_gguf, preset).text != generate(smol_gguf, plain).text
 
 
 def test_an_exported_chat_gives_llama_server_our_prompt(address, served):

@@ -51,6 +51,32 @@ def test_a_dropped_file_is_explained_added_and_undone(tab):
     assert tab.preset() == playground.Preset(**MINE)
 
 
+def test_the_preview_shows_the_new_rules_and_asks_about_a_line_with_commas(tab):
+    tab.load(bans=["Delve"])
+    rules = tab.page.locator(".lp-new-rules li")
+    tab.button("Import").click()
+    tab.field("Text to import").fill("delve\nlantern, <b>lamp")
+    expect(rules).to_have_text(['ban "lantern, <b>lamp"'])
+    expect(tab.page.locator("dialog")).to_contain_text('You have these already: ban "delve"')
+    tab.field("How to read: lantern, <b>lamp").select_option("several")
+    expect(rules).to_have_text(['ban "lantern"', 'ban "<b>lamp"'])
+    tab.field("Text to import").fill("[laughs]\ndelve\nlantern, <b>lamp")  # the answer outlives an edit
+    tab.button("Add to my settings").click()
+    expect(tab.page.locator("dialog")).to_have_count(0)
+    assert [ban.text for ban in tab.preset().bans] == ["Delve", "[laughs]", "lantern", "<b>lamp"]
+
+
+def test_adding_applies_a_setting_that_the_file_states_at_our_default(tab):
+    tab.load(seed=3, sampling={"temperature": 0, "top_k": 1, "min_p": 0.1})
+    tab.button("Import").click()
+    tab.field("Text to import").fill('{"temp": 1, "top_k": 0, "seed": -1}')
+    changes = tab.page.locator('[data-kind="settings"] li')
+    expect(changes).to_have_text(["seed: 3 → none", "temperature: 0 → 1", "top-k: 1 → 0"])
+    tab.button("Add to my settings").click()
+    expect(tab.page.locator("dialog")).to_have_count(0)
+    assert tab.preset() == Preset(sampling={"min_p": 0.1})
+
+
 def test_a_file_that_is_not_unicode_offers_a_choice_of_encoding(tab):
     def choose_file(content):
         tab.field("File to import").set_input_files({"name": "a.txt", "mimeType": "text/plain", "buffer": content})

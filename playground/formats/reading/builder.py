@@ -72,6 +72,12 @@ class PresetBuilder:
                 self.keys[key] = getattr(Preset.from_dict({key: value}), key)
             self._origins[key] = origin
 
+    def put_system(self, text: str | None, origin: str) -> None:
+        """Set the system message, unless it is blank, and make the preset a chat."""
+        if text and text.strip():
+            self.put("system", text, origin)
+            self.put("prompt_format", "chat")
+
     def state_off(self, *keys: str) -> None:
         """Record that the file has these keys at our defaults, unless they are put. Stacking then applies them too."""
         self._off.update(keys)

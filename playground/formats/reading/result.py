@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from playground.preset.schema import Preset
@@ -19,6 +19,17 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Question:
+    """A line of a list that could be one phrase or several. `split` is whether it was read as its `parts`."""
+
+    key: str  # the line's name in an answer
+    line: int
+    text: str
+    parts: list[str]
+    split: bool
+
+
+@dataclass(frozen=True)
 class Imported:
     """A preset that was read, with the format that it was in. Our own formats need no notes."""
 
@@ -26,3 +37,4 @@ class Imported:
     format: str  # its name, for people
     notes: list[Note]
     encoding_note: str = ""  # the text of the first note, if the file's encoding had to be guessed
+    questions: list[Question] = field(default_factory=list)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from playground.formats.reading import values
@@ -63,6 +63,13 @@ def read_sampling(builder: PresetBuilder) -> None:
     if builder.take("do_sample", values.switch) is False:
         builder.put("temperature", 0, "do_sample")
     drop_idle_window(builder)
+
+
+def note_unsent(builder: PresetBuilder, tool: str, defaults: Mapping[str, float]) -> None:
+    """Note the samplers that the file leaves to the tool's `defaults`. Call it before they are read."""
+    given = {name for names in NAMES.values() if builder.unread.keys() & names for name in names}
+    if unsent := [f"{key} {value}" for key, value in defaults.items() if key not in given]:
+        builder.changed(f"The file leaves out keys that {tool} then sets ({', '.join(unsent)}). They are not set here.")
 
 
 def drop_idle_window(builder: PresetBuilder) -> None:

@@ -11,10 +11,11 @@ _OFF_AT_ZERO = """
     no_repeat_ngram_size encoder_no_repeat_ngram_size penalty_alpha min_length min_new_tokens
     min_tokens skew rep_pen_decay diversity_penalty begin_suppress_tokens exponential_decay_length_penalty
     forced_bos_token_id forced_eos_token_id use_beam_search allowed_token_ids stop_token_ids min_keep n_indent
+    phrase_rep_pen repetition_penalty_slope
 """
 _OFF_AT_ONE = """
     tfs tfs_z tfs_s num_beams num_beam_groups encoder_rep_pen encoder_repetition_penalty n best_of num_return_sequences
-    rep_pen_slope
+    rep_pen_slope tail_free_sampling
 """
 _OFF = (
     dict.fromkeys(_OFF_AT_ZERO.split(), (0.0,))
@@ -22,6 +23,7 @@ _OFF = (
     | {"smoothing_curve": (1.0,), "dry_penalty_last_n": (-1.0, 0.0, WHOLE_CONTEXT)}
 )
 _NEEDS = {"rep_pen_slope": "repetition_penalty", "rep_pen_decay": "repetition_penalty"}
+_NEEDS |= {"repetition_penalty_slope": "repetition_penalty"}
 _NEEDS |= {"dry_penalty_last_n": "dry_multiplier", "smoothing_curve": "smoothing_factor"}
 
 # Details of a sampler whose switch is reported instead, and keys that have no bearing on the text.

@@ -1,24 +1,41 @@
 // @ts-check
 // Presets from elsewhere: the Import dialog, dropped files and share links.
-import { fill, h } from "../viewer/dom.js";
+import { fill, h, redraw } from "../viewer/dom.js";
 import { dialog } from "./dialog.js";
 import { encodingChoice } from "./encoding.js";
+import { importPreview } from "./import-preview.js";
 import { loadButtons } from "./load-buttons.js";
 import { notices, showOutcome } from "./notices.js";
 import { TEXT_KEYS, without } from "./prompt.js";
 import { ask, latest } from "./server.js";
 import { store } from "./store.js";
-
-const NOTE_KINDS = { carried: "Carried over", changed: "Changed meaning", left_out: "Left out" };
+import { settledPreset } from "./yaml.js";
 
 /**
  * @param {string | File} source
  * @param {string} [encoding]
- * @returns {Promise<{preset: object, format: string, notes: {kind: string, text: string}[]}>}
+ * @param {Map<string, boolean>} [answers] Whether a line is several phrases, by the key of its question.
+ * @returns {Promise<import("./import-preview.js").Imported>}
  */
-function readPreset(source, encoding = "") {
+function readPreset(source, encoding = "", answers = new Map()) {
   const name = source instanceof File ? source.name : "";
-  return ask(`import?${new URLSearchParams({ name, encoding })}`, new Blob([source]));
+  const [split, whole] = [true, false].map((way) =>
+    [...answers.keys()].filter((key) => answers.get(key) === way).join(),
+  );
+  return ask(`import?${new URLSearchParams({ name, encoding, split, whole })}`, new Blob([source]));
+}
+
+/**
+ * What adding would change. If the user's own settings have a fault, it is compared with none.
+ * @param {object} added
+ * @returns {Promise<import("./import-preview.js").Changes | null>}
+ */
+function changesFrom(added) {
+  const against = (/** @type {object} */ preset) => ask("presets/changes", { preset, added, model: store.model });
+  return settledPreset()
+    .then(against)
+    .catch(() => against({}))
+    .catch(() => null);
 }
 
 /** @param {File} [dropped] */
@@ -27,26 +44,35 @@ export function importDialog(dropped) {
   /** @type {string | File} */
   let source = "";
   const [found, outcome] = [h(".lp-group"), h("div")];
-  const read = () => readPreset(source, encoding.chosen);
+  /** @type {Map<string, boolean>} */
+  const answers = new Map();
+  const read = () => readPreset(source, encoding.chosen, answers);
   const preview = latest(async (stillLatest) => {
-    const reading = read();
-    await reading.catch(() => {});
+    if (!source) return [found, outcome].forEach((node) => fill(node));
+    const reading = read().then(async (imported) =>
+      importPreview(imported, await changesFrom(imported.stated), answer),
+    );
+    const shown = await reading.catch(() => null);
     if (!stillLatest()) return;
     fill(outcome);
-    if (!source) return fill(found);
-    showOutcome(found, async () => {
-      const { format, notes } = await reading;
-      const lists = Object.entries(NOTE_KINDS).map(([kind, title]) => {
-        const own = notes.filter((note) => note.kind === kind).map((note) => h("li", {}, note.text));
-        return own.length > 0 && [h("h3", {}, title), h("ul", {}, own)];
-      });
-      return [h("p", {}, "Read as: ", h("b", {}, format)), lists];
-    });
+    if (!shown) return showOutcome(found, () => reading);
+    const scrolled = found.querySelector(".lp-report")?.scrollTop ?? 0;
+    redraw(found, shown);
+    found.querySelector(".lp-report")?.scrollTo(0, scrolled);
   }, 200);
+
+  /** @type {import("./import-preview.js").Answer} */
+  function answer(key, split) {
+    if (key === "*") answers.clear();
+    answers.set(key, split);
+    preview();
+  }
+
   const encoding = encodingChoice("Encoding of the file", preview);
 
   /** @param {string | File} given */
   function begin(given) {
+    if (given instanceof File || source instanceof File || !given) answers.clear();
     source = given;
     if (given instanceof File) text.value = "";
     else file.value = "";
@@ -57,7 +83,7 @@ export function importDialog(dropped) {
   const text = h("textarea", {
     rows: 4,
     "aria-label": "Text to import",
-    placeholder: "Paste a preset, a share link, another tool's settings or a list of phrases",
+    placeholder: "Paste a preset, a share link, another tool's settings, a grammar or a list of phrases",
     oninput: () => begin(text.value),
   });
   const file = h("input", { type: "file", "aria-label": "File to import", onchange: () => begin(file.files[0] ?? "") });
@@ -65,7 +91,7 @@ export function importDialog(dropped) {
   const buttons = loadButtons(
     () => box.close(),
     outcome,
-    async () => (await read()).preset,
+    async (adding) => (await read())[adding ? "stated" : "preset"],
     true,
   );
   const box = dialog(

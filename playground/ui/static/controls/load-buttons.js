@@ -12,14 +12,14 @@ const addOnTop = async (added) => store.replace(await ask("presets/stack", { pre
 /**
  * @param {() => void} done Called after a success.
  * @param {HTMLElement} outcome Shows a fault.
- * @param {() => Promise<Preset>} load
+ * @param {(adding: boolean) => Promise<Preset>} load
  * @param {boolean} [isMain] Whether Enter adds the preset.
  */
 export function loadButtons(done, outcome, load, isMain = false) {
   /** @type {(use: (preset: Preset) => unknown) => () => unknown} */
   const finish = (use) => () =>
     showOutcome(outcome, async () => {
-      await use(await load());
+      await use(await load(use === addOnTop));
       done();
     });
   return [
