@@ -102,12 +102,14 @@ class Vocabulary:
     def _longest_pieces(self, wanted: bytes) -> tuple[int, ...]:
         """The last resort, for tokenizers that rewrite text. Empty if the pieces cannot spell it."""
         tokens: list[int] = []
-        while wanted:
-            size = next((n for n in range(min(len(wanted), 64), 0, -1) if wanted[:n] in self.plain_ids), 0)
-            if not size:
+        start = 0
+        while start < len(wanted):
+            ends = range(min(len(wanted), start + 64), start, -1)
+            end = next((end for end in ends if wanted[start:end] in self.plain_ids), 0)
+            if not end:
                 return ()
-            tokens.append(self.plain_ids[wanted[:size]])
-            wanted = wanted[size:]
+            tokens.append(self.plain_ids[wanted[start:end]])
+            start = end
         return tuple(tokens)
 
 

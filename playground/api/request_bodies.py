@@ -19,9 +19,13 @@ from playground.preset.base import explain
 from playground.preset.limits import MAX_DEPTH, check_characters, too_deep
 from playground.preset.syntax import parse_json
 
+MAX_BRACKETS = 1_000_000  # an empty list takes 20 times as much memory as its text
+_BYTES_A_BRACKET = 24  # a larger body may have more of them, as a saved run does
+_WRAPPERS = 3  # levels around a preset that is in one side of a run
+
 
 class JsonRoute(APIRoute):
-    """A route whose one body parameter is a JSON object, parsed and validated off the event loop.
+    """A route whose body is a JSON object, parsed and validated off the event loop.
 
     The Content-Type is ignored, because `curl -d` calls everything a form. `AccessControl` is what keeps other sites'
     forms out. A repeated key, half a character or too deep a nesting is a 400.
@@ -33,11 +37,14 @@ class JsonRoute(APIRoute):
             return handle
         kind: Any = self.body_field.field_info.annotation
         adapter = TypeAdapter[Any](kind)
+        is_spread = all(self.body_field is not each for each in self.dependant.body_params)  # a parameter for each key
+        depth = MAX_DEPTH + _WRAPPERS * is_spread
 
         class JsonRequest(Request):
             async def json(self) -> Any:
                 # FastAPI validates on the event loop, but passes a finished model through without reading it again.
-                return await run_in_threadpool(_validate, await self.body(), adapter)
+                body = await run_in_threadpool(_validate, await self.body(), adapter, depth)
+                return dict(body) if is_spread else body
 
         async def handle_as_json(request: Request) -> Response:
             MutableHeaders(scope=request.scope)["content-type"] = "application/json"
@@ -71,7 +78,9 @@ def _too_large(limit: int) -> HttpError:
     return HttpError(413, "body_too_large", f"body: it is over the limit of {size}. Send less.")
 
 
-def _validate(body: bytes, adapter: TypeAdapter[Any]) -> Any:
+def _validate(body: bytes, adapter: TypeAdapter[Any], depth: int) -> Any:
+    if body.count(b"[") + body.count(b"{") > (most := max(MAX_BRACKETS, len(body) // _BYTES_A_BRACKET)):
+        raise PlaygroundError(f"body: it is over the limit of {most:,} lists and objects. Send fewer.")
     try:
         data = parse_json(body.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
@@ -80,7 +89,7 @@ def _validate(body: bytes, adapter: TypeAdapter[Any]) -> Any:
         raise PlaygroundError(f"body: it is not valid JSON: {str(error).rstrip('.')}. Send one JSON object.") from None
     if not isinstance(data, dict):
         raise PlaygroundError('body: it is not a JSON object. Send one, such as {"prompt": "Hello"}.')
-    _check_depth_and_characters([data], MAX_DEPTH)
+    _check_depth_and_characters([data], depth)
     try:
         return adapter.validate_python(data)
     except ValidationError as error:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Annotated, Any
 
 from fastapi import Query
-from pydantic import BaseModel, ConfigDict, WrapValidator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, WrapValidator, model_validator
 
 from backends import Backend
 from playground.engine.events import SideName
@@ -16,16 +16,19 @@ from playground.engine.saved import read_result
 from playground.engine.trace import Token
 from playground.errors import PresetError
 from playground.preset.base import suggest
+from playground.preset.faults import FewFaults
 from playground.preset.schema import Preset
 
 ModelQuery = Annotated[str, Query(description="A model that the operator has named. Leave it out for the default.")]
 StreamQuery = Annotated[bool, Query(description="Send the run's events as they occur.")]
 SavedRun = Annotated[Result | Comparison, WrapValidator(lambda data, _: read_result(data))]
 
+MAX_TOKENIZED = 1_000_000  # characters
+SMALL_BODY = 64 * 1024  # bytes, for a route that takes only names
 MAX_RUN_BODY = 64 * 1024 * 1024  # bytes; a saved run is larger than any preset
 
 
-class Body(BaseModel):
+class Body(FewFaults):
     """Refuses an unknown key, and a value of another type."""
 
     model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
@@ -63,7 +66,7 @@ class Resume(Body):
 class Text(Body):
     """A text to cut into tokens."""
 
-    text: str
+    text: str = Field(max_length=MAX_TOKENIZED)
     special: bool | None = False
     """Read a special token's text as that token."""
 

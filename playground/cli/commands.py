@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import signal
 import sys
 import threading
@@ -91,7 +90,7 @@ def _print_run(arguments: Arguments, sides: Mapping[str, Result]) -> None:
     guided = sides["guided"]
     outcome = Comparison(**sides) if arguments.compare else guided
     if arguments.json:
-        print(json.dumps(outcome.to_dict(), ensure_ascii=False, allow_nan=False))
+        print(terminal.as_json(outcome.to_dict()))
     else:
         print(terminal.comparison(outcome) if isinstance(outcome, Comparison) else "", flush=True)
         print(terminal.footer(guided), file=sys.stderr)
@@ -110,7 +109,7 @@ def run_tokens(arguments: Arguments) -> None:
         (token, vocabulary.label(token)) for token in vocabulary.encode(arguments.text, special=arguments.special)
     ]
     if arguments.json:
-        print(json.dumps([{"id": token, "text": text} for token, text in tokens], ensure_ascii=False))
+        print(terminal.as_json([{"id": token, "text": text} for token, text in tokens]))
     else:
         print(terminal.table([["id", "token"], *([str(token), terminal.quoted(text)] for token, text in tokens)]))
 
@@ -120,7 +119,7 @@ def run_derive(arguments: Arguments) -> None:
     model = model_of(arguments)
     found = derive(model, arguments.word, arguments.like, arguments.unlike, bias=arguments.bias, top_k=arguments.top_k)
     if arguments.json:
-        print(json.dumps(found.to_dict(), ensure_ascii=False))
+        print(terminal.as_json(found.to_dict()))
         return
     print(to_yaml(Preset(model=model.name, biases=[found.rule]).to_dict()), end="")
     for context, strength in zip([*arguments.like, *arguments.unlike], [*found.like, *found.unlike], strict=True):
@@ -141,7 +140,8 @@ def run_convert(arguments: Arguments) -> None:
         vocabulary = model_of(arguments).vocabulary if arguments.model and arguments.to != "python" else None
         options = _options(arguments) if arguments.to == "python" else {}
         exported = export(preset, arguments.to, vocabulary, model=arguments.model or "", load_options=options)
-        print(exported.text.removesuffix("\n"), flush=True)
+        text = terminal.harmless_json(exported.text) if exported.filename.endswith(".json") else exported.text
+        print((terminal.harmless(text) if sys.stdout.isatty() else text).removesuffix("\n"), flush=True)
         print(terminal.export_report(exported), file=sys.stderr)
 
 

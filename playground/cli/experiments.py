@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from functools import partial
 from typing import Any
@@ -43,7 +42,7 @@ def run_evaluate(arguments: Arguments) -> int:
     except PlaygroundError as error:  # raised last, so that the runs are not lost
         fault = error
     if arguments.json:
-        print(_json(data | ({"against": changes.to_dict()} if changes else {})))
+        print(terminal.as_json(data | ({"against": changes.to_dict()} if changes else {})))
     else:
         print(tables.summary(evaluation))
         print(f"\n{tables.changes(changes, evaluation.sweep)}\n" if changes else "", end="")
@@ -72,7 +71,7 @@ def run_calibrate(arguments: Arguments) -> int:
     unsaid = [warning for warning in calibration.warnings if warning not in evaluation.warnings]
     _say(tables.calibration(calibration), *(f"warning: {warning}" for warning in unsaid))
     if arguments.json:
-        print(_json(calibration.to_dict()))
+        print(terminal.as_json(calibration.to_dict()))
     elif not arguments.out:
         print(to_yaml(calibration.preset), end="")
     if arguments.out:
@@ -101,10 +100,6 @@ def _conducted(arguments: Arguments, experiment: Experiment) -> tuple[Evaluation
     if evaluation.runs and all(run.error for run in evaluation.runs):
         raise PlaygroundError(f"Every run failed. The first: {evaluation.runs[0].error}")
     return evaluation, cancel.is_set()
-
-
-def _json(data: object) -> str:
-    return json.dumps(data, ensure_ascii=False, allow_nan=False)
 
 
 def _say(*lines: str) -> None:

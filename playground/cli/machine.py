@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import sys
 from dataclasses import asdict
 
@@ -28,7 +27,7 @@ def run_models(arguments: argparse.Namespace) -> None:
         [each["name"], each["source"], decimal(each["size"]), each["quantization"] or ""] for each in listing.models
     ]
     if arguments.json:
-        print(json.dumps(listing.models))
+        print(terminal.as_json(listing.models))
     elif rows:
         print(terminal.table([["name", "source", "size", "quantization"], *rows]), flush=True)
     else:
@@ -41,7 +40,7 @@ def run_doctor(arguments: argparse.Namespace) -> None:
     """Print the hardware, what each runtime will use, and what would mend a mismatch."""
     findings = diagnose()
     if arguments.json:
-        print(json.dumps([asdict(finding) for finding in findings]))
+        print(terminal.as_json([asdict(finding) for finding in findings]))
         return
     print(terminal.table([[finding.subject, finding.found] for finding in findings]))
     for finding in findings:

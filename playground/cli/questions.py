@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import sys
 from collections.abc import Iterator
@@ -98,4 +97,4 @@ def _probe(arguments: Arguments, step: int) -> Probe:
 
 
 def _print_json(answer: object) -> None:
-    print(json.dumps(to_json(answer), ensure_ascii=False, allow_nan=False))
+    print(terminal.as_json(to_json(answer)))

@@ -34,6 +34,16 @@ def harmless(text: str) -> str:
     return _CONTROLS.sub(lambda control: f"\\x{ord(control[0]):02x}", text)
 
 
+def as_json(data: object) -> str:
+    """Strict JSON on one line, which is harmless too."""
+    return harmless_json(json.dumps(data, ensure_ascii=False, allow_nan=False))
+
+
+def harmless_json(text: str) -> str:
+    """The same JSON value, with the control characters escaped that JSON itself lets through."""
+    return _CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", text)
+
+
 def quoted(text: str) -> str:
     """As a JSON string, so that spaces and line breaks can be seen."""
     return harmless(json.dumps(text, ensure_ascii=False))

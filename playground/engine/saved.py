@@ -9,11 +9,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
+from pydantic_core import SchemaValidator
 
 from playground.engine.result import RESULT_VERSION, Comparison, Result
 from playground.errors import PlaygroundError
 from playground.preset.base import explain
+from playground.preset.faults import first_fault_reader
 from playground.preset.files import write_text
 from playground.preset.limits import MAX_RULES
 from playground.preset.schema import CONSTRAINTS
@@ -67,7 +69,7 @@ def _read_side(data: object) -> Result:
     if not isinstance(data.get("steps"), list):
         raise PlaygroundError(_NOT_A_RUN)
     try:
-        result = _reader().validate_python(
+        result: Result = _reader().validate_python(
             {"answer": data.get("text")} | data | {"steps": list(map(_with_infinities, data["steps"]))}
         )
     except ValidationError as error:
@@ -102,5 +104,5 @@ def _with_infinities(step: Any) -> Any:
 
 
 @cache
-def _reader() -> TypeAdapter[Result]:
-    return TypeAdapter(Result)
+def _reader() -> SchemaValidator:
+    return first_fault_reader(Result)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -9,15 +10,18 @@ from typing import Any
 
 from backends import Backend, Plan, Vocabulary
 from playground.engine.compiling.program import Program
+from playground.engine.events import RunEndedError
 from playground.engine.partial_rows import read_row, row_with_top
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.rules import Bias, When
+from playground.preset.run_limits import SHORT_TEXT, Limit
 from playground.preset.schema import Preset
 from playground.steering.bias import Biases, first_tokens
 from playground.steering.context import Context
 from playground.steering.distribution import Distribution
 from playground.steering.layers import Layer, Layers
 
+CONTEXTS = Limit(200, "contexts")
 WORDS = 12  # in each list: enough to carry over to new contexts, and few enough to read and edit
 
 
@@ -45,14 +49,21 @@ class _Outlook:
 
 
 def derive(
-    model: Backend, word: str, like: Sequence[str], unlike: Sequence[str], *, bias: float = -10, top_k: int = 40
+    model: Backend,
+    word: str,
+    like: Sequence[str],
+    unlike: Sequence[str],
+    *,
+    bias: float = -10,
+    top_k: int = 40,
+    cancel: threading.Event | None = None,
 ) -> Derivation:
     """A bias on `word` that acts after texts like those in `like`, and not after texts like those in `unlike`.
 
     Each context ends just before the place where the word could come. A word with a leading space is taken exactly.
     """
     plain = _plain_rule(word, bias, top_k)
-    wanted, spared = _look(model, "like", like, top_k), _look(model, "unlike", unlike, top_k)
+    wanted, spared = _look(model, "like", like, top_k, cancel), _look(model, "unlike", unlike, top_k, cancel)
     for text, one in zip(like, wanted, strict=True):
         for other_text, other in zip(unlike, spared, strict=True):
             if one.best == other.best:
@@ -73,6 +84,7 @@ def derive(
 def _plain_rule(word: str, bias: float, top_k: int) -> Bias:
     if not word.strip():
         raise PlaygroundError("word: it is blank. Type the word, or the start of one, to bias.")
+    SHORT_TEXT.check("word", len(word))
     rule = {"text": word, "bias": bias, "exact": word.startswith(" "), "when": {"top_k": top_k}}
     try:
         return Preset(biases=[rule]).biases[0]
@@ -88,11 +100,16 @@ def _too_alike(what: str, top_k: int) -> PlaygroundError:
     )
 
 
-def _look(model: Backend, field: str, texts: Sequence[str], top_k: int) -> list[_Outlook]:
+def _look(
+    model: Backend, field: str, texts: Sequence[str], top_k: int, cancel: threading.Event | None
+) -> list[_Outlook]:
     if isinstance(texts, str) or not texts:
         raise PlaygroundError(f"{field}: give a list of one or more texts, each ending just before the word.")
+    CONTEXTS.check(field, len(texts))
     outlooks = []
     for index, text in enumerate(texts):
+        if cancel and cancel.is_set():
+            raise RunEndedError
         try:
             context = Program(model, Preset(prompt=text)).start  # healed, as in a run
         except PresetError as error:

@@ -23,11 +23,14 @@ from playground.experiments.rows import Row
 from playground.experiments.summary import summarise
 from playground.experiments.template import Template
 from playground.preset.rules import Ban
+from playground.preset.run_limits import Limit, check_texts
 from playground.preset.schema import Preset
 from playground.steering.python_rules import Rule, name_rules
 
 SEEDS = 20  # when there are no rows
 MAX_RUNS = 1_000_000
+SWEEP = Limit(10_000, "values")
+_KEPT_PRESETS = 64
 _BATCH_RUNS = 16
 _BATCH_PROMPTS = 2048  # tokens; attention in a batch looks at every prompt in it
 _SAME_TEXT = "sampling.temperature: at 0 every seed gives the same text, so the intervals mean nothing. Raise it."
@@ -61,6 +64,8 @@ class Experiment:
         self._rules = name_rules(rules)
         self._key = sweep[0] if sweep else None
         values = sweep[1] if sweep else [None]
+        SWEEP.check("sweep", len(values))
+        check_texts("count", count)
         self._values = ["-inf" if value == -math.inf else value for value in values]
         self._changes = [[(self._key, value)] if self._key else [] for value in self._values]
         self._seeds = (1 if data else SEEDS) if seeds is None else seeds
@@ -131,7 +136,8 @@ class Experiment:
             row = self._rows[row_at]
             if row and row.fault:
                 raise PlaygroundError(row.fault)
-            self._built = {place: preset for place, preset in self._built.items() if place[0] == row_at}
+            if len(self._built) >= _KEPT_PRESETS:
+                self._built.clear()
             self._built[row_at, value_at] = self._template.build(row.cells if row else None, *self._changes[value_at])
         return self._built[row_at, value_at]
 

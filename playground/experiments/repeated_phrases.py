@@ -8,12 +8,14 @@ from collections.abc import Iterator
 import regex
 
 from playground.errors import PlaygroundError
+from playground.preset.run_limits import Limit
 from playground.steering.words import UNSPACED, WORD_CHAR, classify, fold, word_pattern
 
+TEXT = Limit(1_000_000, "characters")
 LONGEST = 12  # words
 
 _WORD = regex.compile(rf"{WORD_CHAR}+(?:['’-]{WORD_CHAR}+)*|[{UNSPACED}]\p{{M}}*")
-_WITHIN_CLAUSE = regex.compile(r"[^\S\n]*\n?[^\S\n]*").fullmatch
+_WITHIN_CLAUSE = regex.compile(r"[^\S\n]*+\n?[^\S\n]*+").fullmatch
 # Every English text repeats "of the" and "she said", and banning those would only break its grammar.
 _FUNCTION_WORDS = frozenset(
     regex.findall(
@@ -35,6 +37,7 @@ def repeated_phrases(text: str, limit: int = 30) -> list[tuple[str, int]]:
     """
     if limit < 0:
         raise PlaygroundError(f"limit: {limit} is out of range. Give a whole number from 0 up.")
+    TEXT.check("text", len(text))
     spans = [word.span() for word in _WORD.finditer(text)]
     words = [fold(text[start:end]) for start, end in spans]
     gaps = [text[spans[at - 1][1] : spans[at][0]] if at else "." for at in range(len(spans))]

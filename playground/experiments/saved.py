@@ -6,18 +6,19 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from playground.errors import PlaygroundError
 from playground.experiments.labels import Verdict, json_container
 from playground.preset.base import explain
+from playground.preset.faults import FewFaults
 from playground.preset.limits import check_data
 
 MAX_EVALUATION_FILE = 256 * 1024 * 1024  # a run takes about 1 kB
 _REMEDY = "Give the JSON that evaluate wrote, or that Save JSON gave in the page's Experiments tab."
 
 
-class SavedAnswer(BaseModel):
+class SavedAnswer(FewFaults):
     """A run's guided side."""
 
     text: str
@@ -35,7 +36,7 @@ class SavedAnswer(BaseModel):
         return value.get("arguments") if isinstance(value, dict) and is_call else value
 
 
-class SavedRun(BaseModel):
+class SavedRun(FewFaults):
     """One run. The first release kept no `input` and no `fields`, and no `label` for a run that failed."""
 
     value: Any
@@ -47,7 +48,7 @@ class SavedRun(BaseModel):
     fields: dict[str, Verdict] = {}
 
 
-class SavedEvaluation(BaseModel):
+class SavedEvaluation(FewFaults):
     """An evaluation's runs."""
 
     sweep: str | None

@@ -19,6 +19,7 @@ from playground.errors import PlaygroundError, PresetError
 from playground.formats.loading import open_preset
 from playground.preset.encoding import check_encoding
 from playground.preset.files import read_text
+from playground.preset.limits import MAX_BYTES, check_data
 from playground.preset.links import is_link, link_data
 from playground.preset.schema import VERSION, Preset
 from playground.preset.stacking import assign, split_path, stack, takes_text
@@ -95,9 +96,12 @@ def read_change(text: str) -> Change:
 def read_sweep(text: str) -> tuple[str, list[Any]]:
     """`KEY=V1,V2`, with double quotes around a value that holds a comma."""
     path, _, listed = text.partition("=")
-    values = [value for value in next(csv.reader([listed.replace("\n", " ")], skipinitialspace=True), []) if value]
+    check_data(text)
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
+    line = re.sub(r"\r\n?|\n", " ", listed.rstrip("\r\n"))
+    values = [value for value in next(csv.reader([line], skipinitialspace=True), []) if value]
     if not values:
-        raise PlaygroundError(f"sweep: {text!r} has no values. Write KEY=V1,V2, such as biases.0.bias=-2,0,2.")
+        raise PlaygroundError(f"sweep: {text[:60]!r} has no values. Write KEY=V1,V2, such as biases.0.bias=-2,0,2.")
     return path.strip(), values if split_path(path)[-1] in _TEXT_KEYS else list(map(_typed, values))
 
 

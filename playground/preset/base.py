@@ -11,7 +11,6 @@ from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -22,11 +21,12 @@ from pydantic import (
 )
 
 from playground.errors import PresetError
+from playground.preset.faults import FewFaults
 from playground.preset.limits import MAX_MAGNITUDE
-from playground.preset.patterns import compile_pattern
+from playground.preset.patterns import check_pattern
 
 
-class Part(BaseModel):
+class Part(FewFaults):
     """An immutable group of keys. It refuses an unknown key, and takes null as a key left out."""
 
     model_config = ConfigDict(
@@ -96,6 +96,8 @@ def explain(error: ValidationError) -> PresetError:
             message = "this is missing. Give it a value."
         elif fault["type"] == "too_long":
             message = f"{fault['ctx']['actual_length']:,} items are over the limit of {fault['ctx']['max_length']:,}."
+        elif fault["type"] == "string_too_long":
+            message = f"it is over the limit of {fault['ctx']['max_length']:,} characters. Shorten it."
         elif fault["type"] in ("dict_type", "list_type") and (place := _json_fault(fault["input"])):
             message = place
         elif fault["type"] in ("bool_type", "bool_parsing"):
@@ -134,11 +136,6 @@ def _check_strength(value: float) -> float:
     return value
 
 
-def _check_pattern(source: str) -> str:
-    compile_pattern(source)
-    return source
-
-
 def _check_filled(text: str) -> str:
     if not text:
         raise ValueError("this is empty. Type some text, or remove it.")
@@ -146,7 +143,7 @@ def _check_filled(text: str) -> str:
 
 
 Filled = Annotated[str, AfterValidator(_check_filled)]
-Pattern = Annotated[Filled, AfterValidator(_check_pattern)]
+Pattern = Annotated[Filled, AfterValidator(check_pattern)]
 TokenId = Annotated[int, Field(ge=0)]
 Strength = Annotated[
     float,

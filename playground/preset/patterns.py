@@ -2,70 +2,108 @@
 
 from __future__ import annotations
 
-import math
 import re
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from contextvars import ContextVar
 from re import _parser  # type: ignore[attr-defined]  # no public call gives a pattern's width
+from typing import TypeVar
 
 import regex
 
 from playground.errors import PresetError
+from playground.preset.pattern_size import compiled_size, written_out_size
+
+_T = TypeVar("_T")
 
 TIMEOUT = 1.0  # seconds for one search
-_MAX_UNROLLED = 100_000  # `regex` writes counted repeats out in full, so (a{1000}){1000} would take gigabytes
+RECURSIVE_TIMEOUT = 0.2  # a regex that calls itself without end takes 600 MB a second
+STEP_TIMEOUT = 5.0  # for all the searches after one token
+MAX_PATTERN = 100_000  # characters, with counted repeats written out
+CHECKED_ON_OPENING = 100_000  # characters of all a preset's regexes; any after those are checked when it is run
+
+_CALL = re.compile(r"\(\?(?:R|[-+]?\d|&|P[>&])")
+_unchecked = ContextVar[float | None]("unchecked", default=None)  # what is left of `CHECKED_ON_OPENING`
 
 
-@lru_cache(maxsize=4096)
-def compile_pattern(source: str) -> regex.Pattern[str]:
-    """Raises ValueError, with the cause and the place."""
-    if len(source) > _MAX_UNROLLED:
-        raise ValueError(f"the regex is over the limit of {_MAX_UNROLLED:,} characters. Split it into several rules.")
-    if _unrolled_size(source) > _MAX_UNROLLED:
-        raise ValueError(f"its counted repeats multiply to over the limit of {_MAX_UNROLLED:,}. Use + or *.")
+@contextmanager
+def one_preset() -> Iterator[None]:
+    """Within it, the checks of all regexes together take a second or two."""
+    token = _unchecked.set(CHECKED_ON_OPENING)
     try:
-        pattern = regex.compile(source)
-    except (regex.error, RecursionError, OverflowError, KeyError) as error:
+        yield
+    finally:
+        _unchecked.reset(token)
+
+
+def check_pattern(source: str) -> str:
+    """Raises ValueError, with the cause and the place. It keeps nothing."""
+    if len(source) > MAX_PATTERN:
+        raise ValueError(f"the regex is over the limit of {MAX_PATTERN:,} characters. Split it into several rules.")
+    left = _unchecked.get()
+    if left is not None and left < 0:
+        return source
+    if written_out_size(source) > MAX_PATTERN:
+        raise ValueError(f"its counted repeats multiply to over the limit of {MAX_PATTERN:,}. Use + or *.")
+    size = compiled_size(source)
+    if left is not None:
+        _unchecked.set(left - max(len(source), size / 3))
+    if size <= 3 * MAX_PATTERN:
+        compile_pattern(source)
+    return source
+
+
+def compile_pattern(source: str) -> regex.Pattern[str]:
+    """Raises ValueError. Check `compiled_size` first, and keep the result: no cache does, as it can be large."""
+    try:
+        pattern = regex.compile(source, cache_pattern=False)
+    except (regex.error, RecursionError, OverflowError, KeyError, ValueError) as error:
         raise ValueError(f"not a valid regex: {error}. Put a backslash before a sign that means itself.") from error
+    finally:
+        regex.purge()  # even so it has noted the source, for ever
     if pattern.flags & regex.REVERSE:
         raise ValueError("a regex cannot search backwards here. Remove the (?r) flag.")
     return pattern
 
 
 def matches_only_empty(source: str) -> bool:
-    """Whether the regex can match no character at all, as with `^$`."""
+    """Whether the regex is known to match no character at all, as with `^$`."""
+    if (_unchecked.get() or 0) < 0:
+        return False
     try:
         with warnings.catch_warnings(action="ignore"):
             return bool(_parser.parse(source).getwidth()[1] == 0)
-    except (re.error, OverflowError, RecursionError):
+    except (re.error, OverflowError, RecursionError, ValueError):
         return False  # syntax that only `regex` has, such as \p{L}
 
 
+def timeout_of(source: str) -> float:
+    """Seconds for one search."""
+    return RECURSIVE_TIMEOUT if _CALL.search(source) else TIMEOUT
+
+
 @contextmanager
-def timed(field: str) -> Iterator[None]:
-    """Turns the time-out of a search into an error that names its rule."""
+def blamed_on(field: str, timeout: float) -> Iterator[None]:
+    """Turns a failure to compile a regex, or to search with it, into an error that names its rule."""
     try:
         yield
-    except TimeoutError as error:
-        raise PresetError(
-            field, f"the regex ran past the time limit of {TIMEOUT:g} s. Remove nested repeats such as (a+)+."
-        ) from error
+    except ValueError as error:
+        raise PresetError(field, str(error)) from error
+    except (TimeoutError, MemoryError) as error:
+        remedy = "Remove nested repeats such as (a+)+."
+        if timeout == RECURSIVE_TIMEOUT:
+            remedy = "Make it match a character before it calls itself."
+        raise PresetError(field, f"the regex ran past the time limit of {timeout:g} s. {remedy}") from error
 
 
-def _unrolled_size(source: str) -> float:
-    """An upper estimate of the pattern's size with each `{n}` written out."""
-    sizes = [[0.0]]  # one list of item sizes for each open group
-    for part in re.finditer(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{\s*+(\d++)[\d,\s]*+\}|.", source):
-        if part[1]:
-            sizes[-1][-1] *= max(1.0, float(part[1]))
-        elif part[0] == "(":
-            sizes.append([0.0])
-        elif part[0] == ")" and len(sizes) > 1:
-            group = sum(sizes.pop())
-            sizes[-1].append(group)
-        elif not part[0].isspace():
-            sizes[-1].append(1.0)
-    total = sum(map(sum, sizes))
-    return math.inf if math.isnan(total) else total
+def within_step_timeout(field: str, rules: Iterable[_T]) -> Iterator[_T]:
+    """The rules, one at a time. Raises once the work that is done for them has taken too long."""
+    deadline = time.thread_time() + STEP_TIMEOUT
+    for rule in rules:
+        if time.thread_time() > deadline:
+            raise PresetError(
+                field, f"together they ran past the time limit of {STEP_TIMEOUT:g} s a token. Simplify their regexes."
+            )
+        yield rule

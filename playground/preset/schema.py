@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, JsonValue, TypeAdapter, ValidationE
 from playground.errors import PresetError
 from playground.preset.base import Filled, Part, TokenId, explain, slider
 from playground.preset.limits import MAX_PYTHON_RULES, MAX_RULES, MAX_TRACE_TOP_K, check_data, check_rule_count
+from playground.preset.patterns import one_preset
 from playground.preset.rules import Ban, Bias, NegativePrompt, Plugin, Select, Tools
 from playground.preset.sampling import Sampling
 
@@ -186,10 +187,13 @@ class Preset(Steering):
     """Parts that feed text and generate in turn."""
 
     def __init__(self, /, **keys: Any) -> None:
-        check_rule_count(sum(len(keys[key]) for key in RULE_LISTS if isinstance(keys.get(key), list)))
+        parts = [keys, *keys["script"]] if isinstance(keys.get("script"), list) else [keys]
+        lists = (part.get(key) for part in parts if isinstance(part, dict) for key in RULE_LISTS)
+        check_rule_count(sum(len(each) for each in lists if isinstance(each, list)))
         check_data(keys)
         try:
-            super().__init__(**keys)
+            with one_preset():
+                super().__init__(**keys)
         except ValidationError as error:
             raise explain(error) from None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from backends import Tokens
@@ -25,9 +26,15 @@ class Context:
 
     def append(self, token: int, piece: bytes) -> Context:
         """The context after a token that spells `piece`."""
-        text, undecoded = decode(self.undecoded + piece[len(self.healed) :])
-        rest = self.healed[len(piece) :]
-        return Context((*self.tokens, token), self.text + text, self.reply_token, self.reply_char, undecoded, rest)
+        return self.extend((token,), piece)
+
+    def extend(self, tokens: Sequence[int], spelled: bytes) -> Context:
+        """The context after tokens that together spell these bytes."""
+        text, undecoded = decode(self.undecoded + spelled[len(self.healed) :])
+        rest = self.healed[len(spelled) :]
+        return Context(
+            self.tokens + tuple(tokens), self.text + text, self.reply_token, self.reply_char, undecoded, rest
+        )
 
 
 def decode(data: bytes) -> tuple[str, bytes]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -89,8 +91,18 @@ def _breakers(vocabulary: Vocabulary) -> Callable[[tuple[str, ...]], frozenset[i
 def _find_breakers(vocabulary: Vocabulary, texts: tuple[str, ...]) -> frozenset[int]:
     """Every token that holds a breaker. One that no token holds counts by its last token."""
     ids: set[int] = set()
-    for text in texts:
-        wanted = text.encode()
-        holders = [token for token, piece in enumerate(vocabulary.pieces) if wanted in piece]
-        ids.update(holders or vocabulary.encode(text)[-1:])
+    joined = b"".join(vocabulary.pieces)
+    ends = list(accumulate(map(len, vocabulary.pieces)))
+    for text in set(texts):
+        ids.update(list(_holders(text.encode(), joined, ends)) or vocabulary.encode(text)[-1:])
     return frozenset(ids)
+
+
+def _holders(wanted: bytes, joined: bytes, ends: list[int]) -> Iterator[int]:
+    """`joined` is all the pieces, and `ends` says where each one ends in it."""
+    start = 0
+    while (start := joined.find(wanted, start)) >= 0:
+        token = bisect_right(ends, start)
+        if start + len(wanted) <= ends[token]:
+            yield token
+        start = ends[token]

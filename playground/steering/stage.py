@@ -14,6 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from backends import Vocabulary
@@ -44,12 +45,19 @@ class Setup:
         """The rules of one list that are on, each with the name that the trace gives it."""
         return [named for prefix, part in self.parts for named in part.named(key, prefix)]
 
-    def compiled(self, build: Callable[[list[tuple[str, Any]], Vocabulary], _T], key: str) -> _T:
-        """`build(self.named(key), vocabulary)`, or what that gave for an earlier run with the same rules."""
-        lists = [(prefix, list(getattr(part, key))) for prefix, part in self.parts if getattr(part, key)]
-        if not lists:
-            return build([], self.vocabulary)
-        return reuse(self.vocabulary, (key, lists), lambda: build(self.named(key), self.vocabulary))
+    def compiled(self, build: Callable[[list[tuple[str, Any]], Vocabulary, _T | None], _T], key: str) -> _T:
+        """One list of rules, from `build(named rules, vocabulary, base)`, or as an earlier run compiled it.
+
+        An entry's own rules are built on the preset's as their `base`, so those are compiled only once.
+        """
+        compiled: _T | None = None
+        source: tuple[object, ...] = (key,)
+        for prefix, part in self.parts:
+            if rules := getattr(part, key):
+                source += (prefix, list(rules))
+                named = partial(part.named, key, prefix)
+                compiled = reuse(self.vocabulary, source, lambda: build(named(), self.vocabulary, compiled))  # noqa: B023
+        return build([], self.vocabulary, None) if compiled is None else compiled
 
     @property
     def negatives(self) -> list[tuple[str, NegativePrompt]]:

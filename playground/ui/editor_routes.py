@@ -6,17 +6,21 @@ from itertools import islice
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Response
+from pydantic import FailFast
 
 from backends import Vocabulary
 from playground.api.encoding import dump
 from playground.api.errors import problems
+from playground.api.request_bodies import JsonRoute
 from playground.api.responses import JobResponse, vocabulary_response
 from playground.engine.run import Run
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.derive import derive
 from playground.experiments.repeated_phrases import repeated_phrases
 from playground.experiments.template import checked_data, real_faults
+from playground.preset.limits import check_data
 from playground.preset.rules import Ban, Bias
+from playground.preset.run_limits import PHRASE, check_runnable
 from playground.preset.schema import Preset
 from playground.preset.syntax import parse, to_yaml
 from playground.serving.jobs import Job
@@ -26,7 +30,7 @@ from playground.steering.python_rules import plugin_schemas
 from playground.ui.browser_json import safe_seed
 
 Text = Annotated[str, Body(embed=True)]
-Texts = Annotated[list[str], Body(embed=True)]
+Texts = Annotated[list[str], FailFast(), Body(embed=True)]
 Data = Annotated[dict[str, Any], Body(embed=True)]
 
 _FOUND = 60
@@ -35,7 +39,7 @@ _SPELLINGS = 8
 
 def editor_routes(models: Models) -> APIRouter:
     """The routes behind the editors. Checks and token previews use a model only if it is loaded, and never wait."""
-    routes = APIRouter()
+    routes = APIRouter(route_class=JsonRoute)
 
     @routes.get("/schema")
     def schema() -> dict[str, Any]:
@@ -55,6 +59,7 @@ def editor_routes(models: Models) -> APIRouter:
 
     @routes.post("/yaml")
     def write_yaml(preset: Data) -> str:
+        check_data(preset)
         return to_yaml(preset)
 
     @routes.post("/parse")
@@ -66,10 +71,10 @@ def editor_routes(models: Models) -> APIRouter:
         """Each spelling of a rule, as tokens. Nothing while the rule is unfinished or the model is loading."""
         loaded = models.peek(model)
         try:
-            (checked,) = getattr(Preset.from_dict({kind: [rule]}), kind)
+            check_runnable(preset := Preset.from_dict({kind: [rule]}))
         except PlaygroundError:
             return []
-        return _spellings(checked, loaded.vocabulary)[:_SPELLINGS] if loaded else []
+        return _spellings(getattr(preset, kind)[0], loaded.vocabulary)[:_SPELLINGS] if loaded else []
 
     @routes.post("/vocabulary")
     def search(query: Text, model: Text) -> Response:
@@ -78,7 +83,7 @@ def editor_routes(models: Models) -> APIRouter:
     @routes.post("/derive")
     async def derive_rule(word: Text, like: Texts, unlike: Texts, model: Text) -> Response:
         def work(job: Job) -> None:
-            job.send(dump(job.turn(lambda loaded: derive(loaded, word, like, unlike)).to_dict()))
+            job.send(dump(job.turn(lambda loaded: derive(loaded, word, like, unlike, cancel=job.cancel)).to_dict()))
 
         return JobResponse(Job(models, model, work))
 
@@ -114,7 +119,7 @@ def _spellings(rule: object, vocabulary: Vocabulary) -> list[list[dict[str, Any]
             return []
         found = [(spelling.tokens, spelling.weights) for spelling in spell(rule, vocabulary)]
     else:
-        text = getattr(rule, "text", None) or ""
+        text = (getattr(rule, "text", None) or "")[: PHRASE.most]
         ids = vocabulary.encode(" " + text.strip() if isinstance(rule, Ban) and text else text)
         found = [(ids, [0.0] * len(ids))]
     return [

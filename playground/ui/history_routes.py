@@ -8,6 +8,7 @@ from fastapi import APIRouter, Body
 from fastapi.responses import PlainTextResponse
 
 from playground.api.request_bodies import JsonRoute
+from playground.api.schemas import SMALL_BODY
 from playground.serving.history import HISTORY_VERSION, MAX_BYTES, MAX_ENTRIES, SPARED_TEXTS, History, Kind
 from playground.ui.orders import EntryId, Kept
 
@@ -21,8 +22,7 @@ class Entry(Kept):
 
 def history_routes(history: History | Literal["browser", "off"]) -> APIRouter:
     """Unless the history is on disk, the only route is the one that says so."""
-    routes = APIRouter(prefix="/history")
-    whole = APIRouter(route_class=JsonRoute)
+    routes = APIRouter(prefix="/history", route_class=JsonRoute)
 
     @routes.get("/place")
     def place() -> dict[str, Any]:
@@ -40,11 +40,11 @@ def history_routes(history: History | Literal["browser", "off"]) -> APIRouter:
     def read(entry: EntryId) -> PlainTextResponse:
         return PlainTextResponse(history.read(entry), headers={"Cache-Control": "no-store"})
 
-    @whole.post("/write")
+    @routes.post("/write")
     def write(entry: Entry) -> None:
         history.write(entry.id, entry.kind, entry.heading, entry.needs, entry.body)
 
-    @routes.post("/{entry}/mark")
+    @routes.post("/{entry}/mark", max_body_size=SMALL_BODY)
     def mark(
         entry: EntryId, name: Annotated[str | None, Body()] = None, starred: Annotated[bool | None, Body()] = None
     ) -> None:
@@ -54,5 +54,4 @@ def history_routes(history: History | Literal["browser", "off"]) -> APIRouter:
     def delete(entry: EntryId) -> None:
         history.delete(entry)
 
-    routes.include_router(whole)
     return routes

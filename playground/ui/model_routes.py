@@ -11,6 +11,8 @@ from fastapi import APIRouter, Body
 from fastapi.responses import StreamingResponse
 
 from backends.on_disk import Listing, find_models
+from playground.api.request_bodies import JsonRoute
+from playground.api.schemas import SMALL_BODY
 from playground.errors import PlaygroundError
 from playground.serving.models import Models
 from playground.ui.runner import error_line, line
@@ -20,7 +22,7 @@ Name = Annotated[str, Body(max_length=4096)]
 
 def model_routes(models: Models, folders: Sequence[Path] | None) -> APIRouter:
     """Models are looked for in the usual places and in `folders`, unless that is None or the server is shared."""
-    routes = APIRouter()
+    routes = APIRouter(route_class=JsonRoute)
     gguf, local = models.gguf, not models.only_these
 
     @routes.get("/models")
@@ -38,7 +40,7 @@ def model_routes(models: Models, folders: Sequence[Path] | None) -> APIRouter:
         outcome = {"failure": gguf.failure, "warnings": gguf.warnings} if local else {}  # they quote paths
         return {"progress": progress and asdict(progress), **outcome}
 
-    @routes.post("/model")
+    @routes.post("/model", max_body_size=SMALL_BODY)
     def load(name: Name, instead_of: Name = "", install: Annotated[bool, Body()] = False) -> StreamingResponse:
         """Answers with JSON Lines: lines for the status bar, or an error.
 

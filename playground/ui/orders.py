@@ -6,16 +6,18 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Annotated, Any
 
-from pydantic import Base64Bytes, BaseModel, Field
+from pydantic import Base64Bytes, Field
 
 from backends import Backend
 from playground.api.schemas import Resume
 from playground.engine.compiling.exact_ids import Piece, exact_ids
+from playground.engine.compiling.lengths import check_fits
 from playground.engine.compiling.segment import without_steering
 from playground.engine.kept import PROMPT_KEYS
 from playground.engine.result import Comparison
 from playground.engine.resuming import compile_resumed
 from playground.engine.run import Run, generate
+from playground.preset.faults import FewFaults
 from playground.preset.schema import Preset
 
 EntryId = Annotated[str, Field(pattern=r"^[0-9a-f]{16,32}$")]
@@ -29,11 +31,12 @@ def rules_of(data: dict[str, Any]) -> Preset:
 def with_exact_ids(data: dict[str, Any], pieces: list[Piece], model: Backend) -> Preset:
     """The page's preset, whose prompt ends in the tokens of `pieces`."""
     preset = Preset.from_dict(data)
+    check_fits("prompt", ["".join(text for text, _ in pieces)], model)
     ids = None if preset.prefill_ids else exact_ids(pieces, model.vocabulary)
     return preset.replace(exact_ids=ids) if ids else preset
 
 
-class Kept(BaseModel):
+class Kept(FewFaults):
     """What the page wants the history to hold. The server does not read it."""
 
     heading: dict[str, Any]
@@ -41,7 +44,7 @@ class Kept(BaseModel):
     body: str
 
 
-class RunOrder(BaseModel):
+class RunOrder(FewFaults):
     """Asks for more text after the preset's prompt.
 
     `pieces` are the end of that prompt, with the tokens that wrote it. `resume` is the run in which the text ends, if
@@ -82,7 +85,7 @@ class RunOrder(BaseModel):
         return Run([*run.sides, replace(twin, name="unguided")], twins=True)
 
 
-class ExperimentOrder(BaseModel):
+class ExperimentOrder(FewFaults):
     """The Experiments tab as it was filled in. `seeds` and `sweep` are the text that was typed."""
 
     id: str = Field(max_length=64)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Request
 from fastapi.concurrency import run_in_threadpool
 
+from playground.api.request_bodies import JsonRoute
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.template import checked_data, unfilled_data
 from playground.formats.adding import add, from_stated_data, stated_data
@@ -30,7 +31,7 @@ _QUESTIONS_LISTED = 30
 
 def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
     """Without a store, as on a shared address, each browser keeps its own presets and has them validated here."""
-    routes = APIRouter()
+    routes = APIRouter(route_class=JsonRoute)
 
     def own() -> PresetStore:
         if store is None:
@@ -143,8 +144,8 @@ def _imported(content: bytes, name: str, encoding: str, answers: dict[str, bool]
 
 
 async def _upload(request: Request) -> bytes:
-    content = b""
+    content = bytearray()
     async for part in request.stream():
         content += part
         check_size(len(content))
-    return content
+    return bytes(content)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from backends import Backend
 from playground.api.schemas import SavedRun
@@ -28,6 +28,7 @@ from playground.explain.tree import Tree, grow
 from playground.explain.what_if import find_change, step_under
 from playground.explain.why_not import try_phrase
 from playground.preset.base import TokenId
+from playground.preset.faults import FewFaults
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
 from playground.ui.narration import Message
@@ -38,7 +39,7 @@ _TREE_NODES = 300
 _TREE_INTERVAL = 0.4  # seconds between updates
 
 
-class Question(BaseModel):
+class Question(FewFaults):
     """About step `at` of a run. The page sends the `result` once, and from then on only the `key` that it drew for it.
 
     Without a key it is about the end of the text, which `preset` and `pieces` give as they do for a run.

@@ -9,7 +9,7 @@ from fastapi.responses import FileResponse
 
 from playground.api.encoding import dump
 from playground.api.request_bodies import JsonRoute
-from playground.api.schemas import MAX_RUN_BODY
+from playground.api.schemas import MAX_RUN_BODY, SMALL_BODY
 from playground.engine.saved import read_result
 from playground.serving.recent_runs import RecentRuns
 from playground.ui.browser_json import run_data
@@ -27,7 +27,7 @@ MAX_BODY = MAX_RUN_BODY
 
 def run_routes(runner: Runner, recent: RecentRuns) -> APIRouter:
     """The routes behind the viewer. A run or an experiment answers with a stream of JSON Lines."""
-    routes = APIRouter()
+    routes = APIRouter(route_class=JsonRoute)
     orders = APIRouter(route_class=JsonRoute, max_body_size=MAX_BODY)
 
     @orders.post("/run")
@@ -48,7 +48,7 @@ def run_routes(runner: Runner, recent: RecentRuns) -> APIRouter:
 
     routes.include_router(orders)
 
-    @routes.post("/stop")
+    @routes.post("/stop", max_body_size=SMALL_BODY)
     async def stop(request: Request, id: Text) -> None:
         runner.stop(request, id)
 

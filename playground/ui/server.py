@@ -21,6 +21,7 @@ from backends.on_disk import find_models
 from playground.api.access_control import is_loopback
 from playground.api.app import create_api
 from playground.api.http_server import HttpServer
+from playground.engine.saved import MAX_RUN_FILE
 from playground.errors import PlaygroundError
 from playground.preset.store import PresetStore
 from playground.serving.gguf_support import GgufSupport
@@ -69,9 +70,10 @@ def create_app(
     app = create_api(models, store, recent, local=local, auth=auth, hosts=hosts)
     on_disk = history if isinstance(history, History) else None
     routers = [model_routes(models, folders), editor_routes(models), preset_routes(models, store)]
-    routers += [run_routes(Runner(models, on_disk), recent), history_routes(history)]
-    for routes in routers:
-        app.include_router(routes, prefix="/page", include_in_schema=False, max_body_size=None if local else MAX_BODY)
+    for_whole_runs = [run_routes(Runner(models, on_disk), recent), history_routes(history)]
+    for group, limit in [(routers, MAX_BODY), (for_whole_runs, MAX_RUN_FILE if local else MAX_BODY)]:
+        for routes in group:
+            app.include_router(routes, prefix="/page", include_in_schema=False, max_body_size=limit)
     app.mount("/page/static", _Scripts(directory=STATIC))
     gr.mount_gradio_app(app, build_page(), "/", theme=THEME, footer_links=[], run_history=False, ssr_mode=False)
     page = app.routes[-1]

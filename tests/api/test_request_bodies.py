@@ -69,3 +69,46 @@ def test_a_route_can_raise_its_own_limit_and_is_refused_in_the_apis_shape():
     for content in (body, iter([body])):
         error = http.post("/upload", content=content).json()["error"]
         assert (error["code"], "9 MB" in error["message"]) == ("body_too_large", True)
+
+
+PAGE_BODIES = {
+    "parse": {"text": "\ud800"},
+    "phrases": {"text": "\ud800"},
+    "yaml": {"preset": {"prompt": "\ud800"}},
+    "tokens": {"kind": "bans", "rule": {"text": "\ud800"}, "model": "tiny"},
+    "model": {"name": "\ud800"},
+    "presets/open": {"name": "\ud800"},
+    "link": {"preset": {}, "base": "\ud800"},
+    "notes": {"run": {"text": "\ud800"}},
+}
+
+
+@pytest.mark.parametrize("route", PAGE_BODIES)
+def test_the_pages_routes_refuse_half_a_character(server, route):
+    reply = server.http.post(f"/page/{route}", content=json.dumps(PAGE_BODIES[route]))
+    assert (reply.status_code, "half of a character" in reply.text) == (400, True)
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "limit"),
+    [
+        ("/api/v1/tokenize", {"text": "a" * 1_000_001}, "1,000,000 characters"),
+        ("/api/v1/generate", {"stop": [[]] * 1_000_000}, "1,000,000 lists"),
+        ("/api/v1/evaluate", {"preset": {}, "sweep": {"seed": [1] * 10_001}}, "10,000 values"),
+        ("/api/v1/evaluate", {"preset": {}, "count": ["a" * 1001]}, "1,000 characters"),
+        ("/page/phrases", {"text": "a" * 1_000_001}, "1,000,000 characters"),
+        ("/page/derive", {"word": "a", "like": ["a"] * 201, "unlike": ["b"], "model": "tiny"}, "200 contexts"),
+        ("/page/run", {"id": "1", "model": "tiny", "preset": {}, "pieces": [["a" * 200_000, None]]}, "context of"),
+        ("/page/stop", {"id": "a" * 70_000}, "64 kB"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_each_route_names_its_limit(server, route, body, limit):
+    assert limit in server.http.post(route, json=body).text
+
+
+def test_the_page_can_open_and_save_a_preset_that_is_too_large_to_run(server):
+    preset = {"version": 1, "negative_prompts": [{"text": "a"}] * 200}
+    assert server.http.post("/page/presets/validate", json={"preset": preset}).json() == preset
+    problems = server.http.post("/page/check", json={"preset": preset, "model": "tiny"}).json()["problems"]
+    assert [place for place, _ in problems] == ["negative_prompts[100]"]

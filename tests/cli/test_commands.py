@@ -198,3 +198,15 @@ def test_a_saved_run_answers_what_if_why_not_and_explore(run, model, tmp_path):
 )
 def test_set_takes_a_value_as_typed_wherever_the_schema_wants_text(change, value):
     assert read_change(change)[1] == value
+
+
+def test_json_and_yaml_hold_no_control_character_and_keep_their_value(run, tmp_path):
+    text = "a\x9b2J\x7f"
+    (tmp_path / "p.json").write_text(json.dumps({"prompt": text, "max_tokens": 1}))
+    printed = {
+        "generate": run("generate", tmp_path / "p.json", "--json").out,
+        "tokens": run("tokens", "\x7f", "--json").out,
+        **{to: run("convert", tmp_path / "p.json", "--to", to).out for to in ("yaml", "llama-server")},
+    }
+    assert not {"\x9b", "\x7f"} & set("".join(printed.values()))
+    assert json.loads(printed["generate"])["prompt_text"] == json.loads(printed["llama-server"])["prompt"] == text

@@ -64,6 +64,9 @@ CASES = {
         "time limit",
     ),
     "regex that unrolls": (lambda: "bans: [{regex: '((a{1000}){1000}){1000}'}]", "100,000"),
+    "regex that calls itself": (lambda: "prompt: x\nbans: [{regex: '(?R)?x'}]", "before it calls itself"),
+    "aliased entries": (lambda: f"script: [&e {{bans: [{'a,' * 1900}]}}, {'*e,' * 2000}]", "100,000"),
+    "many faults": (lambda: json.dumps({"stop": [""] * 2_000_000}), "stop[0]: this is empty"),
     "regex of open brackets": (lambda: json.dumps({"bans": [{"regex": "[" * 99_000}]}), "not a valid regex"),
 }
 

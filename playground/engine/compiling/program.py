@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 from backends import Backend, Plan, Tokens
 from playground.engine.compiling.constraint import Constraint
+from playground.engine.compiling.lengths import check_length, check_lengths
 from playground.engine.compiling.prompt import Prompter
 from playground.engine.compiling.prompt_tokens import PromptTokens
 from playground.engine.compiling.segment import Segment, compile_segments, without_steering
@@ -14,6 +15,7 @@ from playground.engine.compiling.thought import after_thought
 from playground.engine.partial_rows import check_support
 from playground.engine.result import Result
 from playground.errors import PresetError
+from playground.preset.run_limits import check_runnable
 from playground.preset.schema import Preset
 from playground.steering.bias import check_ids, first_tokens
 from playground.steering.python_rules import NamedRule
@@ -35,6 +37,8 @@ class Program:
         before_script: Sequence[int] = (),
     ) -> None:
         """A run that is `resumed` keeps its prompt. Its script begins after the tokens `before_script`."""
+        check_runnable(preset)
+        check_lengths(preset, model)
         self.model = model
         self.vocabulary = vocabulary = model.vocabulary
         self.preset = preset if guided else without_steering(preset)
@@ -57,9 +61,11 @@ class Program:
             )
 
         first = next((part for part in self.segments if part.feed or part.settings.max_tokens), self.segments[0])
-        self.prompt = prompt = PromptTokens(prompter, preset, first, vocabulary, recorded)
+        self.prompt = prompt = PromptTokens(prompter, preset, first, model, recorded)
         self.start = prompt.followed_by(preset.prefill_ids)
-        self.negatives = {name: prompt.negative(name, rule) for part in self.segments for name, rule in part.negatives}
+        check_length("prompt", len(self.start.tokens), model)
+        negatives = {name: rule for part in self.segments for name, rule in part.negatives}
+        self.negatives = {name: prompt.negative(name, rule) for name, rule in negatives.items()}
 
         self.check_length("prompt", self.start.tokens)
         self._check_options(first)
@@ -103,9 +109,9 @@ class Program:
 
     def check_length(self, field: str, tokens: Sequence[int]) -> None:
         """Raises if the tokens, or a negative prompt with their reply, do not fit in the model's context."""
-        self._check_length(field, len(tokens))
+        check_length(field, len(tokens), self.model)
         for name, negative in self.negatives.items():
-            self._check_length(name, len(negative) + len(tokens) - self.start.reply_token)
+            check_length(name, len(negative) + len(tokens) - self.start.reply_token, self.model)
 
     def _check_options(self, first: Segment) -> None:
         longest = max((len(option.tokens) for option in self.prompt.options), default=0)
@@ -113,14 +119,6 @@ class Program:
             raise PresetError(
                 first.constraint,
                 f"an option has {longest} tokens, and the context has room for {room}. Shorten it.",
-            )
-
-    def _check_length(self, field: str, length: int) -> None:
-        if length > self.model.context_size:
-            raise PresetError(
-                field,
-                f"it comes to {length} tokens, over the model's context of {self.model.context_size}. "
-                "Shorten it, or load the model with a larger context_size.",
             )
 
     def _foreign_ids(self) -> list[str]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from backends import Tokens, Vocabulary
+from backends import Backend, Tokens
 from backends.protocol import shared_length
+from playground.engine.compiling.lengths import check_fits
 from playground.engine.compiling.prompt import Prompter
 from playground.engine.compiling.segment import Segment
 from playground.preset.rules import NegativePrompt
@@ -16,12 +17,14 @@ class PromptTokens:
     """`given` is the context before `prefill_ids`. `options` are those of a select that comes right after it."""
 
     def __init__(
-        self, prompter: Prompter, preset: Preset, first: Segment, vocabulary: Vocabulary, recorded: Tokens | None = None
+        self, prompter: Prompter, preset: Preset, first: Segment, model: Backend, recorded: Tokens | None = None
     ) -> None:
         """`first` is the first segment that adds anything. `recorded` are the tokens that an earlier run kept."""
-        self._prompter, self._vocabulary = prompter, vocabulary
+        self._prompter, self._model = prompter, model
+        self._vocabulary = vocabulary = model.vocabulary
         self.options: list[Option] = []
         text = prompter.text + preset.prefill
+        check_fits("prompt", [text], model)
         tokens = prompter.encode(text)
         alone = prompter.encode(prompter.text) if preset.prefill else tokens
         count = 0
@@ -41,10 +44,7 @@ class PromptTokens:
 
     def followed_by(self, tokens: list[int]) -> Context:
         """The context after some of the `prefill_ids`."""
-        context = self.given
-        for token in tokens:
-            context = context.append(token, self._vocabulary.pieces[token])
-        return context
+        return self.given.extend(tokens, self._vocabulary.decode(tokens)) if tokens else self.given
 
     def negative(self, name: str, rule: NegativePrompt) -> Tokens:
         """What a negative prompt's sequence has before the reply."""
@@ -52,6 +52,7 @@ class PromptTokens:
         if rule.mode == "last_token":
             return prompt[-1:] or (self._vocabulary.start_id,)
         text = self._prompter.negative(name, rule)
+        check_fits(name, [text], self._model)
         return prompt if text == self._prompter.text else self._alike(text, self._taken_back)
 
     def domain(self, text: str, taken_back: bytes) -> Tokens:

@@ -223,8 +223,8 @@ class Drawer:
             position.finish = "complete"
         elif may_end:
             position.finish = self._limit_reached(position)
-        earliest = position.before(min(position.scan.reach(len(text)), self._stops.reach(text)))
-        position.held_from = None if earliest is position else earliest.anchor
+        position.hold_from(min(position.scan.reach(len(text)), self._stops.reach(text)))
+        position.compact()
 
     def _limit_reached(self, position: Position) -> FinishReason | None:
         if position.constraint and position.constraint.finished(position.context.tokens):

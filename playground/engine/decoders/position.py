@@ -4,20 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice, takewhile
 
 from playground.engine.compiling.constraint import Constraint
 from playground.engine.decoders.dice import Dice
+from playground.engine.decoders.shared_contexts import SharedContext
 from playground.engine.result import FinishReason
 from playground.engine.trace import Step
 from playground.steering.ban import NO_SCAN, Match, Scan
 from playground.steering.context import Context
+
+_RECENT = 32  # positions before the head, which keep a context of their own
 
 
 @dataclass(eq=False, slots=True)
 class Position:
     """The run's state after some tokens."""
 
-    context: Context
+    _context: Context | SharedContext
     dice: Dice
     depth: int  # steps so far
     scan: Scan = NO_SCAN
@@ -26,9 +30,24 @@ class Position:
     score: float = 0.0  # that step's log-probability after the rules
     finish: FinishReason | None = None
     held_from: Position | None = None  # the anchor, if that is an earlier position
+    reach: int = -1  # the earliest character at which a partial match or stop string begins
     kept: bool = False  # by a resumed run, so no ban may take its step back
     mean_probability: float | None = None  # of the picks so far, as adaptive-p averages them
     constraint: Constraint | None = None  # the grammar that the next token must follow; a thought has none
+
+    @property
+    def context(self) -> Context:
+        """The tokens and the text up to here."""
+        return self._context if isinstance(self._context, Context) else self._context.copy()
+
+    @context.setter
+    def context(self, context: Context) -> None:
+        self._context = context
+
+    @property
+    def characters(self) -> int:
+        """The length of the text."""
+        return len(self._context.text) if isinstance(self._context, Context) else self._context.characters
 
     @property
     def is_fixed(self) -> bool:
@@ -51,6 +70,24 @@ class Position:
             self.context.append(token, piece), self.dice.after(token), self.depth + 1, parent=self, step=step
         )
 
+    def hold_from(self, reach: int) -> None:
+        """Sets the anchor. A partial match can last for the whole run, and is then not followed back at each step."""
+        self.reach, parent = reach, self.parent
+        if parent and parent.held_from and parent.reach == reach:
+            self.held_from = parent.held_from
+        elif (earliest := self.before(reach)) is not self:
+            self.held_from = earliest.anchor
+
+    def compact(self) -> None:
+        """Where a rewind may go far back, a context for each position would take memory by the square of the length."""
+        if self.depth % _RECENT:
+            return
+        earlier = islice(self.lineage(), _RECENT, None)
+        for position in reversed(list(takewhile(lambda each: isinstance(each._context, Context), earlier))):
+            if position.parent:
+                before = position.parent._context
+                position._context = SharedContext.of(position.context, None if isinstance(before, Context) else before)
+
     def lineage(self) -> Iterator[Position]:
         """This position, then each one before it, down to the floor."""
         position: Position | None = self
@@ -67,7 +104,7 @@ class Position:
         return next(
             position
             for position in self.lineage()
-            if len(position.context.text) + bool(position.context.undecoded) <= offset or position.parent is None
+            if position.characters + bool(position._context.undecoded) <= offset or position.parent is None
         )
 
     def since(self, ancestor: Position) -> list[Position]:

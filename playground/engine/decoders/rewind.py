@@ -76,7 +76,7 @@ def drawn_tokens(head: Position, match: Match) -> list[tuple[Position, int]]:
         (position.parent, position.step.token.id)
         for position in head.since(head.before(match.start))
         if position.parent and not position.kept and position.step and position.step.source == "drawn"
-        if len(position.parent.context.text) < match.end
+        if position.parent.characters < match.end
     ]
 
 

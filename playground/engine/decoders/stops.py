@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Sequence
 
 from playground.chat.splitter import Split
@@ -11,7 +12,8 @@ class Stops:
     """Offsets are into the whole text, prompt included."""
 
     def __init__(self, texts: Sequence[str], start: int) -> None:
-        self._texts = texts
+        self._texts = sorted(set(texts))
+        self._longest = max(map(len, texts), default=0)
         self._start = start  # a stop string begins here or later
 
     def find(self, text: str, old_length: int, split: Split) -> int | None:
@@ -29,8 +31,8 @@ class Stops:
 
     def reach(self, text: str) -> int:
         """The earliest place where an unfinished stop string could begin."""
-        earliest = len(text)
-        for stop in self._texts:
-            places = range(max(self._start, len(text) - len(stop) + 1), earliest)
-            earliest = next((place for place in places if stop.startswith(text[place:])), earliest)
-        return earliest
+        for place in range(max(self._start, len(text) - self._longest + 1), len(text)):
+            following = bisect_right(self._texts, ending := text[place:])
+            if following < len(self._texts) and self._texts[following].startswith(ending):
+                return place
+        return len(text)

@@ -8,11 +8,12 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from backends import Vocabulary
+from playground.preset.patterns import within_step_timeout
 from playground.preset.rules import Ban
 from playground.steering.ban.mask import Mask
 from playground.steering.ban.match import Match, Matcher
 from playground.steering.ban.phrases import PhraseMatcher, Phrases
-from playground.steering.ban.regexes import RegexMatcher
+from playground.steering.ban.regexes import RegexBan
 from playground.steering.ban.repeats import RepeatMatcher
 from playground.steering.context import Context
 from playground.steering.layers import Layers
@@ -36,7 +37,8 @@ class Scan:
         if not self.matchers:
             return self
         unspaced = tuple(matcher.advance(text) for matcher in self.unspaced if matcher.partials or matcher.waiting)
-        return Scan(tuple(matcher.advance(text) for matcher in self.matchers), self.after, unspaced)
+        matchers = within_step_timeout("bans", self.matchers) if len(self.matchers) > 1 else self.matchers
+        return Scan(tuple(matcher.advance(text) for matcher in matchers), self.after, unspaced)
 
     def matches(self, *, at_end: bool) -> list[Match]:
         """What the latest piece of text made certain, earliest first. The end of the text is a word boundary."""
@@ -58,13 +60,19 @@ NO_SCAN = Scan((), 0)
 class Bans:
     """A list of bans, compiled for a vocabulary. A `Match` names its ban by its place in `names`."""
 
-    def __init__(self, rules: Sequence[tuple[str, Ban]], vocabulary: Vocabulary) -> None:
-        self.names = [name for name, _ in rules]
-        self.rules = [rule for _, rule in rules]
+    def __init__(self, rules: Sequence[tuple[str, Ban]], vocabulary: Vocabulary, base: Bans | None = None) -> None:
+        """`rules` come after those of `base`, whose work is shared."""
+        own = list(enumerate((rule for _, rule in rules), len(base.names) if base else 0))
+        self.names: list[str] = (base.names if base else []) + [name for name, _ in rules]
+        self.rules: list[Ban] = (base.rules if base else []) + [rule for _, rule in rules]
+        # None for a hard ban
+        self.penalties: list[float | None] = (base.penalties if base else []) + [rule.penalty for _, rule in rules]
         self._vocabulary = vocabulary
-        self.penalties = [rule.penalty for _, rule in rules]  # None for a hard ban
-        self._others = [(index, rule) for index, (_, rule) in enumerate(rules) if rule.text is None]
-        self._phrases = Phrases((index, rule) for index, (_, rule) in enumerate(rules) if rule.text is not None)
+        self._regexes: list[RegexBan] = [*(base._regexes if base else ())]
+        self._regexes += (RegexBan(index, self.names[index], rule.regex) for index, rule in own if rule.regex)
+        self._repeats: list[tuple[int, int]] = [*(base._repeats if base else ())]
+        self._repeats += ((index, rule.repeat) for index, rule in own if rule.repeat)
+        self._phrases: Phrases = Phrases((each for each in own if each[1].text), base._phrases if base else None)
         self._mask = Mask(self._phrases, self.names, self.penalties, vocabulary)
 
     def start(self, context: Context) -> Scan:
@@ -73,11 +81,8 @@ class Bans:
         matchers: list[Matcher] = []
         if self._phrases.roots:
             matchers.append(PhraseMatcher(self._phrases.roots, max(0, given - self._phrases.longest - _SLACK)))
-        for index, rule in self._others:
-            if rule.regex is not None:
-                matchers.append(RegexMatcher(index, self.names[index], rule.regex, given))
-            else:
-                matchers.append(RepeatMatcher(index, rule.repeat or 1, context.reply_char))
+        matchers += (ban.start(given) for ban in self._regexes)
+        matchers += (RepeatMatcher(index, size, context.reply_char) for index, size in self._repeats)
         return Scan(tuple(matchers), given).advance(context.text)
 
     def without_space(self, scan: Scan, rules: Iterable[int], length: int) -> Scan:
@@ -98,7 +103,7 @@ class Bans:
         return set()
 
     def is_phrase(self, rule: int) -> bool:
-        return all(index != rule for index, _ in self._others)
+        return self.rules[rule].text is not None
 
     def mask(self, layers: Layers, context: Context, scan: Scan, *, whole_words: bool = False) -> None:
         """Rules out, or penalises, each token that would complete a phrase.

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 import regex
 
 from playground.preset.rules import Ban
+from playground.preset.run_limits import BAN_TEXT
 from playground.steering.ban.match import Match
 from playground.steering.words import MAX_PREFIXES, Char, classify, fold, prefix_letters
 
@@ -25,7 +26,8 @@ STAR = 1  # a node that is reached without a character: after a wildcard, or aft
 LOOP = 2  # present in a node that stays put on any character of a word
 
 
-Roots: TypeAlias = dict[tuple[bool, bool, str], Node]  # by (case counts, a word must begin here, its prefix letters)
+# By (case counts, a word must begin here, its prefix letters, the list that the phrases came from).
+Roots: TypeAlias = dict[tuple[bool, bool, str, int], Node]
 
 
 class Partial(NamedTuple):
@@ -39,9 +41,12 @@ class Partial(NamedTuple):
 class Phrases:
     """The tries of some text bans."""
 
-    def __init__(self, rules: Iterable[tuple[int, Ban]]) -> None:
-        self.roots: Roots = {}
-        self.longest = 0
+    def __init__(self, rules: Iterable[tuple[int, Ban]], base: Phrases | None = None) -> None:
+        """The tries of `base` are shared, and stay as they are."""
+        self.roots: Roots = dict(base.roots if base else {})
+        self.longest: int = base.longest if base else 0
+        self._list = len(self.roots)
+        self._room: int = base._room if base else BAN_TEXT.most
         for index, rule in rules:
             phrase = fold(rule.text or "", cased=rule.case_sensitive)
             whole = rule.match == "word"
@@ -50,6 +55,9 @@ class Phrases:
                     self._add(index, rule, spelling, whole)
 
     def _add(self, index: int, rule: Ban, phrase: str, whole: bool) -> None:
+        self._room -= len(phrase)
+        if self._room < 0:  # folding can make a text 18 times as long, and accents can be written in many orders
+            raise BAN_TEXT.error("bans")
         typed = (rule.text or "").strip()
         begins, ends = (whole and (classify(c).in_word or (rule.wildcards and c == "*")) for c in (typed[0], typed[-1]))
         node = self._root(rule.case_sensitive, begins, prefix_letters(typed[0]) if begins else "")
@@ -65,14 +73,15 @@ class Phrases:
 
     def _root(self, cased: bool, begins_word: bool, prefixes: str) -> Node:
         """Where the phrases of one kind begin. Up to a few prefix letters lead there too."""
+        kind = cased, begins_word, prefixes, self._list
         if not prefixes:
-            return self.roots.setdefault((cased, begins_word, ""), {})
-        if (cased, begins_word, prefixes) not in self.roots:
+            return self.roots.setdefault(kind, {})
+        if kind not in self.roots:
             node: Node = {STAR: {}}
             for _ in range(MAX_PREFIXES):
                 node = {STAR: node[STAR], **dict.fromkeys(prefixes, node)}
-            self.roots[cased, begins_word, prefixes] = node
-        phrases: Node = self.roots[cased, begins_word, prefixes][STAR]
+            self.roots[kind] = node
+        phrases: Node = self.roots[kind][STAR]
         return phrases
 
 
@@ -90,7 +99,7 @@ class PhraseMatcher:
     @classmethod
     def only_at(cls, roots: Roots, offset: int) -> PhraseMatcher:
         """Finds the whole-word phrases that begin at `offset`, whatever comes before it."""
-        begun = [Partial(offset, root, cased) for (cased, begins_word, _), root in roots.items() if begins_word]
+        begun = [Partial(offset, root, cased) for (cased, begins_word, _, _), root in roots.items() if begins_word]
         begun += [partial._replace(node=partial.node[STAR]) for partial in begun if STAR in partial.node]
         return cls({}, offset, tuple(begun))
 
@@ -113,7 +122,7 @@ class PhraseMatcher:
             if char.cased and not (char.cased == " " == previous.cased):
                 begun = [
                     Partial(offset, node, cased)
-                    for (cased, begins_word, _), root in self.roots.items()
+                    for (cased, begins_word, _, _), root in self.roots.items()
                     if not (begins_word and previous.in_word)
                     for node in ((root, root[STAR]) if STAR in root else (root,))
                 ]

@@ -2,94 +2,116 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import lru_cache
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import regex
 
-from playground.preset.patterns import TIMEOUT, compile_pattern, timed
+from playground.preset.pattern_size import compiled_size
+from playground.preset.patterns import blamed_on, compile_pattern, timeout_of, within_step_timeout
 from playground.steering.ban.match import Match
 
 # With one of these, more text can undo a match: boundaries, ends, negative look-ahead and what never backtracks.
 _CAN_BE_UNDONE = regex.compile(r"\\[bBZzmMX]|\$|\(\?[!>(]|[+*?}]\+|\(\*")
+_KEPT_PARTS = 50_000  # in the variations of one regex
+
+
+class RegexBan:
+    """One regex ban, and the patterns that are made from it. They are compiled when a run first needs them."""
+
+    def __init__(self, rule: int, name: str, source: str) -> None:
+        self.rule, self.name, self.timeout = rule, name, timeout_of(source)
+        self.fragile = bool(_CAN_BE_UNDONE.search(source))
+        self._source, self._whole = source, _without_keep(source)
+
+    def start(self, after: int) -> RegexMatcher:
+        """A match counts if it ends past this offset."""
+        with blamed_on(self.name, self.timeout):
+            _ = self.whole, self.unfinished
+        return RegexMatcher(self, after)
+
+    @cached_property
+    def whole(self) -> regex.Pattern[str]:
+        return compile_pattern(self._whole)
+
+    @cached_property
+    def as_written(self) -> regex.Pattern[str]:
+        return self.whole if self._whole == self._source else compile_pattern(self._source)
+
+    @cached_property
+    def unfinished(self) -> regex.Pattern[str]:
+        """Matches partially if the regex runs into the text's end."""
+        return _followed_by(self._whole, r"\Z[\s\S]")
+
+    @cached_property
+    def at_least(self) -> Callable[[int], regex.Pattern[str]]:
+        """The pattern for matches of so many characters or more."""
+        whole, kept = self._whole, 1 + int(_KEPT_PARTS / (100 + compiled_size(self._whole)))
+        return lru_cache(kept)(lambda length: _followed_by(whole, rf"(?<!\G[\s\S]{{0,{length - 1}}})"))
 
 
 @dataclass(frozen=True, slots=True)
 class RegexMatcher:
     """The `Matcher` for one regex ban."""
 
-    rule: int
-    name: str
-    source: str
+    ban: RegexBan
     after: int  # a match counts if it ends past this offset
     reach: int = 0
     matches: tuple[Match, ...] = ()
     waiting: tuple[Match, ...] = ()
 
     def advance(self, text: str) -> RegexMatcher:
-        fragile = _can_be_undone(self.source)
-        unfinished = _followed_by(
-            _whole(self.source), r"\Z[\s\S]"
-        )  # matches partially if the regex runs into the text's end
+        ban, timeout = self.ban, self.ban.timeout
         # A boundary at the very end is judged as if nothing followed, so try a letter and a space there too.
-        futures = (text + "a", text + " ") if fragile else ()
-        with timed(self.name):
-            partials = [unfinished.search(each, self.reach, partial=True, timeout=TIMEOUT) for each in (text, *futures)]
+        futures = (text + "a", text + " ") if ban.fragile else ()
+        with blamed_on(ban.name, timeout):
+            unfinished = ban.unfinished
+            partials = [unfinished.search(each, self.reach, partial=True, timeout=timeout) for each in (text, *futures)]
             found = list(self._find(text))
             starts = {match.start for match in found}
             unsure = {start for each in futures for start in starts ^ {match.start for match in self._find(each)}}
-            if fragile:
-                unsure |= {start for start in starts if unfinished.match(text, start, partial=True, timeout=TIMEOUT)}
+            if ban.fragile:
+                checked = within_step_timeout(ban.name, starts)
+                unsure |= {start for start in checked if unfinished.match(text, start, partial=True, timeout=timeout)}
             matches = tuple(self._as_written(match, text) for match in found if match.start not in unsure)
             waiting = tuple(self._as_written(match, text) for match in found if match.start in unsure)
-        return replace(
-            self,
-            reach=min([len(text), *unsure, *(partial.start() for partial in partials if partial)]),
-            matches=matches,
-            waiting=waiting,
-        )
+        reach = min([len(text), *unsure, *(partial.start() for partial in partials if partial)])
+        return RegexMatcher(ban, self.after, reach, matches, waiting)
 
     def _as_written(self, match: Match, text: str) -> Match:
         r"""A match begins at its regex's `\K`, so that is where a rewind goes."""
-        if _whole(self.source) == self.source:
+        if self.ban.as_written is self.ban.whole:
             return match
-        found = compile_pattern(self.source).match(text, match.start, timeout=TIMEOUT)
+        found = self.ban.as_written.match(text, match.start, timeout=self.ban.timeout)
         return match._replace(start=max(match.start, min(found.start(), match.end - 1))) if found else match
 
     def _find(self, text: str) -> Iterator[Match]:
         if len(text) <= self.after:
             return
-        for found in compile_pattern(_whole(self.source)).finditer(text, self.reach, overlapped=True, timeout=TIMEOUT):
+        ban = self.ban
+        everywhere = ban.whole.finditer(text, self.reach, overlapped=True, timeout=ban.timeout)
+        for found in within_step_timeout(ban.name, everywhere):
             start, end = found.span()
             shortest = max(1, self.after + 1 - start)
             if end - start < shortest:  # empty, or all in the prompt; another way through the regex may go further
-                further = _followed_by(_whole(self.source), rf"(?<=\G[\s\S]{{{shortest},}})")
-                longer = further.match(text, start, timeout=TIMEOUT)
+                longer = ban.at_least(shortest).match(text, start, timeout=ban.timeout)
                 if not longer:
                     continue
                 end = longer.end()
-            yield Match(start, end, self.rule)
+            yield Match(start, end, ban.rule)
 
 
-@lru_cache(maxsize=4096)
-def _whole(source: str) -> str:
-    r"""Without `\K`, which hides where a match really begins, and so where the search has to go on from."""
+def _without_keep(source: str) -> str:
+    r"""`\K` hides where a match really begins, and so where the search has to go on from."""
     if r"\K" not in source:
         return source
-    return regex.sub(
-        r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]", lambda part: "(?:)" if part[0] == r"\K" else part[0], source
-    )
+    return re.sub(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]", lambda part: "(?:)" if part[0] == r"\K" else part[0], source)
 
 
-@lru_cache(maxsize=4096)
-def _can_be_undone(source: str) -> bool:
-    return bool(_CAN_BE_UNDONE.search(source))
-
-
-@lru_cache(maxsize=8192)
 def _followed_by(source: str, tail: str) -> regex.Pattern[str]:
     try:
-        return regex.compile(f"(?:{source}){tail}")
-    except regex.error:  # a verbose pattern that ends in a comment
-        return regex.compile(f"(?:{source}\n){tail}")
+        return compile_pattern(f"(?:{source}){tail}")
+    except ValueError:  # a verbose pattern that ends in a comment
+        return compile_pattern(f"(?:{source}\n){tail}")

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from playground.steering.ban.match import Match
 from playground.steering.words import classify
 
+_NEWER = 512  # characters
+
 
 @dataclass(frozen=True, slots=True)
 class RepeatMatcher:
@@ -15,10 +17,16 @@ class RepeatMatcher:
     rule: int
     size: int  # words in a run
     length: int
-    words: str = " "  # the output's folded words, with a space before and after each finished one
+    older: str = ""  # the start of `words`. It changes seldom, so that the states of many steps share it
+    newer: str = " "
     starts: tuple[tuple[int, int], ...] = ()  # of the latest `size` words: (in the text, in `words`)
     end: int = 0  # of the latest word in the text
     matches: tuple[Match, ...] = ()
+
+    @property
+    def words(self) -> str:
+        """The output's folded words, with a space before and after each finished one."""
+        return self.older + self.newer
 
     @property
     def waiting(self) -> tuple[Match, ...]:
@@ -26,8 +34,9 @@ class RepeatMatcher:
 
     @property
     def reach(self) -> int:
-        open_runs = self.starts[len(self.starts) == self.size and self.words.endswith(" ") :]
-        return next((start for start, at in open_runs if self.words.find(self.words[at:]) < at), self.length)
+        words = self.words
+        open_runs = self.starts[len(self.starts) == self.size and words.endswith(" ") :]
+        return next((start for start, at in open_runs if words.find(words[at:]) < at), self.length)
 
     def advance(self, text: str) -> RepeatMatcher:
         words, starts, end = self.words, self.starts, self.end
@@ -45,7 +54,8 @@ class RepeatMatcher:
             if char.unspaced:  # each character is a word
                 words += " "
                 matches += self._repeat(words, starts, end)
-        return RepeatMatcher(self.rule, self.size, len(text), words, starts, end, tuple(matches))
+        older = words if len(words) > len(self.older) + _NEWER else self.older
+        return RepeatMatcher(self.rule, self.size, len(text), older, words[len(older) :], starts, end, tuple(matches))
 
     def _repeat(self, words: str, starts: tuple[tuple[int, int], ...], end: int) -> tuple[Match, ...]:
         start, at = starts[0]

@@ -29,8 +29,9 @@ def token_weights(tokens: Tokens, shape: Shape, vocabulary: Vocabulary) -> list[
         weights[starts[0]] = 1.0
         return weights
     sizes = [_rarity(word[0], vocabulary) if shape == "rarity" else 1.0 for word in words[:-1]]
+    whole = sum(sizes)
     for start, matched in zip(starts[1:], accumulate(sizes), strict=True):
-        weights[start] = min(1.0, matched / sum(sizes))
+        weights[start] = min(1.0, matched / whole)
     return weights
 
 

@@ -49,9 +49,11 @@ def _installed() -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name)}
 
 
-def _instantiate(rules: Sequence[tuple[str, Plugin]], vocabulary: Vocabulary) -> list[NamedRule]:
+def _instantiate(
+    rules: Sequence[tuple[str, Plugin]], vocabulary: Vocabulary, base: list[NamedRule] | None
+) -> list[NamedRule]:
     installed = _installed() if rules else {}
-    named = []
+    named = list(base or ())
     for place, rule in rules:
         if rule.name not in installed:
             offered = f"The installed ones are {', '.join(installed)}" if installed else "None is installed"
