@@ -2,6 +2,7 @@
 
 from backends import list_models, load_model
 from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent, TextEvent
+from playground.engine.fields import Field
 from playground.engine.result import Comparison, Result
 from playground.engine.resuming import resume
 from playground.engine.run import compare, generate, stream
@@ -28,6 +29,7 @@ __all__ = [
     "DoneEvent",
     "Evaluation",
     "Event",
+    "Field",
     "Node",
     "PlaygroundError",
     "Preset",

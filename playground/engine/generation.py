@@ -19,6 +19,7 @@ from playground.engine.decoders.position import Position
 from playground.engine.decoders.replay import Replay, ResumeError
 from playground.engine.decoders.select import Selector, after_option
 from playground.engine.events import DoneEvent, RunEndedError, SideName, Work, ask
+from playground.engine.fields.output import StructuredOutput
 from playground.engine.loop import Loop
 from playground.engine.partial_rows import approximations
 from playground.engine.result import RESULT_VERSION, Ending, FinishReason, Result, Usage
@@ -26,12 +27,10 @@ from playground.engine.step import Stepper
 from playground.engine.trace.evasions import evasions
 from playground.engine.trace.transcript import Transcript
 from playground.errors import PlaygroundError
-from playground.steering.grammar import key_order_warnings
 from playground.steering.select import Option
-from playground.steering.tools.reader import ToolCall
 from playground.version import VERSION
 
-_ENDS_THE_RUN = ("cancelled", "dead_end", "context")  # any other finish ends only its entry
+_ENDS_THE_RUN = ("cancelled", "dead_end", "context", "invalid")  # any other finish ends only its entry
 
 
 class Generation:
@@ -73,7 +72,7 @@ class Generation:
         self._transcript.rewinds += replay.rewinds
         self._selections = list(replay.selections)
         self._captures = dict(replay.captures)
-        self._calls: list[ToolCall] = []
+        self._output = StructuredOutput(self._transcript, self.warnings)
         self._endings: list[Ending] = []
 
     def run(self) -> Work[None]:
@@ -89,6 +88,8 @@ class Generation:
                     break
                 yield from self._end_entry(stepper, finish)
             self._replay.check_done()
+            if self._traced and not self._pauses and finish != "cancelled":
+                yield from self._output.score_alternatives()
         except RunEndedError:
             finish = "cancelled"
         except ResumeError:
@@ -148,13 +149,7 @@ class Generation:
             yield from branch(drawer, transcript, replay.take_tokens())
             finish = yield from Loop(drawer, transcript, self.warnings, replay.free_rewinds).run()
             constraint = transcript.head.constraint
-        if segment.tools and constraint and (reading := constraint.read(transcript.head.context.text)):
-            self._calls += reading.calls
-            for call in reading.calls:
-                parameters = segment.tools.definitions[call.name].get("parameters") or {}
-                if parameters.get("properties", {}).keys() - call.arguments.keys():
-                    self.warnings += key_order_warnings(f"{segment.constraint} ({call.name})", parameters)
-        return finish
+        return self._output.read(stepper, constraint, finish) if constraint else finish
 
     def _select(self, stepper: Stepper, options: list[Option]) -> Work[FinishReason]:
         segment, head, replay = stepper.segment, self._transcript.head, self._replay
@@ -208,7 +203,7 @@ class Generation:
         return evasions(self.program.preset, self._transcript.steps, rewinds)
 
     def _result(self, finish: FinishReason) -> Result:
-        program, steps = self.program, self._transcript.steps
+        program, steps, calls = self.program, self._transcript.steps, self._output.calls
         warnings = [*self.warnings, *self._evasions(), *approximations(steps, counted=self._traced)]
         return Result(
             version=RESULT_VERSION,
@@ -226,7 +221,7 @@ class Generation:
             rewinds=self._transcript.rewinds,
             selections=self._selections,
             captures=self._captures,
-            tool_calls=[call for call in self._replay.tool_calls if call not in self._calls] + self._calls,
+            tool_calls=[call for call in self._replay.tool_calls if call not in calls] + calls,
             usage=Usage(len(program.start.tokens), self.evaluated, time.perf_counter() - self._began),
             warnings=list(dict.fromkeys(warnings)),
             rules=program.rules,
@@ -234,4 +229,6 @@ class Generation:
             endings=self._endings,
             reasoning=self._transcript.reasoning,
             answer=self._transcript.answer,
+            parsed=self._output.parsed,
+            fields=tuple(self._output.fields),
         )

@@ -24,6 +24,7 @@ PROMPT_KEYS = (
     "prefill_ids",
     "exact_ids",
     "add_bos",
+    "schema_in_prompt",
     "thinking",
     "template_date",
     "template_variables",

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from reprlib import Repr
 from typing import TYPE_CHECKING, Any, Literal
 
+from pydantic_core import to_jsonable_python
+
 from backends.protocol import shared_length
+from playground.engine.fields import Field
 from playground.engine.trace import Rewind, Selection, Step, fields_to_json, to_json
 from playground.engine.trace.effects import Effects, measure_effects
 from playground.engine.trace.records import candidate_records, step_records
@@ -18,7 +21,7 @@ from playground.steering.tools.reader import ToolCall
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-FinishReason = Literal["eos", "stop", "length", "complete", "context", "dead_end", "cancelled"]
+FinishReason = Literal["eos", "stop", "length", "complete", "context", "dead_end", "invalid", "cancelled"]
 RESULT_VERSION = 1
 _SHORT = Repr()
 _SHORT.maxstring = 120
@@ -79,6 +82,8 @@ class Result:
     endings: list[Ending] = field(default_factory=list)
     reasoning: str = ""  # the model's thought in `text`, without its markers
     answer: str = ""  # the rest of `text`, without its markers
+    parsed: Any = None  # the value of a `json_schema`, or its class's instance; None if it is unfinished or invalid
+    fields: tuple[Field, ...] = ()  # the values in that JSON, or in the tool calls
 
     @property
     def mean_logprob(self) -> float | None:
@@ -94,7 +99,8 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON data, which `load_result` reads back from a file."""
-        return fields_to_json(self) | {"mean_logprob": to_json(self.mean_logprob), "effects": to_json(self.effects)}
+        plain = replace(self, parsed=to_jsonable_python(self.parsed, bytes_mode="base64", serialize_unknown=True))
+        return fields_to_json(plain) | {"mean_logprob": to_json(self.mean_logprob), "effects": to_json(self.effects)}
 
     def to_records(self, *, candidates: bool = False) -> list[dict[str, Any]]:
         """A flat record for each step, for `pandas.DataFrame`; or with `candidates`, for each of its numbers."""

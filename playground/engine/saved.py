@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -70,7 +71,7 @@ def _read_side(data: object) -> Result:
         raise PlaygroundError(_NOT_A_RUN)
     try:
         result: Result = _reader().validate_python(
-            {"answer": data.get("text")} | data | {"steps": list(map(_with_infinities, data["steps"]))}
+            _derived(data) | data | {"steps": list(map(_with_infinities, data["steps"]))}
         )
     except ValidationError as error:
         field, message = explain(error).problems[0]
@@ -82,11 +83,21 @@ def _read_side(data: object) -> Result:
     return result
 
 
+def _derived(data: dict[str, Any]) -> dict[str, Any]:
+    """The keys that the first runs of this format lack."""
+    derived, preset = {"answer": data.get("text")}, data.get("preset")
+    if isinstance(preset, dict) and "json_schema" in preset and data.get("finish_reason") == "complete":
+        with suppress(ValueError, TypeError, RecursionError):
+            derived["parsed"] = json.loads(data.get("text", ""))
+    return derived
+
+
 def _check_ranges(result: Result) -> None:
     ends = [0, *(stretch.until for stretch in result.earlier), len(result.steps)]
     sound = {
         "seed": 0 <= result.seed < 2**64,
         "earlier": ends == sorted(ends),
+        "fields": all(0 <= at < len(result.steps) for each in result.fields for at in (each.step, *each.steps)),
         "steps": all(0 <= (step.entry or 0) < MAX_RULES and 0 <= (step.seen or 0) <= 1 for step in result.steps),
     }
     for key in (key for key, holds in sound.items() if not holds):

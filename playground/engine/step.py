@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 
 from backends import Query, Row, Tokens
 from playground.engine import partial_rows
@@ -18,6 +20,8 @@ from playground.steering.distribution import Distribution
 from playground.steering.layers import Layer, Layers
 from playground.steering.samplers import GREEDY
 from playground.steering.stage import StepState
+
+_REFUSED = 10  # of the best tokens, among which the one that a grammar refused is looked for
 
 
 @dataclass(frozen=True)
@@ -104,10 +108,21 @@ class Stepper:
         step = Step(
             written, weighing.source, self.segment.entry, label, model.logprob(token), model.entropy, kl, seen=seen
         )
+        if self.segment.schema_place or self.segment.tools:
+            step = self._with_pressure(step, layers)
         if not self._traced or weighing.source == "fed":
             return step
         redraw = partial(self._redraw, weighing) if by_dice else None
         return recorder.detail(step, layers.layers, list(sampled), redraw, partial(partial_rows.reported, layers))
+
+    def _with_pressure(self, step: Step, layers: Layers) -> Step:
+        for (_, before), (name, after) in pairwise((layer.name, layer.distribution) for layer in layers.layers):
+            if name == self.segment.constraint:
+                best = partial_rows.reported(layers, list(before.leaders(_REFUSED).ids[:_REFUSED]))
+                refused = (token for token, logit in zip(best, after.listed(best), strict=True) if logit == -math.inf)
+                wanted = next(map(self._recorder.token, refused), None)
+                return replace(step, pressure=max(0.0, before.normaliser - after.normaliser), wanted=wanted)
+        return step
 
     @cached_property
     def _recorder(self) -> Recorder:

@@ -23,6 +23,7 @@ _ENDINGS = {
     "complete": "completed the constraint",
     "context": "filled the context",
     "dead_end": "had no token left",
+    "invalid": "wrote a value that breaks the schema",
     "cancelled": "got stopped",
 }
 

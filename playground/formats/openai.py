@@ -12,6 +12,8 @@ from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.result import Imported
 from playground.formats.reading.unsupported import report_unsupported
+from playground.preset.json_schemas import closed
+from playground.preset.limits import check_data
 from playground.preset.schema import Message
 
 _IDS_NOTE = (
@@ -187,10 +189,12 @@ def _schema(value: object) -> dict[str, Any] | None:
     form = values.mapping(value)
     if form.get("type") == "text":
         return None
-    schema = values.mapping(form.get("json_schema") or form).get("schema")
+    described = values.mapping(form.get("json_schema") or form)
+    schema = described.get("schema")
     if schema is None and form.get("type") == "json_object":
         return {"type": "object"}
-    return values.mapping(schema)
+    check_data(schema)  # closing it copies it
+    return closed(values.mapping(schema)) if described.get("strict") is True else values.mapping(schema)
 
 
 def _read_biases(builder: PresetBuilder, place: str, biases: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, JsonValue, TypeAdapter, ValidationE
 
 from playground.errors import PresetError
 from playground.preset.base import Filled, Part, TokenId, explain, slider
+from playground.preset.json_schemas import SchemaOrClass
 from playground.preset.limits import MAX_PYTHON_RULES, MAX_RULES, MAX_TRACE_TOP_K, check_data, check_rule_count
 from playground.preset.patterns import one_preset
 from playground.preset.rules import Ban, Bias, NegativePrompt, Plugin, Select, Tools
@@ -86,8 +87,9 @@ class Steering(Part):
     """Options to choose from."""
     regex: Filled | None = None
     """A regular expression that the whole output must match."""
-    json_schema: dict[str, JsonValue] | None = None
-    """A JSON Schema that the output must satisfy."""
+    json_schema: SchemaOrClass | None = None
+    """A JSON Schema that the output must satisfy. In Python it can be a pydantic class. Beside tools whose choice is
+    auto, it is for an answer that calls none."""
     grammar: Filled | None = None
     """A GBNF or Lark grammar that the output must follow."""
     tools: Tools | None = None
@@ -95,9 +97,10 @@ class Steering(Part):
 
     @property
     def constraints(self) -> list[str]:
-        """The constraint keys that are on. A valid preset has at most one."""
+        """The constraint keys that are on. A valid preset has at most one. A schema beside tools is part of them."""
         values = {key: getattr(self, key) for key in CONSTRAINTS}
-        return [key for key, value in values.items() if value is not None and getattr(value, "enabled", True)]
+        keys = [key for key, value in values.items() if value is not None and getattr(value, "enabled", True)]
+        return ["tools"] if keys == ["json_schema", "tools"] else keys
 
     def named(self, key: str, prefix: str = "") -> list[tuple[str, Any]]:
         """The rules of one list that are on, each with its place in the preset."""
@@ -164,6 +167,8 @@ class Preset(Steering):
     add_bos: bool = True
     """Put the model's beginning-of-text token before the prompt, if the model expects one. With this off, and
     `exact_ids` that spell the whole prompt, the model sees exactly those tokens."""
+    schema_in_prompt: bool = False
+    """Show the model the JSON Schema, with its descriptions. The grammar alone tells it nothing."""
     thinking: bool = False
     """Let a reasoning model think first. This sets its template's switch, and a constraint waits for the answer."""
     max_thinking_tokens: int | None = Field(default=None, ge=0)

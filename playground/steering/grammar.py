@@ -43,6 +43,13 @@ def from_schema(schema: Mapping[str, Any]) -> Source:
     return {"json_schema": with_layout(schema, ONE_LINE)}
 
 
+def in_any_layout(source: Source) -> Source:
+    """The grammar from `from_schema`, with free white space."""
+    schema = source["json_schema"]
+    options = {key: value for key, value in schema["x-guidance"].items() if key not in _LAYOUT_KEYS}
+    return {"json_schema": {**schema, "x-guidance": options | FEW_BLANKS}}
+
+
 def from_text(field: str, grammar: str, vocabulary: Vocabulary) -> tuple[Source, list[str]]:
     """GBNF or Lark, with its warnings."""
     if is_lark(grammar):
@@ -78,6 +85,17 @@ def check(field: str, source: Source, vocabulary: Vocabulary) -> list[str]:
     return [f"{field}: {note}" for note in notes]
 
 
+def compiles(schema: Mapping[str, Any]) -> bool:
+    """Whether llguidance takes a JSON Schema. It must be within our limits."""
+    return not LLMatcher.validate_grammar(json.dumps({"grammars": [from_schema(schema)]}), limits=_LIMITS)
+
+
+def matches(schema: Mapping[str, Any], text: str) -> bool:
+    """Whether the grammar of a small JSON Schema allows the text."""
+    matcher = LLMatcher(LLTokenizer("byte"), json.dumps({"grammars": [from_schema(schema)]}), log_level=0)
+    return matcher.consume_tokens(list(text.encode())) and matcher.is_accepting()
+
+
 def keys_that_can_be_locked_out(schema: object) -> Iterator[str]:
     """Optional properties that come before another one: once that is written, they no longer can be."""
     if isinstance(schema, dict):
@@ -102,9 +120,19 @@ class Grammar:
     """Answers for any tokens after `start`. Its matcher is a cache of the latest ones asked about."""
 
     def __init__(
-        self, field: str, source: Source, vocabulary: Vocabulary, start: int, healed: bytes = b"", before: str = ""
+        self,
+        field: str,
+        source: Source,
+        vocabulary: Vocabulary,
+        start: int,
+        healed: bytes = b"",
+        before: str = "",
+        given: Tokens = (),
     ) -> None:
-        """The first tokens write the `healed` text again, and then `before`, which may hold special tokens."""
+        """The first tokens write the `healed` text again, and then `before`, which may hold special tokens.
+
+        `given` stands for a beginning that the prompt already holds.
+        """
         check_source(field, source)
         grammars = [source]
         if healed or before:
@@ -114,13 +142,14 @@ class Grammar:
         self.field = field
         self._text = json.dumps({"grammars": grammars})
         self._vocabulary = vocabulary
-        self._start = start
+        self._start, self._given = start, given
         self._restart()
 
     def accepts(self, tokens: Tokens) -> bool:
         """Whether the tokens are the beginning of something that the grammar allows."""
-        wanted = list(tokens[self._start :])
-        return self._at(tokens[: self._start]).validate_tokens(wanted) == len(wanted)
+        wanted = self._given + tokens[self._start :]
+        known = 0 if self._matcher.is_error() else shared_length(wanted, self._consumed)
+        return self._after(wanted[:known]).validate_tokens(list(wanted[known:])) == len(wanted) - known
 
     def allowed(self, tokens: Tokens) -> Ids:
         matcher = self._at(tokens)
@@ -152,7 +181,9 @@ class Grammar:
             raise PresetError(self.field, f"{_tidy(self._matcher.get_error())}\nChange that part, or leave it out.")
 
     def _at(self, tokens: Tokens) -> LLMatcher:
-        wanted = tokens[self._start :]
+        return self._after(self._given + tokens[self._start :])
+
+    def _after(self, wanted: Tokens) -> LLMatcher:
         shared = shared_length(wanted, self._consumed)
         extra = len(self._consumed) - shared
         if self._matcher.is_error() or (extra and not self._matcher.rollback(extra)):  # an error state is for ever

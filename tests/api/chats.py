@@ -17,7 +17,7 @@ def chat(server, model="tiny", messages=HELLO, **fields):
     assert parts[0].delta.role == "assistant"
     assert "".join(part.delta.content or "" for part in parts) == (choice.message.content or "")
     finished = [call.model_dump() for call in choice.message.tool_calls or ()]
-    assert finished in (calls, calls[:-1] if choice.finish_reason == "length" else calls)
+    assert finished in (calls, calls[:-1] if choice.finish_reason in ("length", "content_filter") else calls)
     assert [part.finish_reason for part in parts] == [None] * (len(parts) - 1) + [choice.finish_reason]
     scored = [entry for part in parts if part.logprobs for entry in part.logprobs.content]
     assert scored == (choice.logprobs.content if choice.logprobs else [])

@@ -140,3 +140,38 @@ def test_a_real_model_chats_under_a_ban_and_calls_a_tool(server, smol_gguf):
     assert not re.search(r"Paris\b", banned)  # "Parisian" is allowed, and only a near tie away
     (call,) = chat(server, **asked, tools=TOOLS[:1], tool_choice="required").choices[0].message.tool_calls
     assert json.loads(call.function.arguments).keys() == {"city"}
+
+
+def answer_format(schema, **keys):
+    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, **keys}}
+
+
+def test_a_call_that_breaks_its_schema_is_never_whole(server):
+    tags = {"type": "object", "properties": {"tags": {"type": "array", "uniqueItems": True}}}
+    tools = [*TOOLS, {"type": "function", "function": {"name": "tag", "parameters": tags}}]
+    server.use(tiny(says('{"name": "tag", "arguments": {"tags": [1, 1]}}'), CHATML))
+    (choice,) = chat(server, temperature=0, tools=tools).choices
+    assert (choice.finish_reason, choice.message.tool_calls) == ("content_filter", None)
+    chunks = server.openai.chat.completions.create(
+        model="tiny", messages=HELLO, temperature=0, tools=tools, stream=True
+    )
+    (call,) = joined_calls([chunk.choices[0] for chunk in chunks])
+    assert call["function"]["arguments"] == '{"tags": [1, 1]'
+
+
+@pytest.mark.parametrize(("template", "call"), [(CHATML, CALL), (HERMES, TAGGED)])
+def test_tools_beside_a_response_format_give_a_call_or_json_that_fits(server, template, call):
+    fields = {"temperature": 0, "tools": TOOLS, "response_format": answer_format(CITY, strict=True)}
+    server.use(tiny(says(call), template))
+    assert chat(server, **fields).choices[0].finish_reason == "tool_calls"
+    server.use(tiny(says("It rains.", '{"city": "Oslo", "rain": 1}', '{"city": "Oslo"}'), template))
+    (choice,) = chat(server, **fields).choices
+    assert (choice.message.content, choice.finish_reason) == ('{"city": "Oslo"}', "stop")
+
+
+def test_a_response_formats_descriptions_are_shown_to_the_model(server):
+    server.use(tiny(says('"#00ff00"'), CHATML))
+    chat(server, temperature=0, response_format=answer_format({"type": "string", "description": "like #00ff00"}))
+    assert "like #00ff00" in last_run(server)["prompt_text"]
+    chat(server, temperature=0, response_format=answer_format({"type": "string"}))
+    assert "schema" not in last_run(server)["prompt_text"]

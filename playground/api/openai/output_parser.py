@@ -5,12 +5,16 @@ A whole reply is the sum of the same deltas that a stream would send, so the two
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from playground.engine.compiling.program import Program
 from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent, TextEvent
 from playground.engine.trace import Step
+from playground.steering.json_schema.validation import InvalidValueError, validated
 from playground.steering.tools.reader import CallText, Reading, read_reply
+from playground.steering.tools.schemas import arguments_schema
+
+_WHOLE = ("eos", "complete", "invalid", "stop")
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class OutputParser:
         self._text = ""
         self._steps: list[tuple[int, Step]] = []  # each with where it begins in the text
         self._given = 0  # steps that have been passed on, or passed over
+        self._valid = 0  # calls that have been checked
 
     def read(self, event: Event) -> Delta | None:
         """What has become final with this event, or None if nothing has."""
@@ -57,7 +62,7 @@ class OutputParser:
             self._text += event.text
             return self._advance(done=False, cut_short=True)
         elif isinstance(event, DoneEvent):
-            return self._advance(done=True, cut_short=event.result.finish_reason not in ("eos", "complete", "stop"))
+            return self._advance(done=True, cut_short=event.result.finish_reason not in _WHOLE)
         return None
 
     def _advance(self, *, done: bool, cut_short: bool) -> Delta | None:
@@ -70,7 +75,7 @@ class OutputParser:
             if self._tools and split.phase != "thinking":
                 reply = max(0, split.closed_at - given)  # where the grammar begins
                 reading, answer_end = self._read_calls(reply), start + len(content)
-                start, calls = max(start, reply + reading.prose.start), reading.written[: self._most_calls]
+                start, calls = max(start, reply + reading.prose.start), self._up_to_invalid(reading)[: self._most_calls]
                 end = reply + (reading.settled if cut_short else reading.prose.stop)
                 content = self._text[start : min(end, answer_end)] if self._tools.choice == "auto" else ""
         steps = self._settled(start, len(content), done=done)
@@ -83,6 +88,18 @@ class OutputParser:
         assert self._tools and self._syntax
         opened = bool(self._syntax.opening) and self._prompt.endswith(self._syntax.opening)
         return read_reply(self._text[start:], self._syntax, self._tools.definitions, opened=opened)
+
+    def _up_to_invalid(self, reading: Reading) -> list[CallText]:
+        """A call that breaks its schema never gets its closing brace, so that no client can take it for a valid one."""
+        assert self._tools
+        for index, call in enumerate(reading.calls[self._valid :], self._valid):
+            try:
+                validated(arguments_schema(self._tools.definitions[call.name]), call.arguments)
+            except InvalidValueError:
+                text = reading.written[index]
+                return [*reading.written[:index], replace(text, arguments=text.arguments[:-1])]
+            self._valid = index + 1
+        return reading.written
 
     def _grow(self, calls: list[CallText]) -> list[CallDelta]:
         """What is new in the calls, which then are those of `whole`."""

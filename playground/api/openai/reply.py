@@ -16,7 +16,8 @@ from playground.engine.result import Result
 from playground.engine.run import Side
 from playground.engine.scoring import Score
 
-_FINISHES = {"length": "length", "context": "length", "cancelled": "length", "dead_end": "content_filter"}
+_FINISHES = {"length": "length", "context": "length", "cancelled": "length"}
+_FINISHES |= dict.fromkeys(["dead_end", "invalid"], "content_filter")
 
 
 class ReplyWriter:

@@ -7,6 +7,7 @@ from typing import Any
 from backends import Backend
 from playground.api.openai.request import ParsedRequest
 from playground.errors import PresetError
+from playground.preset.json_schemas import Schema, subschemas
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
 from playground.steering.bias import check_ids
@@ -38,8 +39,17 @@ def request_preset(named: Preset | None, request: ParsedRequest, model: Backend)
     if asked.tools and not request.tool_format_given:
         own = named.tools.format if named.tools and "format" in named.tools.model_fields_set else "auto"
         changes["tools"] = asked.tools.model_copy(update={"format": own})
+    if asked.constraints == ["tools"] and asked.json_schema is None and named.json_schema is not None:
+        changes["json_schema"] = named.json_schema  # a client may offer tools with every request
+    if request.chat and "schema_in_prompt" not in asked.model_fields_set and _is_described(asked.json_schema):
+        changes["schema_in_prompt"] = True
     calls = any("tools" in part.constraints for part in (preset, *preset.script))
     if calls and (preset.script or preset.prefill_ids):
         raise PresetError("tools", "here they go with neither script nor prefill_ids. Use /api/v1/generate.")
     dropped_script = named.script and not asked.script
     return preset.replace(**changes), [*request.warnings, *([_NO_SCRIPT] if dropped_script else [])]
+
+
+def _is_described(schema: Schema | None) -> bool:
+    """Clients write descriptions for the model to read."""
+    return any(node.get("description") for _, node in subschemas(schema or {}))

@@ -13,7 +13,7 @@ from playground.chat.samples import Samples
 from playground.chat.turns import Turn, switches
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.schema import Message, Preset
-from playground.steering.tools.choosing import choose_syntax
+from playground.steering.tools.choosing import compile_tools
 from playground.steering.tools.formats import FORMATS, Format
 
 
@@ -64,7 +64,7 @@ class Conversation:
         return None
 
     def _in_plain_words(self, messages: list[Message], definitions: list[dict[str, Any]]) -> str:
-        syntax = choose_syntax(*self._tools[0], self._samples)[0] if self._tools else FORMATS["json"].syntax
+        syntax = compile_tools(*self._tools[0], self._samples).syntax if self._tools else FORMATS["json"].syntax
         # A syntax with no name is the template's own, which writes calls although it does not offer the functions.
         if form := next((form for form in FORMATS.values() if form.syntax == syntax), None):
             messages = [_as_words(message, form) for message in messages]

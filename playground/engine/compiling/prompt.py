@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from datetime import datetime
 
 from backends import Tokens, Vocabulary
@@ -13,7 +14,7 @@ from playground.engine.compiling.conversation import Conversation
 from playground.engine.compiling.thought import ReplyShape, closer
 from playground.errors import PresetError
 from playground.preset.rules import NegativePrompt
-from playground.preset.schema import Message, Preset
+from playground.preset.schema import Message, Preset, Steering
 from playground.steering.bias import check_ids
 from playground.steering.context import decode
 
@@ -41,6 +42,8 @@ class Prompter:
         self._conversation = Conversation(preset, samples, self.warnings) if self._chat else None
         selects = [part.select for part in parts if part.select and part.select.enabled and part.select.list_in_prompt]
         self._listing = "\n".join("Options: " + ", ".join(map(str.strip, select.options)) for select in selects)
+        schemas = [part for part in parts if part.json_schema is not None and preset.schema_in_prompt]
+        self._schemas = paragraphs(*dict.fromkeys(map(_schema_request, schemas)))
         if not self._chat and (preset.system or preset.history):
             self.warnings.append("system, history: a raw prompt has neither, so they were not used. Choose chat.")
         self.text = self._render(preset.prompt, preset.system)
@@ -98,12 +101,19 @@ class Prompter:
 
     def _render(self, prompt: str, system: str, *, replaces_system: bool = False) -> str:
         if self._conversation is None:  # a raw prompt ends where the answer begins, so the options go before it
-            return f"{self._listing}\n\n{prompt}" if self._listing else prompt
+            listing = paragraphs(self._listing, self._schemas)
+            return f"{listing}\n\n{prompt}" if listing else prompt
         history = [turn for turn in self._preset.history if not (replaces_system and turn.role == "system")]
         asked = paragraphs(prompt, self._listing)
         # After a tool's result, it is the assistant's turn again.
         if asked or not history or history[-1].role == "assistant":
             history.append(Message(role="user", content=asked))
+        if self._schemas and history[-1].role == "user":
+            history[-1] = history[-1].model_copy(update={"content": paragraphs(history[-1].content, self._schemas)})
+        elif self._schemas and history[0].role == "system" and not system:
+            history[0] = history[0].model_copy(update={"content": paragraphs(history[0].content, self._schemas)})
+        elif self._schemas:
+            system = paragraphs(system, self._schemas)
         text = self._conversation.render([Message(role="system", content=system), *history] if system else history)
         return text + self._before_answer(text)
 
@@ -118,3 +128,9 @@ class Prompter:
         if "tools" in preset.constraints or has_markers or (thought and not closing):
             return closing
         return closing + framing.lead if at_once or preset.prefill else closing
+
+
+def _schema_request(part: Steering) -> str:
+    schema = {key: value for key, value in (part.json_schema or {}).items() if key not in ("$schema", "x-guidance")}
+    request = "If you call no function, reply" if "tools" in part.constraints else "Reply"
+    return f"{request} with JSON that fits this schema:\n{json.dumps(schema, ensure_ascii=False)}"

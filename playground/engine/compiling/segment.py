@@ -13,10 +13,11 @@ from playground.preset.schema import Preset, Steering
 from playground.preset.stacking import overlay
 from playground.steering import grammar
 from playground.steering.ban import Bans
+from playground.steering.json_schema.relaxing import enforceable
 from playground.steering.python_rules import NamedRule
 from playground.steering.select import Option, cut_options
 from playground.steering.stage import Pipeline, Setup
-from playground.steering.tools.choosing import choose_syntax
+from playground.steering.tools.choosing import compile_tools
 from playground.steering.tools.syntax import Syntax
 
 # Both sides of a comparison share these keys. Any other is steering, so a new rule is off on the unguided side.
@@ -38,6 +39,8 @@ class Segment:
     negatives: Sequence[tuple[str, NegativePrompt]]
     source: grammar.Source | None = None  # for a regex, a schema or a grammar
     syntax: Syntax | None = None  # for tools
+    enforced_tools: Tools | None = None  # with only the keywords that their grammar can enforce
+    schema_place: str = ""  # of a JSON Schema, which may also be for an answer beside tools
     entry: int | None = None
     name: str = ""
     feed: str = ""
@@ -65,7 +68,9 @@ class Segment:
     def unconstrained(self, **changes: Any) -> Segment:
         """The same rules without the constraint."""
         setup = replace(self.setup, constraint="")
-        return replace(self, setup=setup, pipeline=Pipeline(setup), source=None, syntax=None, **changes)
+        return replace(
+            self, setup=setup, pipeline=Pipeline(setup), source=None, syntax=None, schema_place="", **changes
+        )
 
     def take_back(self, before: str, given: Tokens, vocabulary: Vocabulary) -> tuple[int, list[Option]]:
         """How many of the tokens just given (as prompt or fed text) this segment writes again, and its options."""
@@ -104,18 +109,25 @@ def compile_segments(preset: Preset, rules: Sequence[NamedRule], vocabulary: Voc
 def _compile(
     parts: list[tuple[str, Steering]], settings: Steering, rules: Sequence[NamedRule], samples: Samples
 ) -> Segment:
-    vocabulary, syntax = samples.vocabulary, None
+    vocabulary, syntax, enforced = samples.vocabulary, None, None
     places = [prefix + key for prefix, part in parts for key in part.constraints]
     setup = Setup(settings, vocabulary, parts, places[-1] if places else "", rules)
-    source, warnings = _constraint(setup.constraint, settings, vocabulary)
+    schema_place = setup.constraint.replace("tools", "json_schema") if settings.json_schema is not None else ""
+    source, warnings = _constraint(schema_place or setup.constraint, settings, vocabulary)
     if setup.constraint.endswith("tools") and settings.tools:
-        syntax, warnings = choose_syntax(setup.constraint, settings.tools, samples)
+        enforced, syntax, notes = compile_tools(setup.constraint, settings.tools, samples)
+        if schema_place and settings.tools.choice != "auto":
+            warnings = [f"{schema_place}: not used, as the tools demand a call. Set their choice to auto."]
+            source, schema_place = None, ""
+        warnings += notes
     sampling = settings.sampling
     is_cut = sampling.top_k or sampling.min_p or sampling.top_n_sigma or min(sampling.top_p, sampling.typical_p) < 1
     if sampling.adaptive_target and sampling.temperature and not is_cut:
         warnings.append(_UNCUT)
     bans = setup.compiled(Bans, "bans")
-    return Segment(setup, Pipeline(setup), bans, setup.negatives, source, syntax, warnings=warnings)
+    return Segment(
+        setup, Pipeline(setup), bans, setup.negatives, source, syntax, enforced, schema_place, warnings=warnings
+    )
 
 
 def _constraint(place: str, settings: Steering, vocabulary: Vocabulary) -> tuple[grammar.Source | None, list[str]]:
@@ -125,10 +137,8 @@ def _constraint(place: str, settings: Steering, vocabulary: Vocabulary) -> tuple
     elif settings.grammar is not None:
         source, warnings = grammar.from_text(place, settings.grammar, vocabulary)
     elif settings.json_schema is not None:
-        source, warnings = (
-            grammar.from_schema(settings.json_schema),
-            grammar.key_order_warnings(place, settings.json_schema),
-        )
+        schema, warnings = enforceable(place, settings.json_schema, vocabulary)
+        return grammar.from_schema(schema), grammar.key_order_warnings(place, schema) + warnings
     else:
         return None, warnings
     return source, warnings + grammar.check(place, source, vocabulary)

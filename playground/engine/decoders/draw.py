@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from backends import Row, Tokens
+from playground.engine.compiling.begun_json import begun_at
 from playground.engine.compiling.constraint import Constraint
 from playground.engine.decoders.dice import Dice, Noise
 from playground.engine.decoders.position import Position
@@ -171,7 +172,14 @@ class Drawer:
             warnings.append(
                 f"prefill_ids: they are no beginning that {self.segment.constraint} allows, so it starts after them."
             )
-        return self.constraint_from(context)
+        constraint = self.constraint_from(context)
+        given_json = [at for at in begun_at(self.segment, context, self._shape) if at >= self._shape.splitter.start]
+        if given_json and (constraint.json_start(context.tokens) or 0) >= len(context.text):
+            warnings.append(
+                f"prefill: it is no beginning that {self.segment.constraint} allows, so a new value starts after it. "
+                "Give its keys in the schema's order."
+            )
+        return constraint
 
     def _after_space(self, begun: Context, whole: Context) -> Iterator[Context]:
         """The white space that was fed after a thought can be more than its template has."""

@@ -62,7 +62,8 @@ class PresetBuilder:
         if value is None:
             return
         origin = origin or key
-        if key in CONSTRAINTS and (winners := self.keys.keys() & CONSTRAINTS):
+        winners = self.keys.keys() & CONSTRAINTS
+        if key in CONSTRAINTS and winners and winners | {key} != {"tools", "json_schema"}:
             self.left_out(f"{origin}: {self._origins[winners.pop()]} takes precedence over it.")
             return
         with self.attempt(origin):

@@ -127,6 +127,8 @@ class ExportReport:
         yield from preset.constraints
         if preset.select and preset.select.enabled and preset.select.offsets:
             yield "select.offsets"
+        if preset.json_schema is not None and "tools" in preset.constraints:
+            yield "json_schema"
         yield from (name for name, _ in preset.named("script"))
         yield from (f"sampling.{key}" for key in Sampling.model_fields if self._samples_with(key))
         ends_in_space = (preset.prefill or (preset.prompt if preset.prompt_format == "raw" else "")).endswith(" ")
@@ -135,6 +137,7 @@ class ExportReport:
             "seed": preset.seed is not None and not self.greedy,
             "token_healing": ends_in_space if preset.token_healing == "auto" else preset.token_healing,
             "guidance_min_p": preset.guidance_min_p and preset.named("negative_prompts"),
+            "schema_in_prompt": preset.schema_in_prompt and preset.json_schema is not None,
         } | dict.fromkeys(_CHAT_ONLY if preset.prompt_format == "raw" else (), False)
         for key, field in Preset.model_fields.items():
             if key not in _UNMARKED and conditions.get(key, getattr(preset, key) != field.default):

@@ -8,8 +8,9 @@ from collections.abc import Set
 from typing import Any
 
 from playground.chat.markers import overlap
+from playground.preset.json_schemas import Schema
 from playground.steering.tools.cursor import Cursor, Label, UnreadableError
-from playground.steering.tools.schemas import KINDS, Schema, branches, kind_of
+from playground.steering.tools.schemas import KINDS, branches, kind_of
 from playground.steering.tools.syntax import CDATA, KEY, NAME, SLOT, Json, Kind, Notation, Syntax, terminator
 
 _JSON_PIECE = re.compile(r'"(?:[^"\\]|\\.?)*"?|[^"]', re.DOTALL)

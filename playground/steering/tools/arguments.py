@@ -8,10 +8,11 @@ from typing import Any
 
 from llguidance import regex_to_lark
 
+from playground.preset.json_schemas import Schema
 from playground.steering.grammar import FEW_BLANKS, with_layout
 from playground.steering.grammar_limits import check_schema
 from playground.steering.lark import Lark
-from playground.steering.tools.schemas import Schema, branches, kind_of
+from playground.steering.tools.schemas import branches, kind_of
 from playground.steering.tools.syntax import CDATA, KEY, Json, Kind, Notation, Syntax, terminator
 
 _NOT_ENFORCED = {

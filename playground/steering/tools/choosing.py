@@ -2,27 +2,39 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from playground.chat.samples import Samples
 from playground.preset.rules import Tools
-from playground.steering.grammar import check
-from playground.steering.tools.arguments import UnwritableError, json_schema
+from playground.steering.json_schema.relaxing import enforceable
+from playground.steering.tools.arguments import UnwritableError
 from playground.steering.tools.formats import FORMATS
 from playground.steering.tools.grammar import ToolGrammar
 from playground.steering.tools.learning import UnknownSyntaxError, learn_syntax
 from playground.steering.tools.schemas import arguments_schema
-from playground.steering.tools.syntax import Json, Syntax
+from playground.steering.tools.syntax import Syntax
 
 _PLAIN = FORMATS["json"].syntax
 
 
-def choose_syntax(place: str, tools: Tools, samples: Samples) -> tuple[Syntax, list[str]]:
-    """The syntax and its warnings. Raises for a bad schema. `place` is where the preset has the tools."""
-    warnings = []
-    for index, definition in enumerate(tools.definitions.values()):
-        source = {"json_schema": json_schema(arguments_schema(definition), Json())}
-        warnings += check(f"{place}.functions[{index}]", source, samples.vocabulary)
-    syntax, notes = _choose(place, tools, samples)
-    return syntax, warnings + notes
+class CompiledTools(NamedTuple):
+    """Tools made ready for one model."""
+
+    enforced: Tools  # with only the keywords that a grammar can enforce
+    syntax: Syntax
+    warnings: list[str]
+
+
+def compile_tools(place: str, tools: Tools, samples: Samples) -> CompiledTools:
+    """Raises for a bad schema. `place` is where the preset has the tools."""
+    functions, warnings = [], []
+    for index, (name, definition) in enumerate(tools.definitions.items()):
+        parameters, notes = enforceable(f"{place}.functions[{index}]", arguments_schema(definition), samples.vocabulary)
+        functions.append({"name": name, "parameters": parameters})
+        warnings += notes
+    enforced = tools.model_copy(update={"functions": functions})
+    syntax, notes = _choose(place, enforced, samples)
+    return CompiledTools(enforced, syntax, warnings + notes)
 
 
 def _choose(place: str, tools: Tools, samples: Samples) -> tuple[Syntax, list[str]]:
@@ -49,8 +61,8 @@ def _choose(place: str, tools: Tools, samples: Samples) -> tuple[Syntax, list[st
     except UnwritableError as error:
         return named, [f"{fallback}, because its way of writing {error} is not understood."]
     return own, [
-        f"{place} ({name}): {', '.join(each.not_enforced)} cannot be enforced in this model's own syntax. "
-        "Check the arguments, or set format: json."
+        f"{place} ({name}): {', '.join(each.not_enforced)} cannot be enforced in this model's own syntax, "
+        "and is checked on the finished call. Set format: json to enforce it."
         for name, each in grammar.arguments.items()
         if each.not_enforced
     ]

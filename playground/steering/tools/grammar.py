@@ -26,10 +26,10 @@ class ToolGrammar:
             for name in (definitions if self._several else [tools.choice])
         }
 
-    def source(self, *, opened: bool = False, space: str = "", gap: str = "") -> Source:
+    def source(self, *, opened: bool = False, space: str = "", gap: str = "", words: bool = True) -> Source:
         """Call it once. `space` comes before calls, and `gap` before the lead of an answer in words.
 
-        `opened` says that the prompt already ends with the first call's opening.
+        `opened` says that the prompt already ends with the first call's opening. Without `words` it is only calls.
         """
         syntax, lark = self._syntax, self._lark
         later = f"{self._call(syntax.later_head)}*" if self._several and syntax.later_head is not None else ""
@@ -42,11 +42,12 @@ class ToolGrammar:
         others = syntax.heads[1:] if self._may_speak and not opened else ()
         heads = [syntax.heads[0][given:] if opened else space + syntax.heads[0], *others]
         choices = [f"{self._call(head)} {rest}" for head in heads]
-        if self._may_speak and syntax.lead:
+        may_speak = self._may_speak and words
+        if may_speak and syntax.lead:
             choices.append(f"{lark.literal(syntax.lead[given:] if opened else gap + syntax.lead)} {self._words(rest)}")
-        elif self._may_speak and not opened and syntax.trigger:
+        elif may_speak and not opened and syntax.trigger:
             choices = [self._words(rest)]
-        elif self._may_speak and not opened:
+        elif may_speak and not opened:
             start = re.escape(syntax.opening[:1]).replace("/", r"\/") or r"\s"
             choices.append(rf"/\s*[^\s{start}](?s:.*)/")
         lark.rule(*choices, name="start")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from playground.chat.markers import leading_space, overlap
@@ -37,6 +37,7 @@ class CallText:
 
     name: str
     arguments: str
+    start: int  # of its arguments, in the reply
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ def read_reply(text: str, syntax: Syntax, functions: Mapping[str, dict[str, Any]
     labels += ["pre-function"] * (len(text) - len(labels))
     prose = range(max(0, start - skipped), max(0, end - skipped))
     made, written = (calls.made, calls.written) if calls else ([], [])
+    written = [replace(call, start=call.start - skipped) for call in written]
     return Reading(labels[skipped:], made, prose, max(0, settled - skipped), written)
 
 
@@ -98,11 +100,11 @@ class _Calls:
                 self._slots = {}
                 self._read(head, after_name="pre-parameter")
                 self.has_begun = True
-                name, as_json = self._slots[NAME], list[str]()
+                name, as_json, begin = self._slots[NAME], list[str](), len(cursor.labels)
                 try:
                     arguments = read_arguments(cursor, syntax, arguments_schema(functions[name]), name, as_json)
                 finally:
-                    self.written.append(CallText(name, "".join(as_json)))
+                    self.written.append(CallText(name, "".join(as_json), begin))
                 try:
                     self._read(syntax.closing)
                 finally:

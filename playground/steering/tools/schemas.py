@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, get_args
 
+from playground.preset.json_schemas import Schema, closed, resolve
 from playground.steering.tools.syntax import Kind
 
-Schema = dict[str, Any]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 _KIND_OF: dict[type, Kind] = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array"}
 _MAX_BRANCHES = 10_000  # unions inside unions multiply
@@ -16,6 +16,8 @@ _MAX_BRANCHES = 10_000  # unions inside unions multiply
 def arguments_schema(definition: dict[str, Any]) -> Schema:
     """A function takes only the parameters that it names, unless it says otherwise."""
     parameters = definition.get("parameters") or {}
+    if definition.get("strict") is True:
+        parameters = closed(parameters)
     if parameters.keys() & {"$ref", "allOf", "anyOf", "oneOf"}:
         return {"type": "object", **parameters}
     properties = parameters.get("properties") or {}
@@ -43,7 +45,7 @@ def _branches(schema: object, root: Schema, followed: tuple[str, ...]) -> Iterat
     own = dict(schema) if isinstance(schema, dict) else {}
     if isinstance(reference := own.pop("$ref", None), str):
         if reference not in followed:
-            yield from _branches(_merged(_resolve(reference, root), own), root, (*followed, reference))
+            yield from _branches(_merged(resolve(reference, root), own), root, (*followed, reference))
     elif isinstance(parts := own.pop("allOf", None), list) and parts:
         rest = own | ({"allOf": parts[1:]} if parts[1:] else {})
         for kind, part in _branches(parts[0], root, followed):
@@ -67,12 +69,3 @@ def _merged(one: object, other: Schema) -> Schema:
     if "required" in first and "required" in other:
         merged["required"] = [*first["required"], *other["required"]]
     return merged
-
-
-def _resolve(reference: str, root: Schema) -> object:
-    """llguidance has refused any reference that leads nowhere."""
-    node: Any = root
-    for key in reference.split("/")[1:]:
-        key = key.replace("~1", "/").replace("~0", "~")
-        node = node[int(key)] if isinstance(node, list) else node.get(key, {})
-    return node

@@ -26,6 +26,7 @@ const KEY_LABELS = {
   answer_only: "Bans and biases: answer only",
   trace_top_k: "Candidates to record",
   json_schema: "JSON Schema",
+  schema_in_prompt: "Show the schema to the model",
   ignore_eos: "Ignore EOS",
   add_bos: "Add BOS token",
   stop: "Stop strings",

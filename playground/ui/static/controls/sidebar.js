@@ -132,7 +132,7 @@ export function sidebar() {
       () => fields(...otherSamplers),
       otherSamplers,
     ),
-    foldedSection("grammar", "Grammar and tools", ["regex", "json_schema", "grammar", "tools"]),
+    foldedSection("grammar", "Grammar and tools", ["regex", "json_schema", "schema_in_prompt", "grammar", "tools"]),
     foldedSection("reasoning", "Reasoning", REASONING_KEYS, () => [
       fields("thinking"),
       live(["max_thinking_tokens"], () => field(["max_thinking_tokens"], { placeholder: "no limit" })),

@@ -14,6 +14,7 @@ export const PROMPT_SETTINGS = [
   "template_variables",
   "prefill_ids",
   "add_bos",
+  "schema_in_prompt",
 ];
 
 /**

@@ -133,7 +133,7 @@ export function piecesOf(run, side) {
     };
     piecesMade.set(step, piece);
     if (room < 0) return { ...piece, text: step.text.slice(0, Math.max(0, before)), ending: "stop string" };
-    const ends = index === result.steps.length - 1 && !step.text && ["eos", "complete"].includes(result.finish_reason);
+    const ends = index === result.steps.length - 1 && !step.text && ["eos", "complete", "invalid"].includes(result.finish_reason);
     return ends ? { ...piece, ending: "end token" } : piece;
   });
 }
@@ -170,6 +170,7 @@ const FINISHES = {
   complete: "complete",
   context: "the context is full",
   dead_end: "no token was left",
+  invalid: "invalid: it breaks the schema",
   cancelled: "stopped",
 };
 
