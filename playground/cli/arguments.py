@@ -72,6 +72,7 @@ def parse_arguments(argv: list[str]) -> Arguments:
     _add_preset_arguments(add)
     add("--compare", action="store_true", help="also run without steering, and mark where the texts part")
     add("--step", type=int, metavar="N", help="print the table of step N, counted from 0")
+    add("--fields", action="store_true", help="print the report on each value of a JSON reply or a tool call")
     add("--json", action="store_true", help="print the whole trace")
     add("--html", type=Path, metavar="FILE", help="also save the run, with its inspector, as one file")
 

@@ -98,6 +98,8 @@ def _print_run(arguments: Arguments, sides: Mapping[str, Result]) -> None:
         from playground.ui.saved_run import run_as_html
 
         write_text(arguments.html, run_as_html(outcome.to_dict()))
+    if arguments.fields:
+        print(terminal.fields_table(guided), file=sys.stderr if arguments.json else sys.stdout)
     if arguments.step is not None:
         print(terminal.step_table(guided, arguments.step), file=sys.stderr if arguments.json else sys.stdout)
 

@@ -20,6 +20,7 @@ from playground.engine.result import Comparison, Result
 from playground.engine.trace import Step, seen_percent
 from playground.errors import PlaygroundError
 from playground.experiments.conducting import progress_line
+from playground.explain.fields import alternatives_line, as_json, chance, field_name, field_verdict
 from playground.explain.names import Names
 from playground.formats.writing.result import Exported
 
@@ -78,8 +79,25 @@ def footer(result: Result) -> str:
     if idle:
         listed = ", ".join(idle) if len(idle) <= 5 else f"{len(idle) + effects.idle_unlisted:,} rules"
         lines.append(f"note: {listed} did nothing in this run")
+    if forced := [field_name(result, field) for field in result.fields if field.forced]:
+        listed = ", ".join(forced) if len(forced) <= 5 else f"{len(forced):,} fields"
+        lines.append(f"note: the grammar forced {listed}. Add --fields to see what the model wanted")
     lines.append(f"[{result.finish_reason}, {len(result.steps)} tokens, seed {result.seed}]")
     return harmless("\n".join(lines))
+
+
+def fields_table(result: Result) -> str:
+    """The field report, and under it why each flagged field is so."""
+    if not result.fields:
+        return "This run has no fields. They come from a json_schema or from tools."
+    rows = [["field", "value", "probability", "pressure", "step", "", "alternatives"]]
+    notes = []
+    for field in result.fields:
+        name, flag = field_name(result, field), "forced" if field.forced else "doubtful" * field.doubtful
+        numbers = [chance(field.probability), f"{field.pressure:.2f}", str(field.step)]
+        rows.append([name, as_json(field.value), *numbers, flag, alternatives_line(field)])
+        notes += [harmless(f"{name}: {field_verdict(result, field)}")] if flag else []
+    return "\n".join([table(rows), *([""] if notes else []), *notes])
 
 
 def step_table(result: Result, index: int) -> str:

@@ -31,6 +31,7 @@ _TEACHING_ORDER = (
     "select",
     "greedy-select",
     "json-schema",
+    "forced-field",
     "tool-call",
     "trolls",
 )

@@ -1,6 +1,6 @@
 """A recorded run of each gallery preset, which the page shows without waiting for a model.
 
-`python -m playground.ui.examples MODEL` records them again.
+`python -m playground.ui.examples MODEL [NAME ...]` records them again.
 """
 
 from __future__ import annotations
@@ -35,10 +35,10 @@ def gallery_cards() -> dict[str, dict[str, str]]:
     return cards
 
 
-def record(model_name: str) -> None:
-    """Runs every gallery preset, and replaces its recording."""
+def record(model_name: str, *names: str) -> None:
+    """Runs the named gallery presets, or all, and replaces their recordings."""
     model = load_model(model_name, dtype="float32")
-    for name in gallery_names():
+    for name in names or gallery_names():
         run = json.dumps(compare(model, gallery_preset(name)).to_dict(), separators=(",", ":"))
         _path(name).write_bytes(gzip.compress(run.encode(), mtime=0))
 
@@ -48,4 +48,4 @@ def _path(name: str) -> Path:
 
 
 if __name__ == "__main__":
-    record(sys.argv[1])
+    record(*sys.argv[1:])

@@ -12,6 +12,7 @@ from playground.engine.result import Comparison, FinishReason, Result
 from playground.engine.run import Run
 from playground.engine.trace import Rewind, Step, to_json
 from playground.explain.captions import settings_line
+from playground.explain.fields import alternatives_line, field_name, field_verdict
 from playground.explain.names import Names
 from playground.explain.sentences import sentences, standing
 from playground.ui.browser_json import run_data, safe_seed
@@ -112,4 +113,8 @@ def _words(result: Result) -> Message:
         "rewinds": [at(rewind.position)(rewind.rule) for rewind in result.rewinds],
         "settings": [[start, settings_line(result, start)] for start in sorted(starts)],
         "warnings": [names.within(warning) for warning in result.warnings],
+        "fields": [
+            {"name": field_name(result, each), "says": field_verdict(result, each), "others": alternatives_line(each)}
+            for each in result.fields
+        ],
     }

@@ -2,6 +2,7 @@
 
 import json
 import math
+import threading
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 import playground
 from playground.steering.json_values import path_text, scan_json
 from tests.chat import templates
-from tests.engine.runs import CancelAfter, greedy, quick, replay, run
+from tests.engine.runs import greedy, quick, run
 from tests.steering.test_json_schemas import holding
 from tests.support.real_templates import model_with
 from tests.support.table_model import ASCII, BYTES, TableModel, noise, writes
@@ -133,8 +134,11 @@ def test_the_report_survives_saving_resuming_and_stopping(tmp_path):
     cut = playground.generate(model, max_tokens=25, **keys)
     assert (cut.parsed, cut.fields) == (None, whole.fields[:1])
     assert playground.resume(model, cut, cut.preset.replace(max_tokens=200)).fields == whole.fields
-    playground.generate(model, max_tokens=200, **keys)
-    late = replay(playground.stream(model, whole.preset, cancel=CancelAfter(len(model.calls) - 1)))["guided"]
+    cancel = threading.Event()
+    for event in playground.stream(model, whole.preset, cancel=cancel):
+        if event.type == "step" and event.position == len(whole.steps) - 1:
+            cancel.set()
+    late = event.result
     assert (late.finish_reason, late.parsed) == ("complete", whole.parsed)
     assert sum(bool(each.alternatives) for each in late.fields) < len(whole.fields)
 

@@ -173,7 +173,7 @@ def test_a_model_that_loves_blanks_still_finishes(constraint):
         ({"regex": r"\bword\b"}, "regex: "),
         ({"grammar": 'start: "a" missing'}, "grammar: .*missing"),
         ({"grammar": 'root ::= "a" ('}, "grammar: "),
-        ({"json_schema": {"type": "array", "uniqueItems": True}}, "json_schema: .*uniqueItems"),
+        ({"json_schema": {"type": "array", "minItems": 2, "maxItems": 1}}, "json_schema: .*minItems"),
         ({"json_schema": {"type": "integer", "minimum": 5, "maximum": 1}}, "json_schema: .*minimum"),
         ({"json_schema": {"$ref": "https://schemas.invalid/a.json"}}, "json_schema: .*schemas.invalid"),
         ({"script": [{}, {"regex": "["}]}, r"script\[1\]\.regex: "),

@@ -253,5 +253,7 @@ def test_tools_beside_a_schema_give_a_call_or_json_that_fits(seed, form):
     schema = holding(name={"enum": ["f", "g"]})
     tools = {"functions": [{"name": "f"}], "choice": "auto", "format": form}
     result = run(TableModel(ASCII, noise(seed)), prompt="Q:", json_schema=schema, tools=tools, max_tokens=400)
-    assert bool(result.tool_calls) != bool(result.parsed) or result.finish_reason == "length" or result.reasoning
+    assert (
+        bool(result.tool_calls) != bool(result.parsed) or result.finish_reason == "length" or "<think>" in result.text
+    )
     assert result.parsed is None or jsonschema.Draft202012Validator(schema).is_valid(json.loads(result.answer))

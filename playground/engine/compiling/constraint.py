@@ -132,7 +132,7 @@ class Constraint:
         None if there are none, as under any constraint but tools that leave the model free to answer in words.
         """
         reading = self.read(context.text) if self._is_free and not self._opening(context.tokens) else None
-        return self._first_char + reading.settled if reading and reading.settled > reading.prose.start else None
+        return self.first_char + reading.settled if reading and reading.settled > reading.prose.start else None
 
     def completed_by_end(self, text: str) -> bool:
         """Whether an end token here meets the constraint, rather than ending an answer in prose."""

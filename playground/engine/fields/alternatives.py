@@ -57,21 +57,27 @@ class Choice:
     values: list[Any]
 
     def score(self) -> Work[tuple[Alternative, ...]]:
-        """Each value is put in the written one's place. That takes one batch, unless the trace has all the numbers."""
-        steps, own = self.written.steps, self.written.steps_of(self.span)
-        before = self.stepper.program.start.tokens + tuple(step.token.id for step in steps[: own.start])
-        others = [value for value in self.values if json.dumps(value) != json.dumps(self.span.value)]
-        spelt = [(value, text) for value in others if (text := self._spelling(before, value)) is not None]
-        texts = [self.written.text[self.span.start : self.span.end], *(text for _, text in spelt)]
+        """Each value is put in the written one's place. That takes one batch, unless the trace has all the numbers.
+
+        The written value too is scored in the tokenizer's own tokens, which a grammar may have led the model off.
+        """
+        first = self.written.steps_of(self.span).start
+        before = self.stepper.program.start.tokens + tuple(step.token.id for step in self.written.steps[:first])
+        spelt = [(self.span.value, self.written.text[self.span.start : self.span.end])]
+        for value in self.values:
+            if json.dumps(value) != json.dumps(self.span.value) and (text := self._spelling(before, value)):
+                spelt.append((value, text))
+        if len(spelt) == 1:
+            return ()
         # Where one begins another, as 1 does 10, the shorter one also pays for stopping.
-        stops = [any(other != text and other.startswith(text) for other in texts) for text in texts]
-        taken = steps[own.start : own.stop + (stops[0] and self.written.offsets[own.stop] == self.span.end)]
-        rows = [self._tokens(text, stop=stop) for text, stop in zip(texts[1:], stops[1:], strict=True)]
-        logprobs = [sum(step.logprob for step in taken), *(yield from self._logprobs(before, own.start, rows))]
+        texts = [text for _, text in spelt]
+        rows = [
+            self._tokens(text, stop=any(each != text and each.startswith(text) for each in texts)) for text in texts
+        ]
+        logprobs = yield from self._logprobs(before, first, rows)
         total = float(np.logaddexp.reduce(logprobs))
-        scored = zip([self.span.value, *(value for value, _ in spelt)], logprobs, strict=True)
-        listed = [Alternative(value, math.exp(logprob), math.exp(logprob - total)) for value, logprob in scored]
-        return tuple(sorted(listed, key=lambda each: -each.share)) if spelt and math.isfinite(total) else ()
+        scored = sorted(zip(spelt, logprobs, strict=True), key=lambda pair: -pair[1]) if math.isfinite(total) else []
+        return tuple(Alternative(value, math.exp(logprob), math.exp(logprob - total)) for (value, _), logprob in scored)
 
     def _spelling(self, before: Tokens, value: Any) -> str | None:
         """As JSON, or as a call's own notation has it. None if the grammar does not allow the value here."""

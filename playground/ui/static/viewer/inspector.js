@@ -7,6 +7,7 @@ import { logitName, stepCaveat } from "./approximate.js";
 import { isGreedy, likeliestFirst, logitTable, probabilityTable, stageViews } from "./candidates.js";
 import { candidatesFigure, runFigure, waterfallFigure } from "./charts.js";
 import { button, dropdown, fill, h, redraw } from "./dom.js";
+import { fieldNote, fieldReport, fieldsOf } from "./field-report.js";
 import { visible } from "./format.js";
 import { tabList } from "./menu.js";
 import { figureFiles, hasCharts, plot } from "./plotting.js";
@@ -42,6 +43,7 @@ export class Inspector {
   token = h("code.lp-current");
   where = h("span.lp-help.lp-place");
   reason = h("p.lp-reason", { "aria-live": "polite" });
+  field = h("p.lp-field-note");
   caveat = h("p.lp-approximate");
   numbers = h(".lp-numbers-box");
   aside = h(".lp-aside");
@@ -61,7 +63,7 @@ export class Inspector {
     this.rowActions = rowActions;
     this.panels = panels;
     const titles = Object.fromEntries(Object.entries(panels).map(([key, { title }]) => [key, title]));
-    this.tabs = tabList("What to show", { ...STEP_TABS, ...titles, run: "Whole run" }, (tab) => {
+    this.tabs = tabList("What to show", { ...STEP_TABS, fields: "Fields", ...titles, run: "Whole run" }, (tab) => {
       this.tab = tab;
       this.draw();
     });
@@ -82,6 +84,7 @@ export class Inspector {
       this.bar,
       this.banner,
       this.reason,
+      this.field,
       this.caveat,
       h(".lp-inspector-body", {}, this.numbers, this.aside),
     );
@@ -106,7 +109,7 @@ export class Inspector {
     [this.place, this.preview] = [null, null];
     this.node.toggleAttribute("data-empty", true);
     delete this.node.dataset.shown;
-    for (const node of [this.token, this.where, this.caveat, this.numbers, this.aside]) fill(node);
+    for (const node of [this.token, this.where, this.field, this.caveat, this.numbers, this.aside]) fill(node);
     fill(this.reason, why);
   }
 
@@ -133,6 +136,9 @@ export class Inspector {
     if (!place || !step) return this.clear();
     const { run, side, index } = place;
     this.node.toggleAttribute("data-empty", false);
+    const hasFields = fieldsOf(run, side).length > 0;
+    if (this.tab === "fields" && !hasFields) this.tab = "probabilities";
+    this.node.toggleAttribute("data-has-fields", hasFields);
     this.node.dataset.tab = this.tab;
     this.tabs.show(this.tab);
     this.node.toggleAttribute("data-preview", Boolean(this.preview));
@@ -140,12 +146,14 @@ export class Inspector {
     fill(this.where, `${sideTitle(run, side)}, step ${index}`);
     const [isOfStep, panel] = [this.tab in STEP_TABS, this.panels[this.tab]];
     fill(this.reason, isOfStep && withTerms((this.preview ?? run.narration[side].notes[index])?.says ?? ""));
+    fill(this.field, isOfStep && !this.preview && fieldNote(run, side, index));
     fill(this.caveat, isOfStep && stepCaveat(step));
     if (panel) {
       if (this.numbers.firstChild !== panel.node) fill(this.numbers, panel.node);
       fill(this.aside);
       panel.show(place);
-    } else if (this.tab === "run") await this.#drawRun(place);
+    } else if (this.tab === "fields") this.#drawFields(place);
+    else if (this.tab === "run") await this.#drawRun(place);
     else if (step.candidates.length) await this.#drawStep(place, this.#view(place, step));
     else for (const node of [this.numbers, this.aside]) fill(node);
     if (this.place === place) this.node.dataset.shown = `${side} ${index}`;
@@ -204,6 +212,17 @@ export class Inspector {
     const waterfall = hasCharts && !options.length && waterfallFigure(step, names, followed, logit);
     fill(this.aside, waterfall ? this.waterfall : options.length > 0 && h(".lp-outcomes", {}, options));
     if (waterfall) await plot(this.waterfall, waterfall);
+  }
+
+  /** @param {Place} place */
+  #drawFields({ run, side, index }) {
+    /** @param {number} step */
+    const goTo = (step) => {
+      this.tab = "probabilities";
+      this.select({ run, side, index: step });
+    };
+    fill(this.numbers, fieldReport(run, side, index, goTo));
+    fill(this.aside);
   }
 
   /** @param {Place} place */

@@ -5,6 +5,7 @@
 import { isCaveat } from "./approximate.js";
 import { runAsCsv } from "./csv.js";
 import { download, dropdown, h } from "./dom.js";
+import { FIELD_FLAGS, fieldsOf, flagOf } from "./field-report.js";
 import { plural } from "./format.js";
 import { SIDES, divergence, savedRun } from "./run.js";
 import { isIdle } from "./summary.js";
@@ -39,6 +40,10 @@ export function legendOf(run) {
     rewinds.length > 0 && h("span", {}, h("del", {}, "word"), " taken back by a rule"),
     Object.entries(SOURCES).map(
       ([source, text]) => steps.some((step) => step.source === source) && h("span", { "data-source": source }, text),
+    ),
+    Object.entries(FIELD_FLAGS).map(
+      ([flag, text]) =>
+        fieldsOf(run, "guided").some((field) => flagOf(field) === flag) && h("span", { "data-field": flag }, text),
     ),
     steps.some((step) => step.thought) && h("span", { "data-thought": true }, "thought"),
     steps.some((step) => step.label) &&

@@ -60,7 +60,8 @@ export function tabList(label, titles, onchoose) {
     const by = { ArrowRight: 1, ArrowLeft: -1 }[event.key];
     if (!by) return;
     event.stopPropagation();
-    tabs.at((tabs.findIndex((tab) => tab === event.target) + by) % tabs.length)?.focus();
+    const shown = tabs.filter((tab) => tab.checkVisibility());
+    shown.at((shown.findIndex((tab) => tab === event.target) + by) % shown.length)?.focus();
   };
   return { node, show: (key) => tabs.forEach((tab, at) => (tab.ariaSelected = `${keys[at] === key}`)) };
 }

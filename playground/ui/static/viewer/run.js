@@ -1,6 +1,7 @@
 // @ts-check
 // A run as the page holds it: built up from the server's messages, and read out as pieces of text.
 /** @import { Narration, Piece, Result, Run, SideName, Stage, Step } from "./types.js" */
+import { fieldsOf, flagOf } from "./field-report.js";
 
 /** @type {SideName[]} */
 export const SIDES = ["unguided", "guided"];
@@ -80,8 +81,10 @@ export const isRule = (stage) => !["model", "unseen"].includes(stage.name) && !i
  * Of the steps that the run itself wrote, the one that best shows what the rules did.
  * @param {Run} run
  */
-export function tellingStep({ guided: { steps }, narration }) {
-  const { kept } = narration.guided;
+export function tellingStep(run) {
+  const [{ steps }, { kept }] = [run.guided, run.narration.guided];
+  const forced = fieldsOf(run, "guided").find((field) => field.forced && field.step >= kept);
+  if (forced) return forced.step;
   /** @type {((step: Step) => unknown)[]} */
   const tests = [(step) => step.chosen || step.changed_by || step.variation, (step) => step.stages.some(isRule)];
   const found = tests.map((test) => steps.findIndex((step, index) => index >= kept && test(step)));
@@ -113,12 +116,14 @@ export function piecesOf(run, side) {
   if (!result) return [];
   const { kept, rewinds: names } = run.narration[side];
   const struck = struckAt(result, names);
+  const flagged = fieldsOf(run, side).filter(flagOf);
+  const flags = new Map(flagged.flatMap((field) => field.steps.map((index) => [index, flagOf(field)])));
   let room = result.finish_reason === "stop" ? result.text.length : Infinity;
   return result.steps.flatMap((step, index) => {
     const before = room;
     room -= step.text.length;
     if (index < kept) return [];
-    const piece = piecesMade.get(step) ?? {
+    let piece = piecesMade.get(step) ?? {
       text: step.text,
       run: run.id,
       ...(side === "unguided" && { side }),
@@ -131,9 +136,11 @@ export function piecesOf(run, side) {
       ...(step.thought && { thought: true }),
       ...struck.get(index),
     };
+    if (piece.field !== flags.get(index)) piece = { ...piece, field: flags.get(index) };
     piecesMade.set(step, piece);
     if (room < 0) return { ...piece, text: step.text.slice(0, Math.max(0, before)), ending: "stop string" };
-    const ends = index === result.steps.length - 1 && !step.text && ["eos", "complete", "invalid"].includes(result.finish_reason);
+    const ends =
+      index === result.steps.length - 1 && !step.text && ["eos", "complete", "invalid"].includes(result.finish_reason);
     return ends ? { ...piece, ending: "end token" } : piece;
   });
 }

@@ -23,6 +23,7 @@ export const sameToken = (a, b) => isToken(a) && a.step === b?.step && a.run ===
 export const pieceTip = (piece) =>
   [
     `The model gave this ${piece.ending ?? "token"} ${percent(piece.probability)}. Click to see why it was written.`,
+    piece.field && `It is part of a ${piece.field} value.`,
     piece.struck && `Taken back here by ${piece.struckBy}: ${piece.struck}`,
   ]
     .filter(Boolean)
@@ -160,6 +161,7 @@ function pieceSpan(piece) {
     "data-step": piece.step,
     "data-source": piece.source,
     "data-label": piece.label,
+    "data-field": piece.field,
     "data-thought": Boolean(piece.thought),
     "data-steered": Boolean(piece.steering),
     style: `--probability:${piece.probability};--steering:${piece.steering}`,

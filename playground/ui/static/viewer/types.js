@@ -14,6 +14,8 @@
  *   entropy: number, kl: number | null, candidates: Token[], stages: Stage[], changed_by: string | null,
  *   instead_of: Token | null, seen: number | null, variation?: string, chosen?: boolean, set_aside?: object[],
  *   thought?: boolean}} Step
+ * @typedef {{path: string, value: unknown, steps: number[], step: number, probability: number, pressure: number,
+ *   forced: boolean, doubtful: boolean}} Field
  * @typedef {{steps: Step[], rewinds: Rewind[]} & Record<string, any>} Result Only its steps and rewinds, until it ends.
  */
 
@@ -24,6 +26,7 @@
  * @property {string[]} rewinds The plain name of each rewind's rule.
  * @property {Record<string, string>} rules Plain names, by place in the preset.
  * @property {string[]} warnings
+ * @property {{name: string, says: string, others: string}[]} [fields] The words for each of the result's fields.
  * @property {[number, string][]} [settings] The model and the settings in words, each with its first step.
  * @property {number} kept How many steps come from an earlier run, which has their numbers.
  * @property {string} [given] The text of `prefill_ids`.
@@ -66,6 +69,7 @@
  * @property {number} [steering] From 0 to 1: how far the rules moved the step.
  * @property {string} [source] Unless it was drawn.
  * @property {string} [label]
+ * @property {string} [field] It is part of a JSON value that is forced, or doubtful.
  * @property {boolean} [thought] It is part of the model's thought, or was typed into one.
  * @property {string} [struck] Text that was taken back here.
  * @property {string} [struckBy]

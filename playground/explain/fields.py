@@ -1,0 +1,58 @@
+"""The field report in words."""
+
+from __future__ import annotations
+
+import json
+import math
+
+from playground.engine.fields import Field
+from playground.engine.result import Result
+from playground.explain.names import quote
+from playground.explain.sentences import percent
+
+_LISTED = 5  # alternatives
+_BEGINS = {'"': "a string", '""': "an empty string", "{": "an object", '{"': "an object", "[": "a list", '["': "a list"}
+_LONGEST = 60  # characters of a value
+
+
+def field_name(result: Result, field: Field) -> str:
+    """Its path, with the call's number if there are several."""
+    several = any(each.call for each in result.fields)
+    return (f"call {field.call + 1}: " if several and field.call is not None else "") + (field.path or "the value")
+
+
+def as_json(value: object) -> str:
+    """Cut short if it is long."""
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"
+
+
+def chance(probability: float) -> str:
+    """As the sentences about a step give it."""
+    return percent(math.log(probability) if probability > 0 else None)
+
+
+def alternatives_line(field: Field) -> str:
+    """Such as `"high" 61%, "low" 39%`."""
+    listed = [f"{as_json(each.value)} {chance(each.share)}" for each in field.alternatives[:_LISTED]]
+    return ", ".join(listed) + (f" and {more} more" if (more := len(field.alternatives) - _LISTED) > 0 else "")
+
+
+def field_verdict(result: Result, field: Field) -> str:
+    """Why it is forced or doubtful. Nothing for any other field."""
+    if field.forced:
+        refused = chance(-math.expm1(-(result.steps[field.step].pressure or 0.0)))
+        wanted = f"The model wanted to write {_described(field)}. " if field.wanted else ""
+        return f"{wanted}The grammar refused {refused} of the model's probability at step {field.step}."
+    if field.doubtful:
+        among = min(1.0, field.probability * math.exp(min(field.pressure, 700)))
+        return f"Among what the grammar allowed, the model gave this value only {chance(among)}."
+    return ""
+
+
+def _described(field: Field) -> str:
+    """A lone sign says little, so it is named by what it would have done."""
+    sign = (field.wanted or "").strip()
+    if sign[:1] == '"' and isinstance(field.value, str) and field.step > field.steps[0] and field.wanted == sign:
+        return "the end of the string"
+    return _BEGINS.get(sign) or quote(field.wanted or "")

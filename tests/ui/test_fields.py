@@ -1,0 +1,40 @@
+"""The field report in the page."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.api.served import says, served, tiny
+from tests.steering.test_json_schemas import holding
+from tests.support.table_model import CHATML
+
+SCHEMA = holding(**{"<b>id</b>": {"type": "integer"}, "ok": {"type": "boolean"}})
+
+
+@pytest.fixture(scope="module")
+def address():
+    model = tiny(says('{"<b>id</b>": "none"}', '{"<b>id</b>": 7, "ok": true}'), CHATML)
+    with served(model, page=True) as server:
+        yield server.url
+
+
+def test_a_forced_value_stands_out_and_its_row_leads_to_the_step(tab):
+    tab.load(prompt_format="chat", sampling={"temperature": 0}, json_schema=SCHEMA)
+    tab.send("Hi")
+    for _ in range(2):
+        marked = tab.page.locator('.lp-token[data-field="forced"]')
+        expect(marked).to_have_text([" ", "7"])
+        tab.inspect(0)
+        tab.switch_to("Fields")
+        expect(tab.page.locator(".lp-fields tbody tr")).to_contain_text(["wanted to write a string", "true over 99.9%"])
+        tab.button("<b>id</b>").click()
+        expect(tab.page.locator(".lp-current")).to_have_text("7")
+        expect(tab.page.locator(".lp-field-note")).to_contain_text("<b>id</b> is forced.")
+        tab.saved()
+        tab.reload()
+
+
+def test_a_run_without_fields_has_no_such_tab(tab):
+    tab.load(prompt_format="chat", sampling={"temperature": 0})
+    tab.send("Hi")
+    tab.inspect(0)
+    expect(tab.page.get_by_role("tab", name="Fields")).to_be_hidden()
