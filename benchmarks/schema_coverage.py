@@ -2,7 +2,7 @@
 
 python -m benchmarks.schema_coverage FOLDER    # the data folder of a clone of guidance-ai/jsonschemabench
 
-A random byte model writes a value for each. The judge is the jsonschema package's own validator, with none of our changes.
+A random byte model writes a value for each. The judge is the jsonschema package's own validator, without our changes.
 """
 
 from __future__ import annotations
@@ -31,6 +31,7 @@ def eager_model(seed: int) -> TableModel:
         logits = random_logits(model, (*tokens[-64:], len(tokens)))
         logits[128:256] -= 6
         logits[model.ids('"', ",", "}", "]")] += np.array([4, 2, 2, 2])
+        logits[model.ids("e", "E")] -= 3  # most random exponents overflow
         return logits
 
     return TableModel(BYTES, table)

@@ -40,6 +40,9 @@ def validated(schema: Schema, value: Any) -> Any:
     """The value, or the instance of the schema's class. Raises `InvalidValueError`, also if it cannot be checked."""
     try:
         text = json.dumps(value, allow_nan=False)
+    except ValueError:
+        raise InvalidValueError("A number in it is too large to be read as anything but infinity") from None
+    try:
         faults = list(islice(_faults(schema, value), _MAX_FAULTS))
         if not faults:
             return schema.adapter.validate_json(text) if isinstance(schema, ModelSchema) else value

@@ -6,7 +6,7 @@ import { fixed, percent, plural, shorten } from "./format.js";
 import { withTip } from "./terms.js";
 
 const FIELDS_LISTED = 300;
-export const FIELD_FLAGS = { forced: "forced value", doubtful: "doubtful value" };
+export const FIELD_FLAGS = { forced: "forced field", doubtful: "doubtful field" };
 
 /** @type {(run: Run, side: SideName) => Field[]} */
 export const fieldsOf = (run, side) => run[side]?.fields ?? [];

@@ -23,7 +23,7 @@ export const sameToken = (a, b) => isToken(a) && a.step === b?.step && a.run ===
 export const pieceTip = (piece) =>
   [
     `The model gave this ${piece.ending ?? "token"} ${percent(piece.probability)}. Click to see why it was written.`,
-    piece.field && `It is part of a ${piece.field} value.`,
+    piece.field && `It is part of a ${piece.field} field.`,
     piece.struck && `Taken back here by ${piece.struckBy}: ${piece.struck}`,
   ]
     .filter(Boolean)
