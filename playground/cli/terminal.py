@@ -20,7 +20,7 @@ from playground.engine.result import Comparison, Result
 from playground.engine.trace import Step, seen_percent
 from playground.errors import PlaygroundError
 from playground.experiments.conducting import progress_line
-from playground.explain.fields import alternatives_line, as_json, chance, field_name, field_verdict
+from playground.explain.fields import alternatives_line, chance, field_name, field_verdict, value_text
 from playground.explain.names import Names
 from playground.formats.writing.result import Exported
 
@@ -95,7 +95,7 @@ def fields_table(result: Result) -> str:
     for field in result.fields:
         name, flag = field_name(result, field), "forced" if field.forced else "doubtful" * field.doubtful
         numbers = [chance(field.probability), f"{field.pressure:.2f}", str(field.step)]
-        rows.append([name, as_json(field.value), *numbers, flag, alternatives_line(field)])
+        rows.append([name, value_text(field.value), *numbers, flag, alternatives_line(field)])
         notes += [harmless(f"{name}: {field_verdict(result, field)}")] if flag else []
     return "\n".join([table(rows), *([""] if notes else []), *notes])
 

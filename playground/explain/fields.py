@@ -7,8 +7,8 @@ import math
 
 from playground.engine.fields import Field
 from playground.engine.result import Result
-from playground.explain.names import quote
 from playground.explain.sentences import percent
+from playground.preset.naming import quote
 
 _LISTED = 5  # alternatives
 _BEGINS = {'"': "a string", '""': "an empty string", "{": "an object", '{"': "an object", "[": "a list", '["': "a list"}
@@ -21,7 +21,7 @@ def field_name(result: Result, field: Field) -> str:
     return (f"call {field.call + 1}: " if several and field.call is not None else "") + (field.path or "the value")
 
 
-def as_json(value: object) -> str:
+def value_text(value: object) -> str:
     """Cut short if it is long."""
     text = json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"
@@ -34,7 +34,7 @@ def chance(probability: float) -> str:
 
 def alternatives_line(field: Field) -> str:
     """Such as `"high" 61%, "low" 39%`."""
-    listed = [f"{as_json(each.value)} {chance(each.share)}" for each in field.alternatives[:_LISTED]]
+    listed = [f"{value_text(each.value)} {chance(each.share)}" for each in field.alternatives[:_LISTED]]
     return ", ".join(listed) + (f" and {more} more" if (more := len(field.alternatives) - _LISTED) > 0 else "")
 
 
