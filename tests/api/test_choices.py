@@ -71,6 +71,13 @@ def test_the_model_sees_exactly_the_ids_and_so_does_a_rerun(server, bos, pieces)
         assert again.token_ids == run["token_ids"]
 
 
+@pytest.mark.parametrize("key", ["add_bos", "add_bos_token", "add_special_tokens"])
+def test_a_text_prompt_can_go_without_the_bos_token(server, key):
+    server.use(TableModel([*WORDS, *BYTES], bos="<s>"))
+    counts = [complete(server, prompt=" red", extra_body={key: on}).usage.prompt_tokens for on in (True, False)]
+    assert counts == [2, 1]
+
+
 def test_echo_gives_the_unsteered_logprobs_of_the_prompt_and_the_reply(server):
     model = TableModel([*WORDS, *BYTES], noise(4), bos="<s>")
     server.use(cached(model))

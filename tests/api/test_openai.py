@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import openai
+import pydantic
 import pytest
 
 import playground
@@ -87,6 +88,16 @@ def test_a_response_format_is_enforced(server):
     assert replies == ["No JSON.", '{"town": 1}', '{"city": "Oslo"}']
 
 
+def test_the_client_parses_a_reply_into_its_class(server):
+    class Place(pydantic.BaseModel):
+        city: str
+        size: int | None
+
+    server.use(tiny(says("No JSON.", '{"city": "Oslo", "size": null}')))
+    reply = server.openai.chat.completions.parse(model="tiny", messages=HELLO, temperature=0, response_format=Place)
+    assert reply.choices[0].message.parsed == Place(city="Oslo", size=None)
+
+
 def test_a_thought_that_the_template_opens_is_kept_apart(server):
     server.use(tiny(says('<think>\nHm.</think>\n\n{"a": 1}'), CHATML + "<think>{{ '\\n' }}"))
     reply = chat(server, temperature=0, response_format={"type": "json_object"}, extra_body={"thinking": True})
@@ -118,6 +129,12 @@ def test_fields_that_are_off_do_no_harm_and_those_that_are_on_are_named(server):
         ({"n": 129}, "n"),
         ({"n": 2, "best_of": 3}, "best_of"),
         ({"echo": True}, "echo"),
+        ({"messages": HELLO * 10_001}, "messages"),
+        ({"messages": [{"role": "user", "content": [""] * 100_001}]}, "messages"),
+        ({"tools": [{"name": f"f{at}"} for at in range(1001)]}, "tools"),
+        ({"stop": ["a"] * 1001}, "stop"),
+        ({"reasoning_effort": "a" * 4097}, "reasoning_effort"),
+        ({"extra_body": dict.fromkeys(map(str, range(1000)))}, "body"),
         ({"top_p": 7}, "top_p"),
         ({"temperature": "hot"}, "temperature"),
         ({"logit_bias": {"99999": 1}}, "logit_bias"),

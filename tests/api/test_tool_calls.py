@@ -108,6 +108,19 @@ def test_a_call_that_a_ban_dooms_is_taken_back_though_the_words_before_it_were_s
     assert choice.finish_reason != "content_filter"
 
 
+@pytest.mark.parametrize(
+    "constraint", [{"regex": r'\["\w+"\]'}, {"select": {"options": ['["rain"]']}}, {"json_schema": {"type": "array"}}]
+)
+def test_tools_on_offer_do_not_undo_a_presets_constraint(server, store, constraint):
+    store.save("strict", Preset(**constraint), overwrite=True)
+    server.use(tiny(says("It rains.", '["rain"]', CALL)))
+    reply = chat(server, "strict", temperature=0, tools=TOOLS)
+    assert content(reply) == '["rain"]'
+    assert any(each.startswith("tools:") for each in reply.warnings) == ("json_schema" not in constraint)
+    demanded = chat(server, "strict", temperature=0, tools=TOOLS, tool_choice="required")
+    assert demanded.choices[0].message.tool_calls[0].function.name == "weather"
+
+
 def test_only_a_stream_shows_a_call_that_was_cut_short(server):
     server.use(tiny(says(CALL)))
     request = {"model": "tiny", "messages": HELLO, "temperature": 0, "tools": TOOLS, "max_tokens": len(CALL) - 4}

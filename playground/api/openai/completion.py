@@ -11,6 +11,7 @@ from fastapi.sse import format_sse_event
 
 from backends import Backend
 from playground.api.encoding import dump, server_event
+from playground.api.openai.limits import MAX_LOGPROBS
 from playground.api.openai.output_parser import OutputParser
 from playground.api.openai.prompts import count_tokens, prompt_keys
 from playground.api.openai.reply import ChoiceWriter, ReplyWriter
@@ -25,8 +26,6 @@ from playground.preset.schema import Preset
 from playground.serving.errors import ServingError
 from playground.serving.jobs import Job
 from playground.serving.results import collect_result
-
-MAX_LOGPROBS = 2_000_000  # in an echo, and in an unstreamed reply of several choices; about 60 MB of JSON
 
 
 class Completion:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from backends import Backend, Tokens, Vocabulary
+from playground.engine.compiling.lengths import check_fits, check_length
 from playground.errors import PresetError
 from playground.steering.bias import check_ids
 
@@ -25,13 +26,9 @@ def count_tokens(prompts: Sequence[Prompt], model: Backend) -> int:
     total = 0
     for index, prompt in enumerate(prompts):
         field = f"prompt[{index}]" if len(prompts) > 1 else "prompt"
+        check_fits(field, [prompt] if isinstance(prompt, str) else [], model)
         tokens = model.vocabulary.encode_prompt(prompt) if isinstance(prompt, str) else prompt
-        if len(tokens) > model.context_size:
-            raise PresetError(
-                field,
-                f"it comes to {len(tokens)} tokens, over the model's context of {model.context_size}. "
-                "Shorten it, or load the model with a larger context_size.",
-            )
+        check_length(field, len(tokens), model)
         check_ids(field, tokens, model.vocabulary)
         total += len(tokens)
     return total

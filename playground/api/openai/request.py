@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from playground.api.openai.limits import MAX_CHOICES, MAX_N, check_fields
 from playground.api.openai.prompts import Prompt, read_prompts
 from playground.errors import PresetError
 from playground.formats import openai
@@ -23,8 +24,6 @@ from playground.preset.sampling import Sampling
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
 
-MAX_N = 128
-MAX_CHOICES = 1024  # over all of a request's prompts
 _BAN = -100  # OpenAI's lowest bias
 _OPENAI_KEYS = {"model", "prompt", "max_tokens", "seed", "stop", "ignore_eos"}  # which a preset has too
 _REFUSED = {  # with the values that are off: to ignore one would give a reply of the wrong shape
@@ -78,6 +77,7 @@ def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
     """Raises `PresetError`, naming the field, for a bad value. A field with no counterpart here becomes a warning."""
     draft = _Strict(body)
     draft.unread |= draft.take("extra_body", values.mapping) or {}
+    check_fields(draft.unread)
     _check_shape(draft, chat=chat)
     prompts = [] if chat else read_prompts(draft.unread.pop("prompt", None))
     n, echo = _read_n(draft, len(prompts)), bool(draft.take("echo", values.switch))
@@ -89,6 +89,10 @@ def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
         draft.drop("tools")
     elif not own_tools and draft.unread.get("tool_choice") not in (None, "", "auto"):
         raise PresetError("tool_choice", "it demands a call, and there are no tools. Send some, or leave it out.")
+    if not chat:
+        for key in ("add_bos_token", "add_special_tokens"):
+            if draft.take(key, values.switch) is False:
+                draft.unread.setdefault("add_bos", False)
     extras = _read_extras(draft)
     top_logprobs = _read_logprobs(draft, chat=chat)
     stream = bool(draft.take("stream", values.switch))

@@ -15,12 +15,19 @@ from playground.steering.bias import check_ids
 # A preset's example. A script belongs to it, since its fed text goes on from that prompt.
 _EXAMPLE = {"prompt_format", "history", "prompt", "prefill", "prefill_ids", "exact_ids", "add_bos", "seed", "script"}
 _NO_SCRIPT = "script: it goes on from the preset's own prompt, so it was left out. Send it as a field to run it."
+_NO_CALLS = "tools: the preset's {} dictates the whole reply, so they were left out. Set tool_choice to demand a call."
 
 
 def request_preset(named: Preset | None, request: ParsedRequest, model: Backend) -> tuple[Preset, list[str]]:
     """The preset to run, and the warnings for the client. `named` is the preset that the request gave as its model."""
     named, asked = named or Preset(), request.preset
     check_ids("logit_bias", request.biased_ids, model.vocabulary)
+    warnings = [*request.warnings, *([_NO_SCRIPT] if named.script and not asked.script else [])]
+    # A client may offer tools with every request, and that must not undo the preset's own constraint.
+    dictating = [key for key in named.constraints if key not in ("tools", "json_schema")]
+    if dictating and asked.tools and asked.tools.choice == "auto":
+        warnings.append(_NO_CALLS.format(dictating[0]))
+        asked = asked.model_copy(update={"tools": None})
     left_out = set(_EXAMPLE)
     if not request.chat or any(turn.role == "system" for turn in asked.history):
         left_out.add("system")
@@ -40,14 +47,13 @@ def request_preset(named: Preset | None, request: ParsedRequest, model: Backend)
         own = named.tools.format if named.tools and "format" in named.tools.model_fields_set else "auto"
         changes["tools"] = asked.tools.model_copy(update={"format": own})
     if asked.constraints == ["tools"] and asked.json_schema is None and named.json_schema is not None:
-        changes["json_schema"] = named.json_schema  # a client may offer tools with every request
+        changes["json_schema"] = named.json_schema
     if request.chat and "schema_in_prompt" not in asked.model_fields_set and _is_described(asked.json_schema):
         changes["schema_in_prompt"] = True
     calls = any("tools" in part.constraints for part in (preset, *preset.script))
     if calls and (preset.script or preset.prefill_ids):
         raise PresetError("tools", "here they go with neither script nor prefill_ids. Use /api/v1/generate.")
-    dropped_script = named.script and not asked.script
-    return preset.replace(**changes), [*request.warnings, *([_NO_SCRIPT] if dropped_script else [])]
+    return preset.replace(**changes), warnings
 
 
 def _is_described(schema: Schema | None) -> bool:
