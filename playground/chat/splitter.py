@@ -35,6 +35,9 @@ class Splitter:
         self.framing, self.start, self.opened = framing, start, opened
         self._markers = [(each, each.opening.strip(), each.closing.strip()) for each in framing.thoughts]
         self._lead = framing.lead.lstrip()
+        self._expected = [self._lead, *(marker for _, *pair in self._markers for marker in pair)]
+        self._initials = {"", *(marker[:1] for marker in self._expected)}
+        self._plain = Split("answering", closed_at=start, answer_start=start)
         self._tail = marker[0] if (marker := MARKER.search(framing.tail)) else ""
 
     def split(self, text: str) -> Split:
@@ -42,6 +45,8 @@ class Splitter:
         if self.opened:
             return self._after_opening(text, self.opened, self.start)
         first = _after_space(text, self.start)
+        if text[first : first + 1] not in self._initials:  # most replies, at every step
+            return self._plain
         for thought, opening, closing in self._markers:
             if text.startswith(opening, first):
                 return self._after_opening(text, thought, first + len(opening))
@@ -49,9 +54,8 @@ class Splitter:
                 return self._after_opening(text, thought, first)
         if self._lead and text.startswith(self._lead, first):
             return Split("answering", closed_at=self.start, answer_start=first + len(self._lead))
-        expected = [self._lead, *(marker for _, *pair in self._markers for marker in pair)]
-        unknown = any(_may_become(text, first, marker) for marker in expected)
-        return Split("unknown" if unknown else "answering", closed_at=self.start, answer_start=self.start)
+        unknown = any(_may_become(text, first, marker) for marker in self._expected)
+        return self._plain._replace(phase="unknown") if unknown else self._plain
 
     def parts(self, text: str, since: int, *, whole: bool) -> tuple[str, str]:
         """The thought and the answer in the text from `since` on, without their markers.

@@ -25,7 +25,9 @@ def test_a_forced_value_stands_out_and_its_row_leads_to_the_step(tab):
         expect(marked).to_have_text([" ", "7"])
         tab.inspect(0)
         tab.switch_to("Fields")
-        expect(tab.page.locator(".lp-fields tbody tr")).to_contain_text(["wanted to write a string", "true over 99.9%"])
+        expect(tab.page.locator(".lp-fields tbody tr")).to_contain_text(
+            ["wanted to write a string", "false under 0.01%"]
+        )
         tab.button("<b>id</b>").click()
         expect(tab.page.locator(".lp-current")).to_have_text("7")
         expect(tab.page.locator(".lp-field-note")).to_contain_text("<b>id</b> is forced.")

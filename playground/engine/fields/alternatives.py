@@ -84,7 +84,7 @@ class Choice:
         text = self.written.text[self.span.start : self.span.end]
         quote = text.partition(self.span.value)[0] if isinstance(self.span.value, str) and self.span.value else '"'
         as_json, bare = json.dumps(value, ensure_ascii=False), f"{quote}{value}{quote}"
-        for spelling in dict.fromkeys([bare, as_json] if isinstance(value, str) else [as_json, str(value)]):
+        for spelling in dict.fromkeys([bare, as_json, value] if isinstance(value, str) else [as_json, str(value)]):
             if self.constraint.accepts(before + self._tokens(spelling, stop=False, alone=True)):
                 return spelling
         return None
