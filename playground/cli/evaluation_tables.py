@@ -15,6 +15,7 @@ from playground.experiments.field_scores import FieldScore
 from playground.experiments.intervals import Difference
 from playground.experiments.rows import name_rows
 from playground.experiments.summary import SideSummary
+from playground.explain.fields import wanted_in_words
 from playground.explain.sentences import endings
 
 _CLASSES = 12
@@ -73,8 +74,7 @@ def changes(found: Changes, sweep: str | None) -> str:
         if each.rows:
             lines = [line for row in each.rows[:_CHANGES_LISTED] for line in _changed_lines(row)]
             head = ["seed" if each.rows[0].row is None else "row", "", "field", "label", "before", "after", "input"]
-            used = [column for column in zip(head, *lines, strict=True) if any(column[1:])]
-            parts.append(table(list(zip(*used, strict=True))) + _rest(len(each.rows) - _CHANGES_LISTED))
+            parts.append(_filled_columns([head, *lines]) + _rest(len(each.rows) - _CHANGES_LISTED))
     return harmless("\n\n".join(parts))
 
 
@@ -94,6 +94,12 @@ def calibration(found: Calibration) -> str:
         f"Each row was scored with offsets fitted to the other {FOLDS - 1} of {FOLDS} folds. "
         f"Always giving the commonest label scores {found.commonest:.1%}."
     )
+
+
+def _filled_columns(rows: list[list[str]]) -> str:
+    """A table without the columns that have only a heading."""
+    used = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    return table(list(zip(*used, strict=True)))
 
 
 def _share(share: float, interval: tuple[float, float]) -> str:
@@ -138,11 +144,20 @@ def _confusion(confusion: dict[str, dict[str, int]], title: str) -> str:
 
 
 def _fields(scores: list[FieldScore], title: str) -> str:
-    rows = [[f"{title}field", "accuracy", "wrong in"]]
+    rows = [[f"{title}field", "accuracy", "forced", "it wanted", "probability", "wrong in"]]
     for each in scores[:_FIELDS_LISTED]:
         judged = each.accuracy is not None and each.accuracy_interval and _share(each.accuracy, each.accuracy_interval)
-        rows.append([each.path, judged or "", name_rows(each.wrong_rows) if each.wrong_rows else ""])
-    return table(rows) + _rest(len(scores) - _FIELDS_LISTED)
+        rows.append(
+            [
+                each.path or "the reply",
+                judged or "",
+                f"{each.forced:,} of {each.written:,}" if each.written else "",
+                wanted_in_words(each.wanted) if each.wanted else "",
+                "" if each.probability is None else f"{each.probability:.1%}",
+                name_rows(each.wrong_rows) if each.wrong_rows else "",
+            ]
+        )
+    return _filled_columns(rows) + _rest(len(scores) - _FIELDS_LISTED)
 
 
 def _changed_lines(row: ChangedRow) -> Iterator[list[str]]:

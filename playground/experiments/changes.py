@@ -62,7 +62,8 @@ def find_changes(old: SavedEvaluation, new: SavedEvaluation) -> Changes:
     """Both are judged by the new labels, so that a corrected label is no change. A failed run counts as wrong."""
     before, after = _by_value(old), _by_value(new)
     old_columns, new_columns = ({column for run in each.runs for column in run.input} for each in (old, new))
-    columns = sorted(old_columns & new_columns)
+    shared = sorted(old_columns & new_columns)
+    columns = shared or (sorted(old_columns | new_columns) if old_columns and new_columns else [])  # renamed
     summary, warnings = [], []
     for value, runs in after.items():
         earlier = next(iter(before.values())) if old.sweep is None or len(before) == len(after) == 1 else None
@@ -92,8 +93,8 @@ def _by_row(runs: _Runs, columns: Sequence[str]) -> dict[object, _Runs]:
     rows: dict[object, _Runs] = {}
     seen: Counter[object] = Counter()
     for number, own in numbered.items():
-        cells = [own[0].input.get(column) for column in columns]
-        key = json.dumps(cells, sort_keys=True) if columns and own[0].input else number
+        cells = [cell for column, cell in sorted(own[0].input.items()) if column in columns]
+        key = json.dumps(cells, sort_keys=True) if cells else number
         seen[key] += 1
         rows[key, seen[key]] = own
     return rows

@@ -22,6 +22,7 @@ from playground.experiments.remarks import run_warnings
 from playground.experiments.rows import Row
 from playground.experiments.summary import summarise
 from playground.experiments.template import Template
+from playground.experiments.written_fields import written_fields
 from playground.preset.rules import Ban
 from playground.preset.run_limits import Limit, check_texts
 from playground.preset.schema import Preset
@@ -219,6 +220,7 @@ class Experiment:
             unguided=measures.get("unguided"),
             correct=judgement.correct,
             fields=judgement.fields,
+            written=written_fields(result.fields, judgement.fields),
             warnings=list(dict.fromkeys(warnings)),
         )
 

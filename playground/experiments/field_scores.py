@@ -1,12 +1,14 @@
-"""For each field of an experiment's JSON replies, how often it was wrong."""
+"""For each field of an experiment's JSON replies, how often it was wrong and how often it was forced."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from playground.experiments.intervals import Share
+from playground.experiments.labels import MAX_FIELDS
 from playground.experiments.measures import Run
 
 
@@ -20,17 +22,46 @@ class FieldScore:
     accuracy: float | None
     accuracy_interval: tuple[float, float] | None
     wrong_rows: list[int]
+    written: int  # runs that wrote it under a schema or as a call's argument
+    forced: int
+    doubtful: int
+    forced_rows: list[int]
+    wanted: str | None  # what the model most often began to write where it was forced
+    probability: float | None  # of its value, on average
 
 
 def score_fields(runs: Sequence[Run]) -> list[FieldScore]:
-    """The most often wrong come first."""
-    verdicts: dict[str, list[tuple[int, bool]]] = defaultdict(list)
+    """The most often wrong come first, and then the most often forced."""
+    by_path: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
-        for path, verdict in run.fields.items():
-            if verdict.correct is not None and run.row:
-                verdicts[path].append((run.row, verdict.correct))
-    scores = []
-    for path, own in verdicts.items():
-        right, wrong = Share.of([correct for _, correct in own]), [row for row, correct in own if not correct]
-        scores.append(FieldScore(path, len(own), len(wrong), right.share, right.interval, sorted(set(wrong))))
-    return sorted(scores, key=lambda score: -score.wrong)
+        for path in run.fields | run.written if run.guided else ():
+            by_path[path].append(run)
+    scores = [_score(path, own) for path, own in by_path.items()]
+    scores.sort(key=lambda score: (-score.wrong, -score.forced))
+    return [score for place, score in enumerate(scores) if score.judged or place < MAX_FIELDS]
+
+
+def _score(path: str, runs: Sequence[Run]) -> FieldScore:
+    judged = [run for run in runs if path in run.fields]
+    wrong = [run for run in judged if not run.fields[path].correct]
+    right = Share.of([bool(run.fields[path].correct) for run in judged]) if judged else None
+    written = [run.written[path] for run in runs if path in run.written]
+    wanted = Counter(field.wanted for field in written if field.wanted)
+    return FieldScore(
+        path=path,
+        judged=len(judged),
+        wrong=len(wrong),
+        accuracy=right.share if right else None,
+        accuracy_interval=right.interval if right else None,
+        wrong_rows=_rows(wrong),
+        written=len(written),
+        forced=sum(field.forced for field in written),
+        doubtful=sum(field.doubtful for field in written),
+        forced_rows=_rows(run for run in runs if path in run.written and run.written[path].forced),
+        wanted=max(wanted, key=wanted.__getitem__, default=None),
+        probability=fmean(field.probability for field in written) if written else None,
+    )
+
+
+def _rows(runs: Iterable[Run]) -> list[int]:
+    return sorted({run.row for run in runs if run.row})

@@ -6,6 +6,7 @@ import contextlib
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -14,6 +15,7 @@ from typing import Any
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.template import as_text
 from playground.preset.limits import check_data
+from playground.steering.json_values import path_text
 
 MAX_FIELDS = 200
 # `010` is a code and no number. `1,5` has a decimal comma, while `1,500` could mean either of two numbers.
@@ -84,7 +86,7 @@ def judge(
         marks.append(parsed is not None and same_value(structure, parsed))
     elif label is not None:
         meant = meant_by(label, options or [answer])
-        marks.append(meant == answer)
+        marks.append(meant == answer or (not options and isinstance(parsed, str | bool) and same_value(label, parsed)))
         if options and meant is None:
             warnings.append(f"label: {label[:60]!r} is none of the options, so the answer counts as wrong.")
     values = dict(nodes(parsed)) if fields else {}
@@ -163,7 +165,9 @@ def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _below(path: str, key: str | int) -> str:
-    return f"{path}[{key}]" if isinstance(key, int) else f"{path}.{key}" if path else key
+    """Spelled as in a result's `fields`."""
+    part = path_text([key])
+    return f"{path}.{part}" if path and not part.startswith("[") else path + part
 
 
 def _known(cell: Any) -> Any:
@@ -177,6 +181,6 @@ def _folded(text: str) -> str:
 
 def spelling_key(value: Any) -> str | Decimal:
     """Equal for two spellings of one text or number."""
-    text = _folded(as_text(value))
+    text = _folded(unicodedata.normalize("NFKC", as_text(value)))
     plain = text.replace("−", "-")
     return Decimal(plain.replace(",", ".")) if _NUMBER.fullmatch(plain) else text

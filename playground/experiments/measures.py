@@ -10,10 +10,12 @@ from statistics import fmean
 from typing import Any, TypeVar
 
 import regex
+from pydantic_core import to_jsonable_python
 
 from backends import Vocabulary
 from playground.engine.result import Result
 from playground.experiments.labels import Verdict, json_container
+from playground.experiments.written_fields import WrittenField
 from playground.preset.base import Rule
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
@@ -60,6 +62,7 @@ class Run:
     error: str | None = None
     input: dict[str, Any] = field(default_factory=dict)  # the row's cells that the preset uses
     fields: dict[str, Verdict] = field(default_factory=dict)  # the labelled ones, by path
+    written: dict[str, WrittenField] = field(default_factory=dict)  # those that a schema or tools shaped, by path
     warnings: list[str] = field(default_factory=list)
 
 
@@ -110,8 +113,13 @@ def possible_answers(result: Result) -> list[str]:
 
 
 def _parsed(result: Result) -> Any:
+    """JSON that no schema asked for counts too, but never a value that broke its schema."""
+    if result.finish_reason == "invalid":
+        return None
     if result.tool_calls:
         return result.tool_calls[0].arguments
+    if result.parsed is not None:
+        return to_jsonable_python(result.parsed, bytes_mode="base64", serialize_unknown=True)
     return None if result.selections else json_container(result.answer)
 
 

@@ -6,14 +6,17 @@ import csv
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from playground.engine.trace import to_json
+from playground.experiments.labels import MAX_FIELDS
 from playground.experiments.measures import OPTIONS_KEPT, Measures, Run
 
 _FORMULA = re.compile(r"\s*[=+\-@']|[\t\r]")
 _MEASURED = ("answer", "text", "finish_reason", "tokens", "mean_logprob", "kl", "repetition", "rewinds")
+_WRITTEN = {"probability": "probability of", "pressure": "pressure on", "forced": "forced", "wanted": "wanted for"}
 _COLUMNS = ("value", "row", "seed", "side", "label", "correct", "error", *_MEASURED)
 
 
@@ -24,6 +27,7 @@ def run_records(runs: Sequence[Run]) -> list[dict[str, Any]]:
     options = dict.fromkeys(option for each in guided for option in each.options)
     inputs = dict.fromkeys(column for run in runs for column in run.input)
     paths = dict.fromkeys(path for run in runs for path in run.fields)
+    written = Counter(path for run in runs for path in run.written).most_common(MAX_FIELDS)
 
     def record(run: Run, side: str, own: Measures | None) -> dict[str, Any]:
         cells = [run.value, run.row, run.seed, side, run.label, run.correct if own is run.guided else None, run.error]
@@ -40,6 +44,9 @@ def run_records(runs: Sequence[Run]) -> list[dict[str, Any]]:
         for path in paths:
             verdict = run.fields.get(path)
             flat |= {f"{key} {path}": verdict and getattr(verdict, key) for key in ("label", "value", "correct")}
+        for path, _ in written:
+            field = run.written.get(path) if own is run.guided else None
+            flat |= {f"{title} {path}": field and getattr(field, key) for key, title in _WRITTEN.items()}
         return flat | {"warnings": "\n".join(run.warnings) or None}
 
     return [

@@ -78,9 +78,9 @@ def _confusion(runs: Sequence[Run]) -> dict[str, dict[str, int]]:
         if not run.label or not run.guided or (run.label.startswith("{") and run.fields):
             continue
         options = run.guided.options
-        answer = run.guided.answer.strip()
+        answer = (run.guided.parsed if isinstance(run.guided.parsed, str) else run.guided.answer).strip()
         answer = answer if options else spellings.setdefault(spelling_key(answer), answer)
-        option = meant_by(run.label, options)
+        option = answer if run.correct else meant_by(run.label, options)
         confusion[option.strip() if option else spellings.setdefault(spelling_key(run.label), run.label)][answer] += 1
     return {label: dict(answers) for label, answers in confusion.items()}
 

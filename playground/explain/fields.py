@@ -38,6 +38,11 @@ def alternatives_line(field: Field) -> str:
     return ", ".join(listed) + (f" and {more} more" if (more := len(field.alternatives) - _LISTED) > 0 else "")
 
 
+def wanted_in_words(token: str) -> str:
+    """For a refused token whose place in its value is not known, so that a bare quote may open a string or end it."""
+    return "a quote mark" if token == '"' else _BEGINS.get(token.strip()) or quote(token)
+
+
 def field_verdict(result: Result, field: Field) -> str:
     """Why it is forced or doubtful. Nothing for any other field."""
     if field.forced:

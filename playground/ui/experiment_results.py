@@ -11,6 +11,7 @@ from playground.experiments.calibration import fit_calibration
 from playground.experiments.changes import Changes, find_changes
 from playground.experiments.evaluation import Evaluation
 from playground.experiments.saved import parse_evaluation, read_evaluation
+from playground.explain.fields import wanted_in_words
 from playground.explain.sentences import endings
 from playground.preset.stacking import split_path
 from playground.ui.narration import Message
@@ -39,7 +40,9 @@ def evaluation_message(found: Evaluation, preset: dict[str, Any] | None = None) 
         }
         for each in found.summary
     ]
-    message = {"type": "evaluation", "evaluation": found.to_dict(), "csv": found.to_csv(), "endings": said}
+    wanted = {own.wanted: wanted_in_words(own.wanted) for each in found.summary for own in each.fields if own.wanted}
+    message: Message = {"type": "evaluation", "evaluation": found.to_dict(), "csv": found.to_csv()}
+    message |= {"endings": said, "wanted": wanted}
     if preset is not None and not found.sweep and found.summary[0].reliability:
         return message | {"calibration": _calibration(preset, found)}
     return message

@@ -45,6 +45,18 @@ def test_the_rows_that_changed_are_listed_with_the_worse_first():
     assert changes.warnings == []
 
 
+def test_a_renamed_column_is_paired_by_its_cells_and_other_rows_never_by_number():
+    def under_another_name(cells):
+        old = answered("yy", "yy").to_dict()
+        for run, cell in zip(old["runs"], cells, strict=True):
+            run["input"] = {"text": cell}
+        return old
+
+    assert listed(answered("yn", "yy").against(under_another_name("ba"))) == [(2, "worse", "y", "n")]
+    with pytest.raises(PlaygroundError, match="Nothing can be compared"):
+        answered("yn", "yy").against(under_another_name("xz"))
+
+
 def test_rows_are_paired_by_their_input_when_they_have_moved():
     changes = answered("ynny", "ynyn", order=[3, 2, 1]).against(answered("yyny", "ynyn", order=[0, 1, 2]))
     assert listed(changes) == [(3, "better", "y", "n")]

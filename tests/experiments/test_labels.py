@@ -97,6 +97,8 @@ def test_a_switched_off_rule_is_not_counted():
         ("12345678901234567891", 12345678901234567890, False),
         ("007", "7", False),
         (" ADA ", "Ada", True),
+        ("Sa\u0303o\u00a0Paulo", "São Paulo", True),
+        ("\uff11\uff12", 12, True),
         ("TRUE", True, True),
         ("no", False, True),
         (0, False, True),

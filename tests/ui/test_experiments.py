@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import playground
+from playground.explain.fields import wanted_in_words
 
 
 def conduct(tab, title, **fields):
@@ -87,13 +88,32 @@ def test_fitted_offsets_go_into_the_select_and_the_rows_that_they_change_are_lis
     tab.saved()
     tab.reload()
     tab.choose("Compare with", "The previous experiment")
-    expect(tab.page.locator(".lp-changes")).to_contain_text("12 of 12 changed since the previous experiment")
+    expect(tab.page.locator(".lp-since")).to_contain_text("12 of 12 changed since the previous experiment")
     assert tab.page.locator(".lp-differences td").all_text_contents()[-2:] == ["11", "0"]
     tab.field("Earlier results (JSON)").set_input_files(tmp_path / "rows.json")
-    expect(tab.page.locator(".lp-changes")).to_contain_text("It holds no runs of an experiment")
+    expect(tab.page.locator(".lp-since")).to_contain_text("It holds no runs of an experiment")
     tab.field("Earlier results (JSON)").set_input_files(tmp_path / "old.json")
     tab.button("Open row 2, which changed").click()
     expect(tab.page.locator(".lp-visit")).to_contain_text('Without the offsets, "red" would have won')
+    tab.button("Back to my work").click()
+    tab.button("Clear the rows").click()
+
+
+def test_a_field_is_scored_and_a_run_in_which_it_was_forced_opens(tab, words, tmp_path):
+    schema = {"type": "object", "properties": {"<i>": {"const": 1}}, "required": ["<i>"], "additionalProperties": False}
+    preset = {"prompt": "{{text}}", "json_schema": schema, "seed": 0}
+    (tmp_path / "rows.csv").write_text("text,n\n is,1\n the,2\n")
+    (expected,) = playground.evaluate(words, preset, data=tmp_path / "rows.csv", fields=["<i>=n"]).summary[0].fields
+    tab.load(**preset)
+    tab.switch_to("Experiments")
+    tab.field("Rows (CSV or JSON Lines)").set_input_files(tmp_path / "rows.csv")
+    conduct(tab, "wrong: <i> should be", json="<i>=n, ")
+    ended(tab)
+    name, accuracy, wrong, forced, wanted, _ = tab.page.locator(".lp-field-scores td").all_text_contents()
+    assert (name, accuracy[:3], wrong, forced) == ("<i>", "50%", "1 of 2row 2", "2 of 2row 1row 2")
+    assert wanted == wanted_in_words(expected.wanted)
+    tab.button("Open row 2, where <i> was forced").click()
+    expect(tab.page.locator(".lp-visit")).to_contain_text("The experiment's run with row 2")
     tab.button("Back to my work").click()
     tab.button("Clear the rows").click()
 

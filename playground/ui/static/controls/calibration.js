@@ -71,7 +71,7 @@ function offsetsView({ offsets, path, without_offsets, held_out, difference, com
   return [
     h("p", {}, "An offset is added to an option's score, to take out the model's leaning. These fit your rows best:"),
     h("p", {}, chips),
-    table("lp-outcomes", ["", "Accuracy", withTip("Calibration error", ERROR)], rows),
+    table("lp-fit-figures", ["", "Accuracy", withTip("Calibration error", ERROR)], rows),
     h(
       "p.lp-help",
       {},

@@ -4,7 +4,7 @@
 /** @import { Opener } from "./evaluation-runs.js" */
 import { button, cells, h, table } from "../viewer/dom.js";
 import { fixed, percent, shorten } from "../viewer/format.js";
-import { asJson, inputText } from "./evaluation-runs.js";
+import { asJson, inputText, labelText } from "./evaluation-runs.js";
 import { plainWarning } from "./notices.js";
 import { ask } from "./server.js";
 
@@ -63,7 +63,8 @@ function changedRows(changed, runs, open) {
     const cell = (key) => {
       if (each[key] === null && key !== "label") return "failed";
       if (!fields.length) return shorten(each[key] ?? "", 80);
-      return fields.map(([path, field]) => h("div", {}, `${shorten(path, 30)}: ${asJson(field[key])}`));
+      const text = key === "label" ? labelText : asJson;
+      return fields.map(([path, field]) => h("div", {}, `${shorten(path, 30)}: ${text(field[key])}`));
     };
     const opener = run ? button(name, () => open(run), { "aria-label": `Open ${name}, which changed` }) : name;
     const change = h(each.change === "worse" ? "span.lp-warning" : "span", {}, each.change);

@@ -2,20 +2,26 @@
 // An experiment's runs, and its JSON fields with the runs in which each went wrong.
 /** @import { Data } from "./evaluation.js" */
 import { button, cells, checkbox, fill, h, table } from "../viewer/dom.js";
-import { percent, shorten, visible } from "../viewer/format.js";
+import { percent, shorten } from "../viewer/format.js";
 import { withTip } from "../viewer/terms.js";
 
 /** @typedef {(run: Data) => unknown} Opener Shows a run in the inspector. */
 
 const RUNS_LISTED = 100; // at a time
 const FIELDS_LISTED = 50;
-const RUNS_OFFERED = 5; // for each field
+const RUNS_OFFERED = 4; // for each field
 
 /** @type {(share: number, interval: number[]) => unknown} */
 export const withInterval = (share, interval) => [percent(share), h("small", {}, interval.map(percent).join(" to "))];
 
 /** @type {(value: unknown) => string} */
 export const asJson = (value) => shorten(JSON.stringify(value ?? null), 40);
+
+/**
+ * A cell as it was typed.
+ * @type {(label: unknown) => string}
+ */
+export const labelText = (label) => (typeof label === "string" ? shorten(label, 40) || "empty" : asJson(label));
 
 /** @type {(input?: Data) => string} */
 export const inputText = (input = {}) =>
@@ -31,9 +37,10 @@ export const inputText = (input = {}) =>
  * @param {Data} summary
  * @param {Data[]} runs Those at that value.
  * @param {string} title
+ * @param {Record<string, string>} wanted Each token that the model wanted, in words.
  * @param {Opener} open
  */
-export function fieldTable({ fields = [] }, runs, title, open) {
+export function fieldTable({ fields = [] }, runs, title, wanted, open) {
   if (!fields.length) return null;
   /** @type {(count: number, total: number, holds: (run: Data) => boolean, what: string) => unknown} */
   const tally = (count, total, holds, what) => {
@@ -42,7 +49,7 @@ export function fieldTable({ fields = [] }, runs, title, open) {
       const name = run.row === null ? `seed ${run.seed}` : `row ${run.row}`;
       return button(name, () => open(run), { "aria-label": `Open ${name}, where ${what}` });
     });
-    return total > 0 && h(".lp-tally", {}, h("span", {}, `${count} of ${total}`), openers, count > RUNS_OFFERED && "…");
+    return total > 0 && h(".lp-tally", {}, h("span", {}, `${count} of ${total}`), openers);
   };
   const [judged, constrained] = ["judged", "written"].map((key) =>
     fields.some((/** @type {Data} */ each) => each[key]),
@@ -55,7 +62,7 @@ export function fieldTable({ fields = [] }, runs, title, open) {
     ];
     const written = [
       tally(each.forced, each.written, (run) => run.written[path]?.forced, `${path} was forced`),
-      each.wanted && h("code.lp-chip", {}, visible(shorten(each.wanted, 30))),
+      each.wanted && wanted[each.wanted],
       each.written > 0 && percent(each.probability),
     ];
     const name = h("code", {}, shorten(path, 60) || "the reply");
@@ -75,7 +82,7 @@ export function fieldTable({ fields = [] }, runs, title, open) {
 function verdict({ correct, label, fields = {} }) {
   if (correct !== false) return correct && "right";
   const wrong = Object.entries(fields).filter(([, field]) => !field.correct);
-  const labels = wrong.slice(0, 3).map(([path, field]) => `${shorten(path, 30)} should be ${asJson(field.label)}`);
+  const labels = wrong.slice(0, 3).map(([path, field]) => `${shorten(path, 30)} should be ${labelText(field.label)}`);
   const more = wrong.length > labels.length ? `, and ${wrong.length - labels.length} more` : "";
   return `wrong: ${labels.join(", ") || shorten(label, 30)}${more}`;
 }

@@ -33,6 +33,7 @@ const [effect, fluency] = [h(".lp-chart.lp-effect-chart"), h(".lp-chart.lp-fluen
  * @param {Evaluation} evaluation
  * @param {object} around
  * @param {Record<string, string>[]} around.endings How each side's runs ended, for each value.
+ * @param {Record<string, string>} around.wanted Each token that the model wanted for a field, in words.
  * @param {Data} [around.calibration]
  * @param {Preset} around.preset
  * @param {unknown[]} around.tools
@@ -42,7 +43,7 @@ const [effect, fluency] = [h(".lp-chart.lp-effect-chart"), h(".lp-chart.lp-fluen
  * @param {string} around.sweepName
  */
 export async function showEvaluation(node, evaluation, around) {
-  const { endings, calibration, preset, tools, changes, open, running, sweepName } = around;
+  const { endings, wanted, calibration, preset, tools, changes, open, running, sweepName } = around;
   const { sweep, runs, planned, warnings } = evaluation;
   /** @type {Data[]} */
   const summary = evaluation.summary.map((each, at) => ({ ...each, endings: endings[at] }));
@@ -64,7 +65,7 @@ export async function showEvaluation(node, evaluation, around) {
       const own = runs.filter((run) => same(run.value, each.value));
       return [
         each.confusion && confusionMatrix(each, sweep),
-        fieldTable(each, own, sweep ? `${each.value}: ` : "", open),
+        fieldTable(each, own, sweep ? `${each.value}: ` : "", wanted, open),
       ];
     }),
     calibrated?.nodes,

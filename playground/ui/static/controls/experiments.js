@@ -185,7 +185,7 @@ export function experimentsPanel() {
    * @param {Message} found
    * @param {boolean} [running]
    */
-  function show(order, { evaluation, csv, endings, calibration }, running = false) {
+  function show(order, { evaluation, csv, endings, wanted, calibration }, running = false) {
     const files = [
       button("Save CSV", () => download("experiment.csv", csv, "text/csv")),
       button("Save JSON", () => download("experiment.json", JSON.stringify(evaluation), "application/json")),
@@ -198,9 +198,9 @@ export function experimentsPanel() {
           for (const message of messages) if (message.type === "run") visits.show(title, message);
       });
     const sweepName = evaluation.sweep && placeName(order.preset, evaluation.sweep);
-    const changes = h(".lp-group.lp-changes");
+    const changes = h(".lp-group.lp-since");
     const tools = [!running && compareMenu(changes, evaluation, open), files];
-    const around = { endings, calibration, preset: order.preset, tools, changes, open, running, sweepName };
+    const around = { endings, wanted, calibration, preset: order.preset, tools, changes, open, running, sweepName };
     return showEvaluation(results, evaluation, around);
   }
 

@@ -1,0 +1,3 @@
+prompt: "Review: {{review}}\nSentiment:"
+select:
+  options: [Negative, Positive]
