@@ -125,4 +125,6 @@ def describe(model: Backend) -> str:
 def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
     """How many items the two begin with in common. They must be of one type."""
     limit = min(len(one), len(other))
+    if one[:limit] == other[:limit]:  # as after most steps
+        return limit
     return bisect_left(range(1, limit + 1), True, key=lambda length: one[:length] != other[:length])

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from pydantic_core import SchemaValidator
 
 from playground.engine.result import RESULT_VERSION, Comparison, Result
+from playground.engine.trace import Step
 from playground.errors import PlaygroundError
 from playground.preset.base import explain
 from playground.preset.faults import first_fault_reader
@@ -98,10 +99,29 @@ def _check_ranges(result: Result) -> None:
         "seed": 0 <= result.seed < 2**64,
         "earlier": ends == sorted(ends),
         "fields": all(0 <= at < len(result.steps) for each in result.fields for at in (each.step, *each.steps)),
-        "steps": all(0 <= (step.entry or 0) < MAX_RULES and 0 <= (step.seen or 0) <= 1 for step in result.steps),
+        "steps": all(map(_is_sound, result.steps)),
+        "rewinds": all(rewind.position >= 0 for rewind in result.rewinds),
+        "selections": all(_at_most(1, option.logprob) for each in result.selections for option in each.options),
+        "endings": all(0 <= ending.tokens < 2**31 for ending in result.endings),
     }
     for key in (key for key, holds in sound.items() if not holds):
         raise PlaygroundError(f"This saved run is damaged. {key}: a number is out of range.")
+
+
+def _is_sound(step: Step) -> bool:
+    """Rounding can take a probability or its logarithm a little past its bound."""
+    for stage in step.stages:
+        columns = [stage.logits, stage.logprobs, *filter(None, [stage.negative_logprobs, stage.weights])]
+        if any(len(column) != len(step.candidates) for column in columns):
+            return False
+        if not _at_most(1, *stage.logprobs, *stage.negative_logprobs or ()) or not _at_most(2, abs(stage.removed or 0)):
+            return False
+    shares = 0 <= (step.seen or 0) <= 1 and 0 <= (step.adaptive or 0) <= 2
+    return shares and 0 <= (step.entry or 0) < MAX_RULES and _at_most(1, step.logprob)
+
+
+def _at_most(bound: float, *numbers: float | None) -> bool:
+    return max(filter(None, numbers), default=0) <= bound
 
 
 def _with_infinities(step: Any) -> Any:

@@ -7,10 +7,12 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from playground.errors import PresetError
 from playground.preset.base import Part
+from playground.preset.limits import MAX_DEPTH
 from playground.preset.rules import Ban, NegativePrompt
 from playground.preset.schema import CONSTRAINTS, RULE_LISTS, Preset, Steering
 
 _Steering = TypeVar("_Steering", bound=Steering)
+_LONGEST_PATH = 1000  # characters
 
 
 def stack(*presets: Preset) -> Preset:
@@ -41,8 +43,8 @@ def overlay(base: _Steering, top: Steering) -> _Steering:
 def split_path(path: str) -> list[str]:
     """`biases.0.bias` or `biases[0].bias`, as its parts."""
     parts = re.findall(r"[^.\[\]\s]+", path)
-    if not parts:
-        raise PresetError("", f"{path!r} is not a key. Write one such as sampling.top_k or biases.0.bias.")
+    if not 0 < len(parts) <= MAX_DEPTH or len(path) > _LONGEST_PATH:
+        raise PresetError("", f"{path[:60]!r} is not a key. Write one such as sampling.top_k or biases.0.bias.")
     return parts
 
 

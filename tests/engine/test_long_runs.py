@@ -1,5 +1,6 @@
 """What keeps a long run's cost in step with its length must not change its result."""
 
+import json
 import random
 
 import pytest
@@ -10,10 +11,12 @@ from playground.engine.decoders import position
 from playground.engine.decoders.stops import Stops
 from playground.experiments.template import read_sweep
 from playground.preset.rules import Bias
-from playground.steering.ban import repeats
+from playground.steering.ban import regexes, repeats
 from playground.steering.bias.appearances import Appearances
 from playground.steering.context import Context
 from playground.steering.penalties import _find_breakers
+from playground.steering.tools.formats import FORMATS
+from playground.steering.tools.reader import read_reply
 from playground.steering.words import fold, word_pattern
 from tests.support.table_model import TableModel, noise
 
@@ -97,3 +100,31 @@ def test_stops_and_breakers_are_found_as_by_a_plain_search(seed):
 def test_a_sweep_takes_line_breaks_and_long_values():
     assert read_sweep("prompt=a\rb,c\r\n") == ("prompt", ["a b", "c"])
     assert read_sweep("prompt=" + "a" * 140_000) == ("prompt", ["a" * 140_000])
+
+
+@pytest.mark.parametrize(
+    "source", ["(?s)a.*bb", r"\ba[^c]*?b\b", "(?i)A.+ b$", "(a).*\\1b", "a.*(?=bb)", "a(b|.*c){2}"]
+)
+@pytest.mark.parametrize("seed", range(8))
+def test_a_long_partial_match_is_followed_as_a_short_one_is(monkeypatch, source, seed):
+    text = "".join(random.Random(seed).choices("ab c\n", [4, 3, 4, 1, 1], k=60))
+
+    def states(far):
+        monkeypatch.setattr(regexes, "_FAR", far)
+        matcher = regexes.RegexBan(0, "", source).start(seed)
+        for end in range(seed, len(text), 1 + seed % 3):
+            matcher = matcher.advance(text[:end])
+            yield matcher.reach, matcher.matches, matcher.waiting
+
+    assert list(states(0)) == list(states(1000))
+
+
+def test_a_growing_call_is_read_as_a_whole_one_is_even_after_a_rewind():
+    form, bookmarks = FORMATS["hermes"], {}
+    arguments = {"a": [{"b": 'x"}' * 9, "c": [1, 2]}] * 3, "d": "y" * 50, "e": {"f": None}}
+    first = form.write("f", json.dumps(arguments))
+    texts = [reply[:end] for reply in (first, first.replace('"d"', '"longer"')) for end in range(len(reply) + 1)]
+    for text in texts[: len(first)] + texts[-80:]:
+        reading = read_reply(text, form.syntax, {"f": {}}, bookmarks=bookmarks)
+        assert reading == read_reply(text, form.syntax, {"f": {}})
+    assert bookmarks and reading.calls[0].arguments["longer"] == "y" * 50

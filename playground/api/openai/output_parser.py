@@ -11,6 +11,7 @@ from playground.engine.compiling.program import Program
 from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent, TextEvent
 from playground.engine.trace import Step
 from playground.steering.json_schema.validation import InvalidValueError, validated
+from playground.steering.tools.cursor import Bookmarks
 from playground.steering.tools.reader import CallText, Reading, read_reply
 from playground.steering.tools.schemas import arguments_schema
 
@@ -47,6 +48,7 @@ class OutputParser:
         self._most_calls, self._every_step = None if several_calls else 1, every_step
         self._prompt = program.start.text
         self._text = ""
+        self._bookmarks: Bookmarks = {}
         self._steps: list[tuple[int, Step]] = []  # each with where it begins in the text
         self._given = 0  # steps that have been passed on, or passed over
         self._valid = 0  # calls that have been checked
@@ -87,7 +89,9 @@ class OutputParser:
     def _read_calls(self, start: int) -> Reading:
         assert self._tools and self._syntax
         opened = bool(self._syntax.opening) and self._prompt.endswith(self._syntax.opening)
-        return read_reply(self._text[start:], self._syntax, self._tools.definitions, opened=opened)
+        return read_reply(
+            self._text[start:], self._syntax, self._tools.definitions, opened=opened, bookmarks=self._bookmarks
+        )
 
     def _up_to_invalid(self, reading: Reading) -> list[CallText]:
         """A call that breaks its schema never gets its closing brace, so that no client can take it for a valid one."""

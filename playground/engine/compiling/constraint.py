@@ -12,6 +12,7 @@ from playground.engine.compiling.thought import ReplyShape
 from playground.steering.context import Context
 from playground.steering.distribution import Ids
 from playground.steering.grammar import Grammar
+from playground.steering.tools.cursor import Bookmarks
 from playground.steering.tools.grammar import ToolGrammar
 from playground.steering.tools.reader import Reading, read_reply
 
@@ -42,6 +43,7 @@ class Constraint:
         gap = space_after(start.text, closed.gap) if closed else ""
         before: str | None = gap + framing.lead if closed or (may_open and shape.is_turn) else ""
         self._grammars: list[Grammar] = []
+        self._bookmarks: Bookmarks = {}
         self._json_start: int | None = None
         self._healed = b""  # that the first tokens must write again, where the grammar does not see to that
         if (tools := segment.enforced_tools) and (syntax := self._syntax):
@@ -112,7 +114,9 @@ class Constraint:
         """The tool calls in the run's text, if the constraint is tools."""
         if self._syntax is None:
             return None
-        return read_reply(text[self.first_char :], self._syntax, self._functions, opened=self._opened)
+        return read_reply(
+            text[self.first_char :], self._syntax, self._functions, opened=self._opened, bookmarks=self._bookmarks
+        )
 
     def label(self, before: Context, after: Context) -> str | None:
         """The part of a tool call that the token between two contexts writes."""

@@ -15,6 +15,9 @@ from playground.steering.ban.match import Match
 
 # With one of these, more text can undo a match: boundaries, ends, negative look-ahead and what never backtracks.
 _CAN_BE_UNDONE = regex.compile(r"\\[bBZzmMX]|\$|\(\?[!>(]|[+*?}]\+|\(\*")
+# With none of these, a regex matches the same texts read backwards, and looks at most one character past its match.
+_ONLY_FORWARDS = regex.compile(r"\(\?(?![imsu]*[:)])|\(\*|\\[\dgGXRL]|[+*?}]\+|(?<!\\[pPN])\{(?![\d,]*\})")
+_FAR = 200  # characters of a partial match, past which searching from each place in it would be slow
 _KEPT_PARTS = 50_000  # in the variations of one regex
 
 
@@ -46,6 +49,11 @@ class RegexBan:
         return _followed_by(self._whole, r"\Z[\s\S]")
 
     @cached_property
+    def ending(self) -> regex.Pattern[str] | None:
+        """Matches wherever a match of the regex ends. None if that cannot be told by reading backwards."""
+        return None if _ONLY_FORWARDS.search(self._whole) else compile_pattern(f"(?<={self._whole})")
+
+    @cached_property
     def at_least(self) -> Callable[[int], regex.Pattern[str]]:
         """The pattern for matches of so many characters or more."""
         whole, kept = self._whole, 1 + int(_KEPT_PARTS / (100 + compiled_size(self._whole)))
@@ -61,6 +69,7 @@ class RegexMatcher:
     reach: int = 0
     matches: tuple[Match, ...] = ()
     waiting: tuple[Match, ...] = ()
+    clean: int = 0  # no match that counts ends before this offset
 
     def advance(self, text: str) -> RegexMatcher:
         ban, timeout = self.ban, self.ban.timeout
@@ -68,7 +77,7 @@ class RegexMatcher:
         futures = (text + "a", text + " ") if ban.fragile else ()
         with blamed_on(ban.name, timeout):
             unfinished = ban.unfinished
-            partials = [unfinished.search(each, self.reach, partial=True, timeout=timeout) for each in (text, *futures)]
+            partials = [self._partial(each) for each in (text, *futures)]
             found = list(self._find(text))
             starts = {match.start for match in found}
             unsure = {start for each in futures for start in starts ^ {match.start for match in self._find(each)}}
@@ -78,7 +87,15 @@ class RegexMatcher:
             matches = tuple(self._as_written(match, text) for match in found if match.start not in unsure)
             waiting = tuple(self._as_written(match, text) for match in found if match.start in unsure)
         reach = min([len(text), *unsure, *(partial.start() for partial in partials if partial)])
-        return RegexMatcher(ban, self.after, reach, matches, waiting)
+        return RegexMatcher(ban, self.after, reach, matches, waiting, 0 if found else len(text))
+
+    def _partial(self, text: str) -> regex.Match[str] | None:
+        unfinished, timeout = self.ban.unfinished, self.ban.timeout
+        if len(text) - self.reach > _FAR and (
+            same := unfinished.match(text, self.reach, partial=True, timeout=timeout)
+        ):
+            return same
+        return unfinished.search(text, self.reach, partial=True, timeout=timeout)
 
     def _as_written(self, match: Match, text: str) -> Match:
         r"""A match begins at its regex's `\K`, so that is where a rewind goes."""
@@ -91,6 +108,9 @@ class RegexMatcher:
         if len(text) <= self.after:
             return
         ban = self.ban
+        is_far = self.clean and len(text) - self.reach > _FAR
+        if is_far and ban.ending and not ban.ending.search(text, self.clean, timeout=ban.timeout):
+            return
         everywhere = ban.whole.finditer(text, self.reach, overlapped=True, timeout=ban.timeout)
         for found in within_step_timeout(ban.name, everywhere):
             start, end = found.span()

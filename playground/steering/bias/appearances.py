@@ -26,7 +26,7 @@ class Appearances:
         tokens, text = context.tokens, context.text
         if self._reply != (context.reply_token, context.reply_char) or not text.startswith(self._prompt):
             self._begin(context)
-        same_tokens, same_text = _shared(self._tokens, tokens), _shared(self._text, text)
+        same_tokens, same_text = shared_length(self._tokens, tokens), shared_length(self._text, text)
         same_folded = self._fold(text, same_text)
         self._tokens, self._text = tokens, text
         for count in self._counts.values():
@@ -106,7 +106,3 @@ class _TextCount:
             yield from (found.end() for found in self.pattern.finditer(text, start))
         while not self.pattern and (found := text.find(self._phrase, start)) >= 0:
             yield (start := found + len(self._phrase))
-
-
-def _shared(old: Tokens | str, new: Tokens | str) -> int:
-    return len(old) if new[: len(old)] == old else shared_length(old, new)

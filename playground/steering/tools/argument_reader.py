@@ -9,14 +9,15 @@ from typing import Any
 
 from playground.chat.markers import overlap
 from playground.preset.json_schemas import Schema
-from playground.steering.tools.cursor import Cursor, Label, UnreadableError
+from playground.steering.tools.cursor import Bookmark, Cursor, Label, UnreadableError
 from playground.steering.tools.schemas import KINDS, branches, kind_of
 from playground.steering.tools.syntax import CDATA, KEY, NAME, SLOT, Json, Kind, Notation, Syntax, terminator
 
-_JSON_PIECE = re.compile(r'"(?:[^"\\]|\\.?)*"?|[^"]', re.DOTALL)
+_JSON_PIECE = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[^"]', re.DOTALL)
+_BOOKMARK_EVERY = 32  # characters
 _JSON = json.JSONDecoder(strict=False)
 _SCALAR = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?|[Tt]rue|[Ff]alse|null|None")
-_OPEN_QUOTE = re.compile(r"""'(?:[^'\\]|\\.)*|"(?:[^"\\]|\\.)*""", re.DOTALL)
+_OPEN_QUOTE = re.compile(r"""'(?:[^'\\]++|\\.)*+|"(?:[^"\\]++|\\.)*+""", re.DOTALL)
 _CONSTANTS = ("true", "True", "false", "False", "null", "None")
 _FREE_KEY = re.compile(r"[\w-]*")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
@@ -42,7 +43,16 @@ def read_arguments(cursor: Cursor, syntax: Syntax, schema: Schema, name: str, as
 
 def _read_json(cursor: Cursor) -> dict[str, Any]:
     start, depth, in_value = len(cursor.labels), 0, False
-    for found in _JSON_PIECE.finditer(cursor.text, start):
+    if (mark := cursor.bookmarks.get(start)) and cursor.text.startswith(mark.text, start):
+        cursor.labels += mark.labels
+        depth, in_value = mark.depth, mark.in_value
+    due = len(cursor.labels) + _BOOKMARK_EVERY
+    for found in _JSON_PIECE.finditer(cursor.text, len(cursor.labels)):
+        if found.start() >= due:
+            cursor.bookmarks[start] = Bookmark(
+                cursor.text[start : found.start()], cursor.labels[start:], depth, in_value
+            )
+            due = found.start() + max(_BOOKMARK_EVERY, (len(cursor.text) - found.start()) // 2)
         piece = found[0]
         label: Label = "pre-parameter"
         if depth > 1 or (in_value and piece not in ",}" and not piece.isspace()):

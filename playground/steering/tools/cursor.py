@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Literal, NoReturn
+from typing import Literal, NamedTuple, NoReturn
 
 Label = Literal["pre-function", "function", "pre-parameter", "parameter-name", "parameter-value"]
 
@@ -12,11 +12,24 @@ class UnreadableError(Exception):
     """The text ends before the part that is being read does, or goes on in another way."""
 
 
+class Bookmark(NamedTuple):
+    """How far a call's JSON was read, so that a reply that has grown need not be read again from its start."""
+
+    text: str
+    labels: list[Label]
+    depth: int
+    in_value: bool
+
+
+Bookmarks = dict[int, Bookmark]  # by where the JSON begins
+
+
 class Cursor:
     """It is at `len(labels)`."""
 
-    def __init__(self, text: str, start: int = 0) -> None:
+    def __init__(self, text: str, start: int = 0, bookmarks: Bookmarks | None = None) -> None:
         self.text = text
+        self.bookmarks = {} if bookmarks is None else bookmarks
         self.labels: list[Label] = ["pre-function"] * start
 
     def sees(self, literal: str) -> bool:

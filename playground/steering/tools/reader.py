@@ -10,7 +10,7 @@ from typing import Any
 
 from playground.chat.markers import leading_space, overlap
 from playground.steering.tools.argument_reader import read_arguments
-from playground.steering.tools.cursor import Cursor, Label, UnreadableError
+from playground.steering.tools.cursor import Bookmarks, Cursor, Label, UnreadableError
 from playground.steering.tools.schemas import arguments_schema
 from playground.steering.tools.syntax import ID, INDEX, NAME, SLOT, Syntax
 
@@ -56,18 +56,28 @@ class Reading:
         return next((label for label in written if label in _CONTENT), written[0])
 
 
-def read_reply(text: str, syntax: Syntax, functions: Mapping[str, dict[str, Any]], *, opened: bool = False) -> Reading:
-    """`functions` are the definitions on offer. `opened` says that the first call's opening came before `text`."""
+def read_reply(
+    text: str,
+    syntax: Syntax,
+    functions: Mapping[str, dict[str, Any]],
+    *,
+    opened: bool = False,
+    bookmarks: Bookmarks | None = None,
+) -> Reading:
+    """`functions` are the definitions on offer. `opened` says that the first call's opening came before `text`.
+
+    To read a reply as it grows, give the same `bookmarks` each time.
+    """
     skipped = len(syntax.opening) if opened else 0
     text = syntax.opening[:skipped] + text
     first, lead = len(leading_space(text)), syntax.lead.lstrip()
-    tries = [_Calls(text, first, head, syntax, functions) for head in syntax.heads]
+    tries = [_Calls(Cursor(text, first, bookmarks), head, syntax, functions) for head in syntax.heads]
     calls = next((each for each in tries if each.has_begun), None)
     start = end = settled = 0
     if calls is None:
         start = first + len(lead) if lead and text.startswith(lead, first) else 0
         found = text.find(syntax.trigger, start) if syntax.trigger else -1
-        calls = _Calls(text, found, syntax.heads[0], syntax, functions) if found >= 0 else None
+        calls = _Calls(Cursor(text, found, bookmarks), syntax.heads[0], syntax, functions) if found >= 0 else None
         end = found if calls else len(text)
         end = settled = tail if syntax.tail and (tail := text.find(syntax.tail, start, end)) >= 0 else end
         if end == len(text):
@@ -80,16 +90,14 @@ def read_reply(text: str, syntax: Syntax, functions: Mapping[str, dict[str, Any]
     prose = range(max(0, start - skipped), max(0, end - skipped))
     made, written = (calls.made, calls.written) if calls else ([], [])
     written = [replace(call, start=call.start - skipped) for call in written]
-    return Reading(labels[skipped:], made, prose, max(0, settled - skipped), written)
+    return Reading(labels[skipped:] if skipped else labels, made, prose, max(0, settled - skipped), written)
 
 
 class _Calls:
-    """The calls that begin at `start`, as far as the text has them."""
+    """The calls that begin at the cursor, as far as the text has them."""
 
-    def __init__(
-        self, text: str, start: int, head: str, syntax: Syntax, functions: Mapping[str, dict[str, Any]]
-    ) -> None:
-        self.cursor = cursor = Cursor(text, start)
+    def __init__(self, cursor: Cursor, head: str, syntax: Syntax, functions: Mapping[str, dict[str, Any]]) -> None:
+        self.cursor, text, start = cursor, cursor.text, len(cursor.labels)
         self.made: list[ToolCall] = []
         self.written: list[CallText] = []
         self.has_begun = False  # the first head is all there

@@ -1,0 +1,119 @@
+"""Sends damaged bodies to every route that takes one, in an application that has no socket and only a tiny model."""
+
+import base64
+import json
+import logging
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from fastapi.testclient import TestClient
+
+import playground
+from playground.preset.store import PresetStore
+from playground.serving.history import History
+from playground.serving.models import Models
+from playground.ui.server import create_app
+from tests.fuzz import mutations
+from tests.fuzz.readers import PRESETS, ROWS, SCHEMA, model
+
+FOLDER = tempfile.TemporaryDirectory()
+FAILURES = []
+
+
+class Failures(logging.Handler):
+    """The server logs any error that is not a PlaygroundError."""
+
+    def emit(self, record):
+        FAILURES.extend(record.exc_info[1:2] if record.exc_info else ())
+
+
+@cache
+def client():
+    logger = logging.getLogger("playground")
+    logger.addHandler(Failures())
+    logger.propagate = False
+    models = Models(["tiny"], {}, only_these=True)
+    models.add("tiny", model())
+    app = create_app(models, PresetStore(Path(FOLDER.name)), history=History(Path(FOLDER.name, "history")))
+    return TestClient(app, base_url="http://127.0.0.1").__enter__()
+
+
+@cache
+def samples(number):
+    """A valid body for each route."""
+    preset = PRESETS[number]
+    run = playground.compare(model(), **preset).to_dict()
+    step, order = {"result": run, "step": 0, "preset": preset}, {"id": "a" * 16, "model": "tiny", "preset": preset}
+    choosing = {"prompt": "{{text}}", "select": {"options": ["yes", "no"]}}
+    rows = {"preset": choosing, "data": [{"text": text, "label": "yes"} for text in "ab"], "label": "label"}
+    openai = {"max_tokens": 3, "n": 2, "stop": ["."], "logit_bias": {"1": 2}, "stream": number % 2 == 0, "seed": 1}
+    chat = {"messages": [{"role": "user", "content": [{"type": "text", "text": "a"}]}], "logprobs": True}
+    chat |= [
+        {"tools": [{"type": "function", "function": {"name": "f", "parameters": SCHEMA}}], "tool_choice": "required"},
+        {"response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": SCHEMA}}},
+        {"chat_template_kwargs": {"a": 1}, "top_logprobs": 2, "bans": ["a"]},
+    ][number % 3]
+    kept = {"heading": {"text": "a"}, "needs": ["b" * 16], "body": "a"}
+    data = base64.b64encode(ROWS[0].encode()).decode()
+    native = {
+        "generate": preset,
+        "compare": preset,
+        "resume": {"result": run, "preset": preset, "at": 1, "token": [1], "max_tokens": 2, "side": "guided"},
+        "tokenize": {"text": "a", "special": True},
+        "explain": {"result": run, "step": 0},
+        "what-if": step,
+        "bias-to-win": step | {"token_id": 1},
+        "first-change": {"result": run, "preset": preset, "at": 0},
+        "why-not": {"result": run, "text": " red", "at": 1},
+        "explore": {"preset": preset, "min_probability": 0.1, "max_nodes": 5},
+        "evaluate": rows | {"seeds": 1, "sweep": {"seed": [1]}, "count": ["a"], "fail_under": 0.5},
+        "calibrate": rows,
+    }
+    page = {
+        "check": order,
+        "yaml": order,
+        "parse": {"text": "bans: [a]"},
+        "tokens": {"kind": "biases", "rule": {"text": "a", "bias": 1}, "model": "tiny"},
+        "vocabulary": {"query": "1", "model": "tiny"},
+        "derive": {"word": "red", "like": ["a"], "unlike": ["b"], "model": "tiny"},
+        "phrases": {"text": "red sky, red sky"},
+        "model": {"name": "tiny"},
+        "presets/validate": order,
+        "presets/save": {"name": "a", "preset": preset, "overwrite": True},
+        "presets/open": {"name": "a"},
+        "presets/rename": {"name": "a", "to": "b"},
+        "presets/delete": {"name": "b"},
+        "presets/stack": {"preset": preset, "added": PRESETS[number - 1]},
+        "presets/changes": order | {"added": PRESETS[number - 1]},
+        "encoding": preset,
+        "import": preset,
+        "export": order | {"format": "llama-server"},
+        "link": {"preset": preset, "base": "a"},
+        "run": order | {"pieces": [[" ", 37]], "resume": {"result": run} if number % 2 else None, "keep": kept},
+        "experiment": order | {"preset": choosing, "data": data, "label": "label", "seeds": "1", "sweep": "seed=1"},
+        "question": order | {"kind": ["step", "wins", "change", "why_not"][number % 4], "key": "a", "result": run},
+        "stop": {"id": "a"},
+        "notes": {"run": run},
+        "saved-run": {"run": run},
+        "history/write": kept | {"id": "c" * 16, "kind": "text"},
+        f"history/{'c' * 16}/mark": {"name": "a", "starred": True},
+    }
+    return {
+        **{f"/api/v1/{name}": body for name, body in native.items()},
+        **{f"/page/{name}": body for name, body in page.items()},
+        "/v1/completions": openai | {"prompt": ["a", [1, 2]][number % 2], "echo": True, "logprobs": 1},
+        "/v1/chat/completions": openai | chat,
+    }
+
+
+def bodies(dice):
+    route, body = dice.choice(list(samples(dice.randrange(len(PRESETS))).items()))
+    text = mutations.text(dice, json.dumps(body)) if dice.random() < 0.1 else json.dumps(mutations.data(dice, body))
+    FAILURES.clear()
+    reply = client().post(route, content=text.encode(errors="surrogatepass"))
+    for error in FAILURES:
+        raise error
+    assert reply.status_code < 500, f"{route}: {reply.text[:200]}"
+    if reply.status_code >= 400:
+        raise playground.PlaygroundError(reply.json()["error"]["message"])
