@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from playground.errors import PresetError
@@ -14,7 +15,6 @@ from playground.formats.reading import values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.result import Imported, Question
 from playground.formats.sillytavern.rules import read_quoted_or_id_ban
-from playground.preset.limits import check_rule_count
 
 # What a phrase is unlikely to hold. A lone ?, * or bracket is not enough.
 _REGEX_SYNTAX = re.compile(
@@ -64,43 +64,42 @@ def read_lines(lines: Lines, split: Split = None) -> Imported:
 
     A line that looks like a regex or a row of biases is left out. One that could be several phrases is asked about.
     """
-    builder = PresetBuilder()
     quoted = [_QUOTED.fullmatch(line) for _, line in lines]
-    if len(lines) > 1 and all(quoted) and all(match[2] for match in quoted[:-1] if match):
-        inside = values.embedded_json("[" + "".join(line for _, line in lines).removesuffix(",") + "]")
-        if inside:  # of a JSON list
-            return read_strings(inside)
-    if marked := sum(has_marker(line) for _, line in lines):
-        builder.changed("The bullets or numbers that begin lines are not part of the phrases.")
-    found = read_phrase_lines(lines, split)
-    check_rule_count(sum(len(line.phrases) for line in found))
+    from_json = len(lines) > 1 and all(quoted) and all(match[2] for match in quoted[:-1] if match)
+    if from_json and (inside := values.embedded_json("[" + "".join(line for _, line in lines).removesuffix(",") + "]")):
+        return read_strings(inside)
+    found, headings = read_phrase_lines(lines, split), _headings(lines)
     check_looks_like_phrases(found)
-    questions = []
-    for line, (_, written) in zip(found, lines, strict=True):
+    builder, used = PresetBuilder(), []
+    for line in found:
         with builder.attempt(f"line {line.number}"):
-            if (
-                written.endswith(":")
-                and not has_marker(written)
-                and (2 * marked >= len(lines) or line is found[0])
-                and len(lines) > 1
-            ):
-                raise values.Unreadable("it looks like a heading. Put a phrase in quotes")
-            _check_kind(line)
+            _check_kind(line, headings)
             for phrase in line.phrases:
                 _read_phrase(builder, phrase)
-            if line.in_doubt:
-                questions.append(Question(line.key, line.number, line.text, line.parts, line.split))
-    if odd := [str(line.number) for line in found if is_unlike_a_phrase(line)]:
-        builder.changed(f"line {listed(odd)}: this is unlike the other phrases, and bans only that whole text.")
-    if any(line.split and not line.in_doubt for line in found):
-        builder.changed("A line that lists phrases between commas or other separators became a ban for each.")
+            used.append(line)
     if not builder.keys:
         raise PresetError(
-            "", f"This has no phrase to ban. {' '.join(note.text for note in builder.finish('').notes[-1:])}"
+            "", " ".join(["This has no phrase to ban.", *(note.text for note in builder.finish("").notes[:1])])
         )
+    if any(has_marker(line) for _, line in lines):
+        builder.changed("The bullets or numbers that begin lines are not part of the phrases.")
+    if odd := [str(line.number) for line in used if is_unlike_a_phrase(line)]:
+        builder.changed(f"line {listed(odd)}: this is unlike the other phrases, and bans only that whole text.")
+    if any(line.split and not line.in_doubt for line in used):
+        builder.changed("A line that lists phrases between commas or other separators became a ban for each.")
+    questions = [Question(line.key, line.number, line.text, line.parts, line.split) for line in used if line.in_doubt]
     if split is None:
         _note_guesses(builder, questions)
     return replace(builder.finish("phrase list"), questions=questions)
+
+
+def _headings(lines: Lines) -> set[int]:
+    """The numbers of the lines that end in a colon and stand above a bullet or an item's number."""
+    return {
+        number
+        for (number, line), (_, after) in pairwise(lines)
+        if line.endswith(":") and not has_marker(line) and has_marker(after)
+    }
 
 
 def _note_guesses(builder: PresetBuilder, questions: list[Question]) -> None:
@@ -113,7 +112,9 @@ def _note_guesses(builder: PresetBuilder, questions: list[Question]) -> None:
         builder.changed(f"{len(questions) - _GUESSES_NOTED:,} more lines could be one phrase or several.")
 
 
-def _check_kind(line: PhraseLine) -> None:
+def _check_kind(line: PhraseLine, headings: set[int]) -> None:
+    if line.number in headings:
+        raise values.Unreadable("it looks like a heading. Put a phrase in quotes")
     if _REGEX_SYNTAX.search(line.text):
         raise values.Unreadable("it looks like a regex. Keep regexes in a list of their own, each in quotes")
     if _ROW.search(line.text) and not line.split:

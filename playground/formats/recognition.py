@@ -29,7 +29,7 @@ SAMPLER_KEYS = frozenset(
 )
 _FOREIGN = SAMPLER_KEYS | unsupported.KNOWN_KEYS | webui.OWN_KEYS | {"negative_prompt", "mode", "preset", "prompts"}
 _NUMERIC = {"version", "seed", "max_tokens", "max_rewinds", "trace_top_k", "guidance_min_p", *Sampling.model_fields}
-_KEY = re.compile(r"""(?:-\s+)?\{?\s*(["']?)([\w.-]{1,60})\1\s*[:=]""")
+_KEY = re.compile(r"""(?:-\s++)?\{?\s*+(["']?)([\w.-]{1,60})\1\s*[:=]""")
 _YAML_KEY = re.compile(r"(?:- \{?)?[\w-]{1,60}:(?:\s|$)")
 _JSON_KEY = re.compile(r'"[^"]*+"\s*+:\s*+["\[{\dtfn-]')
 _SAMPLE = 200  # keys or lines that are compared with our keys

@@ -118,6 +118,7 @@ def test_an_export_shows_its_losses_above_the_text_however_many_rules_there_are(
     lost = tab.page.locator(".lp-report section").first
     expect(lost).to_contain_text(re.compile(r'Left out \(3\).*ban /a\+b/.*system message "Be brief."'))
     expect(lost).to_be_in_viewport(ratio=1)
+    expect(tab.button("Download")).to_be_in_viewport()
     expect(tab.page.locator(".lp-report")).to_contain_text("and 294 more")
 
 

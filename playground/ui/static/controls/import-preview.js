@@ -46,7 +46,7 @@ export function importPreview(imported, changes, answer) {
     h("p", {}, "Read as: ", h("b", {}, imported.format)),
     h(
       ".lp-report",
-      { tabindex: 0, role: "group", "aria-label": "What the import does" },
+      { role: "group", "aria-label": "What the import does" },
       imported.questions.length > 0 && questions(imported, answer),
       changes && additions(changes),
       lost.length > 0 && section("left_out", "Left out", list(lost)),

@@ -55,10 +55,8 @@ export function importDialog(dropped) {
     const shown = await reading.catch(() => null);
     if (!stillLatest()) return;
     fill(outcome);
-    if (!shown) return showOutcome(found, () => reading);
-    const scrolled = found.querySelector(".lp-report")?.scrollTop ?? 0;
-    redraw(found, shown);
-    found.querySelector(".lp-report")?.scrollTo(0, scrolled);
+    if (shown) redraw(found, shown);
+    else showOutcome(found, () => reading);
   }, 200);
 
   /** @type {import("./import-preview.js").Answer} */
@@ -100,8 +98,7 @@ export function importDialog(dropped) {
     h(".lp-bar", {}, "Or drop or choose a file:", file),
     encoding.node,
     found,
-    outcome,
-    h(".lp-bar", {}, buttons),
+    h(".lp-group.lp-dialog-foot", {}, outcome, h(".lp-bar", {}, buttons)),
   );
   if (dropped) begin(dropped);
 }

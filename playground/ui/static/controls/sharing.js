@@ -12,6 +12,12 @@ import { settledPreset } from "./yaml.js";
 /** @typedef {{fidelity: string, count: number, parts: string, note: string}} MarkGroup */
 
 const FIDELITIES = { left_out: "Left out", approximate: "Works differently there", exact: "Exported exactly" };
+const TEXT_LEFT_OUT = {
+  fidelity: "left_out",
+  count: 1,
+  parts: "your text, with a chat's system message and turns",
+  note: "“Include my text” is not checked.",
+};
 const SHORT_PROMPT = 300; // characters
 
 /** Whether the text is more than a short prompt. If so, it is left out unless the user asks for it. */
@@ -27,13 +33,13 @@ export async function presetToSend(withText) {
 
 /**
  * Shows what `make` gives, and again whenever the user's choices change.
- * @param {(preset: import("../viewer/types.js").Preset) => Promise<unknown>} make
+ * @param {(preset: import("../viewer/types.js").Preset, withText: boolean) => Promise<unknown>} make
  */
 function textChoice(make) {
   let [withText, asked] = [!hasStory(), 0];
   const outcome = h(".lp-group");
   async function show() {
-    const [own, made] = [++asked, presetToSend(withText).then(make)];
+    const [own, made] = [++asked, presetToSend(withText).then((preset) => make(preset, withText))];
     outcome.replaceChildren(); // so that nothing is copied that holds more than was asked for
     await made.catch(() => {});
     if (own === asked) showOutcome(outcome, () => made);
@@ -76,26 +82,27 @@ function exportReport(groups) {
       own.length > 0 && h("section", { "data-kind": fidelity }, h("h3", {}, `${title} (${count})`), h("ul", {}, items))
     );
   });
-  return h(".lp-report", { tabindex: 0, role: "group", "aria-label": "What the export keeps" }, sections);
+  return h(".lp-report", { role: "group", "aria-label": "What the export keeps" }, sections);
 }
 
 /** @param {Record<string, string>} formats */
 export function exportDialog(formats) {
   let format = "yaml";
-  const { choice, outcome, show } = textChoice(async (preset) => {
+  const { choice, outcome, show } = textChoice(async (preset, withText) => {
     /** @type {{text: string, filename: string, groups: MarkGroup[], usage: string}} */
     const { text, filename, groups, usage } = await ask("export", { preset, format, model: store.model });
-    const { area, copy } = copyable("Exported text", text, groups.length ? 7 : 12);
+    if (!withText && hasStory()) groups.unshift(TEXT_LEFT_OUT);
+    const { area, copy } = copyable("Exported text", text, 12);
     return [
       groups.length > 0 && exportReport(groups),
       area,
       h(
-        ".lp-bar",
+        ".lp-bar.lp-dialog-foot",
         {},
         copy,
         button("Download", () => download(filename, text)),
+        usage && h("span.lp-help", {}, usage),
       ),
-      usage && h("p.lp-help", {}, usage),
     ];
   });
   const menu = dropdown("Format", Object.entries(formats), format, (/** @type {string} */ chosen) => {
