@@ -87,7 +87,7 @@ class Experiment:
         if self.size > MAX_RUNS:
             raise PlaygroundError(f"{self.size:,} runs are over the limit of {MAX_RUNS:,}. Use fewer seeds or rows.")
         self._built: dict[tuple[int, int], Preset] = {}
-        self._warnings: dict[str, None] = dict.fromkeys(filter(None, [encoding_note, *template.encoding_notes]))
+        self._warnings: dict[str, None] = dict.fromkeys(filter(None, [encoding_note, *template.import_notes]))
         self._check_presets()
 
     def batches(self, model: Backend, cancel: threading.Event | None = None) -> Iterator[Iterator[Run]]:

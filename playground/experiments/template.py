@@ -40,14 +40,14 @@ class Template:
 
     layers: Sequence[Preset | Mapping[str, Any]]  # stacked in order
     changes: Sequence[Change] = ()
-    encoding_notes: Sequence[str] = ()  # one for each file whose encoding was guessed
+    import_notes: Sequence[str] = ()  # what was guessed, changed or left out when the files were read
 
     @classmethod
     def of(cls, *sources: Source, changes: Sequence[Change] = (), encoding: str | None = None) -> Template:
         """A source is a preset, its data, or whatever `load_preset` takes. `encoding` is as for `load_preset`."""
         check_encoding(encoding)
         opened = [_open(source, encoding) for source in sources]
-        return cls([_layer(content) for content, _ in opened], changes, [note for _, note in opened if note])
+        return cls([_layer(content) for content, _ in opened], changes, [note for _, notes in opened for note in notes])
 
     def columns(self, *more: Change) -> list[str]:
         """The names in its placeholders and in those of `more`, each once, in order of appearance."""
@@ -147,10 +147,10 @@ def _typed(text: str) -> Any:
     return text
 
 
-def _open(source: Source, encoding: str | None) -> tuple[Preset | Mapping[str, Any], str]:
-    """What the source holds, and the note on its encoding if that was guessed."""
+def _open(source: Source, encoding: str | None) -> tuple[Preset | Mapping[str, Any], list[str]]:
+    """What the source holds, and the notes on whatever was not simply carried over."""
     if not isinstance(source, str | os.PathLike):
-        return source, ""
+        return source, []
     try:
         imported = open_preset(source, encoding=encoding)
     except PresetError as error:  # `options: "{{options}}"` is a preset only once it is filled
@@ -164,9 +164,9 @@ def _open(source: Source, encoding: str | None) -> tuple[Preset | Mapping[str, A
             else:
                 text = PresetStore().text(name)
             if data := unfilled_data(text):
-                return data, note
+                return data, [note] if note else []
         raise error from None
-    return imported.preset, imported.encoding_note
+    return imported.preset, [note.text for note in imported.notes if note.kind != "carried"]
 
 
 def _layer(source: Preset | Mapping[str, Any]) -> Preset | Mapping[str, Any]:

@@ -70,7 +70,7 @@ def read_file(file: Decoded, name: str = "", split: Split = None) -> Imported:
     imported = read_preset(file.text, name, split)
     if not file.note:
         return imported
-    return replace(imported, notes=[Note("changed", file.note), *imported.notes], encoding_note=file.note)
+    return replace(imported, notes=[Note("changed", file.note), *imported.notes])
 
 
 def read_preset(text: str, name: str = "", split: Split = None) -> Imported:

@@ -107,6 +107,7 @@ def test_convert_tells_of_a_guess_at_a_line_and_takes_the_answer(run, tmp_path):
     assert (len(read_preset(out).preset.bans), "--split" in err) == (1, True)
     out, err = run("convert", tmp_path / "list.txt", "--split")
     assert (len(read_preset(out).preset.bans), "--split" in err) == (2, False)
+    assert "one phrase or several" in run("evaluate", tmp_path / "list.txt", *GREEDY, "--seeds", 1).err
 
 
 def test_a_guessed_encoding_is_named_on_standard_error_and_can_be_overridden(run, tmp_path):

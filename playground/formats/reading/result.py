@@ -36,5 +36,4 @@ class Imported:
     preset: Preset
     format: str  # its name, for people
     notes: list[Note]
-    encoding_note: str = ""  # the text of the first note, if the file's encoding had to be guessed
     questions: list[Question] = field(default_factory=list)
