@@ -128,11 +128,11 @@ def report(records):
             with_interval(scores[:, columns], own, **keys) if enough else "too few"
             for scores in (-probability, pressure)
         ]
-        return [name, f"{own.sum()} of {own.size:,}", *figures]
+        return [name, f"{own.sum()} of {own.size:,}", forced[:, columns].sum(), *figures]
 
     lines = [line(f"`{path}`", [at]) for at, path in enumerate(PROPERTIES)]
     lines += [line("within each field", slice(None)), line("all values together", slice(None), pooled=True)]
-    command.print_table(["field", "wrong", "AUROC of low `probability`", "AUROC of high `pressure`"], lines)
+    command.print_table(["field", "wrong", "forced", "AUROC of low `probability`", "AUROC of high `pressure`"], lines)
     print()
     flags = {"`forced`": forced, "`doubtful`": doubtful, "neither": ~(forced | doubtful)}
     command.print_table(
