@@ -74,7 +74,8 @@ def find_changes(old: SavedEvaluation, new: SavedEvaluation) -> Changes:
         warnings += unpaired
         summary += [_compare(runs[0].value, pairs)] if pairs else []
     if not summary:
-        raise PlaygroundError(f"{warnings[0]} Nothing can be compared: run both on the same rows and values.")
+        cause = warnings[0].removeprefix("against: ").removesuffix(", which the comparison leaves out.").rstrip(".")
+        raise PlaygroundError(f"Nothing can be compared, because {cause}. Run both on the same rows and values.")
     return Changes(summary, list(dict.fromkeys(warnings)))
 
 
