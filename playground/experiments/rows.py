@@ -12,7 +12,10 @@ from playground.errors import PlaygroundError, PresetError
 from playground.formats.reading.csv_table import StrayQuote, find_header, read_csv, read_csv_strictly
 from playground.preset.encoding import Decoded
 from playground.preset.limits import check_data
+from playground.preset.run_limits import Limit
 
+LINES = Limit(1_000_000, "lines")
+COLUMNS = Limit(1_000, "columns in use")
 _FENCE = re.compile(r"\A```\w*\n|\n```\s*\Z")  # around text copied from Markdown
 _ROWS_NAMED = 5
 
@@ -76,13 +79,16 @@ def read_rows_file(file: Decoded, columns: Collection[str], nullable: Collection
 
 def read_rows(text: str, columns: Collection[str], nullable: Collection[str] = ()) -> list[Row]:
     """JSON Lines, a JSON list, or CSV with a header that names the `columns`."""
+    LINES.check("data", max(map(text.count, "\r\n")))
     text = _FENCE.sub("\n", text)
     records = _json_records(text)
     return rows_of(_csv_records(text, columns) if records is None else records, columns, nullable)
 
 
 def _require(columns: Collection[str], names: Sequence[str]) -> None:
-    if missing := [column for column in columns if column_key(column) not in map(column_key, names)]:
+    COLUMNS.check("data", len(columns))
+    keys = set(map(column_key, names))
+    if missing := [column for column in columns if column_key(column) not in keys]:
         present = ", ".join(repr(name[:40]) for name in names[:20]) or "none"
         raise PresetError("data", f"there is no column {missing[0]!r}. Its columns are {present}.")
 
@@ -123,6 +129,7 @@ def _csv_records(text: str, columns: Collection[str]) -> list[object]:
         rows = [row for row in read_csv_strictly(text, delimiter, padded=padded) if row.line > header_line]
     except PlaygroundError as error:
         raise PresetError("data", str(error)) from None
+    used = [at for at, key in enumerate(keys) if key in wanted]
     records: list[object] = []
     for row in rows:
         if isinstance(row, StrayQuote):
@@ -131,7 +138,7 @@ def _csv_records(text: str, columns: Collection[str]) -> list[object]:
             fault = f"line {row.line} has too many cells. Quote a cell that holds {delimiter!r}."
             records.append(PlaygroundError(fault))
         elif list(map(column_key, row.cells)) != keys:  # two files joined repeat the header
-            records.append(dict.fromkeys(header) | dict(zip(header, row.cells, strict=False)))
+            records.append({header[at]: row.cells[at] if at < len(row.cells) else None for at in used})
     if records and not any(isinstance(record, dict) for record in records):
         raise PresetError("data", f"no row can be read. The first: {records[0]}")
     return records

@@ -10,6 +10,7 @@ import csv
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,7 @@ from playground.errors import PlaygroundError, PresetError
 from playground.formats.loading import open_preset
 from playground.preset.encoding import check_encoding
 from playground.preset.files import read_text
-from playground.preset.limits import MAX_BYTES, check_data
+from playground.preset.limits import MAX_BYTES, check_data, check_size
 from playground.preset.links import is_link, link_data
 from playground.preset.schema import VERSION, Preset
 from playground.preset.stacking import assign, split_path, stack, takes_text
@@ -56,6 +57,10 @@ class Template:
 
     def build(self, cells: Mapping[str, Any] | None = None, *more: Change) -> Preset:
         """With no `cells`, text that looks like a placeholder stays as it is."""
+        if cells is not None:  # before filling, since one cell can be put in many places
+            unfilled = [each for each in self.layers if not isinstance(each, Preset)]
+            uses = Counter(_placeholders([*unfilled, *(value for _, value in (*self.changes, *more))]))
+            check_size(sum(count * len(as_text(cells[name])) for name, count in uses.items()))
         layers = (each if isinstance(each, Preset) else Preset.from_dict(_fill(each, cells)) for each in self.layers)
         preset = stack(*layers)
         if not self.changes and not more:

@@ -12,6 +12,7 @@ from playground.formats import koboldcpp, llama_cpp, openai_requests, python, tr
 from playground.formats.sillytavern import writing as sillytavern
 from playground.formats.writing.report import ExportReport
 from playground.formats.writing.result import Exported
+from playground.preset.run_limits import check_phrases
 from playground.preset.schema import Preset
 from playground.steering.bias import check_ids
 
@@ -52,6 +53,7 @@ def export(
     if key == "python":  # it runs on whichever model it names
         vocabulary = None
     if vocabulary is not None:
+        check_phrases(preset)
         for name, rule in preset.named("biases"):
             check_ids(name, rule.ids or rule.sequence or [], vocabulary)
     report = ExportReport(preset, vocabulary, model, load_options)

@@ -34,6 +34,7 @@ from playground.formats.sillytavern import chat_completion, novelai, templates, 
 from playground.preset.encoding import Decoded
 from playground.preset.limits import MAX_RULES, check_characters, check_rule_count, check_size
 from playground.preset.links import from_link, is_link
+from playground.preset.patterns import one_preset
 from playground.preset.schema import Preset
 from playground.preset.syntax import parse
 
@@ -73,6 +74,7 @@ def read_file(file: Decoded, name: str = "", split: Split = None) -> Imported:
     return replace(imported, notes=[Note("changed", file.note), *imported.notes])
 
 
+@one_preset()
 def read_preset(text: str, name: str = "", split: Split = None) -> Imported:
     """Read a preset, a share link or another tool's file. Raises `PlaygroundError` if it is none of those.
 

@@ -30,7 +30,10 @@ _unchecked = ContextVar[float | None]("unchecked", default=None)  # what is left
 
 @contextmanager
 def one_preset() -> Iterator[None]:
-    """Within it, the checks of all regexes together take a second or two."""
+    """Within it, the checks of all regexes together take a second or two. It may be nested."""
+    if _unchecked.get() is not None:
+        yield
+        return
     token = _unchecked.set(CHECKED_ON_OPENING)
     try:
         yield
@@ -98,12 +101,12 @@ def blamed_on(field: str, timeout: float) -> Iterator[None]:
         raise PresetError(field, f"the regex ran past the time limit of {timeout:g} s. {remedy}") from error
 
 
-def within_step_timeout(field: str, rules: Iterable[_T]) -> Iterator[_T]:
-    """The rules, one at a time. Raises once the work that is done for them has taken too long."""
+def within_step_timeout(field: str, items: Iterable[_T]) -> Iterator[_T]:
+    """The items, one at a time. Raises once the work that is done for them has taken too long."""
     deadline = time.thread_time() + STEP_TIMEOUT
-    for rule in rules:
+    for item in items:
         if time.thread_time() > deadline:
             raise PresetError(
-                field, f"together they ran past the time limit of {STEP_TIMEOUT:g} s a token. Simplify their regexes."
+                field, f"together they ran past the time limit of {STEP_TIMEOUT:g} s a token. Simplify them."
             )
-        yield rule
+        yield item

@@ -37,6 +37,8 @@ class Limit(NamedTuple):
 
 ENTRIES = Limit(1_000, "entries")
 TURNS = Limit(10_000, "turns")
+VARIABLES = Limit(1_000, "variables")
+FUNCTIONS = Limit(1_000, "functions")
 REWINDS = Limit(100_000, "rewinds")
 TEXTS = Limit(1_000, "texts")  # of `stop`, `dry_breakers`, `when.candidates` or `when.unless`
 SHORT_TEXT = Limit(1_000, "characters")  # one of those, or of `watch`; a bias's text; a select's `end` or `separator`
@@ -57,17 +59,25 @@ _Amounts = Iterator[tuple[str, Limit, float]]  # each with its place in the pres
 
 def check_runnable(preset: Preset) -> None:
     """Raises for a preset that is past a limit. Rules and entries that are switched off do not count."""
-    totals = Counter[Limit]()
-    for place, limit, amount in _amounts(preset):
-        if limit.total:
-            amount = totals[limit] = totals[limit] + int(amount)
-        limit.check(place, amount)
+    _check(_amounts(preset))
+
+
+def check_phrases(preset: Preset) -> None:
+    """Raises for biases or bans that are too large to be spelled in tokens."""
+    _check(_phrases(preset, ""))
 
 
 def check_texts(place: str, texts: Sequence[str]) -> None:
     """Raises unless they are a short list of short texts, as `stop` must be."""
-    for inner, limit, amount in _texts(place, texts):
-        limit.check(inner, amount)
+    _check(_texts(place, texts))
+
+
+def _check(amounts: _Amounts) -> None:
+    totals = Counter[Limit]()
+    for place, limit, amount in amounts:
+        if limit.total:
+            amount = totals[limit] = totals[limit] + int(amount)
+        limit.check(place, amount)
 
 
 def _amounts(preset: Preset) -> _Amounts:
@@ -75,6 +85,7 @@ def _amounts(preset: Preset) -> _Amounts:
     yield "script", ENTRIES, len(entries)
     yield "history", TURNS, len(preset.history) + sum(len(turn.tool_calls) for turn in preset.history)
     yield "max_rewinds", REWINDS, preset.max_rewinds
+    yield "template_variables", VARIABLES, len(preset.template_variables)
     yield from _texts("watch", preset.watch)
     yield from _steering(preset, "")
     rules, constraint = _rule_count(preset), _constraint_size(preset)
@@ -88,11 +99,17 @@ def _steering(part: Steering, prefix: str) -> _Amounts:
     yield from _texts(f"{prefix}sampling.dry_breakers", part.sampling.dry_breakers)
     for key in part.constraints:
         yield prefix + key, CONSTRAINT, _constraint_size(part)
+    if part.tools and part.tools.enabled:
+        yield f"{prefix}tools.functions", FUNCTIONS, len(part.tools.functions)
     if part.select and part.select.enabled:
         yield f"{prefix}select.end", SHORT_TEXT, len(part.select.end)
         yield f"{prefix}select.separator", SHORT_TEXT, len(part.select.separator)
         yield from ((f"{prefix}select.options[{n}]", PHRASE, len(text)) for n, text in enumerate(part.select.options))
     yield from ((place, NEGATIVE_PROMPTS, 1) for place, _ in part.named("negative_prompts", prefix))
+    yield from _phrases(part, prefix)
+
+
+def _phrases(part: Steering, prefix: str) -> _Amounts:
     for place, bias in part.named("biases", prefix):
         yield from _bias(place, bias)
     yield from _bans(part.bans, f"{prefix}bans")
@@ -139,9 +156,8 @@ def _rule_count(part: Steering) -> int:
 def _constraint_size(part: Steering) -> int:
     if (select := part.select) and select.enabled:
         return sum(len(select.separator) + len(option) + len(select.end) for option in select.options)
-    values = (getattr(part, key) for key in part.constraints)
-    written = (getattr(value, "functions", value) for value in values)
-    return sum(len(each if isinstance(each, str) else json.dumps(each, ensure_ascii=False)) for each in written)
+    schemas = filter(None, [part.json_schema, part.tools and part.tools.enabled and part.tools.functions])
+    return _length(part.regex or part.grammar) + sum(len(json.dumps(each, ensure_ascii=False)) for each in schemas)
 
 
 def _length(items: Sized | None) -> int:

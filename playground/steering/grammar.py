@@ -177,11 +177,15 @@ class Grammar:
     def _restart(self) -> None:
         self._matcher = LLMatcher(_tokenizer(self._vocabulary), self._text, log_level=0, limits=_LIMITS)
         self._consumed: Tokens = ()
+        self._asked: Tokens | None = None
         if self._matcher.is_error():
             raise PresetError(self.field, f"{_tidy(self._matcher.get_error())}\nChange that part, or leave it out.")
 
     def _at(self, tokens: Tokens) -> LLMatcher:
-        return self._after(self._given + tokens[self._start :])
+        if tokens is not self._asked or self._matcher.is_error():  # a step asks several times
+            self._after(self._given + tokens[self._start :])
+            self._asked = tokens
+        return self._matcher
 
     def _after(self, wanted: Tokens) -> LLMatcher:
         shared = shared_length(wanted, self._consumed)
@@ -191,7 +195,7 @@ class Grammar:
             shared = 0
         for token in wanted[shared:]:
             self._matcher.consume_token(token)
-        self._consumed = wanted
+        self._consumed, self._asked = wanted, None
         return self._matcher
 
 

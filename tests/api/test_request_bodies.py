@@ -96,6 +96,13 @@ def test_the_pages_routes_refuse_half_a_character(server, route):
         ("/api/v1/generate", {"stop": [[]] * 1_000_000}, "1,000,000 lists"),
         ("/api/v1/evaluate", {"preset": {}, "sweep": {"seed": [1] * 10_001}}, "10,000 values"),
         ("/api/v1/evaluate", {"preset": {}, "count": ["a" * 1001]}, "1,000 characters"),
+        ("/api/v1/evaluate", {"preset": {"prompt": "{{a}}"}, "data": "a\n" * 1_000_001}, "1,000,000 lines"),
+        ("/api/v1/evaluate", {"preset": {"prompt": "{{a}}" * 20_000}, "data": [{"a": "a" * 10**6}]}, "8 MB"),
+        (
+            "/page/export",
+            {"preset": {"biases": [{"text": "a" * 1001, "bias": 1}]}, "format": "openai", "model": "tiny"},
+            "1,000 characters",
+        ),
         ("/page/phrases", {"text": "a" * 1_000_001}, "1,000,000 characters"),
         ("/page/derive", {"word": "a", "like": ["a"] * 201, "unlike": ["b"], "model": "tiny"}, "200 contexts"),
         ("/page/run", {"id": "1", "model": "tiny", "preset": {}, "pieces": [["a" * 200_000, None]]}, "context of"),

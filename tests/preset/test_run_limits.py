@@ -16,6 +16,8 @@ def bias(**keys):
 PAST = {
     "script": ({"script": [{}] * 1001}, "1,000 entries"),
     "history": ({"history": [{"role": "user"}] * 10_001}, "10,000 turns"),
+    "template_variables": ({"template_variables": {f"a{n}": 1 for n in range(1001)}}, "1,000 variables"),
+    "tools.functions": ({"tools": {"functions": [{"name": f"f{n}"} for n in range(1001)]}}, "1,000 functions"),
     "max_rewinds": ({"max_rewinds": 10**9}, "100,000 rewinds"),
     "stop": ({"stop": ["a"] * 1001}, "1,000 texts"),
     "script[0].stop[1]": ({"script": [{"stop": ["a", "b" * 1001]}]}, "1,000 characters"),

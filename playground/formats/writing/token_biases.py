@@ -135,9 +135,10 @@ def _sequences(report: ExportReport, name: str, rule: Bias, phrases: bool) -> di
         report.exact(name)
     # Here a rule moves a token once, by its largest weight. There every sequence that matches adds, so a longer one
     # gets only what it has over its own endings.
-    amounts = {}
+    amounts, firsts = {}, {tokens[0] for tokens in weights}
     for tokens, weight in weights.items():
-        extra = weight - max((weights.get(tokens[start:], 0) for start in range(1, len(tokens))), default=0)
+        endings = (tokens[start:] for start in range(1, len(tokens)) if tokens[start] in firsts)
+        extra = weight - max((weights.get(ending, 0) for ending in endings), default=0)
         if extra > 0:
             amounts[tokens] = rule.bias * extra
     return amounts

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import regex
 
+from playground.preset.patterns import within_step_timeout
 from playground.preset.rules import Ban
 from playground.preset.run_limits import BAN_TEXT
 from playground.steering.ban.match import Match
@@ -24,6 +25,7 @@ Node: TypeAlias = dict[Any, Any]
 ENDS = 0  # [(rule, whether a word must end here)]
 STAR = 1  # a node that is reached without a character: after a wildcard, or after any prefixes
 LOOP = 2  # present in a node that stays put on any character of a word
+_TOKEN = 64  # characters, in all but a few tokens
 
 
 # By (case counts, a word must begin here, its prefix letters, the list that the phrases came from).
@@ -115,7 +117,8 @@ class PhraseMatcher:
         waiting: list[Match] = list(self.waiting)
         substrings: list[Match] = []  # certain, unless an accent follows in the same piece of text
         matches: list[Match] = []
-        for offset, char in enumerate(map(classify, chars), self.length):
+        timed = within_step_timeout("bans", chars) if len(chars) > _TOKEN else chars  # the end of a prompt
+        for offset, char in enumerate(map(classify, timed), self.length):
             if not char.joins_previous:
                 matches += substrings if char.in_word and not char.particle else substrings + waiting
             waiting, substrings = [], []
