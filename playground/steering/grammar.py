@@ -26,6 +26,8 @@ from playground.steering.lark import Lark
 ONE_LINE = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False}
 FEW_BLANKS = {"whitespace_pattern": r"[ \t\n\r]{1,20}"}
 _LAYOUT_KEYS = {*ONE_LINE, *FEW_BLANKS}
+# Without this, \u can only be a control character, so a model that begins \u00e9 is made to write one of those.
+_ANY_ESCAPE = {"json_allow_general_unicode_escapes": True}
 # GBNF is parsed letter by letter, which takes many more items than llguidance expects.
 _LIMITS = LLParserLimits(verbose_errors=False, max_items_in_row=50_000, step_max_items=500_000)
 
@@ -69,7 +71,7 @@ def is_lark(grammar: str) -> bool:
 def with_layout(schema: Mapping[str, Any], layout: Mapping[str, Any]) -> dict[str, Any]:
     """A schema may choose its own white space under `x-guidance`, but not an endless run of it."""
     own = schema.get("x-guidance")
-    own = own if isinstance(own, dict) else {}
+    own = _ANY_ESCAPE | (own if isinstance(own, dict) else {})
     if _LAYOUT_KEYS.isdisjoint(own):
         return {**schema, "x-guidance": {**layout, **own}}
     return {**schema, "x-guidance": {**FEW_BLANKS, **own} if own.get("whitespace_flexible", True) else own}

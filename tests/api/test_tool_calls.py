@@ -121,6 +121,15 @@ def test_tools_on_offer_do_not_undo_a_presets_constraint(server, store, constrai
     assert demanded.choices[0].message.tool_calls[0].function.name == "weather"
 
 
+def test_a_model_may_write_any_character_as_an_escape(server):
+    arguments = json.dumps({"city": "Tromsø 🦜"})
+    server.use(tiny(says(f'{{"name": "weather", "arguments": {arguments}}}', arguments)))
+    schema = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    reply = chat(server, temperature=0, max_tokens=99, tools=[{"name": "weather", "parameters": schema}])
+    assert reply.choices[0].message.tool_calls[0].function.arguments == arguments
+    assert content(chat(server, temperature=0, max_tokens=99, extra_body={"json_schema": schema})) == arguments
+
+
 def test_only_a_stream_shows_a_call_that_was_cut_short(server):
     server.use(tiny(says(CALL)))
     request = {"model": "tiny", "messages": HELLO, "temperature": 0, "tools": TOOLS, "max_tokens": len(CALL) - 4}
