@@ -20,6 +20,7 @@ from playground.errors import PlaygroundError, PresetError
 from playground.formats.loading import open_preset
 from playground.preset.encoding import check_encoding
 from playground.preset.files import read_text
+from playground.preset.json_schemas import ModelSchema
 from playground.preset.limits import MAX_BYTES, check_data, check_size
 from playground.preset.links import is_link, link_data
 from playground.preset.schema import VERSION, Preset
@@ -52,7 +53,7 @@ class Template:
 
     def columns(self, *more: Change) -> list[str]:
         """The names in its placeholders and in those of `more`, each once, in order of appearance."""
-        data = [layer.to_dict() if isinstance(layer, Preset) else layer for layer in self.layers]
+        data = [layer for layer in self.layers if not isinstance(layer, Preset)]  # a preset has none
         return list(dict.fromkeys(_placeholders([*data, *(value for _, value in (*self.changes, *more))])))
 
     def build(self, cells: Mapping[str, Any] | None = None, *more: Change) -> Preset:
@@ -65,7 +66,7 @@ class Template:
         preset = stack(*layers)
         if not self.changes and not more:
             return preset
-        data = preset.to_dict()
+        data = _with_classes(preset.to_dict(), preset)
         for path, value in (*self.changes, *more):
             data = assign(data, path, _fill(value, cells, split_path(path)[-1]))
         return Preset.from_dict(data)
@@ -177,21 +178,29 @@ def _open(source: Source, encoding: str | None) -> tuple[Preset | Mapping[str, A
 def _layer(source: Preset | Mapping[str, Any]) -> Preset | Mapping[str, Any]:
     """Data, if there is anything to fill in. Otherwise a preset, checked once."""
     if isinstance(source, Preset):
-        data = source.model_dump(mode="json", exclude_unset=True)
+        data = _with_classes(source.model_dump(mode="json", exclude_unset=True), source)
         return data if any(_placeholders(data)) else source
     return source if any(_placeholders(source)) else Preset.from_dict(dict(source))
+
+
+def _with_classes(data: dict[str, Any], preset: Preset) -> dict[str, Any]:
+    """A preset's data with its pydantic classes put back, so that their validators still judge each reply."""
+    for own, part in zip([data, *data.get("script", ())], [preset, *preset.script], strict=True):
+        if isinstance(part.json_schema, ModelSchema):
+            own["json_schema"] = part.json_schema
+    return data
 
 
 def _placeholders(data: object) -> Iterator[str]:
     if isinstance(data, str):
         yield from PLACEHOLDER.findall(data)
-    elif isinstance(data, list | Mapping):
+    elif isinstance(data, list | Mapping) and not isinstance(data, ModelSchema):
         for item in data.values() if isinstance(data, Mapping) else data:
             yield from _placeholders(item)
 
 
 def _fill(data: Any, cells: Mapping[str, Any] | None, key: str = "") -> Any:
-    if isinstance(data, Mapping):
+    if isinstance(data, Mapping) and not isinstance(data, ModelSchema):
         return {name: _fill(value, cells, name) for name, value in data.items()}
     if cells is None:
         return data

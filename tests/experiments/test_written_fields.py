@@ -1,5 +1,6 @@
 import math
 
+import pydantic
 import pytest
 
 import playground
@@ -53,6 +54,29 @@ def test_a_value_that_breaks_its_schema_is_never_right():
     (run,) = evaluation.runs
     assert (run.guided.text, run.guided.finish_reason, run.correct) == ('{"tags": [1, 1]}', "invalid", False)
     assert any(warning.startswith("invalid:") and warning.endswith("(row 1)") for warning in evaluation.warnings)
+
+
+class Order(pydantic.BaseModel):
+    """Its {{braces}} name no column."""
+
+    name: str
+    id: int
+
+    @pydantic.field_validator("id")
+    @classmethod
+    def is_known(cls, value):
+        if value != 7:
+            raise ValueError("no such order")
+        return value
+
+
+@pytest.mark.parametrize("sweep", [None, {"max_tokens": [50]}])
+@pytest.mark.parametrize("form", [dict, playground.Preset])
+@pytest.mark.parametrize("keys", [{"json_schema": Order}, {"script": [{"json_schema": Order}]}])
+def test_the_validators_of_a_class_judge_every_row(keys, form, sweep):
+    evaluation = playground.evaluate(orders(), form(**GREEDY, **keys), data=ORDER_ROWS, fields=["name"], sweep=sweep)
+    assert [run.guided.parsed for run in evaluation.runs] == [{"name": "Ada", "id": 7}, None]
+    assert [run.correct for run in evaluation.runs] == [True, False]
 
 
 def test_a_reply_that_is_one_json_string_matches_its_label_without_quotes():
