@@ -20,11 +20,11 @@ _INSTRUCTIONS = {"FROM", "PARAMETER", "TEMPLATE", "SYSTEM", "ADAPTER", "LICENSE"
 _INSTRUCTIONS |= {"RENDERER", "PARSER", "DRAFT"}
 # A list of phrases may have lines that begin with "from" or "system", but none like these.
 _TELLTALE = re.compile(
-    r"(?im)^[ \t]*+(?:parameter[ \t]++(?:[a-z]*+_\w*+|temperature|stop|seed|mirostat)[ \t]++\S"
-    r'|(?:system|template)[ \t]++"|(?-i:MESSAGE)[ \t]++(?:system|user|assistant)[ \t])'
+    r"(?im)^[ \t\xa0]*+(?:parameter[ \t\xa0]++(?:[a-z]*+_\w*+|temperature|stop|seed|mirostat)[ \t\xa0]++\S"
+    r'|(?:system|template)[ \t\xa0]++"|(?-i:MESSAGE)[ \t\xa0]++(?:system|user|assistant)[ \t\xa0])'
 )
-_HEAD = re.compile(r"(?:\s++|#.*+)*+(?:(?i:(parameter|message))[ \t]++(\w++)|(\S++))[ \t]*+")
-_VALUE = re.compile(r'"""((?s:.*?))"""[ \t]*+$|"(?!"")((?s:.*?))"[ \t]*+$|(?!")(.*+)', re.MULTILINE)
+_HEAD = re.compile(r"(?:\s++|#.*+)*+(?:(?i:(parameter|message))[ \t\xa0]++(\w++)|(\S++))[ \t\xa0]*+")
+_VALUE = re.compile(r'"""((?s:.*?))"""[ \t\xa0]*+$|"(?!"")((?s:.*?))"[ \t\xa0]*+$|(?!")(.*+)', re.MULTILINE)
 _DEFAULTS = {"temperature": 0.8, "top_k": 40, "top_p": 0.9}
 _USUAL_WINDOW = 64
 _LOADING = ("num_ctx", "num_batch", "num_gpu", "main_gpu", "num_thread", "use_mmap", "num_keep", "draft_num_predict")

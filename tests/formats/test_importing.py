@@ -214,3 +214,9 @@ def test_stacking_a_file_applies_what_it_states_at_our_defaults_and_nothing_else
 )
 def test_stop_strings_may_be_json_inside_a_string(keys, stop, meant):
     assert read_preset(json.dumps(keys | {"stop": stop})).preset.stop == meant
+
+
+def test_a_modelfile_copied_from_a_web_page_may_have_no_break_spaces():
+    assert read_preset("FROM a\nPARAMETER\xa0seed\xa07\nSYSTEM\xa0Hi").preset == Preset(
+        seed=7, system="Hi", prompt_format="chat"
+    )
