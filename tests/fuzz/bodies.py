@@ -1,8 +1,10 @@
 """Sends damaged bodies to every route that takes one, in an application that has no socket and only a tiny model."""
 
+import atexit
 import base64
 import json
 import logging
+import shutil
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -17,7 +19,6 @@ from playground.ui.server import create_app
 from tests.fuzz import mutations
 from tests.fuzz.readers import PRESETS, ROWS, SCHEMA, model
 
-FOLDER = tempfile.TemporaryDirectory()
 FAILURES = []
 
 
@@ -28,15 +29,21 @@ class Failures(logging.Handler):
         FAILURES.extend(record.exc_info[1:2] if record.exc_info else ())
 
 
+def application(folder):
+    models = Models(["tiny"], {}, only_these=True)
+    models.add("tiny", model())
+    app = create_app(models, PresetStore(folder), history=History(folder / "history"))
+    return TestClient(app, base_url="http://127.0.0.1")
+
+
 @cache
 def client():
     logger = logging.getLogger("playground")
     logger.addHandler(Failures())
     logger.propagate = False
-    models = Models(["tiny"], {}, only_these=True)
-    models.add("tiny", model())
-    app = create_app(models, PresetStore(Path(FOLDER.name)), history=History(Path(FOLDER.name, "history")))
-    return TestClient(app, base_url="http://127.0.0.1").__enter__()
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return application(Path(folder)).__enter__()
 
 
 @cache
@@ -68,7 +75,7 @@ def samples(number):
         "why-not": {"result": run, "text": " red", "at": 1},
         "explore": {"preset": preset, "min_probability": 0.1, "max_nodes": 5},
         "evaluate": rows | {"seeds": 1, "sweep": {"seed": [1]}, "count": ["a"], "fail_under": 0.5},
-        "calibrate": rows,
+        "calibrate": rows | {"data": "text,label\n" + "".join(f"{n}a,yes\n{n}b,no\n" for n in range(5))},
     }
     page = {
         "check": order,

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.fuzz import bodies
+
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 def test_damaged_input_is_read_or_refused_and_nothing_else():
@@ -18,3 +20,13 @@ def test_damaged_input_is_read_or_refused_and_nothing_else():
     )
     assert done.returncode == 0, done.stdout + done.stderr[-2000:]
     assert len(re.findall(r"[1-9]\d+ read, [1-9]\d+ refused, 0 failed", done.stdout)) == 7, done.stdout
+
+
+def test_each_body_is_valid_before_it_is_damaged(tmp_path):
+    with bodies.application(tmp_path) as http:
+        for number in (0, 1, 2):
+            for route, body in bodies.samples(number).items():
+                reply = http.post(route, json=body)
+                assert reply.status_code == 200 and '"type":"error"' not in reply.text, (route, reply.text[:300])
+        public = {path for path, methods in http.app.openapi()["paths"].items() if "post" in methods}
+    assert public <= bodies.samples(0).keys()

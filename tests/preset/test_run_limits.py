@@ -1,5 +1,8 @@
 """A preset that is too large to run still opens, so that it can be edited."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from playground import Preset, compare, generate
@@ -117,3 +120,18 @@ def test_the_faults_of_a_long_list_keep_their_places_and_are_not_all_collected()
     with pytest.raises(PresetError) as many:
         Preset(prefill_ids=[1] * 100 + [-1] * 100_000)
     assert [place for place, _ in many.value.problems] == [f"prefill_ids[{n}]" for n in range(100, 150)]
+
+
+def test_the_manual_gives_every_limit_and_one_for_every_text_or_list():
+    manual = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
+    numbers = {f"{limit.most:,}" for limit in vars(run_limits).values() if isinstance(limit, run_limits.Limit)}
+    assert numbers <= set(re.findall(r"\d+(?:,\d+)*", manual))
+    schema = Preset.model_json_schema()
+    unbounded = {
+        key
+        for part in [schema, *schema["$defs"].values()]
+        for key, field in part.get("properties", {}).items()
+        for kind in field.get("anyOf", [field])
+        if kind.get("type") in ("string", "array", "object") and not {"enum", "const"} & kind.keys()
+    }
+    assert unbounded - set(re.findall(r"`(\w+)`", manual)) == set()
