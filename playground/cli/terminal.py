@@ -20,6 +20,7 @@ from playground.engine.result import Comparison, Result
 from playground.engine.trace import Step, seen_percent
 from playground.errors import PlaygroundError
 from playground.experiments.conducting import progress_line
+from playground.explain.acceptance import acceptance_sentence, search_sentence
 from playground.explain.fields import alternatives_line, chance, field_name, field_verdict, value_text
 from playground.explain.names import Names
 from playground.formats.writing.result import Exported
@@ -79,6 +80,9 @@ def footer(result: Result) -> str:
     if idle:
         listed = ", ".join(idle) if len(idle) <= 5 else f"{len(idle) + effects.idle_unlisted:,} rules"
         lines.append(f"note: {listed} did nothing in this run")
+    lines += [f"note: {search_sentence(search)}" for search in result.searches]
+    if result.acceptance < 1:
+        lines.append(f"note: {acceptance_sentence(result)}")
     if forced := [field_name(result, field) for field in result.fields if field.forced]:
         listed = ", ".join(forced) if len(forced) <= 5 else f"{len(forced):,} fields"
         lines.append(f"note: the grammar forced {listed}. Add --fields to see what the model wanted")

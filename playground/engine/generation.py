@@ -10,6 +10,7 @@ import numpy as np
 
 from playground.engine.compiling.program import Program
 from playground.engine.compiling.segment import Segment
+from playground.engine.conditioning.decoder import write_conditioned
 from playground.engine.decoders.catch_up import branch, catch_up
 from playground.engine.decoders.dice import Dice
 from playground.engine.decoders.draw import Drawer
@@ -25,6 +26,7 @@ from playground.engine.partial_rows import approximations
 from playground.engine.result import RESULT_VERSION, Ending, FinishReason, Result, Usage
 from playground.engine.step import Stepper
 from playground.engine.trace.evasions import evasions
+from playground.engine.trace.searches import Search
 from playground.engine.trace.transcript import Transcript
 from playground.errors import PlaygroundError
 from playground.steering.select import Option
@@ -74,6 +76,7 @@ class Generation:
         self._captures = dict(replay.captures)
         self._output = StructuredOutput(self._transcript, self.warnings)
         self._endings: list[Ending] = []
+        self._searches: list[Search] = []
 
     def run(self) -> Work[None]:
         """Writes each segment in turn."""
@@ -143,11 +146,19 @@ class Generation:
         if over:
             constraint = transcript.head.constraint
             yield from self._restore_ending(segment)
+        elif self._pauses and segment.searches:
+            method = segment.settings.conditioning
+            raise ResumeError(
+                "conditioning", f"{method} chooses whole texts, and this asks about one draw. Set it to local."
+            )
         elif self._pauses:
             raise PlaceReachedError(DrawPlace(stepper, transcript, transcript.head, drawer))
         else:
             yield from branch(drawer, transcript, replay.take_tokens())
-            finish = yield from Loop(drawer, transcript, self.warnings, replay.free_rewinds).run()
+            if segment.searches:
+                finish = yield from write_conditioned(drawer, transcript, self._searches, self.warnings)
+            else:
+                finish = yield from Loop(drawer, transcript, self.warnings, replay.free_rewinds).run()
             constraint = transcript.head.constraint
         return self._output.read(stepper, constraint, finish) if constraint else finish
 
@@ -229,6 +240,7 @@ class Generation:
             endings=self._endings,
             reasoning=self._transcript.reasoning,
             answer=self._transcript.answer,
+            searches=self._searches,
             parsed=self._output.parsed,
             fields=tuple(self._output.fields),
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from reprlib import Repr
@@ -12,8 +13,10 @@ from pydantic_core import to_jsonable_python
 from backends.protocol import shared_length
 from playground.engine.fields import Field
 from playground.engine.trace import Rewind, Selection, Step, fields_to_json, to_json
+from playground.engine.trace.acceptance import refused_at
 from playground.engine.trace.effects import Effects, measure_effects
 from playground.engine.trace.records import candidate_records, step_records
+from playground.engine.trace.searches import Search
 from playground.errors import PresetError
 from playground.preset.schema import Preset
 from playground.steering.tools.reader import ToolCall
@@ -84,6 +87,20 @@ class Result:
     answer: str = ""  # the rest of `text`, without its markers
     parsed: Any = None  # the value of a `json_schema`, or its class's instance; None if it is unfinished or invalid
     fields: tuple[Field, ...] = ()  # the values in that JSON, or in the tool calls
+    searches: list[Search] = field(default_factory=list)  # by `conditioning`; a resumed run has only its own
+
+    @property
+    def refused(self) -> list[float]:
+        """For each step, -log of the probability that its masks left."""
+        return [refused_at(step, bans_are_masks=self.preset.ban_strategy == "mask") for step in self.steps]
+
+    @property
+    def acceptance(self) -> float:
+        """Π (1 - removed) over the masks on this text's path: the lower, the more it was forced.
+
+        Rewinds are not counted, and it is not the chance of meeting the rules.
+        """
+        return math.exp(-sum(self.refused))
 
     @property
     def mean_logprob(self) -> float | None:
@@ -95,12 +112,15 @@ class Result:
     def effects(self) -> Effects:
         """What each of the preset's rules did."""
         earlier = [(each.until, each.preset) for each in self.earlier]
-        return measure_effects(self.preset, self.rules, earlier, self.steps, self.rewinds, self.selections)
+        return measure_effects(
+            self.preset, self.rules, earlier, self.steps, self.rewinds, self.selections, self.searches
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON data, which `load_result` reads back from a file."""
         plain = replace(self, parsed=to_jsonable_python(self.parsed, bytes_mode="base64", serialize_unknown=True))
-        return fields_to_json(plain) | {"mean_logprob": to_json(self.mean_logprob), "effects": to_json(self.effects)}
+        totals = {"mean_logprob": self.mean_logprob, "acceptance": self.acceptance, "effects": self.effects}
+        return fields_to_json(plain) | {key: to_json(value) for key, value in totals.items()}
 
     def to_records(self, *, candidates: bool = False) -> list[dict[str, Any]]:
         """A flat record for each step, for `pandas.DataFrame`; or with `candidates`, for each of its numbers."""

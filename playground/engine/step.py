@@ -15,6 +15,7 @@ from playground.engine.compiling.segment import Segment
 from playground.engine.decoders.dice import Noise
 from playground.engine.events import Work, ask
 from playground.engine.trace import Source, Step
+from playground.engine.trace.acceptance import refused_by_masks
 from playground.engine.trace.recorder import Recorder
 from playground.steering.distribution import Distribution
 from playground.steering.layers import Layer, Layers
@@ -106,7 +107,15 @@ class Stepper:
         kl, seen = layers.current.divergence_from(model), partial_rows.seen(layers)
         written = recorder.token(token)
         step = Step(
-            written, weighing.source, self.segment.entry, label, model.logprob(token), model.entropy, kl, seen=seen
+            written,
+            weighing.source,
+            self.segment.entry,
+            label,
+            model.logprob(token),
+            model.entropy,
+            kl,
+            seen=seen,
+            refused=refused_by_masks(layers),
         )
         if self.segment.schema_place or self.segment.tools:
             step = self._with_pressure(step, layers)

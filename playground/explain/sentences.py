@@ -124,7 +124,7 @@ class _Explanation:
         if self._rewinds and not step.variation:
             texts = _listed([quote(rewind.text) for rewind in self._rewinds])
             yield f"{_listed([self._names(rewind.rule) for rewind in self._rewinds])} took back {texts} here."
-        elif len(step.stages) == 1 and not (step.chosen or step.variation):
+        elif len(step.stages) == 1 and not (step.chosen or step.variation or step.conditioned):
             yield "No rule or sampler changed the odds here."
 
     def _displaced(self) -> Iterator[str]:
@@ -171,6 +171,9 @@ class _Explanation:
                 odds += f", and after your rules it had {self._roughly}{percent(steered)}"
         if step.chosen:
             return f"You chose {token}. {odds}."
+        if step.conditioned and step.source == "drawn":
+            method = "Exact conditioning" if step.conditioned == "exact" else "A particle"
+            return f"{method} chose {token}, by the odds of the whole text that it leads to. {odds}."
         if step.variation:
             taken = f" took back {quote(self._rewinds[-1].text)}" if self._rewinds else " matched further on"
             return (
@@ -221,7 +224,7 @@ class _Explanation:
     def _samplers(self) -> Iterator[str]:
         assert self._pick is not None
         stages = [stage for stage in self._step.stages if is_sampler(stage) and stage.name not in self._told]
-        if stages:
+        if stages and not self._step.conditioned:  # its chance also depended on what could follow
             chance = percent(stages[-1].logprobs[self._pick])
             yield f"After {_listed(list(map(self._name, stages)))}, its chance was {self._roughly}{chance}."
 

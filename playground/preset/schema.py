@@ -10,7 +10,15 @@ from pydantic import BeforeValidator, Field, JsonValue, TypeAdapter, ValidationE
 from playground.errors import PresetError
 from playground.preset.base import Filled, Part, TokenId, explain, slider
 from playground.preset.json_schemas import SchemaOrClass
-from playground.preset.limits import MAX_PYTHON_RULES, MAX_RULES, MAX_TRACE_TOP_K, check_data, check_rule_count
+from playground.preset.limits import (
+    MAX_ATTEMPTS,
+    MAX_PARTICLES,
+    MAX_PYTHON_RULES,
+    MAX_RULES,
+    MAX_TRACE_TOP_K,
+    check_data,
+    check_rule_count,
+)
 from playground.preset.patterns import one_preset
 from playground.preset.rules import Ban, Bias, NegativePrompt, Plugin, Select, Tools
 from playground.preset.sampling import Sampling
@@ -76,6 +84,13 @@ class Steering(Part):
     lead-up."""
     lookahead: Lookahead = Lookahead()
     """The reach of the lookahead strategy."""
+    conditioning: Literal["local", "exact", "particles"] = "local"
+    """How hard bans and the constraint are met. local chooses a token at a time. exact and particles weigh whole texts,
+    so that one which starts well and must end badly is not favoured."""
+    particles: int = Field(default=8, ge=1, le=MAX_PARTICLES, json_schema_extra=slider(2, 64, 1))
+    """How many texts `conditioning: particles` grows at once."""
+    max_attempts: int = Field(default=200, ge=1, le=MAX_ATTEMPTS)
+    """After this many refused attempts, `conditioning: exact` ends the run as `dead_end`."""
     negative_prompts: list[NegativePrompt] = Field(default=[], max_length=MAX_RULES)
     """Prompts to steer away from."""
     guidance_min_p: float = Field(default=0.0, ge=0, le=1, json_schema_extra=slider(0, 0.5, 0.01))

@@ -20,6 +20,7 @@ class Layer:
     moves: Moves | None = None
     negative: Distribution | None = None
     removes_only: bool = False
+    after_rewinds: bool = False  # it holds what rewinds have set aside, and is no mask
 
 
 class Layers:
@@ -74,8 +75,8 @@ class Layers:
             after = current.keeping_best(kept) if isinstance(kept, int) else current.keeping(kept)
             self.layers.append(Layer(name, after, removes_only=True))
 
-    def move(self, name: str, moves: Moves) -> None:
+    def move(self, name: str, moves: Moves, *, after_rewinds: bool = False) -> None:
         """Adds what a list of rules asks for."""
         moves = moves.where((self.current.at(moves.ids) > -np.inf) & (moves.amounts != 0))
         if len(moves.ids):
-            self.layers.append(Layer(name, moves.applied_to(self.current), moves))
+            self.layers.append(Layer(name, moves.applied_to(self.current), moves, after_rewinds=after_rewinds))

@@ -11,6 +11,7 @@ from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent
 from playground.engine.result import Comparison, FinishReason, Result
 from playground.engine.run import Run
 from playground.engine.trace import Rewind, Step, to_json
+from playground.explain.acceptance import acceptance_sentence, hardest_step, search_sentence
 from playground.explain.captions import settings_line
 from playground.explain.fields import alternatives_line, field_name, field_verdict
 from playground.explain.names import Names
@@ -97,7 +98,7 @@ def _bare(step: Step) -> list[Message]:
 
 
 def _done(side: str, result: Result) -> Message:
-    totals = {"effects": result.effects, "mean_logprob": result.mean_logprob}
+    totals = {"effects": result.effects, "mean_logprob": result.mean_logprob, "acceptance": result.acceptance}
     data = replace(result, steps=[]).to_dict()  # the page has the steps already
     return {"type": "done", "side": side, "result": run_data(data | to_json(totals)), "words": _words(result)}
 
@@ -113,6 +114,8 @@ def _words(result: Result) -> Message:
         "rewinds": [at(rewind.position)(rewind.rule) for rewind in result.rewinds],
         "settings": [[start, settings_line(result, start)] for start in sorted(starts)],
         "warnings": [names.within(warning) for warning in result.warnings],
+        "acceptance": {"says": acceptance_sentence(result), "step": hardest_step(result)},
+        "searches": list(map(search_sentence, result.searches)),
         "fields": [
             {"name": field_name(result, each), "says": field_verdict(result, each), "others": alternatives_line(each)}
             for each in result.fields

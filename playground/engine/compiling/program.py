@@ -12,6 +12,7 @@ from playground.engine.compiling.prompt import Prompter
 from playground.engine.compiling.prompt_tokens import PromptTokens
 from playground.engine.compiling.segment import Segment, compile_segments, without_steering
 from playground.engine.compiling.thought import after_thought
+from playground.engine.conditioning.support import check_conditioning
 from playground.engine.partial_rows import check_support
 from playground.engine.result import Result
 from playground.errors import PresetError
@@ -72,7 +73,7 @@ class Program:
         for segment in self.segments:
             if segment.tools:  # its grammar depends on the text before it, so the segment has not checked it
                 Constraint(segment, prompt.given, vocabulary, self.shape)
-        notes = [note for segment in self.segments for note in segment.warnings]
+        notes = [note for each in self.segments for note in (*each.warnings, *check_conditioning(model, each))]
         if (
             (preset.max_thinking_tokens is not None or preset.answer_only)
             and not self.shape.may_think
@@ -89,6 +90,9 @@ class Program:
             if segment.select:
                 branches = max(branches, 2 * len(segment.select.options))
                 extra = max(extra, min(1024, sum(len(option) for option in segment.select.options)))
+            elif segment.searches and segment.settings.conditioning == "particles":
+                count = segment.settings.particles
+                branches, extra = max(branches, count), max(extra, min(_ROOM, count * segment.settings.max_tokens))
             elif segment.settings.ban_strategy == "lookahead":
                 reach = segment.settings.lookahead
                 branches, extra = max(branches, reach.branches + 1), max(extra, 2 * reach.branches * (reach.tokens + 8))

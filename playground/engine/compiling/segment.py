@@ -65,6 +65,11 @@ class Segment:
     def tools(self) -> Tools | None:
         return self.settings.tools if self.constraint.endswith("tools") else None
 
+    @property
+    def searches(self) -> bool:
+        """Whether its text is found by `conditioning`. Without a rule to meet, a plain draw is exact already."""
+        return self.settings.conditioning != "local" and not self.select and bool(self.constraint or self.bans.names)
+
     def unconstrained(self, **changes: Any) -> Segment:
         """The same rules without the constraint."""
         setup = replace(self.setup, constraint="")
@@ -110,6 +115,8 @@ def _compile(
     parts: list[tuple[str, Steering]], settings: Steering, rules: Sequence[NamedRule], samples: Samples
 ) -> Segment:
     vocabulary, syntax, enforced = samples.vocabulary, None, None
+    if settings.conditioning != "local":  # a mask also refuses texts that the ban allows
+        settings = settings.model_copy(update={"ban_strategy": "rewind"})
     places = [prefix + key for prefix, part in parts for key in part.constraints]
     setup = Setup(settings, vocabulary, parts, places[-1] if places else "", rules)
     schema_place = setup.constraint.replace("tools", "json_schema") if settings.json_schema is not None else ""

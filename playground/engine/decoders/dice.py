@@ -27,6 +27,10 @@ class Dice:
     def after(self, token: int) -> Dice:
         return Dice(blake2b(self.key + token.to_bytes(4), digest_size=16).digest())
 
+    def of(self, number: int) -> Dice:
+        """Dice of their own for an attempt or a particle, which no tokens lead to."""
+        return Dice(blake2b(self.key + number.to_bytes(4), digest_size=16, person=b"search").digest())
+
     @property
     def coin(self) -> float:
         """In [0, 1), and independent of the draw's noise."""

@@ -51,26 +51,31 @@ class Drawer:
             self.start.constraint = self._begin_constraint(context, after_prefill, warnings)
         self.start.finish = self._limit_reached(self.start)
 
-    def weigh(self, positions: Sequence[Position], picks: int = 1, required: Tokens = ()) -> Work[list[Weighing]]:
-        """The candidates at each position, from one batch. `picks` is how many tokens will be taken from each."""
+    def weigh(
+        self, positions: Sequence[Position], picks: int = 1, required: Tokens = (), coming: Tokens = ()
+    ) -> Work[list[Weighing]]:
+        """The candidates at each position, from one batch. `picks` is how many tokens will be taken from each.
+
+        `coming` are the tokens that a lone position will go on with, if they are known. They are evaluated together.
+        """
         forced = [
             at.constraint.forced(at.context.tokens) if at.constraint else self._thinking.closing(at.context)
             for at in positions
         ]
         wanted = []
-        for position, coming in zip(positions, forced, strict=True):
+        for position, known in zip(positions, [coming[:-1]] if coming else forced, strict=True):
             tokens = position.context.tokens
             if tokens not in self._ahead:
                 room = min(self._last_depth - position.depth, self.program.room(self.segment, tokens))
-                coming = coming[: max(0, min(room - 1, _FORCED_AT_ONCE))]
-                wanted.append((tokens + coming, len(coming) + 1))
+                ahead = known[: max(0, min(room - 1, _FORCED_AT_ONCE))]
+                wanted.append((tokens + ahead, len(ahead) + 1))
         replies = yield from self.stepper.logits(wanted)
         for (tokens, count), rows in zip(wanted, replies, strict=True):
             self._ahead.update((tokens[:end], row) for end, row in enumerate(rows, len(tokens) - count + 1))
         weighings = []
-        for at, coming in zip(positions, forced, strict=True):
-            weighings.append((yield from self._weigh(at, coming, picks, required)))
-        if not any(forced):
+        for at, own in zip(positions, forced, strict=True):
+            weighings.append((yield from self._weigh(at, own, picks, required)))
+        if not any(forced) and not coming:
             self._ahead.clear()  # what a rewind left behind
         return weighings
 
@@ -93,6 +98,14 @@ class Drawer:
         )
         following.mean_probability = moved_mean(self.settings.sampling, position.mean_probability, step.adaptive)
         self._read_text(following, position, ends, self._scan_before(position, weighing))
+        return following
+
+    def advance(self, position: Position, token: int) -> Position:
+        """The position after a token that is only tried, and so has no step."""
+        ends = token in self._vocabulary.end_ids
+        context = position.context.append(token, b"" if ends else self._vocabulary.pieces[token])
+        following = Position(context, position.dice.after(token), position.depth + 1, parent=position)
+        self._read_text(following, position, ends, position.scan)
         return following
 
     def floor(self, head: Position) -> Position:

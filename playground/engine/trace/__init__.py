@@ -10,7 +10,7 @@ from playground.steering.moves import Evidence
 
 Source = Literal["drawn", "forced", "selected", "fed"]
 Numbers: TypeAlias = tuple[float | None, ...]  # aligned with a step's candidates; None where a token is ruled out
-_RARE = ("chosen", "variation", "adaptive", "set_aside", "thought", "pressure", "wanted")
+_RARE = ("chosen", "variation", "adaptive", "set_aside", "thought", "pressure", "wanted", "refused", "conditioned")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +68,8 @@ class Step:
     thought: bool = False  # it is in the model's thought, or in the markers between that and the answer
     pressure: float | None = None  # -log(1 - removed) of a schema's or tools' mask; also in a run without a trace
     wanted: Token | None = None  # the likeliest token that this mask refused
+    refused: float | None = None  # the same sum over all masks, of which `acceptance` is made
+    conditioned: str | None = None  # the `conditioning` that chose the text which it is part of
 
     def to_dict(self) -> dict[str, Any]:
         """The keys from `chosen` on are there only if they apply."""

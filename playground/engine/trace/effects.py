@@ -10,6 +10,7 @@ from itertools import chain, repeat
 from typing import Any
 
 from playground.engine.trace import Rewind, Selection, Step
+from playground.engine.trace.searches import Search
 from playground.engine.trace.spans import option_spans
 from playground.preset.rules import Ban, Bias, NegativePrompt, Plugin
 from playground.preset.schema import RULE_LISTS, Preset, Steering
@@ -45,6 +46,7 @@ def measure_effects(
     steps: Sequence[Step],
     rewinds: Sequence[Rewind],
     selections: Sequence[Selection],
+    searches: Sequence[Search] = (),
 ) -> Effects:
     """`earlier` has the presets that wrote the first steps of a resumed run, each with the step at which it ended."""
     ends = [until for until, _ in earlier]
@@ -64,6 +66,8 @@ def measure_effects(
             current(option.rule, at) for each, at in zip(selections, starts, strict=False) for option in each.options
         ),
     ]
+    for search in searches:
+        counters[2].update(search.caught)
     # Offsets act on whole options, so a select counts as one step and one pick.
     counters[0].update(f"{each.field}.offsets" for each in selections if any(option.offset for option in each.options))
     counters[1].update(f"{each.field}.offsets" for each in selections if each.instead_of is not None)

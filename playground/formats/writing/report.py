@@ -26,7 +26,18 @@ _SAMPLERS = Sampling.model_fields.keys() - {
     *DRY,
 }
 # Any other key that is set gets a mark, so a new one is reported as left out until a writer carries it.
-_UNMARKED = {"version", "name", "description", "model", "trace_top_k", "watch", "prompt_format", "max_rewinds"}
+_UNMARKED = {
+    "particles",
+    "max_attempts",
+    "version",
+    "name",
+    "description",
+    "model",
+    "trace_top_k",
+    "watch",
+    "prompt_format",
+    "max_rewinds",
+}
 _UNMARKED |= {"ban_strategy", "lookahead", "sampling", "script", *RULE_LISTS, *CONSTRAINTS}  # their parts are marked
 _CHAT_ONLY = ("system", "history", "thinking", "template_variables", "template_date")
 _WORST_FIRST = ("left_out", "approximate", "exact")

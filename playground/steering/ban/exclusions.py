@@ -43,7 +43,8 @@ class Exclusions:
         if amounts:
             names, rules = np.unique([rule for rule, _ in amounts], return_inverse=True)
             ids = np.array([token for _, token in amounts])
-            layers.move("bans", Moves(names.tolist(), rules, ids, -np.array(list(amounts.values()), dtype=np.float32)))
+            moves = Moves(names.tolist(), rules, ids, -np.array(list(amounts.values()), dtype=np.float32))
+            layers.move("bans", moves, after_rewinds=True)
 
 
 def rewound_tokens(setup: Setup) -> Apply:

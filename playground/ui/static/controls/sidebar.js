@@ -133,6 +133,7 @@ export function sidebar() {
       otherSamplers,
     ),
     foldedSection("grammar", "Grammar and tools", ["regex", "json_schema", "schema_in_prompt", "grammar", "tools"]),
+    foldedSection("conditioning", "Conditioning", ["conditioning", "particles", "max_attempts"]),
     foldedSection("reasoning", "Reasoning", REASONING_KEYS, () => [
       fields("thinking"),
       live(["max_thinking_tokens"], () => field(["max_thinking_tokens"], { placeholder: "no limit" })),

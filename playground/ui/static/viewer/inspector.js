@@ -208,26 +208,28 @@ export class Inspector {
       const fitting = Math.floor((this.chart.clientHeight - CHART_FRAME) / CHART_ROW);
       return plot(this.chart, candidatesFigure(step, shown.series, charted(view, Math.max(4, fitting)), logit));
     }
-    const options = step.source === "selected" ? outcomesOf(run) : [];
+    const options = step.source === "selected" || step.conditioned ? outcomesOf(run) : [];
     const waterfall = hasCharts && !options.length && waterfallFigure(step, names, followed, logit);
     fill(this.aside, waterfall ? this.waterfall : options.length > 0 && h(".lp-outcomes", {}, options));
     if (waterfall) await plot(this.waterfall, waterfall);
   }
 
   /** @param {Place} place */
-  #drawFields({ run, side, index }) {
-    /** @param {number} step */
-    const goTo = (step) => {
-      this.tab = "probabilities";
-      this.select({ run, side, index: step });
-    };
-    fill(this.numbers, fieldReport(run, side, index, goTo));
+  #drawFields(place) {
+    fill(this.numbers, fieldReport(place.run, place.side, place.index, this.#goTo(place)));
     fill(this.aside);
   }
 
+  /** @type {(place: Place) => (index: number) => void} Shows another step of the same text. */
+  #goTo = (place) => (index) => {
+    this.tab = "probabilities";
+    this.select({ ...place, index });
+  };
+
   /** @param {Place} place */
-  async #drawRun({ run, side }) {
-    fill(this.numbers, h(".lp-summary", {}, summaryOf(run, side)));
+  async #drawRun(place) {
+    const [{ run, side }, goTo] = [place, this.#goTo(place)];
+    fill(this.numbers, h(".lp-summary", {}, summaryOf(run, side, goTo)));
     if (!hasCharts) return fill(this.aside);
     fill(
       this.aside,
@@ -236,10 +238,7 @@ export class Inspector {
     );
     await plot(this.byStep, runFigure(run[side]?.steps ?? []));
     this.byStep.removeAllListeners?.("plotly_click");
-    this.byStep.on?.("plotly_click", (/** @type {{points: {x: number}[]}} */ { points }) => {
-      this.tab = "probabilities";
-      this.select({ run, side, index: points[0].x });
-    });
+    this.byStep.on?.("plotly_click", (/** @type {{points: {x: number}[]}} */ { points }) => goTo(points[0].x));
   }
 
   /** @param {StepView} view */

@@ -5,6 +5,7 @@ import { roughly, runCaveat } from "./approximate.js";
 import { cells, h, table } from "./dom.js";
 import { chip, fixed, percent, plural, shorten } from "./format.js";
 import { SIDES, shortModel, sideTitle } from "./run.js";
+import { acceptanceOf, searchesOf } from "./searches.js";
 import { TERMS, withTerms, withTip } from "./terms.js";
 
 const OPTIONS_LISTED = 50;
@@ -17,8 +18,9 @@ export const isIdle = (effect) => !(effect.steps_moved + effect.picks_changed + 
 /**
  * @param {Run} run
  * @param {SideName} side
+ * @param {(index: number) => void} goTo
  */
-export function summaryOf(run, side) {
+export function summaryOf(run, side, goTo) {
   const result = run[side];
   if (!result?.finish_reason) return h("p.lp-help", {}, "The totals appear when a run has come to its end.");
   const costs = SIDES.flatMap((each) => {
@@ -28,6 +30,7 @@ export function summaryOf(run, side) {
   const cost = `Mean log-probability under the unsteered model: ${costs.join(", ")}. The lower, the more the steering cost.`;
   return [
     effectsTable(result.effects, run.narration[side].rules),
+    acceptanceOf(run, side, goTo),
     costs.length > 0 && h("p.lp-cost", {}, withTerms(cost)),
     h("p.lp-approximate", {}, runCaveat(result.steps)),
     outcomesOf(run),
@@ -96,6 +99,7 @@ export function outcomesOf(run) {
     /** @type {{selections: any[], tool_calls: {name: string, arguments: unknown}[]}} */
     const { selections, tool_calls: calls } = /** @type {any} */ (result);
     return [
+      ...searchesOf(run, side),
       ...selections.map((each) => selectionView(each, sideTitle(run, side), mark, run.narration[side].rules)),
       ...captures.map(([name, text]) => h("p", {}, "Captured ", h("b", {}, name), " ", chip({ text }))),
       ...calls.map((call) =>

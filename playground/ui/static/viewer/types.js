@@ -13,7 +13,7 @@
  * @typedef {{token: Token, text: string, source: string, label: string | null, logprob: number | null,
  *   entropy: number, kl: number | null, candidates: Token[], stages: Stage[], changed_by: string | null,
  *   instead_of: Token | null, seen: number | null, variation?: string, chosen?: boolean, set_aside?: object[],
- *   thought?: boolean}} Step
+ *   thought?: boolean, conditioned?: string}} Step
  * @typedef {{path: string, value: unknown, steps: number[], step: number, probability: number, pressure: number,
  *   forced: boolean, doubtful: boolean}} Field
  * @typedef {{steps: Step[], rewinds: Rewind[]} & Record<string, any>} Result Only its steps and rewinds, until it ends.
@@ -26,6 +26,8 @@
  * @property {string[]} rewinds The plain name of each rewind's rule.
  * @property {Record<string, string>} rules Plain names, by place in the preset.
  * @property {string[]} warnings
+ * @property {{says: string, step: number | null}} [acceptance]
+ * @property {string[]} [searches] A sentence on each search by conditioning.
  * @property {{name: string, says: string, others: string}[]} [fields] The words for each of the result's fields.
  * @property {[number, string][]} [settings] The model and the settings in words, each with its first step.
  * @property {number} kept How many steps come from an earlier run, which has their numbers.

@@ -1,0 +1,54 @@
+"""Finds a segment's text by conditioning, and then writes it with a trace."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from playground.engine.conditioning.exact import ExactSampler
+from playground.engine.conditioning.particles import ParticleSampler
+from playground.engine.conditioning.target import Target
+from playground.engine.decoders.draw import Drawer
+from playground.engine.decoders.position import Position
+from playground.engine.events import Work
+from playground.engine.result import FinishReason
+from playground.engine.trace.searches import Search
+from playground.engine.trace.transcript import Transcript
+
+_LISTED = 50  # attempts, from the last
+
+
+def write_conditioned(
+    drawer: Drawer, transcript: Transcript, searches: list[Search], warnings: list[str]
+) -> Work[FinishReason]:
+    """In place of the generation loop. No text is final, and so none is streamed, until the search has ended."""
+    settings, start, target = drawer.settings, transcript.head, Target(drawer)
+    if start.finish:
+        return start.finish
+    if settings.conditioning == "exact":
+        exact = ExactSampler(target, start)
+        tip = yield from exact.sample(settings.max_attempts)
+        search = Search("exact", start.depth, len(exact.attempts), dict(target.caught), exact.attempts[-_LISTED:])
+        failure = f"all {search.tries:,} attempts were refused. Raise max_attempts, or use particles"
+        failure = "no text meets every rule. Loosen one of them" if exact.is_impossible else failure
+    else:
+        swarm = ParticleSampler(target, start)
+        tip = yield from swarm.sample(settings.particles)
+        search = Search("particles", start.depth, settings.particles, dict(target.caught), particles=swarm.particles)
+        failure = f"all {search.tries} particles ran into a rule. Use more of them, or loosen a rule"
+    searches.append(search)
+    if tip is None:
+        warnings.append(f"dead_end: {failure}.")
+        return "dead_end"
+    yield from transcript.extend((yield from _traced(drawer, start, tip)))
+    assert tip.finish
+    return tip.finish
+
+
+def _traced(drawer: Drawer, head: Position, tip: Position) -> Work[Position]:
+    tokens = tip.context.tokens[len(head.context.tokens) :]
+    for index, token in enumerate(tokens):
+        (weighing,) = yield from drawer.weigh([head], coming=tokens[index:])
+        head = drawer.pick(head, weighing, token)
+        assert head.step is not None
+        head.step = replace(head.step, conditioned=drawer.settings.conditioning)
+    return head

@@ -1,0 +1,48 @@
+"""Where `conditioning` cannot apply, which is said before the run."""
+
+from __future__ import annotations
+
+from backends import Backend
+from backends.protocol import ListsTop
+from playground.engine.compiling.segment import Segment
+from playground.errors import PresetError
+from playground.preset.sampling import Sampling
+from playground.steering.samplers import GREEDY
+
+_SAMPLERS = (
+    *("top_k", "top_p", "min_p", "typical_p", "top_n_sigma", "xtc_probability"),
+    *("dynamic_temperature", "smoothing_factor", "adaptive_target"),
+)
+_OR_LOCAL = "or set conditioning to local."
+
+
+def check_conditioning(model: Backend, segment: Segment) -> list[str]:
+    """Raises for settings that the method cannot sample under. Returns warnings."""
+    settings, method = segment.settings, segment.settings.conditioning
+    if method == "local" or not settings.max_tokens:
+        return []
+    if segment.select:
+        return [f"conditioning: {method} is not used for a select, which already weighs whole options."]
+    if isinstance(model, ListsTop):
+        raise PresetError(
+            "conditioning",
+            f"{method} needs every token's odds, and a server lists only the likeliest. Use a local model, {_OR_LOCAL}",
+        )
+    if settings.sampling.temperature < GREEDY:
+        raise PresetError(
+            "conditioning", f"{method} draws at random, and temperature 0 does not. Raise it, {_OR_LOCAL}"
+        )
+    on = [key for key in _SAMPLERS if getattr(settings.sampling, key) != Sampling.model_fields[key].default]
+    on += ["guidance_min_p"] if settings.guidance_min_p and segment.negatives else []
+    if on:
+        raise PresetError(
+            "conditioning", f"{method} works with no sampler but the temperature. Turn off {', '.join(on)}, {_OR_LOCAL}"
+        )
+    for name, penalty in zip(segment.bans.names, segment.bans.penalties, strict=True):
+        if penalty is not None:
+            raise PresetError(
+                name, f"a ban with a penalty cannot go with {method}. Make it a negative bias, {_OR_LOCAL}"
+            )
+    if not segment.searches and segment.entry is None and not segment.until:
+        return [f"conditioning: {method} changes nothing here, as there is no ban and no constraint."]
+    return []
