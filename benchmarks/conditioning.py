@@ -13,7 +13,10 @@ import playground
 
 ANIMAL = {
     "type": "object",
-    "properties": {"animal": {"type": "string", "maxLength": 16}, "legs": {"type": "integer", "minimum": 0, "maximum": 8}},
+    "properties": {
+        "animal": {"type": "string", "maxLength": 16},
+        "legs": {"type": "integer", "minimum": 0, "maximum": 8},
+    },
     "required": ["animal", "legs"],
     "additionalProperties": False,
 }
@@ -30,7 +33,9 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=20)
     arguments = parser.parse_args()
     model = playground.load_model(arguments.model, threads=arguments.threads)
-    print("| rule | conditioning | texts found | tokens evaluated a run | mean log-probability |\n" + "| --- " * 5 + "|")
+    print(
+        "| rule | conditioning | texts found | tokens evaluated a run | mean log-probability |\n" + "| --- " * 5 + "|"
+    )
     for task, keys in TASKS.items():
         for method in ("local", "particles", "exact"):
             keys = keys | {"conditioning": method, "sampling": {"temperature": 0.8}, "trace_top_k": 0}

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, create_model
 from playground.api.encoding import dump
 from playground.api.request_bodies import JsonRoute
 from playground.api.responses import JobResponse
-from playground.api.schemas import MAX_RUN_BODY, Body, ModelQuery
+from playground.api.schemas import MAX_RUN_BODY, Body, ModelQuery, WithQuery, chosen_roles
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.calibration import Calibration, fit_calibration, offsets_place
 from playground.experiments.changes import Changes, find_changes
@@ -83,16 +83,19 @@ def experiment_routes(models: Models) -> APIRouter:
     """Each checks its body before it joins the queue, and lets others use the model between its batches."""
     routes = APIRouter(route_class=JsonRoute, max_body_size=MAX_RUN_BODY)
 
-    def respond(model: str, experiment: Experiment, answer: Callable[[Evaluation], dict[str, Any]]) -> Response:
+    def respond(
+        model: str, roles: tuple[str, ...], experiment: Experiment, answer: Callable[[Evaluation], dict[str, Any]]
+    ) -> Response:
         def work(job: Job) -> None:
-            evaluation = conduct(experiment, job.model(), cancel=job.cancel, take_turn=job.batch_turn)
+            loaded, experiment.models = job.model(), job.models
+            evaluation = conduct(experiment, loaded, cancel=job.cancel, take_turn=job.batch_turn)
             job.leave()
             job.send(dump(answer(evaluation)))
 
-        return JobResponse(Job(models, models.choose(model), work))
+        return JobResponse(Job(models, models.choose(model), work, roles=chosen_roles(models, None, roles)))
 
     @routes.post("/evaluate", operation_id="evaluate", response_model=_CheckedEvaluation)
-    def evaluate(body: Evaluate, model: ModelQuery = "") -> Response:
+    def evaluate(body: Evaluate, model: ModelQuery = "", roles: WithQuery = ()) -> Response:
         """Runs a preset over seeds, a sweep or rows, and scores it."""
         experiment = Experiment(
             _template(body.preset),
@@ -111,16 +114,16 @@ def experiment_routes(models: Models) -> APIRouter:
             old = None if body.against is None else read_evaluation(body.against)
         except PlaygroundError as error:
             raise PresetError("against", str(error)) from None
-        return respond(model, experiment, partial(_checked, minimums, old))
+        return respond(model, roles, experiment, partial(_checked, minimums, old))
 
     @routes.post("/calibrate", operation_id="calibrate", response_model=Calibration)
-    def calibrate(body: Calibrate, model: ModelQuery = "") -> Response:
+    def calibrate(body: Calibrate, model: ModelQuery = "", roles: WithQuery = ()) -> Response:
         """Fits an offset for each of a select's options, and tests such offsets on held-out rows."""
         template = _template(body.preset)
         preset = template.to_dict()
         offsets_place(preset)
         experiment = Experiment(template, data=_reader(body.data), label=body.label)
-        return respond(model, experiment, lambda evaluation: fit_calibration(preset, evaluation).to_dict())
+        return respond(model, roles, experiment, lambda evaluation: fit_calibration(preset, evaluation).to_dict())
 
     return routes
 

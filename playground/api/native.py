@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -16,7 +17,17 @@ from playground.api.openapi import may_stream
 from playground.api.questions import question_routes
 from playground.api.request_bodies import JsonRoute
 from playground.api.responses import JobResponse, vocabulary_response
-from playground.api.schemas import MAX_RUN_BODY, ModelQuery, Resume, StreamQuery, Text, Tokens
+from playground.api.schemas import (
+    MAX_RUN_BODY,
+    BaselineQuery,
+    ModelQuery,
+    Resume,
+    StreamQuery,
+    Text,
+    Tokens,
+    WithQuery,
+    chosen_roles,
+)
 from playground.engine.events import Event
 from playground.engine.result import Comparison, Result
 from playground.engine.run import Run
@@ -35,7 +46,14 @@ def native_routes(models: Models, recent: RecentRuns) -> APIRouter:
     """The routes that take and give this project's own types. Each finished run is added to `recent`."""
     routes = APIRouter(route_class=JsonRoute)
 
-    def respond(request: Request, model: str, stream: bool, compile_run: Callable[[Backend], Run]) -> Response:
+    def respond(
+        request: Request,
+        model: str,
+        stream: bool,
+        compile_run: Callable[..., Run],
+        roles: dict[str, str],
+        baseline: str = "",
+    ) -> Response:
         name = models.choose(model)
 
         def work(job: Job) -> None:
@@ -44,7 +62,7 @@ def native_routes(models: Models, recent: RecentRuns) -> APIRouter:
                     job.send(server_event(event.to_dict()))
 
             def collect(backend: Backend) -> tuple[Result | Comparison, ServingError | None]:
-                compiled = compile_run(backend)
+                compiled = compile_run(backend, baseline_model=job.baseline_model, models=job.models)
                 return collect_result(compiled, compiled.events(job.cancel), relay)
 
             run, failure = job.turn(collect)
@@ -55,18 +73,28 @@ def native_routes(models: Models, recent: RecentRuns) -> APIRouter:
             if not stream and not job.cancel.is_set():
                 job.send(dump(run.to_dict()))
 
-        job = Job(models, name, work)
+        job = Job(models, name, work, baseline=baseline and models.choose(baseline), roles=roles)
         return JobResponse(job, EventSourceResponse.media_type, _error_event) if stream else JobResponse(job)
 
     @routes.post("/generate", operation_id="generate", response_model=Result, responses=may_stream("Event"))
-    def generate(request: Request, preset: Preset, model: ModelQuery = "", stream: StreamQuery = False) -> Response:
+    def generate(
+        request: Request, preset: Preset, model: ModelQuery = "", stream: StreamQuery = False, roles: WithQuery = ()
+    ) -> Response:
         """Runs a preset."""
-        return respond(request, model, stream, lambda backend: Run.compile(backend, preset))
+        return respond(request, model, stream, partial(Run.compile, preset=preset), chosen_roles(models, preset, roles))
 
     @routes.post("/compare", operation_id="compare", response_model=Comparison, responses=may_stream("Event"))
-    def compare(request: Request, preset: Preset, model: ModelQuery = "", stream: StreamQuery = False) -> Response:
+    def compare(
+        request: Request,
+        preset: Preset,
+        model: ModelQuery = "",
+        stream: StreamQuery = False,
+        roles: WithQuery = (),
+        baseline_model: BaselineQuery = "",
+    ) -> Response:
         """Runs a preset with and without its rules."""
-        return respond(request, model, stream, lambda backend: Run.compile(backend, preset, compare=True))
+        compile_run = partial(Run.compile, preset=preset, compare=True)
+        return respond(request, model, stream, compile_run, chosen_roles(models, preset, roles), baseline_model)
 
     @routes.post(
         "/resume",
@@ -75,9 +103,16 @@ def native_routes(models: Models, recent: RecentRuns) -> APIRouter:
         responses=may_stream("Event"),
         max_body_size=MAX_RUN_BODY,
     )
-    def resume(request: Request, body: Resume, model: ModelQuery = "", stream: StreamQuery = False) -> Response:
+    def resume(
+        request: Request,
+        body: Resume,
+        model: ModelQuery = "",
+        stream: StreamQuery = False,
+        roles: WithQuery = (),
+        baseline_model: BaselineQuery = "",
+    ) -> Response:
         """Continues or branches a run, and gives it back whole."""
-        return respond(request, model, stream, body.compile)
+        return respond(request, model, stream, body.compile, chosen_roles(models, body.settings, roles), baseline_model)
 
     @routes.post("/tokenize", operation_id="tokenize", response_model=Tokens)
     def tokenize(body: Text, model: ModelQuery = "") -> Response:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from fastapi import APIRouter, Response
 from pydantic import BaseModel
@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from playground.api.encoding import dump
 from playground.api.request_bodies import JsonRoute
 from playground.api.responses import JobResponse
-from playground.api.schemas import MAX_RUN_BODY, Body, ModelQuery, SavedRun
+from playground.api.schemas import MAX_RUN_BODY, Body, ModelQuery, SavedRun, WithQuery, chosen_roles
 from playground.engine.probing.probe import Probe
 from playground.engine.trace import Step, to_json
 from playground.errors import PresetError
@@ -93,16 +93,20 @@ def question_routes(models: Models) -> APIRouter:
     """Each takes a whole run, so they share the larger limit on a body."""
     routes = APIRouter(route_class=JsonRoute, max_body_size=MAX_RUN_BODY)
 
-    def respond(model: str, body: WhatIf | AtPlace, answer: Callable[[Probe], object]) -> Response:
+    def respond(
+        model: str, roles: Sequence[str], body: WhatIf | AtPlace, answer: Callable[[Probe], object]
+    ) -> Response:
         source = body.result or body.preset
         if source is None:
             raise PresetError("result", "there is nothing to ask about. Give a result, a preset or both.")
 
         def work(job: Job) -> None:
-            found = job.turn(lambda backend: answer(Probe(backend, source, body.preset, cancel=job.cancel)))
+            found = job.turn(
+                lambda backend: answer(Probe(backend, source, body.preset, cancel=job.cancel, models=job.models))
+            )
             job.send(dump(to_json(found)))
 
-        return JobResponse(Job(models, models.choose(model), work))
+        return JobResponse(Job(models, models.choose(model), work, roles=chosen_roles(models, body.preset, roles)))
 
     @routes.post("/explain", operation_id="explain")
     def explain(body: Explain) -> Explanation:
@@ -110,33 +114,33 @@ def question_routes(models: Models) -> APIRouter:
         return Explanation(text=body.result.explain(body.step))
 
     @routes.post("/what-if", operation_id="what_if", response_model=Step)
-    def what_if(body: WhatIf, model: ModelQuery = "") -> Response:
+    def what_if(body: WhatIf, model: ModelQuery = "", roles: WithQuery = ()) -> Response:
         """Gives a step under other settings, after the same tokens and with the same dice."""
-        return respond(model, body, lambda probe: step_under(probe, body.step))
+        return respond(model, roles, body, lambda probe: step_under(probe, body.step))
 
     @routes.post("/first-change", operation_id="first_change", response_model=Change)
-    def first_change(body: AtPlace, model: ModelQuery = "") -> Response:
+    def first_change(body: AtPlace, model: ModelQuery = "", roles: WithQuery = ()) -> Response:
         """Finds the first step that other settings would change."""
-        return respond(model, body, lambda probe: {"step": find_change(probe, body.at)})
+        return respond(model, roles, body, lambda probe: {"step": find_change(probe, body.at)})
 
     @routes.post("/bias-to-win", operation_id="bias_to_win", response_model=WinningBias)
-    def bias_to_win(body: BiasToWin, model: ModelQuery = "") -> Response:
+    def bias_to_win(body: BiasToWin, model: ModelQuery = "", roles: WithQuery = ()) -> Response:
         """Finds the least bias that makes a token a step's pick."""
 
         def answer(probe: Probe) -> object:
             found = winning_biases(probe, body.step, [body.token_id])
             return {"bias": found.biases[0], "least": found.least, "approximate": found.approximate}
 
-        return respond(model, body, answer)
+        return respond(model, roles, body, answer)
 
     @routes.post("/why-not", operation_id="why_not", response_model=WhyNot)
-    def why_not(body: Phrase, model: ModelQuery = "") -> Response:
+    def why_not(body: Phrase, model: ModelQuery = "", roles: WithQuery = ()) -> Response:
         """Says where a phrase fails, and what stops it."""
-        return respond(model, body, lambda probe: try_phrase(probe, body.text, body.at, exact=body.exact))
+        return respond(model, roles, body, lambda probe: try_phrase(probe, body.text, body.at, exact=body.exact))
 
     @routes.post("/explore", operation_id="explore", response_model=Tree)
-    def explore(body: Explore, model: ModelQuery = "") -> Response:
+    def explore(body: Explore, model: ModelQuery = "", roles: WithQuery = ()) -> Response:
         """Grows the tree of likely continuations."""
-        return respond(model, body, lambda probe: grow(probe, body.at, body.min_probability, body.max_nodes))
+        return respond(model, roles, body, lambda probe: grow(probe, body.at, body.min_probability, body.max_nodes))
 
     return routes

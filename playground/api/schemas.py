@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from fastapi import Query
@@ -10,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, WrapValidator, model_validato
 from backends import Backend
 from playground.engine.events import SideName
 from playground.engine.result import Comparison, Result
-from playground.engine.resuming import compile_resumed
+from playground.engine.resuming import compile_resumed, sides_of
 from playground.engine.run import Run
 from playground.engine.saved import read_result
 from playground.engine.trace import Token
@@ -18,8 +19,14 @@ from playground.errors import PresetError
 from playground.preset.base import suggest
 from playground.preset.faults import FewFaults
 from playground.preset.schema import Preset
+from playground.serving.models import Models
+from playground.serving.roles import read_roles
 
 ModelQuery = Annotated[str, Query(description="A model that the operator has named. Leave it out for the default.")]
+BaselineQuery = Annotated[str, Query(description="Another such model, to write the unguided side.")]
+WithQuery = Annotated[
+    tuple[str, ...], Query(alias="with", description="ROLE=MODEL: the second model of a negative prompt. Repeatable.")
+]
 StreamQuery = Annotated[bool, Query(description="Send the run's events as they occur.")]
 SavedRun = Annotated[Result | Comparison, WrapValidator(lambda data, _: read_result(data))]
 
@@ -57,10 +64,17 @@ class Resume(Body):
     side: SideName | None = None
     """The side of a comparison that goes on. Left out, both do, or with `token` the guided one."""
 
-    def compile(self, model: Backend) -> Run:
+    @property
+    def settings(self) -> Preset:
+        """Those of the guided side from here on."""
+        return self.preset or sides_of(self.result)["guided"].preset
+
+    def compile(self, model: Backend, **second: Any) -> Run:
         """Raises for a run that this model cannot go on with."""
         keys = {} if self.max_tokens is None else {"max_tokens": self.max_tokens}
-        return compile_resumed(model, self.result, self.preset, self.at, self.token, side=self.side, keys=keys)
+        return compile_resumed(
+            model, self.result, self.preset, self.at, self.token, side=self.side, keys=keys, **second
+        )
 
 
 class Text(Body):
@@ -95,3 +109,10 @@ class Error(BaseModel):
 
     error: ErrorDetails
     problems: list[tuple[str, str]]
+
+
+def chosen_roles(models: Models, preset: Preset | None, given: Sequence[str]) -> dict[str, str]:
+    """A request's `with`, which like its `model` can name only what the operator has."""
+    return models.cast(
+        preset.roles if preset else None, {role: models.choose(name) for role, name in read_roles(given).items()}
+    )

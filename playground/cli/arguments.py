@@ -71,6 +71,7 @@ def parse_arguments(argv: list[str]) -> Arguments:
     add = command("generate", commands.run_generate, "Run presets, stacked in order, and print the text.").add_argument
     _add_preset_arguments(add)
     add("--compare", action="store_true", help="also run without steering, and mark where the texts part")
+    add("--baseline-model", metavar="NAME", help="compare, with this model writing the side without steering")
     add("--step", type=int, metavar="N", help="print the table of step N, counted from 0")
     add("--fields", action="store_true", help="print the report on each value of a JSON reply or a tool call")
     add("--json", action="store_true", help="print the whole trace")
@@ -151,6 +152,7 @@ def parse_arguments(argv: list[str]) -> Arguments:
         "", commands.run_serve, f"Start the page and the API. Repeat --model to offer several. {others}"
     ).add_argument
     _add_models_dir(add)
+    _add_roles(add)
     add("--host", default="127.0.0.1")
     add("--port", type=int, default=DEFAULT_PORT)
     add("--auth", metavar="USER:PASSWORD", help="ask for this on every route; the password is also the API key")
@@ -189,3 +191,9 @@ def _add_preset_arguments(add: Callable[..., object], *, prompt: bool = True) ->
     if prompt:
         add("--prompt")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as sampling.top_k=40 or bans=[red]")
+    _add_roles(add)
+
+
+def _add_roles(add: Callable[..., object]) -> None:
+    about = "the second model for a negative prompt's role, such as small; repeatable"
+    add("--with", dest="roles", action="append", default=[], metavar="ROLE=MODEL", help=about)

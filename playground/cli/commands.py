@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from backends import Backend, LoadOptions, load_model
 from backends.on_disk import check_folders
 from playground.cli import terminal
 from playground.cli.machine import install_if_wanted
+from playground.engine.compiling.second_models import Roles
 from playground.engine.events import Event, TextEvent
 from playground.engine.result import Comparison, Result
 from playground.engine.run import results, stream
@@ -28,6 +30,7 @@ from playground.preset.files import read_text, write_text
 from playground.preset.links import to_link
 from playground.preset.schema import Preset
 from playground.preset.syntax import to_yaml
+from playground.serving.roles import read_roles
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 OFFERED_MODELS = (DEFAULT_MODEL, "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2")
@@ -58,6 +61,7 @@ def run_serve(arguments: Arguments) -> None:
         keeps_history=not arguments.no_history,
         folders=check_folders(arguments.models_dir),
         reopen=not arguments.model,
+        roles=read_roles(arguments.roles),
         **sharing,
     )
 
@@ -66,10 +70,11 @@ def run_generate(arguments: Arguments) -> int:
     """Print the text as it is written, or the whole run at its end. Returns the exit status."""
     presets = [open_source(source, arguments.encoding, every_note=False) for source in arguments.presets]
     preset = Template(presets, changes_of(arguments)).build()
-    model = model_of(arguments)
+    model, models, baseline = models_of(arguments, arguments.baseline_model)
+    arguments.compare |= baseline is not None
     live = not (arguments.compare or arguments.json)
     with cancelled_by_ctrl_c() as cancel:
-        events = stream(model, preset, compare=arguments.compare, cancel=cancel)
+        events = stream(model, preset, compare=arguments.compare, cancel=cancel, baseline_model=baseline, models=models)
         try:
             sides = results(_echoed(events) if live else events)
         except RunError as error:
@@ -176,7 +181,17 @@ def _options(arguments: Arguments) -> dict[str, Any]:
 
 
 def model_of(arguments: Arguments) -> Backend:
-    name, options = arguments.model or DEFAULT_MODEL, _options(arguments)
+    return _load(arguments.model or DEFAULT_MODEL, _options(arguments))
+
+
+def models_of(arguments: Arguments, baseline: str | None = None) -> tuple[Backend, Roles, Backend | None]:
+    """The model, those of `--with`, and the one named `baseline`. A name that is given twice is loaded once."""
+    roles, load = read_roles(arguments.roles), cache(partial(_load, options=_options(arguments)))
+    model = load(arguments.model or DEFAULT_MODEL)
+    return model, {role: load(name) for role, name in roles.items()}, load(baseline) if baseline else None
+
+
+def _load(name: str, options: dict[str, Any]) -> Backend:
     install_if_wanted(name)
     return load_model(name, **options)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from playground.cli import evaluation_tables as tables
 from playground.cli import terminal
-from playground.cli.commands import INTERRUPTED, Arguments, cancelled_by_ctrl_c, changes_of, model_of
+from playground.cli.commands import INTERRUPTED, Arguments, cancelled_by_ctrl_c, changes_of, models_of
 from playground.errors import PlaygroundError
 from playground.experiments.calibration import fit_calibration, offsets_place
 from playground.experiments.changes import find_changes
@@ -94,7 +94,7 @@ def _experiment(arguments: Arguments, template: Template, **keys: Any) -> Experi
 
 def _conducted(arguments: Arguments, experiment: Experiment) -> tuple[Evaluation, bool]:
     """With whether Ctrl-C stopped it."""
-    model = model_of(arguments)
+    model, experiment.models, _ = models_of(arguments)
     with cancelled_by_ctrl_c() as cancel, terminal.progress() as progress:
         evaluation = conduct(experiment, model, progress, cancel)
     if evaluation.runs and all(run.error for run in evaluation.runs):

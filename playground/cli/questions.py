@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 
 from playground.cli import terminal
-from playground.cli.commands import INTERRUPTED, Arguments, cancelled_by_ctrl_c, changes_of, model_of, open_source
+from playground.cli.commands import INTERRUPTED, Arguments, cancelled_by_ctrl_c, changes_of, models_of, open_source
 from playground.engine.kept import stretch_at
 from playground.engine.probing.probe import Probe
 from playground.engine.resuming import sides_of
@@ -86,14 +86,16 @@ def _probe(arguments: Arguments, step: int) -> Probe:
     changes = changes_of(arguments)
     if arguments.run_file is None:
         preset = Template(presets, changes).build()
-        return Probe(model_of(arguments), preset)
+        model, models, _ = models_of(arguments)
+        return Probe(model, preset, models=models)
     if arguments.prompt is not None:
         raise PlaygroundError("--prompt: a saved run keeps its own prompt. Leave out --prompt or --run.")
     result = sides_of(load_result(arguments.run_file))["guided"]
     own = stretch_at(result, min(max(0, step), len(result.steps))).preset
     changed = Template([own, *presets], changes).build() if presets or changes else None
     keys = {"seed": changed.seed} if changed and changed.seed not in (None, own.seed) else {}
-    return Probe(model_of(arguments), result, changed, keys=keys)
+    model, models, _ = models_of(arguments)
+    return Probe(model, result, changed, keys=keys, models=models)
 
 
 def _print_json(answer: object) -> None:

@@ -23,6 +23,8 @@ from playground.experiments.conducting import progress_line
 from playground.explain.acceptance import acceptance_sentence, search_sentence
 from playground.explain.fields import alternatives_line, chance, field_name, field_verdict, value_text
 from playground.explain.names import Names
+from playground.explain.sentences import percent
+from playground.explain.two_models import run_difference, step_difference
 from playground.formats.writing.result import Exported
 
 _FORK = "▸"
@@ -68,7 +70,12 @@ def comparison(both: Comparison) -> str:
         note = f"{_FORK} The texts differ from {f'step {fork}' if fork else 'the first token'}."
     if both.guided.rewinds:
         note += " [-text-](rule) was taken back by that rule."
-    return f"unguided: {_marked(both.unguided, fork)}\n\nguided:   {_marked(both.guided, fork)}\n\n{note}"
+    unguided, guided = "unguided: ", "guided:   "
+    if both.unguided.model != both.guided.model:
+        unguided, guided = harmless(f"unguided, {both.unguided.model}:\n"), harmless(f"guided, {both.guided.model}:\n")
+    if difference := run_difference(both.guided, "the guided text"):
+        note += harmless(f"\n{difference}")
+    return f"{unguided}{_marked(both.unguided, fork)}\n\n{guided}{_marked(both.guided, fork)}\n\n{note}"
 
 
 def footer(result: Result) -> str:
@@ -110,8 +117,9 @@ def step_table(result: Result, index: int) -> str:
         raise PlaygroundError(f"--step: this run has {len(result.steps)} steps, counted from 0. Choose one of them.")
     step = result.steps[index]
     names = Names.of(result)(index)
-    title = harmless(f"Step {index}. {result.explain(index)}")
-    return f"{title}\n{candidates_table(step, names)}" if step.stages else title
+    title = harmless(f"Step {index}. {result.explain(index)} {step_difference(step)}".rstrip())
+    column = ["other model", *map(percent, step.other_model.logprobs)] if step.other_model else []
+    return f"{title}\n{candidates_table(step, names, column)}" if step.stages else title
 
 
 def candidates_table(step: Step, names: Names, column: Sequence[str] = ()) -> str:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from backends import Query, Row
+from backends import Backend, Query, Row
 from playground.engine.result import Result
 from playground.engine.trace import Step, fields_to_json
 
@@ -65,6 +65,25 @@ _T = TypeVar("_T")
 # A run is a generator. It yields events, or a list of queries and is sent each one's rows of logits. So one driver can
 # put the queries of many runs into a single batch.
 Work: TypeAlias = Generator[Event | list[Query], Any, _T]
+
+
+@dataclass(frozen=True)
+class SecondQuery(Query):
+    """A query for another model than the side's own."""
+
+    model: Backend = field(kw_only=True, compare=False)
+
+
+def by_model(asked: Iterable[tuple[Backend, Query]]) -> list[tuple[Backend, list[int], list[Query]]]:
+    """Sorts queries, each given with its side's model, into a batch for each model, with their places."""
+    batches: dict[int, tuple[Backend, list[int], list[Query]]] = {}
+    for place, (model, query) in enumerate(asked):
+        if isinstance(query, SecondQuery):
+            model, query = query.model, Query(query.tokens, query.rows)
+        _, places, queries = batches.setdefault(id(model), (model, [], []))
+        places.append(place)
+        queries.append(query)
+    return list(batches.values())
 
 
 def ask(queries: list[Query]) -> Work[list[Sequence[Row]]]:

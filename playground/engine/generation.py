@@ -241,6 +241,7 @@ class Generation:
             reasoning=self._transcript.reasoning,
             answer=self._transcript.answer,
             searches=self._searches,
+            models=program.models,
             parsed=self._output.parsed,
             fields=tuple(self._output.fields),
         )

@@ -14,6 +14,7 @@ from backends.protocol import shared_length
 from playground.engine.fields import Field
 from playground.engine.trace import Rewind, Selection, Step, fields_to_json, to_json
 from playground.engine.trace.acceptance import refused_at
+from playground.engine.trace.agreement import Agreement, measure_agreement
 from playground.engine.trace.effects import Effects, measure_effects
 from playground.engine.trace.records import candidate_records, step_records
 from playground.engine.trace.searches import Search
@@ -88,6 +89,12 @@ class Result:
     parsed: Any = None  # the value of a `json_schema`, or its class's instance; None if it is unfinished or invalid
     fields: tuple[Field, ...] = ()  # the values in that JSON, or in the tool calls
     searches: list[Search] = field(default_factory=list)  # by `conditioning`; a resumed run has only its own
+    models: dict[str, str] = field(default_factory=dict)  # the names of its negative prompts' models, by role
+
+    @property
+    def agreement(self) -> Agreement | None:
+        """With the model of a comparison's other side, if that is another one with the same vocabulary."""
+        return measure_agreement(self.steps)
 
     @property
     def refused(self) -> list[float]:
@@ -119,7 +126,12 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON data, which `load_result` reads back from a file."""
         plain = replace(self, parsed=to_jsonable_python(self.parsed, bytes_mode="base64", serialize_unknown=True))
-        totals = {"mean_logprob": self.mean_logprob, "acceptance": self.acceptance, "effects": self.effects}
+        totals: dict[str, object] = {
+            "mean_logprob": self.mean_logprob,
+            "acceptance": self.acceptance,
+            "effects": self.effects,
+        }
+        totals |= {"agreement": self.agreement}
         return fields_to_json(plain) | {key: to_json(value) for key, value in totals.items()}
 
     def to_records(self, *, candidates: bool = False) -> list[dict[str, Any]]:
@@ -165,8 +177,10 @@ class Comparison:
 
     @property
     def diverges_at(self) -> int | None:
-        """The first index at which the sides' `token_ids` differ, or None if they are equal."""
-        one, other = self.guided.token_ids, self.unguided.token_ids
+        """The first step at which the sides' tokens differ, or None. Those of two models are told by their text."""
+        sides = self.guided, self.unguided
+        alike = self.guided.model == self.unguided.model
+        one, other = (side.token_ids if alike else [step.token.text for step in side.steps] for side in sides)
         return None if one == other else shared_length(one, other)
 
     def to_dict(self) -> dict[str, Any]:

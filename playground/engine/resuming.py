@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 from backends import Backend, Tokens
 from playground.engine.compiling.program import Program
+from playground.engine.compiling.second_models import Roles, check_model
 from playground.engine.compiling.segment import without_steering
 from playground.engine.decoders.replay import ResumeError
 from playground.engine.events import SideName
@@ -32,6 +33,8 @@ def resume(
     *,
     rules: Iterable[Rule] | None = None,
     side: SideName | None = None,
+    baseline_model: Backend | None = None,
+    models: Roles | None = None,
     **keys: Any,
 ) -> _Outcome:
     """Goes on with a run, and returns it with its earlier steps and the new ones.
@@ -39,11 +42,23 @@ def resume(
     `at` keeps only that many steps, and `token` is the id to write next, or a list of them. `preset` gives the rules
     from there on, and `keys` replace its keys; their `max_tokens` counts new tokens. Otherwise the run keeps its preset
     and its limit.
-    A run that had Python `rules` must be given them again, or others, or `[]`.
+    A run that had Python `rules` must be given them again, or others, or `[]`. Likewise its second `models`,
+    and the `baseline_model` of a side that goes on.
 
     Both sides of a comparison go on, unless `side` names one. A `token` is for one side: by default the guided one.
     """
-    run = compile_resumed(model, result, preset, at, token, rules=rules, side=side, keys=keys)
+    run = compile_resumed(
+        model,
+        result,
+        preset,
+        at,
+        token,
+        rules=rules,
+        side=side,
+        baseline_model=baseline_model,
+        models=models,
+        keys=keys,
+    )
     return cast(_Outcome, run.outcome(results(run.events())))
 
 
@@ -56,6 +71,8 @@ def compile_resumed(
     *,
     rules: Iterable[Rule] | None = None,
     side: SideName | None = None,
+    baseline_model: Backend | None = None,
+    models: Roles | None = None,
     keys: Mapping[str, Any] | None = None,
 ) -> Run:
     """The run that `resume` makes, for a front that streams it."""
@@ -66,8 +83,19 @@ def compile_resumed(
     wanted = [side] if side is not None else list(sides)[: 1 if given else None]
     if wanted[0] not in list(sides):
         raise ResumeError("side", f"this run has no side called {side!r}. Choose {' or '.join(sides)}.")
-    warnings = {name: _check_model(model, sides[name]) for name in wanted}
-    _check_place(model, sides[wanted[0]], at, given)
+    if baseline_model is not None:
+        check_model("baseline_model", baseline_model)
+    second = baseline_model or model
+    casts = {"guided": _Cast(model, second, models), "unguided": _Cast(second, model, models)}
+    if (
+        "unguided" in wanted
+        and baseline_model is None
+        and not any(same_name(sides["unguided"].model, name) for name in (sides["guided"].model, model.name))
+    ):
+        remedy = 'Give it as baseline_model, or go on with side="guided".'
+        raise ResumeError("baseline_model", f"the other side was written by {sides['unguided'].model}. {remedy}")
+    warnings = {name: _check_model(casts[name].own, sides[name]) for name in wanted}
+    _check_place(casts[wanted[0]].own, sides[wanted[0]], at, given)
     guided, named = sides["guided"], name_rules(rules)
     if rules is None and "guided" in wanted and guided.rules:
         remedy = "Pass them as rules=[...], or pass rules=[] to go on without them."
@@ -84,7 +112,7 @@ def compile_resumed(
             new = without_steering(changed)
         elif changed and name == "unguided":  # a baseline keeps its own rules
             new = old.preset.replace(seed=changed.seed, max_tokens=changed.max_tokens)
-        compiled.append(_compile_side(model, name, old, new, named if name == "guided" else [], cut))
+        compiled.append(_compile_side(casts[name], name, old, new, named if name == "guided" else [], cut))
         compiled[-1].program.warnings += warnings[name]
     if wanted == ["unguided"] and twins and cut.new_tokens is None and not cut.counts_anew:
         compiled[0].replay.limits = written_by_entry(guided)
@@ -99,9 +127,17 @@ class _Cut:
     counts_anew: bool  # the preset's own limits count from the cut
 
 
+@dataclass(frozen=True)
+class _Cast:
+    own: Backend
+    other: Backend
+    roles: Roles | None
+
+
 def _compile_side(
-    model: Backend, name: SideName, old: Result, new: Preset | None, rules: list[NamedRule], cut: _Cut
+    models: _Cast, name: SideName, old: Result, new: Preset | None, rules: list[NamedRule], cut: _Cut
 ) -> Side:
+    model = models.own
     at = len(old.steps) if cut.at is None else min(int(cut.at), len(old.steps))
     names = [rule.name for rule in rules]
     if at == len(old.steps) and (new or cut.tokens or names != old.rules) and at and _is_end(model, old):
@@ -114,7 +150,17 @@ def _compile_side(
     free = len(replay.rewinds) if new else 0
     replay = replace(replay, warnings=[*replay.warnings, *notes], free_rewinds=free)
     tokens = [step.token.id for step in old.steps[:at]]
-    program = Program(model, preset, rules, resumed=old, before_script=tokens[: replay.script_start])
+    program = Program(
+        model,
+        preset,
+        rules,
+        resumed=old,
+        before_script=tokens[: replay.script_start],
+        models=models.roles,
+        other=models.other,
+    )
+    for role in (role for role, then in old.models.items() if program.models.get(role, then) != then):
+        program.warnings.append(f"models: in the earlier steps, {role} was {old.models[role]}.")
     if list(program.start.tokens) != old.prompt_ids:
         raise _another_model(model, old)
     program.check_length("at", [*old.prompt_ids, *tokens, *cut.tokens])
@@ -153,12 +199,17 @@ def _check_place(model: Backend, old: Result, at: object, tokens: Sequence[Any])
         raise ResumeError("at", f"step {at} is text that the script feeds. Branch at a step that the model wrote.")
 
 
+def same_name(one: str, other: str) -> bool:
+    """Whether two models' names are the same but for the folder or the owner."""
+    return PurePath(one).name.lower() == PurePath(other).name.lower()
+
+
 def _check_model(model: Backend, old: Result) -> list[str]:
     """A model may have moved to another folder or owner, which earns a warning."""
     vocabulary = model.vocabulary
     tokens = [step.token for step in old.steps]
     alike = all(0 <= token.id < len(vocabulary) and vocabulary.label(token.id) == token.text for token in tokens)
-    if not alike or PurePath(old.model).name.lower() != PurePath(model.name).name.lower():
+    if not alike or not same_name(old.model, model.name):
         raise _another_model(model, old)
     return [] if old.model == model.name else [f"model: the earlier steps were written by {old.model}."]
 

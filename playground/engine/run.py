@@ -11,6 +11,7 @@ from typing import Any
 from backends import Backend
 from playground.engine.compiling.program import Program
 from playground.engine.compiling.prompt import with_date
+from playground.engine.compiling.second_models import Roles, check_model, in_text
 from playground.engine.decoders.replay import Replay
 from playground.engine.events import DoneEvent, Event, SideName, StepEvent, TextEvent
 from playground.engine.generation import Generation
@@ -54,18 +55,22 @@ class Run:
         baseline: Preset | None = None,
         rules: Sequence[NamedRule] = (),
         seed: int | None = None,
+        baseline_model: Backend | None = None,
+        models: Roles | None = None,
     ) -> Run:
         """Raises for a preset that this model cannot run. `seed` takes the place of the preset's."""
         if seed is None:
             seed = secrets.randbits(32) if preset.seed is None else preset.seed
         preset = with_date(preset, model.vocabulary)
-        sides = [Side("guided", Program(model, preset, rules), seed)]
-        if baseline is not None:
-            sides.append(
-                Side("unguided", Program(model, with_date(baseline, model.vocabulary, preset.template_date)), seed)
-            )
-        elif compare:
-            sides.append(Side("unguided", Program(model, preset, guided=False), seed))
+        if baseline_model is not None:
+            check_model("baseline_model", baseline_model)
+        sides = [Side("guided", Program(model, preset, rules, models=models, other=baseline_model), seed)]
+        if compare or baseline is not None or baseline_model is not None:
+            second = baseline_model or model
+            own = in_text(preset, model, second) if baseline is None else baseline
+            own = with_date(own, second.vocabulary, preset.template_date)
+            program = Program(second, own, guided=baseline is not None, models=models, other=model)
+            sides.append(Side("unguided", program, seed))
         return cls(sides, twins=baseline is None)
 
     def generations(self, *, traced: bool = True, every_method: bool = False) -> list[Generation]:
@@ -83,7 +88,7 @@ class Run:
     ) -> Generator[Event, None, None]:
         """Without `traced`, the steps have no candidates and no stages. A step that is kept has no event."""
         sides = self.generations(traced=traced, every_method=every_method)
-        return _without_kept_steps(drive(self.programs[0].model, sides, cancel), self.sides)
+        return _without_kept_steps(drive(sides, cancel), self.sides)
 
     def outcome(self, done: Mapping[str, Result]) -> Result | Comparison:
         """What `results` gave, as one run."""
@@ -100,25 +105,43 @@ def stream(
     cancel: threading.Event | None = None,
     every_method: bool = False,
     rules: Iterable[Rule] = (),
+    baseline_model: Backend | None = None,
+    models: Roles | None = None,
     **keys: Any,
 ) -> Generator[Event, None, None]:
     """The events of a run. A preset that this model cannot run raises here, before the first event.
 
     `compare` adds the unguided side, and `baseline` runs another preset in its place, with the same seed. Setting
     `cancel` ends the run as `cancelled`, with clean text. `every_method` makes a select report each method's winner.
-    `rules` and `keys` are as in `generate`.
+    The other arguments are as in `generate` and `compare`.
     """
-    run = Run.compile(model, with_keys(preset, keys), compare=compare, baseline=baseline, rules=name_rules(rules))
+    run = Run.compile(
+        model,
+        with_keys(preset, keys),
+        compare=compare,
+        baseline=baseline,
+        rules=name_rules(rules),
+        baseline_model=baseline_model,
+        models=models,
+    )
     return run.events(cancel, every_method=every_method)
 
 
-def generate(model: Backend, preset: Preset | None = None, *, rules: Iterable[Rule] = (), **keys: Any) -> Result:
+def generate(
+    model: Backend,
+    preset: Preset | None = None,
+    *,
+    rules: Iterable[Rule] = (),
+    models: Roles | None = None,
+    **keys: Any,
+) -> Result:
     """Runs a preset, in which `keys` replace those of the same name: `generate(model, prompt="Hi", bans=["there"])`.
 
     Each of `rules` is a function of (context, logits) that returns logits, or a transformers `LogitsProcessor`.
+    `models` has the second model for each role that a negative prompt names.
     If the model or a rule fails on the way, the `RunError` holds the text so far.
     """
-    return results(Run.compile(model, with_keys(preset, keys), rules=name_rules(rules)).events())["guided"]
+    return results(stream(model, with_keys(preset, keys), rules=rules, models=models))["guided"]
 
 
 def compare(
@@ -127,14 +150,19 @@ def compare(
     baseline: Preset | None = None,
     *,
     rules: Iterable[Rule] = (),
+    baseline_model: Backend | None = None,
+    models: Roles | None = None,
     **keys: Any,
 ) -> Comparison:
     """The preset beside itself without steering, or beside `baseline`. Both sides roll the same dice.
 
-    `rules` and `keys` are as in `generate`. The rules act on the guided side only.
+    `baseline_model` writes the second side. If the vocabularies agree, each step has the `other_model`'s odds too.
+    `rules`, `models` and `keys` are as in `generate`. The rules act on the guided side only.
     """
-    run = Run.compile(model, with_keys(preset, keys), compare=True, baseline=baseline, rules=name_rules(rules))
-    return Comparison(**results(run.events()))
+    second: dict[str, Any] = {"baseline": baseline, "baseline_model": baseline_model}
+    return Comparison(
+        **results(stream(model, with_keys(preset, keys), compare=True, rules=rules, models=models, **second))
+    )
 
 
 def with_keys(preset: Preset | None, keys: dict[str, Any]) -> Preset:

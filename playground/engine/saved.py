@@ -116,6 +116,8 @@ def _is_sound(step: Step) -> bool:
             return False
         if not _at_most(1, *stage.logprobs, *stage.negative_logprobs or ()) or not _at_most(2, abs(stage.removed or 0)):
             return False
+    if (other := step.other_model) and not (0 <= other.kl < 1e30 and _at_most(1, other.logprob, *other.logprobs)):
+        return False
     shares = 0 <= (step.seen or 0) <= 1 and 0 <= (step.adaptive or 0) <= 2
     return shares and 0 <= (step.entry or 0) < MAX_RULES and _at_most(1, step.logprob)
 

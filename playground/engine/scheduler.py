@@ -1,24 +1,26 @@
-"""Runs sides in step on one model, so that their queries share a batch and equal ones are evaluated once."""
+"""Runs sides in step, so that their queries to a model share a batch and equal ones are evaluated once."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Generator, Sequence
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
-from backends import Backend, Query
-from playground.engine.compiling.program import joint_plan
-from playground.engine.events import Event, RunEndedError, Work
+from backends import Query, Reply
+from playground.engine.compiling.program import joint_plans
+from playground.engine.events import Event, RunEndedError, Work, by_model
 from playground.engine.generation import Generation
 from playground.errors import PlaygroundError
 
 
 def drive(
-    model: Backend, sides: Sequence[Generation], cancel: threading.Event | None = None
+    sides: Sequence[Generation], cancel: threading.Event | None = None
 ) -> Generator[tuple[Generation, Event], None, None]:
     """If the model or a rule fails, each side still ends with the text that it has, and then the error is raised."""
-    sides[0].evaluated += model.begin(joint_plan([side.program for side in sides]))
+    for model, plan in joint_plans(plan for side in sides for plan in side.program.plans()):
+        payer = next((side for side in sides if side.program.model is model), sides[0])
+        payer.evaluated += model.begin(plan)
     works = {side: side.run() for side in sides}
     answers: dict[Generation, Any] = dict.fromkeys(sides)
     failure: Exception | None = None
@@ -31,7 +33,7 @@ def drive(
                 waiting[side] = queries
         if not failure and not (cancel and cancel.is_set()):
             try:
-                answers = _answer(model, waiting)
+                answers = _answer(waiting)
                 continue
             except Exception as error:  # running out of memory, say, need not cost the text either
                 failure = error
@@ -57,12 +59,14 @@ def _advance(
     return item
 
 
-def _answer(model: Backend, waiting: dict[Generation, list[Query]]) -> dict[Generation, Any]:
-    queries = [query for own in waiting.values() for query in own]
-    replies = iter(model.logits(queries) if queries else ())
+def _answer(waiting: dict[Generation, list[Query]]) -> dict[Generation, Any]:
+    replies: dict[int, Reply] = {}
+    for model, places, queries in by_model((side.program.model, each) for side in waiting for each in waiting[side]):
+        replies.update(zip(places, model.logits(queries), strict=True))
+    in_order = map(replies.__getitem__, count())
     answers = {}
     for side, own in waiting.items():
-        mine = list(islice(replies, len(own)))
+        mine = list(islice(in_order, len(own)))
         side.evaluated += sum(reply.evaluated for reply in mine)
         answers[side] = [reply.logits for reply in mine]
     return answers

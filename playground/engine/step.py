@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
 
+import numpy as np
+
 from backends import Query, Row, Tokens
 from playground.engine import partial_rows
 from playground.engine.compiling.program import Program
@@ -33,6 +35,7 @@ class Weighing:
     state: StepState
     layers: Layers
     noise: Noise | None = None  # the dice, where a token is drawn or forced
+    other: Distribution | None = None  # of the model that this side's is compared with
 
 
 class Stepper:
@@ -43,12 +46,10 @@ class Stepper:
         self._pipeline = segment.pipeline
 
     def logits(self, wanted: Sequence[tuple[Tokens, int]]) -> Work[list[list[tuple[Row, ...]]]]:
-        """For each (tokens, rows): at each row, the logits of the guided sequence and of each negative one."""
-        queries = [
-            Query(each, rows) for tokens, rows in wanted for each in self.program.sequences(self.segment, tokens)
-        ]
+        """For each (tokens, rows): at each row, the logits for each of the program's `queries`."""
+        queries = [query for tokens, rows in wanted for query in self.program.queries(self.segment, tokens, rows)]
         replies = yield from ask(queries)
-        size = 1 + len(self.segment.negatives)
+        size = 1 + len(self.segment.negatives) + bool(self.program.other)
         return [list(zip(*replies[at : at + size], strict=True)) for at in range(0, len(replies), size)]
 
     def weigh(
@@ -66,10 +67,11 @@ class Stepper:
         A server is asked again until it has reported the `required` tokens, and all that could be among the `picks`.
         """
         if source == "fed" or not partial_rows.is_partial(rows):
-            return Weighing(source, state, self._steer(source, state, rows), noise)
+            other = self._read_second(rows[-1]) if self.program.other and source != "fed" else None
+            return Weighing(source, state, self._steer(source, state, rows), noise, other)
         layers = yield from partial_rows.settle_step(
             self.program.model,
-            self.program.sequences(self.segment, state.context.tokens),
+            self.program.queries(self.segment, state.context.tokens),
             rows,
             partial(self._steer, source, state),
             self._demands(source, state, noise, picks, required),
@@ -78,8 +80,8 @@ class Stepper:
 
     def unsteered(self, tokens: Tokens, row: Row, required: Tokens) -> Work[Distribution]:
         """The model's own distribution after any tokens, with real numbers for the `required` ones."""
-        (row,) = yield from partial_rows.settle(self.program.model, [tokens], [row], required)
-        return partial_rows.read_row(row, self.program.vocabulary)
+        (row,) = yield from partial_rows.settle(self.program.model, [Query(tokens)], [row], required)
+        return self._read(row)
 
     def sample(self, weighing: Weighing) -> Layers:
         """The distribution after the rules, and then after each sampler."""
@@ -119,10 +121,13 @@ class Stepper:
         )
         if self.segment.schema_place or self.segment.tools:
             step = self._with_pressure(step, layers)
-        if not self._traced or weighing.source == "fed":
-            return step
-        redraw = partial(self._redraw, weighing) if by_dice else None
-        return recorder.detail(step, layers.layers, list(sampled), redraw, partial(partial_rows.reported, layers))
+        if self._traced and weighing.source != "fed":
+            redraw = partial(self._redraw, weighing) if by_dice else None
+            known = partial(partial_rows.reported, layers)
+            step = recorder.detail(step, layers.layers, list(sampled), redraw, known, weighing.other)
+        if self.program.other and weighing.other:
+            step = recorder.beside(step, model, weighing.other, self.program.other.name)
+        return step
 
     def _with_pressure(self, step: Step, layers: Layers) -> Step:
         for (_, before), (name, after) in pairwise((layer.name, layer.distribution) for layer in layers.layers):
@@ -137,10 +142,20 @@ class Stepper:
     def _recorder(self) -> Recorder:
         return Recorder(self.program.vocabulary, self.program.preset.trace_top_k, self.program.watched)
 
+    def _read(self, row: Row) -> Distribution:
+        return partial_rows.read_row(row, self.program.vocabulary)
+
+    def _read_second(self, row: Row) -> Distribution:
+        """A second model may have more padding, or less."""
+        size = len(self.program.vocabulary)
+        if isinstance(row, np.ndarray) and len(row) != size:
+            row = np.pad(row[:size], (0, max(0, size - len(row))))
+        return self._read(row)
+
     def _steer(self, source: Source, state: StepState, rows: Sequence[Row]) -> Layers:
-        model, *state.negatives = [partial_rows.read_row(row, self.program.vocabulary) for row in rows]
+        state.negatives = list(map(self._read_second, rows[1 : 1 + len(self.segment.negatives)]))
         state.prompt = self.program.start
-        return self._pipeline.steer(source, model, state)
+        return self._pipeline.steer(source, self._read(rows[0]), state)
 
     def _sample(self, source: Source, state: StepState, steered: Distribution) -> Layers:
         return self._pipeline.sample(steered, state) if source == "drawn" else Layers(Layer("", steered))

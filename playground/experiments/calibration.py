@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backends import Backend
+from playground.engine.compiling.second_models import Roles
 from playground.engine.trace import fields_to_json
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.conducting import evaluate
@@ -99,13 +100,22 @@ def calibrate(
     cancel: threading.Event | None = None,
     rules: Iterable[Rule] = (),
     encoding: str | None = None,
+    models: Roles | None = None,
 ) -> Calibration:
     """Run a preset's select once on each row, and fit its offsets. The arguments are those of `evaluate`."""
     template = Template.of(preset, encoding=encoding)
     unfilled = template.to_dict()
     offsets_place(unfilled)
     evaluation = evaluate(
-        model, template, data=data, label=label, progress=progress, cancel=cancel, rules=rules, encoding=encoding
+        model,
+        template,
+        data=data,
+        label=label,
+        progress=progress,
+        cancel=cancel,
+        rules=rules,
+        encoding=encoding,
+        models=models,
     )
     return fit_calibration(unfilled, evaluation)
 

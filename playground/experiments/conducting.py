@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from backends import Backend
+from playground.engine.compiling.second_models import Roles
 from playground.errors import PresetError
 from playground.experiments.evaluation import Evaluation
 from playground.experiments.experiment import Experiment
@@ -37,13 +38,14 @@ def evaluate(
     rules: Iterable[Rule] = (),
     encoding: str | None = None,
     fields: Mapping[str, str] | Sequence[str] = (),
+    models: Roles | None = None,
 ) -> Evaluation:
     """Run a preset over seeds, the values of one key, and rows whose cells fill its `{{column}}`s.
 
     `label` is the column of right answers. `fields` are paths in a JSON reply, each scored against the column of its
     name, or a mapping from path to column.
     `progress(done, planned)` is called after each run. Setting `cancel`, or Ctrl-C, returns the runs that are done.
-    `rules` are Python rules for the guided side, as in `generate`.
+    `rules` are Python rules for the guided side, and `models` are second models, as in `generate`.
     `encoding` is used for files that are not Unicode. Without it one is guessed, and a warning names it.
     """
     template = preset if isinstance(preset, Template) else Template.of(preset, encoding=encoding)
@@ -65,6 +67,7 @@ def evaluate(
         rules=rules,
         encoding_note=file.note if file else "",
     )
+    experiment.models = models or {}
     return conduct(experiment, model, progress, cancel)
 
 

@@ -10,6 +10,8 @@ from itertools import chain
 from typing import Any
 
 from backends import Backend, Vocabulary
+from playground.engine.compiling.program import joint_plans
+from playground.engine.compiling.second_models import Roles
 from playground.engine.events import DoneEvent, Event
 from playground.engine.result import Result
 from playground.engine.run import Run as CompiledRun
@@ -63,6 +65,7 @@ class Experiment:
         """`data` reads the rows, as `rows_of` does. `encoding_note` is their file's, if any."""
         self._template, self.labels = template, Labels.of(label, fields)
         self._rules = name_rules(rules)
+        self.models: Roles = {}  # for negative prompts; they are given once they have loaded
         self._key = sweep[0] if sweep else None
         values = sweep[1] if sweep else [None]
         SWEEP.check("sweep", len(values))
@@ -112,7 +115,7 @@ class Experiment:
         if index not in sides:
             raise PlaygroundError(faults.get(index, f"This experiment has no run {index}."))
         waiting = set(sides[index])
-        for side, event in drive(model, [side for own in sides.values() for side in own], cancel):
+        for side, event in drive([side for own in sides.values() for side in own], cancel):
             if side in waiting:
                 yield event
                 waiting -= {side} if isinstance(event, DoneEvent) else set()
@@ -168,13 +171,15 @@ class Experiment:
             try:
                 preset = self._preset(row_at, value_at)
                 seed = ((preset.seed or 0) + seed_at) % 2**64
-                run = CompiledRun.compile(model, preset, compare=not self.labels, rules=self._rules, seed=seed)
+                run = CompiledRun.compile(
+                    model, preset, compare=not self.labels, rules=self._rules, seed=seed, models=self.models
+                )
             except PlaygroundError as error:
                 if self._rows[row_at] is None:
                     raise
                 faults[index] = str(error)
                 continue
-            plans = [program.plan() for program in run.programs]
+            plans = [joint_plans(program.plans())[0][1] for program in run.programs]
             prompts.update(prompt for plan in plans for prompt in plan.prompts)
             width += sum(plan.width for plan in plans)
             crowded = sum(map(len, prompts)) > max(_BATCH_PROMPTS, sum(map(len, plans[0].prompts)))
@@ -189,7 +194,7 @@ class Experiment:
         ended: dict[int, dict[str, Result]] = {trial.index: {} for trial in trials}
         try:
             owners = {side: trial for trial in trials for side in trial.run.generations(traced=False)}
-            for side, event in drive(model, list(owners), cancel) if owners else ():
+            for side, event in drive(list(owners), cancel) if owners else ():
                 if isinstance(event, DoneEvent) and event.result.finish_reason != "cancelled":
                     trial, sides = owners[side], ended[owners[side].index]
                     sides[event.side] = event.result

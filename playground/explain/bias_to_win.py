@@ -13,6 +13,7 @@ from numbers import Integral
 from typing import Any
 
 from backends import Backend
+from playground.engine.compiling.second_models import Roles
 from playground.engine.decoders.place import DrawPlace
 from playground.engine.kept import stretch_at
 from playground.engine.probing.probe import Probe
@@ -39,6 +40,7 @@ def bias_to_win(
     preset: Preset | None = None,
     *,
     rules: Iterable[Rule] | None = None,
+    models: Roles | None = None,
     **keys: Any,
 ) -> float | None:
     """The least bias from 0 up, to four decimals, that makes a token this step's pick. None if no bias can.
@@ -46,7 +48,7 @@ def bias_to_win(
     It is for one more rule, `{"ids": [token_id], "bias": ...}`. Under a sampler that can turn against a token as its
     logit rises, the bias is sure to win but may not be the least. The other arguments are as in `what_if`.
     """
-    return winning_biases(Probe(model, result, preset, rules, keys), step, [token_id]).biases[0]
+    return winning_biases(Probe(model, result, preset, rules, keys, models=models), step, [token_id]).biases[0]
 
 
 @dataclass(frozen=True)

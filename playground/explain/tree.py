@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from backends import Backend, Tokens
 from playground.engine import partial_rows
+from playground.engine.compiling.second_models import Roles
 from playground.engine.decoders.place import DrawPlace
 from playground.engine.decoders.position import Position
 from playground.engine.events import RunEndedError
@@ -88,6 +89,7 @@ def explore(
     max_nodes: int = NODES,
     cancel: threading.Event | None = None,
     rules: Iterable[Rule] | None = None,
+    models: Roles | None = None,
     **keys: Any,
 ) -> Tree:
     """Every continuation with at least `min_probability`, by the model's own odds or after the rules.
@@ -95,7 +97,7 @@ def explore(
     A run in place of `preset` gives the tree from its step `at`. `keys` replace the preset's, and `max_tokens` is the
     depth. After `max_nodes`, or once `cancel` is set, the tree so far is returned.
     """
-    return grow(Probe(model, preset, None, rules, keys, cancel), at, min_probability, max_nodes)
+    return grow(Probe(model, preset, None, rules, keys, cancel, models), at, min_probability, max_nodes)
 
 
 def grow(

@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from backends import Backend
+from playground.engine.compiling.second_models import Roles
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.place import DrawPlace, SelectPlace
 from playground.engine.decoders.position import Position
@@ -37,14 +38,16 @@ def what_if(
     preset: Preset | None = None,
     *,
     rules: Iterable[Rule] | None = None,
+    models: Roles | None = None,
     **keys: Any,
 ) -> Step:
     """The step that other settings give at one place, after the same tokens and with the same dice.
 
-    `keys` replace those of `preset`, which by default is the one that wrote the step. `rules` are as in `resume`.
+    `keys` replace those of `preset`, which by default is the one that wrote the step. `rules` and `models` are as in
+    `resume`.
     The step's logits are kept for a while, so asking again costs no pass of the model.
     """
-    return step_under(Probe(model, result, preset, rules, keys), step)
+    return step_under(Probe(model, result, preset, rules, keys, models=models), step)
 
 
 def first_change(
@@ -54,10 +57,11 @@ def first_change(
     *,
     since: int = 0,
     rules: Iterable[Rule] | None = None,
+    models: Roles | None = None,
     **keys: Any,
 ) -> int | None:
     """The first step from `since` on at which `what_if` picks another token, or None. Length limits do not count."""
-    return find_change(Probe(model, result, preset, rules, keys), since)
+    return find_change(Probe(model, result, preset, rules, keys, models=models), since)
 
 
 def step_under(probe: Probe, step: int) -> Step:

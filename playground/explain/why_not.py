@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from backends import Backend, Tokens
+from playground.engine.compiling.second_models import Roles
 from playground.engine.decoders.place import DrawPlace, Place, SelectPlace
 from playground.engine.decoders.position import Position
 from playground.engine.probing.probe import ROWS_AT_ONCE, Probe, Source
@@ -69,6 +70,7 @@ def why_not(
     *,
     exact: bool = True,
     rules: Iterable[Rule] | None = None,
+    models: Roles | None = None,
     **keys: Any,
 ) -> WhyNot:
     """Why `text` was not written from step `at` on. A preset in place of `result` asks about the start of its run.
@@ -76,7 +78,7 @@ def why_not(
     Give the text with its leading space, or `exact=False` to have one added between words. The other arguments are as
     in `what_if`.
     """
-    return try_phrase(Probe(model, result, preset, rules, keys), text, at, exact=exact)
+    return try_phrase(Probe(model, result, preset, rules, keys, models=models), text, at, exact=exact)
 
 
 def try_phrase(probe: Probe, text: str, at: int, *, exact: bool) -> WhyNot:

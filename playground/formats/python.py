@@ -8,6 +8,7 @@ from textwrap import indent
 from playground.formats.writing.report import ExportReport
 
 _GALLERY_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+_SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def write(report: ExportReport) -> str:
@@ -17,11 +18,14 @@ def write(report: ExportReport) -> str:
     options = "".join(f", {key}={value!r}" for key, value in report.load_options.items())
     report.usage = "Run this with the Python in which Logit Playground is installed."
     arguments = "".join(_argument(key, value) for key, value in report.preset.to_dict().items())
+    roles = ", ".join(f"{role!r}: playground.load_model({_SMALL_MODEL!r})" for role in report.preset.roles)
+    if roles:
+        report.usage += " A preset does not name its second models, so put yours into the last line."
     return (
         "import playground\n\n"
         f"model = playground.load_model({report.model or _GALLERY_MODEL!r}{options})\n"
         f"preset = playground.Preset(\n{indent(arguments, '    ')})\n"
-        "print(playground.generate(model, preset).text)\n"
+        f"print(playground.generate(model, preset{f', models={{{roles}}}' if roles else ''}).text)\n"
     )
 
 

@@ -114,7 +114,9 @@ def write(report: ExportReport) -> str:
 def _write_guidance(report: ExportReport) -> float | None:
     scale = None
     for name, rule in report.preset.named("negative_prompts"):
-        if rule.mode != "last_token":
+        if rule.model:
+            report.left_out(name, "This format cannot run a second model.")
+        elif rule.mode != "last_token":
             report.left_out(name, "The file holds no text. Pass negative_prompt_ids and guidance_scale to generate.")
         elif scale is not None:
             report.left_out(name, "transformers takes one negative prompt.")

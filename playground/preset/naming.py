@@ -58,7 +58,10 @@ def rule_name(
         text = quote(rule.text, longest) if rule.text else f"/{quote(rule.regex or '', longest)[1:-1]}/"
         return f"{'soft ban' if rule.penalty else 'ban'} {text}"
     if isinstance(rule, NegativePrompt):
-        return "last-token guidance" if rule.mode == "last_token" else f"negative prompt {quote(rule.text, longest)}"
+        if rule.mode == "same":
+            return f"contrast with the {rule.model} model"
+        name = "last-token guidance" if rule.mode == "last_token" else f"negative prompt {quote(rule.text, longest)}"
+        return f"{name} on the {rule.model} model" if rule.model else name
     return f"plugin {rule.name}"
 
 

@@ -107,8 +107,11 @@ class NegativePrompt(Rule):
     """What you want less of."""
     scale: float = Field(default=1.5, ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE, json_schema_extra=slider(-3, 5, 0.1))
     """1 is off. Above 1 pushes away from the text; below 1 pulls towards it."""
-    mode: Literal["prepend", "replace", "system", "last_token"] = "prepend"
-    """Where the text goes: before the prompt, in its place, or as the system message. last_token needs no text."""
+    mode: Literal["prepend", "replace", "system", "last_token", "same"] = "prepend"
+    """Where the text goes: before the prompt, in its place, or as the system message. last_token needs no text, and
+    nor does same, which gives a second model the prompt itself."""
+    model: str = ""
+    """A role, such as `small`, for a second model that reads it. You choose that model when you run the preset."""
 
     @classmethod
     def from_shorthand(cls, data: Any) -> Any:
@@ -117,7 +120,12 @@ class NegativePrompt(Rule):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.text and self.mode == "prepend":
-            raise ValueError("the text is empty. Type what you want less of, or use mode: last_token.")
+            other = "same" if self.model else "last_token"
+            raise ValueError(f"the text is empty. Type what you want less of, or use mode: {other}.")
+        if not re.fullmatch(r"[\w-]{0,40}", self.model):
+            raise ValueError("model is a role, and not a model to load. Give one word of up to 40 letters, like small.")
+        if self.mode == "same" and (self.text or not self.model):
+            raise ValueError("mode: same takes a second model, as in `model: small`, and no text.")
         return self
 
 

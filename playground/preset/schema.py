@@ -240,6 +240,14 @@ class Preset(Steering):
         order = [key for key in Preset.model_fields if key not in Steering.model_fields and key != "script"]
         return {"version": VERSION} | {key: data.pop(key) for key in order if key in data} | data
 
+    @property
+    def roles(self) -> list[str]:
+        """Those of the second models that its negative prompts name."""
+        parts = [self, *(entry for _, entry in self.named("script"))]
+        return list(
+            dict.fromkeys(rule.model for part in parts for _, rule in part.named("negative_prompts") if rule.model)
+        )
+
     def replace(self, **keys: Any) -> Preset:
         """A copy with some keys changed."""
         kept = {key: getattr(self, key) for key in self.model_fields_set - keys.keys()}

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from backends import Backend
+from playground.engine.compiling.second_models import Roles
 from playground.engine.events import RunEndedError
-from playground.errors import PlaygroundError
+from playground.errors import PlaygroundError, PresetError
 from playground.serving.errors import as_user_error
 from playground.serving.models import Models
 from playground.serving.output_buffer import OutputBuffer
-from playground.serving.queue import Client, Ticket
+from playground.serving.queue import Client, FairQueue, Ticket
 from playground.serving.threads import on_own_thread
 
+MAX_MODELS = 4  # that one job holds in memory
 _T = TypeVar("_T")
 
 
@@ -28,16 +30,32 @@ class Job:
     Nothing happens until `start`. `on_waiting` is told each new position in the queue, where 1 is next.
     """
 
-    def __init__(self, models: Models, name: str, work: Callable[[Job], object]) -> None:
+    def __init__(
+        self,
+        models: Models,
+        name: str,
+        work: Callable[[Job], object],
+        *,
+        baseline: str = "",
+        roles: Mapping[str, str] | None = None,
+    ) -> None:
+        """A turn is also one on the model `baseline`, and on the model of each of the `roles`."""
         self.on_waiting: Callable[[int], object] = lambda position: None
+        self.cancel = threading.Event()  # set by `stop`; given to the engine, it ends the run at its next token
         self._models, self._name, self._work = models, name, work
-        self._queue = models.queue(name)
+        self._baseline, self._roles = baseline, dict(roles or {})
+        # Every job takes its queues in this one order, so no two can each hold what the other waits for.
+        self.names = sorted({name, baseline or name, *self._roles.values()})
+        if len(self.names) > MAX_MODELS:
+            raise PresetError("with", f"this needs {len(self.names)} models, and a run may use {MAX_MODELS}.")
+        self._queues = list(map(models.queue, self.names))
+        self._held: list[tuple[FairQueue, Ticket]] = []  # the queues that it has joined
 
     def start(self, client: Client) -> OutputBuffer:
         """Joins the queue, or raises `queue_full` or `shutting_down`. Call it on the reader's event loop."""
         self._models.shutdown.check()
-        self._output, self._ticket = OutputBuffer(), Ticket(client)
-        self._queue.join(self._ticket)
+        self._output, self._client = OutputBuffer(), client
+        self._join(self._queues[0])
         try:
             self._models.shutdown.watch(on_own_thread(self._run), self._abort)
         except RuntimeError as error:  # no memory for another thread
@@ -45,18 +63,16 @@ class Job:
             raise as_user_error(MemoryError()) from error
         return self._output
 
-    @property
-    def cancel(self) -> threading.Event:
-        """Set by `stop`. Pass it to the engine, which then ends the run at its next token."""
-        return self._ticket.cancel
-
     def stop(self) -> None:
         """Cancels the job from any thread. If it is still waiting, it leaves the queue at once."""
-        self._queue.cancel(self._ticket)
+        self.cancel.set()
+        for queue, ticket in list(self._held):
+            queue.cancel(ticket)
 
     def leave(self) -> None:
-        """Frees the model for the next job, while this one may go on writing. Calling it twice does no harm."""
-        self._queue.leave(self._ticket)
+        """Frees the models for the next job, while this one may go on writing. Calling it twice does no harm."""
+        for queue, ticket in self._held:
+            queue.leave(ticket)
 
     def send(self, data: str | bytes) -> None:
         """Adds to the output without waiting for the reader. Raises `reader_too_slow` if too much is unread."""
@@ -64,11 +80,23 @@ class Job:
 
     def model(self) -> Backend:
         """Waits for the job's turn, and loads the model if that is needed. If the job is stopped first, `work` ends."""
-        if not self._queue.wait(self._ticket, self.on_waiting):
+        if not self._wait():
             raise _StoppedError
-        if any(self.cancel.is_set() for _ in self._models.wait_for_runtime(self._name)):
-            raise _StoppedError
+        for name in self.names:
+            if any(self.cancel.is_set() for _ in self._models.wait_for_runtime(name)):
+                raise _StoppedError
+            self._models.get(name)
         return self._models.get(self._name)
+
+    @property
+    def baseline_model(self) -> Backend | None:
+        """During its turn."""
+        return self._models.get(self._baseline) if self._baseline else None
+
+    @property
+    def models(self) -> Roles:
+        """The second model of each role, during its turn."""
+        return {role: self._models.get(name) for role, name in self._roles.items()}
 
     def turn(self, work: Callable[[Backend], _T]) -> _T:
         """Uses the model once, and leaves the queue."""
@@ -80,9 +108,26 @@ class Job:
 
     def batch_turn(self, work: Callable[[], object]) -> None:
         """Uses the model, then lets the others who wait go first. Does nothing once the job is cancelled."""
-        if self._queue.wait(self._ticket, self.on_waiting):
+        if self._wait():
             on_own_thread(work).result()
-            self._queue.give_way(self._ticket)
+            (first, ticket), *later = self._held
+            del self._held[1:]
+            for queue, own in later:
+                queue.leave(own)
+            first.give_way(ticket)
+
+    def _join(self, queue: FairQueue) -> None:
+        queue.join(ticket := Ticket(self._client, self.cancel))
+        self._held.append((queue, ticket))
+
+    def _wait(self) -> bool:
+        """For a turn in every queue. It joins one only when its turn has come in those before."""
+        for place, queue in enumerate(self._queues):
+            if place == len(self._held):
+                self._join(queue)
+            if not queue.wait(self._held[place][1], self.on_waiting):
+                return False
+        return True
 
     def _abort(self, error: PlaygroundError) -> None:
         """The output ends first, or the reader would take the cancelled run for a finished one."""

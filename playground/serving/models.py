@@ -7,7 +7,7 @@ import gc
 import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import wait
 from pathlib import Path
 from typing import Any
@@ -39,9 +39,14 @@ class Models:
         queue: int = DEFAULT_SIZE,
         gguf: GgufSupport | None = None,
         recent: RecentModels | None = None,
+        roles: Mapping[str, str] | None = None,
     ) -> None:
-        """`only_these` is for a shared address, where nothing that a visitor does may unload a model."""
-        self.names = list(names)
+        """`only_these` is for a shared address, where nothing that a visitor does may unload a model.
+
+        `roles` names the second model for a negative prompt's role, where a request names none.
+        """
+        self.roles = dict(roles or {})
+        self.names = list(dict.fromkeys([*names, *self.roles.values()]))
         self.only_these = only_these
         self.default = self.names[0]
         self.gguf = gguf or GgufSupport()
@@ -68,6 +73,11 @@ class Models:
         if name and name not in self.offered():
             raise self._not_offered(self.offered())
         return name or self.default
+
+    def cast(self, roles: Collection[str] | None, given: Mapping[str, str]) -> dict[str, str]:
+        """The model for each of `roles` that has one, or for every role if a job's are not known yet."""
+        known = self.roles | {role: name for role, name in given.items() if name}
+        return {role: name for role, name in known.items() if roles is None or role in roles}
 
     def queue(self, name: str) -> FairQueue:
         """The model's one queue. It does not load the model, but raises `model_not_found` if that is not allowed."""

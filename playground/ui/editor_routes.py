@@ -52,7 +52,8 @@ def editor_routes(models: Models) -> APIRouter:
         try:
             checked = _unless_unfilled(preset)
             if checked and (loaded := models.peek(model)):
-                warnings = Run.compile(loaded, checked).programs[0].warnings
+                stand_ins = dict.fromkeys(checked.roles, loaded)  # a second model is checked when it runs
+                warnings = Run.compile(loaded, checked, models=stand_ins).programs[0].warnings
         except PlaygroundError as error:
             return {"problems": problems(error), "warnings": []}
         return {"problems": [], "warnings": [each for each in warnings if each.startswith("model: the token ids")]}

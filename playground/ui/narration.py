@@ -16,6 +16,7 @@ from playground.explain.captions import settings_line
 from playground.explain.fields import alternatives_line, field_name, field_verdict
 from playground.explain.names import Names
 from playground.explain.sentences import sentences, standing
+from playground.explain.two_models import run_difference, step_difference
 from playground.ui.browser_json import run_data, safe_seed
 
 Message: TypeAlias = dict[str, Any]
@@ -84,7 +85,8 @@ class Narrator:
 
 def _note(step: Step, rewinds: list[Rewind], names: Names) -> Message:
     stages = [names(stage.name, step.entry) for stage in step.stages]
-    return {"says": " ".join(sentences(step, rewinds, names)), "stages": stages}
+    note = {"says": " ".join(sentences(step, rewinds, names)), "stages": stages}
+    return note | {"models": step_difference(step)} if step.other_model else note
 
 
 def _begin(side: str, kept: Iterable[Step], rewinds: Iterable[Rewind]) -> Message:
@@ -98,7 +100,8 @@ def _bare(step: Step) -> list[Message]:
 
 
 def _done(side: str, result: Result) -> Message:
-    totals = {"effects": result.effects, "mean_logprob": result.mean_logprob, "acceptance": result.acceptance}
+    totals: Message = {"effects": result.effects, "mean_logprob": result.mean_logprob, "acceptance": result.acceptance}
+    totals |= {"agreement": result.agreement}
     data = replace(result, steps=[]).to_dict()  # the page has the steps already
     return {"type": "done", "side": side, "result": run_data(data | to_json(totals)), "words": _words(result)}
 
@@ -115,6 +118,7 @@ def _words(result: Result) -> Message:
         "settings": [[start, settings_line(result, start)] for start in sorted(starts)],
         "warnings": [names.within(warning) for warning in result.warnings],
         "acceptance": {"says": acceptance_sentence(result), "step": hardest_step(result)},
+        "agreement": run_difference(result),
         "searches": list(map(search_sentence, result.searches)),
         "fields": [
             {"name": field_name(result, each), "says": field_verdict(result, each), "others": alternatives_line(each)}

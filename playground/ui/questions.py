@@ -28,25 +28,22 @@ from playground.explain.tree import Tree, grow
 from playground.explain.what_if import find_change, step_under
 from playground.explain.why_not import try_phrase
 from playground.preset.base import TokenId
-from playground.preset.faults import FewFaults
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
 from playground.ui.narration import Message
-from playground.ui.orders import rules_of, with_exact_ids
+from playground.ui.orders import Order, rules_of, with_exact_ids
 
 _RUNS, _STEPS = 16, 50_000  # that are held, over all visitors
 _TREE_NODES = 300
 _TREE_INTERVAL = 0.4  # seconds between updates
 
 
-class Question(FewFaults):
+class Question(Order):
     """About step `at` of a run. The page sends the `result` once, and from then on only the `key` that it drew for it.
 
     Without a key it is about the end of the text, which `preset` and `pieces` give as they do for a run.
     """
 
-    id: str = Field(max_length=64)
-    model: str
     kind: Literal["step", "wins", "change", "why_not", "tree"]
     key: str = Field(default="", max_length=64)
     result: SavedRun | None = None

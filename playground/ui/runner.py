@@ -34,7 +34,7 @@ from playground.serving.run_log import RunLog
 from playground.ui.browser_json import run_data
 from playground.ui.experiment_results import evaluation_message
 from playground.ui.narration import Message, Narrator, messages_of
-from playground.ui.orders import ExperimentOrder, RunOrder
+from playground.ui.orders import ExperimentOrder, Order, RunOrder, roles_in
 from playground.ui.questions import AskedRuns, Question
 
 # Seconds between updates. While the browser paints one it takes a core, which a small machine's model needs.
@@ -60,9 +60,10 @@ class Runner:
 
     def start(self, request: Request, order: RunOrder | ExperimentOrder) -> JobResponse:
         """A response of JSON Lines: status lines, then the run's messages or the evaluation, or an error."""
-        return self._start(
-            request, order, lambda: partial(self._run, order) if isinstance(order, RunOrder) else _experiment(order)
-        )
+        roles = self._models.cast(roles_in(order.preset), order.models)
+        if isinstance(order, RunOrder):
+            return self._start(request, order, lambda: partial(self._run, order), roles, order.baseline_model)
+        return self._start(request, order, lambda: _experiment(order), roles)
 
     def ask(self, request: Request, question: Question) -> Response:
         """Answers in JSON Lines too. A step whose logits are kept does not wait for a turn on the model.
@@ -72,28 +73,37 @@ class Runner:
         result, lines = self._asked.find(question) if question.key else None, list[str]()
         if question.key and result is None:
             return Response(line({"type": "unknown"}), media_type=_LINES)
-        if question.kind in ("step", "wins") and (loaded := self._models.peek(question.model)):
+        written_by = [*(each.preset for each in result.earlier), result.preset] if result else []
+        wanted = roles_in(question.preset) if question.preset else {role for each in written_by for role in each.roles}
+        roles = self._models.cast(wanted, question.models)
+        seconds = {role: found for role, name in roles.items() if (found := self._models.peek(name))}
+        loaded = self._models.peek(question.model) if len(seconds) == len(roles) else None
+        if question.kind in ("step", "wins") and loaded:
             with suppress(ModelNeededError):
                 question.answer(
-                    question.probe(loaded, result, offline=True), lambda found: lines.append(_answer(found))
+                    question.probe(loaded, result, offline=True, models=seconds),
+                    lambda found: lines.append(_answer(found)),
                 )
                 return Response("".join(lines), media_type=_LINES)
 
         def proceed(job: Job) -> None:
             def answer(model: Backend) -> None:
                 question.answer(
-                    question.probe(model, result, cancel=job.cancel), lambda found: job.send(_answer(found))
+                    question.probe(model, result, cancel=job.cancel, models=job.models),
+                    lambda found: job.send(_answer(found)),
                 )
 
             job.turn(answer)
 
-        return self._start(request, question, lambda: proceed)
+        return self._start(request, question, lambda: proceed, roles)
 
     def _start(
         self,
         request: Request,
-        order: RunOrder | ExperimentOrder | Question,
+        order: Order,
         prepare: Callable[[], Callable[[Job], None]],
+        roles: dict[str, str] | None = None,
+        baseline: str = "",
     ) -> JobResponse:
         key = client_of(request).address, order.id
 
@@ -104,7 +114,7 @@ class Runner:
                 job.send("\n")  # sends the headers, so that the page knows that Stop will find the run
                 job.on_waiting = lambda number: _say(job, f"Waiting for another run to end: number {number} in line…")
                 proceed = prepare()
-                if not self._models.peek(order.model):
+                if not all(map(self._models.peek, job.names)):
                     _say(job, "Waiting for the model to load…")
                 job.model()
                 _say(job, "Writing…")
@@ -112,11 +122,13 @@ class Runner:
             finally:
                 del self._running[key]
 
-        return JobResponse(Job(self._models, order.model, work), _LINES, error_line, _pause)
+        return JobResponse(
+            Job(self._models, order.model, work, baseline=baseline, roles=roles), _LINES, error_line, _pause
+        )
 
     def _run(self, order: RunOrder, job: Job) -> None:
         def write(model: Backend) -> None:
-            run = order.compile(model)
+            run = order.compile(model, job.baseline_model, job.models)
             narrator, log = Narrator(run), None
             with ExitStack() as stack:
                 if self._history and (keep := order.keep):
@@ -158,6 +170,7 @@ def _experiment(order: ExperimentOrder) -> Callable[[Job], None]:
 
 
 def _replay(experiment: Experiment, index: int, batch: tuple[int, int], job: Job) -> None:
+    experiment.models = job.models
     sides = job.turn(lambda model: results(experiment.replay(model, index, batch, job.cancel)))
     run = Comparison(**sides) if len(sides) > 1 else sides["guided"]
     job.send(line({"type": "run", "run": run_data(run.to_dict()), "notes": list(messages_of(run))}))
@@ -176,6 +189,7 @@ def _conduct(experiment: Experiment, preset: dict[str, Any], job: Job) -> None:
     def progress(done: int, planned: int) -> None:
         _say(job, progress_line(done, planned, began))
 
+    experiment.models = job.models
     found = conduct(experiment, job.model(), progress, job.cancel, job.batch_turn, so_far)
     job.leave()
     job.send(line(evaluation_message(found, preset)))

@@ -6,7 +6,7 @@ import contextlib
 import mimetypes
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -94,6 +94,7 @@ def serve(
     keeps_history: bool = True,
     folders: Sequence[Path] = (),
     reopen: bool = False,
+    roles: Mapping[str, str] | None = None,
 ) -> None:
     """Prints the address and serves until interrupted, while the first of `names` loads in the background.
 
@@ -101,6 +102,7 @@ def serve(
     `hosts` are further names for the server. A proxy that brings visitors makes even loopback a shared address.
     """
     local = is_loopback(host) and not hosts
+    names = [*names, *(roles or {}).values()]
     if not local and any(map(holds_secret, names)):
         raise PlaygroundError("--model: visitors see each name, and a URL holds a password or a query. Take that out.")
     if not local and folders:
@@ -115,7 +117,7 @@ def serve(
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     support = GgufSupport(on_demand=local and gguf.is_automatic())
     recent = RecentModels() if local and keeps_history else None
-    models = Models(names, options, only_these=not local, queue=queue, gguf=support, recent=recent)
+    models = Models(names, options, only_these=not local, queue=queue, gguf=support, recent=recent, roles=roles)
     if reopen:
         models.default = [*models.recent(), *names][0]
     if gguf.is_automatic() and gguf.is_missing() and _expects_gguf(names, folders if local else None):

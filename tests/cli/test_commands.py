@@ -211,3 +211,23 @@ def test_json_and_yaml_hold_no_control_character_and_keep_their_value(run, tmp_p
     }
     assert not {"\x9b", "\x7f"} & set("".join(printed.values()))
     assert json.loads(printed["generate"])["prompt_text"] == json.loads(printed["llama-server"])["prompt"] == text
+
+
+def test_a_second_model_is_loaded_once_for_its_role_and_for_the_other_side(capsys, monkeypatch):
+    loaded = []
+
+    def load(name):
+        loaded.append(model := TableModel([" red", " blue"], noise(seed=len(name))))
+        model.name = name
+        return model
+
+    monkeypatch.setattr(commands, "load_model", load)
+    keys = ["--prompt", " red", "--set", "negative_prompts=[{model: small, mode: same}]", "--set", "max_tokens=3"]
+    models = ["--model", "large", "--with", "small=tiny", "--baseline-model", "tiny"]
+    assert main(["generate", *keys, *models, "--set", "ignore_eos=true", "--step", "0"]) == 0
+    out = capsys.readouterr().out
+    assert [model.name for model in loaded] == ["large", "tiny"]
+    for part in ["unguided, tiny:", "guided, large:", " of 3 steps", "contrast with the small model", "other model"]:
+        assert part in out
+    assert main(["generate", *keys, "--with", "tiny"]) == 2
+    assert "is not ROLE=MODEL" in capsys.readouterr().err

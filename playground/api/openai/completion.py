@@ -61,7 +61,7 @@ class Completion:
                     return
                 own_seed = (seed + take) % 2**64
                 own = prompted.replace(seed=own_seed) if take and preset.seed is not None else prompted
-                compile_run = partial(Run.compile, model, own, seed=own_seed)
+                compile_run = partial(Run.compile, model, own, seed=own_seed, models=job.models)
                 job.batch_turn(partial(self._choose, job, model, compile_run, place * request.n + take, warnings))
         job.leave()
         if request.stream:

@@ -36,7 +36,12 @@ def openai_routes(models: Models, store: PresetStore | None, recent: RecentRuns)
         name = models.choose(runs_on if named or not parsed.model else parsed.model)
         title = parsed.model or name
         keep = partial(recent.add, request.url.path, title) if recent.keep else None
-        job = Job(models, name, Completion(parsed, named, title, keep).work)
+        job = Job(
+            models,
+            name,
+            Completion(parsed, named, title, keep).work,
+            roles=models.cast(named.roles if named else (), {}),
+        )
         return JobResponse(job, EventSourceResponse.media_type, _error_event) if parsed.stream else JobResponse(job)
 
     @routes.get("/models", operation_id="listModels")

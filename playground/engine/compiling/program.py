@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
-from backends import Backend, Plan, Tokens
+from backends import Backend, Plan, Query, Tokens
 from playground.engine.compiling.constraint import Constraint
 from playground.engine.compiling.lengths import check_length, check_lengths
 from playground.engine.compiling.prompt import Prompter
 from playground.engine.compiling.prompt_tokens import PromptTokens
+from playground.engine.compiling.second_models import Roles, guiding_model, why_odds_differ
 from playground.engine.compiling.segment import Segment, compile_segments, without_steering
 from playground.engine.compiling.thought import after_thought
 from playground.engine.conditioning.support import check_conditioning
+from playground.engine.events import SecondQuery
 from playground.engine.partial_rows import check_support
 from playground.engine.result import Result
 from playground.errors import PresetError
@@ -36,8 +38,13 @@ class Program:
         guided: bool = True,
         resumed: Result | None = None,
         before_script: Sequence[int] = (),
+        models: Roles | None = None,
+        other: Backend | None = None,
     ) -> None:
-        """A run that is `resumed` keeps its prompt. Its script begins after the tokens `before_script`."""
+        """A run that is `resumed` keeps its prompt. Its script begins after the tokens `before_script`.
+
+        `models` are for negative prompts. `other` is the model of a comparison's other side, which reads along.
+        """
         check_runnable(preset)
         check_lengths(preset, model)
         self.model = model
@@ -67,6 +74,10 @@ class Program:
         check_length("prompt", len(self.start.tokens), model)
         negatives = {name: rule for part in self.segments for name, rule in part.negatives}
         self.negatives = {name: prompt.negative(name, rule) for name, rule in negatives.items()}
+        self._guides = {name: guiding_model(name, rule.model, model, models) for name, rule in negatives.items()}
+        self.models = {rule.model: self._guides[name].name for name, rule in negatives.items() if rule.model}
+        obstacle = why_odds_differ(model, other) if other and other is not model else None
+        self.other = other if obstacle == "" else None
 
         self.check_length("prompt", self.start.tokens)
         self._check_options(first)
@@ -80,11 +91,16 @@ class Program:
             and preset.script
         ):
             notes.append("max_thinking_tokens, answer_only: not used, as a script decides where each part ends.")
+        if obstacle and guided:
+            notes.append(f"baseline_model: the two models' odds are not compared step by step, as {obstacle}.")
         self.warnings = [*model.warnings, *prompter.warnings, *notes, *self._foreign_ids()]
 
-    def plan(self) -> Plan:
-        """What the backend should make room for."""
-        prompts = (self.prompt.given.tokens, *(tokens + self.prompt.given.reply for tokens in self.negatives.values()))
+    def plans(self) -> list[tuple[Backend, Plan]]:
+        """What a model should make room for, for the guided sequence and then for each of the others."""
+        given = self.prompt.given
+        prompts = [(self.model, given.tokens)]
+        prompts += [(self._guides[name], tokens + given.reply) for name, tokens in self.negatives.items()]
+        prompts += [(self.other, given.tokens)] if self.other else []
         branches, extra = 1, 0
         for segment in self.segments:
             if segment.select:
@@ -97,25 +113,35 @@ class Program:
                 reach = segment.settings.lookahead
                 branches, extra = max(branches, reach.branches + 1), max(extra, 2 * reach.branches * (reach.tokens + 8))
         written = sum(segment.settings.max_tokens + len(segment.feed) for segment in self.segments)
-        given = len(self.preset.prefill_ids) + (len(self._resumed.steps) if self._resumed else 0)
-        room = given + min(written, self.model.context_size, _ROOM) + extra + 32
-        return Plan(prompts, len(prompts) * branches, len(prompts) * room, resume=bool(given or self._resumed))
+        kept = len(self.preset.prefill_ids) + (len(self._resumed.steps) if self._resumed else 0)
+        room = kept + min(written, self.model.context_size, _ROOM) + extra + 32
+        return [
+            (model, Plan((prompt,), branches, room, resume=bool(kept or self._resumed))) for model, prompt in prompts
+        ]
 
-    def sequences(self, segment: Segment, tokens: Tokens) -> list[Tokens]:
-        """The guided sequence, then each negative one, which receives the same reply."""
+    def queries(self, segment: Segment, tokens: Tokens, rows: int = 1) -> list[Query]:
+        """For the guided sequence, for each negative one, which receives the same reply, and for the `other` model."""
         reply = tokens[self.start.reply_token :] if segment.negatives else ()
-        return [tokens, *(self.negatives[name] + reply for name, _ in segment.negatives)]
+        wanted = [(self._guides[name], self.negatives[name] + reply) for name, _ in segment.negatives]
+        wanted += [(self.other, tokens)] if self.other else []
+        return [
+            Query(tokens, rows),
+            *(Query(own, rows) if on is self.model else SecondQuery(own, rows, model=on) for on, own in wanted),
+        ]
 
     def room(self, segment: Segment, tokens: Tokens) -> int:
         """How many more tokens fit in the context of every sequence."""
-        longest = max(len(self.negatives[name]) for name, _ in segment.negatives) if segment.negatives else 0
-        return self.model.context_size - len(tokens) - max(0, longest - self.start.reply_token)
+        limit = min(self.model.context_size, (self.other or self.model).context_size)
+        for name, _ in segment.negatives:
+            limit = min(limit, self._guides[name].context_size - len(self.negatives[name]) + self.start.reply_token)
+        return limit - len(tokens)
 
     def check_length(self, field: str, tokens: Sequence[int]) -> None:
         """Raises if the tokens, or a negative prompt with their reply, do not fit in the model's context."""
         check_length(field, len(tokens), self.model)
+        check_length(field, len(tokens), self.other or self.model)
         for name, negative in self.negatives.items():
-            check_length(name, len(negative) + len(tokens) - self.start.reply_token, self.model)
+            check_length(name, len(negative) + len(tokens) - self.start.reply_token, self._guides[name])
 
     def _check_options(self, first: Segment) -> None:
         longest = max((len(option.tokens) for option in self.prompt.options), default=0)
@@ -136,9 +162,14 @@ class Program:
         return [f"model: the token ids were chosen for {made_with}. In {self.model.name}, {meanings}."] if ids else []
 
 
-def joint_plan(programs: list[Program]) -> Plan:
-    """The plan of programs that run in one batch."""
-    plans = [program.plan() for program in programs]
-    prompts = tuple(dict.fromkeys(prompt for plan in plans for prompt in plan.prompts))
-    resume = all(plan.resume for plan in plans)
-    return Plan(prompts, sum(plan.width for plan in plans), sum(plan.room for plan in plans), resume)
+def joint_plans(plans: Iterable[tuple[Backend, Plan]]) -> list[tuple[Backend, Plan]]:
+    """One plan for each model, for sequences that run in one batch."""
+    joint: dict[int, tuple[Backend, Plan]] = {}
+    for model, plan in plans:
+        _, rest = joint.get(id(model), (model, Plan((), 0, 0, resume=True)))
+        prompts = tuple(dict.fromkeys(rest.prompts + plan.prompts))
+        joint[id(model)] = (
+            model,
+            Plan(prompts, rest.width + plan.width, rest.room + plan.room, rest.resume & plan.resume),
+        )
+    return list(joint.values())

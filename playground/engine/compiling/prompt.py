@@ -86,7 +86,7 @@ class Prompter:
         return (*self._vocabulary.encode_prompt(before, chat=self._chat), *ending)
 
     def negative(self, name: str, rule: NegativePrompt) -> str:
-        """For any mode but last_token."""
+        """For a mode that has a text."""
         prompt, system = self._preset.prompt, self._preset.system
         if rule.mode == "replace":
             return self._render(rule.text, system)

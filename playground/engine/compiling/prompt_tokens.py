@@ -51,6 +51,8 @@ class PromptTokens:
         prompt = self.given.tokens[: self.given.reply_token]
         if rule.mode == "last_token":
             return prompt[-1:] or (self._vocabulary.start_id,)
+        if rule.mode == "same":
+            return prompt
         text = self._prompter.negative(name, rule)
         check_fits(name, [text], self._model)
         return prompt if text == self._prompter.text else self._alike(text, self._taken_back)

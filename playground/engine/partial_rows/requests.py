@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,7 +22,7 @@ _ROUNDS = 8
 
 def settle_step(
     model: Backend,
-    sequences: Sequence[Tokens],
+    queries: Sequence[Query],
     rows: Sequence[Row],
     steer: Callable[[Sequence[Row]], Layers],
     demands: Demands,
@@ -36,7 +37,7 @@ def settle_step(
             if demands.noise and not steered.empty:
                 yield from PartialDraw(layers, demands).doubts(steered)
 
-    layers = steer((yield from settle(model, sequences, rows, demands.required, doubts)))
+    layers = steer((yield from settle(model, queries, rows, demands.required, doubts)))
     draws = demands.noise and not layers.current.empty
     if draws and (ids := PartialDraw(layers, demands).eligible(layers.current)) is not None:
         layers.keep(UNSEEN, ids)
@@ -45,7 +46,7 @@ def settle_step(
 
 def settle(
     model: Backend,
-    sequences: Sequence[Tokens],
+    queries: Sequence[Query],
     rows: Sequence[Row],
     required: Tokens,
     doubts: Callable[[Sequence[Row]], Iterable[Ids]] = lambda rows: (),
@@ -65,7 +66,7 @@ def settle(
         needs.update(token for group in groups if len(group) <= NAMED and not wider for token in group.tolist())
         if not needs and not wider:
             break
-        replies = yield from ask([Query(tokens, needs=tuple(sorted(needs)), wider=wider) for tokens in sequences])
+        replies = yield from ask([replace(query, needs=tuple(sorted(needs)), wider=wider) for query in queries])
         rows = [row for (row,) in replies]
     return rows
 

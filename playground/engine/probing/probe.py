@@ -9,8 +9,10 @@ from numbers import Integral
 from typing import Any, TypeAlias, TypeVar
 
 from backends import Backend, Plan, Query, Row, Tokens
+from playground.engine.compiling.program import joint_plans
+from playground.engine.compiling.second_models import Roles
 from playground.engine.decoders.place import DrawPlace, PlaceReachedError, SelectPlace
-from playground.engine.events import RunEndedError, Work
+from playground.engine.events import RunEndedError, Work, by_model
 from playground.engine.generation import Generation
 from playground.engine.kept import stretch_at
 from playground.engine.probing.kept_rows import kept_rows
@@ -44,9 +46,10 @@ class Probe:
     rules: Iterable[Rule] | None = None
     keys: Mapping[str, Any] = field(default_factory=dict)
     cancel: threading.Event | None = None
+    models: Roles | None = None
     offline: bool = False  # it is someone else's turn on the model
     seed: int = field(default=0, init=False)  # at the place that was last reached
-    _plan: Plan | None = field(default=None, init=False)  # until the model has been told
+    _plans: dict[int, Plan] = field(default_factory=dict, init=False)  # by model, until that has been told
 
     def __post_init__(self) -> None:
         self.result = None if isinstance(self.source, Preset) else sides_of(self.source)["guided"]
@@ -77,10 +80,15 @@ class Probe:
         if step < len(self.steps) and self.steps[step].source == "fed":
             raise PresetError("at", f"step {step} is text that the script feeds. Choose a step that the model wrote.")
         (side,) = self._compile(step, {} if length is None else {"max_tokens": length}).sides
-        plan, self.seed = side.program.plan(), side.seed
-        # A negative prompt is left out, so that it and the reply after it are evaluated in one pass.
-        room = plan.room + sum(map(len, plan.prompts[1:])) + len(plan.prompts) * width * min(length or 64, 64)
-        self._plan = replace(plan, prompts=plan.prompts[:1], width=plan.width * width, room=room, resume=True)
+        self.seed, self._plans = side.seed, {}
+        for model, plan in joint_plans(side.program.plans()):
+            # A negative prompt is left out, so that it and the reply after it are evaluated in one pass.
+            room = (
+                plan.room
+                + sum(map(len, plan.prompts[1:]))
+                + (1 + len(side.program.negatives)) * width * min(length or 64, 64)
+            )
+            self._plans[id(model)] = Plan(plan.prompts[:1], plan.width * width, room, resume=True)
         generation = Generation(side.program, side.seed, traced=traced, replay=side.replay, pauses=True)
         try:
             self.do(generation.run())
@@ -109,25 +117,36 @@ class Probe:
         if self.result is None:
             assert isinstance(self.source, Preset)
             preset = with_keys(self.preset or self.source, {**self.keys, **limit})
-            return Run.compile(self.model, preset, rules=name_rules(self.rules))
+            return Run.compile(self.model, preset, rules=name_rules(self.rules), models=self.models)
         then = stretch_at(self.result, step)
         preset, keys = then.preset if self.preset is None else self.preset, {"seed": then.seed, **self.keys, **limit}
         return compile_resumed(
-            self.model, replace(self.result, rules=then.rules), preset, step, rules=self.rules, keys=keys
+            self.model,
+            replace(self.result, rules=then.rules),
+            preset,
+            step,
+            rules=self.rules,
+            models=self.models,
+            keys=keys,
         )
 
     def _answer(self, queries: list[Query]) -> list[Sequence[Row]]:
         if self.cancel and self.cancel.is_set():
             raise RunEndedError
-        kept = kept_rows(self.model)
+        rows: dict[int, Sequence[Row]] = {}
+        for model, places, own in by_model((self.model, query) for query in queries):
+            rows.update(zip(places, self._rows(model, own), strict=True))
+        return [rows[place] for place in range(len(queries))]
+
+    def _rows(self, model: Backend, queries: list[Query]) -> list[Sequence[Row]]:
+        kept = kept_rows(model)
         found = {query: rows for query in queries if (rows := kept.recall(query))}
         if missing := [query for query in queries if query not in found]:
             if self.offline:
                 raise ModelNeededError
-            if self._plan:
-                self.model.begin(self._plan)
-                self._plan = None
-            for query, reply in zip(missing, self.model.logits(missing), strict=True):
+            if plan := self._plans.pop(id(model), None):
+                model.begin(plan)
+            for query, reply in zip(missing, model.logits(missing), strict=True):
                 found[query] = list(reply.logits)
                 kept.keep(query, found[query])
         return [found[query] for query in queries]

@@ -10,7 +10,8 @@ from playground.steering.moves import Evidence
 
 Source = Literal["drawn", "forced", "selected", "fed"]
 Numbers: TypeAlias = tuple[float | None, ...]  # aligned with a step's candidates; None where a token is ruled out
-_RARE = ("chosen", "variation", "adaptive", "set_aside", "thought", "pressure", "wanted", "refused", "conditioned")
+_RARE = {"chosen", "variation", "adaptive", "set_aside", "thought", "pressure", "wanted"}
+_RARE |= {"refused", "conditioned", "other_model"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,18 @@ class SetAside:
 
 
 @dataclass(frozen=True, slots=True)
+class OtherModel:
+    """What the model of a comparison's other side makes of the same text, with no rule or sampler."""
+
+    model: str
+    logprob: float | None  # of the step's token
+    logprobs: Numbers  # of its candidates
+    kl: float  # KL(this side's model ‖ the other), over the whole vocabulary
+    top: Token  # its likeliest
+    same_top: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Step:
     """One token of a run, and how it came to be written."""
 
@@ -70,6 +83,7 @@ class Step:
     wanted: Token | None = None  # the likeliest token that this mask refused
     refused: float | None = None  # the same sum over all masks, of which `acceptance` is made
     conditioned: str | None = None  # the `conditioning` that chose the text which it is part of
+    other_model: OtherModel | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The keys from `chosen` on are there only if they apply."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from backends import Vocabulary
-from playground.engine.trace import Numbers, Stage, Step, Token
+from playground.engine.trace import Numbers, OtherModel, Stage, Step, Token
 from playground.steering.distribution import Distribution, as_float32
 from playground.steering.layers import Layer
 from playground.steering.moves import RuleMoves
@@ -53,15 +53,19 @@ class Recorder:
         sampling: list[Layer],
         draw: Draw | None,
         known: Callable[[list[int]], list[int]],
+        other: Distribution | None = None,
     ) -> Step:
         """The step with its candidates and stages.
 
         `draw` tells what the step's dice would pick from a distribution, and `known` which tokens may be shown.
+        The best of an `other` model are candidates too.
         """
         pick, top_k = step.token.id, self._top_k
         plain = draw(rules[0].distribution) if draw and len(rules) > 1 else pick
         best = [token for layer in rules + sampling for token in layer.distribution.leaders(top_k).ids[:top_k]]
-        shown = dict.fromkeys([*best, pick, plain, *self._watched])
+        shown = dict.fromkeys(
+            [*best, pick, plain, *self._watched, *(other.leaders(top_k).ids[:top_k] if other else ())]
+        )
         for before, layer in pairwise(rules):
             shown.update(dict.fromkeys(_notable(before.distribution, layer)))
         ids: list[int] = []
@@ -76,6 +80,13 @@ class Recorder:
             step = replace(step, changed_by=parts[turned].name, instead_of=self.token(plain))
         stages = _stages([*parts, *map(_sampled, sampling)], ids)
         return replace(step, candidates=tuple(map(self.token, ids)), stages=tuple(stages))
+
+    def beside(self, step: Step, model: Distribution, other: Distribution, name: str) -> Step:
+        """The step with another model's odds at the same place."""
+        ids, top = [step.token.id, *(token.id for token in step.candidates)], other.leaders().ids[0]
+        logprobs, same = _numbers(other.listed(ids), other.normaliser), top == model.leaders().ids[0]
+        odds = OtherModel(name, logprobs[0], logprobs[1:], model.divergence_from(other), self.token(top), same)
+        return replace(step, other_model=odds)
 
     def _best_of_rules(self, parts: list[_Part]) -> Iterator[int]:
         """Most rules move no token into or out of the best, and need no new ranking."""

@@ -136,7 +136,9 @@ def guidance_keys(report: ExportReport) -> dict[str, Any]:
     for name, rule in preset.named("negative_prompts"):
         if rule.scale == 1:
             continue
-        if keys:
+        if rule.model:
+            report.left_out(name, "This format cannot run a second model.")
+        elif keys:
             report.left_out(name, "This format takes one negative prompt.")
         elif rule.mode == "last_token":
             report.approximate(name, "It is written as an empty negative prompt, which not every backend acts on.")

@@ -12,6 +12,7 @@ import { showEvaluation } from "./evaluation.js";
 import { asLine, history, outbox } from "./history.js";
 import { showOutcome, workButton } from "./notices.js";
 import { piecesFor } from "./prompt.js";
+import { roleModels } from "./second-models.js";
 import { parseLines, startWork } from "./server.js";
 import { listOf, placeName } from "./settings.js";
 import { randomId, store } from "./store.js";
@@ -209,6 +210,7 @@ export function experimentsPanel() {
     const [typed, id, preset, file] = [form(), randomId(), await settledPreset(), await rows.attached];
     const order = {
       model: store.model,
+      models: roleModels(),
       preset,
       seeds: typed.seeds,
       sweep: typed.key || typed.values ? `${typed.key}=${typed.values}` : "",

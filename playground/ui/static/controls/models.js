@@ -21,13 +21,17 @@ const status = h("span.lp-help.lp-model-status");
 let working = ""; // the last model that loaded
 let loading = new AbortController();
 
+/** @type {(chosen: string) => HTMLElement[]} A picker's entries, which include its own choice. */
+export const pickerChoices = (chosen) =>
+  modelOptions([...new Set([...offered.names, store.model, chosen].filter(Boolean))], onDisk.models);
+
 function draw() {
   const { length } = onDisk.skipped;
   const another = h("option", { value: ANOTHER }, "Another model…");
   const skipped = length > 0 && h("option", { value: ANOTHER }, `${length} on disk cannot be used…`);
-  const options = modelOptions([...new Set([...offered.names, store.model])], onDisk.models);
-  fill(picker, options, !offered.onlyThese && [h("hr"), another, skipped]);
+  fill(picker, pickerChoices(store.model), !offered.onlyThese && [h("hr"), another, skipped]);
   picker.value = picker.title = store.model;
+  store.announce("choices");
 }
 
 /** Asks again which models are on disk. An open list is redrawn only if they have changed. */

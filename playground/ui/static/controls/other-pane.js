@@ -6,6 +6,7 @@ import { shortModel, sideFacts } from "../viewer/run.js";
 import { readingSheet } from "../viewer/sheet.js";
 import { withTip } from "../viewer/terms.js";
 import { plainStart } from "./history.js";
+import { baselinePicker } from "./second-models.js";
 import { store } from "./store.js";
 import { otherPieces, takePieces } from "./takes.js";
 
@@ -13,6 +14,8 @@ const UNGUIDED = "The same prompt and seed, with your rules turned off.";
 
 export class OtherPane {
   #bar = h(".lp-pane-bar");
+  #facts = h("small");
+  #heading = [h("h2", {}, withTip("Unguided", UNGUIDED)), baselinePicker(), this.#facts];
   #hint = h("p.lp-help.lp-hint");
 
   /**
@@ -46,11 +49,8 @@ export class OtherPane {
         );
       this.sheet.show([...plainStart(pinned.take?.start ?? []), ...takePieces(pinned)]);
     } else {
-      fill(
-        this.#bar,
-        h("h2", {}, withTip("Unguided", UNGUIDED)),
-        h("small", {}, run?.unguided && sideFacts(run, "unguided")),
-      );
+      if (!this.#facts.parentNode) fill(this.#bar, this.#heading);
+      fill(this.#facts, run?.unguided && sideFacts(run, "unguided"));
       this.sheet.show(run?.unguided ? otherPieces(run, "unguided") : []);
     }
     this.node.dataset.pinned = pinned?.id ?? "";

@@ -3,6 +3,7 @@
 /** @import { Place } from "../viewer/inspector.js" */
 /** @import { Message } from "./server.js" */
 /** @import { Preset, Result } from "../viewer/types.js" */
+import { baselineModel, roleModels } from "./second-models.js";
 import { startWork } from "./server.js";
 import { randomId, store } from "./store.js";
 import { withoutNumbers } from "./takes.js";
@@ -37,12 +38,13 @@ export class Asker {
     /** @type {{stop?: () => unknown}} */
     const own = (this.#current = {});
     const result = place?.run[place.side];
+    const model = (place?.side === "unguided" && baselineModel()) || store.model;
     try {
       if (result && !result.preset) throw new Error("This run did not finish, so its steps cannot be tried again.");
       for (let again = true; again && own === this.#current;) {
         again = false;
         const subject = place && about(place);
-        const work = startWork("question", { model: store.model, ...subject, ...question });
+        const work = startWork("question", { model, models: roleModels(), ...subject, ...question });
         own.stop = work.stop;
         for await (const batch of work.messages)
           for (const message of own === this.#current ? batch : []) {

@@ -11,6 +11,10 @@ import { ask, latest } from "./server.js";
 import { labelOf, listOf, placeOf, put } from "./settings.js";
 import { store } from "./store.js";
 
+const TEXTLESS = new Map([
+  ["last_token", "Last token only"],
+  ["same", "The same prompt"],
+]);
 const PAGE = 20; // rows drawn at a time
 
 /**
@@ -283,7 +287,7 @@ function row(path, layout, remove, onjoin = null) {
   function drawMain() {
     const control = input([...path, kind], {
       label: name.replace(/^./, (first) => first.toUpperCase()),
-      placeholder: onjoin ? layout.hint : store.get([...path, "mode"]) === "last_token" ? "Last token only" : "",
+      placeholder: onjoin ? layout.hint : (TEXTLESS.get(store.get([...path, "mode"])) ?? ""),
       write: write(kind),
     });
     control.onkeydown = (event) => {

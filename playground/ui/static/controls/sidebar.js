@@ -8,6 +8,7 @@ import { notices, problemSlot } from "./notices.js";
 import { TEXT_KEYS } from "./prompt.js";
 import { showEffects } from "./rule-effects.js";
 import { editor, folded, group, live, pluginList, ruleList } from "./rules.js";
+import { contrastButton, rolePickers } from "./second-models.js";
 import { ask, latest } from "./server.js";
 import { withoutBlanks } from "./settings.js";
 import { store } from "./store.js";
@@ -120,8 +121,8 @@ export function sidebar() {
       "negative_prompts",
       "Negative prompts",
       TIPS.negative,
-      list("negative_prompts"),
-      () => fields("guidance_min_p"),
+      [list("negative_prompts"), rolePickers()],
+      () => [fields("guidance_min_p"), contrastButton()],
       ["guidance_min_p"],
     ),
     section(

@@ -18,6 +18,7 @@ import {
   withoutEnding,
 } from "./pieces.js";
 import { turn, withText } from "./prompt.js";
+import { baselineModel, roleModels } from "./second-models.js";
 import { startWork } from "./server.js";
 import { changesBetween } from "./settings.js";
 import { randomId, store } from "./store.js";
@@ -351,14 +352,18 @@ async function orderFor({ action, head, newDice, length, branch, alone }) {
   if (length && !resumed) preset.max_tokens = length;
   if (newDice) preset.seed ??= crypto.getRandomValues(new Uint32Array(1))[0];
 
+  const baseline = compare || branch?.place.side === "unguided" ? baselineModel() : "";
   /** @type {Take} */
-  const take = { start, otherStart: plainStart(start), settings };
+  const take = { start, otherStart: plainStart(start), settings, ...(baseline && { baseline }) };
   let resume = null;
   if (resumed) {
     const { run, at } = resumed;
     const side = branch?.place.side;
     const atEnd = at === run.guided.steps.length;
-    const bothSides = Boolean(run.unguided?.preset && (side === "unguided" || (compare && (branch || atEnd))));
+    const isSameModel = (run.take?.baseline ?? "") === baseline;
+    const bothSides = Boolean(
+      run.unguided?.preset && (side === "unguided" || (compare && isSameModel && (branch || atEnd))),
+    );
     const result = {
       guided: withoutNumbers(run.guided),
       unguided: bothSides && run.unguided ? withoutNumbers(run.unguided) : null,
@@ -371,7 +376,16 @@ async function orderFor({ action, head, newDice, length, branch, alone }) {
   const previous = store.view.lastRun && (await loadRun(store.view.lastRun).catch(() => null));
   const changes = changesBetween(previous?.take?.settings ?? {}, settings).slice(0, 12);
   return {
-    order: { model: store.model, preset, compare, pieces, resume, tokens: branch?.tokens },
+    order: {
+      model: store.model,
+      baseline_model: baseline,
+      models: roleModels(),
+      preset,
+      compare,
+      pieces,
+      resume,
+      tokens: branch?.tokens,
+    },
     take,
     heading: { action, changes, model: store.model },
   };

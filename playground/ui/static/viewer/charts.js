@@ -186,6 +186,28 @@ export function runFigure(steps) {
 }
 
 /**
+ * The KL between two models at each step, marked where their likeliest tokens differ.
+ * @param {Step[]} steps
+ */
+export function modelsFigure(steps) {
+  /** @type {(name: string, sameTop: boolean, colour: number, symbol: string) => object} */
+  const points = (name, sameTop, colour, symbol) => {
+    const x = [...steps.keys()].filter((at) => steps[at].other_model?.same_top === sameTop);
+    const y = x.map((at) => steps[at].other_model?.kl ?? 0);
+    const hovertext = x.map((at, index) =>
+      plain(`${at} ${visible(steps[at].token.text)} · KL ${y[index].toPrecision(3)}`),
+    );
+    const marker = { size: 7, symbol, color: seriesColour(colour) };
+    return { type: "scatter", mode: "markers", name, x, y, hovertext, hoverinfo: "text", marker, showlegend: true };
+  };
+  const { layout } = runFigure(steps);
+  return {
+    data: [points("same likeliest token", true, 0, "circle"), points("another", false, 1, "diamond")],
+    layout: { ...layout, yaxis: { ...layout.yaxis, title: { text: "KL, nats" } } },
+  };
+}
+
+/**
  * @typedef {object} SweepLine It has a point for each of a sweep's values.
  * @property {string} name
  * @property {number} colour

@@ -5,7 +5,7 @@
 /** @import { Run, SideName, Step, Token } from "./types.js" */
 import { logitName, stepCaveat } from "./approximate.js";
 import { isGreedy, likeliestFirst, logitTable, probabilityTable, stageViews } from "./candidates.js";
-import { candidatesFigure, runFigure, waterfallFigure } from "./charts.js";
+import { candidatesFigure, modelsFigure, runFigure, waterfallFigure } from "./charts.js";
 import { button, dropdown, fill, h, redraw } from "./dom.js";
 import { fieldNote, fieldReport, fieldsOf } from "./field-report.js";
 import { visible } from "./format.js";
@@ -15,6 +15,7 @@ import { captionOf, isRule, isSampler, pickIndex, sideTitle } from "./run.js";
 import { revealIn } from "./sheet.js";
 import { outcomesOf, summaryOf } from "./summary.js";
 import { withTerms } from "./terms.js";
+import { twoModelsTable } from "./two-models.js";
 
 const CHARTED = 10; // candidates; the table has them all
 const [CHART_FRAME, CHART_ROW] = [75, 16]; // px: its legend and axis, and the least for a candidate
@@ -63,10 +64,14 @@ export class Inspector {
     this.rowActions = rowActions;
     this.panels = panels;
     const titles = Object.fromEntries(Object.entries(panels).map(([key, { title }]) => [key, title]));
-    this.tabs = tabList("What to show", { ...STEP_TABS, fields: "Fields", ...titles, run: "Whole run" }, (tab) => {
-      this.tab = tab;
-      this.draw();
-    });
+    this.tabs = tabList(
+      "What to show",
+      { ...STEP_TABS, models: "Two models", fields: "Fields", ...titles, run: "Whole run" },
+      (tab) => {
+        this.tab = tab;
+        this.draw();
+      },
+    );
     this.bar = h(
       ".lp-bar.lp-inspector-bar",
       {},
@@ -139,6 +144,9 @@ export class Inspector {
     const hasFields = fieldsOf(run, side).length > 0;
     if (this.tab === "fields" && !hasFields) this.tab = "probabilities";
     this.node.toggleAttribute("data-has-fields", hasFields);
+    const hasModels = Boolean(run[side]?.steps.some((each) => each.other_model));
+    if (this.tab === "models" && !hasModels) this.tab = "probabilities";
+    this.node.toggleAttribute("data-has-models", hasModels);
     this.node.dataset.tab = this.tab;
     this.tabs.show(this.tab);
     this.node.toggleAttribute("data-preview", Boolean(this.preview));
@@ -153,6 +161,7 @@ export class Inspector {
       fill(this.aside);
       panel.show(place);
     } else if (this.tab === "fields") this.#drawFields(place);
+    else if (this.tab === "models") await this.#drawModels(place);
     else if (this.tab === "run") await this.#drawRun(place);
     else if (step.candidates.length) await this.#drawStep(place, this.#view(place, step));
     else for (const node of [this.numbers, this.aside]) fill(node);
@@ -236,7 +245,27 @@ export class Inspector {
       h("p.lp-help", {}, withTerms("Entropy and KL at each step. Click a point to go there.")),
       this.byStep,
     );
-    await plot(this.byStep, runFigure(run[side]?.steps ?? []));
+    await this.#plotByStep(place, runFigure(run[side]?.steps ?? []));
+  }
+
+  /** @param {Place} place */
+  async #drawModels(place) {
+    const { run, side, index } = place;
+    const [{ notes, agreement }, steps] = [run.narration[side], run[side]?.steps ?? []];
+    fill(this.reason, withTerms(notes[index]?.models ?? "The other model was not asked about this token."));
+    fill(this.numbers, twoModelsTable(run, side, steps[index]));
+    fill(this.aside, h("p.lp-help.lp-agreement", {}, agreement), hasCharts && this.byStep);
+    if (hasCharts) await this.#plotByStep(place, modelsFigure(steps));
+  }
+
+  /**
+   * @param {Place} place
+   * @param {Parameters<typeof plot>[1]} figure A click on one of its points shows that step.
+   */
+  async #plotByStep(place, figure) {
+    const goTo =
+      this.tab === "run" ? this.#goTo(place) : (/** @type {number} */ index) => this.select({ ...place, index });
+    await plot(this.byStep, figure);
     this.byStep.removeAllListeners?.("plotly_click");
     this.byStep.on?.("plotly_click", (/** @type {{points: {x: number}[]}} */ { points }) => goTo(points[0].x));
   }

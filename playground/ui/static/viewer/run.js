@@ -9,6 +9,10 @@ export const SIDES = ["unguided", "guided"];
 /** @type {(run: Run, side: SideName) => string} */
 export const sideTitle = (run, side) => run.titles?.[side] ?? (side === "guided" ? "Guided" : "Unguided");
 
+/** @type {(run: Run) => boolean} */
+const hasTwoModels = ({ unguided, narration }) =>
+  Boolean(unguided && narration.unguided.model) && narration.unguided.model !== narration.guided.model;
+
 /** @returns {Narration} */
 const noNarration = () => ({ notes: [], rewinds: [], rules: {}, warnings: [], kept: 0 });
 
@@ -57,10 +61,12 @@ export function applyMessage(run, { type, side: sideName, ...message }) {
  * The first step at which the sides differ. Null if they agree, as far as both have come.
  * @param {Run} run
  */
-export function divergence({ guided, unguided }) {
+export function divergence(run) {
+  const { guided, unguided } = run;
   if (!unguided) return null;
+  const key = hasTwoModels(run) ? "text" : "id";
   const [shorter, longer] = [guided, unguided].sort((a, b) => a.steps.length - b.steps.length);
-  const at = shorter.steps.findIndex((step, index) => step.token.id !== longer.steps[index].token.id);
+  const at = shorter.steps.findIndex((step, index) => step.token[key] !== longer.steps[index].token[key]);
   if (at >= 0) return at;
   return shorter.finish_reason && shorter.steps.length < longer.steps.length ? shorter.steps.length : null;
 }
@@ -190,6 +196,7 @@ export function sideFacts(run, side) {
   const { steps, finish_reason: reason } = run[side] ?? run.guided;
   const count = steps.length - run.narration[side].kept;
   return [
+    hasTwoModels(run) && shortModel(run.narration[side].model),
     `${count.toLocaleString("en")} token${count === 1 ? "" : "s"}`,
     FINISHES[reason] ?? (!run.streaming && "cut off"),
     steps.some((step) => typeof step.seen === "number") && "approximate",

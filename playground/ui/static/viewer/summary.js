@@ -27,10 +27,11 @@ export function summaryOf(run, side, goTo) {
     const mean = run[each]?.mean_logprob;
     return typeof mean === "number" ? `${sideTitle(run, each)} ${fixed(mean, 2)}` : [];
   });
-  const cost = `Mean log-probability under the unsteered model: ${costs.join(", ")}. The lower, the more the steering cost.`;
+  const cost = `Mean log-probability under ${run.unguided && run.unguided.model !== run.guided.model ? "each side's own" : "the unsteered"} model: ${costs.join(", ")}. The lower, the more the steering cost.`;
   return [
     effectsTable(result.effects, run.narration[side].rules),
     acceptanceOf(run, side, goTo),
+    run.narration[side].agreement && h("p", {}, run.narration[side].agreement),
     costs.length > 0 && h("p.lp-cost", {}, withTerms(cost)),
     h("p.lp-approximate", {}, runCaveat(result.steps)),
     outcomesOf(run),

@@ -13,7 +13,8 @@
  * @typedef {{token: Token, text: string, source: string, label: string | null, logprob: number | null,
  *   entropy: number, kl: number | null, candidates: Token[], stages: Stage[], changed_by: string | null,
  *   instead_of: Token | null, seen: number | null, variation?: string, chosen?: boolean, set_aside?: object[],
- *   thought?: boolean, conditioned?: string}} Step
+ *   thought?: boolean, conditioned?: string, other_model?: OtherModel}} Step
+ * @typedef {{model: string, logprobs: (number | null)[], kl: number, same_top: boolean}} OtherModel
  * @typedef {{path: string, value: unknown, steps: number[], step: number, probability: number, pressure: number,
  *   forced: boolean, doubtful: boolean}} Field
  * @typedef {{steps: Step[], rewinds: Rewind[]} & Record<string, any>} Result Only its steps and rewinds, until it ends.
@@ -22,11 +23,13 @@
 /**
  * What the server says about one side, beside its result.
  * @typedef {object} Narration
- * @property {{says: string, stages: string[]}[]} notes For each step: its sentences, and its stages' plain names.
+ * @property {{says: string, stages: string[], models?: string}[]} notes For each step: its sentences, its stages' plain
+ *   names, and how another model differs there.
  * @property {string[]} rewinds The plain name of each rewind's rule.
  * @property {Record<string, string>} rules Plain names, by place in the preset.
  * @property {string[]} warnings
  * @property {{says: string, step: number | null}} [acceptance]
+ * @property {string} [agreement] How another model differs over the whole text.
  * @property {string[]} [searches] A sentence on each search by conditioning.
  * @property {{name: string, says: string, others: string}[]} [fields] The words for each of the result's fields.
  * @property {[number, string][]} [settings] The model and the settings in words, each with its first step.
@@ -43,6 +46,7 @@
  * @property {Piece[]} start The text before it.
  * @property {Piece[]} otherStart What is shown before its unguided side.
  * @property {Preset} settings Those on screen, without the text.
+ * @property {string} [baseline] The model of its unguided side, if that was another one.
  * @property {string} [parent] The run that it resumed.
  * @property {boolean} [bothSides] Its unguided side resumed the parent's unguided side, not the guided one.
  */
