@@ -1,15 +1,15 @@
-"""What each `conditioning` costs on a real model, and how likely the model finds the text that it gives.
-
-python -m benchmarks.conditioning --model MODEL
-"""
+"""What each `conditioning` costs on a real model, and how likely the model finds the text that it gives."""
 
 from __future__ import annotations
 
 import argparse
+import time
 from statistics import mean, stdev
 from typing import Any
 
 import playground
+from backends import Backend
+from benchmarks import command
 
 ANIMAL = {
     "type": "object",
@@ -26,25 +26,24 @@ TASKS: dict[str, dict[str, Any]] = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", required=True)
-    parser.add_argument("--threads", type=int)
-    parser.add_argument("--seeds", type=int, default=20)
-    arguments = parser.parse_args()
-    model = playground.load_model(arguments.model, threads=arguments.threads)
-    print(
-        "| rule | conditioning | texts found | tokens evaluated a run | mean log-probability |\n" + "| --- " * 5 + "|"
-    )
+def measure(model: Backend, options: argparse.Namespace) -> list[str]:
+    rows = []
     for task, keys in TASKS.items():
         for method in ("local", "particles", "exact"):
-            keys = keys | {"conditioning": method, "sampling": {"temperature": 0.8}, "trace_top_k": 0}
-            runs = [playground.generate(model, seed=seed, **keys) for seed in range(arguments.seeds)]
+            keys, began = keys | {"conditioning": method, "sampling": {"temperature": 0.8}}, time.process_time()
+            runs = [playground.generate(model, seed=seed, **keys) for seed in range(options.seeds)]
+            seconds = (time.process_time() - began) / len(runs)
             logprobs = [run.mean_logprob for run in runs if run.mean_logprob is not None]
             spread = f"{mean(logprobs):.2f} ± {stdev(logprobs) / len(logprobs) ** 0.5:.2f}" if logprobs[1:] else ""
             cost = mean(run.usage.evaluated_tokens for run in runs)
-            print(f"| {task} | {method} | {len(logprobs)} of {len(runs)} | {cost:.0f} | {spread} |", flush=True)
+            rows.append([task, method, f"{len(logprobs)} of {len(runs)}", f"{cost:.0f}", f"{seconds:.1f}", spread])
+            command.progress(*rows[-1], *(repr(run.text) for run in runs))
+    header = ["rule", "conditioning", "found a text", "tokens evaluated", "CPU seconds", "mean log-probability"]
+    command.print_table(header, rows)
+    return []
 
 
 if __name__ == "__main__":
-    main()
+    arguments = command.parser(__doc__)
+    arguments.add_argument("--seeds", type=int, default=20)
+    command.run(arguments, measure)

@@ -1,9 +1,9 @@
 version: 1
 name: A ban without the dead end
-description: A rewind would keep "Mount" and then have to name the wrong mountain. Particles weigh whole texts, so they can leave that start behind.
+description: With Everest banned, a rewind keeps "Mount" and must then name some other mountain. Exact conditioning throws that whole attempt away. Set Conditioning to local to see the difference.
 prompt: The tallest mountain on Earth is
-seed: 1
-max_tokens: 12
+seed: 3
+max_tokens: 10
 sampling: {temperature: 0.8}
 bans: [Everest]
-conditioning: particles
+conditioning: exact

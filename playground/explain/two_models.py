@@ -16,8 +16,8 @@ def step_difference(step: Step) -> str:
         return ""
     top = "the same likeliest token" if other.same_top else f"another likeliest token, {quote(other.top.text)}"
     return (
-        f"{PurePath(other.model).name} gives {quote(step.token.text)} {percent(other.logprob)}, where this model gives "
-        f"it {percent(step.logprob)}. It has {top}. The KL between them is {other.kl:.3g} nats."
+        f"This model gives {quote(step.token.text)} {percent(step.logprob)}, and the other {percent(other.logprob)}. "
+        f"The other has {top}. The KL between them is {other.kl:.3g} nats."
     )
 
 

@@ -24,6 +24,7 @@ _TEACHING_ORDER = (
     "ban-mask",
     "ban-rewind",
     "ban-lookahead",
+    "conditioning",
     "no-cliches",
     "negative-prompt",
     "negative-scale",

@@ -37,7 +37,7 @@ def test_a_quantised_model_has_the_kl_that_a_direct_computation_gives(smol, smol
     silent = playground.Preset(**keys | {"max_tokens": 0})  # a second sequence in its batch would change the rounding
     result = playground.compare(smol, baseline=silent, baseline_model=smol_gguf, **keys).guided
     ids, start = [*result.prompt_ids, *result.token_ids], len(result.prompt_ids) - 1
-    direct = llama_cpp.Llama(str(gguf_path), n_ctx=64, logits_all=True, verbose=False)
+    direct = llama_cpp.Llama(str(gguf_path), n_ctx=64, logits_all=True, flash_attn=True, verbose=False)
     for part in [result.prompt_ids, *([token] for token in result.token_ids)]:
         direct.eval(part)
     quantised = direct.scores[start : len(ids) - 1].astype(np.float64)

@@ -23,15 +23,14 @@ Weights = NDArray[np.float64]
 class Odds:
     """Of the next token at one position."""
 
-    weights: (
-        Weights  # its probability without bans and constraint, or 0 if it is known to break one. So they sum to ≤ 1
-    )
+    # A token's probability without bans and constraint, or 0 if it is known to break one. So they sum to at most 1.
+    weights: Weights
     waiting: list[int]  # checked tokens after which a banned word lacks only a word boundary
     blame: str  # the rule that refused the most here
 
 
 class Target:
-    """`caught` counts the likely or drawn tokens that each ban has refused."""
+    """`caught` counts the places at which each ban has refused a likely or a drawn token."""
 
     def __init__(self, drawer: Drawer) -> None:
         self.caught = Counter[str]()
@@ -43,10 +42,14 @@ class Target:
 
     def after(self, position: Position, token: int) -> tuple[Position, str | None]:
         """The position after a token, and the ban that it breaks, if any."""
+        following, rule = self._try(position, token)
+        self.caught.update([rule] if rule else [])
+        return following, rule
+
+    def _try(self, position: Position, token: int) -> tuple[Position, str | None]:
         following = self._drawer.advance(position, token)
         for match in self._drawer.hard_matches(following, at_end=following.finish is not None):
-            self.caught[rule := self._drawer.bans.names[match.rule]] += 1
-            return following, rule
+            return following, self._drawer.bans.names[match.rule]
         return following, None
 
     def _odds(self, position: Position, weighing: Weighing) -> Odds:
@@ -60,11 +63,12 @@ class Target:
         weights[weighing.layers.current.logits == -np.inf] = 0
         refused, waiting = {constraint: 1 - weights.sum()} if constraint else {}, []
         for token in weighing.layers.current.top(CHECKED).tolist() if self._drawer.bans.names else ():
-            following, rule = self.after(position, token)
+            following, rule = self._try(position, token)
             if rule:
                 refused[rule], weights[token] = refused.get(rule, 0) + weights[token], 0
             elif self._drawer.hard_matches(following, at_end=True):
                 waiting.append(token)
+        self.caught.update(refused.keys() - {constraint})
         return Odds(weights, waiting, max(refused, key=refused.__getitem__, default=""))
 
 

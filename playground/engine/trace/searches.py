@@ -31,6 +31,6 @@ class Search:
     method: Literal["exact", "particles"]
     position: int  # the number of steps before it
     tries: int  # attempts or particles
-    caught: dict[str, int]  # for each ban, how many likely or drawn tokens it refused
+    caught: dict[str, int]  # for each ban, at how many places it refused a likely or a drawn token
     attempts: list[Attempt] = field(default_factory=list)  # the last 50
     particles: list[Particle] = field(default_factory=list)  # the heaviest first

@@ -68,8 +68,10 @@ export function probabilityTable(view) {
     { place: stages.findLastIndex(isRule), title: "After your rules", tip: "After biases, bans and the other rules." },
     {
       place: last >= 0 && isGreedy(stages[last]) ? -1 : last,
-      title: "Chance of being drawn",
-      tip: "After the samplers too, such as temperature and top-p.",
+      title: step.conditioned ? "Before conditioning" : "Chance of being drawn",
+      tip: step.conditioned
+        ? "After the temperature. Conditioning then also counted how well each token can go on."
+        : "After the samplers too, such as temperature and top-p.",
     },
   ].filter(({ place }) => place >= 0);
   const shares = columns.map(({ place }) => stages[place].logprobs.map((logprob) => Math.exp(logprob ?? -Infinity)));

@@ -252,7 +252,7 @@ export class Inspector {
   async #drawModels(place) {
     const { run, side, index } = place;
     const [{ notes, agreement }, steps] = [run.narration[side], run[side]?.steps ?? []];
-    fill(this.reason, withTerms(notes[index]?.models ?? "The other model was not asked about this token."));
+    fill(this.reason, notes[index]?.models ?? "The other model was not asked about this token.");
     fill(this.numbers, twoModelsTable(run, side, steps[index]));
     fill(this.aside, h("p.lp-help.lp-agreement", {}, agreement), hasCharts && this.byStep);
     if (hasCharts) await this.#plotByStep(place, modelsFigure(steps));
