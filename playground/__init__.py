@@ -12,6 +12,8 @@ from playground.experiments.calibration import Calibration, calibrate
 from playground.experiments.conducting import evaluate
 from playground.experiments.derive import derive
 from playground.experiments.evaluation import Evaluation
+from playground.experiments.pet_phrases.search import PetPhrases, find_phrases
+from playground.experiments.pet_phrases.trial import BanTrial, try_bans, with_bans
 from playground.explain.bias_to_win import bias_to_win
 from playground.explain.tree import Node, Tree, explore
 from playground.explain.what_if import first_change, what_if
@@ -24,6 +26,7 @@ from playground.version import VERSION
 
 __version__ = VERSION
 __all__ = [
+    "BanTrial",
     "Calibration",
     "Comparison",
     "DoneEvent",
@@ -31,6 +34,7 @@ __all__ = [
     "Event",
     "Field",
     "Node",
+    "PetPhrases",
     "PlaygroundError",
     "Preset",
     "Result",
@@ -48,6 +52,7 @@ __all__ = [
     "derive",
     "evaluate",
     "explore",
+    "find_phrases",
     "first_change",
     "generate",
     "list_models",
@@ -59,6 +64,8 @@ __all__ = [
     "save_result",
     "stack",
     "stream",
+    "try_bans",
     "what_if",
     "why_not",
+    "with_bans",
 ]

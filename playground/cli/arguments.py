@@ -10,7 +10,7 @@ from typing import Any
 
 from backends import LoadOptions
 from backends.installing.gguf_builds import WHEELS
-from playground.cli import commands, experiments, machine, questions
+from playground.cli import commands, experiments, machine, phrases, questions
 from playground.cli.commands import DEFAULT_PORT, Arguments
 from playground.errors import PlaygroundError
 from playground.experiments.experiment import SEEDS
@@ -97,6 +97,11 @@ def parse_arguments(argv: list[str]) -> Arguments:
     add("--out", type=Path, metavar="FILE", help="write the preset here; it may be the file that was read")
     add("--plot", type=Path, metavar="FILE.html", help="also save the reliability plot")
     add("--json", action="store_true", help="print the offsets, the figures and the preset")
+
+    about = "Find the words and phrases that a model overuses, and try bans on them."
+    add = command("phrases", phrases.run_phrases, about).add_argument
+    _add_preset_arguments(add, prompt=False)
+    phrases.add_phrases_arguments(add)
 
     add = command("what-if", questions.run_what_if, "Show a saved run's step under other settings.").add_argument
     add("run_file", type=Path, metavar="RUN", help="from generate --json, or from the page's Save run")

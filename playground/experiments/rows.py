@@ -81,7 +81,7 @@ def read_rows(text: str, columns: Collection[str], nullable: Collection[str] = (
     """JSON Lines, a JSON list, or CSV with a header that names the `columns`."""
     LINES.check("data", max(map(text.count, "\r\n")))
     text = _FENCE.sub("\n", text)
-    records = _json_records(text)
+    records = json_records(text)
     return rows_of(_csv_records(text, columns) if records is None else records, columns, nullable)
 
 
@@ -93,7 +93,9 @@ def _require(columns: Collection[str], names: Sequence[str]) -> None:
         raise PresetError("data", f"there is no column {missing[0]!r}. Its columns are {present}.")
 
 
-def _json_records(text: str) -> list[object] | None:
+def json_records(text: str) -> list[object] | None:
+    """Those of a JSON list or of JSON Lines, with an error in place of a bad line. None if the text is neither."""
+
     def read(source: str, line: int) -> object:
         try:
             return json.loads(source)

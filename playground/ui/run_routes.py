@@ -18,6 +18,7 @@ from playground.ui.examples import recorded_run
 from playground.ui.experiment_results import ChangesOrder
 from playground.ui.narration import messages_of
 from playground.ui.orders import ExperimentOrder, RunOrder
+from playground.ui.pet_phrases import PhrasesOrder, TextsOrder
 from playground.ui.questions import Question
 from playground.ui.runner import Runner
 from playground.ui.saved_run import PLOTLY, run_as_html
@@ -37,6 +38,14 @@ def run_routes(runner: Runner, recent: RecentRuns) -> APIRouter:
     @orders.post("/experiment")
     async def experiment(request: Request, order: ExperimentOrder) -> Response:
         return runner.start(request, order)
+
+    @orders.post("/pet-phrases")
+    async def pet_phrases(request: Request, order: PhrasesOrder) -> Response:
+        return runner.pet_phrases(request, order)
+
+    @orders.post("/pet-phrases/in-texts")
+    def pet_phrases_in_texts(order: TextsOrder) -> Response:
+        return _json(order.found())
 
     @orders.post("/changes")
     def changes(order: ChangesOrder) -> Response:

@@ -23,6 +23,7 @@ from playground.errors import PlaygroundError
 from playground.experiments.conducting import conduct, progress_line
 from playground.experiments.evaluation import Evaluation
 from playground.experiments.experiment import Experiment
+from playground.experiments.pet_phrases.sampling import Control
 from playground.experiments.rows import read_rows_file
 from playground.experiments.template import Template, read_sweep
 from playground.preset.encoding import decode
@@ -35,6 +36,7 @@ from playground.ui.browser_json import run_data
 from playground.ui.experiment_results import evaluation_message
 from playground.ui.narration import Message, Narrator, messages_of
 from playground.ui.orders import ExperimentOrder, Order, RunOrder, roles_in
+from playground.ui.pet_phrases import PhrasesOrder, Work
 from playground.ui.questions import AskedRuns, Question
 
 # Seconds between updates. While the browser paints one it takes a core, which a small machine's model needs.
@@ -64,6 +66,10 @@ class Runner:
         if isinstance(order, RunOrder):
             return self._start(request, order, lambda: partial(self._run, order), roles, order.baseline_model)
         return self._start(request, order, lambda: _experiment(order), roles)
+
+    def pet_phrases(self, request: Request, order: PhrasesOrder) -> JobResponse:
+        """Status lines, then the phrases so far and in the end, or the before-and-after."""
+        return self._start(request, order, lambda: partial(_pet_phrases, order.prepare()))
 
     def ask(self, request: Request, question: Question) -> Response:
         """Answers in JSON Lines too. A step whose logits are kept does not wait for a turn on the model.
@@ -193,6 +199,12 @@ def _conduct(experiment: Experiment, preset: dict[str, Any], job: Job) -> None:
     found = conduct(experiment, job.model(), progress, job.cancel, job.batch_turn, so_far)
     job.leave()
     job.send(line(evaluation_message(found, preset)))
+
+
+def _pet_phrases(work: Work, job: Job) -> None:
+    began = time.monotonic()
+    control = Control(lambda done, planned: _say(job, progress_line(done, planned, began)), job.cancel, job.batch_turn)
+    job.send(line(work(job.model(), control, lambda message: job.send(line(message)))))
 
 
 def line(message: Message) -> str:

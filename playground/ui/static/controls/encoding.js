@@ -1,7 +1,16 @@
 // @ts-check
-// The choice of an encoding for a file that is not Unicode.
+// A file as it is sent to the server, and the choice of an encoding for one that is not Unicode.
 import { dropdown, fill, h } from "../viewer/dom.js";
 import { ask } from "./server.js";
+
+/** @type {(file: File) => Promise<string>} */
+export const asBase64 = (file) =>
+  new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(`${reader.result}`.split(",")[1] ?? "");
+    reader.onerror = () => reject(new Error("The file has changed or moved. Choose it again."));
+    reader.readAsDataURL(file);
+  });
 
 /**
  * A menu of encodings that stays hidden until it is given a file whose encoding the server has to guess.

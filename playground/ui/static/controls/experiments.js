@@ -6,7 +6,7 @@ import { button, download, fill, h } from "../viewer/dom.js";
 import { plural } from "../viewer/format.js";
 import { menuButton } from "../viewer/menu.js";
 import { submitOnEnter } from "./dialog.js";
-import { encodingChoice } from "./encoding.js";
+import { asBase64, encodingChoice } from "./encoding.js";
 import { changesSince } from "./evaluation-changes.js";
 import { showEvaluation } from "./evaluation.js";
 import { asLine, history, outbox } from "./history.js";
@@ -29,15 +29,6 @@ const FIELDS = {
   label: ["Column of right answers", "None"],
   fields: ["JSON fields to score", "Such as: name, order.id=column"],
 };
-
-/** @type {(file: File) => Promise<string>} */
-const asBase64 = (file) =>
-  new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(`${reader.result}`.split(",")[1] ?? "");
-    reader.onerror = () => reject(new Error("The file has changed or moved. Choose it again."));
-    reader.readAsDataURL(file);
-  });
 
 /**
  * An experiment in the history: what was asked for, and what was found. Nothing if it has been deleted.

@@ -12,7 +12,7 @@ import { sidebar } from "./sidebar.js";
 import { store } from "./store.js";
 import { workspace } from "./workspace.js";
 
-const styles = ["base", "text", "inspector", "layout", "controls", "questions"].map(
+const styles = ["base", "text", "inspector", "layout", "controls", "questions", "pet-phrases"].map(
   (name) =>
     new Promise((onload) =>
       document.head.append(

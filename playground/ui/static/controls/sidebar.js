@@ -5,6 +5,7 @@ import { withTip } from "../viewer/terms.js";
 import { field, input, schemaAt } from "./fields.js";
 import { derivedBias, pastedBans, repeatedPhrases, vocabularySearch } from "./finders.js";
 import { notices, problemSlot } from "./notices.js";
+import { petPhrasesButton } from "./pet-phrases.js";
 import { TEXT_KEYS } from "./prompt.js";
 import { showEffects } from "./rule-effects.js";
 import { editor, folded, group, live, pluginList, ruleList } from "./rules.js";
@@ -112,7 +113,7 @@ export function sidebar() {
       "bans",
       "Bans",
       TIPS.bans,
-      list("bans"),
+      [list("bans"), petPhrasesButton()],
       () => [fields(...banKeys), pastedBans(), repeatedPhrases()],
       banKeys,
     ),

@@ -1,0 +1,147 @@
+"""Has a model write under many prompts, in batches."""
+
+from __future__ import annotations
+
+import operator
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+from backends import Backend
+from playground.engine.events import DoneEvent, StepEvent
+from playground.engine.generation import Generation
+from playground.engine.result import Result
+from playground.engine.run import Run
+from playground.engine.scheduler import drive
+from playground.errors import PlaygroundError, PresetError
+from playground.preset.schema import Preset
+
+MAX_TOKENS_IN_ALL = 1_000_000
+MAX_SEEDS = 100
+_BATCH_RUNS = 16
+_BATCH_PROMPTS = 2048  # tokens; attention in a batch looks at every prompt in it
+
+
+@dataclass(frozen=True)
+class Control:
+    """How a caller follows and stops the work. `take_turn` is given each batch to do, as in `conduct`."""
+
+    progress: Callable[[int, int], object] | None = None
+    cancel: threading.Event | None = None
+    take_turn: Callable[[Callable[[], None]], object] = operator.call
+
+    @property
+    def is_stopped(self) -> bool:
+        return bool(self.cancel and self.cancel.is_set())
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One way to run each prompt. Variants with the same `shift` roll the same dice."""
+
+    preset: Preset
+    shift: int = 0
+
+
+class Sampler:
+    """Runs each prompt `seeds` times under every variant. A prompt's variants are in one batch, and share its work.
+
+    Every prompt has seeds of its own. The dice do not depend on the prompt, so with one seed for all, the texts would
+    tend to open with the same words.
+    """
+
+    def __init__(
+        self, model: Backend, prompts: Sequence[str], variants: Sequence[Variant], seeds: int, control: Control
+    ) -> None:
+        check_seeds(seeds)
+        self.planned = len(prompts) * seeds
+        self.warnings: dict[str, None] = {}
+        self._model, self._variants, self._control = model, variants, control
+        self._prompts = list(prompts) * seeds
+        self._next = self._reported = 0
+        self._length = max(1, variants[0].preset.max_tokens)
+        if self.planned * len(variants) * self._length > MAX_TOKENS_IN_ALL:
+            raise PlaygroundError(
+                f"{self.planned * len(variants):,} texts of {self._length:,} tokens are over the limit of "
+                f"{MAX_TOKENS_IN_ALL:,} tokens in all. Use fewer prompts or seeds, or lower max_tokens."
+            )
+
+    def batches(self) -> Iterator[list[tuple[Result, ...]]]:
+        """For each prompt of a batch, a result of each variant. After Stop they may be `cancelled`, with some text.
+
+        Ctrl-C, or a failure after the first batch, ends it without losing the earlier batches.
+        """
+        while self._next < self.planned and not self._control.is_stopped:
+            written: list[tuple[Result, ...]] = []
+            is_first = not self._next
+            try:
+                self._control.take_turn(partial(self._write, written))
+            except KeyboardInterrupt:
+                return
+            except PlaygroundError as error:
+                if is_first:
+                    raise
+                self.warnings[f"It ended early. {error}"] = None
+                return
+            yield written
+
+    def _write(self, written: list[tuple[Result, ...]]) -> None:
+        before = self._next * len(self._variants)
+        sides = [side for run in self._gather() for side in run.generations(traced=False)]
+        done: dict[Generation, Result] = {}
+        shares = dict.fromkeys(sides, 0.0)  # of each text's length. A batch's texts end together, which is too coarse.
+        for side, event in drive(self._model, sides, self._control.cancel) if sides else ():
+            if isinstance(event, StepEvent):
+                shares[side] = min(1.0, event.position / self._length)
+            elif isinstance(event, DoneEvent):
+                done[side], shares[side] = event.result, 1.0
+                self.warnings |= dict.fromkeys(event.result.warnings)
+            self._report(before + int(sum(shares.values())))
+        results = map(done.__getitem__, sides)
+        written.extend(iter(lambda: tuple(islice(results, len(self._variants))), ()))
+
+    def _gather(self) -> list[Run]:
+        """The runs of as many of the next prompts as gain from running together."""
+        runs: list[Run] = []
+        width = tokens = 0
+        while self._next < self.planned and len(runs) + len(self._variants) <= _BATCH_RUNS:
+            own = self._compile(self._next)
+            plans = [run.programs[0].plan() for run in own]
+            width += sum(plan.width for plan in plans)
+            tokens += sum(map(len, {prompt for plan in plans for prompt in plan.prompts}))
+            if runs and (width > getattr(self._model, "batch_size", 1) or tokens > _BATCH_PROMPTS):
+                break
+            runs += own
+            self._next += 1
+        return runs
+
+    def _compile(self, index: int) -> list[Run]:
+        """Nothing for a prompt that this model cannot take."""
+        prompt = self._prompts[index]
+        try:
+            return [
+                Run.compile(
+                    self._model,
+                    each.preset.replace(prompt=prompt),
+                    seed=((each.preset.seed or 0) + each.shift + index) % 2**64,
+                )
+                for each in self._variants
+            ]
+        except PresetError as error:
+            place, message = error.problems[0]
+            if place != "prompt":
+                raise
+            self.warnings[f"The prompt that begins {prompt[:30]!r} was left out: {message}"] = None
+            return []
+
+    def _report(self, done: int) -> None:
+        if done > self._reported and self._control.progress and not self._control.is_stopped:
+            self._reported = done
+            self._control.progress(done, self.planned * len(self._variants))
+
+
+def check_seeds(seeds: int) -> None:
+    if not 1 <= seeds <= MAX_SEEDS:
+        raise PresetError("seeds", f"{seeds} is out of range. Give a whole number from 1 to {MAX_SEEDS}.")
