@@ -63,6 +63,7 @@ def samples(number):
     ][number % 3]
     kept = {"heading": {"text": "a"}, "needs": ["b" * 16], "body": "a"}
     data = base64.b64encode(ROWS[0].encode()).decode()
+    file, bans = {"name": "a.csv", "data": data, "encoding": "cp1252"}, {"phrases": ["red"], "penalty": 2, "seeds": 1}
     native = {
         "generate": preset,
         "compare": preset,
@@ -85,6 +86,8 @@ def samples(number):
         "vocabulary": {"query": "1", "model": "tiny"},
         "derive": {"word": "red", "like": ["a"], "unlike": ["b"], "model": "tiny"},
         "phrases": {"text": "red sky, red sky"},
+        "pet-phrases": order | {"prompts": list("abcd"), "writing": [file]} | [{}, bans][number % 2],
+        "pet-phrases/in-texts": {"files": [file], "texts": [["red sky", each] for each in "abc"], "writing": [file]},
         "model": {"name": "tiny"},
         "presets/validate": order,
         "presets/save": {"name": "a", "preset": preset, "overwrite": True},

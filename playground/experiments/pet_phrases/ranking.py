@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 import regex
 
@@ -46,6 +47,15 @@ class Phrase:
     prompts: int  # that it appeared under; a passage counts as one where the prompt is not known
     times: float  # as often as in the language or the writing that it was compared with; an estimate
     examples: list[tuple[str, str, str]]  # what came before it, the phrase, and what came after
+
+
+class _Candidate(NamedTuple):
+    """Sorts the most surprising first, and then the longest."""
+
+    plainness: float  # its surprise, negated
+    brevity: int  # its number of words, negated
+    starts: list[int]
+    frequency: float  # in the reference
 
 
 class Corpus:
@@ -122,12 +132,13 @@ def rank(corpus: Corpus, reference: Reference, top: int) -> list[Phrase]:
     taken = bytearray(len(corpus.source_of))
     found: list[Phrase] = []
     while queue and len(found) < top:
-        _, size, starts, frequency = heapq.heappop(queue)
+        best = heapq.heappop(queue)
+        size, starts, frequency = -best.brevity, best.starts, best.frequency
         free = [start for start in starts if not any(taken[start : start + size])]
         if len(free) < len(starts):
             # What a listed phrase leaves over is worth a line of its own only if it is most of this one's uses.
             if 2 * len(free) > len(starts) and (surprise := _surprise(corpus, free, frequency)):
-                heapq.heappush(queue, (-surprise, size, free, frequency))
+                heapq.heappush(queue, best._replace(plainness=-surprise, starts=free))
             continue
         for start in starts:
             taken[start : start + size] = b"\1" * size
@@ -135,8 +146,7 @@ def rank(corpus: Corpus, reference: Reference, top: int) -> list[Phrase]:
     return found
 
 
-def _candidates(corpus: Corpus, reference: Reference) -> Iterator[tuple[float, int, list[int], float]]:
-    """Each with its negated surprise, its size, where it starts, and the reference's frequency for it."""
+def _candidates(corpus: Corpus, reference: Reference) -> Iterator[_Candidate]:
     for size, starts in corpus.words.repeats():
         words = corpus.words.folded[starts[0] : starts[0] + size]
         if len(starts) < SEVERAL or (size < 3 and is_unspaced(words)) or any(map(_has_digit, words)):
@@ -148,7 +158,7 @@ def _candidates(corpus: Corpus, reference: Reference) -> Iterator[tuple[float, i
         own = [start for start in starts if stem not in corpus.stems[corpus.source_of[start]]]
         frequency = reference.frequency(words)
         if surprise := _surprise(corpus, own, frequency):
-            yield -surprise, size, own, frequency
+            yield _Candidate(-surprise, -size, own, frequency)
 
 
 def _surprise(corpus: Corpus, starts: list[int], frequency: float) -> float:

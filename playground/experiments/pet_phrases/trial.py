@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import threading
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from operator import itemgetter
 from statistics import NormalDist, fmean
 from typing import Any
 
@@ -89,12 +91,12 @@ class BanTrial:
             f"In {len(self.texts):,} fresh text{'s' * (len(self.texts) > 1)}{stopped}, the phrases came "
             f"{rate.before:.1f} times in 1,000 words without the bans, and {rate.after:.1f} times with them."
         )
-        cost = f"Fluency, the mean log-probability of a token, went from {fluency.before:.2f} to {fluency.after:.2f}."
+        cost = f"Fluency, the mean log-probability of a token, went from {fluency.before:.3f} to {fluency.after:.3f}."
         if fluency.spread is None:
             return [uses, f"{cost} It takes {_FEWEST_FOR_SPREAD} texts, sampled above temperature 0, to judge that."]
         verdict = "within" if abs(change) <= fluency.spread else "more than"
-        spread = f"{verdict} the ±{fluency.spread:.2f} that a change of seed alone can make"
-        return [uses, f"{cost} That {'gain' if change > 0 else 'cost'} of {abs(change):.2f} is {spread}."]
+        spread = f"{verdict} the ±{fluency.spread:.3f} that a change of seed alone can make"
+        return [uses, f"{cost} That {'gain' if change > 0 else 'cost'} of {abs(change):.3f} is {spread}."]
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON data."""
@@ -227,16 +229,19 @@ def _figure(amounts: Sequence[Sequence[tuple[float, int]]], varies: bool) -> Fig
 def _replacements(result: Result, names: dict[str, str]) -> Iterator[tuple[str, tuple[str, str, str]]]:
     """Each phrase that was taken back, with as many of the words that stand in its place, in their context."""
     pieces = [step.text for step in result.steps]
-    text, earliest, seen = "".join(pieces)[: len(result.text)], len(pieces), set()
+    text, earliest = "".join(pieces)[: len(result.text)], len(pieces)
+    spans = [word.span() for word in WORD.finditer(text)]
+    places: dict[tuple[str | None, int], None] = {}  # once each, though it was tried in several spellings
     for rewind in reversed(result.rewinds):
-        if rewind.position > earliest:  # in text that a later rewind took back
-            continue
-        earliest = rewind.position
-        if (phrase := names.get(rewind.rule)) and (earliest, phrase) not in seen:
-            seen.add((earliest, phrase))
-            words = list(WORD.finditer(text, len("".join(pieces[:earliest]))))[: len(WORD.findall(phrase)) or 1]
-            if words and fold(text[words[0].start() : words[-1].end()]) != fold(phrase):  # a soft ban may let it stand
-                yield phrase, in_context(text, words[0].start(), words[-1].end())
+        if rewind.position <= earliest:  # or else it is in text that a later rewind took back
+            earliest = rewind.position
+            first = bisect_right(spans, len("".join(pieces[:earliest])), key=itemgetter(1))
+            places[names.get(rewind.rule), first] = None
+    for phrase, first in places:
+        if phrase and (words := spans[first : first + max(1, len(WORD.findall(phrase)))]):
+            example = in_context(text, words[0][0], words[-1][1])
+            if fold(example[1]) != fold(phrase):  # a soft ban may let it stand
+                yield phrase, example
 
 
 def _commonest(examples: list[tuple[str, str, str]]) -> list[Replacement]:

@@ -77,6 +77,7 @@ export function trialReport({ penalty, sentences, phrases, texts, warnings }) {
     remarks(warnings),
     texts.length > 0 && [
       table("lp-pet-changes", ["Phrase", "Before", "After", "What took its place"], rows),
+      h("p.lp-help", {}, "A text goes its own way after its first ban, so some phrases never came up to be replaced."),
       h(
         "details",
         {},
