@@ -20,7 +20,7 @@ def run(monkeypatch, capsys, tmp_path):
 
     def call(*arguments, status=0, model=None):
         monkeypatch.setattr(commands, "load_model", lambda name: model or pytest.fail("no model is needed"))
-        assert main(["phrases", "plain.yaml", "--set", "max_tokens=40", *arguments]) == status
+        assert main(["phrases", "plain.yaml", "--set", "max_tokens=16", *arguments]) == status
         return capsys.readouterr()
 
     return call
@@ -39,14 +39,14 @@ def test_the_phrases_are_listed_tried_on_the_held_back_prompts_and_written_as_ba
 
 
 def test_chosen_phrases_are_tried_without_a_search(run):
-    out, _ = run("--ban", "gossamer", "--prompts", "prompts.txt", model=planted_model())
+    out, _ = run("--ban", "gossamer", "--prompts", "prompts.txt", "--set", "max_tokens=6", model=planted_model())
     assert out.split("\n")[1].split()[::2][:2] == ["gossamer", "0"]
     assert "In 32 fresh texts" in out
 
 
 def test_ctrl_c_prints_and_writes_what_was_found(run):
     steps = count()
-    model = planted_model(on_step=lambda: next(steps) == 600 and os.kill(os.getpid(), signal.SIGINT))
+    model = planted_model(on_step=lambda: next(steps) == 240 and os.kill(os.getpid(), signal.SIGINT))
     out, err = run("--try", "--out", "out.yaml", status=130, model=model)
     assert "[velvet hush of dusk]" in out
     assert "16 texts of the 64 planned" in err

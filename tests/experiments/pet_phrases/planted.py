@@ -10,10 +10,10 @@ import wordfreq
 from playground import Preset
 from tests.support.table_model import ASCII, CHATML, CHATML_TOKENS, TableModel
 
-PLANTED = {"velvet hush of dusk": 0.03, "gossamer": 0.02, "let out a breath": 0.02}  # the chance of each at any word
+PLANTED = {"velvet hush of dusk": 0.08, "gossamer": 0.05, "let out a breath": 0.05}  # the chance of each at any word
 SUBJECTS = ["walrus", "zeppelin"]
 PROMPTS = [f"{number} {SUBJECTS[number % 2]}." for number in range(32)]
-PLAIN = Preset(max_tokens=40, sampling={"temperature": 1})
+PLAIN = Preset(max_tokens=16, sampling={"temperature": 1})
 
 
 @cache
@@ -48,7 +48,7 @@ def planted_model(planted=PLANTED, *, chat=False, batch_size=16, on_step=lambda:
         if tokens[-1] in follows:
             return model.row({follows[tokens[-1]]: 0})
         row = np.array(usual)
-        row[[token for token in model.ids(*(f" {word}" for word in SUBJECTS)) if token in tokens]] = math.log(0.05)
+        row[[token for token in model.ids(*(f" {word}" for word in SUBJECTS)) if token in tokens]] = math.log(0.1)
         return row
 
     model.table, model.batch_size = table, batch_size

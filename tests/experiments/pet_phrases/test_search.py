@@ -41,7 +41,7 @@ def test_a_model_that_writes_ordinary_words_has_no_pet_phrases():
 
 def test_a_chat_model_is_sent_requests_and_its_system_message_counts_as_prompt():
     model = planted_model(chat=True)
-    found = playground.find_phrases(model, PLAIN.replace(system="Be gossamer.", max_tokens=20))
+    found = playground.find_phrases(model, PLAIN.replace(system="Be gossamer.", max_tokens=8))
     assert sorted(names(found)) == sorted(set(PLANTED) - {"gossamer"})
     seen = model.vocabulary.decode(model.calls[0][-1].tokens).decode()
     assert f"user\n{built_in('search', Preset(prompt_format='chat'))[-1]}<|im_end|>" in seen
@@ -72,7 +72,7 @@ def test_ctrl_c_or_a_failure_keeps_the_earlier_batches(failure):
     steps = count()
 
     def fail_later():
-        if next(steps) > 16 * 45:
+        if next(steps) > 16 * 20:
             raise failure
 
     found = playground.find_phrases(planted_model(on_step=fail_later), PLAIN)

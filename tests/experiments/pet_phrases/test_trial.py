@@ -28,7 +28,7 @@ def test_the_figures_are_those_of_plain_runs_without_and_with_the_bans():
 
 def test_a_soft_ban_thins_a_phrase_out_even_if_the_preset_had_banned_it():
     preset = PLAIN.replace(bans=["Gossamer"])
-    tried = playground.try_bans(planted_model({"gossamer": 0.3}), ["gossamer"], preset, penalty=1, prompts=PROMPTS[:8])
+    tried = playground.try_bans(planted_model({"gossamer": 0.3}), ["gossamer"], preset, penalty=1, prompts=PROMPTS[:12])
     (phrase,) = tried.phrases
     assert 0.2 * phrase.before < phrase.after < 0.7 * phrase.before
     assert "gossamer" not in [each.text for each in phrase.replacements]
@@ -46,14 +46,14 @@ def test_what_took_a_phrases_place_is_counted_in_its_context():
 def test_the_spread_is_what_other_seeds_really_do_and_a_real_cost_exceeds_it():
     chances = {" red": 0.6, " blue": 0.3, " green": 0.1}
     model = TableModel([*chances, *ASCII], constant({piece: math.log(chance) for piece, chance in chances.items()}))
-    preset = PLAIN.replace(max_tokens=5)
+    preset = PLAIN.replace(max_tokens=3)
     tried = playground.try_bans(model, ["red"], preset, prompts=["a", "b"], seeds=60)
     logprobs = [math.log(0.6)] * 6000 + [math.log(0.3)] * 3000 + [math.log(0.1)] * 1000
-    between_two_runs = 1.96 * math.sqrt(2 / (120 * 5))
+    between_two_runs = 1.96 * math.sqrt(2 / (120 * 3))
     assert tried.fluency.spread == pytest.approx(between_two_runs * stdev(logprobs), rel=0.2)
     assert tried.rate.spread == pytest.approx(between_two_runs * 1000 * math.sqrt(0.6 * 0.4), rel=0.2)
     assert "is more than the ±" in tried.sentences[1]
-    idle = playground.try_bans(model, ["mauve"], preset)
+    idle = playground.try_bans(model, ["mauve"], preset, prompts=list("abcde"))
     assert idle.fluency.before == idle.fluency.after
     assert "is within the ±" in idle.sentences[1]
 
