@@ -45,6 +45,7 @@ class Finder {
   #turn = Promise.resolve();
   status = h("span.lp-help", { role: "status" });
   stop = button("Stop", () => this.work?.stop(), { hidden: true });
+  findButton = button("Find", () => this.find(), { "data-primary": true });
   fault = h("div");
   list = h(".lp-group");
   trial = h(".lp-group");
@@ -60,11 +61,7 @@ class Finder {
   content = [
     h("p.lp-help", {}, HELP),
     this.form.node,
-    h(
-      ".lp-bar",
-      {},
-      button("Find", () => this.find(), { "data-primary": true }),
-    ),
+    this.findButton,
     this.list,
     this.trial,
     h(".lp-dialog-foot.lp-group", {}, this.fault, h(".lp-bar", {}, this.banButtons, this.stop, this.status)),
@@ -91,6 +88,7 @@ class Finder {
     const { found, trial } = this.kept ?? {};
     redraw(this.list, found && phrasesTable(found, this.ticked, Boolean(this.work)));
     fill(this.trial, trial && trialReport(trial));
+    fill(this.findButton, this.work ? "Start again" : "Find");
     this.banButtons.hidden = !found?.phrases.length;
   }
 
@@ -167,6 +165,7 @@ class Finder {
     const work = (this.work = startWork("pet-phrases", { ...order, model: store.model }));
     this.stop.hidden = false;
     this.onBusy(true);
+    this.draw();
     try {
       for await (const batch of work.messages)
         for (const message of batch)
