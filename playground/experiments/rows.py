@@ -80,9 +80,8 @@ def read_rows_file(file: Decoded, columns: Collection[str], nullable: Collection
 def read_rows(text: str, columns: Collection[str], nullable: Collection[str] = ()) -> list[Row]:
     """JSON Lines, a JSON list, or CSV with a header that names the `columns`."""
     LINES.check("data", max(map(text.count, "\r\n")))
-    text = _FENCE.sub("\n", text)
     records = json_records(text)
-    return rows_of(_csv_records(text, columns) if records is None else records, columns, nullable)
+    return rows_of(_csv_records(_FENCE.sub("\n", text), columns) if records is None else records, columns, nullable)
 
 
 def _require(columns: Collection[str], names: Sequence[str]) -> None:
@@ -95,6 +94,8 @@ def _require(columns: Collection[str], names: Sequence[str]) -> None:
 
 def json_records(text: str) -> list[object] | None:
     """Those of a JSON list or of JSON Lines, with an error in place of a bad line. None if the text is neither."""
+
+    text = _FENCE.sub("\n", text)
 
     def read(source: str, line: int) -> object:
         try:

@@ -13,9 +13,9 @@ from playground.errors import PlaygroundError
 from playground.experiments.pet_phrases.ranking import Text
 from playground.experiments.pet_phrases.sampling import Control
 from playground.experiments.pet_phrases.search import PetPhrases, Search
-from playground.experiments.pet_phrases.text_files import FILES, read_texts
+from playground.experiments.pet_phrases.text_files import FILES, read_texts, within_limits
 from playground.experiments.pet_phrases.trial import Trial
-from playground.preset.encoding import decode
+from playground.preset.encoding import Decoded, decode
 from playground.preset.faults import FewFaults
 from playground.preset.limits import check_data, check_size
 from playground.preset.schema import Preset
@@ -33,6 +33,12 @@ class File(FewFaults):
     data: Base64Bytes
     encoding: str = ""
 
+    def decoded(self) -> Decoded:
+        try:
+            return decode(self.data, self.encoding or None, self.name)
+        except PlaygroundError as error:
+            raise PlaygroundError(f"{self.name}: {error}") from None
+
 
 class TextsOrder(FewFaults):
     """A search of `files`, or of `texts` from the history, each with its prompt. It needs no model."""
@@ -44,8 +50,8 @@ class TextsOrder(FewFaults):
     def found(self) -> Message:
         check_data(self.texts)
         notes: list[str] = []
-        texts = [*(Text(*each) for each in self.texts), *_read(self.files, notes)]
-        writing = _read(self.writing, notes, own=True)
+        texts = [*(Text(*each) for each in self.texts), *_read("texts", self.files, notes)]
+        writing = _read("writing", self.writing, notes)
         return _found(Search(None, None, texts, writing, top=_LISTED, notes=notes).in_texts())
 
 
@@ -73,7 +79,7 @@ class PhrasesOrder(FewFaults):
                 return {"type": "trial", "trial": tried.to_dict() | {"sentences": tried.sentences}}
 
             return try_out
-        writing = _read(self.writing, notes, own=True)
+        writing = _read("writing", self.writing, notes)
         search = Search(preset, self.prompts, None, writing, seeds=self.seeds, top=_LISTED, notes=notes)
         return lambda model, control, send: _found(search.in_samples(model, control, _now_and_then(send)))
 
@@ -95,13 +101,7 @@ def _found(found: PetPhrases) -> Message:
     return {"type": "phrases", "found": found.to_dict() | {"summary": found.summary}}
 
 
-def _read(files: list[File], notes: list[str], *, own: bool = False) -> list[Text]:
+def _read(place: str, files: list[File], notes: list[str]) -> list[Text]:
     check_size(sum(len(file.data) for file in files))
-    texts = []
-    for file in files:
-        try:
-            decoded = decode(file.data, file.encoding or None, file.name)
-        except PlaygroundError as error:
-            raise PlaygroundError(f"{file.name}: {error}") from None
-        texts += read_texts(decoded, file.name, notes, own=own)
-    return texts
+    read = (read_texts(file.decoded(), file.name, notes, own=place == "writing") for file in files)
+    return within_limits(place, (each for texts in read for each in texts))

@@ -92,10 +92,7 @@ class Reference:
     def __init__(self, corpus: Corpus, writing: Sequence[str], language: str | None) -> None:
         self.ordinary = Ordinary(language or detect_language(corpus.words.folded))
         self._own = Words(_BREAK.join(writing)).folded
-        self._places: dict[str, list[int]] = defaultdict(list)
-        for at, word in enumerate(self._own):
-            self._places[word].append(at)
-        self._uses: dict[tuple[str, ...], list[int]] = {}
+        self._next: dict[tuple[str, ...], dict[str, list[int]]] = {}
 
     @property
     def is_usable(self) -> bool:
@@ -110,16 +107,18 @@ class Reference:
         return min(0.5 / len(self._own), self.ordinary.phrase(words) if self.ordinary.language else 1.0)
 
     def rarest(self, words: Sequence[str]) -> str:
-        return min(words, key=lambda word: (self.ordinary.word(word), len(self._places.get(word, ()))))
+        return min(words, key=lambda word: (self.ordinary.word(word), len(self._starts((word,)))))
 
-    def _starts(self, words: tuple[str, ...]) -> list[int]:
-        """Where the user wrote these words. Each run is narrowed down from the one that it grew out of."""
-        if len(words) == 1:
-            return self._places.get(words[0], [])
-        if words not in self._uses:
-            last, own = len(words) - 1, self._own
-            self._uses[words] = [at for at in self._starts(words[:-1]) if own[at + last : at + last + 1] == [words[-1]]]
-        return self._uses[words]
+    def _starts(self, words: tuple[str, ...]) -> Sequence[int]:
+        """Where the user wrote these words. A run's places are sorted by their next word once, for all longer runs."""
+        if not words:
+            return range(len(self._own))
+        if (lead := words[:-1]) not in self._next:
+            following = self._next[lead] = defaultdict(list)
+            for at in self._starts(lead):
+                if at + len(lead) < len(self._own):
+                    following[self._own[at + len(lead)]].append(at)
+        return self._next[lead].get(words[-1], ())
 
 
 def rank(corpus: Corpus, reference: Reference, top: int) -> list[Phrase]:

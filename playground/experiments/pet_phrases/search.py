@@ -15,15 +15,12 @@ from playground.experiments.pet_phrases.ordinary import check_language
 from playground.experiments.pet_phrases.prompts import built_in, check_prompts, free_writing, hold_back
 from playground.experiments.pet_phrases.ranking import SEVERAL, Corpus, Phrase, Reference, Text, rank
 from playground.experiments.pet_phrases.sampling import Control, Sampler, Variant, check_seeds
-from playground.experiments.pet_phrases.text_files import FILES, read_texts
+from playground.experiments.pet_phrases.text_files import FILES, read_texts, within_limits
 from playground.preset.files import read_text
-from playground.preset.run_limits import Limit
 from playground.preset.schema import Preset
 
 TOP = 20
 MAX_TOP = 1_000
-TEXT = Limit(2_000_000, "characters")  # of the texts to search, or of the user's own writing
-THEIR_PROMPTS = Limit(8_000_000, "characters in prompts")
 
 TextSource: TypeAlias = str | os.PathLike[str] | Mapping[str, str] | Text
 
@@ -108,9 +105,8 @@ class Search:
         check_seeds(seeds)
         if not 1 <= top <= MAX_TOP:
             raise PresetError("top", f"{top} is out of range. Give a whole number from 1 to {MAX_TOP:,}.")
-        TEXT.check("texts", sum(len(each.text) for each in texts or ()))
-        THEIR_PROMPTS.check("texts", sum(map(len, {each.prompt for each in texts or ()})))
-        TEXT.check("writing", sum(len(each.text) for each in writing))
+        within_limits("texts", texts or ())
+        within_limits("writing", writing)
         if writing and not any(char.isalpha() for each in writing for char in each.text):
             raise PresetError("writing", "it holds no words. Give some pages that you wrote.")
         self._prompts: list[str] | None = None
@@ -186,8 +182,5 @@ def _read(place: str, sources: Sequence[TextSource], encoding: str | None, notes
 def read_files(place: str, paths: Sequence[Path], encoding: str | None, notes: list[str]) -> list[Text]:
     """The texts in the files, for `texts` or `writing`. What had to be guessed or left out is added to `notes`."""
     FILES.check(place, len(paths))
-    texts: list[Text] = []
-    for path in paths:
-        texts += read_texts(read_text(path, encoding), path.name, notes, own=place == "writing")
-        TEXT.check(place, sum(len(each.text) for each in texts))
-    return texts
+    files = (read_texts(read_text(path, encoding), path.name, notes, own=place == "writing") for path in paths)
+    return within_limits(place, (each for texts in files for each in texts))

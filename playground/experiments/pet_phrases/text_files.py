@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -14,6 +14,8 @@ from playground.preset.encoding import Decoded
 from playground.preset.run_limits import Limit
 
 FILES = Limit(200, "files")
+_TEXT = Limit(2_000_000, "characters")
+_THEIR_PROMPTS = Limit(8_000_000, "characters in prompts")
 _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 _MARKUP = (".rtf", ".html", ".htm", ".xml", ".pdf")
 _TEXT_COLUMNS = ("text", "response", "output", "completion", "reply")
@@ -30,8 +32,9 @@ def read_texts(file: Decoded, name: str, notes: list[str], *, own: bool = False)
     try:
         if not _is_table(name):
             texts = [Text(file.text)]
-        elif chats := _chats(json_records(file.text) or []):
-            texts = [text for turns in chats for text in _replies(turns, "user" if own else "assistant")]
+        elif chats := _chats(records := json_records(file.text) or []):
+            texts = within_limits("", (each for turns in chats for each in _replies(turns, own)))
+            notes += [f"{name}: left out, because {bad}" for bad in records if isinstance(bad, PlaygroundError)][:5]
         else:
             rows = _rows(file.text, name, notes, _TEXT_COLUMNS, _PROMPT_COLUMNS)
             texts = [Text(text, "".join(prompt)) for text, *prompt in rows]
@@ -51,6 +54,17 @@ def read_prompts(file: Decoded, name: str, notes: list[str]) -> list[str]:
     except PlaygroundError as error:
         raise PlaygroundError(f"{name}: {str(error).removeprefix('data: ')}") from None
     return [line.strip() for line in file.text.split("\n") if line.strip()]
+
+
+def within_limits(place: str, texts: Iterable[Text]) -> list[Text]:
+    """Raises as soon as they come to too much. A chat's replies repeat its start, so a small file can be a lot."""
+    kept, written, asked = [], 0, 0
+    for each in texts:
+        written, asked = written + len(each.text), asked + len(each.prompt)
+        _TEXT.check(place, written)
+        _THEIR_PROMPTS.check(place, asked)
+        kept.append(each)
+    return kept
 
 
 def _is_table(name: str) -> bool:
@@ -100,11 +114,11 @@ def _turns(message: Any) -> Iterator[tuple[str, str]]:
         yield str(message["role"]), "\n".join(str(part.get("text", "")) for part in parts if isinstance(part, Mapping))
 
 
-def _replies(turns: list[tuple[str, str]], writer: str) -> Iterator[Text]:
+def _replies(turns: list[tuple[str, str]], own: bool) -> Iterator[Text]:
     """A reply's prompt is the start of the chat and the others' latest turns. Its own earlier replies are not in it."""
     others: list[str] = []
     for role, text in turns:
-        if role == writer:
+        if role == ("user" if own else "assistant"):
             yield Text(text, "\n".join([*others[:1], *others[1:][-_RECENT_TURNS:]]))
         else:
             others.append(text)

@@ -22,7 +22,7 @@ TURNS = [{"role": "user", "content": "Ask"}, {"role": "assistant", "content": [{
         ("a.csv", "Saved today\n\nID;Prompt;Response\n1;Ask;Told\n2;;\n"),
         ("a.JSONL", lines({"instruction": "Ask", "output": "Told"})),
         ("a.json", json.dumps(TURNS, indent=1)),
-        ("a.jsonl", lines({"messages": TURNS})),
+        ("a.jsonl", f"```json\n{lines({'messages': TURNS})}\n```"),
     ],
 )
 def test_tables_and_chats_give_each_text_with_its_prompt(name, content):
@@ -34,6 +34,12 @@ def test_a_sillytavern_log_has_both_the_models_writing_and_the_users():
     log = Decoded(lines({"user_name": "Me", "chat_metadata": {}}, *turns))
     assert read_texts(log, "chat.jsonl", []) == [Text("Told", "Me\nAsk\nMira")]
     assert [each.text for each in read_texts(log, "chat.jsonl", [], own=True)] == ["Ask"]
+
+
+def test_a_small_chat_whose_replies_repeat_a_long_start_is_refused():
+    log = lines({"role": "system", "content": "a" * 100_000}, *[{"role": "assistant", "content": "b"}] * 5000)
+    with pytest.raises(PlaygroundError, match=r"^chat.jsonl: it is over the limit of 8,000,000"):
+        read_texts(Decoded(log), "chat.jsonl", [])
 
 
 def test_a_bad_row_is_named_and_the_rest_are_read():
