@@ -8,8 +8,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from backends import Backend
 from playground.cli import terminal
-from playground.cli.commands import INTERRUPTED, Arguments, cancelled_by_ctrl_c, changes_of, model_of, open_source
+from playground.cli.commands import INTERRUPTED, Arguments, cancelled_by_ctrl_c, changes_of, models_of, open_source
 from playground.errors import PlaygroundError
 from playground.experiments.pet_phrases.sampling import Control
 from playground.experiments.pet_phrases.search import TOP, PetPhrases, Search, read_files
@@ -48,14 +49,15 @@ def run_phrases(arguments: Arguments) -> int:
     prompts = read_prompts(file, arguments.prompts.name, notes) if file else None
     phrases, penalty = arguments.ban, arguments.penalty
     with_bans(None, phrases or ["any"], penalty)  # a bad penalty is refused before the search
-    model = cache(partial(model_of, arguments))
+    load = cache(partial(models_of, arguments))
     found = tried = None
     is_stopped = False
 
-    def watched(work: Callable[[Control], Any]) -> Any:
+    def watched(work: Callable[[Backend, Control], Any]) -> Any:
         nonlocal is_stopped
+        model, models, _ = load()
         with cancelled_by_ctrl_c() as cancel, terminal.progress() as progress:
-            outcome = work(Control(progress, cancel))
+            outcome = work(model, Control(progress, cancel, models))
         is_stopped = cancel.is_set()
         return outcome
 
@@ -65,7 +67,7 @@ def run_phrases(arguments: Arguments) -> int:
     else:
         search = _search(arguments, preset, prompts, notes)
         is_given = arguments.texts or arguments.history
-        found = search.in_texts() if is_given else watched(partial(search.in_samples, model()))
+        found = search.in_texts() if is_given else watched(search.in_samples)
         phrases, prompts = found.phrases, found.fresh_prompts
         if not arguments.json:
             print(_phrases_table(found), flush=True)
@@ -76,7 +78,7 @@ def run_phrases(arguments: Arguments) -> int:
             _say(f"Wrote {arguments.out} with {len(phrases)} {'soft' if penalty else 'hard'} bans added.")
         if phrases and not is_stopped and (arguments.tries or (arguments.ban and not arguments.out)):
             trial = Trial(phrases, preset, penalty=penalty, prompts=prompts, seeds=arguments.seeds)
-            tried = watched(partial(trial.run, model()))
+            tried = watched(trial.run)
             if not arguments.json:
                 print("\n" * bool(found) + _trial_table(tried))
             _say(*(f"warning: {warning}" for warning in tried.warnings))

@@ -20,6 +20,7 @@ from playground.preset.faults import FewFaults
 from playground.preset.limits import check_data, check_size
 from playground.preset.schema import Preset
 from playground.ui.narration import Message
+from playground.ui.orders import Order
 
 _LISTED = 40
 
@@ -55,11 +56,9 @@ class TextsOrder(FewFaults):
         return _found(Search(None, None, texts, writing, top=_LISTED, notes=notes).in_texts())
 
 
-class PhrasesOrder(FewFaults):
+class PhrasesOrder(Order):
     """A search of what the model writes, or with `phrases`, a before-and-after of bans on them."""
 
-    id: str = Field(max_length=64)
-    model: str
     preset: dict[str, Any] = {}
     prompts: list[str] | None = None
     seeds: int = 1

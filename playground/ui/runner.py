@@ -69,7 +69,8 @@ class Runner:
 
     def pet_phrases(self, request: Request, order: PhrasesOrder) -> JobResponse:
         """Status lines, then the phrases so far and in the end, or the before-and-after."""
-        return self._start(request, order, lambda: partial(_pet_phrases, order.prepare()))
+        roles = self._models.cast(roles_in(order.preset), order.models)
+        return self._start(request, order, lambda: partial(_pet_phrases, order.prepare()), roles)
 
     def ask(self, request: Request, question: Question) -> Response:
         """Answers in JSON Lines too. A step whose logits are kept does not wait for a turn on the model.
@@ -203,7 +204,11 @@ def _conduct(experiment: Experiment, preset: dict[str, Any], job: Job) -> None:
 
 def _pet_phrases(work: Work, job: Job) -> None:
     began = time.monotonic()
-    control = Control(lambda done, planned: _say(job, progress_line(done, planned, began)), job.cancel, job.batch_turn)
+
+    def progress(done: int, planned: int) -> None:
+        _say(job, progress_line(done, planned, began))
+
+    control = Control(progress, job.cancel, job.models, job.batch_turn)
     job.send(line(work(job.model(), control, lambda message: job.send(line(message)))))
 
 

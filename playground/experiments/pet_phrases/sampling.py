@@ -10,6 +10,7 @@ from functools import partial
 from itertools import islice
 
 from backends import Backend
+from playground.engine.compiling.second_models import Roles
 from playground.engine.events import DoneEvent, StepEvent
 from playground.engine.generation import Generation
 from playground.engine.result import Result
@@ -26,10 +27,11 @@ _BATCH_PROMPTS = 2048  # tokens; attention in a batch looks at every prompt in i
 
 @dataclass(frozen=True)
 class Control:
-    """How a caller follows and stops the work. `take_turn` is given each batch to do, as in `conduct`."""
+    """What the caller brings to the work. `take_turn` is given each batch to do, as in `conduct`."""
 
     progress: Callable[[int, int], object] | None = None
     cancel: threading.Event | None = None
+    models: Roles | None = None  # for the roles that negative prompts name
     take_turn: Callable[[Callable[[], None]], object] = operator.call
 
     @property
@@ -92,7 +94,7 @@ class Sampler:
         sides = [side for run in self._gather() for side in run.generations(traced=False)]
         done: dict[Generation, Result] = {}
         shares = dict.fromkeys(sides, 0.0)  # of each text's length. A batch's texts end together, which is too coarse.
-        for side, event in drive(self._model, sides, self._control.cancel) if sides else ():
+        for side, event in drive(sides, self._control.cancel) if sides else ():
             if isinstance(event, StepEvent):
                 shares[side] = min(1.0, event.position / self._length)
             elif isinstance(event, DoneEvent):
@@ -108,7 +110,7 @@ class Sampler:
         width = tokens = 0
         while self._next < self.planned and len(runs) + len(self._variants) <= _BATCH_RUNS:
             own = self._compile(self._next)
-            plans = [run.programs[0].plan() for run in own]
+            plans = [plan for run in own for _, plan in run.programs[0].plans()]
             width += sum(plan.width for plan in plans)
             tokens += sum(map(len, {prompt for plan in plans for prompt in plan.prompts}))
             if runs and (width > getattr(self._model, "batch_size", 1) or tokens > _BATCH_PROMPTS):
@@ -126,6 +128,7 @@ class Sampler:
                     self._model,
                     each.preset.replace(prompt=prompt),
                     seed=((each.preset.seed or 0) + each.shift + index) % 2**64,
+                    models=self._control.models,
                 )
                 for each in self._variants
             ]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from backends import Backend
+from playground.engine.compiling.second_models import Roles
 from playground.errors import PresetError
 from playground.experiments.pet_phrases.ordinary import check_language
 from playground.experiments.pet_phrases.prompts import built_in, check_prompts, free_writing, hold_back
@@ -67,6 +68,7 @@ def find_phrases(
     progress: Callable[[int, int], object] | None = None,
     cancel: threading.Event | None = None,
     encoding: str | None = None,
+    models: Roles | None = None,
 ) -> PetPhrases:
     """The words and phrases that a model uses far more often than ordinary language does, or than `writing` does.
 
@@ -74,6 +76,7 @@ def find_phrases(
     rules. Given `texts`, those are searched instead, and no model is needed. One of `texts` or `writing` is a string,
     a mapping with `text` and `prompt`, or a file's `Path`.
     `progress(done, planned)` counts texts. Setting `cancel`, or Ctrl-C, returns what has been found.
+    `encoding` is as in `evaluate`, and `models` as in `generate`.
     """
     notes: list[str] = []
     given = None if texts is None else _read("texts", texts, encoding, notes)
@@ -83,7 +86,7 @@ def find_phrases(
         return search.in_texts()
     if model is None:
         raise PresetError("model", "give a model to sample, or texts that one wrote.")
-    return search.in_samples(model, Control(progress, cancel))
+    return search.in_samples(model, Control(progress, cancel, models))
 
 
 class Search:

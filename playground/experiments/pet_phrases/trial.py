@@ -13,6 +13,7 @@ from statistics import NormalDist, fmean
 from typing import Any
 
 from backends import Backend
+from playground.engine.compiling.second_models import Roles
 from playground.engine.result import Result
 from playground.errors import PresetError
 from playground.experiments.pet_phrases.prompts import built_in, check_prompts, free_writing
@@ -116,13 +117,15 @@ def try_bans(
     seeds: int = 1,
     progress: Callable[[int, int], object] | None = None,
     cancel: threading.Event | None = None,
+    models: Roles | None = None,
 ) -> BanTrial:
     """Writes under each prompt without the bans, with them, and without them again under another seed.
 
     `penalty` makes the bans soft. Without `prompts` it uses built-in ones that `find_phrases` never searches under.
     The other arguments are as in `find_phrases`.
     """
-    return Trial(phrases, preset, penalty=penalty, prompts=prompts, seeds=seeds).run(model, Control(progress, cancel))
+    trial = Trial(phrases, preset, penalty=penalty, prompts=prompts, seeds=seeds)
+    return trial.run(model, Control(progress, cancel, models))
 
 
 def with_bans(preset: Preset | None, phrases: Sequence[str | Phrase], penalty: float | None = None) -> Preset:

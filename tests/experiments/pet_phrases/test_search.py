@@ -80,6 +80,13 @@ def test_ctrl_c_or_a_failure_keeps_the_earlier_batches(failure):
     assert any("has gone" in warning for warning in found.warnings) == isinstance(failure, PlaygroundError)
 
 
+def test_a_negative_prompt_may_run_on_a_second_model():
+    second = planted_model()
+    preset = PLAIN.replace(max_tokens=2, negative_prompts=[{"model": "small", "mode": "same"}])
+    assert playground.find_phrases(planted_model(), preset, prompts=PROMPTS[:4], models={"small": second}).texts == 3
+    assert second.evaluated
+
+
 def test_a_constraint_and_an_overlong_prompt_are_left_out_with_a_warning():
     preset = PLAIN.replace(regex="a", max_tokens=3)
     found = playground.find_phrases(planted_model(), preset, prompts=["x" * 5000, *PROMPTS[:5]])

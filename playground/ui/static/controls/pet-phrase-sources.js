@@ -5,6 +5,7 @@ import { checkbox, dropdown, h } from "../viewer/dom.js";
 import { asBase64, encodingChoice } from "./encoding.js";
 import { history } from "./history.js";
 import { TEXT_KEYS, without } from "./prompt.js";
+import { roleModels } from "./second-models.js";
 import { parseLines } from "./server.js";
 import { store } from "./store.js";
 import { settledPreset } from "./yaml.js";
@@ -87,7 +88,7 @@ export function sourceForm() {
     const seeds = Number(chosen.seeds);
     if (!chosen.withSettings) return { seeds };
     const own = without(await settledPreset(), [...TEXT_KEYS, "max_tokens"]);
-    return { seeds, preset: { sampling: {}, prompt_format: "raw", ...own } };
+    return { seeds, models: roleModels(), preset: { sampling: {}, prompt_format: "raw", ...own } };
   }
 
   /** @returns {Promise<Message>} */
