@@ -26,6 +26,7 @@ _TEACHING_ORDER = (
     "ban-lookahead",
     "conditioning",
     "no-cliches",
+    "pet-phrases",
     "negative-prompt",
     "negative-scale",
     "stay-on-topic",

@@ -109,6 +109,12 @@ def no_cliches(guided, unguided):
     assert guided.finish_reason == "length"
 
 
+def pet_phrases(guided, unguided):
+    assert unguided.text.startswith(" surrounded by")
+    assert guided.text.startswith(" nestled")
+    assert not says(guided, "surrounded by")
+
+
 def negative_prompt(guided, unguided):
     assert guided.text.startswith(" red")
     assert not unguided.text.startswith(" red")
