@@ -38,7 +38,7 @@ def measure(model, options):
             phrase.prompts,
             f"{float(f'{phrase.times:.2g}'):,g}×",
             *(f"{rate:.2f}" for rate in (1000 * phrase.uses / found.words, *figures)),
-            ", ".join(each.text for each in change.replacements[:2]),
+            "".join(each.text for each in change.replacements[:1]),
         ]
         for phrase, change, *figures in zip(
             found.phrases, trials["hard"].phrases, before, after["soft"], after["hard"], strict=True

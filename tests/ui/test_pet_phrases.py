@@ -11,7 +11,7 @@ from tests.experiments.pet_phrases.planted import PLAIN, PLANTED, PROMPTS, plant
 from tests.support.browser import serving
 
 OPEN = "Find this model's pet phrases"
-SETTINGS = PLAIN.replace(max_tokens=128)
+LENGTH = 24  # tokens in a text, for speed
 
 
 class Gate:
@@ -33,7 +33,8 @@ GATE = Gate()
 def address():
     models = Models(["planted"], {}, only_these=True)
     models.add("planted", planted_model(on_step=GATE))
-    with serving(create_app(models, None)) as served:
+    with pytest.MonkeyPatch.context() as patch, serving(create_app(models, None)) as served:
+        patch.setattr("playground.experiments.pet_phrases.prompts.MAX_TOKENS", LENGTH)
         yield served
 
 
@@ -42,7 +43,7 @@ def listed(tab):
 
 
 def test_one_click_starts_a_search_and_stop_keeps_what_was_found_over_a_reload(tab):
-    GATE.left = 16 * 128 + 100
+    GATE.left = 16 * LENGTH + 20
     GATE.opened.clear()
     tab.button(OPEN).click()
     expect(tab.page.locator(".lp-pets [role=status]")).to_contain_text("16 of 64")
@@ -68,7 +69,7 @@ def test_my_prompts_give_phrases_that_become_bans_with_a_before_and_after(tab):
     tab.page.get_by_label("Use my samplers and rules").check()
     tab.button("Find").click()
     expect(tab.page.locator(".lp-pet-summary")).to_contain_text("in 9 texts,")
-    preset = SETTINGS.replace(bans=["Gossamer"])
+    preset = PLAIN.replace(max_tokens=LENGTH, bans=["Gossamer"])
     phrases = listed(tab).all_text_contents()
     assert sorted(phrases) == sorted(set(PLANTED) - {"gossamer"})
     tab.button("Before and after").click()
@@ -80,7 +81,7 @@ def test_my_prompts_give_phrases_that_become_bans_with_a_before_and_after(tab):
     tab.button("Before and after").click()
     for sentence in playground.try_bans(planted_model(), phrases, preset, penalty=3, prompts=PROMPTS[3:12:4]).sentences:
         expect(tab.page.locator(".lp-pets")).to_contain_text(sentence)
-    tab.button("Close").click()
+    tab.button("Done").click()
     assert tab.preset().bans == playground.with_bans(preset, phrases, 3).bans
 
 

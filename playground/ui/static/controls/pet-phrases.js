@@ -46,6 +46,8 @@ class Finder {
   status = h("span.lp-help", { role: "status" });
   stop = button("Stop", () => this.work?.stop(), { hidden: true });
   findButton = button("Find", () => this.find(), { "data-primary": true });
+  /** @type {HTMLElement} */
+  done = button("Done", () => this.done.closest("dialog")?.close());
   fault = h("div");
   list = h(".lp-group");
   trial = h(".lp-group");
@@ -64,7 +66,12 @@ class Finder {
     this.findButton,
     this.list,
     this.trial,
-    h(".lp-dialog-foot.lp-group", {}, this.fault, h(".lp-bar", {}, this.banButtons, this.stop, this.status)),
+    h(
+      ".lp-dialog-foot.lp-group",
+      {},
+      this.fault,
+      h(".lp-bar", {}, this.banButtons, this.stop, this.status, h(".lp-gap"), this.done),
+    ),
   ];
 
   /** @param {(isBusy: boolean) => void} onBusy */
