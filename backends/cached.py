@@ -11,6 +11,7 @@ from typing import Protocol
 
 from backends.errors import PlaygroundError
 from backends.protocol import Logits, Plan, Query, Reply, Tokens, describe, shared_length
+from backends.saved_prompts import SavedPrompts
 from backends.vocabulary import Vocabulary
 
 CHUNK = 256  # tokens in one forward pass, at most; prompts are cut at multiples of it
@@ -68,6 +69,9 @@ class CachedBackend:
     A `recurrent` model's slots cannot be trimmed. The last few slots therefore hold checkpoints: copies of the first
     prompt's state after its latest chunks. Its chunks also end where a chat's turns do, so that the next prompt of the
     chat finds a checkpoint just before what is new. Only `begin` reads them.
+
+    When another conversation takes the first prompt's place, its whole chunks are saved, within `prompt_budget` bytes.
+    They come back to the same places. Runs that join each other have no fixed slots, and promise no exact rounding.
     """
 
     name: str
@@ -79,12 +83,18 @@ class CachedBackend:
     warnings: Sequence[str] = ()
     chunk: int = CHUNK
     recurrent: bool = False
+    frees_cpu: bool = False
+    prompt_budget: int = 0
     _prompts: dict[Tokens, Logits] = field(default_factory=dict, init=False)  # in slot order, with their next logits
     _held: OrderedDict[int, Tokens] = field(default_factory=OrderedDict, init=False)  # least recently used first
     _checkpoints: dict[int, int] = field(default_factory=dict, init=False)  # the slot for each length
     _recent: OrderedDict[Tokens, Logits] = field(default_factory=OrderedDict, init=False)
     _width: int = field(default=4, init=False)
+    _joined: bool = field(default=False, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+
+    def __post_init__(self) -> None:
+        self._saved = SavedPrompts(self.prompt_budget, whole=self.recurrent)
 
     def __repr__(self) -> str:
         return describe(self)
@@ -97,10 +107,16 @@ class CachedBackend:
     def begin(self, plan: Plan) -> int:
         with self._lock:
             prompts = list(dict.fromkeys(plan.prompts))[: self._working_slots // 2]
-            self._width = plan.width + 2
+            self._width, self._joined = plan.width + 2, plan.joins
             try:
+                if not (prompts or plan.resume):
+                    self._saved.clear()
+                elif prompts and not plan.joins:
+                    self._save_first(prompts[0])
                 if not self._cache.reserve(sum(map(len, prompts)) + plan.room):
                     self._forget()
+                if plan.joins:
+                    return self._join(prompts)
                 if plan.resume and set(prompts) <= self._prompts.keys():
                     return 0
                 return self._prime(prompts)
@@ -126,6 +142,7 @@ class CachedBackend:
         with self._lock:
             if self.cache is not None:
                 self._forget()
+                self._saved.clear()
                 self.cache.close()
                 self.cache = None
 
@@ -156,6 +173,49 @@ class CachedBackend:
         self._cache.trim(slot, 0)
         return not length
 
+    def _save_first(self, coming: Tokens) -> None:
+        """Saves the first prompt's whole chunks, unless the one that takes its place goes on from them."""
+        old = next(iter(self._prompts), ())
+        length = max(self._checkpoints, default=0) if self.recurrent else len(old) - len(old) % self.chunk
+        if shared_length(old, coming) < length:
+            self._saved.keep(self._cache, self._checkpoints.get(length, 0), old[:length] if self.recurrent else old)
+
+    def _restore_first(self, prompt: Tokens) -> None:
+        """Slot 0 is the only one in use. It takes a saved state, if that has more of the prompt's chunks."""
+        tokens, length = self._saved.best(prompt[:-1])
+        length -= 0 if self.recurrent else length % self.chunk
+        if length > len(self._held.get(0, ())):
+            self._forget()
+            if self._saved.restore(self._cache, 0, tokens):
+                self._held[0] = tokens
+                if self._trim(0, length):
+                    self._add_checkpoint(length)
+
+    def _join(self, prompts: list[Tokens]) -> int:
+        """Saves and frees the slots of runs that have ended, and brings back what is saved of the new prompts."""
+        self._prompts.clear()
+        wanted = {self._best_source(prompt)[0] for prompt in prompts}
+        for slot in [slot for slot in list(self._held)[: -self._width] if slot not in wanted]:
+            self._vacate(slot)
+        for prompt in prompts:
+            tokens, length = self._saved.best(prompt[:-1])
+            free = next((slot for slot in range(self._working_slots) if slot not in self._held), None)
+            gains = length >= self._best_source(prompt)[1] + self.chunk
+            if free is not None and gains and self._saved.restore(self._cache, free, tokens):
+                self._held[free] = tokens
+                self._trim(free, length)
+        # Room for the new sequences beside all that is held, or they would take the slots of those under way.
+        self._width = max(self._width, len(self._held) + len(prompts), max(self._held, default=0) + 1)
+        return 0
+
+    def _vacate(self, slot: int) -> None:
+        """Among runs that join each other, a slot is saved first if it holds a chunk or more that no other does."""
+        if self._joined and len(tokens := self._held.get(slot, ())) >= self.chunk:
+            others = (shared_length(tokens, each) for other, each in self._held.items() if other != slot)
+            if len(tokens) - max(others, default=0) >= self.chunk:
+                self._saved.keep(self._cache, slot, tokens)
+        self._trim(slot, 0)
+
     def _prime(self, prompts: list[Tokens]) -> int:
         old = list(self._prompts)
         same = shared_length(old, prompts)
@@ -168,6 +228,8 @@ class CachedBackend:
             self._return_to_checkpoint(shared)
         elif same in self._held:
             self._trim(same, shared - shared % self.chunk)
+        if prompts and not same:
+            self._restore_first(prompts[0])
 
         evaluated = 0
         for slot in range(len(self._prompts), len(prompts)):
@@ -277,7 +339,7 @@ class CachedBackend:
         for whole in (False, True):  # a cache that cannot be trimmed starts again from a slot that needs no trimming
             source, length = self._best_source(prefix, whole=whole)
             if source != slot:
-                self._trim(slot, 0)
+                self._vacate(slot)
                 if length:
                     self._cache.copy(source, slot)
                     self._held[slot] = self._held[source]

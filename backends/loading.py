@@ -18,7 +18,7 @@ from backends.on_disk import ollama
 from backends.protocol import Backend, LoadOptions
 
 ENTRY_POINT_GROUP = "logit_playground.backends"
-_LOWEST = {"context_size": 2, "threads": 1, "gpu_layers": -1, "top_logprobs": 1, "timeout": 1}
+_LOWEST = {"context_size": 2, "threads": 1, "gpu_layers": -1, "top_logprobs": 1, "timeout": 1, "prompt_cache_mb": 0}
 _SWITCHES = ("onednn",)
 _HUB_GGUF = re.compile(r"[\w.-]+/[\w.-]+:.+")  # after the colon, a file or a quantisation
 

@@ -26,6 +26,7 @@ class LongRopeBackend:
         self.name, self.vocabulary, self.context_size = short.name, short.vocabulary, short.context_size
         self.tolerance, self.environment, self.warnings = short.tolerance, short.environment, short.warnings
         self._short, self._long = short, replace(short, cache=long)
+        self.frees_cpu = short.frees_cpu
         self._limit = original_context
         self._lock = threading.Lock()
 

@@ -31,6 +31,7 @@ class LoadOptions:
     timeout: int | None = None
     tokenizer: str | None = None
     onednn: bool | None = None
+    prompt_cache_mb: int | None = None
 
     def unused(self, used: Collection[str], reason: str) -> list[str]:
         """A warning for the options that were given, and that a backend has no use for."""
@@ -46,6 +47,7 @@ class Plan:
     width: int = 2  # sequences that grow at the same time
     room: int = 0  # tokens they will hold after the prompts, all together; an estimate
     resume: bool = False  # the run continues an earlier one, and may reuse all of its work
+    joins: bool = False  # other runs are under way and go on. `width` and `room` are for all of them
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ class Backend(Protocol):
     """A loaded model. An answer depends on the query's tokens alone, up to `tolerance`.
 
     A backend that gains from batches may also have `batch_size`: how many sequences an experiment should run at once.
+    One with a true `frees_cpu` is called from a thread of its own, while the run's thread records the step before.
     """
 
     name: str
@@ -113,6 +116,11 @@ class ListsTop(Protocol):
     """A backend that gives log-probabilities in place of logits, and may answer with a `PartialRow`."""
 
     longest_top: int  # the most tokens that it can list
+
+
+def frees_cpu(model: Backend) -> bool:
+    """Whether its passes leave the CPU to other work."""
+    return getattr(model, "frees_cpu", False)
 
 
 def describe(model: Backend) -> str:

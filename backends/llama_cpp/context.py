@@ -17,6 +17,7 @@ from backends.llama_cpp.weights import NoMemoryError, Weights
 from backends.long_rope import CacheFullError
 from backends.protocol import Logits
 
+_ALL = -1  # in place of a sequence
 _NO_ROOM = 1  # from llama_decode
 
 
@@ -59,6 +60,26 @@ class Context:
         if self._twins:
             llama_cpp.llama_memory_seq_rm(self._memory, self.slots + slot, length or -1, -1)
         return bool(llama_cpp.llama_memory_seq_rm(self._memory, slot, length or -1, -1))
+
+    def save(self, slot: int, limit: int) -> bytes | None:
+        """A sequence's state leaves out the cells behind a sliding window. So such a model saves the whole pool."""
+        context, saved = self._weights.contexts[id(self)], _ALL if self._twins else slot
+        if (self._twins and slot) or (size := llama_cpp.llama_state_seq_get_size(context, saved)) > limit:
+            return None
+        state = (ctypes.c_uint8 * size)()
+        return bytes(state) if llama_cpp.llama_state_seq_get_data(context, state, size, saved) == size else None
+
+    def restore(self, slot: int, state: bytes) -> bool:
+        """A whole pool comes back only into an empty one, and then keeps slot 0 alone."""
+        others = range(1, self.slots) if self._twins else ()
+        if others and (slot or any(llama_cpp.llama_memory_seq_pos_max(self._memory, each) >= 0 for each in others)):
+            return False
+        context, saved = self._weights.contexts[id(self)], _ALL if self._twins else slot
+        data: Any = ctypes.cast(state, ctypes.POINTER(ctypes.c_uint8))  # type: ignore[arg-type]
+        restored = llama_cpp.llama_state_seq_set_data(context, data, len(state), saved)
+        for other in others:
+            self.trim(other, 0)
+        return bool(restored)
 
     def evaluate(self, jobs: Sequence[Job]) -> list[Logits]:
         self.reserve(1)

@@ -22,9 +22,10 @@ from backends.llama_cpp.tokenizer import read_vocabulary
 from backends.llama_cpp.weights import NoMemoryError, Weights, start_llama_cpp
 from backends.long_rope import LongRopeBackend
 from backends.protocol import Backend, LoadOptions
+from backends.saved_prompts import budget_of
 
 TOLERANCE = 0.5  # quantised activations make results depend on the batch
-_OWN_OPTIONS = ("device", "gpu_layers", "context_size", "threads", "chat_template")
+_OWN_OPTIONS = ("prompt_cache_mb", "device", "gpu_layers", "context_size", "threads", "chat_template")
 _HASHED = 1 << 30  # bytes; hashing all of a large model would take longer than loading it
 _TRIAL_CACHE = 4096  # tokens; layers that leave a GPU no room for this many do not count as fitting
 
@@ -75,6 +76,8 @@ def load_gguf(name: str, options: LoadOptions) -> Backend:
         cache=context,
         warnings=warnings,
         recurrent=context.recurrent,
+        frees_cpu=layers == ALL,
+        prompt_budget=budget_of(options),
     )
     if pools.long is None:
         return backend

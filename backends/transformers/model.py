@@ -12,6 +12,7 @@ from backends.errors import PlaygroundError
 from backends.hub import load_failure
 from backends.long_rope import LongRopeBackend
 from backends.protocol import Backend, LoadOptions
+from backends.saved_prompts import budget_of
 from backends.transformers.checkpoint import Checkpoint
 from backends.transformers.devices import choose_device, choose_dtype, placement, places, spill_warnings
 from backends.transformers.files import cached_settings
@@ -25,7 +26,16 @@ from backends.transformers.tokenizer import read_vocabulary
 
 TOLERANCES = {"float32": 0.001, "float16": 0.1, "bfloat16": 0.5}
 _QUANTISED_TOLERANCE = 0.5  # kernels and quantised activations vary with the batch
-_OWN_OPTIONS = ("device", "device_map", "dtype", "context_size", "threads", "chat_template", "onednn")
+_OWN_OPTIONS = (
+    "device",
+    "device_map",
+    "dtype",
+    "context_size",
+    "threads",
+    "chat_template",
+    "onednn",
+    "prompt_cache_mb",
+)
 UNSTATED_CONTEXT = 8192  # for models with no limit of their own, such as recurrent ones
 
 
@@ -83,6 +93,8 @@ def _load(checkpoint: Checkpoint, options: LoadOptions, device: torch.device, wa
         cache=cache,
         warnings=warnings,
         recurrent=isinstance(cache, SeparateCache) and cache.recurrent,
+        frees_cpu=all(place.startswith("cuda") for place in places(model)),
+        prompt_budget=budget_of(options),
     )
     if sample is not None:
         check_continues_text(backend, sample)

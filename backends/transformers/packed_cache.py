@@ -17,6 +17,7 @@ from transformers.cache_utils import Cache, DynamicCache, DynamicLayer
 from backends.cached import Job
 from backends.protocol import Logits
 from backends.transformers.forward import Forward
+from backends.transformers.states import from_bytes, to_bytes
 
 _NO_CELLS = np.empty(0, dtype=np.int64)
 _GROWTH = 512  # cells
@@ -40,6 +41,7 @@ class PackedCache:
     def __init__(self, forward: Forward) -> None:
         self._forward = forward
         self._cells: dict[int, NDArray[np.int64]] = {}  # by slot, then by position
+        self._devices: list[torch.device] = []  # of the layers that have cells, which come first
         self.reserve(0)
 
     def reserve(self, tokens: int) -> bool:
@@ -57,6 +59,24 @@ class PackedCache:
         cells = self._cells.pop(slot, _NO_CELLS)
         if length:
             self._cells[slot] = cells[:length]
+        return True
+
+    @torch.inference_mode()
+    def save(self, slot: int, limit: int) -> bytes | None:
+        cells = self._cells[slot]
+        tensors = [each for layer in self._layers for each in (layer.keys, layer.values) if each is not None]
+        if sum(each[:, :, 0].nbytes for each in tensors) * len(cells) > limit:
+            return None
+        self._devices = [each.device for each in tensors[::2]]
+        return to_bytes([each[:, :, torch.from_numpy(cells)].cpu() for each in tensors])
+
+    @torch.inference_mode()
+    def restore(self, slot: int, state: bytes) -> bool:
+        tensors = from_bytes(state)
+        cells = self._cells[slot] = self._free_cells(tensors[0].shape[2])
+        for layer, device, keys, values in zip(self._layers, self._devices, tensors[::2], tensors[1::2], strict=False):
+            layer.target, layer.width = torch.from_numpy(cells), int(cells.max()) + 1
+            layer.update(keys.to(device), values.to(device))
         return True
 
     def evaluate(self, jobs: Sequence[Job]) -> list[Logits]:

@@ -20,6 +20,7 @@ from backends.cached import Job
 from backends.errors import PlaygroundError
 from backends.protocol import Logits
 from backends.transformers.forward import Forward
+from backends.transformers.states import from_bytes, to_bytes
 
 
 class SeparateCache:
@@ -49,6 +50,16 @@ class SeparateCache:
         elif not self.recurrent:
             self._caches[slot].crop(length - self._caches[slot].get_seq_length())
         return not self.recurrent or not length
+
+    def save(self, slot: int, limit: int) -> bytes | None:
+        layers = getattr(self._caches[slot], "layers", ())
+        size = sum(each.nbytes for layer in layers for each in vars(layer).values() if torch.is_tensor(each))
+        return to_bytes(self._caches[slot]) if layers and size <= limit else None
+
+    @torch.inference_mode()
+    def restore(self, slot: int, state: bytes) -> bool:
+        self._caches[slot] = from_bytes(state)
+        return True
 
     def evaluate(self, jobs: Sequence[Job]) -> list[Logits]:
         rows = []

@@ -9,11 +9,11 @@ from pathlib import Path
 import playground
 from benchmarks.command import print_table
 from benchmarks.speed import costs
-from benchmarks.speed.races import gguf_races, transformers_races
+from benchmarks.speed.races import device_races, gguf_races, transformers_races
 from benchmarks.speed.timing import spread
 from tests.support.gguf_files import smollm_gguf
 
-PARTS = ["gguf", "transformers", "core", "long", "rewinding", "start"]
+PARTS = ["gguf", "transformers", "device", "core", "long", "rewinding", "start"]
 
 
 def main():
@@ -53,6 +53,8 @@ def measure(part, options):
     model = playground.load_model(path, **shared)
     if part == "gguf":
         return report(gguf_races(model, path, options.threads, options.tokens), options)
+    if part == "device":
+        return report(device_races(model, 4 * options.tokens), options)
     if part == "core":
         return costs.core(model, options.laps)
     if part == "long":

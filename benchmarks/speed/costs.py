@@ -45,6 +45,16 @@ class Replay:
         return [Reply([self._rows[end % len(self._rows)] for end in each], 1) for each in ends]
 
 
+class Device(Replay):
+    """Stands in for a GPU: each pass takes 5 ms, and none of the CPU's time."""
+
+    frees_cpu = True
+
+    def logits(self, queries):
+        time.sleep(0.005)
+        return super().logits(queries)
+
+
 def core(model, laps, tokens=256):
     rows = []
     for size in (50_000, 150_000, 260_000):

@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM
 from backends import Plan, Query
 from backends.transformers.devices import choose_dtype
 from benchmarks.speed import workload
+from benchmarks.speed.costs import Device
 from benchmarks.speed.timing import EndedEarlyError, Race
 from benchmarks.speed.workload import NEGATIVE, SAMPLING, for_lap, prompt
 from playground import Preset, compare, generate, stream
@@ -123,17 +124,29 @@ def _any_backend(model, steered, tokens):
         first_token(lap, 1)  # costs nothing if the other contestant went first
         return first_token(lap, 2)
 
-    def bare(lap):
+    yield Race("a JSON Schema, half of it fixed", "ours, fed a token at a time", 1.3, fed_together, fed_singly)
+    yield Race("first token after a changed rule, 1,500-token prompt", "the first run", 20, rule_changed, first_run)
+    yield Race(
+        "top-10 trace, 20 biases, 2,000 bans", "our bare forward passes", None, steered, _bare(model, tokens - 1)
+    )
+
+
+def device_races(model, tokens):
+    device = Device(model, 150_000)
+    ours = _writes(device, workload.steered(model.vocabulary, 2000, tokens))
+    yield Race("top-10 trace, 20 biases, 2,000 bans", "the bare passes", 0.9, ours, _bare(device, tokens))
+
+
+def _bare(model, passes):
+    def run(lap):
         sequence = model.vocabulary.encode_prompt(prompt(lap))
         model.begin(Plan(()))
-        model.begin(Plan((sequence,), room=tokens))
-        for token in range(1000, 1000 + tokens - 1):
+        model.begin(Plan((sequence,), room=passes + 1))
+        for token in range(1000, 1000 + passes):
             sequence += (token,)
             model.logits([Query(sequence)])
 
-    yield Race("a JSON Schema, half of it fixed", "ours, fed a token at a time", 1.3, fed_together, fed_singly)
-    yield Race("first token after a changed rule, 1,500-token prompt", "the first run", 20, rule_changed, first_run)
-    yield Race("top-10 trace, 20 biases, 2,000 bans", "our bare forward passes", None, steered, bare)
+    return run
 
 
 def _writes(model, preset):

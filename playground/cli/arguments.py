@@ -10,6 +10,7 @@ from typing import Any
 
 from backends import LoadOptions
 from backends.installing.gguf_builds import WHEELS
+from backends.saved_prompts import DEFAULT_MB
 from playground.cli import commands, experiments, machine, phrases, questions
 from playground.cli.commands import DEFAULT_PORT, Arguments
 from playground.errors import PlaygroundError
@@ -38,6 +39,7 @@ _OPTION_HELP = {
     "timeout": "seconds to wait for a server's answer",
     "tokenizer": "the Hugging Face name or folder of the model that vLLM serves",
     "onednn": "faster batches for a float32 transformers model on an x86 CPU; on by default",
+    "prompt_cache_mb": f"main memory for the prompts of earlier conversations; {DEFAULT_MB} by default, and 0 is off",
 }
 
 
@@ -163,6 +165,13 @@ def parse_arguments(argv: list[str]) -> Arguments:
     add("--auth", metavar="USER:PASSWORD", help="ask for this on every route; the password is also the API key")
     add("--allow-host", action="append", default=[], metavar="NAME", help="a name under which visitors reach it")
     add("--queue", type=int, default=DEFAULT_SIZE, metavar="N", help="how many requests may wait for each model")
+    add(
+        "--batch",
+        type=int,
+        default=1,
+        metavar="N",
+        help="how many requests share a model's passes; changes the rounding",
+    )
     add("--no-history", action="store_true", help="keep no texts, runs or experiments, on disk or in the browser")
     add("--version", action="version", version=VERSION)
 

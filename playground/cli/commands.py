@@ -30,6 +30,7 @@ from playground.preset.files import read_text, write_text
 from playground.preset.links import to_link
 from playground.preset.schema import Preset
 from playground.preset.syntax import to_yaml
+from playground.serving.batching import MAX_BATCH
 from playground.serving.roles import read_roles
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -47,6 +48,8 @@ def run_serve(arguments: Arguments) -> None:
         raise PlaygroundError("--auth: write it as USER:PASSWORD.")
     if arguments.queue < 1:
         raise PlaygroundError(f"--queue: {arguments.queue} leaves no place to wait. Give 1 or more.")
+    if not 1 <= arguments.batch <= MAX_BATCH:
+        raise PlaygroundError(f"--batch: {arguments.batch} is out of range. Give a number from 1 to {MAX_BATCH}.")
     if any(":" in name or "/" in name for name in arguments.allow_host):
         raise PlaygroundError("--allow-host: give the bare name, such as play.example.org, with no scheme or port.")
     from playground.ui.server import serve
@@ -58,6 +61,7 @@ def run_serve(arguments: Arguments) -> None:
         arguments.host,
         arguments.port,
         queue=arguments.queue,
+        batch=arguments.batch,
         keeps_history=not arguments.no_history,
         folders=check_folders(arguments.models_dir),
         reopen=not arguments.model,

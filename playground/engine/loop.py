@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from backends.protocol import frees_cpu
 from playground.engine.decoders.backoff import Backoff
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.lookahead import look_ahead
@@ -28,6 +29,7 @@ class Loop:
         self._max_rewinds = drawer.program.preset.max_rewinds
         self._free_rewinds = free_rewinds
         self._strategy = drawer.strategy
+        self._records_later = frees_cpu(drawer.program.model)  # which the scheduler has it do during the next pass
 
     def run(self) -> Work[FinishReason]:
         """Writes until the segment ends. However it does, the transcript's head is then clean text."""
@@ -38,8 +40,10 @@ class Loop:
         except RunEndedError:
             finish = "cancelled"
         except PlaygroundError:
+            yield from self._transcript.flush()
             yield from self._drop_waiting_matches()
             raise
+        yield from self._transcript.flush()
         if finish in ("cancelled", "dead_end"):
             yield from self._drop_waiting_matches()
         return finish
@@ -57,7 +61,7 @@ class Loop:
         (weighing,) = yield from self._drawer.weigh([head])
         if weighing.layers.current.empty:
             return (yield from self._back_out(head, weighing.layers))
-        yield from self._transcript.extend(self._drawer.pick(head, weighing))
+        yield from self._transcript.extend(self._drawer.pick(head, weighing, later=self._records_later))
         return None
 
     @property

@@ -3,24 +3,38 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from itertools import count, islice
-from typing import Any
+from typing import Any, TypeAlias
 
 from backends import Query, Reply
+from backends.protocol import frees_cpu
 from playground.engine.compiling.program import joint_plans
 from playground.engine.events import Event, RunEndedError, Work, by_model
 from playground.engine.generation import Generation
 from playground.errors import PlaygroundError
+
+_Start: TypeAlias = Callable[[Callable[[], Any]], Callable[[], Any]]  # takes a call, and gives the wait for its result
 
 
 def drive(
     sides: Sequence[Generation], cancel: threading.Event | None = None
 ) -> Generator[tuple[Generation, Event], None, None]:
     """If the model or a rule fails, each side still ends with the text that it has, and then the error is raised."""
-    for model, plan in joint_plans(plan for side in sides for plan in side.program.plans()):
-        payer = next((side for side in sides if side.program.model is model), sides[0])
-        payer.evaluated += model.begin(plan)
+    plans = joint_plans(plan for side in sides for plan in side.program.plans())
+    with _caller(apart=all(frees_cpu(model) for model, _ in plans)) as start:
+        for model, plan in plans:
+            payer = next((side for side in sides if side.program.model is model), sides[0])
+            payer.evaluated += start(partial(model.begin, plan))()
+        yield from _in_step(sides, start, cancel or threading.Event())
+
+
+def _in_step(
+    sides: Sequence[Generation], start: _Start, cancel: threading.Event
+) -> Generator[tuple[Generation, Event], None, None]:
     works = {side: side.run() for side in sides}
     answers: dict[Generation, Any] = dict.fromkeys(sides)
     failure: Exception | None = None
@@ -31,9 +45,14 @@ def drive(
             failure = failure or side.failure
             if queries is not None:
                 waiting[side] = queries
-        if not failure and not (cancel and cancel.is_set()):
+        answered = None if failure or cancel.is_set() else start(partial(_answer, waiting))
+        for side in waiting:
+            for event in side.flush():
+                yield side, event
+                answered = None if cancel.is_set() else answered
+        if answered:
             try:
-                answers = _answer(waiting)
+                answers = answered()
                 continue
             except Exception as error:  # running out of memory, say, need not cost the text either
                 failure = error
@@ -43,6 +62,27 @@ def drive(
         answers = {side: RunEndedError() for side in waiting}
     if failure:
         raise failure
+
+
+@contextmanager
+def _caller(*, apart: bool) -> Iterator[_Start]:
+    """With `apart`, a call begins at once on another thread. Otherwise it is made when its result is wanted."""
+    if not apart:
+        yield lambda call: call
+        return
+    begun = threading.Semaphore(0)
+
+    def start(call: Callable[[], Any]) -> Callable[[], Any]:
+        def work() -> Any:
+            begun.release()
+            return call()
+
+        future = thread.submit(work)
+        begun.acquire()  # or this thread would keep Python's lock, and the pass could not begin
+        return future.result
+
+    with ThreadPoolExecutor(1, "playground-passes") as thread:
+        yield start
 
 
 def _advance(

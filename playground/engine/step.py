@@ -105,18 +105,21 @@ class Stepper:
         by_dice: bool = False,
     ) -> Step:
         """The trace's step for `token`. If it was picked `by_dice`, that also names the stage that turned the pick."""
+        return self.with_numbers(self.bare(weighing, token, label), weighing, sampled, by_dice=by_dice)
+
+    def bare(self, weighing: Weighing, token: int, label: str | None) -> Step:
+        """The step without its numbers, which the next step does not need."""
+        return Step(self._recorder.token(token), weighing.source, self.segment.entry, label, 0.0, 0.0, 0.0)
+
+    def with_numbers(self, step: Step, weighing: Weighing, sampled: Sequence[Layer], *, by_dice: bool) -> Step:
+        """Completes a `bare` step."""
         layers, model, recorder = weighing.layers, weighing.layers.model, self._recorder
-        kl, seen = layers.current.divergence_from(model), partial_rows.seen(layers)
-        written = recorder.token(token)
-        step = Step(
-            written,
-            weighing.source,
-            self.segment.entry,
-            label,
-            model.logprob(token),
-            model.entropy,
-            kl,
-            seen=seen,
+        step = replace(
+            step,
+            logprob=model.logprob(step.token.id),
+            kl=layers.current.divergence_from(model),
+            entropy=model.entropy,
+            seen=partial_rows.seen(layers),
             refused=refused_by_masks(layers),
         )
         if self.segment.schema_place or self.segment.tools:

@@ -17,6 +17,7 @@ from huggingface_hub.constants import HF_HUB_CACHE
 
 from backends import Backend, load_model
 from playground.errors import PlaygroundError
+from playground.serving.batching import BatchedModel, gains_from_batches
 from playground.serving.errors import ServingError, as_user_error
 from playground.serving.gguf_support import GgufSupport
 from playground.serving.queue import DEFAULT_SIZE, FairQueue
@@ -40,10 +41,12 @@ class Models:
         gguf: GgufSupport | None = None,
         recent: RecentModels | None = None,
         roles: Mapping[str, str] | None = None,
+        batch: int = 1,
     ) -> None:
         """`only_these` is for a shared address, where nothing that a visitor does may unload a model.
 
         `roles` names the second model for a negative prompt's role, where a request names none.
+        `batch` is how many jobs may use a model at once.
         """
         self.roles = dict(roles or {})
         self.names = list(dict.fromkeys([*names, *self.roles.values()]))
@@ -53,7 +56,7 @@ class Models:
         self.shutdown = Shutdown()
         self._recent = recent
         self.options = options
-        self._queue_size = queue
+        self._queue_size, self._batch = queue, batch
         self._loaded: OrderedDict[str, Backend] = OrderedDict()  # least recently used first
         self._queues: WeakValueDictionary[str, FairQueue] = WeakValueDictionary()  # each lives as long as its jobs
         self._lock = threading.Lock()
@@ -83,7 +86,9 @@ class Models:
         """The model's one queue. It does not load the model, but raises `model_not_found` if that is not allowed."""
         self._check(name)
         with self._lock:
-            return self._queues.setdefault(name, FairQueue(self._queue_size, shared=self.only_these))
+            queue = self._queues.setdefault(name, FairQueue(self._queue_size, shared=self.only_these))
+            queue.widen(self._batch if isinstance(self._loaded.get(name), BatchedModel) else 1)
+            return queue
 
     def peek(self, name: str) -> Backend | None:
         """The model if it is loaded, and otherwise None. It never waits for a load."""
@@ -109,8 +114,14 @@ class Models:
 
     def add(self, name: str, model: Backend) -> Backend:
         """Keeps a loaded model under `name` and returns it. Idle models beyond the latest two are unloaded."""
+        if self._batch > 1 and gains_from_batches(model):
+            model = BatchedModel(model, self._batch)
+        elif self._batch > 1:
+            logging.getLogger(__name__).warning("--batch: not used for %s, whose sequences share no pass.", name)
         with self._lock:
             self._loaded[name] = model
+            if (queue := self._queues.get(name)) is not None:
+                queue.widen(self._batch if isinstance(model, BatchedModel) else 1)
             for other in list(self._loaded)[:-_KEPT]:
                 self._drop_if_idle(other)
         return model
@@ -133,6 +144,7 @@ class Models:
             yield f"Downloading: {size / 1e6:,.0f} MB so far" if size else "Loading…"
         model = loading.result()
         facts = [model.environment.get(key) for key in ("backend", "device", "dtype")]
+        facts += [f"batches of {self._batch}"] * isinstance(model, BatchedModel)
         yield " · ".join(filter(None, ["Ready", *facts, f"context {model.context_size:,}", *model.warnings]))
 
     def _check(self, name: str) -> None:

@@ -1,4 +1,4 @@
-"""One model's queue: bounded, and fair between clients. One run at a time, so that each is reproducible."""
+"""One model's queue: bounded, and fair between clients. One run at a time unless it is widened."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Ticket:
 
 
 class FairQueue:
-    """Lets one ticket run at a time, taking clients in rotation. Its length counts the running ticket too."""
+    """Lets tickets run, taking clients in rotation. Its length counts the running ones too."""
 
     def __init__(self, size: int, *, shared: bool = False) -> None:
         """`size` tickets wait behind the one that runs. If `shared`, one address may hold only half of them all."""
@@ -38,19 +38,27 @@ class FairQueue:
         self._share = (size + 1) // 2 if shared else size + 1
         self._lines: dict[str, dict[str, list[Ticket]]] = {}  # by address and program, in the order of their turns
         self._waiting: list[Ticket] = []
-        self._running: Ticket | None = None
+        self._running: list[Ticket] = []
+        self._width = 1
         self._changed = threading.Condition()
 
     def __len__(self) -> int:
         with self._changed:
-            return len(self._waiting) + (self._running is not None)
+            return len(self._waiting) + len(self._running)
+
+    def widen(self, width: int) -> None:
+        """Sets how many tickets may run at once."""
+        with self._changed:
+            if width != self._width:
+                self._width = width
+                self._advance()
 
     def join(self, ticket: Ticket) -> None:
         """Adds a ticket without blocking. Raises `queue_full` if there is no room, or none for its address."""
         with self._changed:
             if len(self._waiting) >= self._size:
                 raise _full(f"its queue is full, with {self._size} waiting")
-            present = [each for each in (self._running, *self._waiting) if each and not each.cancel.is_set()]
+            present = [each for each in (*self._running, *self._waiting) if not each.cancel.is_set()]
             if sum(each.client.address == ticket.client.address for each in present) >= self._share:
                 raise _full(f"your address holds {self._share} places in its queue, which is the most for one")
             self._line(ticket.client).append(ticket)
@@ -60,7 +68,7 @@ class FairQueue:
         """Blocks until the ticket's turn, reporting each new position. False if it was cancelled first."""
         reported = 0
         with self._changed:
-            while self._running is not ticket and not ticket.cancel.is_set():
+            while ticket not in self._running and not ticket.cancel.is_set():
                 if ticket.position != reported:
                     report(reported := ticket.position)
                 self._changed.wait()
@@ -70,14 +78,14 @@ class FairQueue:
         """A waiting ticket is free at once. A running one keeps the model until its run has noticed, and leaves."""
         with self._changed:
             ticket.cancel.set()
-            if self._running is not ticket:
+            if ticket not in self._running:
                 self.leave(ticket)
 
     def leave(self, ticket: Ticket) -> None:
         """Removes a ticket, running or waiting, and starts the next. One that has left already is ignored."""
         with self._changed:
-            if self._running is ticket:
-                self._running = None
+            if ticket in self._running:
+                self._running.remove(ticket)
                 self._send_to_back(ticket.client)
             elif ticket in self._waiting:
                 self._line(ticket.client).remove(ticket)
@@ -98,11 +106,12 @@ class FairQueue:
         programs[client.program] = programs.pop(client.program, [])
 
     def _advance(self) -> None:
-        if self._running is None and (order := self._order()):
-            self._running = order[0]
+        while len(self._running) < self._width and (order := self._order()):
+            self._running.append(order[0])
             self._line(order[0].client).remove(order[0])
-        if self._running:
-            self._send_to_back(self._running.client)
+            self._send_to_back(order[0].client)
+        for ticket in self._running:
+            self._send_to_back(ticket.client)
         self._lines = {
             address: {program: line for program, line in programs.items() if line}
             for address, programs in self._lines.items()

@@ -91,6 +91,7 @@ def serve(
     auth: str | None,
     hosts: Sequence[str],
     queue: int,
+    batch: int = 1,
     keeps_history: bool = True,
     folders: Sequence[Path] = (),
     reopen: bool = False,
@@ -117,7 +118,9 @@ def serve(
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     support = GgufSupport(on_demand=local and gguf.is_automatic())
     recent = RecentModels() if local and keeps_history else None
-    models = Models(names, options, only_these=not local, queue=queue, gguf=support, recent=recent, roles=roles)
+    models = Models(
+        names, options, only_these=not local, queue=queue, gguf=support, recent=recent, roles=roles, batch=batch
+    )
     if reopen:
         models.default = [*models.recent(), *names][0]
     if gguf.is_automatic() and gguf.is_missing() and _expects_gguf(names, folders if local else None):

@@ -57,6 +57,8 @@ class _TableCache(ListCache):
 
     def evaluate(self, jobs):
         rows = []
+        self.passes.append(jobs)
+        del self.passes[:-2000]  # a soak's memory must stay flat
         for job in jobs:
             assert job.start == len(self.held.get(job.slot, ()))
             held = self.held[job.slot] = self.held.get(job.slot, ()) + job.tokens

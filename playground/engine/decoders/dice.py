@@ -40,9 +40,12 @@ class Dice:
 class Noise:
     """One position's Gumbel noise. Token i gets the i-th number of a stream that the dice seed."""
 
-    def __init__(self, dice: Dice) -> None:
+    def __init__(self, dice: Dice, at_once: int = 0) -> None:
+        """The numbers of the first `at_once` tokens are made now, and the others when they are needed."""
         self._dice = dice
         self._bits = np.empty(0, dtype=np.uint64)
+        if at_once:
+            self._raw(at_once)
 
     def draw(self, distribution: Distribution) -> int:
         ids, logits, floor = distribution.leaders()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -41,6 +41,7 @@ class Drawer:
         self._vocabulary = self.program.vocabulary
         self._last_depth = start.depth + limit
         self._ahead: dict[Tokens, Sequence[Row]] = {}  # for forced tokens, which are evaluated together
+        self._rolled: dict[Dice, Noise] = {}
         context = start.context
         after_prefill = self.program.start is context and self.segment.entry is None
         self._shape, self._thinking = self.program.shape, Thinking(self.program)
@@ -79,23 +80,27 @@ class Drawer:
             self._ahead.clear()  # what a rewind left behind
         return weighings
 
-    def pick(self, position: Position, weighing: Weighing, token: int | None = None) -> Position:
-        """The position after a draw, or after `token` in place of one."""
+    def pick(
+        self, position: Position, weighing: Weighing, token: int | None = None, *, later: bool = False
+    ) -> Position:
+        """The position after a draw, or after `token` in place of one. With `later`, its step is still bare."""
         assert weighing.noise is not None
         sampled, by_dice = self.stepper.sample(weighing), token is None
         token = weighing.noise.draw(sampled.current) if token is None else token
         ends = token in self._vocabulary.end_ids
         context = position.context.append(token, b"" if ends else self._vocabulary.pieces[token])
         label = position.constraint.label(position.context, context) if position.constraint else None
-        step = self.stepper.record(weighing, token, label, sampled.layers[1:], by_dice=by_dice)
+        step = self.stepper.bare(weighing, token, label)
+        numbers = partial(self.stepper.with_numbers, weighing=weighing, sampled=sampled.layers[1:], by_dice=by_dice)
         if sampled.layers[-1].name == ADAPTIVE:
             step = replace(step, adaptive=math.exp(sampled.layers[-2].distribution.logprob(token)))
         if exclusions := weighing.state.exclusions:
             step = replace(step, set_aside=tuple(SetAside(*each) for each in exclusions.listed()))
-        score = weighing.layers.current.logprob(token)
-        following = Position(
-            context, position.dice.after(token), position.depth + 1, parent=position, step=step, score=score
-        )
+        following = Position(context, position.dice.after(token), position.depth + 1, parent=position)
+        if later:
+            following.step, following.numbers = step, partial(self._while_waiting, numbers, following.dice)
+        else:
+            following.step, following.score = numbers(step), weighing.layers.current.logprob(token)
         following.mean_probability = moved_mean(self.settings.sampling, position.mean_probability, step.adaptive)
         self._read_text(following, position, ends, self._scan_before(position, weighing))
         return following
@@ -132,6 +137,11 @@ class Drawer:
         self._read_text(following, position, ends, position.scan, may_stop=may_stop, may_end=may_end)
         return following
 
+    def _while_waiting(self, numbers: Callable[[Step], Step], coming: Dice, step: Step) -> Step:
+        """The next step's dice do not depend on the model, so they are rolled now too."""
+        self._rolled = {coming: Noise(coming, len(self._vocabulary))} if self.settings.sampling.temperature else {}
+        return numbers(step)
+
     def _weigh(self, position: Position, forced: Tokens, picks: int, required: Tokens) -> Work[Weighing]:
         context, dice, constraint = position.context, position.dice, position.constraint
         source: Source = "forced" if forced else "drawn"
@@ -143,7 +153,8 @@ class Drawer:
             state.allowed = constraint.allowed(context.tokens)
         elif forced:
             state.closing = forced[0]
-        weigh = partial(self.stepper.weigh, source, state, self._ahead.pop(context.tokens), Noise(dice))
+        noise = self._rolled.get(dice) or Noise(dice)
+        weigh = partial(self.stepper.weigh, source, state, self._ahead.pop(context.tokens), noise)
         weighing = yield from weigh(picks=picks, required=required)
         if self.strategy == "mask" and weighing.layers.current.empty:  # the way on may be through a longer word
             state.last_resort = True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice, takewhile
 
@@ -34,6 +34,7 @@ class Position:
     kept: bool = False  # by a resumed run, so no ban may take its step back
     mean_probability: float | None = None  # of the picks so far, as adaptive-p averages them
     constraint: Constraint | None = None  # the grammar that the next token must follow; a thought has none
+    numbers: Callable[[Step], Step] | None = None  # completes a step that has been picked and not yet recorded
 
     @property
     def context(self) -> Context:

@@ -64,10 +64,9 @@ def read_row(row: Row, vocabulary: Vocabulary) -> Distribution:
     if padding := vocabulary.padding_ids:
         row = row.copy()
         row[padding] = -np.inf
-    distribution = Distribution(row)
-    if not distribution.normaliser < math.inf:
+    if not row.max() < math.inf:
         raise PlaygroundError("model: its logits are not numbers, which half precision can cause. Use float32.")
-    return distribution
+    return Distribution(row)
 
 
 def _estimates(layers: Layers) -> list[Estimate]:

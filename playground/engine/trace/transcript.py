@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from backends import Vocabulary
 from playground.chat.splitter import Splitter
 from playground.engine.decoders.position import Position
-from playground.engine.events import RewindEvent, SideName, StepEvent, TextEvent, Work
+from playground.engine.events import Event, RewindEvent, SideName, StepEvent, TextEvent, Work
 from playground.engine.trace import Rewind, Step
 from playground.steering.context import decode
 
 
 class Transcript:
-    """`head` is the latest position, and `steps` are those that lead to it."""
+    """`head` is the latest position, and `steps` are those that lead to it.
+
+    A step whose numbers are still to come waits in a backlog, with the events after it, until `flush`.
+    """
 
     def __init__(self, side: SideName, start: Position, vocabulary: Vocabulary, splitter: Splitter) -> None:
         self.side = side
@@ -25,6 +30,7 @@ class Transcript:
         self._start = self._final = len(start.context.text)
         # Before each step: the unfinished character, and how many bytes only write the healed prompt again.
         self._carried = [(start.context.undecoded, len(start.context.healed))]
+        self._backlog: deque[tuple[int, Callable[[Step], Step]] | Event] = deque()
 
     @property
     def text(self) -> str:
@@ -44,9 +50,24 @@ class Transcript:
             thought = bool(split.thought) and (split.before_answer or split.answer_start == len(position.context.text))
             self.steps.append(replace(position.step, text=text, thought=thought and bool(piece)))
             self.head = position
-            yield StepEvent(self.side, len(self.steps) - 1, self.steps[-1])
+            if position.numbers:
+                self._backlog.append((len(self.steps) - 1, position.numbers))
+                position.numbers = None  # it holds rows of logits
+            else:
+                yield from self.flush()
+                yield StepEvent(self.side, len(self.steps) - 1, self.steps[-1])
+
+    def flush(self) -> Iterator[Event]:
+        """Completes the steps in the backlog, and gives its events."""
+        while self._backlog:
+            if isinstance(item := self._backlog.popleft(), tuple):
+                index, numbers = item
+                self.steps[index] = numbers(self.steps[index])
+                item = StepEvent(self.side, index, self.steps[index])
+            yield item
 
     def rewind(self, ancestor: Position, rule: str, *, recorded: bool = True) -> Work[None]:
+        yield from self.flush()
         text = "".join(step.text for step in self.steps[ancestor.depth :])
         self.head = ancestor
         if ancestor.depth < len(self.steps):
@@ -63,5 +84,7 @@ class Transcript:
             reasoning, answer = self._splitter.parts(floor.context.text, self._start, whole=whole)
             added = reasoning[len(self.reasoning) :], answer[len(self.answer) :]
             self.reasoning, self.answer = reasoning, answer
-            if text or any(added):
+            if (text or any(added)) and self._backlog:
+                self._backlog.append(TextEvent(self.side, text, *added))
+            elif text or any(added):
                 yield TextEvent(self.side, text, *added)
