@@ -8,12 +8,12 @@ from pathlib import Path
 
 import playground
 from benchmarks.command import print_table
-from benchmarks.speed import costs
+from benchmarks.speed import costs, serving
 from benchmarks.speed.races import device_races, gguf_races, transformers_races
 from benchmarks.speed.timing import spread
 from tests.support.gguf_files import smollm_gguf
 
-PARTS = ["gguf", "transformers", "device", "core", "long", "rewinding", "start"]
+PARTS = ["gguf", "transformers", "device", "core", "clients", "chats", "long", "rewinding", "start"]
 
 
 def main():
@@ -53,6 +53,14 @@ def measure(part, options):
     model = playground.load_model(path, **shared)
     if part == "gguf":
         return report(gguf_races(model, path, options.threads, options.tokens), options)
+    if part == "chats":
+        return serving.chats(model)
+    if part == "clients":
+        device = ["--device", options.device] if options.device else []
+        missed = report(serving.client_races(model, device, options.threads, options.tokens), options)
+        print("\nOn transformers:\n", flush=True)
+        model, flags = playground.load_model(options.model, **shared), [*device, "--dtype", options.dtype]
+        return missed + report(serving.client_races(model, flags, options.threads, options.tokens), options)
     if part == "device":
         return report(device_races(model, 4 * options.tokens), options)
     if part == "core":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import signal
 import sys
 import threading
@@ -52,7 +53,12 @@ def run_serve(arguments: Arguments) -> None:
         raise PlaygroundError(f"--batch: {arguments.batch} is out of range. Give a number from 1 to {MAX_BATCH}.")
     if any(":" in name or "/" in name for name in arguments.allow_host):
         raise PlaygroundError("--allow-host: give the bare name, such as play.example.org, with no scheme or port.")
-    from playground.ui.server import serve
+    gc.disable()  # importing makes many objects and no garbage
+    try:
+        from playground.ui.server import serve
+    finally:
+        gc.freeze()
+        gc.enable()
 
     names, sharing = arguments.model or OFFERED_MODELS, {"auth": arguments.auth, "hosts": arguments.allow_host}
     serve(

@@ -96,8 +96,7 @@ class Result:
         """With the model of a comparison's other side, if that is another one with the same vocabulary."""
         return measure_agreement(self.steps)
 
-    @property
-    def refused(self) -> list[float]:
+    def refusals(self) -> list[float]:
         """For each step, -log of the probability that its masks left."""
         return [refused_at(step, bans_are_masks=self.preset.ban_strategy == "mask") for step in self.steps]
 
@@ -107,7 +106,7 @@ class Result:
 
         Rewinds are not counted, and it is not the chance of meeting the rules.
         """
-        return math.exp(-sum(self.refused))
+        return math.exp(-sum(self.refusals()))
 
     @property
     def mean_logprob(self) -> float | None:

@@ -12,13 +12,13 @@ from playground.preset.naming import quote
 
 def hardest_step(result: Result) -> int | None:
     """Where the masks refused the most. None if they refused nothing."""
-    refused = result.refused
+    refused = result.refusals()
     return refused.index(max(refused)) if any(refused) else None
 
 
 def acceptance_sentence(result: Result) -> str:
     """It also counts the rewinds, which `acceptance` leaves out."""
-    refused, step, count = result.refused, hardest_step(result), len(result.rewinds)
+    refused, step, count = result.refusals(), hardest_step(result), len(result.rewinds)
     rewinds = f" Apart from that, text was taken back {'once' if count == 1 else f'{count:,} times'}." if count else ""
     if step is None:
         return f"Acceptance is 100%: no mask refused anything on the way to this text.{rewinds}"

@@ -6,6 +6,7 @@ import contextlib
 import mimetypes
 import socket
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -40,6 +41,7 @@ from playground.ui.run_routes import MAX_BODY, run_routes
 from playground.ui.runner import Runner
 from playground.ui.saved_run import STATIC
 
+_HEAD_START = 3  # seconds for a page to load, which importing a runtime would slow; a request need not wait for it
 _OPEN_TO_ALL = "warning: there is no --auth, so anyone who can reach this address can use the models."
 
 
@@ -125,7 +127,6 @@ def serve(
         models.default = [*models.recent(), *names][0]
     if gguf.is_automatic() and gguf.is_missing() and _expects_gguf(names, folders if local else None):
         support.start()
-    on_own_thread(lambda: _preload(models))
     store = PresetStore() if local else None
     history: History | Literal["browser", "off"] = "off" if not keeps_history else History() if local else "browser"
     app = create_app(models, store, local=local, auth=auth, hosts=[host, *hosts], history=history, folders=folders)
@@ -133,6 +134,7 @@ def serve(
         print(_OPEN_TO_ALL, file=sys.stderr, flush=True)
     address = f"[{host}]" if ":" in host else host
     print(f"Logit Playground is at http://{address}:{listener.getsockname()[1]}", flush=True)
+    on_own_thread(lambda: _preload(models))
     HttpServer(app, models.shutdown).run([listener])
 
 
@@ -146,5 +148,6 @@ def _expects_gguf(names: Sequence[str], folders: Sequence[Path] | None) -> bool:
 
 
 def _preload(models: Models) -> None:
+    time.sleep(_HEAD_START)
     with contextlib.suppress(PlaygroundError):  # the first request tries again, and gives the reason
         models.get(models.default)

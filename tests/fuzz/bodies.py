@@ -67,7 +67,14 @@ def samples(number):
     native = {
         "generate": preset,
         "compare": preset,
-        "resume": {"result": run, "preset": preset, "at": 1, "token": [1], "max_tokens": 2, "side": "guided"},
+        "resume": {
+            "result": run,
+            "preset": preset,
+            "at": 1,
+            "token": run["guided"]["token_ids"][1:2],
+            "max_tokens": 2,
+            "side": "guided",
+        },
         "tokenize": {"text": "a", "special": True},
         "explain": {"result": run, "step": 0},
         "what-if": step,

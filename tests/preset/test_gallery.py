@@ -145,6 +145,17 @@ def json_schema(guided, unguided):
     assert json.loads(guided.text) == {"country": "France", "capital": "Paris"}
 
 
+def forced_field(guided, unguided):
+    assert "order_id" in [field.path for field in guided.fields if field.forced]
+    assert isinstance(guided.parsed["order_id"], int)
+
+
+def conditioning(guided, unguided):
+    assert unguided.text.startswith(" Mount Everest")
+    assert guided.searches[0].attempts[0].text == " Mount Everest"
+    assert not guided.text.startswith(" Mount")
+
+
 def tool_call(guided, unguided):
     assert [(call.name, call.arguments) for call in guided.tool_calls] == [("get_weather", {"city": "Oslo"})]
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from pathlib import Path
 
 import gguf
@@ -58,7 +59,7 @@ def smollm_gguf(name="HuggingFaceTB/SmolLM2-135M-Instruct"):
         for file in ("config.json", "tokenizer.json", "tokenizer_config.json")
     )
     CACHE.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".partial")
+    draft = path.with_suffix(f".{os.getpid()}.partial")  # another worker may be writing it too
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     writer = gguf.GGUFWriter(draft, "llama")
     describe_llama(

@@ -76,5 +76,5 @@ def test_a_conditioned_run_lists_its_attempts_or_particles_and_its_acceptance(ta
     (search,) = expected.searches
     expect(tab.page.locator(".lp-search tbody tr")).to_have_count(len(search.attempts + search.particles))
     tab.button("Show that step").click()
-    tab.shows(expected.refused.index(max(expected.refused)))
+    tab.shows(expected.refusals().index(max(expected.refusals())))
     expect(tab.notices).to_be_empty()

@@ -46,6 +46,7 @@ export function mount(name, element) {
   if (name === "workspace") showTips(root);
   if (++mounted < Object.keys(PANELS).length) return;
   document.body.dataset.ready = "";
+  store.announce("mounted");
   if (matchMedia("(hover: hover)").matches) store.announce("ready"); // on a phone, focus would bring up the keyboard
   requestAnimationFrame(() => setTimeout(endFrameLoops));
 }

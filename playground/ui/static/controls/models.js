@@ -18,6 +18,8 @@ const ANOTHER = "\n"; // no model's name
 /** @type {HTMLSelectElement} */
 const picker = h("select.lp-model", { "aria-label": "Model" });
 const status = h("span.lp-help.lp-model-status");
+// Loading a model slows the server, so the page's own files and data come first.
+const mounted = new Promise((resolve) => store.addEventListener("mounted", resolve, { once: true }));
 let working = ""; // the last model that loaded
 let loading = new AbortController();
 
@@ -60,6 +62,7 @@ export async function useModel(name, chosen = true, install = false) {
   /** @type {import("./server.js").Message | undefined} */
   let last;
   try {
+    await mounted;
     const reply = send("model", { name, instead_of: chosen ? left : "", install }).then(
       ({ body }) => new Response(body?.pipeThrough(new TransformStream(), { signal })), // an abort closes the connection
     );
