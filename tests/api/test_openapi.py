@@ -52,7 +52,8 @@ def test_the_keys_that_are_described_are_the_keys_that_are_sent(server, descript
     for name, sent in [("Comparison", both), ("Result", both["guided"]), ("Step", both["guided"]["steps"][0])]:
         assert (
             description["components"]["schemas"][name]["properties"].keys()
-            - {"variation", "adaptive", "set_aside", "thought"}
+            - {"variation", "adaptive", "set_aside", "thought", "pressure", "wanted"}
+            - {"refused", "conditioned", "other_model"}
             == sent.keys()
         )
 
