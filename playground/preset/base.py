@@ -97,7 +97,8 @@ def explain(error: ValidationError) -> PresetError:
         elif fault["type"] == "too_long":
             message = f"{fault['ctx']['actual_length']:,} items are over the limit of {fault['ctx']['max_length']:,}."
         elif fault["type"] == "string_too_long":
-            message = f"it is over the limit of {fault['ctx']['max_length']:,} characters. Shorten it."
+            most = fault["ctx"]["max_length"]
+            message = f"it is over the limit of {most:,} character{'s' * (most != 1)}. Shorten it."
         elif fault["type"] in ("dict_type", "list_type") and (place := _json_fault(fault["input"])):
             message = place
         elif fault["type"] in ("bool_type", "bool_parsing"):

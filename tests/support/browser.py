@@ -196,8 +196,7 @@ class Tab:
     def inspect(self, index, side="guided"):
         """Clicks the token with this place in the pane. In the editor, the text area takes the click."""
         token = self.tokens(side).nth(index)
-        token.scroll_into_view_if_needed()
-        token.click(force=True)
+        token.click(force=True)  # which scrolls to it, and finds it again if it has been redrawn
         self.shows(token.get_attribute("data-step"), side)
 
     def branch(self, name=None):

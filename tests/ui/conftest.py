@@ -77,6 +77,14 @@ def same_default_model(models):
     models.default = "words"
 
 
+@pytest.fixture(autouse=True, scope="module")
+def same_models_on_offer(models, offered):
+    """A model that one file's tests have loaded would be offered to the next file's."""
+    yield
+    for name in set(models.offered()) - offered.keys():
+        models.switch(name, "words")
+
+
 @pytest.fixture(scope="session")
 def url(offered, models, store):
     with pytest.MonkeyPatch.context() as patch:

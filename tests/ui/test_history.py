@@ -139,6 +139,7 @@ def test_two_tabs_never_overwrite_each_other(new_tab, address):
     for tab, text in [(second, "Both, then two"), (first, "Both, then one"), (second, "Both, then two again")]:
         tab.editor.fill(text)
         tab.saved()
+    first.page.bring_to_front()  # a tab behind another draws no frames
     first.reload()
     expect(first.editor).to_have_value("Both, then one")
     expect(entries(first, "text")).to_contain_text(["Both, then two again", "Both, then one"])

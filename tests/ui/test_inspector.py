@@ -154,8 +154,8 @@ def test_terms_explain_themselves_and_help_leads_to_the_tour(tab, steered):
     expect(tab.page.get_by_role("tooltip")).to_contain_text("How unsure the model was")
     tab.button("Help").click()
     tab.page.keyboard.press("Enter")
-    expect(tab.page.get_by_role("dialog", name="Tour")).to_contain_text("1 of 7")
-    for _ in range(7):
+    expect(tab.page.get_by_role("dialog", name="Tour")).to_contain_text("1 of 8")
+    for _ in range(8):
         expect(tab.page.locator(".lp-toured")).to_be_in_viewport()
         tab.page.keyboard.press("Enter")
     expect(tab.page.locator(".lp-toured")).to_have_count(0)

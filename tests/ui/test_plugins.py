@@ -18,7 +18,7 @@ def test_a_plugin_gets_an_editor_made_from_its_settings(tab, words):
     letter = section.get_by_label("Letter", exact=True)
     expect(letter).to_have_accessible_description("The letter to leave out.")
     letter.fill("re")
-    expect(section.locator(".lp-problem", has_text="at most 1 character")).to_be_visible()
+    expect(section.locator(".lp-problem", has_text="over the limit of 1 character.")).to_be_visible()
     letter.fill("r")
     section.get_by_text("Reach", exact=True).click()
     section.get_by_label("After", exact=True).fill("1")

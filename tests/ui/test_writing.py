@@ -52,6 +52,7 @@ def test_an_edit_leaves_the_other_tokens_and_their_trace(tab, words):
     tab.type_at(0, " and")
     expect(tab.tokens()).to_have_count(4)
     tab.inspect(2)
+    tab.button("Show what was written").click()  # the changed settings began a preview
     assert_bars_hold(tab, trace["steps"][2], ["model", "script[2].biases[0]"])
     tab.run("Continue")
     assert tab.trace()["guided"]["prompt_ids"] == [*words.ids(" and", " the"), *spelled, *words.ids(*" skxy")]

@@ -18,7 +18,7 @@ import { withTerms } from "./terms.js";
 import { twoModelsTable } from "./two-models.js";
 
 const CHARTED = 10; // candidates; the table has them all
-const [CHART_FRAME, CHART_ROW] = [75, 16]; // px: its legend and axis, and the least for a candidate
+const [CHART_AXIS, LEGEND_ROW, CHART_ROW] = [40, 20, 13]; // px, the last at least
 const STEP_TABS = { probabilities: "Probabilities", logits: "Logits" };
 
 /** @typedef {{run: Run, side: SideName, index: number}} Place */
@@ -214,8 +214,10 @@ export class Inspector {
       const { views, view: shown } = this.#stageView(view);
       const options = views.map(({ key, title }) => [key, title]);
       redraw(this.aside, views.length > 2 && dropdown("Stages shown", options, shown.key, choose), this.chart);
-      const fitting = Math.floor((this.chart.clientHeight - CHART_FRAME) / CHART_ROW);
-      return plot(this.chart, candidatesFigure(step, shown.series, charted(view, Math.max(4, fitting)), logit));
+      const rows = charted(view);
+      const legendRows = Math.ceil((shown.series.length + 1) / (this.chart.clientWidth > 560 ? 2 : 1));
+      this.chart.style.minHeight = `${CHART_AXIS + LEGEND_ROW * legendRows + CHART_ROW * rows.length}px`;
+      return plot(this.chart, candidatesFigure(step, shown.series, rows, logit));
     }
     const options = step.source === "selected" || step.conditioned ? outcomesOf(run) : [];
     const waterfall = hasCharts && !options.length && waterfallFigure(step, names, followed, logit);
@@ -308,7 +310,7 @@ export class Inspector {
 
 /** @type {(view: StepView, room?: number) => number[]} */
 const charted = ({ step, followed }, room = CHARTED) =>
-  likeliestFirst(step).filter((at, row) => row < Math.min(room, CHARTED) || at === followed || at === pickIndex(step));
+  likeliestFirst(step).filter((at, row) => row < room || at === followed || at === pickIndex(step));
 
 /**
  * The pick or, if no rule touched it, the token that lost to it.
