@@ -3,6 +3,9 @@
 import pytest
 
 import playground
+from tests.support.optional import need_llama_cpp
+
+pytest_plugins = ["tests.selection"]
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "openai-community/gpt2"
@@ -20,7 +23,7 @@ def gpt2():
 
 @pytest.fixture(scope="session")
 def gguf_path():
-    pytest.importorskip("llama_cpp", reason="llama-cpp-python is not built")
+    need_llama_cpp()
     from tests.support.gguf_files import smollm_gguf
 
     return smollm_gguf()

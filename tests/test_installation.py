@@ -6,13 +6,15 @@ import runpy
 import shutil
 import subprocess
 import sys
-import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from playwright.sync_api import expect
 
 from backends.installing.hardware import Gpu, Machine, this_machine
+from tests.support.browser import TIMEOUT, Tab, chromium
 
 ROOT = Path(__file__).parents[1]
 
@@ -37,19 +39,48 @@ def source(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_copy_runs_a_gallery_preset(source, gguf_path, tmp_path, route):
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def installed(source, tmp_path_factory, request):
+    """The installed command, and the options that run it outside the checkout."""
+    folder = tmp_path_factory.mktemp(request.param)
     package = f"git+{source.as_uri()}"
-    if route == "wheel":
-        call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source)
-        (package,) = tmp_path.glob("*.whl")
-        static = (ROOT / "playground/ui/static").rglob("*.*")
-        assert {path.relative_to(ROOT).as_posix() for path in static} <= set(zipfile.ZipFile(package).namelist())
-    target = tmp_path / "installed"
+    if request.param == "wheel":
+        call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, source)
+        (package,) = folder.glob("*.whl")
+    target = folder / "installed"
     call(sys.executable, "-m", "pip", "install", "--no-deps", "--target", target, package)
-    command = [target / "bin" / "logit-playground", "generate", "no-red", "--model", gguf_path, "--compare", "--json"]
-    both = json.loads(call(*command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(target)}))
+    files = [path.relative_to(source) for path in source.glob("[pb]*/**/*") if path.is_file()]
+    assert [path for path in files if path.parts[0] != "build" and not (target / path).exists()] == []
+    variables = os.environ | {"PYTHONPATH": str(target), "LOGIT_PLAYGROUND_DATA": str(folder / "data")}
+    return target / "bin" / "logit-playground", {"cwd": folder, "env": variables}
+
+
+def test_an_installed_copy_runs_a_gallery_preset(gguf_path, installed):
+    command, options = installed
+    both = json.loads(call(command, "generate", "no-red", "--model", gguf_path, "--compare", "--json", **options))
     assert (" red" in both["unguided"]["text"], " red" in both["guided"]["text"]) == (True, False)
+
+
+def test_an_installed_copy_serves_a_page_that_writes(gguf_path, installed):
+    command, options = installed
+    serve = [command, "--model", gguf_path, "--threads", "1", "--port", "0"]
+    with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True, **options) as server:
+        try:
+            address = server.stdout.readline().removeprefix("Logit Playground is at ").strip()
+            # Playwright allows one session in a thread, and the page's own tests may have theirs open.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(write_in_the_page, f"{address}/").result()
+        finally:
+            server.kill()
+
+
+def write_in_the_page(address):
+    with chromium() as browser:
+        tab = Tab(browser, address)
+        tab.load(prompt="The sky is", regex=" made of cheese")
+        tab.button("Run").click()
+        expect(tab.editor).to_have_value("The sky is made of cheese", timeout=TIMEOUT)
+        assert tab.errors == []
 
 
 def test_importing_the_library_loads_no_runtime_and_no_page():
@@ -102,6 +133,12 @@ def test_the_tests_try_once_to_get_gguf_support(clone):
     clone.set_up("test")
     clone.set_up("test")
     assert [call.endswith("app.py setup") for call in clone.calls] == [False, False, False, True]
+
+
+def test_the_quick_tests_do_not_wait_for_gguf_support(clone):
+    clone.machine = Machine("Linux", "x86_64")
+    clone.set_up("test", quick=True)
+    assert "pytest==" in clone.calls[-1]
 
 
 def test_the_hardware_is_read_before_any_library_is_installed():

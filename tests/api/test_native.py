@@ -46,7 +46,7 @@ def test_tokenize_reads_special_tokens_only_when_asked(server):
     assert server.http.post("/api/v1/tokenize", json={"txt": "a"}).json()["error"]["param"] == "txt"
 
 
-@pytest.mark.parametrize("real", [False, True])
+@pytest.mark.parametrize("real", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_driving_token_by_token_pays_only_for_new_tokens(server, request, real):
     model = server.use(request.getfixturevalue("smol_gguf") if real else cached(tiny()))
     wanted = list(model.vocabulary.encode(" cat and the green sky is red."))

@@ -1,6 +1,9 @@
+import pytest
+
 from tests.api.soak import soak
 
 
+@pytest.mark.slow
 def test_a_crowd_gets_the_replies_that_each_would_get_alone(caplog):
     report = soak(clients=16, requests=1000)
     assert report.broken == []

@@ -13,11 +13,13 @@ from huggingface_hub.utils import _http
 
 from backends import Backend, load_model
 from backends.loading import ENTRY_POINT_GROUP
+from tests.support.optional import need_llama_cpp
 from tests.support.servers import PretendVllm, json_server, llama_server
 
 TRANSFORMERS = ["llama", "gpt2", "mistral", "gemma2", "bloom", "mamba", "mamba2", "lfm2", "jamba", "bamba"]
 GGUF = ["llama.gguf", "gemma2.gguf", "mamba.gguf", "lfm2.gguf"]
 SERVERS = ["llama-server", "llama-server, top 8", "llama-server, hybrid, top 8", "vllm"]
+SUBJECTS = [*TRANSFORMERS, *GGUF, *SERVERS, "letters:7"]
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def tiny(tmp_path_factory):
     def write(kind, **settings):
         folder = tmp_path_factory.mktemp("tiny")
         if kind.endswith(".gguf"):
-            pytest.importorskip("llama_cpp", reason="llama-cpp-python is not built")
+            need_llama_cpp()
             from tests.support.gguf_files import random_gguf
 
             return str(random_gguf(folder / kind, kind.removesuffix(".gguf"), **settings))
@@ -106,7 +108,7 @@ def subjects(tiny, install_plugin):
         yield make
 
 
-@pytest.fixture(params=[*TRANSFORMERS, *GGUF, *SERVERS, "letters:7"])
+@pytest.fixture(params=SUBJECTS)
 def subject(request, subjects):
     return subjects(request.param)
 

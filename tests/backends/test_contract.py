@@ -9,6 +9,7 @@ import pytest
 from backends import PartialRow, Plan, Query, load_model
 from backends.cached import CHUNK
 from playground import Preset, compare, generate
+from tests.backends.conftest import SUBJECTS
 
 
 def tokens(random, count):
@@ -97,10 +98,13 @@ def test_later_calls_leave_earlier_answers_alone(subject):
     np.testing.assert_array_equal(values(row), before)
 
 
-@pytest.mark.parametrize("repeats", [1, 44], ids=["short", "longer than a chunk"])
+# llama-server reuses a prompt that is longer than a chunk in its own way, which is the same only up to rounding.
+@pytest.mark.parametrize(
+    ("subject", "repeats"),
+    [(kind, repeats) for kind in SUBJECTS for repeats in (1, 44) if repeats == 1 or "llama-server" not in kind],
+    indirect=["subject"],
+)
 def test_a_result_is_bit_for_bit_the_same_whatever_ran_before(subject, repeats):
-    if repeats > 1 and subject.model.environment["backend"] == "llama-server":
-        pytest.skip("llama-server reuses a long prompt in its own way, which is the same only up to rounding")
     start = "XY-123" * repeats
     common = {"seed": 5, "max_tokens": 6, "ignore_eos": True}
     a = Preset(prompt=start + " the cat", negative_prompts=[{"text": "a dog", "mode": "replace"}], **common)

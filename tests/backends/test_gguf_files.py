@@ -10,10 +10,11 @@ import pytest
 from backends import PlaygroundError, load_model
 from playground import Preset, generate
 from tests.support.gguf_files import random_gguf
+from tests.support.optional import need_llama_cpp
 
-pytest.importorskip("llama_cpp", reason="llama-cpp-python is not built")
+need_llama_cpp()
 
-from backends.llama_cpp.files import find_files
+from backends.llama_cpp.files import find_files  # noqa: E402
 
 PRESET = Preset(prompt="the cat", seed=0, max_tokens=3)
 SPLIT = [f"Q8_0/Cat-Q8_0-0000{number}-of-00002.gguf" for number in (1, 2)]

@@ -8,8 +8,9 @@ import pytest
 
 from backends import Plan, PlaygroundError, load_model
 from playground import Preset, generate
+from tests.support.optional import need_llama_cpp
 
-llama_cpp = pytest.importorskip("llama_cpp", reason="llama-cpp-python is not built")
+llama_cpp = need_llama_cpp()
 
 from backends.llama_cpp import ggml, weights  # noqa: E402
 

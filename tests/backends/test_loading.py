@@ -12,6 +12,7 @@ import pytest
 
 from backends import PlaygroundError, load_model
 from playground import Preset, generate
+from tests.support.optional import need_llama_cpp
 
 
 @pytest.fixture
@@ -79,7 +80,7 @@ def test_an_empty_name_is_refused(refuses):
 def test_a_gpu_that_is_not_there_is_an_error_with_a_remedy(tiny, runtime, refuses, monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
     if runtime.endswith(".gguf"):
-        pytest.importorskip("llama_cpp", reason="llama-cpp-python is not built")
+        need_llama_cpp()
         monkeypatch.setattr("llama_cpp.llama_supports_gpu_offload", lambda: False)
     refuses(tiny(runtime), "^device: .*no GPU.*cpu", device="cuda")
 

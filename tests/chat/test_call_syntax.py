@@ -45,6 +45,7 @@ def written(model, arguments):
 
 
 @pytest.mark.parametrize("syntax", [*CALLS, "google-gemma-4-31B-it", "ByteDance-Seed-OSS", "deepseek-ai-DeepSeek-V4"])
+@pytest.mark.slow
 def test_a_random_model_makes_only_valid_calls(syntax):
     source = template(CALLS[syntax]) if syntax in CALLS else templates()[syntax]
     for seed in range(4):

@@ -6,6 +6,8 @@ from tests.api.chats import chat, last_run
 from tests.api.served import served
 from tests.support.real_templates import model_with, replies, templates
 
+pytestmark = pytest.mark.slow  # the templates are downloaded
+
 MISTRAL, GEMMA, LLAMA = (
     "mistralai-Mistral-Nemo-Instruct-2407",
     "google-gemma-2-2b-it",

@@ -10,6 +10,8 @@ from tests.engine.runs import greedy
 from tests.support.real_templates import model_with, replies, templates
 from tests.support.table_model import noise
 
+pytestmark = pytest.mark.slow  # the templates are downloaded
+
 QUESTION, THOUGHT, ANSWER = "Weather?", "It may rain.", "Take a coat."
 CHAT = {"prompt": QUESTION, "prompt_format": "chat", "max_tokens": 1500, "trace_top_k": 0}
 ARGUMENTS = {"when": 3, "city": "St. Paul <MN>", "at": {"near": False, "lat": -1.5}, "tags": ["a b"], "metric": True}

@@ -167,12 +167,14 @@ def trolls(guided, unguided):
 
 
 @pytest.mark.parametrize("name", gallery_names())
+@pytest.mark.slow
 def test_a_preset_has_the_effect_that_it_claims(name, model):
     both = playground.compare(model, gallery_preset(name))
     globals()[name.replace("-", "_")](both.guided, both.unguided)
     assert not both.guided.warnings
 
 
+@pytest.mark.slow
 def test_the_lessons_give_the_answers_that_they_promise(model):
     causes = [playground.why_not(model, gallery_preset("why-not"), text, exact=False).cause for text in LESSON]
     assert causes == ["banned", "outdrawn", "cut"]

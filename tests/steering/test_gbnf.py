@@ -13,6 +13,7 @@ from playground import Preset
 from playground.errors import PresetError
 from playground.steering.grammar import Grammar, from_text
 from tests.engine.runs import greedy, quick, run
+from tests.support.optional import need_llama_cpp
 from tests.support.source_package import packaged
 from tests.support.table_model import ASCII, BYTES, TableModel, writes
 
@@ -49,7 +50,7 @@ class Theirs:
     """llama.cpp's grammar sampler, on a model's vocabulary."""
 
     def __init__(self, path):
-        self.llama = llama = pytest.importorskip("llama_cpp", reason="llama-cpp-python is not built")
+        self.llama = llama = need_llama_cpp()
         self.vocabulary = playground.load_model(path, device="cpu").vocabulary
         settings = llama.llama_model_default_params()
         settings.vocab_only = True
@@ -102,7 +103,7 @@ SIGNS = {sign.encode() for sign in ["", "a", "t", "at", "cat", "he", *'"\\(){}[]
 
 
 def test_generated_grammars_allow_what_llama_cpp_allows(tmp_path):
-    pytest.importorskip("llama_cpp", reason="llama-cpp-python is not built")
+    need_llama_cpp()
     from tests.support.gguf_files import random_gguf
 
     theirs, ended = Theirs(random_gguf(tmp_path / "tiny.gguf", size=300)), []

@@ -15,6 +15,7 @@ from playground.steering.context import Context
 from playground.steering.distribution import Distribution
 from playground.steering.stage import Pipeline, Setup, StepState
 from tests.engine.runs import names, quick, run
+from tests.support.optional import need_llama_cpp
 from tests.support.table_model import TableModel, constant, noise
 
 VOCABULARY = TableModel(["a", "b", "c", "\n", "x:", "d", "e"]).vocabulary
@@ -183,7 +184,7 @@ def llama_cpp_samples(logits, *samplers):
     st.permutations(["temperature", "top_k", "top_p", "min_p", "typical_p"]),
 )
 def test_dynamic_temperature_and_any_order_give_the_numbers_of_llama_cpp(seed, size, masked, dynamic, order):
-    llama_cpp = pytest.importorskip("llama_cpp")
+    llama_cpp = need_llama_cpp()
     logits = random_logits(seed, size, masked)
     theirs = {
         "temperature": llama_cpp.llama_sampler_init_temp_ext(*dynamic),
@@ -200,7 +201,7 @@ def test_dynamic_temperature_and_any_order_give_the_numbers_of_llama_cpp(seed, s
 
 @pytest.mark.parametrize(("target", "decay"), [(0.3, 0.9), (0.6, 0.5), (0.05, 0.0)])
 def test_adaptive_p_follows_llama_cpp_over_a_whole_run(target, decay):
-    llama_cpp = pytest.importorskip("llama_cpp")
+    llama_cpp = need_llama_cpp()
     model, tokens = TableModel(list("abcdefg"), noise(seed=2, spread=1.5)), []
     chain = llama_cpp.llama_sampler_init_min_p(0.05, 1), llama_cpp.llama_sampler_init_adaptive_p(target, decay, 7)
     expected = []

@@ -10,6 +10,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
 import uvicorn
 from playwright.sync_api import expect, sync_playwright
 
@@ -46,7 +47,7 @@ def chromium():
     names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
     path = next(filter(None, map(shutil.which, names)), None)
     if path is None:
-        raise RuntimeError("The page's tests need Chromium: put it on PATH, or name it in the variable CHROMIUM.")
+        pytest.skip("Chromium was not found. Install it (`apt install chromium`), or set CHROMIUM to its path.")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=[*QUIET, *ROUTING])
 

@@ -1,8 +1,6 @@
 """Inference servers on loopback: a real llama-server, and a stand-in that speaks vLLM's protocol."""
 
 import json
-import os
-import shutil
 import socket
 import subprocess
 import threading
@@ -12,15 +10,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import numpy as np
-import pytest
+
+from tests.support.optional import need_program
 
 
 @contextmanager
 def llama_server(path, *flags):
     """Gives its address and its process."""
-    program = os.environ.get("LLAMA_SERVER") or shutil.which("llama-server")
-    if not program:
-        pytest.skip("llama-server is not on PATH, and LLAMA_SERVER is not set")
+    program = need_program("llama-server", "LLAMA_SERVER", "llama.cpp")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [program, "--model", str(path), "--host", "127.0.0.1", "--port", str(port), "--threads", "1", *flags]

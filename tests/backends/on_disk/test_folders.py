@@ -12,6 +12,7 @@ from playground import PlaygroundError, generate, list_models, load_model
 from playground.cli import main
 from tests.support.gguf_files import random_gguf
 from tests.support.model_stores import header_only
+from tests.support.optional import need_llama_cpp
 
 LLAMA = {"architectures": ["LlamaForCausalLM"]}
 
@@ -146,7 +147,7 @@ def test_a_folder_that_is_not_there_is_an_error(home):
 
 
 def test_a_listed_name_loads(home):
-    pytest.importorskip("llama_cpp", reason="llama-cpp-python is not built")
+    need_llama_cpp()
     random_gguf(home / "tiny.gguf")
     (model,) = list_models(str(home))
     assert len(generate(load_model(model["name"]), prompt="a", max_tokens=1, seed=0).steps) == 1

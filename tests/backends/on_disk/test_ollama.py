@@ -1,5 +1,4 @@
 import os
-import shutil
 import socket
 import subprocess
 import time
@@ -10,17 +9,18 @@ from backends.on_disk import find_models
 from playground import PlaygroundError, generate, list_models, load_model
 from tests.support.gguf_files import random_gguf
 from tests.support.model_stores import header_only, ollama_model
+from tests.support.optional import need_llama_cpp, need_program
 
 
 @pytest.fixture
 def runtime():
-    pytest.importorskip("llama_cpp", reason="llama-cpp-python is not built")
+    need_llama_cpp()
 
 
 @pytest.fixture
 def ollama(home):
     """Runs the real program's commands, against a server of its own on loopback."""
-    program = shutil.which(os.environ.get("OLLAMA", "ollama")) or pytest.skip("ollama is not on PATH or in OLLAMA")
+    program = need_program("ollama", "OLLAMA", "ollama")
     with socket.create_server(("127.0.0.1", 0)) as free:
         variables = os.environ | {"OLLAMA_HOST": f"127.0.0.1:{free.getsockname()[1]}", "OLLAMA_NO_CLOUD": "1"}
 

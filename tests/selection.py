@@ -1,0 +1,53 @@
+"""Which tests run: `--quick` leaves out the slow ones, and in CI a test that skips has failed."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+NO_SKIPS = "LOGIT_PLAYGROUND_NO_SKIPS"
+# A test is slow if it has the `slow` mark, uses one of these fixtures, or lies in one of these folders.
+SLOW_FIXTURES = {"smol", "gpt2", "gguf_path", "each_backend", "browser", "tiny", "ollama"}
+SLOW_FOLDERS = [Path(__file__).parent / name for name in ("real_models", "ui", "fuzz")]
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick", action="store_true", help="leave out tests that need a runtime, a download or a browser"
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: left out by --quick")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=[item for item in items if _is_slow(item)])
+        items[:] = [item for item in items if not _is_slow(item)]
+
+
+def _is_slow(item):
+    return bool(
+        item.get_closest_marker("slow")
+        or SLOW_FIXTURES.intersection(item.fixturenames)
+        or any(item.path.is_relative_to(folder) for folder in SLOW_FOLDERS)
+    )
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _without_skipping((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return _without_skipping((yield))
+
+
+def _without_skipping(report):
+    if os.environ.get(NO_SKIPS) and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if "../shared" not in reason:  # that folder lies outside the repository, so CI cannot get it
+            report.outcome, report.longrepr = "failed", f"{NO_SKIPS} is set, so no test may skip. {reason}"
+    return report
