@@ -49,7 +49,7 @@ class Vocabulary:
         if self.bos_id is not None:
             return self.bos_id
         if not self.end_ids:
-            raise PlaygroundError("prompt: this model has no token that starts a text. Give it a longer prompt.")
+            raise PlaygroundError("prompt: this model has no beginning-of-text token. Give it a longer prompt.")
         return self.end_ids[0]
 
     def decode(self, tokens: Iterable[int]) -> bytes:

@@ -100,7 +100,7 @@ def _choose(repository: str, files: Collection[str], wanted: str) -> str:
             f"model: {repository} has no GGUF model. For a transformers model, leave out the colon and what follows."
         )
     raise PlaygroundError(
-        f"model: {repository} has no such file or quantisation as {wanted!r}. It has: {_listing(files)}."
+        f"model: {repository} has no file or quantisation called {wanted!r}. It has: {_listing(files)}."
     )
 
 

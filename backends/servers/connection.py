@@ -31,7 +31,9 @@ class Connection:
         self._timeout = timeout or TIMEOUT
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         if not re.fullmatch(r"[ -~]*", self._key):
-            raise PlaygroundError(f"{KEY_VARIABLE}: it holds characters that a header cannot. Set it to just the key.")
+            raise PlaygroundError(
+                f"{KEY_VARIABLE}: it contains characters that an HTTP header does not allow. Set it to just the key."
+            )
         self._client = httpx.Client(
             base_url=self.address,
             headers={"Authorization": f"Bearer {self._key}"} if self._key else {},

@@ -29,7 +29,9 @@ def load_server(name: str, options: LoadOptions) -> ServerBackend:
             card = _model_card(connection)
             kinds: dict[str, type[LlamaServer | Vllm]] = {"llamacpp": LlamaServer, "vllm": Vllm}
             if card.get("owned_by") not in kinds:
-                raise connection.failure("is neither llama-server nor vLLM. Only those report enough to steer them.")
+                raise connection.failure(
+                    "is neither llama-server nor vLLM. Other servers report too few log-probabilities to steer."
+                )
             return ServerBackend(name, connection, kinds[card["owned_by"]](connection, card, options), card, options)
     except BaseException:
         connection.close()

@@ -100,5 +100,5 @@ class Vllm:
             raise PlaygroundError(f"tokenizer: cannot load {name}: {first_line(error)}. {remedy}") from error
         body = {"model": self._model, "prompt": _SAMPLE, "add_special_tokens": False}
         if self._connection.call("/tokenize", body)["tokens"] != list(vocabulary.tokenize(_SAMPLE, True)):
-            raise PlaygroundError(f"tokenizer: {name} cuts text differently from the server. {remedy}")
+            raise PlaygroundError(f"tokenizer: {name} tokenises text differently from the server. {remedy}")
         return vocabulary

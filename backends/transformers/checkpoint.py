@@ -112,7 +112,7 @@ def _model_class(name: str, config: Any) -> Any:
 def _check_complete(name: str, missing: Collection[str]) -> None:
     if missing:  # transformers fills these with random numbers
         raise PlaygroundError(
-            f"model: {name} has no weights for {min(missing)} ({len(missing)} missing in all), so its numbers would be "
+            f"model: {name} has no weights for {min(missing)} ({len(missing)} missing in all), so its output would be "
             "random. Choose a complete causal language model."
         )
 

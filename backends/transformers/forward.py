@@ -53,5 +53,5 @@ class Forward:
         logits = output.logits[0] if self._trims_logits else output.logits[0, keep]
         rows = logits[: len(wanted), : self.vocabulary_size].float().cpu().numpy()  # the pass's one transfer
         if self._may_overflow and not np.all(rows < np.inf):  # NaN too
-            raise PlaygroundError("model: its numbers overflowed in float16. Load it with dtype bfloat16 or float32.")
+            raise PlaygroundError("model: its logits overflowed in float16. Load it with dtype bfloat16 or float32.")
         return [row.copy() for row in rows], output.get(self._cache_name)

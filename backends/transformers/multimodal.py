@@ -35,6 +35,6 @@ def check_continues_text(backend: Backend, expected: torch.Tensor) -> None:
     ours, plain = torch.from_numpy(rows).log_softmax(-1), expected[: len(rows), : rows.shape[1]].log_softmax(-1)
     if (ours - plain).gather(1, plain.argmax(-1, keepdim=True)).abs().median() > backend.tolerance:
         raise PlaygroundError(
-            f"model: {backend.name} gives other numbers token by token than for a whole text, so they would not be "
-            "its real ones. Choose a causal language model."
+            f"model: {backend.name} gives different logits token by token than for a whole text, so the trace would "
+            "be wrong. Choose a causal language model."
         )

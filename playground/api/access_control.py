@@ -59,15 +59,17 @@ class AccessControl:
         headers = Headers(scope=scope)
         if not self._is_own(headers.get("host", ""), scope["path"]):
             remedy = "Use its IP address, or have the operator start it with --allow-host NAME."
-            return HttpError(403, "foreign_host", f"Host: this server does not go by that name. {remedy}")
+            return HttpError(403, "foreign_host", f"Host: this server does not accept that host name. {remedy}")
         if _from_another_site(headers, scope.get("method")):
             return HttpError(
-                403, "foreign_origin", "Origin: other sites' pages are refused. Call from a program instead."
+                403,
+                "foreign_origin",
+                "Origin: requests from another site's page are refused. Call the API from a program instead.",
             )
         scheme, _, secret = headers.get("authorization", "").encode("latin-1").partition(b" ")
         given = scheme.lower() + b" " + secret.strip()
         if self._credentials and not any(secrets.compare_digest(given, each) for each in self._credentials):
-            message = "Authorization: it is missing or wrong. Sign in, or give the password as the API key."
+            message = "Authorization: the password is missing or wrong. Sign in, or give the password as the API key."
             return HttpError(401, "invalid_api_key", message, headers=_SIGN_IN)
         return None
 

@@ -109,7 +109,7 @@ def experiment_routes(models: Models) -> APIRouter:
         minimums: list[tuple[float, str | None]] = [] if body.fail_under is None else [(body.fail_under, None)]
         minimums += [(minimum, path) for path, minimum in body.fields_fail_under.items()]
         if minimums and not experiment.labels:
-            raise PresetError("fail_under", "there is no accuracy without labels. Give label or fields.")
+            raise PresetError("fail_under", "accuracy can only be measured with labels. Give label or fields.")
         try:
             old = None if body.against is None else read_evaluation(body.against)
         except PlaygroundError as error:

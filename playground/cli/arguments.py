@@ -177,7 +177,7 @@ def parse_arguments(argv: list[str]) -> Arguments:
 
     name = argv.pop(0) if argv and not argv[0].startswith("-") else ""
     if name not in parsers:
-        raise PlaygroundError(f"{name!r} is no command. The commands are {', '.join(filter(None, parsers))}.")
+        raise PlaygroundError(f"{name!r} is not a command. The commands are {', '.join(filter(None, parsers))}.")
     arguments = parsers[name].parse_intermixed_args(argv)
     check_encoding(arguments.encoding)
     return arguments

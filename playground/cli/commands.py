@@ -48,7 +48,7 @@ def run_serve(arguments: Arguments) -> None:
     if arguments.auth is not None and not all(arguments.auth.partition(":")):
         raise PlaygroundError("--auth: write it as USER:PASSWORD.")
     if arguments.queue < 1:
-        raise PlaygroundError(f"--queue: {arguments.queue} leaves no place to wait. Give 1 or more.")
+        raise PlaygroundError(f"--queue: {arguments.queue} is too small. The queue needs room for at least 1 request.")
     if not 1 <= arguments.batch <= MAX_BATCH:
         raise PlaygroundError(f"--batch: {arguments.batch} is out of range. Give a number from 1 to {MAX_BATCH}.")
     if any(":" in name or "/" in name for name in arguments.allow_host):
@@ -147,7 +147,7 @@ def run_convert(arguments: Arguments) -> None:
     """Print the file in another format, and on standard error what did not carry over. Only --model loads a model."""
     targets = ["yaml", "link", *FORMATS]
     if arguments.to not in targets:
-        raise PlaygroundError(f"--to: {arguments.to!r} is no format. Use one of {', '.join(targets)}.")
+        raise PlaygroundError(f"--to: {arguments.to!r} is not a known format. Use one of {', '.join(targets)}.")
     preset = open_source(arguments.file, arguments.encoding, split=arguments.split)
     if arguments.to == "yaml":
         print(preset_yaml(preset), end="")

@@ -32,7 +32,7 @@ def run_evaluate(arguments: Arguments) -> int:
     experiment = _experiment(arguments, _template(arguments), **keys)
     minimums = list(map(read_minimum, arguments.fail_under))
     if minimums and not experiment.labels:
-        raise PlaygroundError("--fail-under: there is no accuracy without labels. Give --label or --field.")
+        raise PlaygroundError("--fail-under: accuracy can only be measured with labels. Give --label or --field.")
     old = load_evaluation(arguments.against) if arguments.against else None
     evaluation, interrupted = _conducted(arguments, experiment)
 

@@ -37,7 +37,7 @@ def run_models(arguments: argparse.Namespace) -> None:
 
 
 def run_doctor(arguments: argparse.Namespace) -> None:
-    """Print the hardware, what each runtime will use, and what would mend a mismatch."""
+    """Print the hardware, what each runtime will use, and what would fix a mismatch."""
     findings = diagnose()
     if arguments.json:
         print(terminal.as_json([asdict(finding) for finding in findings]))

@@ -153,7 +153,8 @@ class Generation:
         elif self._pauses and segment.searches:
             method = segment.settings.conditioning
             raise ResumeError(
-                "conditioning", f"{method} chooses whole texts, and this asks about one draw. Set it to local."
+                "conditioning",
+                f"{method} chooses whole texts, so it cannot answer a question about one step. Set it to local.",
             )
         elif self._pauses:
             raise PlaceReachedError(DrawPlace(stepper, transcript, transcript.head, drawer))

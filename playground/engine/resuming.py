@@ -79,7 +79,7 @@ def compile_resumed(
     sides, keys = sides_of(result), dict(keys or {})
     given: Sequence[Any] = () if token is None else token if isinstance(token, list | tuple) else [token]
     if isinstance(preset, Integral):
-        raise ResumeError("preset", f"it is a number. To keep that many steps, give at={preset}.")
+        raise ResumeError("preset", f"expected a preset, not a number. To keep that many steps, give at={preset}.")
     wanted = [side] if side is not None else list(sides)[: 1 if given else None]
     if wanted[0] not in list(sides):
         raise ResumeError("side", f"this run has no side called {side!r}. Choose {' or '.join(sides)}.")

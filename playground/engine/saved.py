@@ -66,7 +66,7 @@ def _read_side(data: object) -> Result:
         raise PlaygroundError(_NOT_A_RUN)
     if data["version"] > RESULT_VERSION:
         raise PlaygroundError(
-            f"This run is in format {data['version']}, and {RESULT_VERSION} is the latest here. Update."
+            f"This run is in format {data['version']}, and the latest known is {RESULT_VERSION}. Update the playground."
         )
     if not isinstance(data.get("steps"), list):
         raise PlaygroundError(_NOT_A_RUN)

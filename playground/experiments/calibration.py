@@ -135,7 +135,7 @@ def offsets_place(preset: Mapping[str, Any]) -> str:
         if is_on(select) and not entry.keys() & CONSTRAINTS:  # the entry runs the preset's own
             break
     if not is_on(select):
-        raise PresetError("select", "calibration needs one, with options to choose from. Add it to the preset.")
+        raise PresetError("select", "calibration needs a select with options to choose from. Add one to the preset.")
     assert select is not None
     if select.get("method") in ("greedy", "beam"):
         raise PlaygroundError(
@@ -241,7 +241,7 @@ class _Rows:
         if (self.labels < 0).all():
             raise PresetError(
                 "label",
-                f"none is one of the options. The first is {runs[0][0].label!r:.60}, and the options are "
+                f"no label matches an option. The first label is {runs[0][0].label!r:.60}, and the options are "
                 f"{self.as_given!r:.200}.",
             )
         # Rows with the same input share a fold, or a held-out row would have a twin in the fit.

@@ -74,7 +74,7 @@ def evaluate(
 def only_sweep(sweep: Mapping[str, Sequence[Any]]) -> tuple[str, Sequence[Any]] | None:
     """The key and its values, if there is one. Raises for more."""
     if len(sweep) > 1:
-        raise PresetError("sweep", f"it takes one key, not {len(sweep)}. Run an experiment for each.")
+        raise PresetError("sweep", f"a sweep can vary only one key, not {len(sweep)}. Run an experiment for each.")
     return next(iter(sweep.items()), None)
 
 

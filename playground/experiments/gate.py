@@ -23,7 +23,7 @@ def read_minimum(text: str) -> tuple[float, str | None]:
 def shortfalls(summaries: Sequence[Summary], sweep: str | None, minimum: float, field: str | None) -> list[str]:
     """A sentence for each value of the sweep that is under `minimum`, with its failed runs counted as wrong."""
     if not isinstance(minimum, int | float) or not 0 <= minimum <= 1:
-        raise PlaygroundError(f"minimum: {minimum!r} is not a share. Give a number from 0 to 1.")
+        raise PlaygroundError(f"minimum: {minimum!r} is out of range. Give a number from 0 to 1.")
     found = []
     for each in summaries:
         name = ("accuracy" if field is None else f"accuracy of {field}") + (f" at {sweep}={each.value}" * bool(sweep))

@@ -138,7 +138,7 @@ def _csv_records(text: str, columns: Collection[str]) -> list[object]:
         if isinstance(row, StrayQuote):
             records.append(PlaygroundError(str(row)))
         elif any(row.cells[len(header) :]):
-            fault = f"line {row.line} has too many cells. Quote a cell that holds {delimiter!r}."
+            fault = f"line {row.line} has too many cells. Put quotes around a cell that contains {delimiter!r}."
             records.append(PlaygroundError(fault))
         elif list(map(column_key, row.cells)) != keys:  # two files joined repeat the header
             records.append({header[at]: row.cells[at] if at < len(row.cells) else None for at in used})

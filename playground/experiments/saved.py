@@ -72,7 +72,9 @@ def parse_evaluation(content: bytes) -> SavedEvaluation:
     if len(content) > MAX_EVALUATION_FILE:
         raise PlaygroundError(f"It is over the limit of {MAX_EVALUATION_FILE >> 20} MB. Use fewer seeds or rows.")
     if not content.strip():
-        raise PlaygroundError("It is empty. A shell's > empties a file first, so write the new results to another.")
+        raise PlaygroundError(
+            "It is empty. The shell's > empties a file before it is read, so write new results to another file."
+        )
     try:
         return read_evaluation(json.loads(content))
     except (ValueError, RecursionError):
@@ -82,7 +84,7 @@ def parse_evaluation(content: bytes) -> SavedEvaluation:
 def read_evaluation(data: object) -> SavedEvaluation:
     """From `Evaluation.to_dict()`."""
     if not isinstance(data, dict) or not data.get("runs"):
-        raise PlaygroundError(f"It holds no runs of an experiment. {_REMEDY}")
+        raise PlaygroundError(f"It contains no runs of an experiment. {_REMEDY}")
     try:
         evaluation = SavedEvaluation.model_validate(data)
     except ValidationError as error:

@@ -78,7 +78,7 @@ class Template:
         except PresetError:  # `options: "{{options}}"` cannot be stacked until it is filled
             if len(self.layers) > 1:
                 raise PlaygroundError(
-                    "These presets cannot be written as one, because a column stands for a list or a number in them. "
+                    "These presets cannot be written as one, because they use a column as a list or a number. "
                     "Join them in one file."
                 ) from None
             data = dict(self.layers[0])

@@ -111,7 +111,7 @@ def grow(
     """`explore`, for a front that has a probe. `under` is a branch that is taken as written, to look closer at it."""
     at = probe.check_step("at", at, or_end=True)
     if not isinstance(min_probability, Real) or not 0 <= float(min_probability) <= 1:
-        raise PresetError("min_probability", "give a share from 0 to 1, such as 0.02 for 2%.")
+        raise PresetError("min_probability", "give a probability from 0 to 1, such as 0.02 for 2%.")
     if not isinstance(max_nodes, Integral) or not 1 <= int(max_nodes) <= MAX_NODES:
         raise PresetError("max_nodes", f"give a whole number from 1 to {MAX_NODES:,}.")
     check_ids("under", list(under), probe.model.vocabulary)
@@ -121,7 +121,7 @@ def grow(
         place = probe.reach(at, None if own_depth else len(under) + DEPTH, traced=False, width=_BATCH)
         if not isinstance(place, DrawPlace):
             raise PresetError(
-                "select", "it scores whole options, so there is no tree. The run lists each option's odds."
+                "select", "it scores whole options, so there is no tree. The run lists each option's probability."
             )
         program = place.stepper.program
         written = place.head.context.text[len(program.prompt.given.text) :]

@@ -33,7 +33,9 @@ def read_multipliers(rows: list[Any]) -> Imported:
         written, number = values.pair(row)
         phrase, multiplier = values.text(written), values.number(number)
         if multiplier >= 1:
-            raise values.Unreadable(f"the multiplier of {phrase[:40]!r} is 1 or more, which holds nothing back")
+            raise values.Unreadable(
+                f"the multiplier of {phrase[:40]!r} is 1 or more, so it would not make the phrase rarer"
+            )
         if not phrase:
             raise values.Unreadable("its phrase is empty")
         latest[phrase.lower()] = phrase, multiplier

@@ -78,7 +78,7 @@ def read_table(text: str, layout: Layout) -> Imported:
         with builder.attempt(f"line {line}"):
             if any(cells[max(2, len(layout.header)) :]):
                 raise values.Unreadable(
-                    f"it has too many cells. Put quotes around a cell that holds {layout.delimiter!r}"
+                    f"it has too many cells. Put quotes around a cell that contains {layout.delimiter!r}"
                 )
             phrase, number = (cells[at] if at < len(cells) else "" for at in (layout.text, layout.bias))
             if not phrase:

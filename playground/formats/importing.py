@@ -148,7 +148,7 @@ def _read_data(text: str, *, as_json: bool) -> Imported:
         raise PresetError(
             "",
             f"This is in no known format: neither a preset nor another tool has the key {next(iter(data))[:40]!r}. "
-            "If it is a list of phrases, put quotes around each line that holds a colon.",
+            "If it is a list of phrases, put quotes around each line that contains a colon.",
         )
     return read(parse(text, typed=True)) if read else _read_own(data)
 

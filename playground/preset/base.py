@@ -104,7 +104,7 @@ def explain(error: ValidationError) -> PresetError:
         elif fault["type"] in ("bool_type", "bool_parsing"):
             message = f"expected true or false, not {str(fault['input'])[:60]!r}."
         else:
-            wanted = "Input should be keys with values" if fault["type"] == "model_type" else fault["msg"]
+            wanted = "Input should be a mapping of keys to values" if fault["type"] == "model_type" else fault["msg"]
             message = f"{wanted.partition(', unable')[0].replace('Input', 'it', 1)}, not {str(fault['input'])[:60]!r}."
         problems.append((field, message))
     return PresetError(*problems[0], problems[1:])

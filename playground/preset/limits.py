@@ -39,7 +39,9 @@ def check_rule_count(count: int) -> None:
 def check_characters(text: str) -> None:
     """Raises for a lone surrogate, which cannot be written as UTF-8."""
     if not text.isascii() and (half := re.search("[\ud800-\udfff]", text)):
-        raise PresetError("", f"{half[0]!a} is half of a character. Retype the character, or remove it.")
+        raise PresetError(
+            "", f"{half[0]!a} is half of a character (a lone surrogate). Retype the character, or remove it."
+        )
 
 
 class TooDeepError(PresetError):

@@ -63,7 +63,9 @@ def compile_pattern(source: str) -> regex.Pattern[str]:
     try:
         pattern = regex.compile(source, cache_pattern=False)
     except (regex.error, RecursionError, OverflowError, KeyError, ValueError) as error:
-        raise ValueError(f"not a valid regex: {error}. Put a backslash before a sign that means itself.") from error
+        raise ValueError(
+            f"not a valid regex: {error}. To match a symbol such as ( or * literally, put a backslash before it."
+        ) from error
     finally:
         regex.purge()  # even so it has noted the source, for ever
     if pattern.flags & regex.REVERSE:

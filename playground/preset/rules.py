@@ -92,7 +92,9 @@ class Ban(Rule):
     def _check(self) -> Self:
         _require_one(self, "text", "regex", "repeat")
         if self.text is None and (self.wildcards or self.case_sensitive or self.match != "word"):
-            raise ValueError("match, case_sensitive and wildcards go with text. In a regex, (?i) ignores case.")
+            raise ValueError(
+                "match, case_sensitive and wildcards apply only to text bans. In a regex, (?i) ignores case."
+            )
         if self.text is not None and not self.text.strip():
             raise ValueError("the ban is blank. Type a phrase, or use regex to ban white space.")
         if self.regex is not None and matches_only_empty(self.regex):
@@ -123,7 +125,7 @@ class NegativePrompt(Rule):
             other = "same" if self.model else "last_token"
             raise ValueError(f"the text is empty. Type what you want less of, or use mode: {other}.")
         if not re.fullmatch(r"[\w-]{0,40}", self.model):
-            raise ValueError("model is a role, and not a model to load. Give one word of up to 40 letters, like small.")
+            raise ValueError("model names a role, not a model to load. Give one word of up to 40 letters, like small.")
         if self.mode == "same" and (self.text or not self.model):
             raise ValueError("mode: same takes a second model, as in `model: small`, and no text.")
         return self
@@ -210,7 +212,7 @@ class Tools(Rule):
         if self.choice not in choices:
             raise ValueError(f"choice {self.choice!r} names no function. {suggest(self.choice, choices)}")
         if self.format == "functionary-v2" and "all" in choices:
-            raise ValueError("functionary-v2 keeps the name 'all' for prose. Rename that function.")
+            raise ValueError("functionary-v2 reserves the name 'all' for plain text. Rename that function.")
         return self
 
 

@@ -138,7 +138,7 @@ class Steering(Part):
     @model_validator(mode="after")
     def _check_constraints(self) -> Self:
         if len(self.constraints) > 1:
-            raise ValueError(f"{' and '.join(self.constraints)} each dictate the whole output. Keep one of them.")
+            raise ValueError(f"{' and '.join(self.constraints)} cannot be used together. Keep one of them.")
         return self
 
 
@@ -221,14 +221,19 @@ class Preset(Steering):
     def from_dict(cls, data: object) -> Preset:
         """From parsed YAML or JSON. Raises `PresetError` with every fault that it finds."""
         if not isinstance(data, dict):
-            raise PresetError("", "A preset is a set of keys with values, such as `prompt: Hello`. This is not one.")
+            raise PresetError(
+                "", "This is not a preset. A preset is a mapping of keys to values, such as `prompt: Hello`."
+            )
         return cls(**{str(key): value for key, value in data.items()})
 
     @classmethod
     def from_shorthand(cls, data: Any) -> Any:
         version = str(data.get("version")) if isinstance(data, dict) else ""
         if version.isdecimal() and float(version) > VERSION:  # before the keys, which a later format may add to
-            raise PresetError("version", f"this preset is format {version}, and {VERSION} is the latest here. Update.")
+            raise PresetError(
+                "version",
+                f"this preset is format {version}, and {VERSION} is the latest known. Update Logit Playground.",
+            )
         return data
 
     def to_dict(self) -> dict[str, Any]:

@@ -105,10 +105,10 @@ def _parse_yaml(text: str, key: str, typed: bool) -> Any:
             remedy = "There is a no-break space on this line or the one above. Retype it as a plain space."
         raise PresetError(f"line {line + 1}", f"{error.problem}. {remedy}") from None
     except (yaml.YAMLError, UnicodeError):
-        raise PresetError("", "This holds control characters, so it is not a text file. Save it as UTF-8.") from None
+        raise PresetError("", "This contains control characters, so it is not a text file. Save it as UTF-8.") from None
     documents = [document for document in documents if document is not None]
     if len(documents) > 1:
-        raise PresetError("", "This holds several YAML documents. Keep one preset in a file.")
+        raise PresetError("", "This contains several YAML documents. Keep one preset in a file.")
     return documents[0] if documents else None
 
 
@@ -126,10 +126,12 @@ class _Builder:
         foreign = foreign or key in FOREIGN_KEYS
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise _at(event, f"*{event.anchor} refers to nothing before it. Quote text that starts with *.")
+                raise _at(
+                    event, f"*{event.anchor} refers to nothing before it. Put quotes around text that starts with *."
+                )
             return self._anchors[event.anchor]
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise _at(event, "a preset is plain data and takes no tags. Quote text that starts with !.")
+            raise _at(event, "YAML tags are not allowed. Put quotes around text that starts with !.")
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else _bare(event.value, key, foreign)
@@ -149,7 +151,7 @@ class _Builder:
         inherited: dict[str, Any] = {}
         for key in self._until_end():
             if not isinstance(key, yaml.ScalarEvent):
-                raise _at(key, "a key must be plain text. Quote text that starts with { or [.")
+                raise _at(key, "a key must be plain text. Put quotes around text that starts with { or [.")
             if key.value in own:
                 raise _at(key, _given_twice(key.value), _DuplicateYamlKey)
             value = self.value(next(self._events), key.value, foreign=foreign, depth=depth)

@@ -23,7 +23,7 @@ def test_prompts_steps_rewinds_and_branches_give_the_logits_of_a_plain_pass(subj
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize(
-    ("kind", "message"), [("paligemma", "other numbers token by token"), ("kosmos-2", "text alone")]
+    ("kind", "message"), [("paligemma", "different logits token by token"), ("kosmos-2", "text alone")]
 )
 def test_a_multimodal_model_that_cannot_continue_a_text_is_refused(tiny, kind, message, dtype):
     assert load_model(tiny("qwen3_vl"), device="cpu", dtype=dtype, context_size=4).environment["dtype"] == dtype

@@ -145,9 +145,9 @@ def test_evaluate_gives_a_summary_for_each_value_in_order(run, tmp_path):
         (["generate", "--chat-template", "missing.jinja"], "missing.jinja"),
         (["generate", "--prompt", "\udcff"], "half of a character"),
         (["evaluate", "--sweep", "seed"], "no values"),
-        (["convert", "no-red", "--to", "word"], "no format"),
+        (["convert", "no-red", "--to", "word"], "not a known format"),
         (["convert", "no-red", "--encoding", "klingon"], "'klingon' is not a known text encoding"),
-        (["genrate"], "no command"),
+        (["genrate"], "not a command"),
         (["--auth", "nobody"], "USER:PASSWORD"),
     ],
 )

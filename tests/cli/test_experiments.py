@@ -63,7 +63,7 @@ def test_a_stopped_experiment_never_passes():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--fail-under", "0.9"], "without labels"),
+        (["--fail-under", "0.9"], "only be measured with labels"),
         (["--label", "l", "--fail-under", "nan"], "not an accuracy"),
         (["--label", "l", "--fail-under", "101"], "not an accuracy"),
         (["--against", "absent.json"], "cannot read it"),

@@ -133,10 +133,10 @@ def test_the_run_ends_where_the_second_models_context_is_full():
     [
         (CONTRAST, "no model has been chosen for 'small'.* --with small=NAME"),
         (CONTRAST | {"models": {"small": "gpt2"}}, "not a loaded model"),
-        (CONTRAST | {"models": {"small": named("other", 2, ASCII[::-1])}}, "other has another vocabulary than big"),
+        (CONTRAST | {"models": {"small": named("other", 2, ASCII[::-1])}}, "other has a different vocabulary from big"),
         ({"baseline_model": "gpt2"}, "baseline_model: it is not a loaded model"),
         ({"negative_prompts": [{"mode": "same"}]}, "same takes a second model"),
-        ({"negative_prompts": [{"mode": "same", "model": "owner/name"}]}, "a role, and not a model to load"),
+        ({"negative_prompts": [{"mode": "same", "model": "owner/name"}]}, "a role, not a model to load"),
     ],
 )
 def test_a_missing_or_unfit_model_is_refused_before_the_run(keys, message):

@@ -77,11 +77,11 @@ def test_the_offsets_go_to_the_select_that_gives_the_answer():
 @pytest.mark.parametrize(
     ("select", "data", "message"),
     [
-        (None, rows(), "calibration needs one"),
+        (None, rows(), "calibration needs a select"),
         ({"options": ["a", "b"], "method": "greedy"}, rows(), "does not score every option"),
         ({"options": ["a", "b"]}, rows(9) * 2, "at least 10 different labelled rows, and has 9"),
         ({"options": ["a{{q}}", "b"]}, rows(), "the same options in many rows"),
-        ({"options": ["0", "1"]}, rows(), "none is one of the options"),
+        ({"options": ["0", "1"]}, rows(), "no label matches an option"),
     ],
 )
 def test_what_cannot_be_calibrated_says_why(select, data, message):

@@ -129,7 +129,7 @@ def fails(how, context, logits):
     [
         (lambda logits: 1 / 0, "raised ZeroDivisionError: division by zero"),
         (lambda logits: None, "returned nothing"),
-        (lambda logits: logits > 0, "returned a mask"),
+        (lambda logits: logits > 0, "returned booleans"),
         (lambda logits: "text", "a str, not numbers"),
         (lambda logits: logits[:-1], r"shape \(9,\).*\(10,\)"),
         (lambda logits: logits[None], r"shape \(1, 10\)"),

@@ -91,7 +91,7 @@ def test_fitted_offsets_go_into_the_select_and_the_rows_that_they_change_are_lis
     expect(tab.page.locator(".lp-since")).to_contain_text("12 of 12 changed since the previous experiment")
     assert tab.page.locator(".lp-differences td").all_text_contents()[-2:] == ["11", "0"]
     tab.field("Earlier results (JSON)").set_input_files(tmp_path / "rows.json")
-    expect(tab.page.locator(".lp-since")).to_contain_text("It holds no runs of an experiment")
+    expect(tab.page.locator(".lp-since")).to_contain_text("It contains no runs of an experiment")
     tab.field("Earlier results (JSON)").set_input_files(tmp_path / "old.json")
     tab.button("Open row 2, which changed").click()
     expect(tab.page.locator(".lp-visit")).to_contain_text('Without the offsets, "red" would have won')

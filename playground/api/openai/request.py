@@ -82,13 +82,13 @@ def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
     prompts = [] if chat else read_prompts(draft.unread.pop("prompt", None))
     n, echo = _read_n(draft, len(prompts)), bool(draft.take("echo", values.switch))
     if echo and chat:
-        raise PresetError("echo", "a chat's prompt is not sent back. Leave it out, or use /v1/completions.")
+        raise PresetError("echo", "a chat reply cannot include the prompt. Leave it out, or use /v1/completions.")
     model = draft.take("model", values.text) or ""
     tools_off, own_tools = draft.unread.get("tool_choice") == "none", draft.unread.get("tools")
     if tools_off:
         draft.drop("tools")
     elif not own_tools and draft.unread.get("tool_choice") not in (None, "", "auto"):
-        raise PresetError("tool_choice", "it demands a call, and there are no tools. Send some, or leave it out.")
+        raise PresetError("tool_choice", "it requires a call, but there are no tools. Send some, or leave it out.")
     if not chat:
         for key in ("add_bos_token", "add_special_tokens"):
             if draft.take(key, values.switch) is False:
@@ -104,7 +104,10 @@ def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
     imported = draft.finish("")
     warnings = [note.text for note in imported.notes if note.kind == "left_out"]
     if both := extras.constraints and imported.preset.constraints:
-        raise PresetError(extras.constraints[0], f"it and {both[0]} each dictate the whole output. Keep one of them.")
+        raise PresetError(
+            extras.constraints[0],
+            f"it cannot be used together with {both[0]}. Keep one of them.",
+        )
     preset = stack(extras, imported.preset)
     format_given = isinstance(own_tools, dict) and "format" in own_tools
     return ParsedRequest(
@@ -131,15 +134,17 @@ def _check_shape(draft: PresetBuilder, *, chat: bool) -> None:
         if settings.is_on(given.pop(key, None), off):
             raise PresetError(key, remedy)
     if chat and not given.get("messages"):
-        raise PresetError("messages", "there are none. Give a list of turns, each with a role and content.")
+        raise PresetError("messages", "the chat has no messages. Give a list of turns, each with a role and content.")
     if chat and given.get("prompt"):
         raise PresetError("prompt", "a chat takes its prompt from messages. Leave it out.")
     if not chat and given.get("messages"):
         raise PresetError("prompt", "a completion takes a prompt. Send messages to /v1/chat/completions.")
     if not chat and given.get("tools"):
-        raise PresetError("tools", "a completion cannot carry a call. Use /v1/chat/completions.")
+        raise PresetError("tools", "a text completion cannot return tool calls. Use /v1/chat/completions.")
     if values.is_number(given.get("temperature")) and values.number(given["temperature"]) < 0:
-        raise PresetError("temperature", "it is negative. Give 0 for the best token, or more for variety.")
+        raise PresetError(
+            "temperature", "it cannot be negative. Give 0 to always take the likeliest token, or more for variety."
+        )
     if isinstance(given.get("messages"), list):
         draft.each("message", given["messages"], _check_text_only)
 
@@ -153,7 +158,7 @@ def _read_n(draft: PresetBuilder, prompts: int) -> int:
         message = f"{prompts:,} prompts with n = {n} are over the limit of {MAX_CHOICES:,} choices. Send fewer."
         raise PresetError("prompt", message)
     if (draft.take("best_of", values.whole) or 1) > n:
-        raise PresetError("best_of", "choices are not ranked here. Ask for them all with n, and leave it out.")
+        raise PresetError("best_of", "this server does not rank choices. Leave best_of out, and use n.")
     return n
 
 
@@ -161,7 +166,7 @@ def _check_text_only(turn: object) -> None:
     content = values.mapping(turn).get("content")
     for part in content if isinstance(content, list) else ():
         if (part.get("text") if isinstance(part, dict) else part) is None:
-            raise PresetError("messages", "a part is not text, and the models here read nothing else. Remove it.")
+            raise PresetError("messages", "only text is supported here. Remove the parts that are not text.")
 
 
 def _read_extras(draft: PresetBuilder) -> Preset:

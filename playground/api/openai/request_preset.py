@@ -15,7 +15,7 @@ from playground.steering.bias import check_ids
 # A preset's example. A script belongs to it, since its fed text goes on from that prompt.
 _EXAMPLE = {"prompt_format", "history", "prompt", "prefill", "prefill_ids", "exact_ids", "add_bos", "seed", "script"}
 _NO_SCRIPT = "script: it goes on from the preset's own prompt, so it was left out. Send it as a field to run it."
-_NO_CALLS = "tools: the preset's {} dictates the whole reply, so they were left out. Set tool_choice to demand a call."
+_NO_CALLS = "tools: the preset's {} controls the whole reply, so they were left out. Set tool_choice to require a call."
 
 
 def request_preset(named: Preset | None, request: ParsedRequest, model: Backend) -> tuple[Preset, list[str]]:
@@ -52,7 +52,7 @@ def request_preset(named: Preset | None, request: ParsedRequest, model: Backend)
         changes["schema_in_prompt"] = True
     calls = any("tools" in part.constraints for part in (preset, *preset.script))
     if calls and (preset.script or preset.prefill_ids):
-        raise PresetError("tools", "here they go with neither script nor prefill_ids. Use /api/v1/generate.")
+        raise PresetError("tools", "they cannot be combined with script or prefill_ids. Use /api/v1/generate.")
     return preset.replace(**changes), warnings
 
 

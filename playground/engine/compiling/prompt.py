@@ -50,7 +50,9 @@ class Prompter:
         check_ids("exact_ids", preset.exact_ids, vocabulary)
         self._exact = vocabulary.decode(preset.exact_ids).decode(errors="replace")
         if not (self.text + preset.prefill).endswith(self._exact):
-            raise PresetError("exact_ids", "in this model they do not spell the end of the prompt. Remove them.")
+            raise PresetError(
+                "exact_ids", "with this model's tokenizer, these ids do not match the end of the prompt. Remove them."
+            )
 
     def restore(self, recorded: str) -> None:
         """Goes back to an earlier run's `prompt_text`, which other tools, or another day, would render otherwise."""

@@ -40,12 +40,13 @@ def guiding_model(place: str, role: str, model: Backend, models: Roles | None) -
     check_model(f"models[{role!r}]", guide := models[role])
     if isinstance(guide, ListsTop) and guide is not model:
         raise PresetError(
-            field, f"it needs the odds of unlikely tokens, which {guide.name} does not list. Choose a local model."
+            field,
+            f"it needs the probabilities of unlikely tokens, which {guide.name} does not list. Choose a local model.",
         )
     if (token := first_difference(model, guide)) is not None:
         raise PresetError(
             field,
-            f"{guide.name} has another vocabulary than {model.name}, from token {token:,} on. "
+            f"{guide.name} has a different vocabulary from {model.name}, from token {token:,} on. "
             "Choose a model with the same tokenizer, such as a smaller one of the same family.",
         )
     return guide

@@ -26,22 +26,23 @@ def check_conditioning(model: Backend, segment: Segment) -> list[str]:
     if isinstance(model, ListsTop):
         raise PresetError(
             "conditioning",
-            f"{method} needs every token's odds, and a server lists only the likeliest. Use a local model, {_OR_LOCAL}",
+            f"{method} needs all tokens' probabilities, and a server lists only some. Use a local model, {_OR_LOCAL}",
         )
     if settings.sampling.temperature < GREEDY:
         raise PresetError(
-            "conditioning", f"{method} draws at random, and temperature 0 does not. Raise it, {_OR_LOCAL}"
+            "conditioning", f"{method} needs random sampling, which temperature 0 turns off. Raise it, {_OR_LOCAL}"
         )
     on = [key for key in _SAMPLERS if getattr(settings.sampling, key) != Sampling.model_fields[key].default]
     on += ["guidance_min_p"] if settings.guidance_min_p and segment.negatives else []
     if on:
         raise PresetError(
-            "conditioning", f"{method} works with no sampler but the temperature. Turn off {', '.join(on)}, {_OR_LOCAL}"
+            "conditioning",
+            f"{method} cannot be used with samplers other than temperature. Turn off {', '.join(on)}, {_OR_LOCAL}",
         )
     for name, penalty in zip(segment.bans.names, segment.bans.penalties, strict=True):
         if penalty is not None:
             raise PresetError(
-                name, f"a ban with a penalty cannot go with {method}. Make it a negative bias, {_OR_LOCAL}"
+                name, f"a ban with a penalty cannot be used with {method}. Make it a negative bias, {_OR_LOCAL}"
             )
     if not segment.searches and segment.entry is None and not segment.until:
         return [f"conditioning: {method} changes nothing here, as there is no ban and no constraint."]

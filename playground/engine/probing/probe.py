@@ -96,7 +96,7 @@ class Probe:
             return reached.place
         if self.cancel and self.cancel.is_set():
             raise RunEndedError
-        raise generation.failure or PresetError("at", "the model writes nothing there. Choose an earlier step.")
+        raise generation.failure or PresetError("at", "the model writes no token at that step. Choose an earlier step.")
 
     def do(self, work: Work[_T]) -> _T:
         """Drives `work` to its end. Its events go nowhere."""

@@ -36,7 +36,7 @@ def check_prompts(prompts: Sequence[str]) -> list[str]:
     PROMPT_TEXT.check("prompts", sum(map(len, prompts)))
     if different := list(dict.fromkeys(filter(str.strip, prompts))):
         return different
-    raise PresetError("prompts", "there are none. Give one on each line.")
+    raise PresetError("prompts", "there are no prompts. Give one on each line.")
 
 
 def hold_back(prompts: Sequence[str]) -> tuple[list[str], list[str]]:

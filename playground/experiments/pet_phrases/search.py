@@ -111,7 +111,7 @@ class Search:
         within_limits("texts", texts or ())
         within_limits("writing", writing)
         if writing and not any(char.isalpha() for each in writing for char in each.text):
-            raise PresetError("writing", "it holds no words. Give some pages that you wrote.")
+            raise PresetError("writing", "it contains no words. Give some pages that you wrote.")
         self._prompts: list[str] | None = None
         self._fresh: list[str] | None = None
         if prompts is not None:

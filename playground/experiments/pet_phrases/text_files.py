@@ -40,7 +40,7 @@ def read_texts(file: Decoded, name: str, notes: list[str], *, own: bool = False)
             texts = [Text(text, "".join(prompt)) for text, *prompt in rows]
         if texts := [each for each in texts if each.text.strip()]:
             return texts
-        raise PlaygroundError("it holds no text. Choose another file.")
+        raise PlaygroundError("it contains no text. Choose another file.")
     except PlaygroundError as error:
         raise PlaygroundError(f"{name}: {str(error).removeprefix('data: ')}") from None
 

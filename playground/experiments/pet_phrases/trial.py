@@ -154,7 +154,7 @@ class Trial:
     ) -> None:
         self._phrases = _texts(phrases)
         if not self._phrases:
-            raise PresetError("phrases", "there are none. Choose some to ban.")
+            raise PresetError("phrases", "no phrases were given. Choose some to ban.")
         with_bans(None, self._phrases, penalty)
         check_seeds(seeds)
         self._prompts = None if prompts is None else check_prompts(prompts)

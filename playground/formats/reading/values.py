@@ -79,7 +79,7 @@ def mapping(value: object) -> dict[str, Any]:
     """A dictionary, also from a string of JSON."""
     value = embedded_json(value) if isinstance(value, str) else value
     if not isinstance(value, dict):
-        raise Unreadable("it is not a set of keys with values")
+        raise Unreadable("it is not a mapping of keys to values")
     return value
 
 

@@ -60,7 +60,7 @@ def _target(written: str, verbatim: bool) -> str | tuple[int, ...]:
     if verbatim or not written:
         return written
     if written[0] + written[-1] == "[]":
-        raise values.Unreadable("its brackets hold no token ids")
+        raise values.Unreadable("its brackets contain no token ids")
     return written[1:-1] if written[0] + written[-1] == "{}" else f" {written}"
 
 

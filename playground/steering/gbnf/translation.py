@@ -139,5 +139,5 @@ class _Writer:
 def _character(characters: Characters) -> str:
     ranges = character_ranges(characters)
     if not ranges:
-        raise GbnfError("a set in [ ] holds no character. Write each range from low to high, as in [a-z].")
+        raise GbnfError("a character class in [ ] matches nothing. Write each range from low to high, as in [a-z].")
     return "/[" + "".join(rf"\x{{{low:x}}}-\x{{{high:x}}}" for low, high in ranges) + "]/"

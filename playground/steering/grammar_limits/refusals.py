@@ -21,5 +21,5 @@ def check_optional_parts(place: str, count: int) -> None:
     """Each one costs llguidance's lexer about 10 kB before its own limit applies."""
     if count > MAX_OPTIONAL_PARTS:
         raise PresetError(
-            place, f"a regex or rule has more ? and * signs than the limit of {MAX_OPTIONAL_PARTS:,}. Simplify it."
+            place, f"a regex or rule has more ? and * operators than the limit of {MAX_OPTIONAL_PARTS:,}. Simplify it."
         )

@@ -74,7 +74,7 @@ def _faults(schema: Schema, value: Any) -> Iterator[str]:
             node["patternProperties"] = {_as_list_of_keys(pattern, value): each for pattern, each in patterns.items()}
     validator = _validator(_draft(schema))(root, format_checker=_formats(), registry=Registry())  # it fetches nothing
     for error in validator.iter_errors(value):
-        message = error.message if len(error.message) < 200 else "it breaks a keyword"
+        message = error.message if len(error.message) < 200 else "it does not satisfy one of the schema's keywords"
         yield _placed(error.absolute_path, f"{message} ({error.validator})")
 
 

@@ -101,7 +101,7 @@ def _checked(name: str, returned: object, size: int) -> Logits:
     except (TypeError, ValueError, RuntimeError):
         raise PresetError(name, f"the rule returned a {type(returned).__name__}, not numbers. {wanted}.") from None
     if array.dtype == bool:
-        raise PresetError(name, f"the rule returned a mask. {wanted}, with -inf for a token that is ruled out.")
+        raise PresetError(name, f"the rule returned booleans. {wanted}, with -inf for a token that is ruled out.")
     if logits.shape != (size,):
         raise PresetError(name, f"the rule returned an array of shape {logits.shape}. {wanted}, of shape ({size},).")
     if not logits.max() <= _LARGEST:

@@ -171,5 +171,5 @@ def test_vllm_s_tokenizer_must_be_at_hand_and_be_the_same(serve, tiny, tmp_path)
     address = serve(PretendVllm(None, lambda text: [1, 2, 3], str(tmp_path)))
     with pytest.raises(PlaygroundError, match="tokenizer: cannot load"):
         load_model(address)
-    with pytest.raises(PlaygroundError, match="cuts text differently"):
+    with pytest.raises(PlaygroundError, match="tokenises text differently"):
         load_model(f"{address}/v1/", tokenizer=tiny("llama"))

@@ -76,7 +76,12 @@ def test_new_bans_replace_plain_ones_on_the_same_phrase_and_keep_the_rest():
 
 @pytest.mark.parametrize(
     ("phrases", "penalty", "message"),
-    [([], None, "there are none"), ([" "], None, "blank"), (["a"], -1, "penalty"), (["a"] * 1001, None, "1,000")],
+    [
+        ([], None, "no phrases were given"),
+        ([" "], None, "blank"),
+        (["a"], -1, "penalty"),
+        (["a"] * 1001, None, "1,000"),
+    ],
 )
 def test_bad_bans_are_refused(phrases, penalty, message):
     with pytest.raises(PlaygroundError, match=message):
