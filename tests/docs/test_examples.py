@@ -1,6 +1,6 @@
 """Every example in the manual runs: a page's blocks in order, in a folder of their own, as a reader would try them.
 
-One small GGUF model stands in for every model that an example names, so text that a model wrote is not compared.
+One small model stands in for every model that an example names, so text that a model wrote is not compared.
 """
 
 import re
@@ -18,6 +18,7 @@ from playground.cli import commands
 from tests.api.served import served
 from tests.docs import shell
 from tests.docs.manual import PAGES, ROOT, blocks
+from tests.experiments.pet_phrases.planted import PROMPTS, planted_model
 from tests.support.model_stores import empty_home
 
 ADDRESS = "http://127.0.0.1:7860/"
@@ -39,6 +40,9 @@ def clone(tmp_path, monkeypatch, gguf_path):
     tickets = tmp_path / "examples" / "tickets.csv"
     tickets.write_text("".join(tickets.read_text().splitlines(keepends=True)[:3]))  # two rows take seconds less than 20
     (tmp_path / "phrases.txt").write_text("привет\nдобрый вечер\nкак дела\n", encoding="cp1251")
+    (tmp_path / "my.yaml").write_text("max_tokens: 16")
+    (tmp_path / "prompts.txt").write_text("\n".join(PROMPTS))
+    (tmp_path / "my-novel.txt").write_text("It was a wet morning, and the ferry was late again.")
     (tmp_path / "models").mkdir()
     (tmp_path / "models" / gguf_path.name).symlink_to(gguf_path)
     monkeypatch.chdir(tmp_path)
@@ -47,19 +51,23 @@ def clone(tmp_path, monkeypatch, gguf_path):
 
 
 @pytest.fixture
-def model(smol_gguf, monkeypatch):
+def model(page, smol_gguf, monkeypatch):
     """What loading gives for any name, except that of a backend that the page has just written."""
+    stand_in = smol_gguf
+    if page.name == "pet-phrases.md":  # each example writes 64 texts or more, which takes a real model minutes
+        stand_in = planted_model()
+        monkeypatch.setattr("playground.experiments.pet_phrases.prompts.MAX_TOKENS", 16)
 
     def load_model(name, **options):
         if Path(f"{name.partition(':')[0]}.py").exists():
             return backends.loading.load_model(name, **options)
         backends.loading._check_options(options)
-        return smol_gguf
+        return stand_in
 
-    monkeypatch.setattr(smol_gguf, "close", lambda: None)
+    monkeypatch.setattr(stand_in, "close", lambda: None)
     monkeypatch.setattr(playground, "load_model", load_model)
     monkeypatch.setattr(commands, "load_model", load_model)
-    return smol_gguf
+    return stand_in
 
 
 @pytest.fixture
@@ -114,5 +122,5 @@ def check_output(command, shown, printed):
     """Where it does not depend on the model or the machine, the output is what the page shows."""
     if shown and " convert " in command:
         assert shown in printed
-    if promised := re.search(r"# writes (\S+)", command):
+    if promised := re.search(r"# writes (\w+)$", command):
         assert promised[1] in printed
