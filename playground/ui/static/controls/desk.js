@@ -42,6 +42,7 @@ export class Desk extends EventTarget {
   /** @type {{side: Piece["side"], step: number} | null} The step to come back to after Run. */
   #kept = null;
   #followsEnd = true; // until the user scrolls away from it
+  #scrollTop = 0;
   title = h("h2");
   facts = h("small");
   marked = h("span.lp-marked");
@@ -87,7 +88,7 @@ export class Desk extends EventTarget {
     this.inspector.bar.append(this.fold);
 
     this.caption = h("p.lp-caption");
-    this.scroller = h(".lp-scroller", { onscroll: () => (this.#followsEnd = this.#isAtEnd()) });
+    this.scroller = h(".lp-scroller", { onscroll: () => this.#followScroll() });
     new ResizeObserver(() => this.#followsEnd && this.#scrollToEnd()).observe(this.scroller);
     this.pane = h(
       ".lp-pane",
@@ -212,11 +213,15 @@ export class Desk extends EventTarget {
   #scrollToEnd() {
     this.#followsEnd = true;
     this.scroller.scrollTop = this.scroller.scrollHeight;
+    this.#scrollTop = this.scroller.scrollTop;
   }
 
-  #isAtEnd() {
+  /** Our own scroll is reported a frame late, when the pane may have shrunk. So only a move up leaves the end. */
+  #followScroll() {
     const { scrollTop, clientHeight, scrollHeight } = this.scroller;
-    return scrollTop + clientHeight >= scrollHeight - 60;
+    if (scrollTop + clientHeight >= scrollHeight - 60) this.#followsEnd = true;
+    else if (scrollTop < this.#scrollTop) this.#followsEnd = false;
+    this.#scrollTop = scrollTop;
   }
 
   /** Finds the runs that are on screen, and draws all that comes from them. */
