@@ -25,7 +25,8 @@ _ERRORS: dict[int | str, str] = {
     503: "The model failed, or failed to load. `error.text` holds any text so far.",
     "default": "Any other error.",  # also keeps FastAPI from listing a 422, which is never sent
 }
-ERROR_RESPONSES = {status: {"model": Error, "description": text} for status, text in _ERRORS.items()}
+_ERROR = {"application/json": {"schema": {"$ref": REF_PREFIX + "Error"}}}  # as a `model`, each route would compile it
+ERROR_RESPONSES = {status: {"description": text, "content": _ERROR} for status, text in _ERRORS.items()}
 
 
 def may_stream(schema: str) -> dict[int | str, dict[str, Any]]:
@@ -53,6 +54,7 @@ def _describe_as_sent(schemas: dict[str, Any]) -> None:
         schemas.update(found.get("$defs", {}) | schemas)
         return roots["", "validation"]
 
+    schema_of(Error)
     schemas["Event"] = schema_of(Event)
     for kind in (Result, Comparison):  # `to_dict` sends their properties beside their fields
         schemas[kind.__name__]["properties"] |= {name: schema_of(hint) for name, hint in _properties(kind).items()}

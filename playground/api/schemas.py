@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 from fastapi import Query
-from pydantic import BaseModel, ConfigDict, Field, WrapValidator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, TypeAdapter, model_validator
+from pydantic_core.core_schema import no_info_plain_validator_function
 
 from backends import Backend
 from playground.engine.events import SideName
@@ -28,7 +29,13 @@ WithQuery = Annotated[
     tuple[str, ...], Query(alias="with", description="ROLE=MODEL: the second model of a negative prompt. Repeatable.")
 ]
 StreamQuery = Annotated[bool, Query(description="Send the run's events as they occur.")]
-SavedRun = Annotated[Result | Comparison, WrapValidator(lambda data, _: read_result(data))]
+SavedRun = Annotated[
+    Result | Comparison,
+    GetPydanticSchema(  # a run's own schema is slow to build, and only /openapi.json needs it
+        lambda _, __: no_info_plain_validator_function(read_result),
+        lambda _, describe: describe(TypeAdapter(Result | Comparison, config=Body.model_config).core_schema),
+    ),
+]
 
 MAX_TOKENIZED = 1_000_000  # characters
 SMALL_BODY = 64 * 1024  # bytes, for a route that takes only names
@@ -96,6 +103,8 @@ class Tokens(BaseModel):
 class ErrorDetails(BaseModel):
     """OpenAI's error object. If a run failed on the way, `text` and `result` hold its output so far."""
 
+    model_config = ConfigDict(defer_build=True)
+
     message: str
     type: str
     param: str | None
@@ -106,6 +115,8 @@ class ErrorDetails(BaseModel):
 
 class Error(BaseModel):
     """What went wrong. Each of `problems` is [field, message]."""
+
+    model_config = ConfigDict(defer_build=True)
 
     error: ErrorDetails
     problems: list[tuple[str, str]]
