@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from backends import Plan, Query, Reply, Vocabulary
+from backends import Query, Reply, Vocabulary
 from benchmarks.command import print_table
 from benchmarks.speed import workload
-from benchmarks.speed.timing import spread
+from benchmarks.speed.timing import forget, spread
 from playground import Preset, generate, load_preset, stream
 
 
@@ -101,7 +101,7 @@ def rewinding(model, path, laps, tokens):
     runs = {name: [] for name in presets}
     for lap in range(laps):
         for name, preset in presets.items():
-            model.begin(Plan(()))
+            forget(model)
             runs[name].append(generate(model, preset.replace(seed=lap)))
     rows = []
     for name, results in runs.items():

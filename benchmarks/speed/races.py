@@ -11,7 +11,7 @@ from backends import Plan, Query
 from backends.transformers.devices import choose_dtype
 from benchmarks.speed import workload
 from benchmarks.speed.costs import Device
-from benchmarks.speed.timing import EndedEarlyError, Race
+from benchmarks.speed.timing import EndedEarlyError, Race, forget
 from benchmarks.speed.workload import NEGATIVE, SAMPLING, for_lap, prompt
 from playground import Preset, compare, generate, stream
 
@@ -100,7 +100,7 @@ def _any_backend(model, steered, tokens):
     record = Preset(json_schema=schema, sampling={"temperature": 0}, max_tokens=200)
 
     def fed_together(lap):
-        model.begin(Plan(()))
+        forget(model)
         result = generate(model, record.replace(prompt=f"Customer {lap}, as JSON:\n"))
         assert 0.4 < sum(step.source == "forced" for step in result.steps) / len(result.steps) < 0.6
 
@@ -117,7 +117,7 @@ def _any_backend(model, steered, tokens):
         return time.perf_counter() - began
 
     def first_run(lap):
-        model.begin(Plan(()))
+        forget(model)
         return first_token(lap, 1)
 
     def rule_changed(lap):
@@ -140,7 +140,7 @@ def device_races(model, tokens):
 def _bare(model, passes):
     def run(lap):
         sequence = model.vocabulary.encode_prompt(prompt(lap))
-        model.begin(Plan(()))
+        forget(model)
         model.begin(Plan((sequence,), room=passes + 1))
         for token in range(1000, 1000 + passes):
             sequence += (token,)
@@ -151,7 +151,7 @@ def _bare(model, passes):
 
 def _writes(model, preset):
     def run(lap):
-        model.begin(Plan(()))  # or the second contestant of a lap would find the prompt in the cache
+        forget(model)  # or the second contestant of a lap would find the prompt in the cache
         result = generate(model, for_lap(preset, lap))
         assert not result.rewinds
         if len(result.steps) < preset.max_tokens:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from backends import Backend, Plan
 from benchmarks.command import progress
 
 
@@ -48,3 +49,8 @@ def spread(values, digits=2, unit=""):
     """The median, then the lowest and the highest."""
     middle, low, high = (f"{value:.{digits}f}" for value in (statistics.median(values), min(values), max(values)))
     return f"{middle}{unit} ({low} to {high})"
+
+
+def forget(model: Backend) -> None:
+    """Empties the cache. It keeps its memory, as it does between a user's runs, and as the peers' caches do."""
+    model.begin(Plan((), room=1))
