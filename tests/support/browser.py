@@ -102,6 +102,12 @@ class Tab:
             folded.locator("> summary").click()
         return section
 
+    def yaml(self):
+        """The YAML box, once it shows the current settings. What is typed there counts as a change to what it shows."""
+        area = self.section("yaml").get_by_label("Preset as YAML")
+        expect(area).to_have_attribute("aria-busy", "false")
+        return area
+
     @property
     def editor(self):
         return self.field("Your text")

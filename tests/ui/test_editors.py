@@ -84,7 +84,7 @@ def test_yaml_and_controls_stay_in_step_and_lose_nothing(tab):
         "stop": ["\n\n", "a\\n"],
     }
     when = {"when": {"candidates": ["sky"], "top_k": 5}, "times": 2}
-    yaml = tab.section("yaml").get_by_label("Preset as YAML")
+    yaml = tab.yaml()
     yaml.fill(to_yaml({"prompt": "typed", "biases": [{"text": "cat", "bias": 1, **when}], **hidden}))
     expect(tab.editor).to_have_value("typed")
     tab.field("Bias 1").fill("dog")

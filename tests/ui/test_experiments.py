@@ -49,7 +49,7 @@ def test_a_labelled_file_gives_accuracy_and_a_confusion_matrix(tab, words, tmp_p
         'Colours\n\nText;Options;Answer\n is;["red","cat"];red\n is;["red","cat"];cat\n is;[];x'.encode("utf-16")
     )
     tab.load()
-    tab.section("yaml").get_by_label("Preset as YAML").fill('prompt: "{{text}}"\nselect: {options: "{{options}}"}')
+    tab.yaml().fill('prompt: "{{text}}"\nselect: {options: "{{options}}"}')
     expect(tab.editor).to_have_value("{{text}}")
     tab.switch_to("Experiments")
     tab.field("Rows (CSV or JSON Lines)").set_input_files(path)

@@ -39,7 +39,7 @@ def test_a_sampler_runs_with_the_value_that_it_shows(tab):
 def test_faulty_yaml_outlives_other_changes_and_a_reload(new_tab):
     tab = new_tab()
     tab.load(**PRESET)
-    yaml = tab.section("yaml").get_by_label("Preset as YAML")
+    yaml = tab.yaml()
     expect(yaml).to_have_value(re.compile("seed: 3"))
     typed = yaml.input_value() + "bnas: [red]"
     yaml.fill(typed)
@@ -53,7 +53,7 @@ def test_faulty_yaml_outlives_other_changes_and_a_reload(new_tab):
 
 def test_faulty_yaml_stops_a_run_a_save_and_a_link(tab, store):
     tab.load(**PRESET)
-    tab.section("yaml").get_by_label("Preset as YAML").fill(FAULTY)
+    tab.yaml().fill(FAULTY)
     tab.button("Run").click()
     expect(tab.notices).to_contain_text("Did you mean 'bans'")
     expect(tab.tokens()).to_have_count(0)
@@ -73,7 +73,7 @@ def test_faulty_yaml_stops_a_run_a_save_and_a_link(tab, store):
 @pytest.mark.parametrize("action", ["Run", "Share"])
 def test_an_edit_counts_at_once(tab, action):
     tab.load(**PRESET)
-    tab.section("yaml").get_by_label("Preset as YAML").evaluate(
+    tab.yaml().evaluate(
         """(area, [text, action]) => {
             area.value = text;
             area.dispatchEvent(new Event("input"));

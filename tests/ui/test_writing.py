@@ -46,7 +46,7 @@ def test_an_edit_leaves_the_other_tokens_and_their_trace(tab, words):
     tab.run()
     trace = tab.trace()["guided"]
     assert (tab.text(), trace["token_ids"][:4]) == (" cat sky", spelled)
-    tab.section("yaml").get_by_label("Preset as YAML").fill("prompt: ' the'\nmax_tokens: 2")
+    tab.yaml().fill("prompt: ' the'\nmax_tokens: 2")
     expect(tab.field("Length").first).to_have_value("2")
     tab.type_at(len(" the cat sk"), "x")
     tab.type_at(0, " and")

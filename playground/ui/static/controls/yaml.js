@@ -60,7 +60,9 @@ export function yamlView() {
     const { preset } = store;
     if (store.state.yaml || shown === preset || !area.checkVisibility()) return;
     const yaml = await ask("yaml", { preset: withoutBlanks(preset) }).catch(() => null);
-    if (yaml !== null && stillLatest() && !store.state.yaml) [area.value, shown] = [yaml, preset];
+    if (!stillLatest()) return;
+    if (yaml !== null && !store.state.yaml) [area.value, shown] = [yaml, preset];
+    area.ariaBusy = "false";
   }, 100);
   new IntersectionObserver(write).observe(area);
   store.watch(
@@ -68,6 +70,7 @@ export function yamlView() {
     () => {
       const { yaml } = store.state;
       area.toggleAttribute("data-unapplied", Boolean(yaml));
+      area.ariaBusy = `${!yaml && shown !== store.preset}`;
       if (!yaml) {
         if (fault.firstChild) notices.clear("run");
         fill(fault);
