@@ -11,8 +11,10 @@ from playground import Comparison, Preset, RunError, compare, generate, load_pre
 from playground.engine.run import results
 from playground.formats.exporting import export
 from playground.preset.gallery import gallery_names
+from tests.support.optional import need_llama_cpp
 from tests.support.servers import llama_server
 
+FLAGS = ("--ctx-size", "4096", "--parallel", "4")
 GREEDY = {"sampling": {"temperature": 0}, "max_tokens": 6}
 CITY = {"type": "object", "properties": {"city": {"type": "string"}, "big": {"type": "boolean"}}}
 RULES = {
@@ -35,13 +37,24 @@ RULES = {
 
 @pytest.fixture(scope="module")
 def address(gguf_path):
-    with llama_server(gguf_path, "--ctx-size", "4096", "--parallel", "4") as (address, _):
+    with llama_server(gguf_path, *FLAGS) as (address, _):
         yield address
 
 
 @pytest.fixture(scope="module")
 def served(address):
     return load_model(address)
+
+
+@pytest.fixture(scope="module")
+def unquantised():
+    """The served and the local model in float32. Rules force unlikely tokens, which Q8_0 can move past `tolerance`."""
+    need_llama_cpp()
+    from tests.support.gguf_files import smollm_gguf
+
+    path = smollm_gguf(quantised=False)
+    with llama_server(path, *FLAGS) as (address, _):
+        yield load_model(address), load_model(path, device="cpu")
 
 
 def test_the_vocabulary_is_the_file_s(served, smol_gguf):
@@ -52,14 +65,15 @@ def test_the_vocabulary_is_the_file_s(served, smol_gguf):
 
 
 @pytest.mark.parametrize("rules", RULES)
-def test_a_rule_gives_the_local_backend_s_result(served, smol_gguf, rules):
+def test_a_rule_gives_the_local_backend_s_result(unquantised, rules):
+    served, loaded = unquantised
     preset = Preset(**GREEDY | RULES[rules])
-    remote, local = generate(served, preset), generate(smol_gguf, preset)
+    remote, local = generate(served, preset), generate(loaded, preset)
     if (fork := Comparison(remote, local).diverges_at) is not None:  # only a near tie may part them
         picks = [result.steps[fork].logprob for result in (remote, local)]
         assert fork > 0
         assert picks[0] == pytest.approx(picks[1], abs=served.tolerance)
-        remote, local = (generate(model, preset, max_tokens=fork) for model in (served, smol_gguf))
+        remote, local = (generate(model, preset, max_tokens=fork) for model in (served, loaded))
     assert remote.text == local.text
     assert [rewind.text for rewind in remote.rewinds] == [rewind.text for rewind in local.rewinds]
     for ours, theirs in zip(remote.steps, local.steps, strict=True):

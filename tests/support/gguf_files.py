@@ -49,9 +49,10 @@ _BLOCKS = {
 }
 
 
-def smollm_gguf(name="HuggingFaceTB/SmolLM2-135M-Instruct"):
-    """A Q8_0 conversion of a SmolLM2 model."""
-    path = CACHE / f"{name.split('/')[1]}-Q8_0.gguf"
+def smollm_gguf(name="HuggingFaceTB/SmolLM2-135M-Instruct", *, quantised=True):
+    """A conversion of a SmolLM2 model, in Q8_0 or in float32."""
+    matrices = gguf.GGMLQuantizationType.Q8_0 if quantised else gguf.GGMLQuantizationType.F32
+    path = CACHE / f"{name.split('/')[1]}-{matrices.name}.gguf"
     if path.exists():
         return path
     config, tokenizer, settings = (
@@ -71,7 +72,7 @@ def smollm_gguf(name="HuggingFaceTB/SmolLM2-135M-Instruct"):
         context=config["max_position_embeddings"],
     )
     writer.add_rope_freq_base(config["rope_theta"])
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0 if quantised else gguf.LlamaFileType.ALL_F32)
 
     ids = tokenizer["model"]["vocab"]
     special = {token["id"] for token in tokenizer["added_tokens"]}
@@ -92,7 +93,7 @@ def smollm_gguf(name="HuggingFaceTB/SmolLM2-135M-Instruct"):
         values = tensor.float().numpy()
         if count := heads.get(key.split(".")[-2]):  # transformers rotates a head's halves; llama.cpp, neighbours
             values = values.reshape(count, 2, -1, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
-        kind = gguf.GGMLQuantizationType.Q8_0 if values.ndim == 2 else gguf.GGMLQuantizationType.F32
+        kind = matrices if values.ndim == 2 else gguf.GGMLQuantizationType.F32
         writer.add_tensor(names.get_name(key, try_suffixes=(".weight",)), gguf.quantize(values, kind), raw_dtype=kind)
     finish(writer)
     draft.replace(path)
