@@ -3,11 +3,22 @@ from pathlib import Path
 
 import pytest
 
-RELEASE = Path(__file__).parents[1] / "fixtures" / "v1"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+RELEASE = FIXTURES / "v1"
 
 
-def recorded(name):
-    return json.loads((RELEASE / name).read_text(encoding="utf-8"))
+def recorded(name, release="v1"):
+    return json.loads((FIXTURES / release / name).read_text(encoding="utf-8"))
+
+
+def of_each_release(name):
+    """The entries of that file in every release that has it, as a test's parameters."""
+    releases = sorted(path.parent.name for path in FIXTURES.glob(f"v*/{name}"))
+    return [
+        pytest.param(key, value, id=f"{release} {key}")
+        for release in releases
+        for key, value in recorded(name, release).items()
+    ]
 
 
 def assert_holds(now, then, place="$"):

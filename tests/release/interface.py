@@ -3,31 +3,15 @@
 from dataclasses import fields, is_dataclass
 from importlib import import_module
 
-COMMANDS = ["", "generate", "evaluate", "tokens", "derive", "convert"]
-DOCUMENTED = [
-    "playground.preset.loading:preset_yaml",
+COMMANDS = [
+    *("", "generate", "evaluate", "calibrate", "phrases", "what-if", "why-not", "explore"),
+    *("tokens", "derive", "convert", "models", "doctor", "setup"),
+]
+DOCUMENTED = [  # the paths that the user docs show
     "playground.preset.loading:open_preset",
-    "playground.preset.loading:load_preset",
-    "playground.preset.loading:save_preset",
     "playground.preset.links:to_link",
-    "playground.preset.links:from_link",
     "playground.preset.store:PresetStore",
-    "playground.preset.rules:Tools",
-    "playground.preset.sampling:Sampling",
-    "playground.steering.tools.formats:Format",
-    "playground.steering.tools.formats:FORMATS",
     "playground.exporting:export",
-    "playground.exporting:Exported",
-    "playground.exporting:Mark",
-    "playground.exporting:FORMATS",
-    "playground.errors:PresetError",
-    "playground.cli:main",
-    "playground.engine.trace:Step",
-    "playground.engine.trace:Stage",
-    "playground.engine.trace:Token",
-    "playground.engine.trace:Rewind",
-    "playground.engine.trace:Selection",
-    "backends.protocol:Backend",
     "backends.chat_template:ChatTemplate",
     "backends.cached:CachedBackend",
     "backends.cached:Job",

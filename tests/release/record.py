@@ -1,18 +1,24 @@
 """Writes the fixtures that pin a release. Copy tests/release into a checkout of that release, and run it there:
 
 python -m tests.release.record FOLDER
+
+Keep the files that hold something which no earlier release's do.
 """
 
 import json
 import re
 import subprocess
 import sys
+import tempfile
 from inspect import signature
 from pathlib import Path
 
 import playground
+from playground.formats.loading import preset_yaml
 from playground.preset.gallery import gallery_names
 from playground.preset.links import to_link
+from tests.api.served import served
+from tests.release import histories
 from tests.release.interface import COMMANDS, DOCUMENTED, members, resolve
 from tests.release.seeded import PRESETS, seeded_run, table_model
 from tests.support.browser import Tab, chromium
@@ -53,18 +59,24 @@ def flags(command):
     return sorted(set(re.findall(r"(?m)(?:^  |, )(--[\w-]+)", usage)))
 
 
+def routes():
+    with served(table_model()) as server:
+        paths = server.http.get("/openapi.json").json()["paths"]
+    return {path: {verb: each["operationId"] for verb, each in verbs.items()} for path, verbs in paths.items()}
+
+
 def presets():
     examples = {name: playground.load_preset(name) for name in gallery_names()}
     examples |= {name: playground.Preset(**keys) for name, keys in PRESETS.items()}
     return {
-        name: {"data": each.to_dict(), "yaml": resolve(DOCUMENTED[0])(each), "link": to_link(each, "http://a/")}
+        name: {"data": each.to_dict(), "yaml": preset_yaml(each), "link": to_link(each, "http://a/")}
         for name, each in examples.items()
     }
 
 
-def from_the_page():
+def from_the_page(browser):
     """What a visitor's browser stores, and a run that was branched and continued before it was saved."""
-    with sharing() as address, chromium() as browser:
+    with sharing() as address:
         tab = Tab(browser, address)
         biases = [{"text": " cat", "bias": "-inf"}, {"text": "blue", "bias": 2}]
         tab.load(prompt=" <b> 🦜\n is", seed=2**60 + 1, bans=["No", "red"], biases=biases, max_tokens=3, trace_top_k=3)
@@ -72,17 +84,22 @@ def from_the_page():
         close(tab)
         tab.run()
         tab.inspect(1)
-        tab.run(tab.page.get_by_text("Continue from here").first.get_attribute("aria-label"))
+        tab.branch()
         return tab.page.evaluate(_READ_STORAGE), tab.trace()
 
 
 if __name__ == "__main__":
-    storage, branched = from_the_page()
+    with chromium() as browser, tempfile.TemporaryDirectory() as scratch:
+        storage, branched = from_the_page(browser)
+        on_disk, in_browser = histories.on_disk(browser, Path(scratch)), histories.in_browser(browser)
     script = playground.Preset(prompt=" the sky is", seed=7, trace_top_k=2, **PRESETS["script"])
     files = {
         "traces.json": lines({name: rounded(seeded_run(name)) for name in PRESETS}),
         "interface.json": lines(interface()),
         "flags.json": lines({command: flags(command) for command in COMMANDS}),
+        "routes.json": lines(routes()),
+        "history-on-disk.json": lines(on_disk),
+        "history-in-browser.json": lines(in_browser),
         "presets.json": lines(presets()),
         "browser.json": lines(storage),
         "page-run.json": lines(branched),

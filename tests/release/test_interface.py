@@ -6,18 +6,16 @@ import pytest
 
 from playground.cli import main
 from tests.api.served import HELLO, events, served
-from tests.release.conftest import assert_holds, recorded
+from tests.release.conftest import assert_holds, of_each_release, recorded
 from tests.release.interface import members, resolve
 from tests.release.seeded import PRESETS, table_model
 
-INTERFACE = recorded("interface.json")
-FLAGS = recorded("flags.json")
 PRESET = {"prompt": " the sky is", "seed": 7, "max_tokens": 8, "trace_top_k": 2} | PRESETS["rewind"]
 
 
-@pytest.mark.parametrize("name", INTERFACE)
-def test_a_name_imports_with_its_members_and_takes_its_arguments(name):
-    value, released = resolve(name), INTERFACE[name]
+@pytest.mark.parametrize(("name", "released"), of_each_release("interface.json"))
+def test_a_name_imports_with_its_members_and_takes_its_arguments(name, released):
+    value = resolve(name)
     assert set(released["members"]) <= set(members(value))
     if arguments := released["arguments"]:
         named = {key: None for key, kind in arguments if kind in ("POSITIONAL_OR_KEYWORD", "KEYWORD_ONLY")}
@@ -27,11 +25,11 @@ def test_a_name_imports_with_its_members_and_takes_its_arguments(name):
         assert now[: len(in_order)] == in_order
 
 
-@pytest.mark.parametrize("command", FLAGS)
-def test_a_command_has_its_flags(command, capsys):
+@pytest.mark.parametrize(("command", "flags"), of_each_release("flags.json"))
+def test_a_command_has_its_flags(command, flags, capsys):
     with pytest.raises(SystemExit):
         main([*command.split(), "--help"])
-    assert set(FLAGS[command]) <= set(capsys.readouterr().out.replace(",", " ").split())
+    assert set(flags) <= set(capsys.readouterr().out.replace(",", " ").split())
 
 
 @pytest.fixture(scope="module")
@@ -69,15 +67,7 @@ def test_bodies_and_errors_keep_their_shapes(http):
     assert refused.json()["problems"][0][0] == "sampling.top_p"
 
 
-def test_the_description_keeps_its_operations(http):
-    paths = http.get("/openapi.json").json()["paths"]
-    operations = {(path, verb, each["operationId"]) for path in paths for verb, each in paths[path].items()}
-    assert operations >= {
-        ("/api/v1/generate", "post", "generate"),
-        ("/api/v1/compare", "post", "compare"),
-        ("/api/v1/tokenize", "post", "tokenize"),
-        ("/v1/completions", "post", "complete"),
-        ("/v1/chat/completions", "post", "chat"),
-        ("/v1/models", "get", "listModels"),
-        ("/v1/models/{id}", "get", "getModel"),
-    }
+@pytest.mark.parametrize(("path", "operations"), of_each_release("routes.json"))
+def test_the_description_keeps_its_operations(http, path, operations):
+    now = http.get("/openapi.json").json()["paths"][path]
+    assert {verb: now[verb]["operationId"] for verb in operations} == operations

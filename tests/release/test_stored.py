@@ -5,16 +5,14 @@ import json
 import pytest
 
 from playground import load_preset
-from tests.release.conftest import RELEASE, assert_holds, recorded
+from tests.release.conftest import RELEASE, assert_holds, of_each_release, recorded
 from tests.release.seeded import seeded_run
 
-PRESETS = recorded("presets.json")
 TRACES = recorded("traces.json")
 
 
-@pytest.mark.parametrize("name", PRESETS)
-def test_a_preset_opens_whole_from_its_files_and_its_link(name, tmp_path):
-    stored = PRESETS[name]
+@pytest.mark.parametrize(("name", "stored"), of_each_release("presets.json"))
+def test_a_preset_opens_whole_from_its_files_and_its_link(name, stored, tmp_path):
     (tmp_path / "mine.yaml").write_text(stored["yaml"], encoding="utf-8")
     (tmp_path / "mine.json").write_text(json.dumps(stored["data"]), encoding="utf-8")
     for source in (tmp_path / "mine.yaml", tmp_path / "mine.json", stored["link"]):
