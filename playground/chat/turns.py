@@ -32,6 +32,8 @@ class Dialect(NamedTuple):
     def turn(self, message: Message) -> Turn:
         """One message."""
         turn: Turn = {"role": message.role, "content": message.content}
+        if message.name:
+            turn["name"] = message.name
         if message.tool_calls:
             turn["tool_calls"] = list(map(self._call, message.tool_calls))
             turn["content"] = None if self.null_content else message.content

@@ -20,6 +20,7 @@ PROMPT_KEYS = (
     "system",
     "history",
     "prompt",
+    "skip_empty_prompt",
     "prefill",
     "prefill_ids",
     "exact_ids",

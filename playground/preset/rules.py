@@ -175,10 +175,12 @@ class Tools(Rule):
 
     functions: list[dict[str, JsonValue]] = Field(min_length=1, max_length=MAX_OPTIONS)
     """OpenAI function definitions, bare or inside `{type: function, function: ...}`."""
-    format: Literal["auto", "json", "hermes", "functionary-v1", "functionary-v2"] = "json"
+    format: Literal["auto", "json", "hermes", "functionary-v1", "functionary-v2"] = "auto"
     """How a call is written. auto is the syntax that the model's own chat template writes, or else json."""
     choice: Filled = "required"
     """auto allows prose, required demands a call, and a function's name demands a call to it."""
+    parallel: bool = True
+    """Allow several calls in a row, if the format has that. Off ends the reply after one."""
 
     @property
     def definitions(self) -> dict[str, dict[str, Any]]:
@@ -187,7 +189,7 @@ class Tools(Rule):
 
     @model_serializer(mode="wrap")
     def _keep_format(self, write: SerializerFunctionWrapHandler) -> Any:
-        """A json that was chosen is not one that was left out, which earns a warning on some models."""
+        """A format that was chosen is kept, so that it wins over that of a preset under this one."""
         return write(self) | ({"format": self.format} if "format" in self.model_fields_set else {})
 
     @field_validator("functions")

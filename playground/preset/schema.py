@@ -44,6 +44,8 @@ class Message(Part):
     """Who wrote it."""
     content: str = ""
     """What they wrote."""
+    name: str = ""
+    """The speaker's name, or the function's for a tool's result. Only some templates show it to the model."""
     reasoning: str = ""
     """What the assistant thought first. Most templates show the model only the thoughts since the user's last turn."""
     tool_calls: list[dict[str, JsonValue]] = []
@@ -171,7 +173,9 @@ class Preset(Steering):
     history: list[Message] = []
     """The earlier turns of a chat."""
     prompt: str = ""
-    """The text to continue, or the user's turn of a chat."""
+    """The text to continue, or the user's turn of a chat. Left empty, a user's turn that ends `history` is that."""
+    skip_empty_prompt: bool = False
+    """In a chat, make no turn of an empty prompt. The model then begins a new reply right after `history`."""
     prefill: str = ""
     """The start of the reply."""
     prefill_ids: list[TokenId] = []

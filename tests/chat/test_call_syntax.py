@@ -109,9 +109,18 @@ def test_a_keyword_that_the_syntax_cannot_enforce_is_named():
     assert result.warnings[0].startswith("tools (f): format cannot be enforced")
 
 
-def test_a_format_that_is_left_out_is_json_with_a_warning_and_one_that_is_chosen_has_none():
+def test_a_format_that_is_left_out_is_the_models_own():
     model, given = model_with(template(CALLS["tags"])), {"functions": [{"name": "f"}]}
     result = greedy(model, **CHAT, tools=given)
-    assert result.text.startswith('{"name": "f"') and "Set format: auto" in result.warnings[0]
+    assert (result.text, result.warnings) == ("<call><fn=f></fn></call>", [])
     stored = greedy(model, **CHAT, tools=given | {"format": "json"}).preset.to_dict()
-    assert run(model, **stored).warnings == greedy(model_with(template()), **CHAT, tools=given).warnings == []
+    assert run(model, **stored).text.startswith('{"name": "f"')
+
+
+@pytest.mark.parametrize("choice", ["auto", "required"])
+def test_without_parallel_the_run_ends_after_one_call(choice):
+    model, call = model_with(template(CALLS["tags"])), "<call><fn=f></fn></call>"
+    given = {"functions": [{"name": "f"}], "choice": choice}
+    assert len(greedy(replies(model, call * 3), **CHAT, tools=given).tool_calls) == 3
+    result = greedy(replies(model, call * 3), **CHAT, tools=given | {"parallel": False})
+    assert (result.text, result.finish_reason, len(result.tool_calls)) == (call, "complete", 1)

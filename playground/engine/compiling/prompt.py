@@ -46,7 +46,10 @@ class Prompter:
         self._schemas = paragraphs(*dict.fromkeys(map(_schema_request, schemas)))
         if not self._chat and (preset.system or preset.history):
             self.warnings.append("system, history: a raw prompt has neither, so they were not used. Choose chat.")
-        self.text = self._render(preset.prompt, preset.system)
+        self._history, self._asked = preset.history, Message(role="user", content=preset.prompt)
+        if self._chat and not preset.prompt and preset.history and preset.history[-1].role == "user":
+            *self._history, self._asked = preset.history
+        self.text = self._render(self._asked.content, preset.system)
         check_ids("exact_ids", preset.exact_ids, vocabulary)
         self._exact = vocabulary.decode(preset.exact_ids).decode(errors="replace")
         if not (self.text + preset.prefill).endswith(self._exact):
@@ -89,7 +92,7 @@ class Prompter:
 
     def negative(self, name: str, rule: NegativePrompt) -> str:
         """For a mode that has a text."""
-        prompt, system = self._preset.prompt, self._preset.system
+        prompt, system = self._asked.content, self._preset.system
         if rule.mode == "replace":
             return self._render(rule.text, system)
         if rule.mode == "system" and self._chat:
@@ -105,11 +108,12 @@ class Prompter:
         if self._conversation is None:  # a raw prompt ends where the answer begins, so the options go before it
             listing = paragraphs(self._listing, self._schemas)
             return f"{listing}\n\n{prompt}" if listing else prompt
-        history = [turn for turn in self._preset.history if not (replaces_system and turn.role == "system")]
+        history = [turn for turn in self._history if not (replaces_system and turn.role == "system")]
         asked = paragraphs(prompt, self._listing)
         # After a tool's result, it is the assistant's turn again.
-        if asked or not history or history[-1].role == "assistant":
-            history.append(Message(role="user", content=asked))
+        is_due = not history or (history[-1].role == "assistant" and not self._preset.skip_empty_prompt)
+        if asked or is_due or len(self._history) < len(self._preset.history):
+            history.append(self._asked.model_copy(update={"content": asked}))
         if self._schemas and history[-1].role == "user":
             history[-1] = history[-1].model_copy(update={"content": paragraphs(history[-1].content, self._schemas)})
         elif self._schemas and history[0].role == "system" and not system:

@@ -14,8 +14,6 @@ from playground.steering.tools.learning import UnknownSyntaxError, learn_syntax
 from playground.steering.tools.schemas import arguments_schema
 from playground.steering.tools.syntax import Syntax
 
-_PLAIN = FORMATS["json"].syntax
-
 
 class CompiledTools(NamedTuple):
     """Tools made ready for one model."""
@@ -38,15 +36,9 @@ def compile_tools(place: str, tools: Tools, samples: Samples) -> CompiledTools:
 
 
 def _choose(place: str, tools: Tools, samples: Samples) -> tuple[Syntax, list[str]]:
-    if tools.format != "auto" and "format" in tools.model_fields_set:
+    if tools.format != "auto":
         return FORMATS[tools.format].syntax, []
     own = samples.learned(learn_syntax)
-    if tools.format != "auto":
-        differs = isinstance(own, Syntax) and (own.heads, own.closing) != (_PLAIN.heads, _PLAIN.closing)
-        advice = (
-            f"{place}.format: this model has its own syntax for calls. Set format: auto to use it in place of json."
-        )
-        return _PLAIN, [advice] if differs else []
     # A template that writes no calls may still tell the model to use a format that has a name.
     source = samples.vocabulary.chat_template.source if samples.vocabulary.chat_template else ""
     name = next((name for name, form in FORMATS.items() if form.trigger and form.trigger in source), "json")

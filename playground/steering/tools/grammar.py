@@ -19,11 +19,11 @@ class ToolGrammar:
     def __init__(self, tools: Tools, syntax: Syntax, vocabulary: Vocabulary) -> None:
         self._syntax, self._lark = syntax, Lark(vocabulary)
         self._may_speak = tools.choice == "auto"
-        self._several = tools.choice in ("auto", "required")
+        names = tools.definitions if tools.choice in ("auto", "required") else [tools.choice]
+        self._several = tools.parallel and tools.choice in ("auto", "required")
         definitions = tools.definitions
         self.arguments = {
-            name: ArgumentsGrammar(self._lark, syntax, arguments_schema(definitions[name]))
-            for name in (definitions if self._several else [tools.choice])
+            name: ArgumentsGrammar(self._lark, syntax, arguments_schema(definitions[name])) for name in names
         }
 
     def source(self, *, opened: bool = False, space: str = "", gap: str = "", words: bool = True) -> Source:
