@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import ipaddress
+import math
 import secrets
 import socket
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from playground.api.errors import HttpError, error_response
+from playground.api.password_guesses import PasswordGuesses
 
 _SIGN_IN = {"WWW-Authenticate": 'Basic realm="Playground", charset="UTF-8"'}
 # What Docker and Podman call the machine that they run on. No site can own a name under .internal.
@@ -40,6 +42,7 @@ class AccessControl:
         self._local = local
         own = socket.gethostname()
         self._hosts = {name.lower() for name in ("localhost", own, f"{own}.local", *hosts)}
+        self._guesses = PasswordGuesses()
         self._credentials: list[bytes] = []
         if auth:  # an OpenAI client can send nothing but a bearer key
             pair = auth.encode()
@@ -66,12 +69,20 @@ class AccessControl:
                 "foreign_origin",
                 "Origin: requests from another site's page are refused. Call the API from a program instead.",
             )
-        scheme, _, secret = headers.get("authorization", "").encode("latin-1").partition(b" ")
-        given = scheme.lower() + b" " + secret.strip()
-        if self._credentials and not any(secrets.compare_digest(given, each) for each in self._credentials):
-            message = "Authorization: the password is missing or wrong. Sign in, or give the password as the API key."
-            return HttpError(401, "invalid_api_key", message, headers=_SIGN_IN)
-        return None
+        return self._password_refusal(headers, (scope.get("client") or [""])[0]) if self._credentials else None
+
+    def _password_refusal(self, headers: Headers, address: str) -> HttpError | None:
+        if sent := headers.get("authorization", "").encode("latin-1"):
+            if seconds := math.ceil(self._guesses.wait(address)):
+                message = f"Authorization: too many wrong passwords came from your address. Try again in {seconds} s."
+                return HttpError(429, "too_many_guesses", message, headers={"Retry-After": str(seconds)})
+            scheme, _, secret = sent.partition(b" ")
+            given = scheme.lower() + b" " + secret.strip()
+            if any(secrets.compare_digest(given, each) for each in self._credentials):
+                return None
+            self._guesses.note_wrong(address, given)
+        message = "Authorization: the password is missing or wrong. Sign in, or give the password as the API key."
+        return HttpError(401, "invalid_api_key", message, headers=_SIGN_IN)
 
     def _is_own(self, host: str, path: str) -> bool:
         """Another site can point a name of its own at this machine, but it cannot change the Host that is sent."""
