@@ -32,6 +32,7 @@ class LoadOptions:
     tokenizer: str | None = None
     onednn: bool | None = None
     prompt_cache_mb: int | None = None
+    api_key: str | None = field(default=None, repr=False)  # it has no flag, which other users could read
 
     def unused(self, used: Collection[str], reason: str) -> list[str]:
         """A warning for the options that were given, and that a backend has no use for."""

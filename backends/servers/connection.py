@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
+from contextlib import suppress
 from typing import Any
 
 import httpx
@@ -25,14 +26,16 @@ class RefusedError(PlaygroundError):
 class Connection:
     """An HTTP client for one server. Its failures are raised as `PlaygroundError`."""
 
-    def __init__(self, address: str, timeout: int | None) -> None:
+    def __init__(self, address: str, timeout: int | None, key: str | None = None) -> None:
+        """Without a `key`, that of the environment is sent."""
         url = _checked(address)
         self.address = str(url).rstrip("/").removesuffix("/v1")
         self._timeout = timeout or TIMEOUT
-        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+        self._key = (os.environ.get(KEY_VARIABLE, "") if key is None else key).strip()
         if not re.fullmatch(r"[ -~]*", self._key):
             raise PlaygroundError(
-                f"{KEY_VARIABLE}: it contains characters that an HTTP header does not allow. Set it to just the key."
+                f"{KEY_VARIABLE if key is None else 'api_key'}: it contains characters that an HTTP header does not "
+                "allow. Set it to just the key."
             )
         self._client = httpx.Client(
             base_url=self.address,
@@ -67,7 +70,9 @@ class Connection:
 
     def _read(self, path: str, response: httpx.Response) -> Any:
         if response.status_code in (401, 403):
-            raise self.failure(f"{'refused the' if self._key else 'wants an'} API key. Set {KEY_VARIABLE} to its key.")
+            if self._key:
+                raise self.failure(f"refused the API key. Set {KEY_VARIABLE}, or api_key in Python, to its key.")
+            raise self.failure(f"wants an API key. Set {KEY_VARIABLE} to its key, and name the server with --model.")
         if not response.is_success:
             cause = f"HTTP {response.status_code}, {self._complaint(response)}"
             raise RefusedError(self._message(f"refused {path} ({cause}). Check the address and the server's log."))
@@ -88,6 +93,14 @@ class Connection:
 
     def _without_key(self, text: str) -> str:
         return text.replace(self._key, "…") if self._key else text
+
+
+def origin_of(name: str) -> tuple[str, str, int | None] | None:
+    """The scheme, host and port of a server's address. None for any other model's name."""
+    with suppress(httpx.InvalidURL):
+        if (url := httpx.URL(name.strip())).scheme in ("http", "https"):
+            return url.scheme, url.host, url.port
+    return None
 
 
 def _checked(address: str) -> httpx.URL:

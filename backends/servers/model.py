@@ -18,12 +18,12 @@ from backends.servers.llama_server import LlamaServer
 from backends.servers.vllm import Vllm
 
 _WIDENING = 8
-_OWN_OPTIONS = ("context_size", "chat_template", "top_logprobs", "timeout")
+_OWN_OPTIONS = ("context_size", "chat_template", "top_logprobs", "timeout", "api_key")
 
 
 def load_server(name: str, options: LoadOptions) -> ServerBackend:
     """Connect to llama-server or vLLM at the address `name`. Any other server is refused."""
-    connection = Connection(name, options.timeout)
+    connection = Connection(name, options.timeout, options.api_key)
     try:
         with _understood(connection):
             card = _model_card(connection)

@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from backends.cached import CHUNK
+from backends.private import owner_of
 from backends.protocol import Tokens, shared_length
 
 _MOST = 8
@@ -40,6 +41,7 @@ class Slots:
         # What comes back from host memory is the server's choice, and could be the whole prompt.
         self._swapped = not self._by_name and not self._recurrent and self._survives({}, {})
         self._held: list[Tokens] = [()] * (min(total, _MOST) if self._by_name else _MOST if self._swapped else 1)
+        self._owners = [""] * len(self._held)  # of what each slot really holds, which `forget` leaves there
         self._growing: Sequence[Tokens] = ()
         self._last = -1
         self.warnings: Sequence[str] = [] if self._by_name else [_SLOW]
@@ -57,16 +59,18 @@ class Slots:
         slot = min(range(len(self._held)), key=lambda each: self._cost(tokens, self._held[each]))
         spent = self._touch(self._stranger, {}) if self._swapped and self._last not in (slot, -1) else 0
         # What an earlier run left was rounded in other batches. Only for a long prompt is it worth that difference.
-        reuse = bool(self._held[slot]) or len(tokens) > CHUNK
+        held, owner = self._held[slot], owner_of(tokens)
+        reuse = (bool(held) or len(tokens) > CHUNK) and self._owners[slot] == owner
+        if owner and self._swapped:  # host memory has everybody's prompts, and may serve all but the last token
+            reuse = reuse and shared_length(tokens, held) >= max(1, len(tokens) - 1)
         settings: dict[str, Any] = {"cache_prompt": reuse}
-        if self._by_name or self._recurrent:
+        if self._by_name or self._recurrent or (owner and not self._swapped):
             settings["id_slot"] = slot
-        elif self._swapped and self._last != -1 and not self._held[slot]:
+        elif self._swapped and self._last != -1 and not held:
             settings["id_slot"] = 0  # or it would take the cache of the sequence that it branches from
-        held = self._held[slot]
         if self._recurrent and reuse and (not held or held[: len(tokens)] == tokens):
             spent += self._touch(self._ending_otherwise(tokens), settings)
-        self._held[slot], self._last = tokens, slot
+        self._held[slot], self._owners[slot], self._last = tokens, owner, slot
         return settings, spent
 
     def _cost(self, tokens: Tokens, held: Tokens) -> tuple[int, int]:

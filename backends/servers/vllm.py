@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from backends.errors import PlaygroundError, first_line
+from backends.private import owner_of
 from backends.protocol import LoadOptions, Logits, Tokens
 from backends.servers.connection import Connection, RefusedError
 from backends.servers.dialect import Report
@@ -54,6 +55,8 @@ class Vllm:
 
     def _complete(self, tokens: Tokens, **settings: Any) -> Report:
         body = {"model": self._model, "prompt": tokens, **_ONE_TOKEN, **settings}
+        if owner := owner_of(tokens):
+            body["cache_salt"] = owner
         answer = self._connection.call("/v1/completions", body)
         listed = answer["choices"][0]["logprobs"]["top_logprobs"][0]
         cached = (answer["usage"].get("prompt_tokens_details") or {}).get("cached_tokens") or 0

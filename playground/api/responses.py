@@ -24,9 +24,9 @@ _CHUNK = 256 * 1024
 
 
 def client_of(connection: HTTPConnection) -> Client:
-    """Who the queue takes a request to be from: its address, and its User-Agent and key within that address."""
-    program = [connection.headers.get(name, "") for name in ("user-agent", "authorization")]
-    return Client(connection.client.host if connection.client else "", " ".join(program))
+    """Who a request is from: its address, and which program or visitor at that address."""
+    program = [connection.headers.get(name, "") for name in ("user-agent", "authorization", "x-visitor")]
+    return Client(connection.client.host if connection.client else "", "\n".join(program))
 
 
 class JobResponse(Response):

@@ -61,7 +61,7 @@ def parse_arguments(argv: list[str]) -> Arguments:
             "a Hugging Face name, a folder, file.gguf, owner/repo:file.gguf, ollama:NAME or a server's http://host:port"
         )
         models.add_argument("--model", action="store" if name else "append", help=named)
-        for option in fields(LoadOptions):
+        for option in (each for each in fields(LoadOptions) if each.name in _OPTION_HELP):
             flags = dict.fromkeys([f"--{option.name.replace('_', '-')}", f"--{option.name}"])
             kind = _OPTION_KINDS[str(option.type).removesuffix(" | None")]
             models.add_argument(*flags, **kind, help=_OPTION_HELP[option.name])
@@ -172,6 +172,7 @@ def parse_arguments(argv: list[str]) -> Arguments:
         metavar="N",
         help="how many requests share a model's passes; changes the rounding",
     )
+    add("--share-cache", action="store_true", help="let visitors reuse each other's cached prompts, and so guess them")
     add("--no-history", action="store_true", help="keep no texts, runs or experiments, on disk or in the browser")
     add("--version", action="version", version=VERSION)
 

@@ -70,6 +70,7 @@ def run_serve(arguments: Arguments) -> None:
         arguments.port,
         queue=arguments.queue,
         batch=arguments.batch,
+        share_cache=arguments.share_cache,
         keeps_history=not arguments.no_history,
         folders=check_folders(arguments.models_dir),
         reopen=not arguments.model,
@@ -183,7 +184,9 @@ def changes_of(arguments: Arguments) -> list[Change]:
 
 
 def _options(arguments: Arguments) -> dict[str, Any]:
-    options = {each.name: value for each in fields(LoadOptions) if (value := getattr(arguments, each.name)) is not None}
+    options = {
+        each.name: value for each in fields(LoadOptions) if (value := vars(arguments).get(each.name)) is not None
+    }
     if "chat_template" in options and "{" not in options["chat_template"]:
         file = read_text(Path(options["chat_template"]), arguments.encoding)
         options["chat_template"] = file.text

@@ -50,6 +50,7 @@ class Job:
             raise PresetError("with", f"this needs {len(self.names)} models, and a run may use {MAX_MODELS}.")
         self._queues = list(map(models.queue, self.names))
         self._held: list[tuple[FairQueue, Ticket]] = []  # the queues that it has joined
+        self._in_use: dict[str, Backend] = {}  # a model in two roles must be one object
 
     def start(self, client: Client) -> OutputBuffer:
         """Joins the queue, or raises `queue_full` or `shutting_down`. Call it on the reader's event loop."""
@@ -85,18 +86,18 @@ class Job:
         for name in self.names:
             if any(self.cancel.is_set() for _ in self._models.wait_for_runtime(name)):
                 raise _StoppedError
-            self._models.get(name)
-        return self._models.get(self._name)
+            self._in_use[name] = self._models.for_client(self._models.get(name), self._client)
+        return self._in_use[self._name]
 
     @property
     def baseline_model(self) -> Backend | None:
         """During its turn."""
-        return self._models.get(self._baseline) if self._baseline else None
+        return self._in_use[self._baseline] if self._baseline else None
 
     @property
     def models(self) -> Roles:
         """The second model of each role, during its turn."""
-        return {role: self._models.get(name) for role, name in self._roles.items()}
+        return {role: self._in_use[name] for role, name in self._roles.items()}
 
     def turn(self, work: Callable[[Backend], _T]) -> _T:
         """Uses the model once, and leaves the queue."""

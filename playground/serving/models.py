@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import hmac
 import logging
+import secrets
 import threading
 from collections import OrderedDict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -16,11 +18,13 @@ from weakref import WeakValueDictionary
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from backends import Backend, load_model
+from backends.private import PrivateModel
+from backends.servers.connection import origin_of
 from playground.errors import PlaygroundError
 from playground.serving.batching import BatchedModel, gains_from_batches
 from playground.serving.errors import ServingError, as_user_error
 from playground.serving.gguf_support import GgufSupport
-from playground.serving.queue import DEFAULT_SIZE, FairQueue
+from playground.serving.queue import DEFAULT_SIZE, Client, FairQueue
 from playground.serving.recent_models import RecentModels
 from playground.serving.shutdown import Shutdown
 from playground.serving.threads import on_own_thread
@@ -42,11 +46,13 @@ class Models:
         recent: RecentModels | None = None,
         roles: Mapping[str, str] | None = None,
         batch: int = 1,
+        share_cache: bool = False,
     ) -> None:
         """`only_these` is for a shared address, where nothing that a visitor does may unload a model.
 
         `roles` names the second model for a negative prompt's role, where a request names none.
         `batch` is how many jobs may use a model at once.
+        `share_cache` lets the visitors of a shared address reuse each other's cached work.
         """
         self.roles = dict(roles or {})
         self.names = list(dict.fromkeys([*names, *self.roles.values()]))
@@ -57,6 +63,7 @@ class Models:
         self._recent = recent
         self.options = options
         self._queue_size, self._batch = queue, batch
+        self._salt = secrets.token_bytes() if only_these and not share_cache else None
         self._loaded: OrderedDict[str, Backend] = OrderedDict()  # least recently used first
         self._queues: WeakValueDictionary[str, FairQueue] = WeakValueDictionary()  # each lives as long as its jobs
         self._lock = threading.Lock()
@@ -106,6 +113,12 @@ class Models:
             pass
         with self._loading:
             return self.peek(name) or self.add(name, on_own_thread(lambda: self._load(name)).result())
+
+    def for_client(self, model: Backend, client: Client) -> Backend:
+        """The model as this client may use it."""
+        if self._salt is None:
+            return model
+        return PrivateModel(model, hmac.digest(self._salt, repr(client).encode(), "sha256").hex())
 
     def wait_for_runtime(self, name: str) -> Iterator[object]:
         """Yields now and then, for as long as GGUF support is being installed and this model needs it."""
@@ -165,7 +178,9 @@ class Models:
         try:
             if self.gguf.failure and self.gguf.is_lacking_for(name):
                 raise PlaygroundError(f"model: {self.gguf.failure}")
-            return load_model(name, **self.options)
+            # The key in the environment is for the servers named at the start, and not for one typed in the page.
+            is_stranger = origin_of(name) not in {None, *map(origin_of, self.names)}
+            return load_model(name, **self.options | ({"api_key": ""} if is_stranger else {}))
         except Exception as error:
             message = str(as_user_error(error))
         if name == self.default:  # one from an earlier start may be gone

@@ -83,12 +83,13 @@ class Runner:
         written_by = [*(each.preset for each in result.earlier), result.preset] if result else []
         wanted = roles_in(question.preset) if question.preset else {role for each in written_by for role in each.roles}
         roles = self._models.cast(wanted, question.models)
-        seconds = {role: found for role, name in roles.items() if (found := self._models.peek(name))}
-        loaded = self._models.peek(question.model) if len(seconds) == len(roles) else None
-        if question.kind in ("step", "wins") and loaded:
+        names, client = {question.model, *roles.values()}, client_of(request)
+        loaded = {name: self._models.for_client(found, client) for name in names if (found := self._models.peek(name))}
+        if question.kind in ("step", "wins") and loaded.keys() == names:
+            seconds = {role: loaded[name] for role, name in roles.items()}
             with suppress(ModelNeededError):
                 question.answer(
-                    question.probe(loaded, result, offline=True, models=seconds),
+                    question.probe(loaded[question.model], result, offline=True, models=seconds),
                     lambda found: lines.append(_answer(found)),
                 )
                 return Response("".join(lines), media_type=_LINES)

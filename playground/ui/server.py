@@ -94,6 +94,7 @@ def serve(
     hosts: Sequence[str],
     queue: int,
     batch: int = 1,
+    share_cache: bool = False,
     keeps_history: bool = True,
     folders: Sequence[Path] = (),
     reopen: bool = False,
@@ -121,7 +122,15 @@ def serve(
     support = GgufSupport(on_demand=local and gguf.is_automatic())
     recent = RecentModels() if local and keeps_history else None
     models = Models(
-        names, options, only_these=not local, queue=queue, gguf=support, recent=recent, roles=roles, batch=batch
+        names,
+        options,
+        only_these=not local,
+        queue=queue,
+        gguf=support,
+        recent=recent,
+        roles=roles,
+        batch=batch,
+        share_cache=share_cache,
     )
     if reopen:
         models.default = [*models.recent(), *names][0]

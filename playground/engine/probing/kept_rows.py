@@ -9,6 +9,7 @@ from collections import OrderedDict
 import numpy as np
 
 from backends import Backend, PartialRow, Query, Row, Tokens, Vocabulary
+from backends.private import PrivateModel
 from backends.vocabulary import per_vocabulary
 
 MAX_BYTES = 64 * 2**20  # for each model: about 110 rows of 150,000 tokens
@@ -22,9 +23,9 @@ class KeptRows:
         self._rows: OrderedDict[Tokens, Row] = OrderedDict()
         self._lock = threading.Lock()
 
-    def recall(self, query: Query) -> list[Row] | None:
+    def recall(self, model: Backend, query: Query) -> list[Row] | None:
         """None unless every row is there, and the query asks a server for nothing more."""
-        keys = _keys(query)
+        keys = _keys(model, query)
         with self._lock:
             if query.needs or query.wider or not all(key in self._rows for key in keys):
                 return None
@@ -32,9 +33,9 @@ class KeptRows:
                 self._rows.move_to_end(key)
             return [self._rows[key] for key in keys]
 
-    def keep(self, query: Query, rows: list[Row]) -> None:
+    def keep(self, model: Backend, query: Query, rows: list[Row]) -> None:
         with self._lock:
-            for key, row in zip(_keys(query), rows, strict=True):
+            for key, row in zip(_keys(model, query), rows, strict=True):
                 self._drop(key)
                 # A row may be a view of a whole batch, which it would keep alive.
                 self._rows[key] = row.copy() if isinstance(row, np.ndarray) and row.base is not None else row
@@ -48,7 +49,8 @@ class KeptRows:
 
 
 def kept_rows(model: Backend) -> KeptRows:
-    """They are freed with the model."""
+    """They are freed with the model. Its visitors share the budget, and not the rows."""
+    model = model.shared if isinstance(model, PrivateModel) else model
     shelf = _by_model(model.vocabulary)
     if id(model) not in shelf:
         weakref.finalize(model, shelf.pop, id(model), None)
@@ -60,8 +62,9 @@ def _by_model(vocabulary: Vocabulary) -> dict[int, KeptRows]:
     return {}
 
 
-def _keys(query: Query) -> list[Tokens]:
-    return [query.tokens[:end] for end in range(len(query.tokens) - query.rows + 1, len(query.tokens) + 1)]
+def _keys(model: Backend, query: Query) -> list[Tokens]:
+    tokens = model.mark(query.tokens) if isinstance(model, PrivateModel) else query.tokens
+    return [tokens[:end] for end in range(len(tokens) - query.rows + 1, len(tokens) + 1)]
 
 
 def _size(key: Tokens, row: Row) -> int:

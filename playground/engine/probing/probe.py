@@ -140,7 +140,7 @@ class Probe:
 
     def _rows(self, model: Backend, queries: list[Query]) -> list[Sequence[Row]]:
         kept = kept_rows(model)
-        found = {query: rows for query in queries if (rows := kept.recall(query))}
+        found = {query: rows for query in queries if (rows := kept.recall(model, query))}
         if missing := [query for query in queries if query not in found]:
             if self.offline:
                 raise ModelNeededError
@@ -148,5 +148,5 @@ class Probe:
                 model.begin(plan)
             for query, reply in zip(missing, model.logits(missing), strict=True):
                 found[query] = list(reply.logits)
-                kept.keep(query, found[query])
+                kept.keep(model, query, found[query])
         return [found[query] for query in queries]

@@ -2,9 +2,11 @@
 
 import pytest
 
-from backends import load_model
+from backends import Plan, Query, load_model
+from backends.private import PrivateModel
 from playground import Preset, compare
 from tests.support.servers import llama_server
+from tests.support.table_model import TableModel
 
 STEPS = 60
 
@@ -44,3 +46,28 @@ def test_a_recurrent_model_s_server_survives_being_asked_about_the_same_tokens_a
                 [step.logprob for step in expected.steps[:2]], abs=0.1
             )
         assert process.poll() is None
+
+
+@pytest.mark.parametrize("flags", [["--parallel", "4"], [], ["--parallel", "1"]])
+def test_a_visitor_gains_nothing_from_what_the_server_has_cached_for_another(tiny, flags):
+    secret = tuple(range(10, 200)) * 2
+
+    def costs(owner, *sequences):
+        own = PrivateModel(model, owner)
+        own.begin(Plan(sequences[:1]))
+        return [own.logits([Query(tokens)])[0].evaluated for tokens in sequences]
+
+    with llama_server(tiny("llama.gguf"), "--ctx-size", "2048", *flags) as (address, _):
+        model = load_model(address)
+        assert costs("a", secret, (*secret, 5))[1] == 1
+        assert costs("b", secret)[0] >= len(secret)
+        costs("a", secret, (7,) * 300)  # which moves the secret to host memory
+        assert costs("c", secret[:5], secret)[1] >= len(secret) - 5
+
+
+def test_vllm_is_given_a_salt_for_each_visitor(behind_vllm):
+    model, server = behind_vllm(TableModel())
+    for each in (PrivateModel(model, "a"), PrivateModel(model, "b"), model):
+        each.begin(Plan(((1, 2),)))
+        each.logits([Query((1, 2))])
+    assert [body.get("cache_salt") for body in server.completions[-3:]] == ["a", "b", None]

@@ -11,6 +11,9 @@ const BROKE_OFF = "The server stopped answering. What it had written is kept. St
 /** @type {(path: string) => URL} */
 export const route = (path) => new URL(`../../${path}`, import.meta.url);
 
+/** A shared server keeps cached work apart by this secret, as a class may have one address and one browser. */
+const visitor = () => (sessionStorage.visitor ??= randomId());
+
 /** What the server found wrong. */
 export class Problems extends Error {
   /** @param {Problem[]} problems */
@@ -29,7 +32,7 @@ export async function send(path, body) {
   const options = body && {
     method: "POST",
     body: raw ? body : JSON.stringify(body),
-    headers: raw ? undefined : { "Content-Type": "application/json" },
+    headers: { "X-Visitor": visitor(), ...(!raw && { "Content-Type": "application/json" }) },
   };
   const response = await fetch(route(path), options).catch(() => {
     throw new Problems([["", NO_ANSWER]]);
