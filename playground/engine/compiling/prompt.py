@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import json
 from datetime import datetime
 
 from backends import Tokens, Vocabulary
 from playground.chat.framing import Framing, learn_framing
-from playground.chat.history import paragraphs
+from playground.chat.prompt_text import chat_turns, own_prompt, raw_prompt
 from playground.chat.samples import samples_for
 from playground.chat.splitter import Splitter
 from playground.engine.compiling.conversation import Conversation
 from playground.engine.compiling.thought import ReplyShape, closer
 from playground.errors import PresetError
 from playground.preset.rules import NegativePrompt
-from playground.preset.schema import Message, Preset, Steering
+from playground.preset.schema import Preset
 from playground.steering.bias import check_ids
 from playground.steering.context import decode
 
@@ -40,16 +39,9 @@ class Prompter:
         samples = samples_for(vocabulary, preset.template_variables)
         self._framing = samples.learned(learn_framing) if vocabulary.chat_template else Framing()
         self._conversation = Conversation(preset, samples, self.warnings) if self._chat else None
-        selects = [part.select for part in parts if part.select and part.select.enabled and part.select.list_in_prompt]
-        self._listing = "\n".join("Options: " + ", ".join(map(str.strip, select.options)) for select in selects)
-        schemas = [part for part in parts if part.json_schema is not None and preset.schema_in_prompt]
-        self._schemas = paragraphs(*dict.fromkeys(map(_schema_request, schemas)))
         if not self._chat and (preset.system or preset.history):
             self.warnings.append("system, history: a raw prompt has neither, so they were not used. Choose chat.")
-        self._history, self._asked = preset.history, Message(role="user", content=preset.prompt)
-        if self._chat and not preset.prompt and preset.history and preset.history[-1].role == "user":
-            *self._history, self._asked = preset.history
-        self.text = self._render(self._asked.content, preset.system)
+        self.text = self._render(own_prompt(preset), preset.system)
         check_ids("exact_ids", preset.exact_ids, vocabulary)
         self._exact = vocabulary.decode(preset.exact_ids).decode(errors="replace")
         if not (self.text + preset.prefill).endswith(self._exact):
@@ -92,7 +84,7 @@ class Prompter:
 
     def negative(self, name: str, rule: NegativePrompt) -> str:
         """For a mode that has a text."""
-        prompt, system = self._asked.content, self._preset.system
+        prompt, system = own_prompt(self._preset), self._preset.system
         if rule.mode == "replace":
             return self._render(rule.text, system)
         if rule.mode == "system" and self._chat:
@@ -105,22 +97,9 @@ class Prompter:
         return self._render(text, self._preset.system)
 
     def _render(self, prompt: str, system: str, *, replaces_system: bool = False) -> str:
-        if self._conversation is None:  # a raw prompt ends where the answer begins, so the options go before it
-            listing = paragraphs(self._listing, self._schemas)
-            return f"{listing}\n\n{prompt}" if listing else prompt
-        history = [turn for turn in self._history if not (replaces_system and turn.role == "system")]
-        asked = paragraphs(prompt, self._listing)
-        # After a tool's result, it is the assistant's turn again.
-        is_due = not history or (history[-1].role == "assistant" and not self._preset.skip_empty_prompt)
-        if asked or is_due or len(self._history) < len(self._preset.history):
-            history.append(self._asked.model_copy(update={"content": asked}))
-        if self._schemas and history[-1].role == "user":
-            history[-1] = history[-1].model_copy(update={"content": paragraphs(history[-1].content, self._schemas)})
-        elif self._schemas and history[0].role == "system" and not system:
-            history[0] = history[0].model_copy(update={"content": paragraphs(history[0].content, self._schemas)})
-        elif self._schemas:
-            system = paragraphs(system, self._schemas)
-        text = self._conversation.render([Message(role="system", content=system), *history] if system else history)
+        if self._conversation is None:
+            return raw_prompt(self._preset, prompt)
+        text = self._conversation.render(chat_turns(self._preset, prompt, system, replaces_system=replaces_system))
         return text + self._before_answer(text)
 
     def _before_answer(self, text: str) -> str:
@@ -134,9 +113,3 @@ class Prompter:
         if "tools" in preset.constraints or has_markers or (thought and not closing):
             return closing
         return closing + framing.lead if at_once or preset.prefill else closing
-
-
-def _schema_request(part: Steering) -> str:
-    schema = {key: value for key, value in (part.json_schema or {}).items() if key not in ("$schema", "x-guidance")}
-    request = "If you call no function, reply" if "tools" in part.constraints else "Reply"
-    return f"{request} with JSON that fits this schema:\n{json.dumps(schema, ensure_ascii=False)}"
