@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from playground.formats.part_names import listed, part_name, setting_name, setting_value
+from playground.formats.part_names import part_name, setting_name, setting_value
 from playground.preset.base import Rule
 from playground.preset.naming import Label, rule_name
 from playground.preset.rules import Ban, Bias
@@ -51,10 +51,10 @@ def add(own: Preset, added: Preset, label: Label = lambda token: None) -> Additi
                 known.append(rule)
     kept = {key: getattr(own, key) for key in _TITLES}
     preset = stack(own.model_copy(update={key: [] for key in lists}), added.model_copy(update=lists | kept))
-    notes = [f"You have these already: {listed([rule_name(rule, label) for rule in known])}."] * bool(known)
+    notes = [f"You have these already: {', '.join(rule_name(rule, label) for rule in known)}."] * bool(known)
     texts = {rule.text for _, rule in own.named("biases")} - {None}
     if summed := [rule_name(rule, label) for rule in new if isinstance(rule, Bias) and rule.text in texts]:
-        notes.append(f"These add to a bias that you have on the same text: {listed(summed)}.")
+        notes.append(f"These add to a bias that you have on the same text: {', '.join(summed)}.")
     names = [_full_name(rule, label) for rule in new[:_RULES_LISTED]]
     return Addition(preset, names, len(new), _changed_settings(own, preset), notes)
 

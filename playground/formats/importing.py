@@ -24,6 +24,7 @@ from playground.formats import (
     other_text,
     phrase_list,
     recognition,
+    server_requests,
     transformers,
     webui,
 )
@@ -58,11 +59,11 @@ _TOOLS: _Readers = [
     (text_completion.is_preset, text_completion.read_preset),
     (text_completion.is_master, text_completion.read_master),
     (koboldcpp.is_save, koboldcpp.read_save),
-    (koboldcpp.is_request, koboldcpp.read_request),
-    (llama_cpp.is_request, llama_cpp.read_request),
-    (openai.is_request, openai.read_request),
+    (koboldcpp.is_request, server_requests.KOBOLDCPP.read),
+    (llama_cpp.is_request, server_requests.LLAMA_CPP.read),
+    (openai.is_request, server_requests.OPENAI.read),
     (transformers.is_config, transformers.read_config),
-    (webui.is_settings, webui.read_settings),
+    (webui.is_settings, server_requests.WEBUI.read),
 ]
 
 
@@ -141,9 +142,9 @@ def _read_data(text: str, *, as_json: bool) -> Imported:
     read = next((read for recognises, read in _TOOLS if recognises(data)), None)
     if read is None and not recognition.is_mistyped(data):
         if data.keys() & recognition.SAMPLER_KEYS:
-            read = openai.read_request if "prompt" in data else webui.read_settings
+            read = server_requests.OPENAI.read if "prompt" in data else server_requests.WEBUI.read
         elif {"model", "prompt"} <= data.keys():
-            read = openai.read_request
+            read = server_requests.OPENAI.read
     if read is None and recognition.is_strange(data):
         raise PresetError(
             "",
@@ -168,7 +169,7 @@ def _read_rows(rows: list[Any]) -> Imported:
     if 2 * sum(isinstance(row, dict) and {"text", "value"} <= row.keys() for row in rows) >= len(rows) > 0:
         return chat_completion.read_biases(rows)
     if 2 * sum(isinstance(row, dict) and "role" in row for row in rows) >= len(rows) > 0:
-        return openai.read_request({"messages": rows})
+        return server_requests.OPENAI.read({"messages": rows})
     if rows and all(type(row) is int for row in rows):
         return phrase_list.read_lines([(1, str(rows))])
     if rows and not any(isinstance(row, list | dict) for row in rows):

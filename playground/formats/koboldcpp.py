@@ -1,10 +1,11 @@
-"""KoboldCpp: reads its requests and the saves of its page, Lite, and writes requests."""
+"""KoboldCpp: reads its own keys and the saves of its page, Lite, and writes requests."""
 
 from __future__ import annotations
 
 import json
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 from playground.formats import openai, sampler_order
@@ -16,7 +17,7 @@ from playground.formats.sampler_groups import ADAPTIVE, DRY, PENALTIES, XTC
 from playground.formats.writing import request_fields, token_biases
 from playground.formats.writing.report import ExportReport, json_text, same_names
 
-_USUAL_ORDER = [6, 0, 1, 3, 4, 2, 5]
+USUAL_ORDER = [6, 0, 1, 3, 4, 2, 5]
 _TEMPERATURE, _CUTS = 5, {0, 2, 4}
 _STEPS = {
     0: ["top_k"],
@@ -26,8 +27,7 @@ _STEPS = {
     6: [*PENALTIES],
 }
 FIXED = ("top_n_sigma", "xtc_probability")  # before and after all that `sampler_order` lists
-_MAX_BIAS = 100
-_SERVER_DEFAULTS = {"top_k": 100, "top_p": 0.92}
+MAX_BIAS = 100
 
 _SAMPLER_NAMES = (
     {
@@ -65,29 +65,42 @@ def is_save(data: dict[str, Any]) -> bool:
     return bool(data.keys() & {"savedsettings", "logitbiasdict", "tokenbans", "extrastopseq"})
 
 
-def read_request(data: dict[str, Any]) -> Imported:
-    """A request to /api/v1/generate or to the chat route. Keys that it leaves out are off, which is noted."""
-    builder = PresetBuilder(data)
-    settings.note_unsent(builder, "KoboldCpp", _SERVER_DEFAULTS)
-    read_request_keys(builder)
-    report_unsupported(builder)
-    return builder.finish("KoboldCpp request")
-
-
-def read_request_keys(builder: PresetBuilder) -> None:
-    """Read the keys of a request, which a launch file may give defaults for."""
-    prompt = [builder.take(key, values.text) or "" for key in ("memory", "prompt")]
-    builder.put("prompt", "".join(prompt) or None, "memory and prompt" if prompt[0] else "prompt")
-    openai.read_messages(builder)
-    _read_settings(builder)
-    for key in ("stop", "stop_sequence"):
-        settings.read_stop(builder, key)
-    key = "banned_tokens" if "banned_tokens" in builder.unread else "banned_strings"
-    _read_bans(builder, key, builder.take(key, values.texts))
-    if builder.take("banned_strings", values.texts):
+def read_request_bans(builder: PresetBuilder) -> None:
+    """Read the phrases and the token ids that a request bans."""
+    key = "banned_tokens" if builder.unread.get("banned_tokens") else "banned_strings"
+    phrases = read_bans(builder, key)
+    if (others := builder.take("banned_strings", values.texts)) and others != phrases:
         builder.left_out("banned_strings: KoboldCpp ignores it when banned_tokens is there.")
     builder.ban_ids(builder.take("custom_token_bans", values.token_ids))
-    _read_biases(builder, "logit_bias")
+
+
+def read_bans(builder: PresetBuilder, key: str, read: Callable[[Any], list[str]] = values.texts) -> list[str] | None:
+    """Ban the phrases under `key`, inside longer words too, and return them."""
+    phrases = builder.take(key, read)
+    builder.each(f"{key} item", phrases, lambda phrase: builder.ban(phrase, match="substring"))
+    return phrases
+
+
+def read_grammar(builder: PresetBuilder) -> None:
+    """A `grammar` that is JSON is a schema."""
+    grammar = builder.take("grammar", lambda value: value if isinstance(value, dict) else values.text(value))
+    schema = values.embedded_json(grammar) if isinstance(grammar, str) else grammar
+    if isinstance(schema, dict):
+        builder.put("json_schema", schema or None, "grammar")
+    else:
+        builder.put("grammar", grammar)
+
+
+def apply_window(builder: PresetBuilder, given: dict[str, Any]) -> None:
+    """Turn off the penalties if the keys that were `given` leave them no tokens to look at."""
+    window = given.get("rep_pen_range")
+    if values.is_number(window) and values.number(window) < 1 and builder.turn_off(*PENALTIES):
+        builder.left_out("rep_pen, presence_penalty: with a rep_pen_range under 1, KoboldCpp looks at one token only.")
+
+
+def read_order(builder: PresetBuilder) -> None:
+    """Read `sampler_order`, or else take the usual one."""
+    sampler_order.read_order(builder, "sampler_order", take_order(builder, places_temperature=True), FIXED)
 
 
 def read_save(data: dict[str, Any]) -> Imported:
@@ -103,12 +116,12 @@ def read_save_keys(builder: PresetBuilder) -> None:
         builder.left_out("prompt, memory, actions: the story is not a setting, and was not copied.")
     if saved := builder.take("savedsettings", values.mapping):
         builder.unread |= saved
-        _read_settings(builder, negative_prompt="guidance_prompt")
+        _read_saved_settings(builder)
     if builder.take("eos_ban_mode", values.whole) == 2:
         builder.put("ignore_eos", True, "eos_ban_mode")
     builder.put("stop", builder.take("extrastopseq", _split), "extrastopseq")
-    _read_bans(builder, "tokenbans", builder.take("tokenbans", _split))
-    _read_biases(builder, "logitbiasdict")
+    read_bans(builder, "tokenbans", _split)
+    openai.read_biases(builder, "logitbiasdict", MAX_BIAS)
     report_unsupported(builder, name_others=False)
 
 
@@ -117,7 +130,7 @@ def take_order(builder: PresetBuilder, *, places_temperature: bool) -> list[str]
 
     With `places_temperature`, a temperature that comes after every cut sets `temperature_last`.
     """
-    order = builder.take("sampler_order", values.token_ids) or _USUAL_ORDER
+    order = builder.take("sampler_order", values.token_ids) or USUAL_ORDER
     if places_temperature and _TEMPERATURE in order and _CUTS.isdisjoint(order[order.index(_TEMPERATURE) :]):
         builder.put("temperature_last", True, "sampler_order")
     elif places_temperature:
@@ -129,37 +142,15 @@ def _order_keys(order: list[int]) -> list[str]:
     return [FIXED[0], *(key for step in dict.fromkeys(order) for key in _STEPS.get(step, ())), FIXED[1]]
 
 
-def _read_settings(builder: PresetBuilder, negative_prompt: str = "negative_prompt") -> None:
-    window = builder.unread.get("rep_pen_range")
+def _read_saved_settings(builder: PresetBuilder) -> None:
+    given = dict(builder.unread)
     settings.read_sampling(builder)
-    if values.is_number(window) and values.number(window) < 1 and builder.turn_off(*PENALTIES):
-        builder.left_out("rep_pen, presence_penalty: with a rep_pen_range under 1, KoboldCpp looks at one token only.")
-    sampler_order.read_order(builder, "sampler_order", take_order(builder, places_temperature=True), FIXED)
-    settings.read_length(builder, "max_length", "max_tokens")
+    apply_window(builder, given)
+    read_order(builder)
+    settings.read_length(builder, "max_length")
     settings.read_seed(builder, "sampler_seed", lowest=1)
-    settings.read_ignore_eos(builder, "ban_eos_token", "use_default_badwordsids")
-    settings.read_guidance(builder, negative_prompt)
-    grammar = builder.take("grammar", lambda value: value if isinstance(value, dict) else values.text(value))
-    schema = values.embedded_json(grammar) if isinstance(grammar, str) else grammar
-    if isinstance(schema, dict):
-        builder.put("json_schema", schema or None, "grammar")
-    else:
-        builder.put("grammar", grammar)
-
-
-def _read_bans(builder: PresetBuilder, key: str, phrases: list[str] | None) -> None:
-    builder.each(f"{key} item", phrases, lambda phrase: builder.ban(phrase, match="substring"))
-
-
-def _read_biases(builder: PresetBuilder, key: str) -> None:
-    def read(entry: tuple[str, object]) -> None:
-        bias = values.number(entry[1])
-        if abs(bias) > _MAX_BIAS:
-            builder.changed(f"{key}: biases were clamped to ±{_MAX_BIAS:g}, as KoboldCpp does.")
-        if bias:
-            builder.bias(ids=values.token_ids(entry[0]), bias=max(-_MAX_BIAS, min(_MAX_BIAS, bias)))
-
-    builder.each(f"{key} entry", (builder.take(key, values.mapping) or {}).items(), read)
+    settings.read_guidance(builder, "guidance_prompt")
+    read_grammar(builder)
 
 
 def _split(value: object) -> list[str]:
@@ -180,7 +171,7 @@ def write(report: ExportReport) -> str:
     data |= {"sampler_seed": report.seed(), "ban_eos_token": preset.ignore_eos}
     if preset.seed == 0:
         report.left_out("seed", "KoboldCpp takes seed 0 as a random one.")
-    sequences = token_biases.biased_sequences(report, phrases=False, limit=_MAX_BIAS, room=_MAX_BIASED_TOKENS)
+    sequences = token_biases.biased_sequences(report, phrases=False, limit=MAX_BIAS, room=_MAX_BIASED_TOKENS)
     amounts = {token: amount for (token,), amount in sequences.items()}
     data |= {
         "grammar": request_fields.gbnf(report) if preset.json_schema is None else json.dumps(preset.json_schema),
@@ -195,7 +186,7 @@ def write_order(report: ExportReport) -> list[int]:
     """`sampler_order`. The samplers that are off keep their usual places, as KoboldCpp warns of any other order."""
     sampling = report.preset.sampling
     ours, numbers = sampler_order.acting(sampling), {key: step for step, keys in _STEPS.items() for key in keys}
-    usual = _USUAL_ORDER if sampling.temperature_last else [6, _TEMPERATURE, *_USUAL_ORDER[1:-1]]
+    usual = USUAL_ORDER if sampling.temperature_last else [6, _TEMPERATURE, *USUAL_ORDER[1:-1]]
     on = list(dict.fromkeys(numbers[key] for key in ours if key in numbers))
     moved = iter(on)
     order = [next(moved) if step in on else step for step in usual]

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from playground.errors import PresetError
-from playground.formats import koboldcpp, openai
+from playground.formats import koboldcpp, openai, server_requests
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.result import Imported
-from playground.formats.reading.unsupported import report_unsupported
 
 _OWN_KEYS = {"model_param", "gpulayers", "contextsize", "blasbatchsize", "gendefaults", "defaultgenamt", "preloadstory"}
+_READ = ("jinjathink", "preloadstory")
 
 
 def is_launch_file(data: dict[str, Any]) -> bool:
@@ -28,6 +28,9 @@ def read_launch_file(data: dict[str, Any]) -> Imported:
     if (thinks := str(data.get("jinjathink")).lower()) in ("true", "false"):
         builder.put("thinking", thinks == "true", "jinjathink")
     defaults = builder.take("gendefaults", _defaults)
+    if koboldcpp.read_bans(builder, "bantokens"):
+        builder.changed("bantokens: KoboldCpp forbade each token that holds such a text. Here the text is banned.")
+    others = [key[:40] for key, value in builder.unread.items() if key not in _READ and settings.is_on(value)]
     if isinstance(story := data.get("preloadstory"), dict):
         builder.unread = dict(story)
         koboldcpp.read_save_keys(builder)
@@ -35,10 +38,7 @@ def read_launch_file(data: dict[str, Any]) -> Imported:
         builder.left_out("preloadstory: it names a KoboldAI Lite save. Import that file too, and add it to this.")
     if defaults:
         builder.unread = dict(defaults)
-        koboldcpp.read_request_keys(builder)
-        settings.read_seed(builder)
-        openai.read_thinking(builder)
-        report_unsupported(builder)
+        server_requests.read_keys(builder, server_requests.KOBOLDCPP)
     if "max_tokens" not in builder.keys:
         builder.put("max_tokens", length, "defaultgenamt")
     if 0 < limit < builder.keys.get("max_tokens", limit + 1):
@@ -49,7 +49,8 @@ def read_launch_file(data: dict[str, Any]) -> Imported:
             "This is a KoboldCpp launch file (.kcpps) with no generation settings: it only says how to load a model. "
             "The samplers are in your front end's preset, or in a KoboldAI Lite save.",
         )
-    builder.left_out("The model's file, the context size and the other launch options are not part of a preset.")
+    if others:
+        builder.left_out(f"{', '.join(others)}: a preset has no such launch options.")
     return builder.finish("KoboldCpp launch file")
 
 

@@ -1,23 +1,21 @@
-"""llama.cpp's server: reads its requests and bare `logit_bias` lists, and writes requests."""
+"""llama.cpp's server: reads its own keys and bare `logit_bias` lists, and writes requests."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
-from playground.formats import openai, sampler_order
+from playground.formats import sampler_order
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.result import Imported
-from playground.formats.reading.unsupported import report_unsupported
 from playground.formats.sampler_groups import ADAPTIVE, CUTS, DRY, DYNAMIC, PENALTIES, XTC
 from playground.formats.writing import request_fields, token_biases
 from playground.formats.writing.report import ExportReport, json_text, same_names
 
-_SERVER_DEFAULTS = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05, "repeat_last_n": 64}
 _LETTERS = {"e": "penalties", "d": "dry", "s": "top_n_sigma", "k": "top_k", "y": "typ_p", "p": "top_p", "m": "min_p"}
 _LETTERS |= {"x": "xtc", "t": "temperature", "a": "adaptive_p"}
-_USUAL_ORDER = "edskypmxt"
+USUAL_ORDER = "edskypmxt"
 _RANDOM_SEED = 2**32 - 1
 
 _SAMPLER_NAMES = (
@@ -44,22 +42,6 @@ def is_bias_list(pairs: list[tuple[Any, Any]]) -> bool:
     )
 
 
-def read_request(data: dict[str, Any]) -> Imported:
-    """A request to /completion or to the chat route. A sampler that `samplers` omits is turned off, as it is there."""
-    builder = PresetBuilder(data)
-    settings.note_unsent(builder, "the server", _SERVER_DEFAULTS)
-    read_sampling(builder)
-    settings.read_length(builder, "n_predict")
-    if values.is_number(data.get("seed")) and values.number(data["seed"]) == _RANDOM_SEED:
-        builder.drop("seed")
-    builder.put("grammar", builder.take("grammar", values.text))
-    builder.put("json_schema", builder.take("json_schema", values.mapping) or None)
-    read_biases(builder)
-    openai.read_shared(builder)
-    report_unsupported(builder)
-    return builder.finish("llama.cpp server request")
-
-
 def read_bias_list(rows: list[Any]) -> Imported:
     """`[token id or text, bias]` rows. A bias of `false` forbids the token."""
     builder = PresetBuilder()
@@ -69,14 +51,26 @@ def read_bias_list(rows: list[Any]) -> Imported:
 
 def read_sampling(builder: PresetBuilder) -> None:
     """The samplers as llama.cpp runs them, also inside Ollama and LM Studio."""
-    windows = {name: builder.unread.get(name) for name in ("repeat_last_n", "dry_penalty_last_n")}
+    given = dict(builder.unread)
     settings.read_sampling(builder)
-    for (name, window), keys in zip(windows.items(), (PENALTIES, DRY), strict=True):
-        if values.is_number(window) and values.number(window) == 0 and builder.turn_off(*keys):
-            what = "the penalties" if keys is PENALTIES else "DRY"
-            builder.left_out(f"{name}: 0 turns {what} off in llama.cpp, so the same was done here.")
-    _read_samplers(builder)
+    apply_windows(builder, given)
+    read_samplers(builder)
     settings.drop_idle_window(builder)
+
+
+def apply_windows(builder: PresetBuilder, given: dict[str, Any], *, dry: bool = True) -> None:
+    """Turn off the penalties, and DRY, if the keys that were `given` have a window of 0 for them."""
+    windows = [("repeat_last_n", PENALTIES, "the penalties"), *[("dry_penalty_last_n", DRY, "DRY")] * dry]
+    for name, keys, what in windows:
+        if values.is_number(given.get(name)) and values.number(given[name]) == 0 and builder.turn_off(*keys):
+            builder.left_out(f"{name}: 0 turns {what} off in llama.cpp, so the same was done here.")
+
+
+def read_seed(builder: PresetBuilder) -> None:
+    """The highest 32-bit seed asks for a random one, as −1 does."""
+    if values.is_number(seed := builder.unread.get("seed")) and values.number(seed) == _RANDOM_SEED:
+        builder.unread["seed"] = -1
+    settings.read_seed(builder)
 
 
 def read_stated_sampling(builder: PresetBuilder) -> None:
@@ -91,8 +85,9 @@ def read_biases(builder: PresetBuilder) -> None:
     _read_biases(builder, "logit_bias entry", builder.take("logit_bias", _entries) or [])
 
 
-def _read_samplers(builder: PresetBuilder) -> None:
-    stages = sampler_order.as_keys(builder.take("samplers", _sampler_names) or _sampler_names(_USUAL_ORDER))
+def read_samplers(builder: PresetBuilder) -> None:
+    """Read the order in `samplers`. A sampler that it omits is turned off."""
+    stages = sampler_order.as_keys(builder.take("samplers", _sampler_names) or _sampler_names(USUAL_ORDER))
     for keys in (*([key] for key in (*CUTS[:-1], *PENALTIES)), ("temperature", *DYNAMIC), DRY, XTC, ADAPTIVE):
         if keys[0] not in stages and builder.turn_off(*keys):
             builder.left_out(f"{keys[0]}: samplers does not list it, so llama.cpp does not apply it.")
@@ -117,7 +112,7 @@ def _entries(value: object) -> list[Any]:
 def _read_biases(builder: PresetBuilder, place: str, rows: list[Any]) -> None:
     def read(row: object) -> None:
         target, written = values.pair(row)
-        bias = -math.inf if written in ("false", "False") or written is False else values.number(written)
+        bias = values.bias(written)
         if bias and isinstance(target, str):
             builder.token_bias(target, bias)
             if values.is_id(target):
@@ -157,7 +152,7 @@ def write(report: ExportReport) -> str:
         "dry_penalty_last_n": window,
         "dry_sequence_breakers": request_fields.dry_breakers(report, _MAX_BREAKERS),
         "samplers": ["penalties", "dry", *order],
-        "seed": None if seed is None else seed % (2**32 - 1),  # the highest 32-bit seed means a random one
+        "seed": None if seed is None else seed % _RANDOM_SEED,
         "ignore_eos": preset.ignore_eos,
         "logit_bias": [[target, False if amount == -math.inf else amount] for target, amount in biases],
         "grammar": request_fields.gbnf(report),

@@ -1,7 +1,8 @@
-"""OpenAI's API and vLLM, which adds keys to it: reads requests and bare `logit_bias` maps."""
+"""OpenAI's API and vLLM, which adds keys to it: reads their keys and bare `logit_bias` maps."""
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Any
 
@@ -11,12 +12,11 @@ from playground.chat.turns import switches
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.result import Imported
-from playground.formats.reading.unsupported import report_unsupported
 from playground.preset.json_schemas import closed
 from playground.preset.limits import check_data
 from playground.preset.schema import Message
 
-_IDS_NOTE = (
+IDS_NOTE = (
     "Token ids: if they were chosen for an OpenAI model, they mean other words on a local one. "
     "Check them, or replace them with text."
 )
@@ -28,25 +28,22 @@ def is_request(data: dict[str, Any]) -> bool:
     return bool(data.keys() & {"messages", "logit_bias", "structured_outputs", "bad_words"})
 
 
-def read_request(data: dict[str, Any]) -> Imported:
-    """A completion or chat request, with the keys under `extra_body` read as if they were at the top."""
-    builder = PresetBuilder(data)
-    builder.ids_note = _IDS_NOTE
+def lift_extra_body(builder: PresetBuilder) -> None:
+    """Have the keys under `extra_body` read as if they were at the top."""
     builder.unread |= builder.take("extra_body", values.mapping) or {}
-    settings.read_sampling(builder)
-    read_shared(builder)
-    _read_biases(builder, "logit_bias entry", builder.take("logit_bias", values.mapping) or {})
-    read_extensions(builder)
-    report_unsupported(builder)
-    return builder.finish("OpenAI request")
 
 
 def read_bias_map(data: dict[str, Any]) -> Imported:
     """A `logit_bias` on its own. Keys that are not token ids become biases on text."""
     builder = PresetBuilder()
-    builder.ids_note = _IDS_NOTE
-    _read_biases(builder, "entry", data)
+    builder.ids_note = IDS_NOTE
+    _read_biases(builder, "entry", data, math.inf)
     return builder.finish("OpenAI logit_bias map")
+
+
+def read_biases(builder: PresetBuilder, key: str, limit: float) -> None:
+    """A map from token ids or words to biases. KoboldCpp has a `limit` to which it clamps them."""
+    _read_biases(builder, f"{key} entry", builder.take(key, values.mapping) or {}, limit)
 
 
 def read_shared(builder: PresetBuilder) -> None:
@@ -72,9 +69,17 @@ def read_shared(builder: PresetBuilder) -> None:
 
 
 def read_thinking(builder: PresetBuilder, name: str = "chat_template_kwargs") -> None:
-    """The chat template's variables under `name`, and the limit on a thought."""
+    """The chat template's variables under `name`, the switches for thinking, and the limit on a thought."""
     variables = dict(builder.take(name, values.mapping) or {})
-    builder.unread |= {key: variables.pop(key) for key in switches(False) if key in variables}
+    if isinstance(form := builder.unread.get("thinking"), dict):  # Anthropic's
+        builder.unread.setdefault("thinking_budget_tokens", form.get("budget_tokens"))
+        builder.unread["thinking"] = form.get("type") in ("enabled", "adaptive")
+    if variables.keys() & switches(False).keys():
+        builder.unread |= {key: variables.pop(key, None) for key in switches(False)}
+    if effort := builder.take("reasoning_effort", values.text):
+        variables.setdefault("reasoning_effort", effort)
+        if all(builder.unread.get(key) is None for key in switches(False)):
+            builder.unread["thinking"] = effort != "none"
     for key in switches(False):
         settings.read_switch(builder, key, "thinking")
     builder.put("template_variables", variables or None, name)
@@ -84,8 +89,12 @@ def read_thinking(builder: PresetBuilder, name: str = "chat_template_kwargs") ->
 
 
 def read_extensions(builder: PresetBuilder) -> None:
-    """What vLLM and text-generation-webui add to the API."""
+    """What vLLM adds to the API."""
     structures = builder.take("structured_outputs", values.mapping) or {}
+    if structures.get("json_object"):
+        structures = {"json": {"type": "object"}} | structures
+    for key in sorted(structures.keys() - {*_STRUCTURES, "json_object"}):
+        builder.unread[f"structured_outputs.{key}"] = structures[key]
     for theirs, ours in _STRUCTURES.items():
         origin = "structured_outputs" if theirs in structures else f"guided_{theirs}"
         value = structures.get(theirs) or builder.unread.pop(origin, None) or None
@@ -98,10 +107,6 @@ def read_extensions(builder: PresetBuilder) -> None:
     builder.each("bad_words item", words, lambda word: builder.ban(word, case_sensitive=True))
     if words:
         builder.changed("bad_words: vLLM forbids a word's last token. Here the word is taken back whole.")
-    builder.put("grammar", builder.take("grammar_string", values.text), "grammar_string")
-    builder.ban_ids(builder.take("custom_token_bans", values.token_ids))
-    settings.read_ignore_eos(builder, "ban_eos_token")
-    settings.read_guidance(builder)
 
 
 def read_messages(builder: PresetBuilder) -> None:
@@ -197,9 +202,12 @@ def _schema(value: object) -> dict[str, Any] | None:
     return closed(values.mapping(schema)) if described.get("strict") is True else values.mapping(schema)
 
 
-def _read_biases(builder: PresetBuilder, place: str, biases: dict[str, Any]) -> None:
+def _read_biases(builder: PresetBuilder, place: str, biases: dict[str, Any], limit: float) -> None:
     def read(entry: tuple[str, object]) -> None:
-        key, bias = entry[0], values.number(entry[1])
+        key, bias = entry[0], values.bias(entry[1])
+        if limit < abs(bias) < math.inf:
+            builder.changed(f"Biases were clamped to ±{limit:g}, as KoboldCpp does.")
+            bias = math.copysign(limit, bias)
         if bias and values.is_id(key):
             builder.bias(ids=values.token_ids(key), bias=bias)
         elif bias:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from operator import attrgetter
 
 from playground.preset.naming import Label, key_name, quote, rule_name
 from playground.preset.rules import Select, Tools
 from playground.preset.schema import RULE_LISTS, Preset
 
-_SHOWN = 6
 _NAMES = {"system": "system message", "history": "earlier turns", "stop": "stop strings", "order": "sampler order"}
 _NAMES |= {"prompt_format": "prompt format", "ignore_eos": "ignore EOS", "dry_breakers": "DRY breakers"}
 _NAMES |= {"select.offsets": "the select's offsets", "add_bos": "add BOS"}
@@ -50,11 +48,4 @@ def setting_value(preset: Preset, place: str) -> str:
         value = list(value)
     if not isinstance(value, list):
         return ""
-    return listed(list(map(quote, value))) if isinstance(value[0], str) else f"({len(value):,})"
-
-
-def listed(names: Sequence[str]) -> str:
-    """The first few, and how many more there are."""
-    if len(names) <= _SHOWN + 1:
-        return ", ".join(names)
-    return f"{', '.join(names[:_SHOWN])} and {len(names) - _SHOWN:,} more"
+    return ", ".join(map(quote, value)) if isinstance(value[0], str) else f"({len(value):,})"

@@ -9,7 +9,6 @@ from typing import Any
 
 from playground.errors import PresetError
 from playground.formats.other_text import check_looks_like_phrases, is_unlike_a_phrase
-from playground.formats.part_names import listed
 from playground.formats.phrase_lines import Lines, PhraseLine, Split, has_marker, read_phrase_lines
 from playground.formats.reading import values
 from playground.formats.reading.builder import PresetBuilder
@@ -84,7 +83,7 @@ def read_lines(lines: Lines, split: Split = None) -> Imported:
     if any(has_marker(line) for _, line in lines):
         builder.changed("The bullets or numbers that begin lines are not part of the phrases.")
     if odd := [str(line.number) for line in used if is_unlike_a_phrase(line)]:
-        builder.changed(f"line {listed(odd)}: this is unlike the other phrases, and bans only that whole text.")
+        builder.changed(f"line {', '.join(odd)}: this is unlike the other phrases, and bans only that whole text.")
     if any(line.split and not line.in_doubt for line in used):
         builder.changed("A line that lists phrases between commas or other separators became a ban for each.")
     questions = [Question(line.key, line.number, line.text, line.parts, line.split) for line in used if line.in_doubt]

@@ -1,14 +1,12 @@
-"""text-generation-webui: presets, settings.yaml and requests."""
+"""text-generation-webui: its presets and settings.yaml have the keys of its requests."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from playground.formats import openai, sampler_order
-from playground.formats.reading import settings, values
+from playground.formats import sampler_order
+from playground.formats.reading import values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.result import Imported
-from playground.formats.reading.unsupported import report_unsupported
 
 OWN_KEYS = frozenset(
     """
@@ -16,7 +14,6 @@ OWN_KEYS = frozenset(
     repetition_penalty_range dry_sequence_breakers sampler_priority grammar_string dark_theme
     """.split()  # noqa: SIM905
 )
-_USUAL_WINDOW, _USUAL_XTC_THRESHOLD = 1024, 0.1
 
 
 def is_settings(data: dict[str, Any]) -> bool:
@@ -24,17 +21,7 @@ def is_settings(data: dict[str, Any]) -> bool:
     return bool(data.keys() & OWN_KEYS)
 
 
-def read_settings(data: dict[str, Any]) -> Imported:
-    """A preset, a settings.yaml or a request, with the tool's defaults for the penalty window and XTC's threshold."""
-    builder = PresetBuilder({"repetition_penalty_range": _USUAL_WINDOW, "xtc_threshold": _USUAL_XTC_THRESHOLD} | data)
-    settings.read_sampling(builder)
-    order = "\n".join(builder.take("sampler_priority", values.texts) or []).replace(",", "\n").split()
-    sampler_order.read_order(builder, "sampler_priority", sampler_order.as_keys(order))
-    settings.read_length(builder, "max_new_tokens")
-    builder.put("stop", builder.take("custom_stopping_strings", values.quoted_texts) or None, "custom_stopping_strings")
-    if builder.unread.pop("preset", None):
-        builder.left_out("preset: it names a file of sampler settings. Import that file too, and add it to this.")
-    openai.read_shared(builder)
-    openai.read_extensions(builder)
-    report_unsupported(builder)
-    return builder.finish("text-generation-webui settings")
+def take_order(builder: PresetBuilder) -> list[str]:
+    """`sampler_priority`, as our keys. It is a list, or a text with commas or a name a line."""
+    names = "\n".join(builder.take("sampler_priority", values.texts) or []).replace(",", "\n").split()
+    return sampler_order.as_keys(names)

@@ -193,7 +193,7 @@ def test_losses_come_first_in_groups_that_name_their_parts():
         ("left_out", 1, "ban /a+b/"),
         ("left_out", 1, 'system message "Be brief."'),
         ("left_out", 2, 'ier turns (2), prompt "Hi"'),
-        ("approximate", 300, ', ban "word5" and 294 more'),
+        ("approximate", 300, 'n "word298", ban "word299"'),
         ("exact", 1, "max tokens 64"),
     ]
 

@@ -186,10 +186,18 @@ def test_a_word_boundary_typed_into_json_with_one_backslash_is_not_a_backspace()
     assert read_preset(r'["\bfoo\b"]').preset.bans[0].regex == r"(?i)\bfoo\b"
 
 
-def test_many_bad_rows_are_counted_and_not_listed():
-    left_out = notes(json.dumps([["a", 0.5]] + [["b", 1.5]] * 1000), "left_out").split("\n")
-    assert len(left_out) == 21
-    assert left_out[-1].startswith("980 more")
+def test_every_bad_row_and_unknown_key_is_named():
+    rows = [["a", 0.5], ["b", 1.5], ["c", 0.5], *[["b", 1.5]] * 1000]
+    assert notes(json.dumps(rows), "left_out").startswith("row 2, row 4 to 1003: ")
+    unknown = [f"setting{number}" for number in range(40)]
+    left_out = notes(json.dumps({"n_predict": 3} | dict.fromkeys(unknown, 1)), "left_out")
+    assert left_out.partition(":")[0].split(", ") == unknown
+
+
+def test_an_old_launch_file_keeps_its_bans_and_names_what_else_is_on():
+    text = json.dumps({"model_param": "a.gguf", "bantokens": ["[", "Ah"], "usemirostat": [2, 5, 0.1], "lora": None})
+    assert read_preset(text).preset == Preset(bans=[{"text": text, "match": "substring"} for text in ("[", "Ah")])
+    assert notes(text, "left_out").startswith("model_param, usemirostat: ")
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,8 @@ MAX_NAME = 4_096  # characters; a model's name may be a path
 _ENTRIES = {
     "messages": MAX_MESSAGES,
     **dict.fromkeys(["tools", "chat_template_kwargs", "stop", "stopping_strings", "stop_sequence"], 1_000),
-    **dict.fromkeys(["logit_bias", "banned_strings", "bad_words", "custom_token_bans"], MAX_RULES),
+    **dict.fromkeys(["custom_stopping_strings", "samplers", "sampler_order", "sampler_priority"], 1_000),
+    **dict.fromkeys(["logit_bias", "banned_strings", "banned_tokens", "bad_words", "custom_token_bans"], MAX_RULES),
 }
 _NAMES = ("model", "reasoning_effort", "tool_choice")
 

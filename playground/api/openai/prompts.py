@@ -21,6 +21,14 @@ def read_prompts(given: object) -> list[Prompt]:
     return [each if isinstance(each, str) else tuple(each) for each in listed]
 
 
+def after_memory(memory: str, prompts: Sequence[Prompt]) -> list[Prompt]:
+    """The prompts, each with KoboldCpp's `memory` before it."""
+    texts = [prompt for prompt in prompts if isinstance(prompt, str)]
+    if len(texts) < len(prompts):
+        raise PresetError("memory", "it cannot go before token ids. Send the prompt as text.")
+    return [memory + text for text in texts]
+
+
 def count_tokens(prompts: Sequence[Prompt], model: Backend) -> int:
     """Raises for a prompt that the model cannot read, so that a list is refused before any of it is run."""
     total = 0

@@ -1,4 +1,4 @@
-"""Reads a request with the importers' own readers. What a file would have had skipped is refused here."""
+"""Reads a request with the importer's reader. What a file would have had skipped is refused here."""
 
 from __future__ import annotations
 
@@ -12,12 +12,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from playground.api.openai.limits import MAX_CHOICES, MAX_N, check_fields
-from playground.api.openai.prompts import Prompt, read_prompts
+from playground.api.openai.prompts import Prompt, after_memory, read_prompts
 from playground.errors import PresetError
-from playground.formats import openai
+from playground.formats import openai, server_requests
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.unsupported import report_unsupported
 from playground.preset.base import explain
 from playground.preset.limits import MAX_TRACE_TOP_K
 from playground.preset.sampling import Sampling
@@ -25,16 +24,13 @@ from playground.preset.schema import Preset
 from playground.preset.stacking import stack
 
 _BAN = -100  # OpenAI's lowest bias
-_OPENAI_KEYS = {"model", "prompt", "max_tokens", "seed", "stop", "ignore_eos"}  # which a preset has too
+# A preset's keys that other servers take too, and that are read as theirs.
+_SHARED_KEYS = {"model", "prompt", "max_tokens", "seed", "stop", "ignore_eos", "thinking", "grammar", "json_schema"}
 _REFUSED = {  # with the values that are off: to ignore one would give a reply of the wrong shape
     "suffix": ((), "text cannot be filled in before a suffix. Leave it out."),
     "functions": ((), "this older form is not taken. Send the functions as tools."),
     "audio": ((), "the models here write only text. Leave it out."),
 }
-_NO_BEARING = """
-    store metadata service_tier safety_identifier prompt_cache_key prompt_cache_retention prediction modalities
-    api_type api_server num_ctx keep_alive chat_id session_id id return_tokens timings_per_token continue_final_message
-"""
 
 
 @dataclass(frozen=True)
@@ -47,6 +43,7 @@ class ParsedRequest:
     prompts: list[Prompt]  # each takes the place of that preset's; a chat has one
     n: int  # choices for each prompt
     echo: bool
+    unlimited: bool  # a negative length was asked for
     biased_ids: list[int]
     tool_format_given: bool
     tools_off: bool
@@ -60,6 +57,10 @@ class ParsedRequest:
 class _Strict(PresetBuilder):
     def state_off(self, *keys: str) -> None:
         """Front ends send every sampler that is off, which would otherwise undo the preset that `model` names."""
+        super().state_off(*(key for key in keys if key == "thinking"))
+
+    def outranked(self, origin: str, winner: str) -> None:
+        raise PresetError(origin, f"it cannot be used together with {winner}. Keep one of them.")
 
     @contextmanager
     def attempt(self, place: str) -> Iterator[None]:
@@ -76,7 +77,7 @@ class _Strict(PresetBuilder):
 def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
     """Raises `PresetError`, naming the field, for a bad value. A field with no counterpart here becomes a warning."""
     draft = _Strict(body)
-    draft.unread |= draft.take("extra_body", values.mapping) or {}
+    openai.lift_extra_body(draft)
     check_fields(draft.unread)
     _check_shape(draft, chat=chat)
     prompts = [] if chat else read_prompts(draft.unread.pop("prompt", None))
@@ -89,26 +90,19 @@ def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
         draft.drop("tools")
     elif not own_tools and draft.unread.get("tool_choice") not in (None, "", "auto"):
         raise PresetError("tool_choice", "it requires a call, but there are no tools. Send some, or leave it out.")
-    if not chat:
-        for key in ("add_bos_token", "add_special_tokens"):
-            if draft.take(key, values.switch) is False:
-                draft.unread.setdefault("add_bos", False)
     extras = _read_extras(draft)
     top_logprobs = _read_logprobs(draft, chat=chat)
     stream = bool(draft.take("stream", values.switch))
     stream_usage = bool((draft.take("stream_options", values.mapping) or {}).get("include_usage"))
     several_calls = draft.take("parallel_tool_calls", values.switch) is not False
-    biased_ids = _read_settings(draft)
-    draft.drop(*_NO_BEARING.split())
-    report_unsupported(draft)
+    lengths = [draft.unread.get(key) for key in server_requests.LENGTHS]
+    unlimited = any(values.is_number(length) and values.number(length) < 0 for length in lengths)
+    server_requests.read_keys(draft)
     imported = draft.finish("")
     warnings = [note.text for note in imported.notes if note.kind == "left_out"]
-    if both := extras.constraints and imported.preset.constraints:
-        raise PresetError(
-            extras.constraints[0],
-            f"it cannot be used together with {both[0]}. Keep one of them.",
-        )
-    preset = stack(extras, imported.preset)
+    preset = _joined(extras, imported.preset)
+    if memory := "" if chat else imported.preset.prompt:
+        prompts = after_memory(memory, prompts)
     format_given = isinstance(own_tools, dict) and "format" in own_tools
     return ParsedRequest(
         chat=chat,
@@ -117,7 +111,8 @@ def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
         prompts=prompts or [preset.prompt],
         n=n,
         echo=echo,
-        biased_ids=biased_ids,
+        unlimited=unlimited,
+        biased_ids=[token for rule in imported.preset.biases for token in rule.ids or ()],
         tool_format_given=format_given,
         tools_off=tools_off,
         several_calls=several_calls,
@@ -171,24 +166,25 @@ def _check_text_only(turn: object) -> None:
 
 def _read_extras(draft: PresetBuilder) -> Preset:
     """The keys that only a preset has. An empty value is off, as other front ends mean it."""
-    given = draft.unread
-    if isinstance(given.get("thinking"), dict):
-        given.setdefault("max_thinking_tokens", given["thinking"].get("budget_tokens"))
-        given["thinking"] = given["thinking"].get("type") == "enabled"
-    variables = dict(draft.take("chat_template_kwargs", values.mapping) or {})
-    for key in sorted(variables.keys() & {"thinking", "enable_thinking"}):
-        given["thinking"] = variables.pop(key)
-    if effort := draft.take("reasoning_effort", values.text):
-        given.setdefault("thinking", effort != "none")
-        variables.setdefault("reasoning_effort", effort)
-    if variables:
-        given["template_variables"] = variables | (draft.take("template_variables", values.mapping) or {})
-    keys = Preset.model_fields.keys() - _OPENAI_KEYS - _meant_otherwise(given)
+    keys = Preset.model_fields.keys() - _SHARED_KEYS - _meant_otherwise(draft.unread)
     extras = {key: value for key in keys if (value := draft.take(key, lambda value: value)) is not None}
     for key in Sampling.model_fields:
         if key not in (*settings.NAMES.get(key, ()), *settings.DYNAMIC_NAMES):
             draft.put(key, draft.take(key, lambda value: value))
     return Preset.from_dict(extras)
+
+
+def _joined(extras: Preset, shared: Preset) -> Preset:
+    """The request's preset, from the keys that only a preset has and those that other servers take."""
+    combined = extras.constraints == ["tools"] and shared.constraints == ["json_schema"]
+    if extras.constraints and shared.constraints and not combined:
+        message = f"it cannot be used together with {shared.constraints[0]}. Keep one of them."
+        raise PresetError(extras.constraints[0], message)
+    changes: dict[str, Any] = {"tools": extras.tools} if combined else {}
+    if extras.template_variables:
+        changes["template_variables"] = shared.template_variables | extras.template_variables
+    biases = [rule.model_copy(update={"bias": -math.inf}) if rule.bias <= _BAN else rule for rule in shared.biases]
+    return stack(extras, shared.model_copy(update={"biases": biases})).replace(**changes)
 
 
 def _meant_otherwise(given: dict[str, Any]) -> set[str]:
@@ -210,35 +206,3 @@ def _read_logprobs(draft: PresetBuilder, *, chat: bool) -> int | None:
             "top_logprobs" if top else "logprobs", f"it is out of range. Give a count from 0 to {MAX_TRACE_TOP_K}."
         )
     return count
-
-
-def _read_settings(draft: PresetBuilder) -> list[int]:
-    """Returns the ids that `logit_bias` names."""
-    for key in ("typical_p", "typical", *settings.NAMES["repetition_penalty"]):
-        if draft.unread.get(key) == 0:  # no sampler could use 0, and some front ends send it for "off"
-            draft.drop(key)
-    settings.read_sampling(draft)
-    for alias in ("stopping_strings", "stop_sequence"):
-        draft.put("stop", draft.take(alias, values.texts), alias)
-    settings.read_seed(draft, "sampler_seed")
-    openai.read_shared(draft)
-    settings.read_length(draft, "max_new_tokens", "n_predict", "num_predict", "max_length")
-    openai.read_extensions(draft)
-    phrases = draft.take("banned_strings", values.texts)
-    draft.each("banned_strings item", phrases, lambda phrase: draft.ban(phrase, match="substring"))
-    ids: list[int] = []
-
-    def read_bias(entry: object) -> None:
-        target, written = values.pair(entry)
-        bias = -math.inf if written is False or values.number(written) <= _BAN else values.number(written)
-        if bias and values.is_id(values.text(target)):
-            ids.extend(values.token_ids(target))
-            draft.bias(ids=ids[-1:], bias=bias)
-        elif bias:
-            draft.bias(text=target, bias=bias)
-
-    entries = draft.take(
-        "logit_bias", lambda value: value if isinstance(value, list) else values.mapping(value).items()
-    )
-    draft.each("logit_bias entry", entries, read_bias)
-    return ids

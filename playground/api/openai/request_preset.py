@@ -39,7 +39,8 @@ def request_preset(named: Preset | None, request: ParsedRequest, model: Backend)
     changes["template_variables"] = named.template_variables | asked.template_variables
     changes["trace_top_k"] = max(preset.trace_top_k, request.top_logprobs or 0)
     # A preset's length suits its example. A chat's reply ends by itself, unless the end token is forbidden.
-    if request.chat and "max_tokens" not in asked.model_fields_set and not (preset.ignore_eos or preset.script):
+    open_ended = request.unlimited or (request.chat and not preset.ignore_eos)
+    if open_ended and "max_tokens" not in asked.model_fields_set and not preset.script:
         changes["max_tokens"] = model.context_size
     if request.echo and "token_healing" not in asked.model_fields_set:  # so that every token of the prompt is echoed
         changes["token_healing"] = False

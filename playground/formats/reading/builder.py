@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -21,7 +22,7 @@ from playground.preset.schema import CONSTRAINTS, RULE_LISTS, Preset
 
 _Value = TypeVar("_Value")
 _KINDS: tuple[Kind, ...] = ("carried", "changed", "left_out")
-_MAX_SKIPS_SHOWN = 20
+_COMBINED = {"tools": {"json_schema"}, "json_schema": {"tools"}}  # the constraints that can go together
 _FOREIGN_IDS = (
     "Token ids belong to the tokenizer they were made with, which the file does not name. "
     "On another model they mean other words."
@@ -42,7 +43,7 @@ class PresetBuilder:
         self._off: set[str] = set()
         self._origins: dict[str, str] = {}  # our key to the file's
         self._notes: dict[Note, None] = {}
-        self._skipped = 0
+        self._skipped: dict[str, list[str]] = defaultdict(list)  # places, by the cause
 
     def take(self, key: str, read: Callable[[Any], _Value]) -> _Value | None:
         """The value of one of the file's keys. None if it is absent or empty, or unreadable, which is noted."""
@@ -62,9 +63,10 @@ class PresetBuilder:
         if value is None:
             return
         origin = origin or key
-        winners = self.keys.keys() & CONSTRAINTS
-        if key in CONSTRAINTS and winners and winners | {key} != {"tools", "json_schema"}:
-            self.left_out(f"{origin}: {self._origins[winners.pop()]} takes precedence over it.")
+        rivals = (self.keys.keys() & CONSTRAINTS) - _COMBINED.get(key, set()) if key in CONSTRAINTS else set()
+        if rivals:
+            if self.keys.get(key) != value:  # front ends send one grammar under several names
+                self.outranked(origin, self._origins[min(rivals)])
             return
         with self.attempt(origin):
             if key in Sampling.model_fields:
@@ -72,6 +74,10 @@ class PresetBuilder:
             else:
                 self.keys[key] = getattr(Preset.from_dict({key: value}), key)
             self._origins[key] = origin
+
+    def outranked(self, origin: str, winner: str) -> None:
+        """Note that the constraint under the file's key `origin` gives way to that under `winner`."""
+        self.left_out(f"{origin}: {winner} takes precedence over it.")
 
     def put_system(self, text: str | None, origin: str) -> None:
         """Set the system message, unless it is blank, and make the preset a chat."""
@@ -131,10 +137,10 @@ class PresetBuilder:
         try:
             yield
         except Unreadable as error:
-            self._skip(place, str(error))
+            self._skipped[str(error)].append(place)
         except (ValidationError, PresetError) as error:
             _, message = (explain(error) if isinstance(error, ValidationError) else error).problems[0]
-            self._skip(place, message.partition(", not ")[0].rstrip("."))  # the rest quotes the file's value
+            self._skipped[message.partition(", not ")[0].rstrip(".")].append(place)  # the rest quotes the value
 
     def changed(self, text: str) -> None:
         """Note, once, that something means a different thing here."""
@@ -148,8 +154,8 @@ class PresetBuilder:
         """The preset and its notes, sorted by kind. `title` names the format for the user."""
         if any(rule.text is None for rule in self.keys.get("biases", ())):
             self.changed(self.ids_note)
-        if self._skipped > _MAX_SKIPS_SHOWN:
-            self.left_out(f"{self._skipped - _MAX_SKIPS_SHOWN:,} more rows or settings could not be used.")
+        for cause, places in self._skipped.items():
+            self.left_out(f"{_in_ranges(places)}: {cause}.")
         carried = []
         for key, value in (self.keys | self.sampling).items():
             origin = self._origins.get(key, key)
@@ -167,7 +173,16 @@ class PresetBuilder:
     def _add(self, key: str, rule: Bias | Ban) -> None:
         self.keys.setdefault(key, []).append(rule)
 
-    def _skip(self, place: str, cause: str) -> None:
-        self._skipped += 1
-        if self._skipped <= _MAX_SKIPS_SHOWN:
-            self.left_out(f"{place}: {cause}.")
+
+def _in_ranges(places: list[str]) -> str:
+    """All of them, with neighbours together: `row 2, row 5 to 90, top_k`."""
+    runs: list[list[str]] = []
+    following = ""
+    for place in places:
+        kind, _, number = place.rpartition(" ")
+        if place == following:
+            runs[-1][1:] = [number]
+        else:
+            runs.append([place])
+        following = f"{kind} {int(number) + 1}" if kind and number.isdecimal() else ""
+    return ", ".join(map(" to ".join, runs))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from playground.formats.reading import values
@@ -99,11 +99,12 @@ def read_seed(builder: PresetBuilder, name: str = "seed", *, lowest: int = 0) ->
         builder.state_off("seed")
 
 
-def read_stop(builder: PresetBuilder, name: str) -> None:
-    """Read stop strings. An empty list states that there are none."""
+def read_stop(builder: PresetBuilder, name: str, read: Callable[[Any], list[str]] = values.texts) -> None:
+    """Add stop strings to any that were read before. An empty list states that there are none."""
     if builder.unread.get(name) == []:
         builder.state_off("stop")
-    builder.put("stop", builder.take(name, values.texts), name)
+    if stops := builder.take(name, read):
+        builder.put("stop", list(dict.fromkeys([*builder.keys.get("stop", ()), *stops])), name)
 
 
 def read_ignore_eos(builder: PresetBuilder, *names: str) -> None:

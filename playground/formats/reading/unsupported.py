@@ -36,7 +36,6 @@ _UNREPORTED = """
 """
 SAMPLERS = frozenset(_OFF) - {"n", "skew"}  # less the plain words, which a map of biases may hold
 KNOWN_KEYS = frozenset([*_OFF, *_UNREPORTED.split()])
-_MAX_NAMED = 12
 
 
 def report_unsupported(builder: PresetBuilder, *, name_others: bool = True) -> None:
@@ -44,6 +43,8 @@ def report_unsupported(builder: PresetBuilder, *, name_others: bool = True) -> N
 
     `name_others` is for files in which an unknown key is likely to be a setting, and not the state of a page.
     """
+    if builder.unread.get("add_bos_token") is False:
+        builder.left_out("add_bos_token: to leave that token off a raw prompt, set add_bos to false.")
     builder.drop(*_UNREPORTED.split(), *(key for key, needed in _NEEDS.items() if needed not in builder.sampling))
     if (
         "dry_multiplier" in builder.sampling
@@ -60,5 +61,4 @@ def report_unsupported(builder: PresetBuilder, *, name_others: bool = True) -> N
         elif key not in _OFF and is_on(value):
             others.append(key[:40])
     if others and name_others:
-        more = f" and {len(others) - _MAX_NAMED:,} more" if len(others) > _MAX_NAMED else ""
-        builder.left_out(f"{', '.join(others[:_MAX_NAMED])}{more}: a preset has no such setting.")
+        builder.left_out(f"{', '.join(others)}: a preset has no such setting.")

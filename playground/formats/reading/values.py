@@ -34,6 +34,11 @@ def number(value: object) -> float:
     raise Unreadable("it is not a number")
 
 
+def bias(value: object) -> float:
+    """A number, or `false`, with which llama.cpp forbids a token."""
+    return -math.inf if value is False or value in ("false", "False") else number(value)
+
+
 def is_number(value: object) -> bool:
     """Whether `number` can read it."""
     try:

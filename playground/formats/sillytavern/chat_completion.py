@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from playground.formats.part_names import listed
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.result import Imported
@@ -61,7 +60,7 @@ def _read_prompts(builder: PresetBuilder) -> None:
             texts.append(text)
     builder.put_system("\n\n".join(filter(None, texts)), "prompts")
     if lost:
-        builder.left_out(f"prompts {listed(lost)}: only the system prompts before the chat history are read.")
+        builder.left_out(f"prompts {', '.join(lost)}: only the system prompts before the chat history are read.")
 
 
 def _enabled_prompts(builder: PresetBuilder) -> list[dict[str, Any]]:

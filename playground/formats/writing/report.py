@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from backends import Vocabulary
-from playground.formats.part_names import listed, part_name
+from playground.formats.part_names import part_name
 from playground.formats.sampler_groups import CUTS, DRY, PENALTIES, SWITCHES
 from playground.formats.sampler_order import acting
 from playground.formats.writing.result import Fidelity, Mark, MarkGroup
@@ -124,7 +124,7 @@ class ExportReport:
         names: dict[tuple[Fidelity, str], list[str]] = defaultdict(list)
         for mark in self.marks():
             names[mark.fidelity, mark.note].append(part_name(self.preset, mark.rule, label))
-        groups = [MarkGroup(fidelity, len(each), listed(each), note) for (fidelity, note), each in names.items()]
+        groups = [MarkGroup(fidelity, len(each), ", ".join(each), note) for (fidelity, note), each in names.items()]
         return sorted(groups, key=lambda group: _WORST_FIRST.index(group.fidelity))
 
     def _mark(self, rule: str, fidelity: Fidelity, note: str) -> None:

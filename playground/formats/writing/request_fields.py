@@ -7,7 +7,6 @@ import re
 from typing import Any
 
 from playground.chat.turns import switches
-from playground.formats.part_names import listed
 from playground.formats.sampler_groups import WHOLE_CONTEXT
 from playground.formats.writing.report import ExportReport
 from playground.preset.naming import quote
@@ -71,7 +70,7 @@ def limits(report: ExportReport, length: str, stop: str, most_stops: int | None 
     report.exact("max_tokens")
     report.exact("stop")
     if most_stops and len(stops) > most_stops:
-        lost = listed([quote(text) for text in stops[most_stops:]])
+        lost = ", ".join(map(quote, stops[most_stops:]))
         report.approximate("stop", f"This format takes only {most_stops}, so these are left out: {lost}.")
     return {length: report.preset.max_tokens, stop: stops[:most_stops]}
 

@@ -23,7 +23,7 @@ class MarkGroup:
 
     fidelity: Fidelity
     count: int
-    parts: str  # the first few by their content, such as `ban "red", ban "blue" and 298 more`
+    parts: str  # all of them, by their content: `ban "red", ban "blue"`
     note: str
 
 

@@ -1,0 +1,120 @@
+"""Reads a request for OpenAI's API, vLLM, llama.cpp, KoboldCpp or text-generation-webui, from a file or over HTTP.
+
+Front ends mix these servers' keys, so each key is read wherever it stands, and means what it does to its own server.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from playground.formats import koboldcpp, llama_cpp, openai, sampler_order, webui
+from playground.formats.reading import settings, values
+from playground.formats.reading.builder import PresetBuilder
+from playground.formats.reading.result import Imported
+from playground.formats.reading.unsupported import report_unsupported
+
+LENGTHS = ("n_predict", "max_completion_tokens", "max_tokens", "max_new_tokens", "num_predict", "max_length")
+_ORDERS = ("sampler_order", "samplers", "sampler_priority")
+_NO_BEARING = """
+    store metadata service_tier safety_identifier prompt_cache_key prompt_cache_retention prediction modalities
+    api_type api_server num_ctx keep_alive chat_id session_id id return_tokens timings_per_token
+"""
+
+
+@dataclass(frozen=True)
+class Server:
+    """What a server does about the keys that a request leaves out. That counts for a file, and not over HTTP."""
+
+    title: str  # of its files
+    assumed: Mapping[str, Any] = field(default_factory=dict)  # details of a sampler that the file turns on
+    unsent: Mapping[str, float] = field(default_factory=dict)  # samplers that it turns on by itself, which are noted
+
+    def read(self, data: dict[str, Any]) -> Imported:
+        """A file that holds a request for this server."""
+        builder = PresetBuilder(data)
+        if self is OPENAI:
+            builder.ids_note = openai.IDS_NOTE
+        settings.note_unsent(builder, "the server", self.unsent)
+        read_keys(builder, self)
+        return builder.finish(self.title)
+
+
+KOBOLDCPP = Server("KoboldCpp request", {"sampler_order": koboldcpp.USUAL_ORDER}, {"top_k": 100, "top_p": 0.92})
+LLAMA_CPP = Server(
+    "llama.cpp server request",
+    {"samplers": llama_cpp.USUAL_ORDER},
+    {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05, "repeat_last_n": 64},
+)
+OPENAI = Server("OpenAI request")
+WEBUI = Server("text-generation-webui settings", {"repetition_penalty_range": 1024, "xtc_threshold": 0.1})
+
+
+def read_keys(builder: PresetBuilder, server: Server | None = None) -> None:
+    """Read all of a request, and note what has no counterpart. `server` is the one that a file was written for."""
+    openai.lift_extra_body(builder)
+    if server:
+        ordered = any(builder.unread.get(key) for key in _ORDERS)
+        for key, value in server.assumed.items():
+            if builder.unread.get(key) in (None, "", []) and not (ordered and key in _ORDERS):
+                builder.unread[key] = value
+    # A few keys mean different things to two servers. The other keys then tell which is meant.
+    for_kobold = server is KOBOLDCPP or koboldcpp.is_request(builder.unread)
+    for_llama_cpp = not for_kobold and llama_cpp.is_request(builder.unread)
+    _read_sampling(builder, for_kobold=for_kobold)
+    settings.read_length(builder, *LENGTHS)
+    settings.read_seed(builder, "sampler_seed", lowest=1)
+    if for_llama_cpp:
+        llama_cpp.read_seed(builder)
+    settings.read_ignore_eos(builder, "ban_eos_token", "use_default_badwordsids")
+    for key in ("stop", "stop_sequence", "stopping_strings"):
+        settings.read_stop(builder, key)
+    settings.read_stop(builder, "custom_stopping_strings", values.quoted_texts)
+    _read_prompt(builder)
+    koboldcpp.read_grammar(builder)
+    builder.put("json_schema", builder.take("json_schema", values.mapping) or None)
+    openai.read_shared(builder)
+    openai.read_extensions(builder)
+    builder.put("grammar", builder.take("grammar_string", values.text), "grammar_string")
+    settings.read_guidance(builder)
+    koboldcpp.read_request_bans(builder)
+    if for_llama_cpp or isinstance(builder.unread.get("logit_bias"), list):
+        llama_cpp.read_biases(builder)
+    else:
+        openai.read_biases(builder, "logit_bias", koboldcpp.MAX_BIAS if for_kobold else math.inf)
+    if server is WEBUI and builder.unread.pop("preset", None):
+        builder.left_out("preset: it names a file of sampler settings. Import that file too, and add it to this.")
+    builder.drop(*_NO_BEARING.split())
+    report_unsupported(builder)
+
+
+def _read_sampling(builder: PresetBuilder, *, for_kobold: bool) -> None:
+    for key in (*settings.NAMES["typical_p"], *settings.NAMES["repetition_penalty"]):
+        if builder.unread.get(key) == 0:  # no sampler could use 0, and some front ends send it for "off"
+            builder.drop(key)
+    given = dict(builder.unread)
+    settings.read_sampling(builder)
+    # To text-generation-webui a window of 0 is everything, and SillyTavern sends it that 0 under every server's name.
+    if given.get("repetition_penalty_range") != 0:
+        koboldcpp.apply_window(builder, given)
+        llama_cpp.apply_windows(builder, given, dry=not for_kobold)  # KoboldCpp's DRY takes 0 for everything
+    if given.get("sampler_order"):
+        koboldcpp.read_order(builder)
+    elif given.get("samplers"):
+        llama_cpp.read_samplers(builder)
+    else:
+        sampler_order.read_order(builder, "sampler_priority", webui.take_order(builder))
+    settings.drop_idle_window(builder)
+
+
+def _read_prompt(builder: PresetBuilder) -> None:
+    """KoboldCpp's `memory`, and the switches for the BOS token. A chat's template decides about that token."""
+    is_chat = bool(builder.unread.get("messages"))
+    if not is_chat and isinstance(builder.unread.get("prompt") or "", str) and builder.unread.get("memory"):
+        parts = [builder.take(key, values.text) or "" for key in ("memory", "prompt")]
+        builder.put("prompt", "".join(parts), "memory and prompt")
+    for key in ("add_bos_token", "add_special_tokens"):
+        if builder.take(key, values.switch) is False and not is_chat:
+            builder.put("add_bos", False, key)
