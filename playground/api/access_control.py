@@ -21,6 +21,7 @@ _SIGN_IN = {"WWW-Authenticate": 'Basic realm="Playground", charset="UTF-8"'}
 # What Docker and Podman call the machine that they run on. No site can own a name under .internal.
 _CONTAINER_HOSTS = ("host.docker.internal", "host.containers.internal")
 _API_PATHS = ("/v1/", "/api/v1/")
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 _POLICY_VIOLATION = 1008
 
 
@@ -63,6 +64,9 @@ class AccessControl:
         if not self._is_own(headers.get("host", ""), scope["path"]):
             remedy = "Use its IP address, or have the operator start it with --allow-host NAME."
             return HttpError(403, "foreign_host", f"Host: this server does not accept that host name. {remedy}")
+        if self._local and any(name in headers for name in _PROXY_HEADERS):  # it would pass for the owner
+            remedy = "Have the operator start it with --allow-host NAME, which makes it a shared server."
+            return HttpError(403, "foreign_host", f"Host: this server is private, and a proxy sent this. {remedy}")
         if _from_another_site(headers, scope.get("method")):
             return HttpError(
                 403,

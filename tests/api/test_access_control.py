@@ -87,6 +87,12 @@ def test_only_a_shared_server_goes_by_other_names(server, shared, host):
     assert [each.get("/v1/models", headers={"host": host}).status_code for each in (server.http, shared)] == [403, 200]
 
 
+@pytest.mark.parametrize("header", ["Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP"])
+def test_a_proxys_visitor_is_never_taken_for_the_owner(server, shared, header):
+    private, public = (each.get("/v1/models", headers={header: "192.0.2.7"}) for each in (server.http, shared))
+    assert (private.status_code, "--allow-host" in private.text, public.status_code) == (403, True, 200)
+
+
 @pytest.mark.parametrize("host", ["host.docker.internal:7860", "host.containers.internal"])
 def test_a_front_end_in_a_container_gets_the_saved_presets_and_not_the_page(server, store, host):
     store.save("mine", Preset(bans=["red"]))
