@@ -43,7 +43,7 @@ def export(
     model: str = "",
     load_options: Mapping[str, Any] | None = None,
 ) -> Exported:
-    """The preset in the format `key` of `FORMATS`, with a mark for each part that acts on the text.
+    """The preset in the format `key` of `FORMATS`, with a mark for each rule and each key that is set.
 
     Without a vocabulary, rules that need token ids are left out. `model` and `load_options` are the arguments of
     `load_model` for the model in use, which the export then names in place of the preset's own hint.

@@ -127,7 +127,7 @@ def write(report: ExportReport) -> str:
     """The body of a request to /completion, or to /v1/chat/completions for a chat."""
     preset, sampling = report.preset, report.preset.sampling
     data = (
-        request_fields.prompt_keys(report)
+        request_fields.prompt_keys(report, thought="reasoning_content")
         | request_fields.limits(report, "n_predict", "stop")
         | report.sampling(_SAMPLER_NAMES, _DIFFERENCES)
     )

@@ -61,10 +61,11 @@ def read_shared(builder: PresetBuilder) -> None:
     read_thinking(builder)
     functions = builder.take("tools", values.items) or []
     choice, functions = builder.take("tool_choice", partial(_tool_choice, functions)) or ("auto", functions)
+    parallel = builder.take("parallel_tool_calls", values.switch) is not False
     if functions and choice == "none":
         builder.left_out("tools: tool_choice turns them off.")
     elif functions:
-        builder.put("tools", {"functions": functions, "choice": choice})
+        builder.put("tools", {"functions": functions, "choice": choice} | ({} if parallel else {"parallel": False}))
     builder.put("json_schema", builder.take("response_format", _schema), "response_format")
 
 
@@ -113,35 +114,57 @@ def read_messages(builder: PresetBuilder) -> None:
     """Read `messages` into `system`, `history` and `prompt`. A last turn of the assistant becomes the `prefill`."""
     turns: list[Message] = []
     builder.each("message", builder.take("messages", values.items), lambda turn: turns.append(_message(builder, turn)))
+    continues = _continues(builder)
     if not turns:
         return
     builder.put("prompt_format", "chat", "messages")
-    opening = next((place for place, turn in enumerate(turns) if turn.role != "system"), len(turns))
+    opening = next((place for place, turn in enumerate(turns) if turn.role != "system" or turn.name), len(turns))
     system, turns = "\n\n".join(turn.content for turn in turns[:opening]), turns[opening:]
-    begun: list[str] = []
-    while turns and turns[-1].role == "assistant" and not turns[-1].tool_calls:
-        begun.insert(0, turns.pop().content)
+    begun: list[Message] = []
+    while continues and turns and turns[-1].role == "assistant" and not turns[-1].tool_calls:
+        begun.insert(0, turns.pop())
     if begun:
-        builder.put("prefill", "\n\n".join(filter(None, begun)), "messages")
+        builder.put("prefill", "\n\n".join(turn.content for turn in begun if turn.content), "messages")
         builder.changed("messages: the last turn is the assistant's, so the reply continues it.")
+    if any(turn.name or turn.reasoning for turn in begun):
+        builder.left_out("messages: the name and the thought of the assistant's last turn, which is continued.")
     if begun and system and not turns:  # in `system`, it would be followed by an empty turn of the user's
         system, turns = "", [Message(role="system", content=system)]
     if begun and (not turns or turns[-1].role != "user"):
         builder.left_out("messages: no turn of the user's comes before the assistant's last one, which is continued.")
     builder.put("system", system or None, "messages")
-    if turns and turns[-1].role == "user":
+    if turns and turns[-1].role == "user" and not turns[-1].name:
         builder.put("prompt", turns.pop().content, "messages")
+    elif turns and turns[-1].role == "assistant":
+        builder.put("skip_empty_prompt", True, "messages")
     builder.put("history", turns or None, "messages")
+
+
+def part_text(part: object) -> object:
+    """The text in a part of a message's content. None for an image or a sound."""
+    return part.get("refusal" if part.get("type") == "refusal" else "text") if isinstance(part, dict) else part
+
+
+def _continues(builder: PresetBuilder) -> bool:
+    """Whether a last turn of the assistant is unfinished. llama.cpp also takes the name of the part to continue."""
+    stated = builder.take("continue_final_message", settings.is_on)
+    opens_turn = builder.take("add_generation_prompt", values.switch)
+    return not opens_turn if stated is None else stated
 
 
 def _message(builder: PresetBuilder, turn: object) -> Message:
     fields = values.mapping(turn)
     content = fields.get("content")
+    if not content and fields.get("refusal"):
+        content = fields["refusal"]
     if isinstance(content, list):
-        parts = [part.get("text") if isinstance(part, dict) else part for part in content]
+        parts = list(map(part_text, content))
         if None in parts:
             builder.left_out("messages: parts that are not text, such as images.")
         content = "\n".join(values.texts(parts))
+    for key in ("images", "audio", "function_call"):
+        if fields.get(key):
+            builder.left_out(f"messages: a turn's {key}.")
     calls = []
     for call in map(values.mapping, values.items(fields.get("tool_calls") or [])):
         function = values.mapping(call.get("function"))
@@ -151,7 +174,8 @@ def _message(builder: PresetBuilder, turn: object) -> Message:
         )
     role = values.text(fields.get("role")).strip().lower().replace("developer", "system")
     given = {"role": role, "content": content, "tool_calls": calls, "tool_call_id": fields.get("tool_call_id")}
-    thought = fields.get("reasoning_content") or fields.get("reasoning")
+    thought = fields.get("reasoning_content") or fields.get("reasoning") or fields.get("thinking")
+    given["name"] = fields.get("name")
     return Message.model_validate(given | {"reasoning": thought if isinstance(thought, str) else None})
 
 

@@ -41,7 +41,7 @@ def write_vllm(report: ExportReport) -> str:
     preset, sampling = report.preset, report.preset.sampling
     data = (
         {"model": report.model if re.fullmatch(r"\w[\w.-]*/[\w.-]+(?<!\.gguf)", report.model) else None}
-        | request_fields.prompt_keys(report)
+        | request_fields.prompt_keys(report, thought="reasoning")
         | request_fields.limits(report, "max_tokens", "stop", _MAX_STOPS)
         | request_fields.thinking_keys(report, "thinking_token_budget")
     )
@@ -54,8 +54,6 @@ def write_vllm(report: ExportReport) -> str:
         report.approximate("sampling.temperature", "vLLM raises it to 0.01.")
     if sampling.top_p < 1:
         report.approximate("sampling.min_p", "vLLM applies it before top_p.")
-    if preset.prompt_format == "chat" and preset.prefill:
-        data |= {"continue_final_message": True, "add_generation_prompt": False}
     if preset.ignore_eos:
         report.approximate("ignore_eos", "vLLM may write the end token and go on, where here it is forbidden.")
         data["ignore_eos"] = True

@@ -11,11 +11,19 @@ from playground.preset.schema import RULE_LISTS, Preset
 _NAMES = {"system": "system message", "history": "earlier turns", "stop": "stop strings", "order": "sampler order"}
 _NAMES |= {"prompt_format": "prompt format", "ignore_eos": "ignore EOS", "dry_breakers": "DRY breakers"}
 _NAMES |= {"select.offsets": "the select's offsets", "add_bos": "add BOS"}
+_NAMES |= {"select.list_in_prompt": "the options in the prompt", "tools.format": "format of calls"}
+_NAMES |= {"tools.parallel": "parallel calls"}
+_CHOICES = ("prompt_format", "token_healing", "ban_strategy", "conditioning", "tools.format")
 
 
 def part_name(preset: Preset, place: str, label: Label = lambda token: None) -> str:
     """What is at a place such as `bans[2]`, `script[0]` or `sampling.top_k`."""
-    key, _, index = place.removesuffix("]").partition("[")
+    owner, _, own_key = place.partition("].")
+    key, _, index = owner.removesuffix("]").partition("[")
+    if own_key:
+        return f"{key_name(own_key)} of {part_name(preset, f'{owner}]', label)}"
+    if key == "history" and index:
+        return f"turn {int(index) + 1}"
     if key in RULE_LISTS:
         return rule_name(getattr(preset, key)[int(index)], label)
     if key == "script":
@@ -41,7 +49,7 @@ def setting_value(preset: Preset, place: str) -> str:
     if isinstance(value, int | float):
         return f"{value:g}" if isinstance(value, float) else str(value)
     if isinstance(value, str):
-        return value if place in ("prompt_format", "token_healing", "ban_strategy") else quote(value, 60)
+        return value if place in _CHOICES else quote(value, 60)
     if isinstance(value, Select | Tools):
         value = value.options if isinstance(value, Select) else list(value.definitions)
     elif place == "template_variables":

@@ -13,12 +13,11 @@ _SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 def write(report: ExportReport) -> str:
     """A program that holds the whole preset, so every part of it is marked exact."""
-    for mark in report.marks():
-        report.exact(mark.rule)
+    report.all_exact()
     options = "".join(f", {key}={value!r}" for key, value in report.load_options.items())
     report.usage = "Run this with the Python in which Logit Playground is installed."
-    arguments = "".join(_argument(key, value) for key, value in report.preset.to_dict().items())
-    roles = ", ".join(f"{role!r}: playground.load_model({_SMALL_MODEL!r})" for role in report.preset.roles)
+    arguments = "".join(_argument(key, value) for key, value in report.given.to_dict().items())
+    roles = ", ".join(f"{role!r}: playground.load_model({_SMALL_MODEL!r})" for role in report.given.roles)
     if roles:
         report.usage += " A preset does not name its second models, so put yours into the last line."
     return (

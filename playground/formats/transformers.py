@@ -10,7 +10,7 @@ from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.result import Imported
 from playground.formats.reading.unsupported import report_unsupported
-from playground.formats.writing import token_biases
+from playground.formats.writing import request_fields, token_biases
 from playground.formats.writing.report import ExportReport, json_text, same_names
 
 _SAMPLERS = ("temperature", "top_k", "top_p", "min_p", "typical_p")
@@ -82,12 +82,15 @@ def write(report: ExportReport) -> str:
     )
     report.exact("sampling.temperature")
     if preset.max_tokens:  # transformers refuses 0
-        report.exact("max_tokens")
-        data["max_new_tokens"] = preset.max_tokens
+        data["max_new_tokens"] = request_fields.max_tokens(report)
     report.approximate("stop", "transformers keeps the stop string in the text, and needs tokenizer= to find it.")
     report.left_out("seed", "The file holds no seed. Call transformers.set_seed.")
     report.usage = "Load this with GenerationConfig.from_pretrained. It holds no prompt: pass that to generate."
+    if preset.prompt_format == "chat":
+        report.usage += " Put it through the tokenizer's apply_chat_template first."
     report.leave_to_caller("prompt")
+    report.leave_to_caller("prompt_format")
+    request_fields.no_prompt(report)
     report.left_out("prefill", "The file holds no prompt. Add the prefill to the text that you pass.")
     for key in ("system", "history", "thinking", "template_variables"):
         report.left_out(key, "The file holds no chat. Pass this to the tokenizer's apply_chat_template.")

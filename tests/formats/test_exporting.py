@@ -44,7 +44,8 @@ def test_any_preset_exports_as_strict_json_with_a_mark_for_each_rule(preset):
 def test_every_gallery_preset_exports_to_a_file_that_imports_again(key):
     for preset in map(gallery_preset, gallery_names()):
         again = read_back(preset, key)
-        assert (again.max_tokens, again.sampling.temperature) == (preset.max_tokens, preset.sampling.temperature)
+        assert again.sampling.temperature == (0 if preset.select else preset.sampling.temperature)
+        assert again.max_tokens >= preset.max_tokens if preset.select else again.max_tokens == preset.max_tokens
 
 
 @pytest.mark.parametrize("key", TOOLS)
@@ -191,8 +192,8 @@ def test_losses_come_first_in_groups_that_name_their_parts():
     exported = export(preset, "sillytavern")
     assert [(group.fidelity, group.count, group.parts[-26:]) for group in exported.groups] == [
         ("left_out", 1, "ban /a+b/"),
+        ("left_out", 3, 'ier turns (2), prompt "Hi"'),
         ("left_out", 1, 'system message "Be brief."'),
-        ("left_out", 2, 'ier turns (2), prompt "Hi"'),
         ("approximate", 300, 'n "word298", ban "word299"'),
         ("exact", 1, "max tokens 64"),
     ]

@@ -190,7 +190,7 @@ def test_every_bad_row_and_unknown_key_is_named():
     rows = [["a", 0.5], ["b", 1.5], ["c", 0.5], *[["b", 1.5]] * 1000]
     assert notes(json.dumps(rows), "left_out").startswith("row 2, row 4 to 1003: ")
     unknown = [f"setting{number}" for number in range(40)]
-    left_out = notes(json.dumps({"n_predict": 3} | dict.fromkeys(unknown, 1)), "left_out")
+    left_out = notes(json.dumps({"n_predict": 3, "prompt": "a"} | dict.fromkeys(unknown, 1)), "left_out")
     assert left_out.partition(":")[0].split(", ") == unknown
 
 

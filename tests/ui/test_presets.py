@@ -116,10 +116,13 @@ def test_an_export_shows_its_losses_above_the_text_however_many_rules_there_are(
     tab.button("Export").click()
     tab.field("Format").select_option("sillytavern")
     lost = tab.page.locator(".lp-report section").first
-    expect(lost).to_contain_text(re.compile(r'Left out \(3\).*ban /a\+b/.*system message "Be brief."'))
+    expect(lost).to_contain_text(re.compile(r'Left out \(4\).*ban /a\+b/.*system message "Be brief."'))
     expect(lost).to_be_in_viewport(ratio=1)
     expect(tab.button("Download")).to_be_in_viewport()
-    expect(tab.page.locator(".lp-report")).to_contain_text("and 294 more")
+    expect(tab.page.locator(".lp-report")).not_to_contain_text("word299")
+    tab.button("Show all").click()
+    expect(tab.page.locator(".lp-report")).to_contain_text(", ".join(f'ban "{word}"' for word in bans[:-1]))
+    expect(tab.button("Download")).to_be_in_viewport()
 
 
 def test_own_presets_are_saved_renamed_and_deleted_after_asking(tab, store):

@@ -27,8 +27,7 @@ _DIFFERENCES |= {
     "dry_breakers": request_fields.OTHER_DRY,
     "xtc_probability": "Some backends let it remove a line break too.",
 }
-_OTHERS_OFF: dict[str, float] = {"do_sample": True}
-_OTHERS_OFF |= dict.fromkeys(("tfs", "rep_pen_slope", "encoder_rep_pen", "num_beams", "smoothing_curve"), 1)
+_OTHERS_OFF = dict.fromkeys(("tfs", "rep_pen_slope", "encoder_rep_pen", "num_beams", "smoothing_curve"), 1)
 _OTHERS_OFF |= dict.fromkeys(("top_a", "epsilon_cutoff", "eta_cutoff", "mirostat_mode", "skew", "min_length"), 0)
 _OTHERS_OFF |= dict.fromkeys(("no_repeat_ngram_size", "penalty_alpha", "rep_pen_decay"), 0)
 _MAX_BANS = 768  # in KoboldCpp
@@ -43,10 +42,10 @@ def write(report: ExportReport) -> str:
     data |= dict.fromkeys(("rep_pen_range", "dry_penalty_last_n"), request_fields.window(report)) | _OTHERS_OFF
     report.usage = "In SillyTavern, import this as a Text Completion preset."
     report.left_out("system", "SillyTavern keeps the system prompt apart from presets, under Advanced Formatting.")
-    for key in ("history", "prompt", "prefill"):
+    for key in ("prompt_format", "history", "prompt", "prefill"):
         report.left_out(key, "A SillyTavern preset holds no text. Paste it into a chat there.")
     data |= _write_dynamic_ends(preset.sampling) | _write_orders(report)
-    report.exact("max_tokens")
+    request_fields.no_prompt(report)
     report.exact("ignore_eos")
     report.approximate("json_schema", request_fields.OTHER_COMPILER)
     report.left_out("stop", "SillyTavern keeps stop strings apart from presets, under Advanced Formatting.")
@@ -54,7 +53,8 @@ def write(report: ExportReport) -> str:
     rows, lines = _write_biases(report)
     # Every key is written, even when it is off: loading a preset leaves the missing ones as they were.
     data |= {
-        "genamt": preset.max_tokens,
+        "genamt": request_fields.max_tokens(report),
+        "do_sample": not report.greedy,
         "seed": -1 if seed is None else seed,
         "ban_eos_token": preset.ignore_eos,
         "ignore_eos_token": preset.ignore_eos,  # for vLLM and Aphrodite

@@ -6,6 +6,8 @@ import json
 import re
 from typing import Any
 
+from playground.chat.history import with_call_ids
+from playground.chat.prompt_text import chat_turns, own_prompt, raw_prompt
 from playground.chat.turns import switches
 from playground.formats.sampler_groups import WHOLE_CONTEXT
 from playground.formats.writing.report import ExportReport
@@ -13,32 +15,46 @@ from playground.preset.naming import quote
 from playground.preset.schema import Message
 from playground.steering.select import separator
 
-GREEDY_CHOICE = "A server picks among options one token at a time, and does not score each as a whole."
+GREEDY_CHOICE = "A server takes the best token at each step, and does not score each option as a whole."
 OTHER_COMPILER = "The server compiles the schema itself, so white space and the keywords it supports can differ."
 COUNTS_PROMPT = "There it counts the prompt's tokens too."
 OTHER_DRY = "The breakers are cut into tokens in another way."
 OTHER_XTC = "There it may also remove a line break or the end token."
+_SHOWN = ("schema_in_prompt", "select.list_in_prompt")  # the keys that add to the prompt
 DYNAMIC_NAMES = {"dynamic_temperature": "dynatemp_range", "dynamic_exponent": "dynatemp_exponent"}
 
 
-def prompt_keys(report: ExportReport, *, prefills: bool = True) -> dict[str, Any]:
-    """`prompt`, or `messages` for a chat. `prefills` is whether the tool continues a last turn of the assistant."""
+def prompt_keys(report: ExportReport, *, prefills: bool = True, thought: str = "") -> dict[str, Any]:
+    """`prompt`, or `messages` for a chat, as the model is shown them here.
+
+    `prefills` is whether the tool continues a last turn of the assistant, and `thought` its key for a turn's thought.
+    """
     preset = report.preset
-    for key in ("system", "history", "prompt"):
+    for key in ("prompt_format", "system", "history", "prompt", *_SHOWN):
         report.exact(key)
-    if any(turn.reasoning for turn in preset.history):
+    if not thought and any(turn.reasoning for turn in preset.history):
         report.approximate("history", "The assistant's earlier thoughts are not sent.")
     if preset.prompt_format == "raw":
         report.exact("prefill")
-        return {"prompt": preset.prompt + preset.prefill}
-    turns = [Message(role="system", content=preset.system)] if preset.system else []
-    turns += preset.history
-    if preset.prompt or not preset.history or preset.history[-1].role == "assistant":
-        turns.append(Message(role="user", content=preset.prompt))
+        return {"prompt": raw_prompt(preset, preset.prompt) + preset.prefill}
+    turns, _ = with_call_ids(chat_turns(preset, own_prompt(preset), preset.system), short=False)
     if preset.prefill and prefills:
         report.approximate("prefill", "It is sent as a last turn of the assistant, for the server to continue.")
         turns.append(Message(role="assistant", content=preset.prefill))
-    return {"messages": [_turn(message) for message in turns]}
+    if turns[-1].role != "assistant" or not prefills:
+        report.exact("skip_empty_prompt")
+    else:
+        report.approximate("skip_empty_prompt", "Some servers continue a last turn of the assistant all the same.")
+    keys: dict[str, Any] = {"messages": [_turn(message, thought) for message in turns]}
+    if prefills and turns[-1].role == "assistant":
+        keys |= {"continue_final_message": bool(preset.prefill), "add_generation_prompt": not preset.prefill}
+    return keys
+
+
+def no_prompt(report: ExportReport) -> None:
+    """For a format that holds no prompt: say what the model is shown here beside the user's own text."""
+    for key in _SHOWN:
+        report.left_out(key, f"This format holds no prompt. Add this to yours: {raw_prompt(report.preset, '').strip()}")
 
 
 def route(report: ExportReport, raw: str) -> None:
@@ -64,15 +80,24 @@ def thinking_keys(report: ExportReport, budget: str) -> dict[str, Any]:
     return {"chat_template_kwargs": variables, budget: preset.max_thinking_tokens}
 
 
+def max_tokens(report: ExportReport) -> int:
+    """The length to ask for. Here a select writes its option whole, and a server may take a token for each byte."""
+    length = report.preset.max_tokens
+    report.exact("max_tokens")
+    if length and report.acts("select") and length < (needed := max(len(each.encode()) for each in options(report))):
+        report.approximate("max_tokens", f"It is raised to {needed:,}, so that no option is cut short.")
+        return needed
+    return length
+
+
 def limits(report: ExportReport, length: str, stop: str, most_stops: int | None = None) -> dict[str, Any]:
     """`max_tokens` and `stop`, under the tool's names for them."""
     stops = report.preset.stop
-    report.exact("max_tokens")
     report.exact("stop")
     if most_stops and len(stops) > most_stops:
         lost = ", ".join(map(quote, stops[most_stops:]))
         report.approximate("stop", f"This format takes only {most_stops}, so these are left out: {lost}.")
-    return {length: report.preset.max_tokens, stop: stops[:most_stops]}
+    return {length: max_tokens(report), stop: stops[:most_stops]}
 
 
 def dry_breakers(report: ExportReport, most: int) -> list[str]:
@@ -96,11 +121,13 @@ def tool_keys(report: ExportReport) -> dict[str, Any]:
     if report.preset.prompt_format != "chat":
         report.left_out("tools", "Servers take tools only with a chat. Set prompt_format to chat.")
         return {}
-    report.approximate("tools", "The server writes the call in its model's own format.")
+    report.approximate("tools", "The server describes the functions and writes the call in its model's own format.")
+    report.exact("tools.parallel")
     named = {"type": "function", "function": {"name": tools.choice}}
     return {
         "tools": [{"type": "function", "function": definition} for definition in tools.definitions.values()],
         "tool_choice": tools.choice if tools.choice in ("auto", "required") else named,
+        "parallel_tool_calls": tools.parallel,
     }
 
 
@@ -108,10 +135,15 @@ def options(report: ExportReport) -> list[str]:
     """The options of the select as whole outputs."""
     preset, select = report.preset, report.preset.select
     assert select is not None
-    if select.list_in_prompt:
-        report.qualify("select", "The options are not added to the prompt.")
-    before = (preset.prompt if preset.prompt_format == "raw" else "\n") + preset.prefill
-    return list(dict.fromkeys(separator(select, before, text) + text + select.end for text in select.options))
+    before = (raw_prompt(preset, preset.prompt) if preset.prompt_format == "raw" else "\n") + preset.prefill
+    end, vocabulary = select.end, report.vocabulary
+    if vocabulary is not None and vocabulary.special_id(end) in vocabulary.end_ids:
+        end = ""  # a server writes the end token once an option is whole
+    elif vocabulary is None and end.startswith("<"):
+        report.qualify("select", "Its end is written as plain text. If it is a token, export with the model loaded.")
+    spaced = select.separator == "auto" and before.endswith(" ")
+    texts = [text.removeprefix(" ") if spaced and text.strip() else text for text in select.options]
+    return list(dict.fromkeys(separator(select, before, text) + text + end for text in texts))
 
 
 def gbnf(report: ExportReport) -> str | None:
@@ -143,7 +175,9 @@ def guidance_keys(report: ExportReport) -> dict[str, Any]:
             report.approximate(name, "It is written as an empty negative prompt, which not every backend acts on.")
             keys = {"negative_prompt": "", "guidance_scale": rule.scale}
         else:
-            text = rule.text if rule.mode == "replace" else f"{rule.text} {preset.prompt}".strip(" ")
+            text = rule.text if rule.mode == "replace" else f"{rule.text} {own_prompt(preset)}".strip(" ")
+            if preset.prompt_format == "raw":
+                text = raw_prompt(preset, text) + preset.prefill
             if rule.mode == "replace" and preset.prompt_format == "raw":
                 report.exact(name)
             else:
@@ -152,18 +186,23 @@ def guidance_keys(report: ExportReport) -> dict[str, Any]:
     return keys
 
 
-def _turn(message: Message) -> dict[str, Any]:
+def _turn(message: Message, thought: str) -> dict[str, Any]:
     turn: dict[str, Any] = {"role": message.role, "content": message.content}
     if message.tool_calls:
         turn["tool_calls"] = [
             {
-                "id": call.get("id", f"call_{place}"),
+                "id": call.get("id"),
                 "type": "function",
-                "function": {"name": call.get("name"), "arguments": json.dumps(call.get("arguments", {}))},
+                "function": {"name": call.get("name"), "arguments": _dump(call.get("arguments", {}))},
             }
-            for place, call in enumerate(message.tool_calls)
+            for call in message.tool_calls
         ]
-    return turn | ({"tool_call_id": message.tool_call_id} if message.tool_call_id else {})
+    optional = {"name": message.name, "tool_call_id": message.tool_call_id, thought: thought and message.reasoning}
+    return turn | {key: value for key, value in optional.items() if value}
+
+
+def _dump(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _literal(text: str) -> str:

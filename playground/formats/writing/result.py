@@ -29,7 +29,7 @@ class MarkGroup:
 
 @dataclass(frozen=True)
 class Exported:
-    """An exported file, with a name to save it under and a mark for each part of the preset that acts on the text."""
+    """An exported file, with a name to save it under and a mark for each rule and each key that is set."""
 
     text: str
     filename: str

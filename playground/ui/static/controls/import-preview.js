@@ -1,6 +1,7 @@
 // @ts-check
 // What the Import dialog shows of a file before it is used: its questions, what adding it changes, and its notes.
 import { button, dropdown, h } from "../viewer/dom.js";
+import { longText } from "./long-text.js";
 
 /** @typedef {{key: string, text: string, parts: string[], split: boolean}} Question */
 /**
@@ -29,6 +30,12 @@ const list = (items, name = "ul") =>
     items.map((item) => h("li", {}, item)),
   );
 
+const NOTES_LISTED = 20;
+
+/** @type {(notes: string[]) => HTMLElement} A file can have a fault of its own in each of 100,000 rows. */
+const notesList = (notes) =>
+  list([...notes.slice(0, NOTES_LISTED), notes.slice(NOTES_LISTED).join("\n")].filter(Boolean).map(longText));
+
 /** @type {(total: number, shown: unknown[]) => unknown} */
 const more = (total, shown) =>
   total > shown.length && h("p.lp-help", {}, `And ${(total - shown.length).toLocaleString("en")} more.`);
@@ -49,8 +56,8 @@ export function importPreview(imported, changes, answer) {
       { role: "group", "aria-label": "What the import does" },
       imported.questions.length > 0 && questions(imported, answer),
       changes && additions(changes),
-      lost.length > 0 && section("left_out", "Left out", list(lost)),
-      changed.length > 0 && section("changed", "Changed meaning", list(changed)),
+      lost.length > 0 && section("left_out", "Left out", notesList(lost)),
+      changed.length > 0 && section("changed", "Changed meaning", notesList(changed)),
       carried.length > 0 && h("p.lp-help", {}, `Carried over: ${carried.join(", ")}.`),
     ),
   ];
@@ -87,13 +94,13 @@ function questions({ questions: shown, question_count: count }, answer) {
 function additions({ rules, rule_count: count, settings, notes }) {
   const changed = settings.map(([name, before, after]) => [
     `${name}: `,
-    h("span.lp-before", {}, `${before} → `),
-    after,
+    h("span.lp-before", {}, longText(before), " → "),
+    longText(after),
   ]);
   return [
     count > 0 && section("rules", `Adds ${counted(count, "rule")}`, list(rules, "ul.lp-new-rules"), more(count, rules)),
     settings.length > 0 && section("settings", `Changes ${counted(settings.length, "setting")}`, list(changed)),
     count + settings.length === 0 && h("p", {}, "Adding this changes nothing in your settings."),
-    notes.map((note) => h("p.lp-help", {}, note)),
+    notes.map((note) => h("p.lp-help", {}, longText(note))),
   ];
 }

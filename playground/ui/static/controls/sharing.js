@@ -2,6 +2,7 @@
 // The Export and Share dialogs. Either can hold the rules alone, without the user's text.
 import { button, checkbox, download, dropdown, h } from "../viewer/dom.js";
 import { dialog } from "./dialog.js";
+import { longText } from "./long-text.js";
 import { showOutcome } from "./notices.js";
 import { TEXT_KEYS, without } from "./prompt.js";
 import { ask } from "./server.js";
@@ -77,7 +78,7 @@ function exportReport(groups) {
   const sections = Object.entries(FIDELITIES).map(([fidelity, title]) => {
     const own = groups.filter((group) => group.fidelity === fidelity);
     const count = own.reduce((sum, group) => sum + group.count, 0).toLocaleString("en");
-    const items = own.map(({ parts, note }) => h("li", {}, parts, note && h("p.lp-help", {}, note)));
+    const items = own.map(({ parts, note }) => h("li", {}, longText(parts), note && h("p.lp-help", {}, longText(note))));
     return (
       own.length > 0 && h("section", { "data-kind": fidelity }, h("h3", {}, `${title} (${count})`), h("ul", {}, items))
     );
