@@ -7,7 +7,7 @@ from typing import Any
 
 from backends.errors import PlaygroundError
 
-__all__ = ["PlaygroundError", "PresetError", "RuleError", "RunError"]
+__all__ = ["ContextLengthError", "PlaygroundError", "PresetError", "RuleError", "RunError"]
 
 _SHOWN = 5
 
@@ -24,6 +24,10 @@ class PresetError(PlaygroundError):
         if len(self.problems) > _SHOWN:
             lines.append(f"... and {len(self.problems) - _SHOWN} more.")
         return "\n".join(lines)
+
+
+class ContextLengthError(PresetError):
+    """A prompt, or something that has to follow it, does not fit in the model's context."""
 
 
 class RunError(PlaygroundError):

@@ -23,6 +23,7 @@ from playground.serving.recent_runs import RecentRuns
 from playground.version import VERSION
 
 _METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+_OTHER_APIS = {"responses": "OpenAI's Responses API", "messages": "Anthropic's Messages API"}
 
 
 def create_api(
@@ -59,6 +60,9 @@ async def _no_route(request: Request) -> None:
         allowed = ", ".join(methods).upper()
         message = f"This route does not take {request.method}. Use {allowed}."
         raise HttpError(405, "method_not_allowed", message, headers={"Allow": allowed})
+    if other := next((_OTHER_APIS[part] for part in request.url.path.split("/") if part in _OTHER_APIS), None):
+        message = f"This server does not have {other}. Set the client to use chat completions: /v1/chat/completions."
+        raise HttpError(404, "route_not_found", message)
     raise HttpError(404, "route_not_found", f"There is no such route. The routes are {', '.join(paths)}.")
 
 

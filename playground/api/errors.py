@@ -9,10 +9,11 @@ from typing import Any
 from starlette.responses import Response
 
 from playground.errors import PlaygroundError, PresetError
-from playground.serving.errors import ErrorCode, ServingError
+from playground.serving.errors import ErrorCode, ServingError, refusal_code
 
 STATUSES: dict[ErrorCode, int] = {
     "invalid_request": 400,
+    "context_length_exceeded": 400,
     "reader_too_slow": 400,
     "model_not_found": 404,
     "run_not_found": 404,
@@ -59,4 +60,4 @@ def _as_http(error: PlaygroundError) -> HttpError:
     if isinstance(error, ServingError):
         headers = _RETRY if error.code == "queue_full" else None
         return HttpError(STATUSES[error.code], error.code, str(error), headers=headers)
-    return error if isinstance(error, HttpError) else HttpError(400, "invalid_request", str(error))
+    return error if isinstance(error, HttpError) else HttpError(400, refusal_code(error), str(error))

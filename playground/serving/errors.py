@@ -6,10 +6,11 @@ import logging
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
-from playground.errors import PlaygroundError
+from playground.errors import ContextLengthError, PlaygroundError
 
 ErrorCode: TypeAlias = Literal[
     "invalid_request",
+    "context_length_exceeded",
     "model_not_found",
     "model_not_loaded",
     "model_failed",
@@ -32,6 +33,11 @@ class ServingError(PlaygroundError):
     def with_partial(self, **partial: Any) -> ServingError:
         """The same error, carrying the output so far for the client."""
         return ServingError(self.code, str(self), self.problems, **partial)
+
+
+def refusal_code(error: BaseException | None) -> ErrorCode:
+    """For a request that is at fault. Clients shorten a chat and try again on `context_length_exceeded`."""
+    return "context_length_exceeded" if isinstance(error, ContextLengthError) else "invalid_request"
 
 
 def as_user_error(error: BaseException) -> PlaygroundError:

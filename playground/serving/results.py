@@ -8,7 +8,7 @@ from playground.engine.events import Event
 from playground.engine.result import Comparison, Result
 from playground.engine.run import Run, results
 from playground.errors import PlaygroundError, PresetError, RuleError, RunError
-from playground.serving.errors import ServingError
+from playground.serving.errors import ServingError, refusal_code
 
 
 def collect_result(
@@ -28,7 +28,7 @@ def collect_result(
     try:
         sides = results(relayed())
     except RuleError as error:
-        sides, failure = dict(error.results), ServingError("invalid_request", str(error), error.problems)
+        sides, failure = dict(error.results), ServingError(refusal_code(error.__cause__), str(error), error.problems)
     except (PresetError, ServingError):
         raise
     except PlaygroundError as error:

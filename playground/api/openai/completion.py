@@ -13,7 +13,7 @@ from backends import Backend
 from playground.api.encoding import dump, server_event
 from playground.api.openai.limits import MAX_LOGPROBS
 from playground.api.openai.output_parser import OutputParser
-from playground.api.openai.prompts import count_tokens, prompt_keys
+from playground.api.openai.prompts import check_room, count_tokens, prompt_keys
 from playground.api.openai.reply import ChoiceWriter, ReplyWriter
 from playground.api.openai.request import ParsedRequest
 from playground.api.openai.request_preset import request_preset
@@ -51,7 +51,7 @@ class Completion:
         request, model = self._request, job.model()
         preset, warnings = request_preset(self._named, request, model)
         if not request.chat:
-            tokens = count_tokens(request.prompts, model)
+            tokens = count_tokens(request.prompts, model, writes=preset.max_tokens > 0)
             self._check_size(tokens * request.n * self._per_token if request.echo else 0)
         seed = secrets.randbits(32) if preset.seed is None else preset.seed
         for place, prompt in enumerate(request.prompts):
@@ -74,17 +74,16 @@ class Completion:
     ) -> None:
         request, reply, run = self._request, self._reply, compile_run()
         (side,) = run.sides
-        side.program.warnings += warnings
+        program = side.program
+        if program.preset.max_tokens:
+            check_room("prompt", program.room(program.segments[0], program.start.tokens))
+        program.warnings += warnings
         if (new_prompt := index % request.n == 0) and request.echo and request.top_logprobs is not None:
             try:
-                self._prompt_scores = list(
-                    score_tokens(model, side.program.start.tokens, request.top_logprobs, job.cancel)
-                )
+                self._prompt_scores = list(score_tokens(model, program.start.tokens, request.top_logprobs, job.cancel))
             except PlaygroundError as error:
                 raise ServingError("model_failed", str(error)) from error
-        output = OutputParser(
-            side.program, chat=request.chat, several_calls=request.several_calls, every_step=request.echo
-        )
+        output = OutputParser(program, chat=request.chat)
         choice = ChoiceWriter(request, index, side, self._prompt_scores)
         # The opening waits for the first text, so that a failure before that still has a status of its own.
         unsent = choice.opening() if request.stream else []
@@ -94,7 +93,8 @@ class Completion:
             unsent.clear()
 
         def relay(event: Event) -> None:
-            if (delta := output.read(event)) and request.stream:
+            delta = output.read(event)
+            if delta and request.stream and (self._per_token or delta.thought or delta.content or delta.calls):
                 send(choice.part(delta))
 
         events = run.events(job.cancel, traced=bool(self._keep or request.top_logprobs))
@@ -108,7 +108,7 @@ class Completion:
         if request.stream:
             send(choice.closing(result), seed=result.seed, warnings=result.warnings)
         else:
-            self._held += (len(self._prompt_scores) + len(output.whole.steps)) * self._per_token
+            self._held += (len(self._prompt_scores) + len(result.steps)) * self._per_token
             self._check_size(self._held if index else 0)
             self._choices.append(choice.whole(output.whole, result))
 

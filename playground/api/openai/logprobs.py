@@ -32,16 +32,21 @@ def placed_in(prompt: Context, scores: Sequence[Score], vocabulary: Vocabulary) 
     return [(max(0, start - added), score) for start, score in zip(starts, scores, strict=True)]
 
 
-def chat_logprobs(placed: Sequence[Placed], vocabulary: Vocabulary) -> dict[str, Any]:
-    """The `logprobs` of a chat's choice."""
+def chat_logprobs(
+    before: Sequence[Score], content: Sequence[Score], after: Sequence[Score], vocabulary: Vocabulary
+) -> dict[str, Any]:
+    """The `logprobs` of a chat's choice. OpenAI lists the content's tokens only, so the others go beside them."""
 
     def entry(token: int, logprob: float | None) -> dict[str, Any]:
         return {"token": vocabulary.label(token), "logprob": _finite(logprob), "bytes": list(vocabulary.pieces[token])}
 
-    entries = [
-        entry(score.token, score.logprob) | {"top_logprobs": [entry(*top) for top in score.top]} for _, score in placed
-    ]
-    return {"content": entries, "refusal": None}
+    def entries(scores: Sequence[Score]) -> list[dict[str, Any]]:
+        return [
+            entry(each.token, each.logprob) | {"top_logprobs": [entry(*top) for top in each.top]} for each in scores
+        ]
+
+    others = {key: entries(scores) for key, scores in (("before_content", before), ("after_content", after)) if scores}
+    return {"content": entries(content), "refusal": None} | others
 
 
 def completion_logprobs(placed: Sequence[Placed], vocabulary: Vocabulary) -> dict[str, Any]:

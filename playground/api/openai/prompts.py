@@ -7,7 +7,7 @@ from typing import Any
 
 from backends import Backend, Tokens, Vocabulary
 from playground.engine.compiling.lengths import check_fits, check_length
-from playground.errors import PresetError
+from playground.errors import ContextLengthError, PresetError
 from playground.steering.bias import check_ids
 
 Prompt = str | Tokens
@@ -29,7 +29,7 @@ def after_memory(memory: str, prompts: Sequence[Prompt]) -> list[Prompt]:
     return [memory + text for text in texts]
 
 
-def count_tokens(prompts: Sequence[Prompt], model: Backend) -> int:
+def count_tokens(prompts: Sequence[Prompt], model: Backend, *, writes: bool) -> int:
     """Raises for a prompt that the model cannot read, so that a list is refused before any of it is run."""
     total = 0
     for index, prompt in enumerate(prompts):
@@ -37,9 +37,17 @@ def count_tokens(prompts: Sequence[Prompt], model: Backend) -> int:
         check_fits(field, [prompt] if isinstance(prompt, str) else [], model)
         tokens = model.vocabulary.encode_prompt(prompt) if isinstance(prompt, str) else prompt
         check_length(field, len(tokens), model)
+        if writes:
+            check_room(field, model.context_size - len(tokens))
         check_ids(field, tokens, model.vocabulary)
         total += len(tokens)
     return total
+
+
+def check_room(field: str, room: int) -> None:
+    """Raises if no token can follow the prompt. A client would take an empty reply for the model's own."""
+    if room <= 0:
+        raise ContextLengthError(field, "it fills the model's context, and leaves no room for a reply. Shorten it.")
 
 
 def prompt_keys(prompt: Prompt, vocabulary: Vocabulary) -> dict[str, Any]:

@@ -68,11 +68,12 @@ class ChoiceWriter:
         self._vocabulary, start = side.program.vocabulary, side.program.start
         self._prompt = start.text
         self._echoed = start.text if request.echo else ""
+        self._end = len(start.text)  # of the text that has been written
         self._echoed_scores = placed_in(start, prompt_scores, self._vocabulary)
 
     def whole(self, delta: Delta, result: Result) -> dict[str, Any]:
         """`delta` is all of the output. A call that was cut short is left out."""
-        logprobs = self._logprobs([*self._echoed_scores, *self._placed(delta)])
+        logprobs = self._logprobs(delta, self._echoed_scores)
         if not self._request.chat:
             return self._choice({"text": self._echoed + delta.content}, logprobs, _finish(result))
         calls = [self._call(call) for call in delta.calls[: len(result.tool_calls)]]
@@ -84,11 +85,12 @@ class ChoiceWriter:
         """What begins a stream: a chat's role, or an echoed prompt."""
         if self._request.chat:
             return [self._choice({"delta": {"role": "assistant", "content": ""}})]
-        return [self._choice({"text": self._echoed}, self._logprobs(self._echoed_scores))] if self._request.echo else []
+        echoed = self._choice({"text": self._echoed}, self._logprobs(Delta(), self._echoed_scores))
+        return [echoed] if self._request.echo else []
 
     def part(self, delta: Delta, finish: str | None = None) -> dict[str, Any]:
         """For one chunk of a stream."""
-        logprobs = self._logprobs(self._placed(delta)) if delta.steps else None
+        logprobs = self._logprobs(delta) if delta.before or delta.steps or delta.after else None
         if not self._request.chat:
             return self._choice({"text": delta.content}, logprobs, finish)
         calls = [{"index": call.index, **self._call(call)} for call in delta.calls]
@@ -111,14 +113,16 @@ class ChoiceWriter:
         function = {"name": call.name, "arguments": call.arguments}
         return {"id": digest[:9] if short else "call_" + digest[:24], "type": "function", "function": function}
 
-    def _placed(self, delta: Delta) -> list[Placed]:
-        count = self._request.top_logprobs
-        return [] if count is None else [(len(self._prompt) + at, score_of(step, count)) for at, step in delta.steps]
-
-    def _logprobs(self, placed: list[Placed]) -> dict[str, Any] | None:
-        if self._request.top_logprobs is None:
+    def _logprobs(self, delta: Delta, echoed: Sequence[Placed] = ()) -> dict[str, Any] | None:
+        """An entry for each step of the next `delta`. In a completion, one that adds no text is at the text's end."""
+        if (count := self._request.top_logprobs) is None:
             return None
-        return (chat_logprobs if self._request.chat else completion_logprobs)(placed, self._vocabulary)
+        before, after = ([score_of(step, count) for step in steps] for steps in (delta.before, delta.after))
+        placed = [(len(self._prompt) + at, score_of(step, count)) for at, step in delta.steps]
+        if self._request.chat:
+            return chat_logprobs(before, [score for _, score in placed], after, self._vocabulary)
+        self._end += len(delta.content)
+        return completion_logprobs([*echoed, *placed, *((self._end, score) for score in after)], self._vocabulary)
 
 
 def _finish(result: Result) -> str:

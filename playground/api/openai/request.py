@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
@@ -23,6 +23,7 @@ from playground.preset.sampling import Sampling
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
 
+_Value = TypeVar("_Value")
 _BAN = -100  # OpenAI's lowest bias
 # A preset's keys that other servers take too, and that are read as theirs.
 _SHARED_KEYS = {"model", "prompt", "max_tokens", "seed", "stop", "ignore_eos", "thinking", "grammar", "json_schema"}
@@ -45,9 +46,8 @@ class ParsedRequest:
     echo: bool
     unlimited: bool  # a negative length was asked for
     biased_ids: list[int]
-    tool_format_given: bool
     tools_off: bool
-    several_calls: bool
+    several_calls: bool  # also for the tools of the preset that `model` names
     top_logprobs: int | None  # None: no log-probabilities at all
     stream: bool
     stream_usage: bool
@@ -61,6 +61,11 @@ class _Strict(PresetBuilder):
 
     def outranked(self, origin: str, winner: str) -> None:
         raise PresetError(origin, f"it cannot be used together with {winner}. Keep one of them.")
+
+    def peek(self, key: str, read: Callable[[Any], _Value]) -> _Value | None:
+        """As `take`, but the key stays for the next reader."""
+        value = self.unread[key] = self.take(key, read)
+        return value
 
     @contextmanager
     def attempt(self, place: str) -> Iterator[None]:
@@ -94,7 +99,7 @@ def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
     top_logprobs = _read_logprobs(draft, chat=chat)
     stream = bool(draft.take("stream", values.switch))
     stream_usage = bool((draft.take("stream_options", values.mapping) or {}).get("include_usage"))
-    several_calls = draft.take("parallel_tool_calls", values.switch) is not False
+    several_calls = draft.peek("parallel_tool_calls", values.switch) is not False
     lengths = [draft.unread.get(key) for key in server_requests.LENGTHS]
     unlimited = any(values.is_number(length) and values.number(length) < 0 for length in lengths)
     server_requests.read_keys(draft)
@@ -103,7 +108,6 @@ def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
     preset = _joined(extras, imported.preset)
     if memory := "" if chat else imported.preset.prompt:
         prompts = after_memory(memory, prompts)
-    format_given = isinstance(own_tools, dict) and "format" in own_tools
     return ParsedRequest(
         chat=chat,
         model=model,
@@ -113,7 +117,6 @@ def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
         echo=echo,
         unlimited=unlimited,
         biased_ids=[token for rule in imported.preset.biases for token in rule.ids or ()],
-        tool_format_given=format_given,
         tools_off=tools_off,
         several_calls=several_calls,
         top_logprobs=top_logprobs,
@@ -160,7 +163,7 @@ def _read_n(draft: PresetBuilder, prompts: int) -> int:
 def _check_text_only(turn: object) -> None:
     content = values.mapping(turn).get("content")
     for part in content if isinstance(content, list) else ():
-        if (part.get("text") if isinstance(part, dict) else part) is None:
+        if openai.part_text(part) is None:
             raise PresetError("messages", "only text is supported here. Remove the parts that are not text.")
 
 

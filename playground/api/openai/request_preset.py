@@ -13,7 +13,8 @@ from playground.preset.stacking import stack
 from playground.steering.bias import check_ids
 
 # A preset's example. A script belongs to it, since its fed text goes on from that prompt.
-_EXAMPLE = {"prompt_format", "history", "prompt", "prefill", "prefill_ids", "exact_ids", "add_bos", "seed", "script"}
+_EXAMPLE = {"prompt_format", "history", "prompt", "skip_empty_prompt", "prefill", "prefill_ids", "exact_ids"}
+_EXAMPLE |= {"add_bos", "seed", "script"}
 _NO_SCRIPT = "script: it goes on from the preset's own prompt, so it was left out. Send it as a field to run it."
 _NO_CALLS = "tools: the preset's {} controls the whole reply, so they were left out. Set tool_choice to require a call."
 
@@ -44,9 +45,10 @@ def request_preset(named: Preset | None, request: ParsedRequest, model: Backend)
         changes["max_tokens"] = model.context_size
     if request.echo and "token_healing" not in asked.model_fields_set:  # so that every token of the prompt is echoed
         changes["token_healing"] = False
-    if asked.tools and not request.tool_format_given:
-        own = named.tools.format if named.tools and "format" in named.tools.model_fields_set else "auto"
-        changes["tools"] = asked.tools.model_copy(update={"format": own})
+    if asked.tools and named.tools and "format" not in asked.tools.model_fields_set:
+        changes["tools"] = asked.tools.model_copy(update={"format": named.tools.format})
+    if (tools := changes.get("tools", preset.tools)) and not request.several_calls:
+        changes["tools"] = tools.model_copy(update={"parallel": False})
     if asked.constraints == ["tools"] and asked.json_schema is None and named.json_schema is not None:
         changes["json_schema"] = named.json_schema
     if request.chat and "schema_in_prompt" not in asked.model_fields_set and _is_described(asked.json_schema):

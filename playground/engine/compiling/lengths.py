@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from backends import Backend
-from playground.errors import PresetError
+from playground.errors import ContextLengthError
 from playground.preset.schema import Preset
 
 QUICK_TEXT = 100_000  # characters that are tokenized in a moment
@@ -27,7 +27,7 @@ def check_lengths(preset: Preset, model: Backend) -> None:
 def check_length(field: str, length: int, model: Backend) -> None:
     """Raises for more tokens than the context holds."""
     if length > model.context_size:
-        raise PresetError(
+        raise ContextLengthError(
             field, f"it comes to {length} tokens, over the model's context of {model.context_size}. {_REMEDY}"
         )
 
@@ -41,6 +41,6 @@ def check_fits(field: str, texts: Sequence[str], model: Backend) -> None:
         for start in range(0, len(text), QUICK_TEXT):
             count += len(model.vocabulary.tokenize(text[start : start + QUICK_TEXT], True)) - _SEAM * bool(start)
             if count > model.context_size:
-                raise PresetError(
+                raise ContextLengthError(
                     field, f"its text has more tokens than the model's context of {model.context_size}. {_REMEDY}"
                 )

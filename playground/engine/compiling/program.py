@@ -17,7 +17,7 @@ from playground.engine.conditioning.support import check_conditioning
 from playground.engine.events import SecondQuery
 from playground.engine.partial_rows import check_support
 from playground.engine.result import Result
-from playground.errors import PresetError
+from playground.errors import ContextLengthError
 from playground.preset.run_limits import check_runnable
 from playground.preset.schema import Preset
 from playground.steering.bias import check_ids, first_tokens
@@ -146,7 +146,7 @@ class Program:
     def _check_options(self, first: Segment) -> None:
         longest = max((len(option.tokens) for option in self.prompt.options), default=0)
         if self.prompt.options and longest > (room := self.room(first, self.start.tokens)):
-            raise PresetError(
+            raise ContextLengthError(
                 first.constraint,
                 f"an option has {longest} tokens, and the context has room for {room}. Shorten it.",
             )

@@ -14,7 +14,7 @@ from playground.engine.decoders.replay import ResumeError
 from playground.engine.events import Work, ask
 from playground.engine.step import Stepper
 from playground.engine.trace import ScoredOption, ScoredToken, Selection, Step
-from playground.errors import PresetError
+from playground.errors import ContextLengthError
 from playground.preset.rules import Method, Select
 from playground.steering.distribution import log_sum_exp
 from playground.steering.select import Beam, Branch, Option, exclusive_logprob, grow_tree
@@ -128,7 +128,7 @@ class Selector:
         queries = [Query(domain + chain[-1].tokens, len(chain)) for chain in chains]
         if (longest := max(len(query.tokens) for query in queries)) > program.model.context_size:
             context = program.model.context_size
-            raise PresetError(
+            raise ContextLengthError(
                 f"{self._field}.domain", f"it needs {longest} tokens of a context of {context}. Shorten it."
             )
         for chain, rows in zip(chains, (yield from ask(queries)), strict=True):
