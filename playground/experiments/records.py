@@ -14,7 +14,8 @@ from playground.engine.trace import to_json
 from playground.experiments.labels import MAX_FIELDS
 from playground.experiments.measures import OPTIONS_KEPT, Measures, Run
 
-_FORMULA = re.compile(r"\s*[=+\-@']|[\t\r]")
+# A spreadsheet that expects another separator ignores our quotes, so a cell may begin after one, or after a line break.
+_FORMULA = re.compile(r"""(?<![^;|\t\r\n])(?=(?:[^\S\t\r\n]|["\0])*+[-=+@－＝＋＠])|\A(?=[\t\r]|\s*')""")
 _MEASURED = ("answer", "text", "finish_reason", "tokens", "mean_logprob", "kl", "repetition", "rewinds")
 _WRITTEN = {"probability": "probability of", "pressure": "pressure on", "forced": "forced", "wanted": "wanted for"}
 _COLUMNS = ("value", "row", "seed", "side", "label", "correct", "error", *_MEASURED)
@@ -58,15 +59,15 @@ def run_records(runs: Sequence[Run]) -> list[dict[str, Any]]:
 
 
 def as_csv(records: Sequence[dict[str, Any]]) -> str:
-    """Text that a spreadsheet would run as a formula starts with an apostrophe."""
+    """An apostrophe goes before any text that a spreadsheet could run as a formula, whichever separator it expects."""
     rows = [records[0] if records else _COLUMNS, *(record.values() for record in records)]
     text = io.StringIO()
-    csv.writer(text).writerows(map(_spreadsheet_cell, row) for row in rows)
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_spreadsheet_cell, row) for row in rows)
     return "\ufeff" + text.getvalue()
 
 
 def _spreadsheet_cell(value: object) -> object:
     value = to_json(value)
     if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False)
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+        value = json.dumps(value, ensure_ascii=False)
+    return _FORMULA.sub("'", value) if isinstance(value, str) else value

@@ -26,6 +26,8 @@ _COLOURS = ["#98a2b3", "#3b78e7", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#
 _ROWS = 8  # candidates
 _LINE = 95  # characters of a caption
 _SIGNS = str.maketrans({" ": "␣", "\n": "↵", "\t": "⇥", "\r": "␍"})
+_PICTURES = {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n\r"}  # such as ␛
+_UNPRINTABLE = _PICTURES | dict.fromkeys([*range(0xD800, 0xE000), 0xFFFE, 0xFFFF], 0xFFFD)
 
 
 def step_figure(result: Result, index: int, *, logits: bool) -> go.Figure:
@@ -191,8 +193,9 @@ def _colour(index: int) -> str:
 
 
 def _plain(text: str) -> str:
-    """Plotly reads tags and entities in any label."""
-    return html.escape(text, quote=False)
+    """Plotly reads tags, entities and TeX between dollars in any label. XML, and so SVG, refuses some characters."""
+    escaped = html.escape(text, quote=False).translate(_UNPRINTABLE)
+    return escaped.replace("$", "&#36;") if text.count("$") > 1 else escaped
 
 
 def _token(text: str) -> str:

@@ -85,6 +85,14 @@ def test_a_chart_is_saved_with_its_prompt_model_and_settings(tab, trace, kind, l
     assert Image.open(tab.save(f"{kind} chart (PNG)")).size == (2560, 1440)
 
 
+def test_a_saved_chart_is_valid_xml_whatever_the_prompt_holds(tab):
+    tab.load(prompt="\x1b[1m &lt; <b> \x08 $a$ is", seed=3, max_tokens=1)
+    tab.run()
+    tab.inspect(0)
+    text = "".join(ElementTree.parse(tab.save("Probabilities chart (SVG)")).getroot().itertext())
+    assert "␛[1m &lt; <b> ␈ $a$ is" in text
+
+
 def test_a_run_in_a_notebook_is_a_small_inspector_that_needs_no_network(new_tab, words, tmp_path):
     both = playground.compare(words, **PRESET)
     cell = both._repr_html_()

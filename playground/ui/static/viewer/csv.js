@@ -4,10 +4,13 @@ import { SIDES } from "./run.js";
 const COLUMNS =
   "side,step,token_id,token,source,logprob,entropy,kl,candidate_id,candidate,stage,logit,stage_logprob,seen";
 
+// A spreadsheet that expects another separator ignores our quotes, so a cell may begin after one, or a line break.
+const FORMULA = /(?<![^;|\t\r\n])(?=(?:[^\S\t\r\n]|["\0])*[-=+@－＝＋＠])|^(?=[\t\r]|\s*')/g;
+
 /** A spreadsheet runs text that starts like a formula, unless an apostrophe comes first. */
 function csvCell(value) {
   if (typeof value !== "string") return value ?? "";
-  return `"${(/^\s*[=+\-@']|^[\t\r]/.test(value) ? `'${value}` : value).replaceAll('"', '""')}"`;
+  return `"${value.replace(FORMULA, "'").replaceAll('"', '""')}"`;
 }
 
 export function runAsCsv(run) {

@@ -93,7 +93,7 @@ function themed(layout, node) {
 export function figureFiles(title, name, { data, layout }, [first, second]) {
   /** @param {string} format */
   const save = async (format) => {
-    const lines = second.match(/\S.{0,115}(?=\s|$)|\S{116}/g) ?? [];
+    const lines = second.match(/\S.{0,115}(?=\s|$)|\S{116}/gu) ?? [];
     const base = themed(layout, document.body);
     const slide = {
       ...base,
@@ -125,7 +125,14 @@ export function figureFiles(title, name, { data, layout }, [first, second]) {
 }
 
 /**
- * Plotly reads tags and entities in any label.
+ * Plotly reads tags and entities in any label. A saved SVG is XML, which cannot hold most control characters, so they
+ * are shown by their pictures, such as ␛.
  * @type {(text: string) => string}
  */
-export const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+export const plain = (text) =>
+  text
+    .replaceAll("&", "&amp;")
+    .replaceAll("<", "&lt;")
+    .replaceAll(">", "&gt;")
+    .replace(/(?![\t\n\r])[^ -\u{10ffff}]/gu, (control) => String.fromCharCode(0x2400 + control.charCodeAt(0)))
+    .replace(/[\p{Surrogate}\ufffe\uffff]/gu, "\ufffd");
