@@ -24,7 +24,8 @@ from playground.engine.result import Comparison, Result
 from playground.engine.run import results, stream
 from playground.errors import PlaygroundError, RunError
 from playground.experiments.derive import derive
-from playground.experiments.template import Change, Template, read_change
+from playground.experiments.placeholders import Change
+from playground.experiments.template import Template, read_change
 from playground.formats.exporting import FORMATS, export
 from playground.formats.loading import open_preset, preset_yaml
 from playground.preset.files import read_text, write_text

@@ -11,12 +11,13 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from playground.errors import PlaygroundError, PresetError
+from playground.experiments.placeholders import PLACEHOLDER, Change, in_use, placeholders
 from playground.formats.loading import open_preset
 from playground.preset.encoding import check_encoding
 from playground.preset.files import read_text
@@ -29,9 +30,7 @@ from playground.preset.store import PresetStore
 from playground.preset.syntax import parse
 
 Source: TypeAlias = Preset | Mapping[str, Any] | str | os.PathLike[str]
-Change: TypeAlias = tuple[str, Any]  # a key's path, and its value
 
-PLACEHOLDER = re.compile(r"\{\{ *([^{}\s][^{}\n]*?) *\}\}")
 _TEXT_KEYS = {"prompt", "prefill", "system", "regex", "grammar", "text", "feed", "after", "end", "domain", "separator"}
 _JSON_KEYS = {"options", "functions", "json_schema", "history", "biases", "bans", "stop", "ids", "sequence"}
 
@@ -52,22 +51,30 @@ class Template:
         return cls([_layer(content) for content, _ in opened], changes, [note for _, notes in opened for note in notes])
 
     def columns(self, *more: Change) -> list[str]:
-        """The names in its placeholders and in those of `more`, each once, in order of appearance."""
-        data = [layer for layer in self.layers if not isinstance(layer, Preset)]  # a preset has none
-        return list(dict.fromkeys(_placeholders([*data, *(value for _, value in (*self.changes, *more))])))
+        """The names in the placeholders that are in use once `more` is changed too, each once, in order."""
+        layers, changes = in_use(self.layers, [*self.changes, *more])
+        return list(dict.fromkeys(placeholders([*layers, *(value for _, value in changes)])))
+
+    def takes_seed_from_rows(self, *more: Change) -> bool:
+        """Whether a column gives the `seed`."""
+        layers, changes = in_use(self.layers, [*self.changes, *more])
+        seeds = [layer.get("seed") for layer in layers if not isinstance(layer, Preset)]
+        return any(placeholders([*seeds, *(value for path, value in changes if path == "seed")]))
 
     def build(self, cells: Mapping[str, Any] | None = None, *more: Change) -> Preset:
         """With no `cells`, text that looks like a placeholder stays as it is."""
-        if cells is not None:  # before filling, since one cell can be put in many places
-            unfilled = [each for each in self.layers if not isinstance(each, Preset)]
-            uses = Counter(_placeholders([*unfilled, *(value for _, value in (*self.changes, *more))]))
+        unfilled, changes = self.layers, [*self.changes, *more]
+        if cells is not None:
+            unfilled, changes = in_use(unfilled, changes)
+            # Before filling, since one cell can be put in many places.
+            uses = Counter(placeholders([*unfilled, *(value for _, value in changes)]))
             check_size(sum(count * len(as_text(cells[name])) for name, count in uses.items()))
-        layers = (each if isinstance(each, Preset) else Preset.from_dict(_fill(each, cells)) for each in self.layers)
+        layers = (each if isinstance(each, Preset) else Preset.from_dict(_fill(each, cells)) for each in unfilled)
         preset = stack(*layers)
-        if not self.changes and not more:
+        if not changes:
             return preset
         data = _with_classes(preset.to_dict(), preset)
-        for path, value in (*self.changes, *more):
+        for path, value in changes:
             data = assign(data, path, _fill(value, cells, split_path(path)[-1]))
         return Preset.from_dict(data)
 
@@ -100,15 +107,24 @@ def read_change(text: str) -> Change:
 
 
 def read_sweep(text: str) -> tuple[str, list[Any]]:
-    """`KEY=V1,V2`, with double quotes around a value that holds a comma."""
+    """`KEY=[V1, V2]` in YAML, or `KEY=V1,V2`. In both, a value that holds a comma has double quotes around it."""
     path, _, listed = text.partition("=")
     check_data(text)
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
-    line = re.sub(r"\r\n?|\n", " ", listed.rstrip("\r\n"))
-    values = [value for value in next(csv.reader([line], skipinitialspace=True), []) if value]
+    key, values = split_path(path)[-1], list[Any]()
+    if _is_yaml_list(listed.strip(), key):
+        try:
+            values = parse(listed, key=key)
+        except PresetError as error:
+            raise PresetError("sweep", f"the list cannot be read: {error.problems[0][1]}") from None
+        if not isinstance(values, list):
+            raise PresetError("sweep", 'the values are not a list. Write them as in ["Hello, world", "Hi"].')
+    else:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
+        line = re.sub(r"\r\n?|\n", " ", listed.rstrip("\r\n"))
+        values = [value for value in next(csv.reader([line], skipinitialspace=True), []) if value]
     if not values:
         raise PlaygroundError(f"sweep: {text[:60]!r} has no values. Write KEY=V1,V2, such as biases.0.bias=-2,0,2.")
-    return path.strip(), values if split_path(path)[-1] in _TEXT_KEYS else list(map(_typed, values))
+    return path.strip(), [_typed(each) if isinstance(each, str) and key not in _TEXT_KEYS else each for each in values]
 
 
 def checked_data(data: Any) -> dict[str, Any]:
@@ -125,7 +141,7 @@ def unfilled_data(text: str) -> dict[str, Any] | None:
     """The data of a share link, or of YAML or JSON text, if it has placeholders."""
     with contextlib.suppress(PlaygroundError):
         data = link_data(text) if is_link(text) else parse(text)
-        if isinstance(data, dict) and any(_placeholders(data)):
+        if isinstance(data, dict) and any(placeholders(data)):
             return data
     return None
 
@@ -141,6 +157,15 @@ def real_faults(error: PresetError, data: Mapping[str, Any]) -> list[tuple[str, 
             return value
 
     return [problem for problem in error.problems if not PLACEHOLDER.fullmatch(str(value_at(problem[0])))]
+
+
+def _is_yaml_list(text: str, key: str) -> bool:
+    """Not `[INST] a,[INST] b`, nor a regex such as `[a-z]` or `[ab],[cd]`, which only begin with a bracket."""
+    if re.match(r"- .*\n\s*- ", text) or re.match(r'\[\s*"', text):
+        return True
+    closes_early = re.match(r"\[[^\[\]\"']*\].", text, re.DOTALL)
+    is_one_text = key in _TEXT_KEYS and "," not in text
+    return text.startswith("[") and text.endswith("]") and not closes_early and not is_one_text
 
 
 def _typed(text: str) -> Any:
@@ -179,8 +204,8 @@ def _layer(source: Preset | Mapping[str, Any]) -> Preset | Mapping[str, Any]:
     """Data, if there is anything to fill in. Otherwise a preset, checked once."""
     if isinstance(source, Preset):
         data = _with_classes(source.model_dump(mode="json", exclude_unset=True), source)
-        return data if any(_placeholders(data)) else source
-    return source if any(_placeholders(source)) else Preset.from_dict(dict(source))
+        return data if any(placeholders(data)) else source
+    return source if any(placeholders(source)) else Preset.from_dict(dict(source))
 
 
 def _with_classes(data: dict[str, Any], preset: Preset) -> dict[str, Any]:
@@ -189,14 +214,6 @@ def _with_classes(data: dict[str, Any], preset: Preset) -> dict[str, Any]:
         if isinstance(part.json_schema, ModelSchema):
             own["json_schema"] = part.json_schema
     return data
-
-
-def _placeholders(data: object) -> Iterator[str]:
-    if isinstance(data, str):
-        yield from PLACEHOLDER.findall(data)
-    elif isinstance(data, list | Mapping) and not isinstance(data, ModelSchema):
-        for item in data.values() if isinstance(data, Mapping) else data:
-            yield from _placeholders(item)
 
 
 def _fill(data: Any, cells: Mapping[str, Any] | None, key: str = "") -> Any:
