@@ -65,10 +65,12 @@ class Evaluate(Body):
     """The least accuracy that passes, by a field's path."""
     against: dict[str, Any] | None = None
     """An earlier answer of this route, to compare with row by row."""
+    fail_on_regression: bool = False
+    """Do not pass if an accuracy has fallen since `against`, by more than sampling explains."""
 
 
 class Checks(BaseModel):
-    """What is sent beside an evaluation's own keys. `passed` is null without a minimum."""
+    """What is sent beside an evaluation's own keys. `passed` is null where nothing was asked for."""
 
     passed: bool | None
     reasons: list[str]
@@ -108,13 +110,16 @@ def experiment_routes(models: Models) -> APIRouter:
         )
         minimums: list[tuple[float, str | None]] = [] if body.fail_under is None else [(body.fail_under, None)]
         minimums += [(minimum, path) for path, minimum in body.fields_fail_under.items()]
-        if minimums and not experiment.labels:
-            raise PresetError("fail_under", "accuracy can only be measured with labels. Give label or fields.")
+        if (minimums or body.fail_on_regression) and not experiment.labels:
+            key = "fail_under" if minimums else "fail_on_regression"
+            raise PresetError(key, "accuracy can only be measured with labels. Give label or fields.")
+        if body.fail_on_regression and body.against is None:
+            raise PresetError("fail_on_regression", "there are no earlier results to compare with. Give against.")
         try:
             old = None if body.against is None else read_evaluation(body.against)
         except PlaygroundError as error:
             raise PresetError("against", str(error)) from None
-        return respond(model, roles, experiment, partial(_checked, minimums, old))
+        return respond(model, roles, experiment, partial(_checked, minimums, old, body.fail_on_regression))
 
     @routes.post("/calibrate", operation_id="calibrate", response_model=Calibration)
     def calibrate(body: Calibrate, model: ModelQuery = "", roles: WithQuery = ()) -> Response:
@@ -140,12 +145,22 @@ def _reader(data: _Rows) -> Callable[[list[str], list[str]], list[Row]]:
 
 
 def _checked(
-    minimums: list[tuple[float, str | None]], old: SavedEvaluation | None, evaluation: Evaluation
+    minimums: list[tuple[float, str | None]],
+    old: SavedEvaluation | None,
+    fail_on_regression: bool,
+    evaluation: Evaluation,
 ) -> dict[str, Any]:
     data, changes = evaluation.to_dict(), None
     try:
         changes = find_changes(old, read_evaluation(data)).to_dict() if old else None
+        regressions = changes["regressions"] if changes else []
     except PlaygroundError as error:  # the runs are still worth having
+        regressions = [str(error)]
         data["warnings"].insert(0, str(error))
     reasons = list(dict.fromkeys(reason for minimum in minimums for reason in evaluation.shortfalls(*minimum)))
-    return data | {"passed": not reasons if minimums else None, "reasons": reasons, "against": changes}
+    reasons += regressions if fail_on_regression else []
+    return data | {
+        "passed": not reasons if minimums or fail_on_regression else None,
+        "reasons": reasons,
+        "against": changes,
+    }

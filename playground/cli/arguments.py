@@ -82,13 +82,14 @@ def parse_arguments(argv: list[str]) -> Arguments:
     add = command("evaluate", experiments.run_evaluate, "Measure presets over seeds, a sweep or rows.").add_argument
     _add_preset_arguments(add)
     add("--seeds", type=int, metavar="N", help=f"runs of each row and value; {SEEDS} without rows, and 1 with them")
-    add("--sweep", metavar="KEY=V1,V2", help="such as biases.0.bias=-4,0,4")
+    add("--sweep", metavar="KEY=V1,V2", help='such as biases.0.bias=-4,0,4, or a YAML list: prompt=["Hi, you", "Bye"]')
     add("--count", action="append", default=[], metavar="TEXT", help="a phrase to count, in place of the preset's own")
     _add_rows_arguments(add, required=False)
     add("--field", action="append", default=[], metavar="PATH[=COLUMN]", help="a JSON field to score; repeatable")
     gate = "exit with 1 if the accuracy, or one field's, is under this, such as 0.9 or 90%%; repeatable"
     add("--fail-under", action="append", default=[], metavar="[FIELD=]ACCURACY", help=gate)
     add("--against", type=Path, metavar="OLD.json", help="list the rows that changed since this output of --json")
+    add("--fail-on-regression", action="store_true", help="exit with 1 if an accuracy fell since --against")
     add("--json", action="store_true", help="print the summary and every run")
     add("--csv", type=Path, metavar="FILE", help="also save the runs for a spreadsheet")
 

@@ -29,10 +29,10 @@ def summary(evaluation: Evaluation) -> str:
     rows: dict[str, list[str]] = defaultdict(lambda: [""] * len(evaluation.summary))
     details = []
     for column, each in enumerate(evaluation.summary):
-        cells = {evaluation.sweep: str(each.value)} if evaluation.sweep else {}
+        cells = {evaluation.sweep: _value(each.value)} if evaluation.sweep else {}
         cells["runs"] = f"{each.runs - each.failed}" + f" of {each.runs}" * bool(each.failed)
         if each.accuracy is not None and each.accuracy_interval:
-            unlabelled = each.runs - each.failed - each.judged
+            unlabelled = each.runs - each.judged
             left_out = [f"{each.failed:,} failed"] * bool(each.failed)
             left_out += [f"{unlabelled:,} unlabelled"] * bool(unlabelled)
             beside = f" of {each.judged:,}; {', '.join(left_out)}" * bool(left_out)
@@ -43,7 +43,7 @@ def summary(evaluation: Evaluation) -> str:
             cells |= {f"{name}: {figure}": text for figure, text in _figures(side).items()} if side else {}
         for title, text in cells.items():
             rows[title][column] = text
-        title = f"{each.value}: " if evaluation.sweep else ""
+        title = f"{_value(each.value)}: " if evaluation.sweep else ""
         details += [each.confusion and _confusion(each.confusion, title), each.fields and _fields(each.fields, title)]
     figures = table([[title, *cells] for title, cells in rows.items()])
     return harmless("\n\n".join([figures, *(detail for detail in details if detail)]))
@@ -62,7 +62,7 @@ def changes(found: Changes, sweep: str | None) -> str:
     """For each value of the sweep, the paired differences and the rows that changed."""
     parts = []
     for each in found.summary:
-        title = f"{each.value}: " if sweep else ""
+        title = f"{_value(each.value)}: " if sweep else ""
         parts.append(f"{title}{len(each.rows):,} of {each.compared:,} changed since the old results")
         if each.accuracy:
             named = [("accuracy", each.accuracy), *list(each.fields.items())[:_FIELDS_LISTED]]
@@ -90,7 +90,7 @@ def calibration(found: Calibration) -> str:
     return (
         f"{table(offsets)}\n\n{table(figures)}\n\n"
         f"The change in points is {_gain(gain)}: of {gain.rows:,} rows, {gain.better:,} got better and "
-        f"{gain.worse:,} worse.{f' Another {found.failed:,} failed.' * bool(found.failed)}\n"
+        f"{gain.worse:,} worse.{f' The {found.failed:,} that failed count as wrong.' * bool(found.failed)}\n"
         f"Each row was scored with offsets fitted to the other {FOLDS - 1} of {FOLDS} folds. "
         f"Always giving the commonest label scores {found.commonest:.1%}."
     )
@@ -114,6 +114,11 @@ def _gain(difference: Difference) -> str:
 def _short(value: Any) -> str:
     text = json.dumps(value, ensure_ascii=False)
     return f"{text[: _CELL - 1]}…" if len(text) > _CELL else text
+
+
+def _value(value: Any) -> str:
+    """One of a sweep, on one line."""
+    return value if isinstance(value, str) and value.isprintable() and value else json.dumps(value, ensure_ascii=False)
 
 
 def _rest(count: int) -> str:

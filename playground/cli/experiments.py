@@ -31,8 +31,11 @@ def run_evaluate(arguments: Arguments) -> int:
     keys = {"fields": arguments.field, "seeds": arguments.seeds, "sweep": sweep, "count": arguments.count}
     experiment = _experiment(arguments, _template(arguments), **keys)
     minimums = list(map(read_minimum, arguments.fail_under))
-    if minimums and not experiment.labels:
-        raise PlaygroundError("--fail-under: accuracy can only be measured with labels. Give --label or --field.")
+    if (minimums or arguments.fail_on_regression) and not experiment.labels:
+        flag = "--fail-under" if minimums else "--fail-on-regression"
+        raise PlaygroundError(f"{flag}: accuracy can only be measured with labels. Give --label or --field.")
+    if arguments.fail_on_regression and not arguments.against:
+        raise PlaygroundError("--fail-on-regression: there are no earlier results to compare with. Give --against.")
     old = load_evaluation(arguments.against) if arguments.against else None
     evaluation, interrupted = _conducted(arguments, experiment)
 
@@ -53,9 +56,11 @@ def run_evaluate(arguments: Arguments) -> int:
         return INTERRUPTED
     if fault:
         raise fault
-    shortfalls = [reason for minimum in minimums for reason in evaluation.shortfalls(*minimum)]
-    _say(*(f"--fail-under: {reason}" for reason in shortfalls))
-    return FELL_SHORT if shortfalls else 0
+    reasons = [f"--fail-under: {reason}" for minimum in minimums for reason in evaluation.shortfalls(*minimum)]
+    if changes and arguments.fail_on_regression:
+        reasons += [f"--fail-on-regression: {reason}" for reason in changes.regressions]
+    _say(*reasons)
+    return FELL_SHORT if reasons else 0
 
 
 def run_calibrate(arguments: Arguments) -> int:

@@ -5,11 +5,10 @@ A model favours some options whatever the row says. The offsets that make the la
 
 from __future__ import annotations
 
-import json
 import os
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,7 +24,7 @@ from playground.experiments.conducting import evaluate
 from playground.experiments.evaluation import Evaluation
 from playground.experiments.intervals import Difference, Share
 from playground.experiments.labels import meant_by
-from playground.experiments.measures import OPTIONS_KEPT
+from playground.experiments.measures import OPTIONS_KEPT, cluster_of
 from playground.experiments.reliability import Reliability
 from playground.experiments.template import Source, Template
 from playground.preset.files import write_text
@@ -66,7 +65,7 @@ class Calibration:
     held_out: Outcome  # each row under offsets that were fitted to the other folds
     difference: Difference
     commonest: float  # the accuracy of always giving the commonest label
-    failed: int  # rows, which are in no figure
+    failed: int  # rows, which count as wrong
     warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:
@@ -152,12 +151,12 @@ def fit_calibration(preset: Mapping[str, Any], evaluation: Evaluation) -> Calibr
     for fold in range(FOLDS):
         held = rows.folds == fold
         predicted[held] = rows.scores[held] + fit_offsets(rows.scores[~held], rows.labels[~held])
-    (before, was_right), (after, is_right) = _outcome(rows.scores, rows.labels), _outcome(predicted, rows.labels)
-    difference = Difference.of(list(zip(was_right, is_right, strict=True)))
+    (before, was_right), (after, is_right) = _outcome(rows.scores, rows), _outcome(predicted, rows)
+    difference = Difference.of(list(zip(rows.clusters, was_right, is_right, strict=True)))
     fitted = dict(zip(rows.options, fit_offsets(rows.scores, rows.labels).tolist(), strict=True))
     offsets = {option: fitted[option] for option in rows.as_given}
     counts = Counter(label for label in rows.labels.tolist() if label >= 0)
-    commonest = max(counts.values()) / len(rows.labels)
+    commonest = max(counts.values()) / len(rows.clusters)
 
     warnings = []
     if difference.after <= difference.before:
@@ -218,7 +217,10 @@ class _Rows:
         runs = [
             (run, run.guided) for run in reversed(first.values()) if run.guided and any(run.guided.options.values())
         ]
-        inputs = [json.dumps(run.input, sort_keys=True, default=str) for run, _ in runs]
+        inputs = [str(cluster_of(run.row, run.input)) for run, _ in runs]
+        scored = {run.row for run, _ in runs}
+        unanswered = {run.row: run for run in evaluation.runs if run.correct is False and run.row not in scored}
+        self.clusters: list[Hashable] = [*inputs, *(cluster_of(row, run.input) for row, run in unanswered.items())]
         distinct = sorted(set(inputs))
         if len(distinct) < FOLDS:
             failure = next((f" The first failure: {run.error}" for run in evaluation.runs if run.error), "")
@@ -249,10 +251,12 @@ class _Rows:
         self.folds = np.array([fold[each] for each in inputs])
 
 
-def _outcome(scores: _Numbers, labels: NDArray[np.intp]) -> tuple[Outcome, list[bool]]:
-    right = (scores.argmax(axis=1) == labels).tolist()
-    share, confidences = Share.of(right), _softmax(scores).max(axis=1).tolist()
-    return Outcome(share.share, share.interval, Reliability.of(zip(confidences, right, strict=True))), right
+def _outcome(scores: _Numbers, rows: _Rows) -> tuple[Outcome, list[bool]]:
+    """The rows without an answer come last. They are wrong, and have no probability."""
+    right = (scores.argmax(axis=1) == rows.labels).tolist() + [False] * (len(rows.clusters) - len(scores))
+    share, confidences = Share.of(zip(rows.clusters, right, strict=True)), _softmax(scores).max(axis=1).tolist()
+    reliability = Reliability.of(zip(rows.clusters, confidences, right, strict=False))
+    return Outcome(share.share, share.interval, reliability), right
 
 
 def _softmax(scores: _Numbers) -> _Numbers:

@@ -13,12 +13,19 @@ from playground.engine.trace import fields_to_json
 from playground.errors import PlaygroundError
 from playground.experiments.intervals import Difference
 from playground.experiments.labels import Judgement, judge, spelling_key
+from playground.experiments.measures import cluster_of
+from playground.experiments.paired_scores import Dice, Marks, PairedScore, regressions
 from playground.experiments.rows import name_rows
 from playground.experiments.saved import SavedEvaluation, SavedRun
 
 _Runs = list[SavedRun]  # one row's, at one value of the sweep
 _Judged = list[tuple[SavedRun, Judgement]]
+_Pairs = list[tuple[_Runs, _Runs]]
 _Change = Literal["worse", "better", "changed"]
+_SHARED_DICE = (
+    "against: the old results sampled every row with the same seeds, so their luck cannot be told from a change "
+    "unless there are many seeds. Run the old preset again, and compare with that."
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,7 @@ class Changes:
 
     summary: list[ValueChanges]  # one for each value of the sweep that both have
     warnings: list[str]
+    regressions: list[str]  # a sentence for each reason to fail a build; none if it passes
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON data."""
@@ -65,6 +73,7 @@ def find_changes(old: SavedEvaluation, new: SavedEvaluation) -> Changes:
     shared = sorted(old_columns & new_columns)
     columns = shared or (sorted(old_columns | new_columns) if old_columns and new_columns else [])  # renamed
     summary, warnings = [], []
+    scores: list[PairedScore] = []
     for value, runs in after.items():
         earlier = next(iter(before.values())) if old.sweep is None or len(before) == len(after) == 1 else None
         if not (earlier := earlier or (before.get(value) if old.sweep == new.sweep else None)):
@@ -72,11 +81,26 @@ def find_changes(old: SavedEvaluation, new: SavedEvaluation) -> Changes:
             continue
         pairs, unpaired = _pair(earlier, runs, columns)
         warnings += unpaired
-        summary += [_compare(runs[0].value, pairs)] if pairs else []
+        if pairs:
+            dice = _dice(pairs)
+            changes, own = _compare(runs[0].value, pairs, dice, f" at {new.sweep}={runs[0].value}" if new.sweep else "")
+            summary.append(changes)
+            scores += own
+            warnings += [_SHARED_DICE] * (dice == "shared")
     if not summary:
         cause = warnings[0].removeprefix("against: ").removesuffix(", which the comparison leaves out.").rstrip(".")
         raise PlaygroundError(f"Nothing can be compared, because {cause}. Run both on the same rows and values.")
-    return Changes(summary, list(dict.fromkeys(warnings)))
+    reasons = regressions(scores) if scores else ["the change in accuracy is unknown, because no row has a label"]
+    reasons += [f"only {len(new.runs):,} of {new.planned:,} runs were done"] * (len(new.runs) < new.planned)
+    return Changes(summary, list(dict.fromkeys(warnings)), reasons)
+
+
+def _dice(pairs: _Pairs) -> Dice:
+    """Results that do not say whether they were sampled are taken to be like the other side's."""
+    if not any(run.guided and run.guided.sampled for pair in pairs for runs in pair for run in runs):
+        return "none"
+    seeds = [old[0].seed for old, _ in pairs if old[0].guided]
+    return "shared" if len(seeds) > 1 and len(set(seeds)) == 1 else "own"
 
 
 def _by_value(evaluation: SavedEvaluation) -> dict[str, _Runs]:
@@ -87,26 +111,31 @@ def _by_value(evaluation: SavedEvaluation) -> dict[str, _Runs]:
 
 
 def _by_row(runs: _Runs, columns: Sequence[str]) -> dict[object, _Runs]:
-    """By the cells in `columns`, so that rows may be added or moved. Failing that, by row number or by seed."""
+    """By the cells in `columns`, so that rows may be added or moved. Failing that, by row number or by seed.
+
+    Copies of a row are told apart by their seeds.
+    """
     numbered = defaultdict(list)
     for run in runs:
         numbered[("seed", run.seed) if run.row is None else ("row", run.row)].append(run)
     rows: dict[object, _Runs] = {}
     seen: Counter[object] = Counter()
-    for number, own in numbered.items():
+    for number, own in sorted(numbered.items(), key=lambda each: each[1][0].seed or 0):
         cells = [cell for column, cell in sorted(own[0].input.items()) if column in columns]
         key = json.dumps(cells, sort_keys=True) if cells else number
         seen[key] += 1
         rows[key, seen[key]] = own
-    return rows
+    return dict(sorted(rows.items(), key=lambda each: each[1][0].row or 0))
 
 
-def _pair(old: _Runs, new: _Runs, columns: Sequence[str]) -> tuple[list[tuple[_Runs, _Runs]], list[str]]:
-    """The rows that both have, and warnings about the others."""
+def _pair(old: _Runs, new: _Runs, columns: Sequence[str]) -> tuple[_Pairs, list[str]]:
+    """The rows that both have, and warnings about the others. A failed row may lack its cells: its number will do."""
     before, pairs = _by_row(old, columns), []
     added, relabelled = [], []
-    for key, runs in _by_row(new, columns).items():
-        earlier = before.pop(key, None)
+    after = _by_row(new, columns)
+    spare = {runs[0].row: key for key, runs in before.items() if key not in after}
+    for key, runs in after.items():
+        earlier = before.pop(key if key in before or runs[0].guided else spare.get(runs[0].row), None)
         if earlier is None:
             added.append(runs[0].row)
         elif not columns and _labels_differ(earlier[0].label, runs[0].label):
@@ -130,29 +159,39 @@ def _labels_differ(one: str | None, other: str | None) -> bool:
     return one is not None and other is not None and spelling_key(one) != spelling_key(other)
 
 
-def _compare(value: Any, pairs: list[tuple[_Runs, _Runs]]) -> ValueChanges:
-    shares: dict[str | None, list[tuple[float, float]]] = defaultdict(list)  # by path, and None for whole answers
-    changed = []
+def _compare(value: Any, pairs: _Pairs, dice: Dice, place: str) -> tuple[ValueChanges, list[PairedScore]]:
+    accuracy = PairedScore(f"accuracy{place}", dice)
+    fields: dict[str, PairedScore] = {}
+    changed, unread = [], []
     for old, new in pairs:
-        before, after = ([_judged(run, new[0]) for run in runs] for runs in (old, new))
+        is_unread = new[0].guided is None and new[0].correct is False and not (new[0].label or new[0].fields)
+        before, after = ([_judged(run, old[0] if is_unread else new[0]) for run in runs] for runs in (old, new))
+        cluster = cluster_of(new[0].row, new[0].input)
         for path in after[0].fields:
             was, now = (
-                fmean(path in each.fields and bool(each.fields[path].correct) for each in side)
-                for side in (before, after)
+                [path in each.fields and bool(each.fields[path].correct) for each in own] for own in (before, after)
             )
-            shares[path].append((was, now))
-        was, now = (fmean(bool(each.correct) for each in side) for side in (before, after))
-        if after[0].correct is not None:
-            shares[None].append((was, now))
-        if row := _changed_row(list(zip(old, before, strict=True)), list(zip(new, after, strict=True)), now - was):
+            fields.setdefault(path, PairedScore(f"accuracy of {path}{place}", dice)).rows.append(
+                Marks(cluster, was, now)
+            )
+        was, now = ([bool(each.correct) for each in own] for own in (before, after))
+        if after[0].correct is not None or is_unread:
+            accuracy.rows.append(Marks(cluster, was, now))
+        if is_unread and after[0].correct is None:
+            unread.append(Marks(cluster, was, now))
+        judged = list(zip(old, before, strict=True)), list(zip(new, after, strict=True))
+        if row := _changed_row(*judged, fmean(now) - fmean(was)):
             changed.append(row)
-    return ValueChanges(
+    for score in fields.values():
+        score.rows += unread
+    changes = ValueChanges(
         value=value,
         compared=len(pairs),
-        accuracy=Difference.of(shares[None]) if None in shares else None,
-        fields={path: Difference.of(own) for path, own in shares.items() if path is not None},
+        accuracy=accuracy.difference if accuracy.rows else None,
+        fields={path: score.difference for path, score in fields.items()},
         rows=sorted(changed, key=lambda row: get_args(_Change).index(row.change)),
     )
+    return changes, [score for score in (accuracy, *fields.values()) if score.rows]
 
 
 def _judged(run: SavedRun, labelled: SavedRun) -> Judgement:

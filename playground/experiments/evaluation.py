@@ -41,13 +41,13 @@ class Evaluation:
         return run_records(self.runs)
 
     def to_csv(self) -> str:
-        """The records. Text that a spreadsheet would run as a formula starts with an apostrophe."""
+        """The records. An apostrophe goes before text that a spreadsheet could run as a formula."""
         return as_csv(self.to_records())
 
     def shortfalls(self, minimum: float, field: str | None = None) -> list[str]:
         """A sentence for each reason why the accuracy, or one `field`'s, is not at least `minimum`; none if it is.
 
-        Here a failed run counts as wrong, and an experiment that was stopped falls short.
+        An experiment that was stopped falls short.
         """
         stopped = [f"only {len(self.runs):,} of {self.planned:,} runs were done"] * (len(self.runs) < self.planned)
         return stopped + shortfalls(self.summary, self.sweep, minimum, field)

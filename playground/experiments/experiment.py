@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -21,9 +22,10 @@ from playground.experiments.evaluation import Evaluation
 from playground.experiments.labels import Labels, Verdict, judge
 from playground.experiments.measures import Run, measure, own_phrases, possible_answers
 from playground.experiments.remarks import run_warnings
+from playground.experiments.row_seeds import row_seed
 from playground.experiments.rows import Row
 from playground.experiments.summary import summarise
-from playground.experiments.template import Template
+from playground.experiments.template import Template, as_text
 from playground.experiments.written_fields import written_fields
 from playground.preset.rules import Ban
 from playground.preset.run_limits import Limit, check_texts
@@ -36,7 +38,7 @@ SWEEP = Limit(10_000, "values")
 _KEPT_PRESETS = 64
 _BATCH_RUNS = 16
 _BATCH_PROMPTS = 2048  # tokens; attention in a batch looks at every prompt in it
-_SAME_TEXT = "sampling.temperature: at 0 every seed gives the same text, so the intervals mean nothing. Raise it."
+_SAME_TEXT = "sampling.temperature: at 0 every seed gives the same text, so more seeds add nothing. Raise it."
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,9 @@ class Experiment:
         if any(not phrase.strip() for phrase in count):
             raise PresetError("count", "a phrase is blank. Type some text.")
         self._counted = {phrase: Ban(text=phrase) for phrase in count}
-        self._columns = columns = template.columns(*(change for changes in self._changes for change in changes))
+        self._columns = columns = list(
+            dict.fromkeys(name for each in self._changes for name in template.columns(*each))
+        )
         needed = [*columns, *filter(None, [label]), *self.labels.fields.values()]
         nullable = [column for column in self.labels.fields.values() if column not in (*columns, label)]
         if needed and not data:
@@ -89,6 +93,8 @@ class Experiment:
         self.size = len(self._rows) * self._seeds * len(self._values)
         if self.size > MAX_RUNS:
             raise PlaygroundError(f"{self.size:,} runs are over the limit of {MAX_RUNS:,}. Use fewer seeds or rows.")
+        self._row_seeds = self._seeds_of_rows()
+        self._seeds_given = [template.takes_seed_from_rows(*each) for each in self._changes]
         self._built: dict[tuple[int, int], Preset] = {}
         self._warnings: dict[str, None] = dict.fromkeys(filter(None, [encoding_note, *template.import_notes]))
         self._check_presets()
@@ -100,17 +106,25 @@ class Experiment:
         """
         start = 0
         while start < self.size and not (cancel and cancel.is_set()):
-            trials, faults = self._gather(model, range(start, self.size))
+            trials, faults = self._gather(model, range(start, self.size), {})
             batch = start, start + len(trials) + len(faults)
             failed = [self._failed(index, batch, None, fault) for index, fault in faults.items()]
             yield chain(failed, self._run_batch(model, trials, batch, cancel))
             start = batch[1]
 
     def replay(
-        self, model: Backend, index: int, batch: tuple[int, int], cancel: threading.Event | None = None
+        self,
+        model: Backend,
+        index: int,
+        batch: tuple[int, int],
+        cancel: threading.Event | None = None,
+        seeds: Mapping[int, int] | None = None,
     ) -> Iterator[Event]:
-        """One run's events, with its trace. Its whole batch runs again, since a batch's shape changes the rounding."""
-        trials, faults = self._gather(model, range(max(0, batch[0]), min(batch[1], self.size)))
+        """One run's events, with its trace. Its whole batch runs again, since a batch's shape changes the rounding.
+
+        `seeds` are those that the batch's runs were stored with, by index.
+        """
+        trials, faults = self._gather(model, range(max(0, batch[0]), min(batch[1], self.size)), seeds or {})
         sides = {trial.index: trial.run.generations(traced=trial.index == index) for trial in trials}
         if index not in sides:
             raise PlaygroundError(faults.get(index, f"This experiment has no run {index}."))
@@ -134,6 +148,16 @@ class Experiment:
         """(row, seed, value). Values are neighbours, so that a batch shares their prompt and their unguided side."""
         rest, value = divmod(index, len(self._values))
         return (*divmod(rest, self._seeds), value)
+
+    def _seeds_of_rows(self) -> list[int]:
+        """Rows with the same input are numbered in the order of their labels, so that moving them changes nothing."""
+        usable = [(at, row) for at, row in enumerate(self._rows) if row and not row.fault]
+        seeds, copies = [0] * len(self._rows), Counter[int]()
+        for at, row in sorted(usable, key=lambda each: repr(self.labels.read(each[1].cells))):
+            texts = [as_text(row.cells[column]) for column in self._columns]
+            seeds[at] = row_seed(texts, copies[first := row_seed(texts)])
+            copies[first] += 1
+        return seeds
 
     def _preset(self, row_at: int, value_at: int) -> Preset:
         if (row_at, value_at) not in self._built:
@@ -160,7 +184,7 @@ class Experiment:
                 assert first is not None
                 raise first
 
-    def _gather(self, model: Backend, indexes: range) -> tuple[list[_Trial], dict[int, str]]:
+    def _gather(self, model: Backend, indexes: range, seeds: Mapping[int, int]) -> tuple[list[_Trial], dict[int, str]]:
         """As many of the first `indexes` as gain from running together, and the faults among them."""
         trials: list[_Trial] = []
         faults: dict[int, str] = {}
@@ -170,7 +194,8 @@ class Experiment:
             row_at, seed_at, value_at = self._place(index)
             try:
                 preset = self._preset(row_at, value_at)
-                seed = ((preset.seed or 0) + seed_at) % 2**64
+                own = 0 if self._seeds_given[value_at] else self._row_seeds[row_at]
+                seed = seeds.get(index, (preset.seed or 0) + own + seed_at) % 2**64
                 run = CompiledRun.compile(
                     model, preset, compare=not self.labels, rules=self._rules, seed=seed, models=self.models
                 )
@@ -231,7 +256,12 @@ class Experiment:
 
     def _failed(self, index: int, batch: tuple[int, int], seed: int | None, error: str) -> Run:
         run = self._blank(index, batch, seed)
-        return replace(run, error=error if run.row is None else f"row {run.row}: {error}")
+        return replace(
+            run,
+            error=error if run.row is None else f"row {run.row}: {error}",
+            correct=False if self.labels else None,
+            fields=judge(run.label, {path: each.label for path, each in run.fields.items()}, "", None).fields,
+        )
 
     def _blank(self, index: int, batch: tuple[int, int], seed: int | None) -> Run:
         """A run with what is known before the model writes: its place, its input and its labels."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -17,7 +17,7 @@ class FieldScore:
     """One field over many runs."""
 
     path: str
-    judged: int  # runs that have a label for it
+    judged: int  # runs that have a label for it, and those that failed before their labels were read
     wrong: int
     accuracy: float | None
     accuracy_interval: tuple[float, float] | None
@@ -30,21 +30,23 @@ class FieldScore:
     probability: float | None  # of its value, on average
 
 
-def score_fields(runs: Sequence[Run]) -> list[FieldScore]:
-    """The most often wrong come first, and then the most often forced."""
+def score_fields(runs: Sequence[Run], cluster: Mapping[int, Hashable]) -> list[FieldScore]:
+    """The most often wrong come first, and then the most often forced. `cluster` is by a run's index."""
     by_path: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
-        for path in run.fields | run.written if run.guided else ():
+        for path in run.fields | run.written:
             by_path[path].append(run)
-    scores = [_score(path, own) for path, own in by_path.items()]
+    unread = [run for run in runs if run.error and not run.fields]
+    scores = [_score(path, own, unread, cluster) for path, own in by_path.items()]
     scores.sort(key=lambda score: (-score.wrong, -score.forced))
     return [score for place, score in enumerate(scores) if score.judged or place < MAX_FIELDS]
 
 
-def _score(path: str, runs: Sequence[Run]) -> FieldScore:
-    judged = [run for run in runs if path in run.fields]
-    wrong = [run for run in judged if not run.fields[path].correct]
-    right = Share.of([bool(run.fields[path].correct) for run in judged]) if judged else None
+def _score(path: str, runs: Sequence[Run], unread: Sequence[Run], cluster: Mapping[int, Hashable]) -> FieldScore:
+    judged = [(run, bool(run.fields[path].correct)) for run in runs if path in run.fields]
+    judged += [(run, False) for run in unread if judged]
+    wrong = [run for run, correct in judged if not correct]
+    right = Share.of((cluster[run.index], correct) for run, correct in judged) if judged else None
     written = [run.written[path] for run in runs if path in run.written]
     wanted = Counter(field.wanted for field in written if field.wanted)
     return FieldScore(

@@ -21,7 +21,7 @@ def read_minimum(text: str) -> tuple[float, str | None]:
 
 
 def shortfalls(summaries: Sequence[Summary], sweep: str | None, minimum: float, field: str | None) -> list[str]:
-    """A sentence for each value of the sweep that is under `minimum`, with its failed runs counted as wrong."""
+    """A sentence for each value of the sweep that is under `minimum`."""
     if not isinstance(minimum, int | float) or not 0 <= minimum <= 1:
         raise PlaygroundError(f"minimum: {minimum!r} is out of range. Give a number from 0 to 1.")
     found = []
@@ -32,8 +32,8 @@ def shortfalls(summaries: Sequence[Summary], sweep: str | None, minimum: float, 
             own = [score for score in each.fields if score.path.casefold() == field.casefold()]
             right, judged = sum(score.judged - score.wrong for score in own), sum(score.judged for score in own)
         if not judged:
-            found.append(f"the {name} is unknown, because no run with a label for it was finished")
-        elif (share := right / (total := judged + each.failed)) < minimum:
+            found.append(f"the {name} is unknown, because no row has a label for it")
+        elif (share := right / judged) < minimum:
             failures = f", counting {each.failed:,} failed as wrong" * bool(each.failed)
-            found.append(f"the {name} is {share:.1%} ({right:,} of {total:,}{failures}), under {minimum * 100:g}%")
+            found.append(f"the {name} is {share:.1%} ({right:,} of {judged:,}{failures}), under {minimum * 100:g}%")
     return found

@@ -30,7 +30,7 @@ class Verdict:
 
     label: Any
     value: Any = None  # None if the reply has no such field
-    correct: bool | None = None  # None if the run failed
+    correct: bool | None = None  # None until it is judged
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import nlargest
 from itertools import islice
@@ -19,6 +20,7 @@ from playground.experiments.written_fields import WrittenField
 from playground.preset.base import Rule
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
+from playground.preset.stacking import overlay
 from playground.steering.ban import Bans
 from playground.steering.context import Context
 
@@ -44,6 +46,7 @@ class Measures:
     options: dict[str, float] = field(default_factory=dict)  # the probability of each, in the last select
     offsets: dict[str, float] = field(default_factory=dict)  # those that went into these probabilities
     parsed: Any = None  # the JSON reply, or the first call's arguments
+    sampled: bool = False  # another seed could have written another text
 
 
 @dataclass(frozen=True)
@@ -54,16 +57,30 @@ class Run:
     batch: tuple[int, int]  # the indexes that ran together, which it takes to repeat this run exactly
     value: Any  # of the sweep
     row: int | None
-    seed: int | None = None
+    seed: int | None = None  # with which `generate` writes the same text
     guided: Measures | None = None
     unguided: Measures | None = None
     label: str | None = None
-    correct: bool | None = None  # the label and every labelled field; None if the run failed or has neither
+    correct: bool | None = None  # the label and every labelled field; False if it failed, and None without labels
     error: str | None = None
     input: dict[str, Any] = field(default_factory=dict)  # the row's cells that the preset uses
     fields: dict[str, Verdict] = field(default_factory=dict)  # the labelled ones, by path
     written: dict[str, WrittenField] = field(default_factory=dict)  # those that a schema or tools shaped, by path
     warnings: list[str] = field(default_factory=list)
+
+
+def clusters(runs: Sequence[Run]) -> dict[int, Hashable]:
+    """For each run's index, what it shares with the runs that tend to agree with it: its input.
+
+    If there is only one input, the figures are about that one, and its runs are independent.
+    """
+    inputs: dict[int, Hashable] = {run.index: cluster_of(run.row, run.input) for run in runs}
+    return inputs if len(set(inputs.values())) > 1 else {index: index for index in inputs}
+
+
+def cluster_of(row: int | None, cells: Mapping[str, Any]) -> Hashable:
+    """The same for rows that are copies of each other. One that lacks a cell is a copy of none."""
+    return json.dumps(cells, sort_keys=True, default=str) if cells and None not in cells.values() else row
 
 
 def own_phrases(preset: Preset, vocabulary: Vocabulary) -> dict[str, Ban]:
@@ -101,6 +118,7 @@ def measure(result: Result, phrases: dict[str, Ban], vocabulary: Vocabulary) -> 
         options={option.text: option.probability for option in options},
         offsets={option.text: option.offset for option in options if option.offset},
         parsed=_parsed(result),
+        sampled=_is_sampled(result),
     )
 
 
@@ -110,6 +128,12 @@ def possible_answers(result: Result) -> list[str]:
         return [option.text for option in result.selections[-1].options]
     tools = result.preset.tools
     return list(tools.definitions) if tools and tools.enabled and tools.choice != "auto" else []
+
+
+def _is_sampled(result: Result) -> bool:
+    preset, entries = result.preset, {step.entry for step in result.steps if step.source == "drawn"}
+    settings = (preset if entry is None else overlay(preset, preset.script[entry]) for entry in entries)
+    return any(each.sampling.temperature for each in settings)
 
 
 def _parsed(result: Result) -> Any:

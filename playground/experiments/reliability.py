@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -30,13 +30,13 @@ class Reliability:
     error: float  # the expected calibration error: the gap between probability and accuracy, as a mean over the runs
 
     @classmethod
-    def of(cls, answers: Iterable[tuple[float, bool]]) -> Reliability:
-        """Each answer is the chosen option's probability, and whether it was right. There must be one."""
-        groups: dict[int, list[tuple[float, bool]]] = defaultdict(list)
+    def of(cls, answers: Iterable[tuple[Hashable, float, bool]]) -> Reliability:
+        """Each answer is its cluster, the chosen option's probability, and whether it was right. There must be one."""
+        groups: dict[int, list[tuple[Hashable, float, bool]]] = defaultdict(list)
         for answer in answers:
-            groups[min(int(answer[0] * _BINS), _BINS - 1)].append(answer)
+            groups[min(int(answer[1] * _BINS), _BINS - 1)].append(answer)
         bins = []
         for _, group in sorted(groups.items()):
-            right = Share.of([correct for _, correct in group])
-            bins.append(Bin(len(group), fmean(probability for probability, _ in group), right.share, right.interval))
+            right = Share.of((cluster, correct) for cluster, _, correct in group)
+            bins.append(Bin(len(group), fmean(each[1] for each in group), right.share, right.interval))
         return cls(bins, fmean([abs(each.probability - each.accuracy) for each in bins], [each.runs for each in bins]))

@@ -25,6 +25,7 @@ class SavedAnswer(FewFaults):
     answer: str
     options: dict[str, float] = {}
     parsed: Any = None
+    sampled: bool = False
 
     @property
     def value(self) -> Any:
@@ -44,6 +45,7 @@ class SavedRun(FewFaults):
     seed: int | None
     guided: SavedAnswer | None
     label: str | None
+    correct: bool | None = None
     input: dict[str, Any] = {}
     fields: dict[str, Verdict] = {}
 
@@ -53,6 +55,7 @@ class SavedEvaluation(FewFaults):
 
     sweep: str | None
     runs: list[SavedRun]
+    planned: int = 0
 
 
 def load_evaluation(path: Path) -> SavedEvaluation:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from playground.experiments.field_scores import FieldScore, score_fields
 from playground.experiments.intervals import Share
 from playground.experiments.labels import meant_by, spelling_key
-from playground.experiments.measures import Measures, Run
+from playground.experiments.measures import Measures, Run, clusters
 from playground.experiments.reliability import Reliability
 
 
@@ -33,7 +33,7 @@ class Summary:
 
     value: Any
     runs: int
-    failed: int  # these are in no other figure
+    failed: int  # these count as wrong, and have no text to measure
     guided: SideSummary | None
     unguided: SideSummary | None
     accuracy: float | None
@@ -46,11 +46,12 @@ class Summary:
 
 
 def summarise(value: Any, runs: Sequence[Run]) -> Summary:
-    """Failed runs are counted, and left out of the other figures."""
+    """The figures for one value's runs."""
+    cluster = clusters(runs)
     judged = [run for run in runs if run.correct is not None]
-    accuracy = Share.of([bool(run.correct) for run in judged]) if judged else None
+    accuracy = Share.of((cluster[run.index], bool(run.correct)) for run in judged) if judged else None
     selected = [
-        (run.guided.options[run.guided.answer], bool(run.correct))
+        (cluster[run.index], run.guided.options[run.guided.answer], bool(run.correct))
         for run in judged
         if run.guided and run.guided.answer in run.guided.options
     ]
@@ -58,14 +59,14 @@ def summarise(value: Any, runs: Sequence[Run]) -> Summary:
         value=value,
         runs=len(runs),
         failed=sum(run.error is not None for run in runs),
-        guided=_side([run.guided for run in runs if run.guided]),
-        unguided=_side([run.unguided for run in runs if run.unguided]),
+        guided=_side([(cluster[run.index], run.guided) for run in runs if run.guided]),
+        unguided=_side([(cluster[run.index], run.unguided) for run in runs if run.unguided]),
         accuracy=accuracy.share if accuracy else None,
         accuracy_interval=accuracy.interval if accuracy else None,
         confusion=_confusion(judged) or None,
         judged=len(judged),
         right=sum(bool(run.correct) for run in judged),
-        fields=score_fields(runs),
+        fields=score_fields(runs, cluster),
         reliability=Reliability.of(selected) if selected else None,
     )
 
@@ -85,12 +86,15 @@ def _confusion(runs: Sequence[Run]) -> dict[str, dict[str, int]]:
     return {label: dict(answers) for label, answers in confusion.items()}
 
 
-def _side(runs: Sequence[Measures]) -> SideSummary | None:
-    if not runs:
+def _side(clustered: Sequence[tuple[Hashable, Measures]]) -> SideSummary | None:
+    if not (runs := [run for _, run in clustered]):
         return None
     phrases = dict.fromkeys(phrase for run in runs for phrase in run.holds)
     return SideSummary(
-        phrases={phrase: Share.of([run.holds[phrase] for run in runs if phrase in run.holds]) for phrase in phrases},
+        phrases={
+            phrase: Share.of((cluster, run.holds[phrase]) for cluster, run in clustered if phrase in run.holds)
+            for phrase in phrases
+        },
         mean_logprob=_mean(run.mean_logprob for run in runs),
         kl=_mean(run.kl for run in runs),
         repetition=_mean(run.repetition for run in runs),

@@ -125,3 +125,4 @@ class ExperimentOrder(Order):
     label: str = ""
     fields: list[str] = []
     replay: tuple[int, tuple[int, int]] | None = None  # a run's index and batch: give its events instead
+    replay_seeds: dict[int, int] = {}  # those that the batch's runs were stored with, by index

@@ -174,12 +174,16 @@ def _experiment(order: ExperimentOrder) -> Callable[[Job], None]:
         count=order.count,
         encoding_note=file.note if file else "",
     )
-    return partial(_replay, experiment, *order.replay) if order.replay else partial(_conduct, experiment, order.preset)
+    return (
+        partial(_replay, experiment, *order.replay, order.replay_seeds)
+        if order.replay
+        else partial(_conduct, experiment, order.preset)
+    )
 
 
-def _replay(experiment: Experiment, index: int, batch: tuple[int, int], job: Job) -> None:
+def _replay(experiment: Experiment, index: int, batch: tuple[int, int], seeds: dict[int, int], job: Job) -> None:
     experiment.models = job.models
-    sides = job.turn(lambda model: results(experiment.replay(model, index, batch, job.cancel)))
+    sides = job.turn(lambda model: results(experiment.replay(model, index, batch, job.cancel, seeds)))
     run = Comparison(**sides) if len(sides) > 1 else sides["guided"]
     job.send(line({"type": "run", "run": run_data(run.to_dict()), "notes": list(messages_of(run))}))
 

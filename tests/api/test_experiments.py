@@ -40,6 +40,15 @@ def test_a_calibrated_preset_passes_the_gate_that_the_old_one_failed(ask):
     assert "Nothing can be compared" in other["warnings"][0]
 
 
+def test_a_regression_does_not_pass(ask):
+    old = ask("evaluate", **LABELLED, sweep={"select.offsets.b": [4]})
+    new = ask("evaluate", **LABELLED, against=old, fail_on_regression=True)
+    assert (new["passed"], new["reasons"]) == (False, new["against"]["regressions"])
+    assert ask("evaluate", **LABELLED, against=new, fail_on_regression=True)["passed"] is True
+    other = LABELLED | {"data": [{"q": "aa", "l": "a"}]}
+    assert ask("evaluate", **other, against=old, fail_on_regression=True)["passed"] is False
+
+
 def test_rows_may_be_the_text_of_a_file_and_a_field_may_have_a_minimum(ask, server):
     server.use(tickets())
     body = {"preset": GREEDY, "data": "\ufeffq;name;id\r\na;Ada;7\r\nb;Bo;\r\n", "fields": ["name", "order.id=id"]}

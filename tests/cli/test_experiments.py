@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -33,7 +34,7 @@ def test_fail_under_exits_1_below_the_minimum(run, minimum, status):
 def test_failures_stand_beside_the_accuracy_and_count_against_the_gate(run, tmp_path):
     (tmp_path / "rows.json").write_text(json.dumps([{"q": "a", "l": "a"}] * 2 + [{"l": "a"}] * 18))
     out, err = run("evaluate", "--fail-under", "0.9", status=1)
-    assert "100.0% (34.2% to 100.0%) of 2; 18 failed" in out
+    assert re.search(r"accuracy +10.0% \(.*\) of 20; 18 failed", out)
     assert "10.0% (2 of 20, counting 18 failed as wrong)" in err
 
 
@@ -66,6 +67,8 @@ def test_a_stopped_experiment_never_passes():
         (["--fail-under", "0.9"], "only be measured with labels"),
         (["--label", "l", "--fail-under", "nan"], "not an accuracy"),
         (["--label", "l", "--fail-under", "101"], "not an accuracy"),
+        (["--against", "absent.json", "--fail-on-regression"], "only be measured with labels"),
+        (["--label", "l", "--fail-on-regression"], "Give --against"),
         (["--against", "absent.json"], "cannot read it"),
         (["--field", "=l"], "blank"),
     ],
@@ -88,6 +91,21 @@ def test_calibrating_a_preset_in_place_shows_against_the_old_results(run, tmp_pa
     assert ["2", "better", '"b"', '"a"', '"b"', '"b1"'] in [line.split() for line in out.splitlines()]
     against = json.loads(run("evaluate", "--against", "old.json", "--json").out)["against"]
     assert [row["row"] for row in against["summary"][0]["rows"]] == list(range(2, 21, 2))
+
+
+def test_a_regression_fails_the_build_only_when_that_is_asked_for(run, tmp_path):
+    (tmp_path / "old.json").write_text(run("evaluate", "--set", "select.offsets.b=4", "--json").out)
+    gate = ["--against", "old.json", "--fail-on-regression"]
+    assert "fell from 100.0% to 50.0%: of 20 rows, 10 got worse" in run("evaluate", *gate, status=1).err
+    assert "fell" not in run("evaluate", *gate[:2]).err
+    assert "fell" not in run("evaluate", *gate, "--set", "select.offsets.b=4").err
+
+
+def test_a_sweep_of_prompts_is_a_yaml_list_and_needs_only_its_own_columns(run, tmp_path):
+    (tmp_path / "preset.json").write_text(json.dumps(PRESET | {"prompt": "{{ticket}}"}))
+    found = json.loads(run("evaluate", "--sweep", 'prompt=["{{q}}, 1", "b, {{q}}"]', "--json").out)
+    assert [each["value"] for each in found["summary"]] == ["{{q}}, 1", "b, {{q}}"]
+    assert "50.0%" in run("evaluate", "--prompt", "{{q}}").out
 
 
 def test_results_that_cannot_be_compared_are_still_printed(run, tmp_path):

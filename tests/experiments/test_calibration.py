@@ -35,6 +35,12 @@ def test_offsets_take_out_a_lean_and_the_preset_then_answers_rightly():
     assert again.without_offsets.accuracy == 0.5
 
 
+def test_a_row_that_fails_is_wrong_with_offsets_and_without():
+    found = playground.calibrate(leaning(), PRESET, data=[*rows(), *[{"l": "a"}] * 20], label="l")
+    assert (found.without_offsets.accuracy, found.held_out.accuracy, found.commonest) == (0.25, 0.5, 0.25)
+    assert (found.difference.rows, found.difference.after, found.failed) == (40, 0.5, 20)
+
+
 def test_a_held_out_row_plays_no_part_in_its_own_offsets():
     """The model knows nothing and the labels are even, so leaving one out tips the fit towards the other label."""
     model = TableModel("ab0123456789", lambda model, tokens: model.row({"a": 0, "b": 0}, rest=-30))
@@ -90,7 +96,7 @@ def test_what_cannot_be_calibrated_says_why(select, data, message):
 
 
 def test_reliability_compares_each_bins_probability_with_its_accuracy():
-    found = Reliability.of([(0.52, True), (0.58, False), (0.9, False), (1.0, True), (0.95, True)])
+    found = Reliability.of(zip("abcde", [0.52, 0.58, 0.9, 1.0, 0.95], [True, False, False, True, True], strict=True))
     assert [(each.runs, each.probability, each.accuracy) for each in found.bins] == [
         (2, pytest.approx(0.55), 0.5),
         (3, pytest.approx(0.95), pytest.approx(2 / 3)),

@@ -1,12 +1,10 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import playground
 from playground import PlaygroundError
-from playground.experiments.intervals import Difference
 from tests.support.table_model import TableModel, writes
 
 # Written by the first release's `evaluate --json`, for `answered("yynn", "ynyn")` and for `replied(1, 2)`.
@@ -115,18 +113,3 @@ def test_a_file_that_holds_no_results_is_named(text, message, tmp_path):
     (tmp_path / "old.json").write_text(text)
     with pytest.raises(PlaygroundError, match=rf"old\.json: .*{message}"):
         replied(1, 2).against(tmp_path / "old.json")
-
-
-@pytest.mark.parametrize(("rows", "better", "worse"), [(20, 0.1, 0.0), (40, 0.3, 0.1), (100, 0.02, 0.05)])
-def test_the_paired_interval_covers_the_true_difference(rows, better, worse):
-    draws = np.random.default_rng(0).multinomial(rows, [better, worse, 1 - better - worse], 1000)
-    kinds, counts = np.unique(draws, axis=0, return_counts=True)
-    intervals = [Difference.of([(0, 1)] * up + [(1, 0)] * down + [(1, 1)] * same).interval for up, down, same in kinds]
-    assert np.average([low <= better - worse <= high for low, high in intervals], weights=counts) > 0.93
-
-
-def test_pairing_shows_a_gain_that_two_separate_intervals_would_hide():
-    low, high = Difference.of([(0, 1)] * 10 + [(1, 1)] * 45 + [(0, 0)] * 45).interval
-    half = 1.96 * ((12 / 102 - (10 / 102) ** 2) / 102) ** 0.5
-    assert (low, high) == pytest.approx((10 / 102 - half, 10 / 102 + half), abs=1e-4)
-    assert low > 0

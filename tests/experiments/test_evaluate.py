@@ -11,7 +11,6 @@ import playground
 from playground import PlaygroundError, Preset
 from playground.engine.run import results
 from playground.experiments.experiment import Experiment
-from playground.experiments.intervals import Share
 from playground.experiments.template import Template
 from tests.support.table_model import BYTES, TableModel, constant, noise, writes
 
@@ -55,11 +54,6 @@ def test_a_swept_bias_raises_the_rate_as_the_logits_predict():
         assert abs(rate - exact) <= 3.5 * math.sqrt(exact * (1 - exact) / 250)
 
 
-def test_intervals_are_wilsons():
-    assert Share.of([True] * 81 + [False] * 182).interval == pytest.approx((0.2553, 0.3662), abs=1e-4)
-    assert Share.of([False] * 20).interval == pytest.approx((0, 0.1611), abs=1e-4)
-
-
 def test_repetition_and_counted_phrases_are_measured_on_the_text():
     model = TableModel(WORDS, writes(" cat red blue red blue red blue"))
     preset = Preset(prompt=" cat", max_tokens=6, sampling={"temperature": 0})
@@ -80,10 +74,23 @@ def test_labelled_rows_give_accuracy_and_confusion_and_a_bad_row_ends_nothing():
     preset = {"prompt": "{{thing}}", "select": {"options": "{{options}}"}}
     evaluation = playground.evaluate(model, preset, data=rows, label="colour")
     (summary,) = evaluation.to_dict()["summary"]
-    assert (summary["accuracy"], summary["failed"]) == (pytest.approx(2 / 3), 2)
+    assert (summary["accuracy"], summary["failed"]) == (2 / 5, 2)
     assert summary["confusion"] == {"blue": {"blue": 1}, "green": {"green": 1}, "red": {"blue": 1}}
     errors = [run.error for run in evaluation.runs if run.error]
     assert [error.split(":")[:2] for error in errors] == [["row 3", " select.options"], ["row 5", " prompt"]]
+
+
+@pytest.mark.parametrize(("labels", "broken"), [({"fields": ["n"]}, {"n": 1}), ({"label": "l"}, {"l": {"n": 1}})])
+def test_a_failed_row_is_wrong_in_every_score(labels, broken):
+    model, preset = TableModel(table=writes('a{"n": 1}')), {"prompt": "{{q}}", "sampling": {"temperature": 0}}
+    evaluation = playground.evaluate(model, preset, data=[broken | {"q": "a"}] * 2 + [broken, "no object"], **labels)
+    (summary,) = evaluation.summary
+    (field,) = summary.fields
+    assert (summary.accuracy, summary.judged, field.accuracy, field.wrong_rows) == (0.5, 4, 0.5, [3, 4])
+    assert [record["correct"] for record in evaluation.to_records()] == [True, True, False, False]
+    assert [len(evaluation.shortfalls(least, path)) for least in (0.5, 0.51) for path in (None, "n")] == [0, 0, 1, 1]
+    (changes,) = evaluation.against(evaluation).summary
+    assert (changes.accuracy.after, changes.fields["n"].after) == (0.5, 0.5)
 
 
 def test_a_label_is_judged_on_the_called_function_or_the_text():

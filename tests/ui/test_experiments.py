@@ -56,11 +56,14 @@ def test_a_labelled_file_gives_accuracy_and_a_confusion_matrix(tab, words, tmp_p
     conduct(tab, "no column 'label'", column="label")
     conduct(tab, "3 runs", column="answer")
     ended(tab)
-    expect(tab.page.locator(".lp-figures")).to_contain_text(re.compile(r"50%.* of 2; 1 failed"))
+    expect(tab.page.locator(".lp-figures")).to_contain_text(re.compile(r"33.3%.* of 3; 1 failed"))
     assert tab.page.locator(".lp-confusion td").all_text_contents() == ["red", "1", "0", "cat", "1", "0"]
     expect(tab.page.locator(".lp-runs")).to_contain_text("row 3: select.options")
-    assert [row["correct"] for row in csv.DictReader(saved(tab, "Save CSV").splitlines())] == ["True", "False", ""]
-    tab.button("Open run 2").click()
+    assert [row["correct"] for row in csv.DictReader(saved(tab, "Save CSV").splitlines())] == ["True", "False", "False"]
+    stored = json.loads(saved(tab, "Save JSON"))["runs"][1]["seed"]
+    with tab.page.expect_request("**/experiment") as opened:
+        tab.button("Open run 2").click()
+    assert opened.value.post_data_json["replay_seeds"]["1"] == stored
     expect(tab.page.locator(".lp-options")).to_contain_text("cat")
     tab.button("Back to my work").click()
     tab.button("Clear the rows").click()

@@ -17,6 +17,7 @@ from playground.engine.result import Result
 from playground.engine.run import Run
 from playground.engine.scheduler import drive
 from playground.errors import PlaygroundError, PresetError
+from playground.experiments.row_seeds import row_seed
 from playground.preset.schema import Preset
 
 MAX_TOKENS_IN_ALL = 1_000_000
@@ -50,8 +51,7 @@ class Variant:
 class Sampler:
     """Runs each prompt `seeds` times under every variant. A prompt's variants are in one batch, and share its work.
 
-    Every prompt has seeds of its own. The dice do not depend on the prompt, so with one seed for all, the texts would
-    tend to open with the same words.
+    The prompts must all differ, since each has the seeds that an experiment would give a row with that one cell.
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class Sampler:
         self.planned = len(prompts) * seeds
         self.warnings: dict[str, None] = {}
         self._model, self._variants, self._control = model, variants, control
-        self._prompts = list(prompts) * seeds
+        self._prompts = prompts
         self._next = self._reported = 0
         self._length = max(1, variants[0].preset.max_tokens)
         if self.planned * len(variants) * self._length > MAX_TOKENS_IN_ALL:
@@ -121,13 +121,14 @@ class Sampler:
 
     def _compile(self, index: int) -> list[Run]:
         """Nothing for a prompt that this model cannot take."""
-        prompt = self._prompts[index]
+        lap, at = divmod(index, len(self._prompts))
+        prompt = self._prompts[at]
         try:
             return [
                 Run.compile(
                     self._model,
                     each.preset.replace(prompt=prompt),
-                    seed=((each.preset.seed or 0) + each.shift + index) % 2**64,
+                    seed=((each.preset.seed or 0) + each.shift + row_seed([prompt]) + lap) % 2**64,
                     models=self._control.models,
                 )
                 for each in self._variants

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import math
 import threading
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from operator import itemgetter
-from statistics import NormalDist, fmean
+from statistics import fmean
 from typing import Any
 
 from backends import Backend
 from playground.engine.compiling.second_models import Roles
 from playground.engine.result import Result
 from playground.errors import PresetError
+from playground.experiments.intervals import spread_of_sum
 from playground.experiments.pet_phrases.prompts import built_in, check_prompts, free_writing
 from playground.experiments.pet_phrases.ranking import Phrase, in_context
 from playground.experiments.pet_phrases.sampling import Control, Sampler, Variant, check_seeds
@@ -28,7 +28,6 @@ from playground.steering.words import fold, word_pattern
 _OTHER_SEED = 2**32  # past the seeds of all the prompts
 _REPLACEMENTS = 5
 _FEWEST_FOR_SPREAD = 5  # texts
-_Z = NormalDist().inv_cdf(0.975)
 
 
 @dataclass(frozen=True)
@@ -187,7 +186,7 @@ class Trial:
             model=model.name,
             penalty=self._penalty,
             planned=sampler.planned,
-            rate=_figure([[(1000 * each.uses.total(), each.words) for each in own] for own in written], varies),
+            rate=_figure([[(1000 * each.uses.total(), each.words) for each in own] for own in written], varies, 1000),
             fluency=_figure([[(each.logprob, each.tokens) for each in own] for own in written], varies),
             phrases=[
                 PhraseChange(each, before[each], after[each], _commonest(replaced[each])) for each in self._phrases
@@ -214,10 +213,11 @@ class _Sample:
         return cls(result.preset.prompt, text, len(WORD.findall(text)), +uses, len(result.steps), logprob)
 
 
-def _figure(amounts: Sequence[Sequence[tuple[float, int]]], varies: bool) -> Figure | None:
+def _figure(amounts: Sequence[Sequence[tuple[float, int]]], varies: bool, one_use: float = 0) -> Figure | None:
     """For each prompt, an (amount, length) before, after, and before under the other seed. The figure is their ratio.
 
     The spread comes from how each prompt's two plain texts differ, so differences between prompts do not widen it.
+    Where uses are counted, it allows for one more on each side, as rare phrases may have come in no text.
     """
     if not amounts:
         return None
@@ -226,7 +226,8 @@ def _figure(amounts: Sequence[Sequence[tuple[float, int]]], varies: bool) -> Fig
     usual = fmean([before, other])
     gaps = [(one - usual * length) - (two - usual * other_length) for (one, length), _, (two, other_length) in amounts]
     length = sum(length for _, length in (*sides[0], *sides[2])) / 2
-    return Figure(before, after, _Z * math.hypot(*gaps) / length if varies and length else None)
+    gaps += [one_use, -one_use] if one_use else []
+    return Figure(before, after, spread_of_sum(gaps) / length if varies and length else None)
 
 
 def _replacements(result: Result, names: dict[str, str]) -> Iterator[tuple[str, tuple[str, str, str]]]:

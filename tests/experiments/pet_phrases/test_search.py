@@ -8,6 +8,7 @@ import pytest
 import playground
 from playground import PlaygroundError, Preset
 from playground.experiments.pet_phrases.prompts import built_in
+from playground.experiments.row_seeds import row_seed
 from tests.experiments.pet_phrases.planted import PLAIN, PLANTED, PROMPTS, planted_model
 
 
@@ -25,7 +26,7 @@ def test_the_planted_phrases_are_found_and_neither_common_words_nor_the_prompts_
 
 def test_the_figures_are_those_of_the_texts_that_each_prompt_and_its_own_seed_give():
     model, searched = planted_model(), [prompt for prompt in PROMPTS if prompt not in PROMPTS[3::4]]
-    texts = [playground.generate(model, PLAIN, prompt=prompt, seed=7 + at).text for at, prompt in enumerate(searched)]
+    texts = [playground.generate(model, PLAIN, prompt=prompt, seed=7 + row_seed([prompt])).text for prompt in searched]
     found = playground.find_phrases(model, PLAIN.replace(seed=7), prompts=PROMPTS)
     assert found.words == sum(len(text.split()) for text in texts)
     for phrase in found.phrases:

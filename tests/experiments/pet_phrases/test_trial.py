@@ -7,6 +7,7 @@ import pytest
 
 import playground
 from playground import PlaygroundError, Preset
+from playground.experiments.row_seeds import row_seed
 from tests.experiments.pet_phrases.planted import PLAIN, PLANTED, PROMPTS, planted_model
 from tests.support.table_model import ASCII, TableModel, constant, writes
 
@@ -15,7 +16,7 @@ def test_the_figures_are_those_of_plain_runs_without_and_with_the_bans():
     model, prompts = planted_model(), PROMPTS[:8]
     tried = playground.try_bans(model, list(PLANTED), PLAIN, prompts=prompts)
     for side, bans in [("before", []), ("after", list(PLANTED))]:
-        runs = [playground.generate(model, PLAIN, prompt=each, seed=at, bans=bans) for at, each in enumerate(prompts)]
+        runs = [playground.generate(model, PLAIN, prompt=each, seed=row_seed([each]), bans=bans) for each in prompts]
         text = "".join(run.text for run in runs)
         uses = [text.count(phrase) for phrase in PLANTED]
         assert [getattr(pair, side) for pair in tried.texts] == [run.text for run in runs]
@@ -24,6 +25,18 @@ def test_the_figures_are_those_of_plain_runs_without_and_with_the_bans():
         assert getattr(tried.fluency, side) == pytest.approx(fmean(step.logprob for run in runs for step in run.steps))
     assert tried.rate.before > tried.rate.after == 0
     assert json.loads(json.dumps(tried.to_dict(), allow_nan=False)) == tried.to_dict()
+
+
+def test_a_prompt_keeps_its_texts_when_others_are_added_or_moved():
+    def texts(prompts):
+        tried = playground.try_bans(
+            planted_model(), ["gossamer"], PLAIN.replace(max_tokens=5), prompts=prompts, seeds=2
+        )
+        return {(pair.prompt, pair.before, pair.after) for pair in tried.texts}
+
+    few = texts(PROMPTS[:3])
+    assert few < texts(PROMPTS[:4][::-1])
+    assert len({before for _, before, _ in few}) == 6
 
 
 def test_a_soft_ban_thins_a_phrase_out_even_if_the_preset_had_banned_it():

@@ -8,7 +8,7 @@ import { fixed, percent, shorten } from "../viewer/format.js";
 import { plot } from "../viewer/plotting.js";
 import { withTip } from "../viewer/terms.js";
 import { gainInPoints } from "./evaluation-changes.js";
-import { withInterval } from "./evaluation-runs.js";
+import { valueText, withInterval } from "./evaluation-runs.js";
 import { plainWarning, showOutcome } from "./notices.js";
 import { same, valueAt } from "./settings.js";
 import { store } from "./store.js";
@@ -29,7 +29,7 @@ export function calibrationView(summary, sweep, calibration, preset) {
   /** @type {[string, Data][]} */
   const lines = summary
     .filter((each) => each.reliability)
-    .map((each) => [sweep ? `${each.value}` : "this experiment", each.reliability]);
+    .map((each) => [sweep ? valueText(each.value) : "this experiment", each.reliability]);
   if (!lines.length) return null;
   if (calibration?.held_out) lines.push(["with fitted offsets, held out", calibration.held_out.reliability]);
   const fitted =

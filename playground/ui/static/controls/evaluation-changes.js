@@ -4,7 +4,7 @@
 /** @import { Opener } from "./evaluation-runs.js" */
 import { button, cells, h, table } from "../viewer/dom.js";
 import { fixed, percent, shorten } from "../viewer/format.js";
-import { asJson, inputText, labelText } from "./evaluation-runs.js";
+import { asJson, inputText, labelText, valueText } from "./evaluation-runs.js";
 import { plainWarning } from "./notices.js";
 import { ask } from "./server.js";
 
@@ -24,11 +24,12 @@ export const gainInPoints = ({ before, after, interval }) =>
  * @param {Opener} open
  */
 export async function changesSince(name, earlier, evaluation, open) {
-  /** @type {{summary: Data[], warnings: string[]}} */
-  const { summary, warnings } = await ask("changes", { ...earlier, new: evaluation });
+  /** @type {{summary: Data[], warnings: string[], regressions: string[]}} */
+  const { summary, warnings, regressions } = await ask("changes", { ...earlier, new: evaluation });
   const parts = summary.map(({ value, compared, accuracy, fields, rows }) => {
     const runs = evaluation.runs.filter((run) => JSON.stringify(run.value) === JSON.stringify(value));
-    const title = `${evaluation.sweep ? `${value}: ` : ""}${rows.length} of ${compared} changed since ${name}`;
+    const place = evaluation.sweep ? `${valueText(value)}: ` : "";
+    const title = `${place}${rows.length} of ${compared} changed since ${name}`;
     return [
       h("h3", {}, title),
       accuracy && differences([["Accuracy", accuracy], ...Object.entries(fields)]),
@@ -36,7 +37,9 @@ export async function changesSince(name, earlier, evaluation, open) {
     ];
   });
   const said = warnings.map((text) => h("p.lp-warning", {}, plainWarning(text.replace(/^against: /, ""))));
-  return [parts, said];
+  const isJudged = summary.some(({ accuracy }) => accuracy);
+  const falls = isJudged && regressions.map((text) => h("p.lp-warning", {}, `This would fail a build: ${text}.`));
+  return [falls, said, parts];
 }
 
 /** @param {[string, Data][]} named */

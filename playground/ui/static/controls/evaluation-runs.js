@@ -23,6 +23,12 @@ export const asJson = (value) => shorten(JSON.stringify(value ?? null), 40);
  */
 export const labelText = (label) => (typeof label === "string" ? shorten(label, 40) || "empty" : asJson(label));
 
+/**
+ * A value of the sweep.
+ * @type {(value: unknown) => string}
+ */
+export const valueText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+
 /** @type {(input?: Data) => string} */
 export const inputText = (input = {}) =>
   shorten(
@@ -44,7 +50,7 @@ export function fieldTable({ fields = [] }, runs, title, wanted, open) {
   if (!fields.length) return null;
   /** @type {(count: number, total: number, holds: (run: Data) => boolean, what: string) => unknown} */
   const tally = (count, total, holds, what) => {
-    const examples = runs.filter(holds).slice(0, RUNS_OFFERED);
+    const examples = runs.filter((run) => !run.error && holds(run)).slice(0, RUNS_OFFERED);
     const openers = examples.map((run) => {
       const name = run.row === null ? `seed ${run.seed}` : `row ${run.row}`;
       return button(name, () => open(run), { "aria-label": `Open ${name}, where ${what}` });
@@ -79,7 +85,8 @@ export function fieldTable({ fields = [] }, runs, title, wanted, open) {
 }
 
 /** @param {Data} run */
-function verdict({ correct, label, fields = {} }) {
+function verdict({ correct, error, label, fields = {} }) {
+  if (error) return "failed";
   if (correct !== false) return correct && "right";
   const wrong = Object.entries(fields).filter(([, field]) => !field.correct);
   const labels = wrong.slice(0, 3).map(([path, field]) => `${shorten(path, 30)} should be ${labelText(field.label)}`);
@@ -102,7 +109,7 @@ export function runList(sweep, runs, open) {
   const all = [
     [hasRows && "Row", (run) => run.row],
     [runs.some((run) => inputText(run.input)) && "Input", (run) => inputText(run.input)],
-    [sweep || false, (run) => `${run.value}`],
+    [sweep || false, (run) => valueText(run.value)],
     ["Seed", (run) => run.seed],
     ["Guided text", (run) => (run.error ? h("span.lp-warning", {}, run.error) : shorten(run.guided.text, 140))],
     [runs.some(probability) && "Probability", (run) => probability(run) && percent(probability(run) ?? 0)],

@@ -9,7 +9,7 @@ import { plot } from "../viewer/plotting.js";
 import { SIDES } from "../viewer/run.js";
 import { TERMS, withTip } from "../viewer/terms.js";
 import { calibrationView } from "./calibration.js";
-import { fieldTable, runList, withInterval } from "./evaluation-runs.js";
+import { fieldTable, runList, valueText, withInterval } from "./evaluation-runs.js";
 import { plainWarning } from "./notices.js";
 import { same } from "./settings.js";
 
@@ -46,7 +46,10 @@ export async function showEvaluation(node, evaluation, around) {
   const { endings, wanted, calibration, preset, tools, changes, open, running, sweepName } = around;
   const { sweep, runs, planned, warnings } = evaluation;
   /** @type {Data[]} */
-  const summary = evaluation.summary.map((each, at) => ({ ...each, endings: endings[at] }));
+  const summary = evaluation.summary.map((each, at) => {
+    const own = runs.filter((run) => same(run.value, each.value));
+    return { ...each, endings: endings[at], own };
+  });
   if (summary.every(({ value }) => typeof value === "number")) summary.sort((a, b) => a.value - b.value);
   const phrases = [...new Set(summary.flatMap(({ guided }) => Object.keys(guided?.phrases ?? {})))].slice(0, 20);
   const failed = [...new Set(runs.map((run) => run.error).filter(Boolean))];
@@ -61,13 +64,10 @@ export async function showEvaluation(node, evaluation, around) {
     changes,
     sweep && !running && h(".lp-charts", {}, effect, fluency),
     figures(sweepName, summary, phrases),
-    summary.map((each) => {
-      const own = runs.filter((run) => same(run.value, each.value));
-      return [
-        each.confusion && confusionMatrix(each, sweep),
-        fieldTable(each, own, sweep ? `${each.value}: ` : "", wanted, open),
-      ];
-    }),
+    summary.map((each) => [
+      each.confusion && confusionMatrix(each, sweep),
+      fieldTable(each, each.own, sweep ? `${valueText(each.value)}: ` : "", wanted, open),
+    ]),
     calibrated?.nodes,
     !running && runList(sweepName, runs, open),
   );
@@ -87,14 +87,14 @@ function remarks(texts, more) {
 }
 
 /**
- * The accuracy, and beside it the runs that it leaves out.
+ * The accuracy, and beside it the runs that failed or have no label.
  * @param {Data} summary
  */
-function accuracyOf({ accuracy, accuracy_interval: interval, runs, failed, judged = runs - failed }) {
-  const unlabelled = runs - failed - judged;
+function accuracyOf({ accuracy, accuracy_interval: interval, runs, failed, own, judged = runs - failed }) {
+  const unlabelled = own.filter((/** @type {Data} */ run) => run.correct === null && !run.error).length;
   return [
     withInterval(accuracy, interval),
-    judged < runs && ` of ${judged}`,
+    (judged < runs || failed > 0) && ` of ${judged}`,
     failed > 0 && h("b.lp-warning", {}, `; ${failed} failed`),
     unlabelled > 0 && `; ${unlabelled} unlabelled`,
   ];
@@ -106,7 +106,7 @@ function accuracyOf({ accuracy, accuracy_interval: interval, runs, failed, judge
  * @param {string[]} phrases
  */
 async function drawSweep(name, summary, phrases) {
-  const values = summary.map(({ value }) => value);
+  const values = summary.map(({ value }) => (typeof value === "object" ? valueText(value) : value));
   const sides = SIDES.toReversed().filter((side) => summary.some((each) => each[side]));
   /** @type {SweepLine[]} */
   const rates = phrases.slice(0, PHRASES_CHARTED).flatMap((phrase, index) =>
@@ -145,7 +145,7 @@ function figures(sweep, summary, phrases) {
   const rows = summary.flatMap((each) =>
     SIDES.toReversed().flatMap((side) => {
       const own = each[side];
-      const value = sweep ? [`${each.value}`] : [];
+      const value = sweep ? [valueText(each.value)] : [];
       if (!own && side === "guided" && each.failed)
         return h("tr", {}, cells(...value, side, h("b.lp-warning", {}, `All ${each.failed} failed`)));
       if (!own) return [];
@@ -188,7 +188,7 @@ function confusionMatrix({ confusion, value }, sweep) {
     h("tr", {}, cells(shorten(label, 30), ...answers.map((answer) => (Object.hasOwn(row, answer) ? row[answer] : 0)))),
   );
   const head = [
-    `${sweep ? `${value}: ` : ""}Right answer ↓ Model's answer →`,
+    `${sweep ? `${valueText(value)}: ` : ""}Right answer ↓ Model's answer →`,
     ...answers.map((answer) => shorten(answer, 20)),
   ];
   return table("lp-confusion", head, rows);

@@ -24,7 +24,7 @@ const MAX_RESULTS_FILE = 24 * 2 ** 20; // in base64, and with the new results, i
 const FIELDS = {
   seeds: ["Seeds", "20, or 1 for each row"],
   key: ["Setting to sweep", "Pick one, or type its key"],
-  values: ["Its values", "-8, -4, 0, 4, 8"],
+  values: ["Its values", '-4, 0, 4 or ["Hi, you", "Bye"]'],
   count: ["Phrases to count", "Those of your rules"],
   label: ["Column of right answers", "None"],
   fields: ["JSON fields to score", "Such as: name, order.id=column"],
@@ -186,7 +186,12 @@ export function experimentsPanel() {
     const open = ({ index, batch, row, seed }) =>
       showOutcome(fault, async () => {
         const title = `The experiment's run with ${row === null ? `seed ${seed}` : `row ${row}`}`;
-        for await (const messages of startWork("experiment", { ...order, replay: [index, batch] }).messages)
+        /** @type {Message[]} */
+        const runs = evaluation.runs;
+        const together = runs.filter((run) => run.batch[0] === batch[0] && Number.isSafeInteger(run.seed));
+        const seeds = Object.fromEntries(together.map((run) => [run.index, run.seed]));
+        const again = { ...order, replay: [index, batch], replay_seeds: seeds };
+        for await (const messages of startWork("experiment", again).messages)
           for (const message of messages) if (message.type === "run") visits.show(title, message);
       });
     const sweepName = evaluation.sweep && placeName(order.preset, evaluation.sweep);
