@@ -138,6 +138,8 @@ def write(report: ExportReport) -> str:
     report.exact("sampling.temperature_last")
     report.exact("ignore_eos")
     report.approximate("json_schema", request_fields.OTHER_COMPILER)
+    if not sampling.dry_breakers:
+        report.left_out("sampling.dry_breakers", "llama-server refuses an empty list, so its own breakers apply.")
     seed = report.seed()
     biases: list[tuple[int | str, float]] = []
     amounts = token_biases.biased_sequences(

@@ -15,6 +15,7 @@ from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.result import Imported
 from playground.formats.reading.unsupported import report_unsupported
+from playground.formats.sampler_groups import PENALTIES, WHOLE_CONTEXT
 
 LENGTHS = ("n_predict", "max_completion_tokens", "max_tokens", "max_new_tokens", "num_predict", "max_length")
 _ORDERS = ("sampler_order", "samplers", "sampler_priority")
@@ -100,6 +101,8 @@ def _read_sampling(builder: PresetBuilder, *, for_kobold: bool) -> None:
     if given.get("repetition_penalty_range") != 0:
         koboldcpp.apply_window(builder, given)
         llama_cpp.apply_windows(builder, given, dry=not for_kobold)  # KoboldCpp's DRY takes 0 for everything
+    if "repetition_penalty_range" not in given:  # there, DRY shares that window
+        _read_dry_window(builder)
     if given.get("sampler_order"):
         koboldcpp.read_order(builder)
     elif given.get("samplers"):
@@ -107,6 +110,15 @@ def _read_sampling(builder: PresetBuilder, *, for_kobold: bool) -> None:
     else:
         sampler_order.read_order(builder, "sampler_priority", webui.take_order(builder))
     settings.drop_idle_window(builder)
+
+
+def _read_dry_window(builder: PresetBuilder) -> None:
+    """A preset has one window, which is DRY's if no other penalty is on."""
+    if "dry_multiplier" not in builder.sampling or builder.sampling.keys() & PENALTIES:
+        return
+    if (window := builder.take("dry_penalty_last_n", values.whole)) is not None:
+        builder.turn_off("penalty_window")
+        builder.put("penalty_window", window if 0 < window != WHOLE_CONTEXT else None, "dry_penalty_last_n")
 
 
 def _read_prompt(builder: PresetBuilder) -> None:

@@ -34,6 +34,8 @@ def both_ways(keys):
         ({"repeat_penalty": 2, "repeat_last_n": 8}, {"sampling": {"repetition_penalty": 2, "penalty_window": 8}}),
         ({"dry_multiplier": 1, "dry_base": 2, "dry_penalty_last_n": 0}, {}),
         (PENALTIES | {"repeat_last_n": 0, "dry_multiplier": 1}, {"sampling": {"dry_multiplier": 1}}),
+        ({"dry_multiplier": 1, "repeat_last_n": 64, "dry_penalty_last_n": -1}, {"sampling": {"dry_multiplier": 1}}),
+        ({"dry_multiplier": 1, "dry_penalty_last_n": 9}, {"sampling": {"dry_multiplier": 1, "penalty_window": 9}}),
         ({"rep_pen": 2, "rep_pen_range": 0}, {}),
         ({"rep_pen": 1, "dry_multiplier": 1, "dry_penalty_last_n": 0}, {"sampling": {"dry_multiplier": 1}}),
         (

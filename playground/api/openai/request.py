@@ -102,6 +102,7 @@ def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
     several_calls = draft.peek("parallel_tool_calls", values.switch) is not False
     lengths = [draft.unread.get(key) for key in server_requests.LENGTHS]
     unlimited = any(values.is_number(length) and values.number(length) < 0 for length in lengths)
+    has_biases = bool(draft.unread.get("logit_bias"))
     server_requests.read_keys(draft)
     imported = draft.finish("")
     warnings = [note.text for note in imported.notes if note.kind == "left_out"]
@@ -116,7 +117,7 @@ def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
         n=n,
         echo=echo,
         unlimited=unlimited,
-        biased_ids=[token for rule in imported.preset.biases for token in rule.ids or ()],
+        biased_ids=[token for rule in imported.preset.biases for token in rule.ids or () if has_biases],
         tools_off=tools_off,
         several_calls=several_calls,
         top_logprobs=top_logprobs,
