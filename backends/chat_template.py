@@ -26,17 +26,24 @@ class ChatTemplate:
 
     source: str
     token_texts: Mapping[str, str] = field(default_factory=dict)  # bos_token, eos_token, ...
+    tool_source: str = ""  # the template named tool_use, which some models have for a chat with tools
+
+    @property
+    def every_source(self) -> str:
+        """For finding out what it mentions."""
+        return f"{self.source}\n{self.tool_source}"
 
     @property
     def reads_date(self) -> bool:
         """Whether what it writes can depend on `now`."""
-        return "strftime_now" in self.source
+        return "strftime_now" in self.every_source
 
     def render(self, messages: Sequence[Mapping[str, Any]], *, now: datetime | None = None, **variables: Any) -> str:
         """The conversation, up to where the assistant's reply begins. The template takes `now` for the present."""
         given = {"add_generation_prompt": True, "strftime_now": (now or datetime.now()).strftime, **self.token_texts}
         try:
-            return self._template.render(given | deepcopy({"messages": messages, **variables}))
+            template = self._tool_template if self.tool_source and variables.get("tools") else self._template
+            return template.render(given | deepcopy({"messages": messages, **variables}))
         except Exception as error:  # a template can raise anything that Python can
             raise PlaygroundError(
                 f"prompt_format: the model's chat template failed: {first_line(error)}. "
@@ -45,11 +52,20 @@ class ChatTemplate:
 
     @cached_property
     def _template(self) -> Template:
-        jinja = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
-        jinja.filters["tojson"] = _to_json
-        jinja.globals["raise_exception"] = _refuse
-        source = _GENERATION_TAG.sub(lambda tag: tag[1] + ("endif" if tag[2] else "if true") + tag[3], self.source)
-        return jinja.from_string(source)
+        return _compile(self.source)
+
+    @cached_property
+    def _tool_template(self) -> Template:
+        return _compile(self.tool_source)
+
+
+def _compile(source: str) -> Template:
+    jinja = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
+    jinja.filters["tojson"] = _to_json
+    jinja.globals["raise_exception"] = _refuse
+    return jinja.from_string(
+        _GENERATION_TAG.sub(lambda tag: tag[1] + ("endif" if tag[2] else "if true") + tag[3], source)
+    )
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):

@@ -43,7 +43,7 @@ def measure(model, options):
         preset = playground.Preset(
             prompt_format="chat",
             prompt=row["prompt"],
-            tools={"functions": row["functions"]},
+            tools={"functions": row["functions"], "format": "json"},
             max_tokens=options.max_tokens,
             sampling={"temperature": 0},
         )

@@ -37,6 +37,7 @@ def read_vocabulary(weights: Weights, chat_template: str | None) -> Vocabulary:
     ends = sorted((token for token in ids if llama_cpp.llama_vocab_is_eog(table, token)), key=lambda end: end != eos)
     marks = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
     source = chat_template or (llama_cpp.llama_model_chat_template(model, None) or b"").decode()
+    tool_source = "" if chat_template else (llama_cpp.llama_model_chat_template(model, b"tool_use") or b"").decode()
     named = {"bos_token": bos, "eos_token": eos}
     texts = {key: pieces[token].decode(errors="replace") for key, token in named.items() if token >= 0}
     adds_bos = bool(llama_cpp.llama_vocab_get_add_bos(table))
@@ -50,6 +51,6 @@ def read_vocabulary(weights: Weights, chat_template: str | None) -> Vocabulary:
         bos_id=bos if bos >= 0 else None,
         adds_bos=adds_bos,
         chat_adds_bos=adds_bos,  # converters often cut BOS out of the template, as llama.cpp adds it
-        chat_template=ChatTemplate(source, texts) if source else None,
+        chat_template=ChatTemplate(source, texts, tool_source) if source else None,
         suppressed_ids=tuple(sorted({suppressed[at] for at in range(count.value)})),
     )

@@ -111,6 +111,7 @@ class LlamaServer:
         bos, eos = (ids.get(texts.get(key, "")) for key in ("bos_token", "eos_token"))
         adds_bos = self._tokenize("a", False, start=True)[:1] == [bos]
         source = chat_template or properties.get("chat_template")
+        tool_source = "" if chat_template else properties.get("chat_template_tool_use", "")
         return Vocabulary(
             pieces=pieces,
             tokenize=lru_cache(maxsize=512)(self._tokenize),
@@ -119,7 +120,7 @@ class LlamaServer:
             bos_id=bos,
             adds_bos=adds_bos,
             chat_adds_bos=adds_bos,
-            chat_template=ChatTemplate(source, texts) if source else None,
+            chat_template=ChatTemplate(source, texts, tool_source) if source else None,
         )
 
 

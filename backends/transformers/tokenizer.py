@@ -57,8 +57,8 @@ def read_vocabulary(tokenizer: Any, logit_count: int | None, settings: Any, chat
     source = chat_template or tokenizer.chat_template
     if not source:  # multimodal checkpoints may keep it in a file that only their processor reads
         source = optional_json(tokenizer.name_or_path, "chat_template.json").get("chat_template")
-    if isinstance(source, dict):
-        source = source.get("default")
+    named = source if isinstance(source, dict) else {"default": source}
+    source, tool_source = named.get("default"), named.get("tool_use") or ""
     texts = {key: text for key, text in tokenizer.special_tokens_map.items() if isinstance(text, str)}
     suppressed = getattr(settings, "suppress_tokens", None) or ()
     adds_bos = tokenizer("a")["input_ids"][:1] == [tokenizer.bos_token_id]
@@ -69,7 +69,7 @@ def read_vocabulary(tokenizer: Any, logit_count: int | None, settings: Any, chat
         special_ids=frozenset(token for token in special_ids if token < size),
         bos_id=tokenizer.bos_token_id,
         adds_bos=adds_bos,
-        chat_template=ChatTemplate(source, texts) if source else None,
+        chat_template=ChatTemplate(source, texts, tool_source) if source else None,
         suppressed_ids=tuple(sorted({token for token in suppressed if 0 <= token < size})),
     )
 

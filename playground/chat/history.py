@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from playground.chat.framing import Framing
+from playground.chat.framing import Framing, Thought
 from playground.chat.splitter import Splitter
 from playground.preset.schema import Message
 
@@ -19,14 +19,19 @@ def without_markers(message: Message, framing: Framing) -> Message:
     """An earlier reply as the model wrote it, with its thought moved to where the template looks for one."""
     if message.role != "assistant" or not (framing.own or framing.lead):
         return message
-    text, own = message.content, framing.own
-    # The prompt opened the thought, so only its closing is in the reply.
-    opened = own and own.closing.strip() in text and Splitter(framing, 0).split(text).thought is None
-    splitter = Splitter(framing, 0, own if opened else None)
+    text = message.content
+    opened = opened_before(text, framing)
+    splitter = Splitter(framing, 0, opened if opened is framing.own else None)
     if splitter.split(text).phase == "thinking":
         return message
     thought, answer = splitter.parts(text, 0, whole=True)
     return message.model_copy(update={"content": answer, "reasoning": message.reasoning or thought})
+
+
+def opened_before(reply: str, framing: Framing) -> Thought | None:
+    """The thought that an earlier reply's prompt had opened, so that only its closing is in the reply."""
+    closed = next((thought for thought in framing.thoughts if thought.closing.strip() in reply), None)
+    return closed if closed and Splitter(framing, 0).split(reply).thought is None else None
 
 
 def with_call_ids(messages: list[Message], *, short: bool) -> tuple[list[Message], bool]:

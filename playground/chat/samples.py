@@ -29,6 +29,8 @@ _TOOLS = [
     {"type": "function", "function": {"name": name, "description": "A function.", "parameters": _PARAMETERS}}
     for name in NAMES
 ]
+# Each with the value by which it is known, as other templates mean other things by the name, and the value for on.
+_OWN_SWITCHES = {"reasoning_effort": ("no_think", "high"), "thinking_mode": ("adaptive", "enabled")}
 _DAY = datetime(2025, 1, 1)
 _KEPT = 8  # sets of template variables
 _T = TypeVar("_T")
@@ -48,6 +50,12 @@ class Samples:
             self._learned[learn] = learn(self)
         return cast(_T, self._learned[learn])
 
+    def switches(self, thinking: bool) -> dict[str, Any]:
+        """The usual ones, and any of this template's own that turns thinking on."""
+        source = template.every_source if thinking and (template := self.vocabulary.chat_template) else ""
+        own = {name: on for name, (default, on) in _OWN_SWITCHES.items() if name in source and default in source}
+        return switches(thinking) | own
+
     def prompt(self, *, thinking: bool = False, tools: bool = False) -> str:
         """Up to where the model begins to write."""
         return self.render([], thinking=thinking, tools=tools)
@@ -55,7 +63,7 @@ class Samples:
     def render(self, turns: Sequence[Turn], *, thinking: bool = False, tools: bool = False) -> str:
         """With these turns after the question."""
         template = self.vocabulary.chat_template
-        given = switches(thinking) | {"add_generation_prompt": not turns} | ({"tools": _TOOLS} if tools else {})
+        given = self.switches(thinking) | {"add_generation_prompt": not turns} | ({"tools": _TOOLS} if tools else {})
         asked = [{"role": "user", "content": QUESTION}, *turns]
         try:
             text = template.render(asked, now=_DAY, **given | dict(self._variables)) if template else ""

@@ -24,6 +24,7 @@ PROMPT_KEYS = (
     "prefill",
     "prefill_ids",
     "exact_ids",
+    "plain_text",
     "add_bos",
     "schema_in_prompt",
     "thinking",

@@ -6,9 +6,10 @@ import json
 import math
 import os
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import SchemaValidator
@@ -20,9 +21,11 @@ from playground.preset.base import explain
 from playground.preset.faults import first_fault_reader
 from playground.preset.files import write_text
 from playground.preset.limits import MAX_RULES
-from playground.preset.schema import CONSTRAINTS
+from playground.preset.schema import CONSTRAINTS, Preset, Steering
 
 MAX_RUN_FILE = 512 * 1024 * 1024  # a step takes about 4 kB
+_CALLS_WERE_JSON = "Set format: auto to use it in place of json."
+_Part = TypeVar("_Part", bound=Steering)
 _NOT_A_RUN = "This is not a saved run. Choose a file from save_result, the page's Save run, or generate --json."
 
 
@@ -78,10 +81,22 @@ def _read_side(data: object) -> Result:
         field, message = explain(error).problems[0]
         raise PlaygroundError(f"This saved run is damaged. {field}: {message}") from None
     _check_ranges(result)
+    if any(warning.endswith(_CALLS_WERE_JSON) for warning in result.warnings):
+        result = replace(result, preset=_with_json_calls(result.preset))
     # An unguided side's script turns each constraint off with a null, which reading a preset passes over.
     for entry, written in zip(result.preset.script, data["preset"].get("script") or (), strict=True):
         entry.model_fields_set.update(written.keys() & CONSTRAINTS)
     return result
+
+
+def _with_json_calls(part: _Part) -> _Part:
+    """A run whose `format` was json by default has to be resumed in that format."""
+    changes: dict[str, Any] = {}
+    if part.tools and "format" not in part.tools.model_fields_set:
+        changes["tools"] = part.tools.model_copy(update={"format": "json"})
+    if isinstance(part, Preset) and part.script:
+        changes["script"] = list(map(_with_json_calls, part.script))
+    return part.model_copy(update=changes)
 
 
 def _derived(data: dict[str, Any]) -> dict[str, Any]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from playground.preset.base import Part
+from playground.preset.cells import PLACEHOLDER
 from playground.preset.json_schemas import ModelSchema
 from playground.preset.schema import CONSTRAINTS, RULE_LISTS, Preset
 from playground.preset.stacking import split_path
@@ -14,7 +14,6 @@ from playground.preset.stacking import split_path
 Layer: TypeAlias = Preset | Mapping[str, Any]  # a preset has no placeholders
 Change: TypeAlias = tuple[str, Any]  # a key's path, and its value
 
-PLACEHOLDER = re.compile(r"\{\{ *([^{}\s][^{}\n]*?) *\}\}")
 _MERGED = ("sampling", "lookahead")  # stacked key by key
 
 

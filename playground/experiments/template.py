@@ -17,8 +17,9 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from playground.errors import PlaygroundError, PresetError
-from playground.experiments.placeholders import PLACEHOLDER, Change, in_use, placeholders
+from playground.experiments.placeholders import Change, in_use, placeholders
 from playground.formats.loading import open_preset
+from playground.preset.cells import PLACEHOLDER, with_cells_plain
 from playground.preset.encoding import check_encoding
 from playground.preset.files import read_text
 from playground.preset.json_schemas import ModelSchema
@@ -71,12 +72,14 @@ class Template:
             check_size(sum(count * len(as_text(cells[name])) for name, count in uses.items()))
         layers = (each if isinstance(each, Preset) else Preset.from_dict(_fill(each, cells)) for each in unfilled)
         preset = stack(*layers)
-        if not changes:
+        if changes:
+            data = _with_classes(preset.to_dict(), preset)
+            for path, value in changes:
+                data = assign(data, path, _fill(value, cells, split_path(path)[-1]))
+            preset = Preset.from_dict(data)
+        if cells is None:
             return preset
-        data = _with_classes(preset.to_dict(), preset)
-        for path, value in changes:
-            data = assign(data, path, _fill(value, cells, split_path(path)[-1]))
-        return Preset.from_dict(data)
+        return with_cells_plain(preset, [unfilled, changes], {name: as_text(cells[name]) for name in uses})
 
     def to_dict(self) -> dict[str, Any]:
         """The data of one preset that stands for all the layers and changes, with its placeholders unfilled."""

@@ -13,6 +13,7 @@ MAX_DEPTH = 64
 MAX_RULES = 100_000
 MAX_PYTHON_RULES = 100  # in `rules` and in `plugins`; each passes over the whole vocabulary at every step
 MAX_OPTIONS = 10_000
+MAX_PLAIN_TEXTS = 1_000
 MAX_TRACE_TOP_K = 100
 MAX_PARTICLES = 256  # each holds a row of logits at every step
 MAX_ATTEMPTS = 10_000

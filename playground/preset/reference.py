@@ -23,6 +23,7 @@ _SECTIONS = {
     "Select": "`select`",
     "Tools": "`tools`",
     "Message": "`history`",
+    "PlainText": "`plain_text`",
     "Entry": "`script`",
 }
 _KINDS = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false", "object": "JSON"}

@@ -12,7 +12,9 @@ from playground.preset.base import Filled, Part, TokenId, explain, slider
 from playground.preset.json_schemas import SchemaOrClass
 from playground.preset.limits import (
     MAX_ATTEMPTS,
+    MAX_BYTES,
     MAX_PARTICLES,
+    MAX_PLAIN_TEXTS,
     MAX_PYTHON_RULES,
     MAX_RULES,
     MAX_TRACE_TOP_K,
@@ -52,6 +54,15 @@ class Message(Part):
     """The calls that the assistant made, each as `{name, arguments}` with an optional `id`."""
     tool_call_id: str = ""
     """The call that a tool's result answers."""
+
+
+class PlainText(Part):
+    """A stretch of a raw prompt that is only text, whatever it spells."""
+
+    start: int = Field(ge=0, le=MAX_BYTES)
+    """How many characters come before it."""
+    text: Filled
+    """The stretch itself. It counts only where a prompt, a prefill or a feed has this text at `start`."""
 
 
 class Lookahead(Part):
@@ -183,6 +194,9 @@ class Preset(Steering):
     exact_ids: list[TokenId] = []
     """The tokens with which the prompt and prefill end, where the tokenizer would cut that text otherwise. The page
     uses this to give the model its own earlier tokens back."""
+    plain_text: list[PlainText] = Field(default=[], max_length=MAX_PLAIN_TEXTS)
+    """The parts of a raw prompt or a feed in which a control token's name is not read as that token. Filling a
+    `{{column}}` lists its cell here. A chat's messages are always plain text."""
     add_bos: bool = True
     """Put the model's beginning-of-text token before the prompt, if the model expects one. With this off, and
     `exact_ids` that spell the whole prompt, the model sees exactly those tokens."""

@@ -5,8 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from playground import resume
+from playground.engine.saved import read_result
 from tests.chat.templates import CALLS, template
-from tests.engine.runs import greedy, quick, run
+from tests.engine.runs import greedy, quick, run, strict_json
 from tests.support.real_templates import model_with, replies, templates
 from tests.support.table_model import noise
 
@@ -124,3 +126,14 @@ def test_without_parallel_the_run_ends_after_one_call(choice):
     assert len(greedy(replies(model, call * 3), **CHAT, tools=given).tool_calls) == 3
     result = greedy(replies(model, call * 3), **CHAT, tools=given | {"parallel": False})
     assert (result.text, result.finish_reason, len(result.tool_calls)) == (call, "complete", 1)
+
+
+def test_a_saved_run_whose_format_was_json_by_default_goes_on_in_json():
+    model, given = model_with(template(CALLS["tags"])), {"functions": [{"name": "f"}]}
+    stored = strict_json(greedy(model, **CHAT | {"max_tokens": 8}, tools=given | {"format": "json"}))
+    stored["preset"]["tools"] = given
+    stored["warnings"] = [
+        "tools.format: this model has its own syntax for calls. Set format: auto to use it in place of json."
+    ]
+    whole = greedy(model, **CHAT, tools=given | {"format": "json"})
+    assert resume(model, read_result(stored), max_tokens=600).text == whole.text

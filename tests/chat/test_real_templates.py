@@ -186,3 +186,12 @@ def test_gpt_oss_may_name_the_recipient_after_the_channel():
     model = replies(model_with(templates()["openai-gpt-oss-120b"] + "{# <|constrain|> #}"), liked)
     result = greedy(model, **CHAT, tools={"functions": functions(fixed=False), "format": "auto", "choice": "auto"})
     assert (result.text, result.reasoning, called(result)) == (liked, "Hm.", [("now", {})])
+
+
+@pytest.mark.parametrize(
+    ("name", "switch"), [("tencent-Hy3", {"reasoning_effort": "high"}), ("MiniMax-M3", {"thinking_mode": "enabled"})]
+)
+def test_thinking_turns_on_a_switch_that_has_another_name(name, switch):
+    model = model_with(templates()[name])
+    on, off = (greedy(model, **CHAT | {"max_tokens": 0}, thinking=each).prompt_text for each in (True, False))
+    assert off != on == model.vocabulary.chat_template.render([{"role": "user", "content": QUESTION}], **switch)

@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import json
 import re
+from contextlib import suppress
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
+from backends.errors import first_line
+from playground.chat.control_tokens import control_tokens
 from playground.chat.framing import learn_framing
-from playground.chat.history import paragraphs, repairs, with_call_ids, without_markers
-from playground.chat.samples import Samples
-from playground.chat.turns import Turn, switches
+from playground.chat.history import opened_before, paragraphs, repairs, with_call_ids, without_markers
+from playground.chat.samples import QUESTION, Samples
+from playground.chat.tool_definitions import Definition, suited
+from playground.chat.turns import Turn
+from playground.engine.compiling.own_markers import mark_reply
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.schema import Message, Preset
 from playground.steering.tools.choosing import compile_tools
@@ -29,41 +35,71 @@ class Conversation:
         self._template, self._samples, self._warnings = template, samples, warnings
         parts = [("tools", preset), *((f"{name}.tools", entry) for name, entry in preset.named("script"))]
         self._tools = [(place, part.tools) for place, part in parts if part.tools and part.tools.enabled]
-        self._variables = switches(preset.thinking) | preset.template_variables
+        self._preset, self._control = preset, control_tokens(samples.vocabulary)
+        self._definitions = [
+            self._control.mark_data(each) for _, tools in self._tools for each in tools.definitions.values()
+        ]
+        self._variables: dict[str, Any] = samples.switches(preset.thinking) | {
+            name: value if name.endswith("_token") else self._control.mark_data(value)
+            for name, value in preset.template_variables.items()
+        }
         if preset.template_date:
             self._variables["now"] = datetime.fromisoformat(preset.template_date)
-        words = set(re.findall(r"\w+", template.source)) if preset.template_variables else set()
+        words = set(re.findall(r"\w+", template.every_source)) if preset.template_variables else set()
         if unread := [name for name in preset.template_variables if name not in words]:
             warnings.append(f"template_variables: this model's template does not read {', '.join(unread)}.")
 
     def render(self, messages: list[Message]) -> str:
-        """Up to where the reply begins."""
+        """Up to where the reply begins, with the marks that keep users' text plain."""
         framing = self._samples.learned(learn_framing)
-        messages = [without_markers(message, framing) for message in messages]
+        messages = [self._marked(without_markers(message, framing)) for message in messages]
         if any(message.tool_calls or message.role == "tool" for message in messages):
             messages, changed = with_call_ids(messages, short=self._samples.dialect.short_ids)
             if changed:
                 self._warnings.append(
                     "history: this model's template wants call ids of nine characters, so they were renamed."
                 )
-        definitions = [definition for _, tools in self._tools for definition in tools.definitions.values()]
-        if definitions and (text := self._by_template(messages, definitions)):
+        if self._definitions and (text := self._by_template(messages)):
             return text
-        return self._in_plain_words(messages, definitions)
+        return self._in_plain_words(messages, self._definitions)
 
-    def _by_template(self, messages: list[Message], definitions: list[dict[str, Any]]) -> str | None:
-        """None if it knows nothing of tools."""
-        count = len(self._warnings)
+    def _marked(self, message: Message) -> Message:
+        marked = {key: self._control.mark_data(value) for key, value in message}
+        if message.role == "assistant":
+            opened = opened_before(message.content, self._samples.learned(learn_framing))
+            marked["content"] = mark_reply(message.content, opened, self._preset, self._samples)
+        return message.model_copy(update=marked)
+
+    @cached_property
+    def _offered(self) -> list[Definition]:
+        """The template's `tools`."""
+
+        def wrapped(definitions: list[Definition]) -> list[Definition]:
+            return [{"type": "function", "function": each} for each in definitions]
+
+        def render(definitions: list[Definition]) -> str:
+            asked = [{"role": "user", "content": QUESTION}]
+            return self._template.render(asked, **self._variables, tools=wrapped(definitions))
+
+        return (
+            wrapped(suited(self._definitions, render)) if re.search(r"\btools\b", self._template.every_source) else []
+        )
+
+    def _by_template(self, messages: list[Message]) -> str | None:
+        """None if it knows nothing of tools, or fails on them."""
+        count, failures = len(self._warnings), []
         try:
-            text = self._mended(messages, tools=[{"type": "function", "function": each} for each in definitions])
-            if text != self._mended(messages):
-                return text
-        except PlaygroundError:
-            pass  # a real fault in the template shows again without the tools
-        del self._warnings[count:]
-        return None
+            text = self._mended(messages, tools=self._offered) if self._offered else None
+        except PlaygroundError as error:  # a real fault in the template shows again without the tools
+            text, reason = None, first_line(error.__cause__ or error)
+            failures = [f"tools: this model's template fails on them ({reason}), so the system message lists them."]
+        notes = self._warnings[count:]
+        with suppress(PlaygroundError):  # it may take an earlier call only beside its tools
+            text = text if text and text != self._mended(messages) else None
+        self._warnings[count:] = notes if text else failures
+        return text
 
-    def _in_plain_words(self, messages: list[Message], definitions: list[dict[str, Any]]) -> str:
+    def _in_plain_words(self, messages: list[Message], definitions: list[Definition]) -> str:
         syntax = compile_tools(*self._tools[0], self._samples).syntax if self._tools else FORMATS["json"].syntax
         # A syntax with no name is the template's own, which writes calls although it does not offer the functions.
         if form := next((form for form in FORMATS.values() if form.syntax == syntax), None):

@@ -5,26 +5,44 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from backends import Vocabulary
+from playground.chat.control_tokens import control_tokens, part
+from playground.engine.compiling.prompt import Prompter
+from playground.preset.run_limits import check_runnable
+from playground.preset.schema import Preset
 from playground.steering.context import decode
 
 Piece = tuple[str, int | None]  # some text, and the token that wrote it
 
 
-def exact_ids(pieces: Sequence[Piece], vocabulary: Vocabulary) -> list[int]:
+def exact_ids(pieces: Sequence[Piece], vocabulary: Vocabulary, preset: Preset | None = None) -> list[int]:
     """The text's tokens from the first one that the model wrote, with the typed text between them tokenized.
 
     A token that does not spell its place in the text counts as typed: it is another model's, or has been edited.
+    Typed text is read as it is in the `preset`, whose prompt and prefill end with the pieces.
     """
-    data = "".join(text for text, _ in pieces).encode()
+    whole, control = "".join(text for text, _ in pieces), control_tokens(vocabulary)
+    data, marked = whole.encode(), _with_marks(whole, preset, vocabulary) if preset else whole
     backwards: list[Sequence[int]] = []
     done = len(data)  # the bytes from here on have their tokens
     for tokens, end in reversed(list(_whole_characters(pieces, vocabulary))):
         spelled = vocabulary.decode(tokens)  # after healing, this begins in the piece before
         if spelled and end <= done and data.endswith(spelled, 0, end):
-            backwards += [vocabulary.encode(data[end:done].decode(), special=True), tokens]
+            typed = data[end:done].decode()
+            if marked != whole and typed:
+                typed = part(marked, len(data[:end].decode()), len(data[:done].decode()))
+            backwards += [control.encode(typed), tokens]
             done = end - len(spelled)
     ids = [token for tokens in reversed(backwards) for token in tokens]
     return ids if vocabulary.decode(ids) == data[done:] else []  # some tokenizers rewrite text
+
+
+def _with_marks(ending: str, preset: Preset, vocabulary: Vocabulary) -> str:
+    if not any(control_tokens(vocabulary).names_in(ending)):
+        return ending
+    check_runnable(preset)
+    prompter = Prompter(preset, vocabulary)
+    text = prompter.text + preset.prefill
+    return part(prompter.marked + prompter.prefill, len(text) - len(ending)) if text.endswith(ending) else ending
 
 
 def _whole_characters(pieces: Sequence[Piece], vocabulary: Vocabulary) -> Iterator[tuple[list[int], int]]:

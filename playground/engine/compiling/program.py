@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
 from backends import Backend, Plan, Query, Tokens
+from playground.chat.control_tokens import control_tokens
 from playground.engine.compiling.constraint import Constraint
 from playground.engine.compiling.lengths import check_length, check_lengths
-from playground.engine.compiling.prompt import Prompter
+from playground.engine.compiling.prompt import Prompter, mark_cells
 from playground.engine.compiling.prompt_tokens import PromptTokens
 from playground.engine.compiling.second_models import Roles, guiding_model, why_odds_differ
 from playground.engine.compiling.segment import Segment, compile_segments, without_steering
@@ -18,6 +19,7 @@ from playground.engine.events import SecondQuery
 from playground.engine.partial_rows import check_support
 from playground.engine.result import Result
 from playground.errors import ContextLengthError
+from playground.preset.cells import unfilled_warnings
 from playground.preset.run_limits import check_runnable
 from playground.preset.schema import Preset
 from playground.steering.bias import check_ids, first_tokens
@@ -55,7 +57,7 @@ class Program:
         check_ids("prefill_ids", preset.prefill_ids, vocabulary)
         self._resumed, recorded = resumed, None
         if resumed:
-            prompter.restore(resumed.prompt_text)
+            prompter.restore(resumed)
             recorded = tuple(resumed.prompt_ids[: len(resumed.prompt_ids) - len(preset.prefill_ids)])
         self.shape = prompter.shape(self.preset)
         self.segments = compile_segments(self.preset, rules, vocabulary)
@@ -93,7 +95,7 @@ class Program:
             notes.append("max_thinking_tokens, answer_only: not used, as a script decides where each part ends.")
         if obstacle and guided:
             notes.append(f"baseline_model: the two models' odds are not compared step by step, as {obstacle}.")
-        self.warnings = [*model.warnings, *prompter.warnings, *notes, *self._foreign_ids()]
+        self.warnings = [*model.warnings, *prompter.warnings, *unfilled_warnings(preset), *notes, *self._foreign_ids()]
 
     def plans(self) -> list[tuple[Backend, Plan]]:
         """What a model should make room for, for the guided sequence and then for each of the others."""
@@ -128,6 +130,10 @@ class Program:
             Query(tokens, rows),
             *(Query(own, rows) if on is self.model else SecondQuery(own, rows, model=on) for on, own in wanted),
         ]
+
+    def fed(self, segment: Segment) -> Tokens:
+        """The tokens of the text that it feeds."""
+        return control_tokens(self.vocabulary).encode(mark_cells(segment.feed, self.preset, self.vocabulary))
 
     def room(self, segment: Segment, tokens: Tokens) -> int:
         """How many more tokens fit in the context of every sequence."""

@@ -5,13 +5,17 @@ from __future__ import annotations
 from datetime import datetime
 
 from backends import Tokens, Vocabulary
+from playground.chat.control_tokens import control_tokens, part, unmarked
 from playground.chat.framing import Framing, learn_framing
 from playground.chat.prompt_text import chat_turns, own_prompt, raw_prompt
 from playground.chat.samples import samples_for
 from playground.chat.splitter import Splitter
 from playground.engine.compiling.conversation import Conversation
+from playground.engine.compiling.own_markers import mark_reply
 from playground.engine.compiling.thought import ReplyShape, closer
+from playground.engine.result import Result
 from playground.errors import PresetError
+from playground.preset.cells import plain_spans
 from playground.preset.rules import NegativePrompt
 from playground.preset.schema import Preset
 from playground.steering.bias import check_ids
@@ -26,22 +30,33 @@ def with_date(preset: Preset, vocabulary: Vocabulary, date: str = "") -> Preset:
     return preset.replace(template_date=date or datetime.now().isoformat(timespec="seconds"))
 
 
+def mark_cells(text: str, preset: Preset, vocabulary: Vocabulary) -> str:
+    """A raw prompt or a feed holds control tokens, except in the preset's `plain_text`."""
+    return control_tokens(vocabulary).mark_within(text, plain_spans(preset, text)) if preset.plain_text else text
+
+
 class Prompter:
-    """Renders the prompt, and the variations of it that negative prompts and pmi need."""
+    """Renders the prompt, and the variations of it that negative prompts and pmi need.
+
+    `text` is the prompt as the model reads it. Every other text that it gives has the marks of `control_tokens`.
+    """
 
     def __init__(self, preset: Preset, vocabulary: Vocabulary) -> None:
         self.warnings: list[str] = []
         self._preset = preset
-        self._vocabulary = vocabulary
+        self._vocabulary, self._control = vocabulary, control_tokens(vocabulary)
         self._chat = preset.prompt_format == "chat"
         parts = [preset, *(entry for entry in preset.script if entry.enabled)]
-        self._constrained = any(part.constraints for part in parts)
+        self._constrained = any(each.constraints for each in parts)
         samples = samples_for(vocabulary, preset.template_variables)
         self._framing = samples.learned(learn_framing) if vocabulary.chat_template else Framing()
         self._conversation = Conversation(preset, samples, self.warnings) if self._chat else None
         if not self._chat and (preset.system or preset.history):
             self.warnings.append("system, history: a raw prompt has neither, so they were not used. Choose chat.")
-        self.text = self._render(own_prompt(preset), preset.system)
+        self.marked = self._render(self._typed(own_prompt(preset)), preset.system)
+        self.text, self.prefill = unmarked(self.marked), self._typed(preset.prefill)
+        if self._chat:
+            self.prefill = mark_reply(preset.prefill, self._framing.open_in(self.text), preset, samples)
         check_ids("exact_ids", preset.exact_ids, vocabulary)
         self._exact = vocabulary.decode(preset.exact_ids).decode(errors="replace")
         if not (self.text + preset.prefill).endswith(self._exact):
@@ -49,12 +64,16 @@ class Prompter:
                 "exact_ids", "with this model's tokenizer, these ids do not match the end of the prompt. Remove them."
             )
 
-    def restore(self, recorded: str) -> None:
-        """Goes back to an earlier run's `prompt_text`, which other tools, or another day, would render otherwise."""
-        prefill = self._preset.prefill
+    def restore(self, old: Result) -> None:
+        """Goes back to an earlier run's prompt, which other tools, or another day, would render otherwise."""
+        recorded, prefill = old.prompt_text, self._preset.prefill
         given = decode(self._vocabulary.decode(self._preset.prefill_ids))[0]
         if not (given and recorded.startswith(self.text + prefill)):
             self.text = recorded.removesuffix(prefill + given)
+        check_ids("prompt_ids", old.prompt_ids, self._vocabulary)
+        marked = self._control.mark_as(recorded, [*old.prompt_ids, *self._vocabulary.encode(old.healed)])
+        self.marked = part(marked, 0, len(self.text))
+        self.prefill = part(marked, len(self.text), len(self.text + prefill))
 
     def shape(self, steering: Preset) -> ReplyShape:
         """Of the reply on one side, whose rules are `steering`."""
@@ -72,33 +91,38 @@ class Prompter:
             given=len(text + preset.prefill),
         )
 
-    def encode(self, text: str) -> Tokens:
+    def encode(self, marked: str) -> Tokens:
         """A text that ends as the prompt does gets the same `exact_ids`."""
+        text, vocabulary = unmarked(marked), self._vocabulary
         ending = self._preset.exact_ids if text.endswith(self._exact) else []
-        before = text.removesuffix(self._exact) if ending else text
-        if not self._preset.add_bos:
-            return (*(self._vocabulary.tokenize(before, True) if before else ()), *ending) or (
-                self._vocabulary.start_id,
-            )
-        return (*self._vocabulary.encode_prompt(before, chat=self._chat), *ending)
+        before = part(marked, 0, len(text) - len(self._exact)) if ending else marked
+        if self._preset.add_bos:
+            tokens = vocabulary.encode_prompt(before, chat=self._chat)
+        else:
+            tokens = tuple(vocabulary.tokenize(before, True)) if before else ()
+        return (*self._control.without_marks(tokens), *ending) or (vocabulary.start_id,)
 
     def negative(self, name: str, rule: NegativePrompt) -> str:
         """For a mode that has a text."""
-        prompt, system = own_prompt(self._preset), self._preset.system
+        prompt, system, text = self._typed(own_prompt(self._preset)), self._preset.system, self._typed(rule.text)
         if rule.mode == "replace":
-            return self._render(rule.text, system)
+            return self._render(text, system)
         if rule.mode == "system" and self._chat:
-            return self._render(prompt, rule.text, replaces_system=True)
+            return self._render(prompt, text, replaces_system=True)
         if rule.mode == "system":
             self.warnings.append(f"{name}: a raw prompt has no system message, so the text was put before the prompt.")
-        return self._render(f"{rule.text} {prompt}" if prompt and rule.text else rule.text or prompt, system)
+        return self._render(f"{text} {prompt}" if prompt and text else text or prompt, system)
 
     def domain(self, text: str) -> str:
-        return self._render(text, self._preset.system)
+        return self._render(self._typed(text), self._preset.system)
+
+    def _typed(self, text: str) -> str:
+        """One of the preset's own texts. A chat's are marked later, turn by turn."""
+        return text if self._chat else mark_cells(text, self._preset, self._vocabulary)
 
     def _render(self, prompt: str, system: str, *, replaces_system: bool = False) -> str:
         if self._conversation is None:
-            return raw_prompt(self._preset, prompt)
+            return self._control.mark(raw_prompt(self._preset, "")) + prompt
         text = self._conversation.render(chat_turns(self._preset, prompt, system, replaces_system=replaces_system))
         return text + self._before_answer(text)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from backends import Backend, Tokens
 from backends.protocol import shared_length
+from playground.chat.control_tokens import unmarked
 from playground.engine.compiling.lengths import check_fits
 from playground.engine.compiling.prompt import Prompter
 from playground.engine.compiling.segment import Segment
@@ -25,8 +26,8 @@ class PromptTokens:
         self.options: list[Option] = []
         text = prompter.text + preset.prefill
         check_fits("prompt", [text], model)
-        tokens = prompter.encode(text)
-        alone = prompter.encode(prompter.text) if preset.prefill else tokens
+        tokens = prompter.encode(prompter.marked + prompter.prefill)
+        alone = prompter.encode(prompter.marked) if preset.prefill else tokens
         count = 0
         if preset.prefill_ids:
             count = self._healed_before(preset.prefill_ids, first, text, tokens)
@@ -54,8 +55,8 @@ class PromptTokens:
         if rule.mode == "same":
             return prompt
         text = self._prompter.negative(name, rule)
-        check_fits(name, [text], self._model)
-        return prompt if text == self._prompter.text else self._alike(text, self._taken_back)
+        check_fits(name, [unmarked(text)], self._model)
+        return prompt if text == self._prompter.marked else self._alike(text, self._taken_back)
 
     def domain(self, text: str, taken_back: bytes) -> Tokens:
         """The neutral prompt of a pmi select."""

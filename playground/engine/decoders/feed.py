@@ -35,7 +35,7 @@ class Feeder:
         segment = stepper.segment
         if segment.feed or (segment.select and not self._program.prompt.options):
             self._queue_unspelt(stepper)
-        self._waiting += [(token, stepper) for token in self._vocabulary.encode(segment.feed, special=True)]
+        self._waiting += [(token, stepper) for token in self._program.fed(segment)]
         room = self._program.room(segment, self._transcript.head.context.tokens)
         if room < len(self._waiting):
             yield from self._feed(self._waiting[: max(0, room)])

@@ -40,7 +40,7 @@ def _choose(place: str, tools: Tools, samples: Samples) -> tuple[Syntax, list[st
         return FORMATS[tools.format].syntax, []
     own = samples.learned(learn_syntax)
     # A template that writes no calls may still tell the model to use a format that has a name.
-    source = samples.vocabulary.chat_template.source if samples.vocabulary.chat_template else ""
+    source = samples.vocabulary.chat_template.every_source if samples.vocabulary.chat_template else ""
     name = next((name for name, form in FORMATS.items() if form.trigger and form.trigger in source), "json")
     named = FORMATS[name].syntax
     if own is None:
