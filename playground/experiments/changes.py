@@ -17,6 +17,7 @@ from playground.experiments.measures import cluster_of
 from playground.experiments.paired_scores import Dice, Marks, PairedScore, regressions
 from playground.experiments.rows import name_rows
 from playground.experiments.saved import SavedEvaluation, SavedRun
+from playground.experiments.template import as_text
 
 _Runs = list[SavedRun]  # one row's, at one value of the sweep
 _Judged = list[tuple[SavedRun, Judgement]]
@@ -82,8 +83,8 @@ def find_changes(old: SavedEvaluation, new: SavedEvaluation) -> Changes:
         pairs, unpaired = _pair(earlier, runs, columns)
         warnings += unpaired
         if pairs:
-            dice = _dice(pairs)
-            changes, own = _compare(runs[0].value, pairs, dice, f" at {new.sweep}={runs[0].value}" if new.sweep else "")
+            dice, place = _dice(pairs), f" at {new.sweep}={as_text(runs[0].value)}" if new.sweep else ""
+            changes, own = _compare(runs[0].value, pairs, dice, place)
             summary.append(changes)
             scores += own
             warnings += [_SHARED_DICE] * (dice == "shared")
