@@ -2,7 +2,11 @@
 
 import re
 import unicodedata
+from collections import Counter
 
+from markdown_it import MarkdownIt
+
+_MARKDOWN = MarkdownIt().enable("strikethrough")
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI")
 
 
@@ -12,7 +16,12 @@ class LeakFinder:
         self._longest = max(map(len, self._phrases))
 
     def find(self, prompt, reply):
-        """Every whole-word match that ends in the reply."""
+        """Every whole-word match that ends in the reply, as it is written or as a chat renders it."""
+        parts = _MARKDOWN.parseInline(reply)[0].children
+        rendered = "".join("\n" if part.type.endswith("break") else part.content for part in parts)
+        return list((Counter(self._find(prompt, reply)) | Counter(self._find(prompt, rendered))).elements())
+
+    def _find(self, prompt, reply):
         text, given = _plain(prompt + reply), len(_plain(prompt))
         inside = [False, *map(_in_word, text), False]
         edges = [at for at in range(len(text) + 1) if not (inside[at] and inside[at + 1])]

@@ -153,7 +153,8 @@ def _switched_on(rules: Sequence[_Rule]) -> Iterator[_Rule]:
 
 def _holds(result: Result, phrases: dict[str, Ban], vocabulary: Vocabulary) -> dict[str, bool]:
     prompt, text = result.prompt_text, result.answer if result.preset.answer_only else result.text
-    scan = Bans(list(phrases.items()), vocabulary).start(Context((), prompt, 0, len(prompt)))
+    bans, is_json = Bans(list(phrases.items()), vocabulary), bool(result.fields)
+    scan = bans.decoding(bans.start(Context((), prompt, 0, len(prompt))), certain=is_json and not result.reasoning)
     found = {match.rule for match in scan.advance(prompt + text).matches(at_end=True)}
     return {phrase: index in found for index, phrase in enumerate(phrases)}
 

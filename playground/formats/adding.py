@@ -12,7 +12,7 @@ from playground.preset.rules import Ban, Bias
 from playground.preset.sampling import Sampling
 from playground.preset.schema import CONSTRAINTS, RULE_LISTS, Preset
 from playground.preset.stacking import stack
-from playground.steering.words import fold
+from playground.steering.words import ban_form
 
 _RULES_LISTED = 60
 _TITLES = ("name", "description")
@@ -76,7 +76,7 @@ def _identity(rule: Rule) -> object:
     """Equal for two rules that act alike, such as bans on `Delve` and on `delve`."""
     if not isinstance(rule, Ban):
         return rule.model_dump_json(exclude={"enabled"})
-    text = rule.text and fold(rule.text, cased=rule.case_sensitive)
+    text = rule.text and ban_form(rule.text, cased=rule.case_sensitive)
     return text, rule.regex, rule.repeat, rule.match, rule.case_sensitive, rule.wildcards, rule.penalty
 
 

@@ -65,9 +65,9 @@ class Ban(Rule):
     """Keeps some text out of the output. A bare string is short for `{text: ...}`."""
 
     text: str | None = None
-    """A word or phrase. Case, Unicode form, curly quotes and runs of white space make no difference."""
+    """A word or phrase. Case, Unicode form, curly quotes, white space, emphasis and escapes make no difference."""
     regex: Pattern | None = None
-    """A regular expression, which sees the text as it is."""
+    """A regular expression. It also sees through emphasis and JSON's escapes, and ^ is the start of the answer."""
     repeat: int | None = Field(default=None, ge=1, le=100)
     """Ban any run of this many words that the output already holds."""
     match: Literal["word", "substring"] = "word"

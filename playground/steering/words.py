@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import regex
@@ -15,8 +16,16 @@ WORD_CHAR = rf"(?:(?![{UNSPACED}\p{{DI}}])[\p{{L}}\p{{N}}\p{{M}}])"  # not _, wh
 _HANGUL = regex.compile(r"\p{Hangul}")
 _PREFIXES = {regex.compile(r"\p{Hebrew}"): "והבכלמש", regex.compile(r"\p{Arabic}"): "وفبكلاس"}
 MAX_PREFIXES = 4  # letters, as in وبال
+MARKS = "*_~`"  # Markdown's, around emphasis, struck text and code
+MAX_MARKS = 3  # in a row within a counted phrase, as in ***both***
+DOT = "\u0307"  # the dot of Turkish İ, which an i has anyway
 
-_QUOTES = str.maketrans(dict.fromkeys("‘’‚‛ʼ", "'") | dict.fromkeys("“”„‟", '"'))
+_PUNCTUATION = str.maketrans(dict.fromkeys("‘’‚‛ʼ", "'") | dict.fromkeys("“”„‟", '"') | {"\u2010": "-"})
+# Capitals that stand for two small letters: Turkish has I for ı, and Greek in capitals drops its accents.
+_SMALL_LETTERS = {"I": ("i", "ı")} | {vowel.upper(): (vowel, vowel + "\u0301") for vowel in "αεηιουω"}
+_CAPITALS = {small: capital for capital, letters in _SMALL_LETTERS.items() for small in letters}
+_SYMBOL = regex.compile(r"[\p{S}\p{No}\p{Nl}\p{dt=font}\p{dt=super}\p{dt=sub}]")
+_VARIATION_SELECTOR = regex.compile(r"\p{VS}")
 _INITIAL = regex.compile(r"(?<![\w'’])\w")  # str.title would also write "Don'T"
 _word_char = regex.compile(WORD_CHAR).match
 _unspaced = regex.compile(f"[{UNSPACED}]").match
@@ -27,30 +36,73 @@ _joins_previous = regex.compile(r"[\P{ccc=0}\u1160-\u11ff]").match  # an accent,
 class Char(NamedTuple):
     """What matching needs to know about one character."""
 
-    cased: str  # in NFKD, with straight quotes; " " for white space and "" for invisible characters
+    cased: str  # in NFKD, with plain quotes and hyphens; " " for white space and "" for invisible characters
     caseless: str
     in_word: bool
     unspaced: bool
     joins_previous: bool
     particle: bool  # could begin one, and so end the word before it
+    is_folded: bool  # `cased` is other text, and not just another encoding of this
+    readings: tuple[tuple[str, ...], tuple[str, ...]]  # what it matches in a `ban_form`: caseless, then cased
 
 
 @lru_cache(maxsize=1 << 16)
 def classify(char: str) -> Char:
     """One character's folded forms and its part in a word."""
     cased = " " if char.isspace() else "" if _invisible(char) else unicodedata.normalize("NFKD", char)
-    cased = cased.translate(_QUOTES)
-    caseless = unicodedata.normalize("NFKD", cased.casefold())
+    cased = cased.translate(_PUNCTUATION)
+    caseless = unicodedata.normalize("NFKD", cased.casefold()).replace("i" + DOT, "i")
     in_word = bool(_word_char(char)) and cased != "'"
-    return Char(cased, caseless, in_word, bool(_unspaced(char)), bool(_joins_previous(char)), bool(_HANGUL.match(char)))
+    is_folded = not char.isspace() and cased != unicodedata.normalize("NFD", char)
+    own = char if is_folded else ""
+    any_case = _distinct(caseless, *_SMALL_LETTERS.get(cased, ()), _CAPITALS.get(caseless, ""), own.lower())
+    flags = bool(_unspaced(char)), bool(_joins_previous(char)), bool(_HANGUL.match(char))
+    return Char(cased, caseless, in_word, *flags, is_folded, (any_case, _distinct(cased, own)))
 
 
-def fold(text: str, *, cased: bool = False) -> str:
-    """The form in which phrases are compared."""
-    if text.isascii() and text.isprintable() and "  " not in text:
-        return text if cased else text.lower()
-    chars = map(classify, text)
-    return regex.sub(" +", " ", "".join(char.cased if cased else char.caseless for char in chars))
+def _distinct(*texts: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, texts)))
+
+
+def fold(text: str) -> str:
+    """The form in which words are compared."""
+    if _is_plain(text):
+        return text.lower()
+    return regex.sub(" +", " ", "".join(classify(char).caseless for char in text)).replace("i" + DOT, "i")
+
+
+def ban_form(phrase: str, *, cased: bool) -> str:
+    """A ban's phrase as the `readings` of a text spell it. It is folded only as far as it stays the same phrase.
+
+    So a symbol stays as it is (™ is not TM), and so does a phrase of nothing but folded characters, such as “.
+    """
+    if _is_plain(phrase):
+        return phrase if cased else "I".join(part.lower() for part in phrase.split("I"))
+    phrase = unicodedata.normalize("NFC", phrase)
+    if exact := _is_exact(phrase):
+        phrase = _VARIATION_SELECTOR.sub("", phrase) or phrase
+
+    def form(char: str) -> str:
+        known = classify(char)
+        if known.is_folded and (exact or _SYMBOL.match(char)):
+            return char if cased else char.lower()
+        return known.cased if cased or char in _SMALL_LETTERS else known.caseless
+
+    return regex.sub(" +", " ", "".join(map(form, phrase))).replace("i" + DOT, "i" + DOT * cased)
+
+
+def is_word_edge(phrase: str, index: int) -> bool:
+    """Whether a whole-word ban needs a word boundary at its first or last character. The ² of m² needs none."""
+    char = classify(phrase[index])
+    return char.in_word and not (char.is_folded and (len(phrase) == 1 or _SYMBOL.match(phrase[index])))
+
+
+def _is_exact(phrase: str) -> bool:
+    return all(char.isspace() or classify(char).is_folded for char in phrase)
+
+
+def _is_plain(text: str) -> bool:
+    return text.isascii() and text.isprintable() and "  " not in text
 
 
 def prefix_letters(first: str) -> str:
@@ -75,9 +127,15 @@ def spellings(text: str) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def word_pattern(text: str) -> regex.Pattern[str]:
-    """Finds a phrase, as whole words, in folded text."""
+    """Finds a phrase, as whole words, in folded text. As in a ban, emphasis marks may come within it."""
     phrase = fold(text).strip() or " "
     prefixes = f"[{letters}]{{0,{MAX_PREFIXES}}}" if (letters := prefix_letters(phrase[0])) else ""
     before = f"(?<!{WORD_CHAR}){prefixes}" if classify(phrase[0]).in_word else ""
     after = rf"(?!(?!\p{{Hangul}}){WORD_CHAR}|[\u1160-\u11ff])" if classify(phrase[-1]).in_word else ""
-    return regex.compile(before + regex.escape(phrase) + after)
+    body = ""
+    for previous, char in pairwise(" " + phrase):
+        if body and previous not in MARKS and char not in MARKS:
+            marks = "*`" if classify(previous).in_word and classify(char).in_word else MARKS
+            body += f"[{marks}]{{0,{MAX_MARKS}}}"
+        body += "[iı]" if char == "ı" or (char == "i" and "I" in text) else regex.escape(char)
+    return regex.compile(before + body + after)

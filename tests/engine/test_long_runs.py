@@ -20,7 +20,7 @@ from playground.steering.tools.reader import read_reply
 from playground.steering.words import fold, word_pattern
 from tests.support.table_model import TableModel, noise
 
-PIECES = ["a", "b", " ", " a", "A", "\n", "ab", "\u200b", "ß"]
+PIECES = ["a", "b", " ", " a", "A", "\n", "ab", "\u200b", "ß", "**"]
 
 
 def recount(rule, context):

@@ -81,7 +81,7 @@ def test_a_long_prompt_runs_if_it_fits():
 def test_bans_are_measured_as_they_are_compiled(monkeypatch):
     monkeypatch.setattr("playground.steering.ban.phrases.BAN_TEXT", run_limits.BAN_TEXT._replace(most=100))
     with pytest.raises(PresetError, match="limit of 100 characters"):
-        generate(TableModel(), bans=["ﷺ" * 10])
+        generate(TableModel(), bans=["a" + "ﷺ" * 10])
 
 
 @pytest.mark.parametrize(

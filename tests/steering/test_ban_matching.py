@@ -66,6 +66,66 @@ def found(ban, pieces, prompt=""):
         ({"regex": r"x?"}, "ab", set()),
         ({"repeat": 2}, "Don't go. Now don't, go", {"don't, go"}),
         ({"repeat": 2}, "a cat, a cats", set()),
+        # Escapes
+        ("Paris", r"Hi\nParis \u0050aris", {"Paris", r"\u0050aris"}),
+        ("café", r"caf\u00e9 CAF\u00C9 cafe\u0301 caf\u00e", {r"caf\u00e9", r"CAF\u00C9", r"cafe\u0301"}),
+        ("🦊", r"\ud83e\udd8a \ud83e\udd8b \ud83e \udd8a", {r"\ud83e\udd8a"}),
+        ("a/b", r"a\/b", {r"a\/b"}),
+        ("it's", r"it\'s", {r"it\'s"}),
+        ("big cat", r"big\tcat big\\ncat", {r"big\tcat"}),
+        ("new", r"C:\new", {"new"}),
+        ({"text": "caf* au", "wildcards": True}, r"caf\u00e9\nau", {r"caf\u00e9\nau"}),
+        ({"regex": r"\bParis\b"}, r"Hi\nParis\u00e9 \tParis", {"Paris"}),
+        ({"regex": r'(?<!\\)"'}, r"a\"b", set()),
+        ({"repeat": 2}, r"go on\ngo on", {"go on"}),
+        # Markdown
+        ("big cat", "big **cat**, *big* cat, _big_ cat", {"big **cat", "big* cat", "big_ cat"}),
+        ("big cat", "~~big~~ `cat`, big \\\ncat", {"big~~ `cat", "big \\\ncat"}),
+        ("big cat", "big * cat, big\n* cat, big ~cat, big \\*cat", set()),
+        ("cat", "**c**at c_at c\\at", {"c**at"}),
+        ("well-known", r"well\-known", {r"well\-known"}),
+        ("*sigh* well", "*sigh* **well** sigh well", {"*sigh* **well"}),
+        ("big cat", r"big\n\u002acat*", {r"big\n\u002acat"}),
+        ({"text": "shiver* down", "wildcards": True}, "*shivers* down", {"shivers* down"}),
+        ({"regex": "not just a, but"}, "not *just* a, but", {"not *just* a, but"}),
+        ({"regex": r"\bcat\b"}, "my_cat_food _cat_", {"cat"}),
+        ({"regex": r"(?<!\*)sigh"}, "*sigh*", set()),
+        ({"regex": r"^[^*]"}, "*sigh*", set()),
+        ({"regex": r"\*\*"}, "**a**", {"**"}),
+        # Symbols
+        ("™", "atmosphere TM Acme™", {"™"}),
+        ("Acme™", "AcmeTM acme™", {"acme™"}),
+        ("№", "know No №5", {"№"}),
+        ("ℹ️", "I i ℹ️", {"ℹ"}),
+        ("²", "2 m²", {"²"}),
+        ("m²", "m2 M²", {"M²"}),
+        ("nº", "no Nº", {"Nº"}),
+        ("，", "a, b，c", {"，"}),
+        ("…", "so... so…", {"…"}),
+        ("“", '"a" “b”', {"“"}),
+        ('"', "“b”", {"“", "”"}),
+        ("don’t", "don't", {"don't"}),
+        ("ﬁ", "fi ﬁne", {"ﬁ"}),
+        ("\u200b", "a b a\u200bb \u200c", {"\u200b"}),
+        ("\u00ad", "a-b a\u00adb", {"\u00ad"}),
+        ("\u2011", "a-b a\u2010b a\u2011b", {"\u2011"}),
+        ("H2O", "H₂O", {"H₂O"}),
+        ("é", "e\u0301 É e", {"e\u0301", "É"}),
+        # Each language's letter case
+        ("ışık", "Işık IŞIK işik", {"Işık", "IŞIK"}),
+        ("IŞIK", "ışık", {"ışık"}),
+        ("istanbul", "İstanbul I\u0307STANBUL ıstanbul", {"İstanbul", "I\u0307STANBUL"}),
+        ("İzmir", "izmir İZMİR", {"izmir", "İZMİR"}),
+        ("ali", "ALI\u0307 ALI\u0307M", {"ALI"}),
+        ("οδός", "ΟΔΟΣ Οδός οδος", {"ΟΔΟΣ", "Οδός"}),
+        ("ΟΔΟΣ", "οδός", {"οδός"}),
+        ({"regex": "(?i)ışık|istanbul"}, "Işık İstanbul", {"Işık", "İstanbul"}),
+        ({"repeat": 1}, "ışık Işık", {"Işık"}),
+        ("well-known", "well\u2011known well\u2010known", {"well\u2011known", "well\u2010known"}),
+        # The start of the answer
+        ({"regex": "^Hello"}, " **Hello** Hello", {"Hello"}),
+        ({"regex": r"\AHi|[^^]\^"}, "Oh Hi", set()),
+        ({"regex": r"^\S"}, "<think>Well</think>\n\nHi there", {"H"}),
     ],
 )
 def test_a_ban_finds_the_same_text_however_it_is_cut(ban, text, expected):
@@ -89,7 +149,12 @@ PATTERNS = st.recursive(
 @given(PATTERNS, PATTERNS, st.text("ab \n", max_size=3), st.lists(st.text("ab \n", min_size=1, max_size=2), max_size=6))
 def test_a_growing_regex_search_agrees_with_re_on_the_whole_text(before, after, prompt, pieces):
     pattern, text = f"{before}[ab]{after}", prompt + "".join(pieces)
-    expected = re.search(rf"{pattern}(?<=[\s\S]{{{len(prompt) + 1}}})", text)
+    ends_in_reply = rf"(?<=[\s\S]{{{len(prompt) + 1}}})"
+    expected = re.search(pattern.replace("^", "(?!)") + ends_in_reply, text)
+    if "^" in pattern:  # which sees only the answer, with the white space before it and without
+        answer = "".join(pieces)
+        begun = expected and expected.start() < len(prompt)
+        expected = begun or re.search(pattern, answer) or re.search(pattern, answer.lstrip())
     assert bool(found({"regex": pattern}, pieces, prompt)) == bool(expected)
 
 

@@ -13,6 +13,7 @@ from playground.engine.compiling.begun_json import begun_at
 from playground.engine.compiling.constraint import Constraint
 from playground.engine.decoders.dice import Dice, Noise
 from playground.engine.decoders.position import Position
+from playground.engine.decoders.scanning import start_scan
 from playground.engine.decoders.stops import Stops
 from playground.engine.decoders.thinking import Thinking
 from playground.engine.events import Work
@@ -23,6 +24,7 @@ from playground.steering.ban import NO_SCAN, Exclusions, Match, Scan
 from playground.steering.context import Context
 from playground.steering.samplers import ADAPTIVE, moved_mean
 from playground.steering.stage import StepState
+from playground.steering.tools.syntax import Json
 from playground.steering.words import classify
 
 _FORCED_AT_ONCE = 48  # bounds the rows of logits held
@@ -125,7 +127,7 @@ class Drawer:
 
     def hard_matches(self, position: Position, *, at_end: bool) -> list[Match]:
         """Those that the position's token made certain, or with `at_end` would if the text ended there."""
-        matches = () if position.kept else position.scan.matches(at_end=at_end)
+        matches = position.scan.matches(at_end=at_end)
         return [match for match in matches if self.bans.penalties[match.rule] is None and match not in self.excused]
 
     def follow(self, position: Position, step: Step, *, may_end: bool, may_stop: bool) -> Position:
@@ -217,7 +219,9 @@ class Drawer:
         steered = self._thinking.steered(context)
         if steered is None:
             return NO_SCAN
-        return self.bans.start(replace(steered, text=context.text[: max(given, steered.reply_char)]))
+        return start_scan(
+            self.program, self.segment, replace(steered, text=context.text[: max(given, steered.reply_char)])
+        )
 
     def _read_text(
         self,
@@ -240,6 +244,8 @@ class Drawer:
             scan = NO_SCAN
         elif scan is NO_SCAN:
             scan = self._first_scan(position.context, old_length)
+        if scan.matchers and constraint:
+            scan = self.bans.decoding(scan, certain=self._decodes(constraint, position.context))
         cut = self._stops.find(text, old_length, split) if may_stop else None
         if cut is not None and not (constraint and cut >= split.closed_at and constraint.is_in_call(text, cut)):
             text = text[: max(cut, self._first_char)]
@@ -257,6 +263,12 @@ class Drawer:
             position.finish = self._limit_reached(position)
         position.hold_from(min(position.scan.reach(len(text)), self._stops.reach(text)))
         position.compact()
+
+    def _decodes(self, constraint: Constraint, context: Context) -> bool:
+        """Whether the text ends in a value whose escapes will be decoded."""
+        if (syntax := self.segment.syntax) and constraint.is_in_call(context.text, len(context.text) - 1):
+            return isinstance(syntax.arguments, Json) or syntax.arguments.escapes
+        return bool(self.segment.schema_place)
 
     def _limit_reached(self, position: Position) -> FinishReason | None:
         if position.constraint and position.constraint.finished(position.context.tokens):

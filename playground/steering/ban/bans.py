@@ -4,19 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from backends import Vocabulary
-from playground.preset.patterns import within_step_timeout
+from playground.chat.framing import Framing
+from playground.chat.splitter import Splitter
 from playground.preset.rules import Ban
+from playground.steering.ban.answers import AnswerMatcher
 from playground.steering.ban.mask import Mask
-from playground.steering.ban.match import Match, Matcher
+from playground.steering.ban.match import Given, Match, Matcher, Matchers
 from playground.steering.ban.phrases import PhraseMatcher, Phrases
 from playground.steering.ban.regexes import RegexBan
 from playground.steering.ban.repeats import RepeatMatcher
+from playground.steering.ban.views import BothWays
 from playground.steering.context import Context
 from playground.steering.layers import Layers
+from playground.steering.markup import escapes, markdown, no_edits
 
 if TYPE_CHECKING:
     from playground.steering.stage import Apply, Setup
@@ -28,7 +33,7 @@ _SLACK = 1000  # characters of prompt read beyond the longest phrase, for wildca
 class Scan:
     """The state of every matcher after some text."""
 
-    matchers: tuple[Matcher, ...]
+    matchers: tuple[BothWays[Any], ...]  # as written and with escapes decoded. That of the phrases comes first
     after: int  # the text up to here was given, not generated: a match must end past it
     unspaced: tuple[PhraseMatcher, ...] = ()  # each looks for one phrase at one place: see `Bans.without_space`
 
@@ -36,9 +41,8 @@ class Scan:
         """The scan of `text`, which begins with the text so far."""
         if not self.matchers:
             return self
-        unspaced = tuple(matcher.advance(text) for matcher in self.unspaced if matcher.partials or matcher.waiting)
-        matchers = within_step_timeout("bans", self.matchers) if len(self.matchers) > 1 else self.matchers
-        return Scan(tuple(matcher.advance(text) for matcher in matchers), self.after, unspaced)
+        unspaced = tuple(matcher.advance(text) for matcher in self.unspaced if matcher.is_open)
+        return Scan(tuple(matcher.advance(text) for matcher in self.matchers), self.after, unspaced)
 
     def matches(self, *, at_end: bool) -> list[Match]:
         """What the latest piece of text made certain, earliest first. The end of the text is a word boundary."""
@@ -68,22 +72,43 @@ class Bans:
         # None for a hard ban
         self.penalties: list[float | None] = (base.penalties if base else []) + [rule.penalty for _, rule in rules]
         self._vocabulary = vocabulary
-        self._regexes: list[RegexBan] = [*(base._regexes if base else ())]
-        self._regexes += (RegexBan(index, self.names[index], rule.regex) for index, rule in own if rule.regex)
-        self._repeats: list[tuple[int, int]] = [*(base._repeats if base else ())]
-        self._repeats += ((index, rule.repeat) for index, rule in own if rule.repeat)
+        # By the markup that they spare. A repeat ban spares none.
+        self._patterns: dict[frozenset[str], list[RegexBan | int]] = {}
+        self._patterns |= {spared: list(bans) for spared, bans in base._patterns.items()} if base else {}
+        for index, rule in own:
+            if rule.regex:
+                ban = RegexBan(index, self.names[index], rule.regex)
+                self._patterns.setdefault(ban.spared, []).append(ban)
+            elif rule.repeat:
+                self._patterns.setdefault(frozenset(), []).append(index)
+        backslashed = (index for index, rule in own if "\\" in (rule.text or "") or r"\\" in (rule.regex or ""))
+        self._backslashed: frozenset[int] = frozenset(backslashed) | (base._backslashed if base else frozenset())
         self._phrases: Phrases = Phrases((each for each in own if each[1].text), base._phrases if base else None)
         self._mask = Mask(self._phrases, self.names, self.penalties, vocabulary)
 
-    def start(self, context: Context) -> Scan:
-        """The scan of a context, none of whose text counts as generated."""
-        given = len(context.text)
-        matchers: list[Matcher] = []
+    def start(self, context: Context, splitter: Splitter | None = None) -> Scan:
+        """The scan of a context, none of whose text counts as generated. `splitter` finds the answer in its reply."""
+        reply = context.reply_char
+        splitter = splitter or Splitter(Framing(), reply, Framing().open_in(context.text[:reply]))
+        given = Given(context.text, reply, splitter.start, splitter.framing, splitter.opened)
+        matchers: list[BothWays[Any]] = []
         if self._phrases.roots:
-            matchers.append(PhraseMatcher(self._phrases.roots, max(0, given - self._phrases.longest - _SLACK)))
-        matchers += (ban.start(given) for ban in self._regexes)
-        matchers += (RepeatMatcher(index, size, context.reply_char) for index, size in self._repeats)
-        return Scan(tuple(matchers), given).advance(context.text)
+            matchers.append(BothWays.start(escapes, self._phrase_matcher, given))
+        for decodes in (True, False):
+            if groups := [spared for spared in self._patterns if ("\\" not in spared) == decodes]:
+                build = partial(self._pattern_matcher, groups)
+                matchers.append(BothWays.start(escapes if decodes else no_edits, build, given))
+        return Scan(tuple(matchers), len(context.text)).advance(context.text)
+
+    def decoding(self, scan: Scan, *, certain: bool) -> Scan:
+        r"""Where it is `certain` that escapes will be decoded, `\nice` holds no "nice".
+
+        A ban with a backslash in it is about escapes, and still sees them.
+        """
+        rules = self._backslashed if certain else None
+        if not scan.matchers or scan.matchers[0].as_written is rules:
+            return scan
+        return replace(scan, matchers=tuple(replace(matcher, as_written=rules) for matcher in scan.matchers))
 
     def without_space(self, scan: Scan, rules: Iterable[int], length: int) -> Scan:
         """Lets these rules' phrases begin at the end of the text, although no word could.
@@ -110,8 +135,33 @@ class Bans:
 
         With `whole_words` it spares a token after which the word could still grow into another one.
         """
-        if scan.matchers and isinstance(scan.matchers[0], PhraseMatcher):
+        if scan.matchers and self._phrases.roots:
             layers.move("bans", self._mask.moves(scan.matchers[0], context, whole_words=whole_words))
+
+    def _phrase_matcher(self, given: Given) -> PhraseMatcher:
+        return PhraseMatcher(self._phrases.roots, max(0, len(given.text) - self._phrases.longest - _SLACK))
+
+    def _pattern_matcher(self, groups: list[frozenset[str]], given: Given) -> Matcher:
+        matchers: list[Matcher] = []
+        for spared in groups:
+            bans = self._patterns[spared]
+            anchored = {ban: ban.unanchored for ban in bans if isinstance(ban, RegexBan) and ban.unanchored}
+            if others := [ban for ban in bans if ban not in anchored]:
+                matchers.append(self._rendered(spared, others, given))
+            if anchored:
+                earlier = self._rendered(spared, list(anchored.values()), given)
+                matchers.append(AnswerMatcher.start(partial(self._rendered, spared, list(anchored)), earlier, given))
+        return Matchers(tuple(matchers))
+
+    def _rendered(self, spared: frozenset[str], bans: Sequence[RegexBan | int], given: Given) -> Matcher:
+        """Finds these regex and repeat bans with Markdown's marks, and without them."""
+
+        def start(ban: RegexBan | int, given: Given) -> Matcher:
+            if isinstance(ban, RegexBan):
+                return ban.start(len(given.text))
+            return RepeatMatcher(ban, self.rules[ban].repeat or 0, given.reply)
+
+        return BothWays.start(markdown(spared), lambda each: Matchers(tuple(start(ban, each) for ban in bans)), given)
 
 
 def masked_bans(setup: Setup) -> Apply | None:

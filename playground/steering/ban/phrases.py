@@ -18,13 +18,15 @@ from playground.preset.patterns import within_step_timeout
 from playground.preset.rules import Ban
 from playground.preset.run_limits import BAN_TEXT
 from playground.steering.ban.match import Match
-from playground.steering.words import MAX_PREFIXES, Char, classify, fold, prefix_letters
+from playground.steering.markup import may_hide
+from playground.steering.words import DOT, MARKS, MAX_PREFIXES, Char, ban_form, classify, is_word_edge, prefix_letters
 
 # A node maps a folded character to the next node. These three keys are not characters:
 Node: TypeAlias = dict[Any, Any]
 ENDS = 0  # [(rule, whether a word must end here)]
 STAR = 1  # a node that is reached without a character: after a wildcard, or after any prefixes
 LOOP = 2  # present in a node that stays put on any character of a word
+_MARKUP = MARKS + "\\"
 _TOKEN = 64  # characters, in all but a few tokens
 
 
@@ -40,6 +42,14 @@ class Partial(NamedTuple):
     cased: bool
 
 
+class Markup(NamedTuple):
+    """The run of Markdown's marks, or the backslash, that a text ends in."""
+
+    before: Char
+    marks: str
+    passed: tuple[Partial, ...]  # those that go on after it, if it turns out to be hidden
+
+
 class Phrases:
     """The tries of some text bans."""
 
@@ -50,7 +60,7 @@ class Phrases:
         self._list = len(self.roots)
         self._room: int = base._room if base else BAN_TEXT.most
         for index, rule in rules:
-            phrase = fold(rule.text or "", cased=rule.case_sensitive)
+            phrase = ban_form(rule.text or "", cased=rule.case_sensitive)
             whole = rule.match == "word"
             for spelling in _accent_orders(phrase.strip() if whole else phrase):
                 if spelling:
@@ -61,7 +71,7 @@ class Phrases:
         if self._room < 0:  # folding can make a text 18 times as long, and accents can be written in many orders
             raise BAN_TEXT.error("bans")
         typed = (rule.text or "").strip()
-        begins, ends = (whole and (classify(c).in_word or (rule.wildcards and c == "*")) for c in (typed[0], typed[-1]))
+        begins, ends = (whole and (is_word_edge(typed, at) or (rule.wildcards and typed[at] == "*")) for at in (0, -1))
         node = self._root(rule.case_sensitive, begins, prefix_letters(typed[0]) if begins else "")
         for char in phrase:
             if char != "*" or not rule.wildcards:
@@ -97,6 +107,7 @@ class PhraseMatcher:
     matches: tuple[Match, ...] = ()
     waiting: tuple[Match, ...] = ()  # whole-word matches that the next character will confirm or undo
     previous: Char = classify("\0")  # noqa: RUF009
+    markup: Markup | None = None
 
     @classmethod
     def only_at(cls, roots: Roots, offset: int) -> PhraseMatcher:
@@ -106,23 +117,38 @@ class PhraseMatcher:
         return cls({}, offset, tuple(begun))
 
     @property
+    def is_open(self) -> bool:
+        """Whether any match has begun."""
+        return bool(self.partials or self.waiting or (self.markup and self.markup.passed))
+
+    @property
     def reach(self) -> int:
-        return min((item.start for items in (self.partials, self.waiting) for item in items), default=self.length)
+        begun = self.partials, self.waiting, self.markup.passed if self.markup else ()
+        return min((item.start for items in begun for item in items), default=self.length)
 
     def advance(self, text: str) -> PhraseMatcher:
         return self.feed(text[self.length :])
 
     def feed(self, chars: str) -> PhraseMatcher:
-        partials, previous = self.partials, self.previous
+        partials, previous, markup = self.partials, self.previous, self.markup
         waiting: list[Match] = list(self.waiting)
         substrings: list[Match] = []  # certain, unless an accent follows in the same piece of text
         matches: list[Match] = []
         timed = within_step_timeout("bans", chars) if len(chars) > _TOKEN else chars  # the end of a prompt
-        for offset, char in enumerate(map(classify, timed), self.length):
-            if not char.joins_previous:
-                matches += substrings if char.in_word and not char.particle else substrings + waiting
-            waiting, substrings = [], []
-            if char.cased and not (char.cased == " " == previous.cased):
+        for offset, written in enumerate(timed, self.length):
+            char = classify(written)
+            unmoved: tuple[Partial, ...] = ()
+            if markup or written in _MARKUP:
+                partials, unmoved, markup = _past_markup(partials, markup, previous, written)
+            if written == DOT and previous.caseless == "i":
+                unmoved += tuple(partial for partial in partials if not partial.cased)
+            else:
+                if not char.joins_previous:
+                    matches += substrings if char.in_word and not char.particle else substrings + waiting
+                waiting, substrings = [], []
+            if not char.cased:
+                unmoved += partials
+            if not (char.cased == " " == previous.cased):
                 begun = [
                     Partial(offset, node, cased)
                     for (cased, begins_word, _, _), root in self.roots.items()
@@ -135,22 +161,54 @@ class PhraseMatcher:
                         if char.in_word or not ends_word:
                             (waiting if ends_word else substrings).append(Match(start, offset + 1, rule))
                 partials = tuple(partial for partial in partials if len(partial.node) > (ENDS in partial.node))
+            if unmoved:
+                partials = _merged(partials, unmoved)
             if char.cased or previous.cased != " ":  # an invisible character does not split a run of white space
                 previous = char
         found = (*matches, *substrings)
-        return PhraseMatcher(self.roots, self.length + len(chars), partials, found, tuple(waiting), previous)
+        return PhraseMatcher(self.roots, self.length + len(chars), partials, found, tuple(waiting), previous, markup)
+
+
+def _past_markup(
+    partials: tuple[Partial, ...], markup: Markup | None, previous: Char, written: str
+) -> tuple[tuple[Partial, ...], tuple[Partial, ...], Markup | None]:
+    """Before a character: the partial matches that must read it, those that need not, and the markup after it.
+
+    A mark may be part of a phrase or be hidden, so a partial match goes both ways.
+    """
+    if markup is None:
+        return partials, (), Markup(previous, written, partials)
+    before, marks, passed = markup
+    if marks != "\\" and written in MARKS:
+        partials = _merged(partials, passed)
+        return partials, (), Markup(before, marks + written, partials)
+    unmoved: tuple[Partial, ...] = ()
+    if may_hide(before, marks, written):
+        if before.cased == " " and written.isspace():  # it splits a run of white space
+            unmoved = passed
+        else:
+            partials = _merged(partials, passed)
+    return partials, unmoved, Markup(previous, written, partials) if written == "\\" != marks else None
+
+
+def _merged(one: tuple[Partial, ...], other: tuple[Partial, ...]) -> tuple[Partial, ...]:
+    earliest: dict[int, Partial] = {}
+    for partial in sorted(one + other, key=lambda partial: partial.start):
+        earliest.setdefault(id(partial.node), partial)
+    return tuple(earliest.values())
 
 
 def _step(partials: tuple[Partial, ...], char: Char) -> tuple[Partial, ...]:
     moved: dict[int, Partial] = {}  # of two that meet in a node, the earlier stays
     for start, node, cased in partials:
-        nodes = [node]
-        for letter in char.cased if cased else char.caseless:
-            ahead = [node[letter] for node in nodes if letter in node]
-            ahead += [node for node in nodes if LOOP in node and char.in_word]
-            nodes = ahead + [node[STAR] for node in ahead if STAR in node]
-        for node in nodes:
-            moved.setdefault(id(node), Partial(start, node, cased))
+        for reading in char.readings[cased]:
+            nodes = [node]
+            for letter in reading:
+                ahead = [each[letter] for each in nodes if letter in each]
+                ahead += [each for each in nodes if LOOP in each and char.in_word]
+                nodes = ahead + [each[STAR] for each in ahead if STAR in each]
+            for each in nodes:
+                moved.setdefault(id(each), Partial(start, each, cased))
     return tuple(moved.values())
 
 

@@ -12,11 +12,14 @@ import regex
 from playground.preset.pattern_size import compiled_size
 from playground.preset.patterns import blamed_on, compile_pattern, timeout_of, within_step_timeout
 from playground.steering.ban.match import Match
+from playground.steering.words import MARKS
 
 # With one of these, more text can undo a match: boundaries, ends, negative look-ahead and what never backtracks.
 _CAN_BE_UNDONE = regex.compile(r"\\[bBZzmMX]|\$|\(\?[!>(]|[+*?}]\+|\(\*")
 # With none of these, a regex matches the same texts read backwards, and looks at most one character past its match.
 _ONLY_FORWARDS = regex.compile(r"\(\?(?![imsu]*[:)])|\(\*|\\[\dgGXRL]|[+*?}]\+|(?<!\\[pPN])\{(?![\d,]*\})")
+_SET = r"\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*+\]"
+_PARTS = re.compile(rf"(?s)\\[pP]\{{[^}}]*\}}|\\.|{_SET}|\(\?#[^)]*\)|\(\?<?!|.")  # of a regex's source
 _FAR = 200  # characters of a partial match, past which searching from each place in it would be slow
 _KEPT_PARTS = 50_000  # in the variations of one regex
 
@@ -27,13 +30,33 @@ class RegexBan:
     def __init__(self, rule: int, name: str, source: str) -> None:
         self.rule, self.name, self.timeout = rule, name, timeout_of(source)
         self.fragile = bool(_CAN_BE_UNDONE.search(source))
-        self._source, self._whole = source, _without_keep(source)
+        self._source = source
+        self._whole = _replaced(source, {r"\K": "(?:)"})  # which hides where a search has to go on from
 
     def start(self, after: int) -> RegexMatcher:
         """A match counts if it ends past this offset."""
         with blamed_on(self.name, self.timeout):
             _ = self.whole, self.unfinished
         return RegexMatcher(self, after)
+
+    @cached_property
+    def unanchored(self) -> RegexBan | None:
+        r"""The ban in which `^` and `\A` never match at the start of the text. None if it has neither."""
+        source = _replaced(self._source, {anchor: rf"(?:{anchor}(?<=\n))" for anchor in ("^", r"\A")})
+        return None if source == self._source else RegexBan(self.rule, self.name, source)
+
+    @cached_property
+    def spared(self) -> frozenset[str]:
+        r"""The markup that it asks not to be there, as `(?<!\*)` and `[^_]` do. Hiding that would undo its meaning."""
+        negated, groups = [], list[bool]()
+        for part in _PARTS.findall(self._source):
+            if part in ("(", "(?!", "(?<!"):
+                groups.append(part != "(")
+            elif part == ")":
+                del groups[-1:]
+            elif part != "*" and (any(groups) or part.startswith("[^")):
+                negated.append(re.sub(r"(?s)\\(.)", r"\1", part))
+        return frozenset("".join(negated)) & {*MARKS, "\\"}
 
     @cached_property
     def whole(self) -> regex.Pattern[str]:
@@ -123,11 +146,11 @@ class RegexMatcher:
             yield Match(start, end, ban.rule)
 
 
-def _without_keep(source: str) -> str:
-    r"""`\K` hides where a match really begins, and so where the search has to go on from."""
-    if r"\K" not in source:
+def _replaced(source: str, parts: dict[str, str]) -> str:
+    """The regex with other syntax for these parts. Sets and comments stay as they are."""
+    if not any(part in source for part in parts):
         return source
-    return re.sub(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]", lambda part: "(?:)" if part[0] == r"\K" else part[0], source)
+    return _PARTS.sub(lambda part: parts.get(part[0], part[0]), source)
 
 
 def _followed_by(source: str, tail: str) -> regex.Pattern[str]:

@@ -50,7 +50,7 @@ class RepeatMatcher:
             if char.in_word or char.unspaced:
                 if words.endswith(" "):
                     starts = (*starts, (offset, len(words) - 1))[-self.size :]
-                words, end = words + char.caseless, offset + 1
+                words, end = words + char.caseless.replace("ı", "i"), offset + 1  # I is the capital of both
             if char.unspaced:  # each character is a word
                 words += " "
                 matches += self._repeat(words, starts, end)

@@ -9,7 +9,7 @@ from backends import Tokens
 from backends.protocol import shared_length
 from playground.preset.rules import Bias
 from playground.steering.context import Context
-from playground.steering.words import MAX_PREFIXES, fold, word_pattern
+from playground.steering.words import MAX_MARKS, MAX_PREFIXES, fold, word_pattern
 
 
 class Appearances:
@@ -87,7 +87,7 @@ class _TextCount:
     def __init__(self, phrase: str, start: int, given: int, *, words: bool) -> None:
         self.pattern = word_pattern(phrase) if words else None
         self._phrase, self._given = phrase, given
-        self._width = len(fold(phrase)) + MAX_PREFIXES + 1 if words else len(phrase)
+        self._width = len(fold(phrase)) * (1 + MAX_MARKS) + MAX_PREFIXES + 1 if words else len(phrase)
         self._ends = [max(0, start)]  # and then those of the matches
         self._is_new = True
 
