@@ -11,7 +11,7 @@ import numpy as np
 from playground.engine.compiling.program import Program
 from playground.engine.compiling.segment import Segment
 from playground.engine.conditioning.decoder import write_conditioned
-from playground.engine.decoders.catch_up import branch, catch_up
+from playground.engine.decoders.catch_up import branch, catch_up, check_cut, clean_beginning
 from playground.engine.decoders.dice import Dice
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.feed import Feeder
@@ -26,7 +26,6 @@ from playground.engine.partial_rows import approximations
 from playground.engine.result import RESULT_VERSION, Ending, FinishReason, Result, Usage
 from playground.engine.step import Stepper
 from playground.engine.trace.evasions import evasions
-from playground.engine.trace.searches import Search
 from playground.engine.trace.transcript import Transcript
 from playground.errors import PlaygroundError
 from playground.steering.select import Option
@@ -76,12 +75,13 @@ class Generation:
         self._captures = dict(replay.captures)
         self._output = StructuredOutput(self._transcript, self.warnings)
         self._endings: list[Ending] = []
-        self._searches: list[Search] = []
+        self._searches = list(replay.searches)
 
     def run(self) -> Work[None]:
         """Writes each segment in turn."""
         finish: FinishReason = "length"
         try:
+            check_cut(self.program, self._replay)
             yield from self._feeder.keep(self._replay.before_script())
             for segment in self.program.segments:
                 last = segment is self.program.segments[-1]
@@ -145,7 +145,7 @@ class Generation:
         drawer = Drawer(stepper, transcript.head, limit, self.warnings)
         transcript.head = drawer.start
         kept, over = replay.take(segment.entry, "drawn", "forced")
-        yield from catch_up(drawer, kept, replay, transcript, self.warnings)
+        began = yield from catch_up(drawer, kept, replay, transcript, self.warnings)
         finish: FinishReason = "complete"
         if over:
             constraint = transcript.head.constraint
@@ -160,10 +160,9 @@ class Generation:
             raise PlaceReachedError(DrawPlace(stepper, transcript, transcript.head, drawer))
         else:
             yield from branch(drawer, transcript, replay.take_tokens())
-            if segment.searches:
-                finish = yield from write_conditioned(drawer, transcript, self._searches, self.warnings)
-            else:
-                finish = yield from Loop(drawer, transcript, self.warnings, replay.free_rewinds).run()
+            search = write_conditioned(drawer, transcript, self._searches, self.warnings, began)
+            loop = Loop(drawer, transcript, self.warnings, replay.free_rewinds)
+            finish = yield from loop.run(search if segment.searches else None)
             constraint = transcript.head.constraint
         return self._output.read(stepper, constraint, finish) if constraint else finish
 
@@ -185,13 +184,15 @@ class Generation:
             try:
                 selection, winner = yield from selector.run(every_method=self._every_method, warnings=self.warnings)
             except (RunEndedError, PlaygroundError):
+                kept = clean_beginning(self.program, segment, head.context, kept, replay)
                 yield from self._transcript.extend(after_option(head, kept, self.program.vocabulary))
                 raise
             self._selections.append(selection)
             if selection.chosen is not None and segment.name:
                 self._captures[segment.name] = selection.chosen
             steps += [replace(step, chosen=True) for step in winner[len(kept) : len(begun)]] + winner[len(begun) :]
-            finish = "complete" if winner else "dead_end"
+            if not winner:
+                steps, finish = list(clean_beginning(self.program, segment, head.context, kept, replay)), "dead_end"
         yield from self._transcript.extend(after_option(head, steps, self.program.vocabulary))
         if over:
             yield from self._restore_ending(segment)
@@ -241,7 +242,7 @@ class Generation:
             usage=Usage(len(program.start.tokens), self.evaluated, time.perf_counter() - self._began),
             warnings=list(dict.fromkeys(warnings)),
             rules=program.rules,
-            earlier=list(self._replay.earlier),
+            earlier=[replace(each, until=min(each.until, len(steps))) for each in self._replay.earlier],
             endings=self._endings,
             reasoning=self._transcript.reasoning,
             answer=self._transcript.answer,

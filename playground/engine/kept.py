@@ -11,6 +11,7 @@ from backends import Tokens
 from playground.engine.decoders.replay import Replay, ResumeError
 from playground.engine.result import Result, Stretch
 from playground.engine.trace import Rewind
+from playground.engine.trace.searches import Search
 from playground.engine.trace.spans import call_spans, option_spans
 from playground.preset.schema import Preset
 from playground.preset.stacking import overlay
@@ -73,8 +74,10 @@ def plan_replay(old: Result, preset: Preset, seed: int, rules: list[str], at: in
     """For a run that keeps `at` steps, and goes on under `preset` and the Python `rules`."""
     earlier = _stretches(old, at)
     before = earlier[-1]
-    if not at or (before.seed, before.rules, steering_of(before.preset)) == (seed, rules, steering_of(preset)):
+    unchanged = (before.seed, before.rules, steering_of(before.preset)) == (seed, rules, steering_of(preset))
+    if not at or unchanged:
         earlier.pop()
+    searches, search_start, notes = _kept_searches(old, preset, at, repeats=unchanged and not tokens)
     whole, start = at == len(old.steps), _script_start(old, preset, at)
     same_script = start < at or _layout(old, preset) == _layout(old, _stretches(old, at + 1)[-1].preset)
 
@@ -99,10 +102,12 @@ def plan_replay(old: Result, preset: Preset, seed: int, rules: list[str], at: in
         earlier=earlier,
         rewinds=_kept_rewinds(old, at),
         selections=selections,
+        searches=searches,
+        search_start=search_start,
         captures=_kept_captures(old, preset, at, start),
         tool_calls=old.tool_calls if whole else calls,
         endings=old.endings,
-        warnings=[warning for warning in old.warnings if warning.startswith(fields)],
+        warnings=[warning for warning in old.warnings if warning.startswith(fields)] + notes,
     )
 
 
@@ -146,6 +151,26 @@ def _kept_captures(old: Result, preset: Preset, at: int, script_start: int) -> d
     selected = {step.entry for step in old.steps[script_start:at] if step.source == "selected"}
     again = {entry.name for index, entry in enumerate(preset.script) if index not in selected}
     return {name: text for name, text in old.captures.items() if ends.get(name, 0) <= at and name not in again}
+
+
+def _kept_searches(
+    old: Result, preset: Preset, at: int, *, repeats: bool
+) -> tuple[list[Search], int | None, list[str]]:
+    """Those whose steps are all kept, the start of one that is to be run again, and a warning if that cannot be done.
+
+    A search chooses a whole text, so only the same search, from its start and with its limit, finds the same one.
+    """
+    begun = [search for search in old.searches if search.position <= at]
+    if not begun or at == len(old.steps) or not old.steps[at].conditioned:
+        return [search for search in begun if search.position < len(old.steps)], None, []
+    *kept, cut = begun
+    later = [step for each in old.searches[len(begun) :] for step in old.steps[each.position : each.position + 1]]
+    was_extended = any(step.entry == old.steps[at].entry for step in later)
+    limits = [[part.max_tokens for part in (each, *each.script)] for each in (old.preset, preset)]
+    if repeats and (was_extended or (cut.position < at and limits[0] != limits[1])):
+        reason = f"{cut.method} chooses a whole text, and the run chose its own for another length"
+        return kept, None, [f"conditioning: the text from step {at} on is chosen anew. {reason.capitalize()}."]
+    return kept, cut.position if repeats and cut.position < at else None, []
 
 
 def _kept_rewinds(old: Result, at: int) -> list[Rewind]:

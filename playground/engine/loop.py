@@ -31,10 +31,10 @@ class Loop:
         self._strategy = drawer.strategy
         self._records_later = frees_cpu(drawer.program.model)  # which the scheduler has it do during the next pass
 
-    def run(self) -> Work[FinishReason]:
-        """Writes until the segment ends. However it does, the transcript's head is then clean text."""
+    def run(self, search: Work[FinishReason] | None = None) -> Work[FinishReason]:
+        """Writes until the segment ends, or lets a `search` do so. However it ends, the head is then clean text."""
         try:
-            finish = None
+            finish = (yield from search) if search else None
             while finish is None:
                 finish = yield from self._turn(self._transcript.head)
         except RunEndedError:
@@ -44,11 +44,13 @@ class Loop:
             yield from self._drop_waiting_matches()
             raise
         yield from self._transcript.flush()
-        if finish in ("cancelled", "dead_end"):
-            yield from self._drop_waiting_matches()
+        if (yield from self._drop_waiting_matches()) and finish == "complete":
+            return self._dead_end("the kept text completes the constraint with a banned word")
         return finish
 
     def _turn(self, head: Position) -> Work[FinishReason | None]:
+        if head.kept and head.finish:  # a resumed run that writes nothing
+            return head.finish
         if match := self._rewinder.hard_match(head):
             return (yield from self._take_back(head, match))
         if self._may_rewind and (soft := self._rewinder.penalise(head, masked=self._strategy == "mask")):
@@ -110,10 +112,14 @@ class Loop:
         self._warnings.append(f"dead_end: {cause}. The rules in conflict: {named}. Loosen one of them.")
         return "dead_end"
 
-    def _drop_waiting_matches(self) -> Work[None]:
-        """Ending here would confirm a match that was waiting for a word boundary."""
+    def _drop_waiting_matches(self) -> Work[bool]:
+        """Ending here would confirm a match that was waiting for a word boundary. Tells whether there was one."""
         head = self._transcript.head
         clean = next(position for position in head.lineage() if self._rewinder.is_clean_end(position))
         if clean is not head:
             rule = self._drawer.bans.names[self._drawer.hard_matches(head, at_end=True)[0].rule]
+            self._rewinder.conflicts[rule] = None
+            if any(position.kept for position in head.since(clean)):
+                self._warnings.append(f"{rule}: the kept steps ended in a word that it bans, which was taken back.")
             yield from self._transcript.rewind(clean, rule, recorded=self._may_rewind)
+        return clean is not head

@@ -125,6 +125,62 @@ def test_a_ban_that_was_waiting_at_the_cut_still_holds():
     assert rest.text.startswith(" reddish")
 
 
+@pytest.mark.parametrize("keys", [{}, {"ban_strategy": "lookahead"}, {"conditioning": "exact"}])
+@pytest.mark.parametrize("ban", ["red", {"regex": r"\bred\b"}])
+def test_a_run_that_is_resumed_inside_a_word_never_ends_on_a_banned_one(keys, ban):
+    model = TableModel(WORDS + BYTES, writes("> sky reddish sky", rest=-1e3))
+    first = generate(model, prompt=">", seed=0, bans=[ban], sampling={"temperature": 0.01}, **keys)
+    assert [step.text for step in first.steps[:2]] == [" sky", " red"]
+    ended = resume(model, first, at=2, max_tokens=0, seed=1)
+    (cancelled,) = results(compile_resumed(model, first, at=2).events(CancelAfter(0))).values()
+    stuck = resume(model, first, at=2, regex=" sky red")
+    for run, finish in ((ended, "length"), (cancelled, "cancelled"), (stuck, "dead_end")):
+        assert (run.text, run.finish_reason, len(run.steps)) == (" sky", finish, 1)
+        assert "bans[0]: the kept steps ended in a word" in run.warnings[0]
+        assert record(read_result(strict_json(run))) == record(run)
+    assert resume(model, first, at=2, max_tokens=0, bans=[]).text == " sky red"
+
+
+@pytest.mark.parametrize("keys", [{"script": [{"feed": "."}]}, {"select": {"options": ["cat", "car"]}}])
+def test_a_new_script_cannot_begin_after_a_banned_word_that_was_part_of_a_longer_one(keys):
+    model = writer("> reddish sky")
+    first = written(model, bans=["red"])
+    with pytest.raises(PlaygroundError, match=r"^bans\[0\]: the text up to step 1 ends in a word that it bans"):
+        resume(model, first, at=1, **keys)
+    assert resume(model, first, at=2, **keys).text.startswith(" reddish")
+
+
+def test_a_select_that_is_resumed_and_cancelled_leaves_no_banned_start_of_an_option():
+    model = writer("x reddish")
+    first = written(model, "x", select={"options": ["reddish", "blue"]}, bans=["red"])
+    (cancelled,) = results(compile_resumed(model, first, at=1).events(CancelAfter(0))).values()
+    assert (first.steps[0].text, cancelled.text, cancelled.finish_reason) == (" red", "", "cancelled")
+
+
+@pytest.mark.parametrize("method", ["exact", "particles"])
+@pytest.mark.parametrize("script", [[], [{"max_tokens": 3, "stop": "c"}, {"feed": "b", "max_tokens": 3}]])
+def test_resuming_gives_the_rest_of_a_conditioned_run(method, script):
+    model = TableModel("abc", noise(spread=1))
+    for seed in range(3):
+        keys = {"conditioning": method, "particles": 3, "bans": [{"regex": "aa|bc"}], "script": script}
+        assert_resumes_anywhere(model, Preset(prompt="a", seed=seed, max_tokens=5, trace_top_k=1, **keys))
+
+
+def test_a_conditioned_run_that_cannot_be_repeated_says_why():
+    model, other = TableModel("abc", noise(spread=1), ends=()), TableModel("abc", noise(1, spread=1), ends=())
+    first = generate(model, prompt="a", seed=0, max_tokens=8, conditioning="exact", bans=[{"regex": "aa"}])
+    longer = resume(model, first, max_tokens=2)
+    assert ([search.position for search in longer.searches], longer.warnings) == ([0, 8], [])
+    assert record(resume(model, longer, at=9)) == record(longer)
+    for run, reason in [
+        (resume(model, first, at=2, max_tokens=3), "another length"),
+        (resume(model, longer, at=2), "another length"),
+        (resume(other, first, at=7), "numbers have changed"),
+    ]:
+        assert run.text[:2] == first.text[:2] and reason in run.warnings[0]
+    assert resume(model, first, at=2, seed=1).warnings == []
+
+
 def test_a_new_seed_gives_another_take_and_another_prompt_a_warning():
     model = table_model()
     first = generate(model, prompt=" the", seed=1, max_tokens=6)

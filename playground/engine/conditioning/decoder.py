@@ -18,12 +18,34 @@ _LISTED = 50  # attempts, from the last
 
 
 def write_conditioned(
-    drawer: Drawer, transcript: Transcript, searches: list[Search], warnings: list[str]
+    drawer: Drawer, transcript: Transcript, searches: list[Search], warnings: list[str], began: Position | None = None
 ) -> Work[FinishReason]:
-    """In place of the generation loop. No text is final, and so none is streamed, until the search has ended."""
-    settings, start, target = drawer.settings, transcript.head, Target(drawer)
-    if start.finish:
-        return start.finish
+    """In place of the generation loop. No text is final, and so none is streamed, until the search has ended.
+
+    A run that is resumed inside a search's text does that search again, from where it `began`.
+    """
+    head = transcript.head
+    if head.finish:
+        return head.finish
+    tip, search, failure = yield from _search(drawer, began or head)
+    if began and not (tip and tip.context.tokens[: len(head.context.tokens)] == head.context.tokens):
+        warnings.append(
+            f"conditioning: the text from step {head.depth} on is chosen anew. The model's or the rules' numbers "
+            "have changed, and the run's search did not find the kept steps again."
+        )
+        tip, search, failure = yield from _search(drawer, head)
+    searches.append(search)
+    if tip is None:
+        warnings.append(f"dead_end: {failure}.")
+        return "dead_end"
+    yield from transcript.extend((yield from _traced(drawer, head, tip)))
+    assert tip.finish
+    return tip.finish
+
+
+def _search(drawer: Drawer, start: Position) -> Work[tuple[Position | None, Search, str]]:
+    """The end of the text that was found, the search's record, and what to say if there is none."""
+    settings, target = drawer.settings, Target(drawer)
     if settings.conditioning == "exact":
         exact = ExactSampler(target, start)
         tip = yield from exact.sample(settings.max_attempts)
@@ -35,13 +57,7 @@ def write_conditioned(
         tip = yield from swarm.sample(settings.particles)
         search = Search("particles", start.depth, settings.particles, dict(target.caught), particles=swarm.particles)
         failure = f"all {search.tries} particles ran into a rule. Use more of them, or loosen a rule"
-    searches.append(search)
-    if tip is None:
-        warnings.append(f"dead_end: {failure}.")
-        return "dead_end"
-    yield from transcript.extend((yield from _traced(drawer, start, tip)))
-    assert tip.finish
-    return tip.finish
+    return tip, search, failure
 
 
 def _traced(drawer: Drawer, head: Position, tip: Position) -> Work[Position]:

@@ -8,21 +8,30 @@ from functools import partial
 
 from backends import Tokens
 from playground.engine.compiling.constraint import Constraint
+from playground.engine.compiling.program import Program
+from playground.engine.compiling.segment import Segment
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.replay import Replay, ResumeError
+from playground.engine.decoders.scanning import start_scan
 from playground.engine.events import Work
 from playground.engine.trace import Step
 from playground.engine.trace.transcript import Transcript
+from playground.steering.context import Context
 
 
 def catch_up(
     drawer: Drawer, steps: Sequence[Step], replay: Replay, transcript: Transcript, warnings: list[str]
-) -> Work[None]:
-    """Follows the kept steps. The matches in their text stand, unless an unchanged ban was still waiting on one."""
+) -> Work[Position | None]:
+    """Follows the kept steps. The matches in their text stand, unless an unchanged ban was still waiting on one.
+
+    Returns the position at the replay's `search_start`, if they pass it.
+    """
     if not steps:
-        return
+        return None
+    search_start = None
     for count, step in enumerate(steps, 1):
+        search_start = transcript.head if transcript.head.depth == replay.search_start else search_start
         last = count == len(steps)
         follow = partial(drawer.follow, transcript.head, step, may_end=last, may_stop=last and replay.stopped)
         head = follow()
@@ -34,6 +43,41 @@ def catch_up(
         yield from transcript.finalise(drawer.floor(head))
     waiting = transcript.head.scan.matches(at_end=True)
     drawer.excused.update(match for match in waiting if drawer.bans.rules[match.rule] not in replay.bans)
+    return search_start
+
+
+def check_cut(program: Program, replay: Replay) -> None:
+    """Refuses to begin a new script after a banned word that the earlier run had made into a longer one."""
+    kept = replay.steps[: replay.at]
+    if not kept or replay.script_start < replay.at or kept[-1].source == "fed":
+        return
+    if kept[-1].thought and program.preset.answer_only:
+        return
+    if rule := _unfinished_ban(program, program.segments[0], program.start, kept, replay):
+        raise ResumeError(
+            rule, f"the text up to step {replay.at} ends in a word that it bans. Resume before that word, or after it."
+        )
+
+
+def clean_beginning(
+    program: Program, segment: Segment, start: Context, kept: Sequence[Step], replay: Replay
+) -> Sequence[Step]:
+    """The kept steps of an option that was not finished, less any banned word that they end in."""
+    while kept and _unfinished_ban(program, segment, start, kept, replay):
+        kept = kept[:-1]
+    return kept
+
+
+def _unfinished_ban(
+    program: Program, segment: Segment, start: Context, steps: Sequence[Step], replay: Replay
+) -> str | None:
+    """The name of an unchanged hard ban that would match if the text ended after these steps."""
+    bans, tokens = segment.bans, [step.token.id for step in steps]
+    text = start.extend(tokens, program.vocabulary.decode(tokens)).text
+    scan = start_scan(program, segment, start).advance(text)
+    waiting = sorted({*scan.matches(at_end=True)} - {*scan.matches(at_end=False)})
+    hard = (match.rule for match in waiting if bans.penalties[match.rule] is None)
+    return next((bans.names[rule] for rule in hard if bans.rules[rule] in replay.bans), None)
 
 
 def branch(drawer: Drawer, transcript: Transcript, tokens: Tokens) -> Work[None]:

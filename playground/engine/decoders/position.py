@@ -31,7 +31,7 @@ class Position:
     finish: FinishReason | None = None
     held_from: Position | None = None  # the anchor, if that is an earlier position
     reach: int = -1  # the earliest character at which a partial match or stop string begins
-    kept: bool = False  # by a resumed run, so no ban may take its step back
+    kept: bool = False  # by a resumed run, so only a ban that the run would end on takes its step back
     mean_probability: float | None = None  # of the picks so far, as adaptive-p averages them
     constraint: Constraint | None = None  # the grammar that the next token must follow; a thought has none
     numbers: Callable[[Step], Step] | None = None  # completes a step that has been picked and not yet recorded

@@ -13,6 +13,7 @@ from itertools import takewhile
 from backends.protocol import Tokens, shared_length
 from playground.engine.result import Ending, Stretch
 from playground.engine.trace import Rewind, Selection, Source, Step
+from playground.engine.trace.searches import Search
 from playground.errors import PresetError
 from playground.preset.rules import Ban
 from playground.steering.tools.reader import ToolCall
@@ -34,11 +35,13 @@ class Replay:
     stopped: bool = False  # the kept steps end in a stop string
     bans: Collection[Ban] = ()  # those that the last kept step was written under
     free_rewinds: int = 0  # kept ones that do not count towards `max_rewinds`
+    search_start: int | None = None  # the step at which the search began that wrote on past the kept steps
     limits: Mapping[int | None, int] | None = None  # by entry, for an unguided side that goes on alone
     # What the new result takes over:
     earlier: Sequence[Stretch] = ()
     rewinds: Sequence[Rewind] = ()
     selections: Sequence[Selection] = ()
+    searches: Sequence[Search] = ()
     captures: dict[str, str] = field(default_factory=dict)
     tool_calls: Sequence[ToolCall] = ()
     endings: Sequence[Ending] = ()
