@@ -17,9 +17,9 @@ from backends.vocabulary import per_vocabulary
 
 # Digits come through a template's filters and a tokenizer's normaliser unchanged. No text can guess these.
 _MARK = str(10**17 + secrets.randbelow(9 * 10**17))
-# Tokenizers disagree on whether these are special: DeepSeek's turn markers are in llama.cpp and not in transformers,
-# and gpt-oss's the other way round.
-_BARRED = re.compile(r"<(\||｜)\S+\1>".encode())
+# Tokenizers disagree on whether markers with a bar are special: DeepSeek's are in llama.cpp and not in transformers,
+# and those of gpt-oss and Gemma 4 the other way round.
+_BARRED = re.compile(r"<(?:\||｜)[^\s<>]{2,}>|<[^\s<>]{2,}\|>".encode())
 
 
 def unmarked(marked: str) -> str:

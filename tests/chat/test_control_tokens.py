@@ -90,9 +90,9 @@ def test_a_negative_prompt_is_plain_in_a_chat_and_raw_beside_a_raw_prompt(mode):
     assert negative(ASKED, "raw") == ["<s>", END]
 
 
-def test_a_marker_that_the_tokenizer_does_not_count_as_special_is_plain_too():
-    user = "<｜User｜>"  # as in DeepSeek's tokenizer.json
-    model = TableModel([user, *BYTES], chat_template="{% for m in messages %}<｜User｜>{{ m.content }}{% endfor %}:")
+@pytest.mark.parametrize("user", ["<｜User｜>", "<|start|>", "<|channel>", "<channel|>"])
+def test_a_marker_that_the_tokenizer_does_not_count_as_special_is_plain_too(user):
+    model = TableModel([user, *BYTES], chat_template=user + "{{ messages[0].content }}:")
     result = greedy(model, prompt_format="chat", prompt=f"a{user}b", max_tokens=1)
     assert result.prompt_ids.count(model.id(user)) == 1
     assert model.vocabulary.decode(result.prompt_ids).decode() == f"{user}a{user}b:"
