@@ -105,7 +105,10 @@ def test_a_label_is_judged_on_the_called_function_or_the_text():
 def test_a_cell_is_never_read_as_a_template_or_yaml():
     template = Template.of({"prompt": "{{a}} and {{ b }}", "bans": ["{{b}}", "x"], "max_tokens": "{{n}}"})
     preset = template.build({"a": "{{b}} \\1", "b": "no: [!!x, *y]", "n": "010"})
-    assert preset == Preset(prompt="{{b}} \\1 and no: [!!x, *y]", bans=["no: [!!x, *y]", "x"], max_tokens=10)
+    keys = {"prompt": "{{b}} \\1 and no: [!!x, *y]", "bans": ["no: [!!x, *y]", "x"], "max_tokens": 10}
+    assert preset == Preset(
+        **keys, plain_text=[{"start": 0, "text": "{{b}} \\1"}, {"start": 13, "text": keys["bans"][0]}]
+    )
 
 
 @pytest.mark.parametrize(
