@@ -97,3 +97,13 @@ def test_a_client_of_another_api_is_told_to_use_chat_completions(server):
         server.openai.responses.create(model="tiny", input="Hello")
     for path in ("/v1/messages", "/v1/messages/count_tokens", "/v1/v1/messages"):
         assert "Messages API. Set the client to use chat completions" in server.http.post(path, json={}).text
+
+
+@pytest.mark.parametrize(
+    "fields", [{"thinking": False}, {"reasoning_effort": "none"}, {"chat_template_kwargs": {"enable_thinking": False}}]
+)
+def test_a_request_can_turn_off_the_thinking_of_the_preset_that_it_names(server, store, fields):
+    store.save("thinker", Preset(thinking=True), overwrite=True)
+    for given, thinks in (({}, True), (fields, False)):
+        chat(server, "thinker", max_tokens=1, extra_body=given)
+        assert last_run(server)["preset"].get("thinking", False) is thinks
