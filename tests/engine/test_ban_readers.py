@@ -4,8 +4,8 @@ import json
 import math
 import random
 import re
-from collections import Counter
-from itertools import pairwise
+from functools import cache
+from itertools import islice, pairwise
 
 import pytest
 from markdown_it import MarkdownIt
@@ -101,33 +101,40 @@ def test_a_mask_rules_out_the_tokens_in_which_a_scan_would_find_a_phrase(certain
         assert (layers.current.logits == -math.inf).tolist() == found, text
 
 
-@pytest.mark.parametrize("keys", STRATEGIES + CONDITIONED, ids=str)
-@pytest.mark.parametrize("schema", [None, STRING], ids=["free", "schema"])
-def test_no_hard_ban_appears_in_the_decoded_and_rendered_text(keys, schema):
-    def seen(result):
-        if not schema:
-            return readings(result.text)
-        (body,) = re.findall(r'\A\s*"?((?:[^"\\]|\\u\w{4}|\\[^u])*)', result.text)  # it may be cut short
-        return readings(body)[1:]
+def babble(seed, structured, **keys):
+    """A random run in `PIECES`. A grammar also needs the other characters, to cut its own text into tokens."""
+    likes = noise(seed, spread=1)
+    model = TableModel(PIECES + ASCII, lambda own, tokens: likes(own, tokens) + liked)
+    liked = model.row(dict.fromkeys(PIECES, 0) | {"a": 1, "b": 1, '"': -1}, rest=-30)
+    schema = STRING if structured else None
+    return run(model, prompt=".", json_schema=schema, seed=seed, max_tokens=10, trace_top_k=0, **keys)
 
-    leaks = Counter()
-    for seed in range(16):
-        likes = noise(seed, spread=1)
-        rare = [piece for piece in ASCII if piece not in PIECES]  # a grammar needs them to cut its own text
-        model = TableModel(PIECES + rare, lambda own, tokens, likes=likes: likes(own, tokens) + own.bias)
-        model.bias = model.row(dict.fromkeys(PIECES, 0) | {"a": 1, "b": 1, '"': -1}, rest=-30)
-        bans, patterns = zip(*random.Random(seed).sample(BANS, 3), strict=True)
-        common = {"prompt": ".", "json_schema": schema, "seed": seed, "max_tokens": 12, "trace_top_k": 0}
-        banned = run(model, **common, **keys, bans=list(bans), lookahead={"branches": 2, "tokens": 2})
-        assert not [text for text in seen(banned) for pattern in patterns if re.search(pattern, text)], banned.text
-        free = run(model, **common)
-        leaks.update(written=len(banned.steps))
-        leaks.update(
-            hidden=any(
-                re.search(each, text) and not re.search(each, free.text) for text in seen(free) for each in patterns
-            )
-        )
-    assert leaks["hidden"] >= 2 and leaks["written"] > 100
+
+def leaks(result):
+    """The patterns of `BANS` that a reader would find. A schema's string may have been cut short."""
+    if result.preset.json_schema:
+        seen = readings(re.match(r'\s*"?((?:[^"\\]|\\u\w{4}|\\[^u])*)', result.text)[1])[1:]
+    else:
+        seen = readings(result.text)
+    return [pattern for _, pattern in BANS if any(re.search(pattern, text) for text in seen)]
+
+
+@cache
+def tempting_seeds(structured):
+    """Those with which the model, left alone, writes a banned text that shows only once it is decoded or rendered."""
+    runs = (babble(seed, structured) for seed in range(500))
+    hiding = (each.seed for each in runs if any(not re.search(pattern, each.text) for pattern in leaks(each)))
+    return list(islice(hiding, 8))
+
+
+@pytest.mark.parametrize("keys", STRATEGIES + CONDITIONED, ids=str)
+@pytest.mark.parametrize("structured", [False, True], ids=["free", "schema"])
+def test_no_hard_ban_appears_in_the_decoded_and_rendered_text(keys, structured):
+    keys = keys | {"bans": [ban for ban, _ in BANS], "lookahead": {"branches": 2, "tokens": 2}}
+    seeds = tempting_seeds(structured)[: 2 if "conditioning" in keys else None]
+    results = [babble(seed, structured, **keys) for seed in seeds]
+    assert [(result.text, leaks(result)) for result in results if leaks(result)] == []
+    assert sum(len(result.steps) for result in results) > 5 * len(seeds) > 0
 
 
 DISGUISED = [
@@ -198,6 +205,14 @@ def test_a_ban_holds_in_a_string_that_a_grammar_writes(keys, kind):
         assert result("Hi\nParis", ban).finish_reason == "dead_end"
     for ban in ("nice", {"regex": "nice"}, "“"):  # which only the JSON's own syntax resembles
         assert result("Hi\nice", ban).finish_reason == "complete"
+
+
+def test_a_thought_before_a_schema_is_still_read_as_it_is_written():
+    prompt = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n"
+    likes = writes(*(f'{prompt}<think>C:\\{word}</think>\n\n"a"' for word in ("new", "old")))
+    model = TableModel(["new", "old", *BYTES], likes, chat_template=CHATML, specials=CHATML_TOKENS)
+    keys = {"prompt": "Hi", "prompt_format": "chat", "json_schema": STRING, "thinking": True, "schema_in_prompt": False}
+    assert [greedy(model, bans=bans, **keys).reasoning for bans in ([], ["new"])] == ["C:\\new", "C:\\old"]
 
 
 @pytest.mark.parametrize("keys", STRATEGIES, ids=str)

@@ -244,7 +244,7 @@ class Drawer:
             scan = NO_SCAN
         elif scan is NO_SCAN:
             scan = self._first_scan(position.context, old_length)
-        if scan.matchers and constraint:
+        if scan.matchers and self.segment.constraint:
             scan = self.bans.decoding(scan, certain=self._decodes(constraint, position.context))
         cut = self._stops.find(text, old_length, split) if may_stop else None
         if cut is not None and not (constraint and cut >= split.closed_at and constraint.is_in_call(text, cut)):
@@ -264,8 +264,10 @@ class Drawer:
         position.hold_from(min(position.scan.reach(len(text)), self._stops.reach(text)))
         position.compact()
 
-    def _decodes(self, constraint: Constraint, context: Context) -> bool:
+    def _decodes(self, constraint: Constraint | None, context: Context) -> bool:
         """Whether the text ends in a value whose escapes will be decoded."""
+        if constraint is None:  # a thought
+            return False
         if (syntax := self.segment.syntax) and constraint.is_in_call(context.text, len(context.text) - 1):
             return isinstance(syntax.arguments, Json) or syntax.arguments.escapes
         return bool(self.segment.schema_place)

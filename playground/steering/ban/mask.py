@@ -19,7 +19,7 @@ from playground.steering.moves import Moves
 from playground.steering.words import classify
 
 _REMEMBERED = 256  # sets of partial matches
-_ESCAPES_REMEMBERED = 16
+_ESCAPES_REMEMBERED = 8  # trees, each of up to a quarter of the vocabulary
 
 Pairs = NDArray[np.int64]  # (rule, token) as single numbers, which sort by rule
 

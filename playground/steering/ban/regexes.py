@@ -18,8 +18,8 @@ from playground.steering.words import MARKS
 _CAN_BE_UNDONE = regex.compile(r"\\[bBZzmMX]|\$|\(\?[!>(]|[+*?}]\+|\(\*")
 # With none of these, a regex matches the same texts read backwards, and looks at most one character past its match.
 _ONLY_FORWARDS = regex.compile(r"\(\?(?![imsu]*[:)])|\(\*|\\[\dgGXRL]|[+*?}]\+|(?<!\\[pPN])\{(?![\d,]*\})")
-_SET = r"\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*+\]"
-_PARTS = re.compile(rf"(?s)\\[pP]\{{[^}}]*\}}|\\.|{_SET}|\(\?#[^)]*\)|\(\?<?!|.")  # of a regex's source
+_SET = r"\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*+\]?"
+_PARTS = re.compile(rf"(?s)\\[pP]\{{[^}}]*\}}?|\\.|{_SET}|\(\?#[^)]*\)?|\(\?<?!|.")  # of a regex's source
 _FAR = 200  # characters of a partial match, past which searching from each place in it would be slow
 _KEPT_PARTS = 50_000  # in the variations of one regex
 
