@@ -247,7 +247,10 @@ class _Rows:
                 f"{self.as_given!r:.200}.",
             )
         # Rows with the same input share a fold, or a held-out row would have a twin in the fit.
-        fold = dict(zip(distinct, np.random.default_rng(0).permutation(len(distinct)) % FOLDS, strict=True))
+        # Each label is dealt out evenly, or a fit would lean away from the labels of the rows that it is tested on.
+        label_of = dict(sorted(zip(inputs, self.labels.tolist(), strict=True)))
+        shuffled = [distinct[at] for at in np.random.default_rng(0).permutation(len(distinct))]
+        fold = {each: at % FOLDS for at, each in enumerate(sorted(shuffled, key=label_of.__getitem__))}
         self.folds = np.array([fold[each] for each in inputs])
 
 

@@ -49,6 +49,11 @@ def test_a_held_out_row_plays_no_part_in_its_own_offsets():
     assert "did not raise the accuracy" in found.warnings[0]
 
 
+def test_folds_with_the_same_mix_of_labels_leave_a_model_that_knows_nothing_at_chance():
+    model = TableModel("ab0123456789", lambda model, tokens: model.row({"a": 0, "b": 0}, rest=-30))
+    assert playground.calibrate(model, PRESET, data=rows(), label="l").held_out.accuracy == 0.5
+
+
 @pytest.mark.parametrize("lean", [[1, -2, 1], [40, -20, -20]])
 def test_the_fit_finds_the_offsets_that_drew_the_labels(lean):
     dice = np.random.default_rng(0)
