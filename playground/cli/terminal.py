@@ -21,7 +21,7 @@ from playground.engine.trace import Step, seen_percent
 from playground.errors import PlaygroundError
 from playground.experiments.conducting import progress_line
 from playground.explain.acceptance import acceptance_sentence, search_sentence
-from playground.explain.fields import alternatives_line, chance, field_name, field_verdict, value_text
+from playground.explain.fields import alternatives_line, chance, field_flag, field_name, field_verdict, value_text
 from playground.explain.names import Names
 from playground.explain.sentences import percent
 from playground.explain.two_models import run_difference, step_difference
@@ -104,7 +104,7 @@ def fields_table(result: Result) -> str:
     rows = [["field", "value", "probability", "pressure", "step", "", "alternatives"]]
     notes = []
     for field in result.fields:
-        name, flag = field_name(result, field), "forced" if field.forced else "doubtful" * field.doubtful
+        name, flag = field_name(result, field), field_flag(field)
         numbers = [chance(field.probability), f"{field.pressure:.2f}", str(field.step)]
         rows.append([name, value_text(field.value), *numbers, flag, alternatives_line(field)])
         notes += [harmless(f"{name}: {field_verdict(result, field)}")] if flag else []

@@ -21,6 +21,11 @@ def field_name(result: Result, field: Field) -> str:
     return (f"call {field.call + 1}: " if several and field.call is not None else "") + (field.path or "the value")
 
 
+def field_flag(field: Field) -> str:
+    """The word that it is marked with, if any."""
+    return "unfinished" if field.unfinished else "forced" if field.forced else "doubtful" * field.doubtful
+
+
 def value_text(value: object) -> str:
     """Cut short if it is long."""
     text = json.dumps(value, ensure_ascii=False)
@@ -44,7 +49,9 @@ def wanted_in_words(token: str) -> str:
 
 
 def field_verdict(result: Result, field: Field) -> str:
-    """Why it is forced or doubtful. Nothing for any other field."""
+    """Why it is unfinished, forced or doubtful. Nothing for any other field."""
+    if field.unfinished:
+        return f"The run ended inside this value, after {len(field.steps):,} of its tokens."
     if field.forced:
         refused = chance(-math.expm1(-(result.steps[field.step].pressure or 0.0)))
         wanted = f"The model wanted to write {_described(field)}. " if field.wanted else ""

@@ -9,6 +9,8 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, JsonValue, PydanticUserError, TypeAdapter, ValidatorFunctionWrapHandler, WrapValidator
 
+from playground.preset.class_schemas import ClassSchema
+
 Schema = dict[str, Any]
 
 _MAPS = ("properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions")
@@ -35,7 +37,7 @@ def _read_class(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
         return validate(value)
     try:
         adapter = value if isinstance(value, TypeAdapter) else TypeAdapter(value)
-        schema = ModelSchema(closed(validate(adapter.json_schema())))
+        schema = ModelSchema(closed(validate(adapter.json_schema(schema_generator=ClassSchema))))
     except PydanticUserError as error:
         raise ValueError(f"pydantic cannot describe this class as JSON. {error.message.splitlines()[0]}") from None
     schema.adapter = adapter

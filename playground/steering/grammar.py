@@ -1,11 +1,12 @@
-"""Regexes, JSON Schemas and grammars, as token masks from llguidance."""
+"""Regexes and grammars, as token masks from llguidance."""
 
 from __future__ import annotations
 
 import json
 import re
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -22,12 +23,6 @@ from playground.steering.gbnf.parser import GbnfError
 from playground.steering.grammar_limits import check_source
 from playground.steering.lark import Lark
 
-# One fixed layout leaves the model no white space to get lost in, and lets keys be fed without a draw.
-ONE_LINE = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False}
-FEW_BLANKS = {"whitespace_pattern": r"[ \t\n\r]{1,20}"}
-_LAYOUT_KEYS = {*ONE_LINE, *FEW_BLANKS}
-# Without this, \u can only be a control character, so a model that begins \u00e9 is made to write one of those.
-_ANY_ESCAPE = {"json_allow_general_unicode_escapes": True}
 # GBNF is parsed letter by letter, which takes many more items than llguidance expects.
 _LIMITS = LLParserLimits(verbose_errors=False, max_items_in_row=50_000, step_max_items=500_000)
 
@@ -38,18 +33,6 @@ def from_regex(pattern: str) -> Source:
     """The whole output must match."""
     source: Source = json.loads(LLMatcher.grammar_from_regex(pattern))["grammars"][0]
     return source
-
-
-def from_schema(schema: Mapping[str, Any]) -> Source:
-    """JSON on one line, unless the schema asks for other white space."""
-    return {"json_schema": with_layout(schema, ONE_LINE)}
-
-
-def in_any_layout(source: Source) -> Source:
-    """The grammar from `from_schema`, with free white space."""
-    schema = source["json_schema"]
-    options = {key: value for key, value in schema["x-guidance"].items() if key not in _LAYOUT_KEYS}
-    return {"json_schema": {**schema, "x-guidance": options | FEW_BLANKS}}
 
 
 def from_text(field: str, grammar: str, vocabulary: Vocabulary) -> tuple[Source, list[str]]:
@@ -68,15 +51,6 @@ def is_lark(grammar: str) -> bool:
     return bool(re.search(r"(?m)^[ \t]*(%llguidance\b|start\s*:(?!:=))", grammar))
 
 
-def with_layout(schema: Mapping[str, Any], layout: Mapping[str, Any]) -> dict[str, Any]:
-    """A schema may choose its own white space under `x-guidance`, but not an endless run of it."""
-    own = schema.get("x-guidance")
-    own = _ANY_ESCAPE | (own if isinstance(own, dict) else {})
-    if _LAYOUT_KEYS.isdisjoint(own):
-        return {**schema, "x-guidance": {**layout, **own}}
-    return {**schema, "x-guidance": {**FEW_BLANKS, **own} if own.get("whitespace_flexible", True) else own}
-
-
 def check(field: str, source: Source, vocabulary: Vocabulary) -> list[str]:
     """Raises for a grammar that cannot be used. Returns llguidance's warnings."""
     check_source(field, source)
@@ -88,34 +62,17 @@ def check(field: str, source: Source, vocabulary: Vocabulary) -> list[str]:
 
 
 def compiles(schema: Mapping[str, Any]) -> bool:
-    """Whether llguidance takes a JSON Schema. It must be within our limits."""
-    return not LLMatcher.validate_grammar(json.dumps({"grammars": [from_schema(schema)]}), limits=_LIMITS)
+    """Whether llguidance's own compiler takes a JSON Schema. It must be within our limits."""
+    return not LLMatcher.validate_grammar(json.dumps({"grammars": [{"json_schema": schema}]}), limits=_LIMITS)
 
 
-def matches(schema: Mapping[str, Any], text: str) -> bool:
-    """Whether the grammar of a small JSON Schema allows the text."""
-    matcher = LLMatcher(LLTokenizer("byte"), json.dumps({"grammars": [from_schema(schema)]}), log_level=0)
-    return matcher.consume_tokens(list(text.encode())) and matcher.is_accepting()
-
-
-def keys_that_can_be_locked_out(schema: object) -> Iterator[str]:
-    """Optional properties that come before another one: once that is written, they no longer can be."""
-    if isinstance(schema, dict):
-        properties, required = schema.get("properties"), schema.get("required")
-        if isinstance(properties, dict):
-            yield from (key for key in list(properties)[:-1] if not isinstance(required, list) or key not in required)
-    for child in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
-        yield from keys_that_can_be_locked_out(child)
-
-
-def key_order_warnings(field: str, schema: object) -> list[str]:
-    """A warning if the order of keys can lock an optional one out."""
-    keys = ", ".join(list(dict.fromkeys(keys_that_can_be_locked_out(schema)))[:8])
-    warning = (
-        f"{field}: keys are written in the order that the schema lists them, so an optional key ({keys}) is locked "
-        "out once a later one is written. List keys in their natural order, or make them required."
-    )
-    return [warning] if keys else []
+def has_text(source: Source) -> bool | None:
+    """Whether a grammar of one terminal allows any text at all. None if llguidance cannot tell."""
+    check_source("", source)
+    matcher = LLMatcher(_bytes(), json.dumps({"grammars": [source]}), log_level=0, limits=_LIMITS)
+    if not matcher.is_error() and any(matcher.compute_bitmask()) and not matcher.is_error():
+        return True
+    return False if "NoExtension" in matcher.get_error() + matcher.stop_reason() else None
 
 
 class Grammar:
@@ -203,6 +160,11 @@ class Grammar:
 
 def _tidy(message: str) -> str:
     return re.sub(r"\n\s*\n", "\n", message.strip())[:600]
+
+
+@cache
+def _bytes() -> LLTokenizer:
+    return LLTokenizer("byte")
 
 
 @per_vocabulary

@@ -16,6 +16,9 @@ _PIECE = re.compile(
     re.DOTALL,
 )
 _CUT_PIECE = re.compile(rf"\s*+(?:{_STRING}\\?|[-+.\deE]++|t(?:ru?)?|f(?:a(?:ls?)?)?|n(?:ul?)?)?", re.DOTALL)
+_WHOLE_CHARACTERS = re.compile(
+    r'"(?:[^"\\]++|\\["\\/bfnrt]|\\u(?i:(?!d[89ab])[0-9a-f]{4}|d[89ab][0-9a-f]{2}\\u[0-9a-f]{4}))*+'
+)
 _OPENER = re.compile(r"[{\[]")
 _MAX_DEPTH = 200
 
@@ -29,6 +32,7 @@ class Span:
     lead: int  # just after its colon, or the bracket or comma before it
     start: int
     end: int
+    unfinished: bool = False  # the text ends inside it, and `value` is its text so far
 
 
 @dataclass
@@ -38,6 +42,11 @@ class JsonScan:
     end: int
     spans: list[Span] = field(default_factory=list)
     open_at: list[int] = field(default_factory=list)  # where the objects and arrays that are still open begin
+    cut: Span | None = None  # the value that the text ends inside of
+
+    @property
+    def every_span(self) -> list[Span]:
+        return [*self.spans, self.cut] if self.cut else self.spans
 
 
 def scan_json(text: str, start: int = 0) -> JsonScan:
@@ -56,15 +65,29 @@ def scan_json(text: str, start: int = 0) -> JsonScan:
                 path[-1] = path[-1] + 1 if isinstance(path[-1], int) else None
             elif path and path[-1] is None:
                 path[-1] = str(json.loads(piece, strict=False))
-            elif piece != ":" and not (path and piece[-1].isdigit() and found.end() == len(text)):  # it may go on
+            elif path and piece[-1].isdigit() and found.end() == len(text):  # it may go on
+                break
+            elif piece != ":":
                 keys = tuple(key for key in path if key is not None)
                 scan.spans.append(Span(keys, json.loads(piece, strict=False), lead, found.start(1), found.end()))
         except (ValueError, IndexError):
             break
         scan.end = lead = found.end()
         if not path:
-            break
+            return scan
+    rest = text[scan.end :].lstrip()
+    is_due = text.endswith(":", start, scan.end) or (bool(rest) and None not in path)
+    if is_due and _CUT_PIECE.fullmatch(rest):
+        keys = tuple(key for key in path if key is not None)
+        scan.cut = Span(keys, _so_far(rest), lead, len(text) - len(rest), len(text), unfinished=True)
     return scan
+
+
+def _so_far(piece: str) -> str:
+    """A string's characters, less an escape that is not whole. Of another value, its text."""
+    if not (found := _WHOLE_CHARACTERS.match(piece)):
+        return piece
+    return str(json.loads(found[0] + '"', strict=False))
 
 
 def open_values(text: str, start: int = 0) -> list[int]:

@@ -16,8 +16,9 @@ class Lark:
     llguidance's lexer never goes back. So choices that begin alike are each written as one whole literal.
     """
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary | None = None) -> None:
         self._vocabulary = vocabulary
+        self._terminals: dict[str, str] = {}  # their names, by their text
         self._rules = ["ANY: /(?s:.*)/"]
         self._count = 0
 
@@ -35,13 +36,20 @@ class Lark:
         self._rules.append(f"{name}{options}: {' | '.join(choice.strip() or EMPTY for choice in choices)}")
         return name
 
+    def terminal(self, *choices: str) -> str:
+        """The name of a terminal, which is added unless there is one like it."""
+        text = " | ".join(choices)
+        if text not in self._terminals:
+            self._terminals[text] = text if re.fullmatch("T[0-9]+", text) else self.rule(text, name=self.name("T"))
+        return self._terminals[text]
+
     def literal(self, text: str, words: Mapping[str, str] | None = None) -> str:
         """`words` replace some of its characters, and are always plain text."""
         items = []
         for part in self.cut(text):
             if isinstance(part, str):
                 items.append(json.dumps(part.translate(str.maketrans(dict(words or {})))))
-            elif part not in self._vocabulary.end_ids:  # an end token is allowed wherever the grammar is satisfied
+            elif self._vocabulary and part not in self._vocabulary.end_ids:  # an end is allowed once it is satisfied
                 items.append(f"<[{part}]>")
         return " ".join(items)
 
@@ -65,11 +73,18 @@ class Lark:
 
     def cut(self, text: str) -> list[str | int]:
         """Its stretches of plain text, and the ids of the special tokens between them."""
+        if self._vocabulary is None:
+            return [text] if text else []
         ids, pattern = _specials(self._vocabulary)
         return [ids[part] if place % 2 else part for place, part in enumerate(pattern.split(text)) if part]
 
 
 EMPTY = '""'
+
+
+def repeated(name: str, fewest: int, most: int | None) -> str:
+    """A piece of a rule or a terminal."""
+    return EMPTY if most == 0 else f"{name}{{{fewest},{'' if most is None else most}}}"
 
 
 @per_vocabulary

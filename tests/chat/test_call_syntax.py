@@ -52,7 +52,7 @@ def test_a_random_model_makes_only_valid_calls(syntax):
     source = template(CALLS[syntax]) if syntax in CALLS else templates()[syntax]
     for seed in range(4):
         result = run(model_with(source, noise(seed, spread=1), special=seed < 2), **CHAT, seed=seed, tools=tools(RICH))
-        assert len(result.tool_calls) == 1 and all("locked out" in warning for warning in result.warnings)
+        assert len(result.tool_calls) == 1 and not result.warnings
         jsonschema.validate(result.tool_calls[0].arguments, RICH)
 
 
@@ -103,12 +103,6 @@ def test_a_template_that_cannot_be_learned_says_so_and_falls_back(calls, cause):
     result = greedy(model_with(template(calls)), **CHAT, tools=tools({}))
     assert result.text.startswith('{"name": "f", "arguments": ') and result.tool_calls
     assert "calls are written as json" in result.warnings[0] and cause in result.warnings[0]
-
-
-def test_a_keyword_that_the_syntax_cannot_enforce_is_named():
-    parameters = {"properties": {"day": {"type": "string", "format": "date"}}}
-    result = greedy(model_with(template(CALLS["tags"])), **CHAT | {"max_tokens": 0}, tools=tools(parameters))
-    assert result.warnings[0].startswith("tools (f): format cannot be enforced")
 
 
 def test_a_format_that_is_left_out_is_the_models_own():

@@ -10,11 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import playground
+from playground.cli.terminal import fields_table
 from playground.steering.json_values import path_text, scan_json
 from tests.chat import templates
+from tests.chat.test_call_syntax import tools
+from tests.chat.test_call_syntax import written as call_text
 from tests.engine.runs import greedy, quick, run
 from tests.steering.test_json_schemas import holding
-from tests.support.real_templates import model_with
+from tests.support.real_templates import model_with, replies
 from tests.support.table_model import ASCII, BYTES, TableModel, noise, writes
 
 SPANNING = ['": true', '": false', '": "', '", "', '"}', "red", 'k": nu', "1,"]  # each holds parts of two things
@@ -26,6 +29,17 @@ SCHEMA = holding(
 )
 
 
+def plain_noise(seed):
+    """It has one way to spell a number."""
+
+    def table(model, tokens):
+        row = noise(seed)(model, tokens)
+        row[model.ids(".", "e", "E")] -= 30 * model.vocabulary.pieces[tokens[-1]].isdigit()
+        return row
+
+    return table
+
+
 def logprob(model, prefix, tokens):
     return sum(model.logprobs([*prefix, *tokens[:at]])[token] for at, token in enumerate(tokens))
 
@@ -33,7 +47,7 @@ def logprob(model, prefix, tokens):
 @quick(25)
 @given(st.integers(0, 10_000))
 def test_the_numbers_are_the_models_own(seed):
-    model = TableModel([*SPANNING, *ASCII], noise(seed))
+    model = TableModel([*SPANNING, *ASCII], plain_noise(seed))
     result = run(model, prompt="Q:", json_schema=SCHEMA, max_tokens=200, seed=seed)
     value, owners = result.parsed, [at for at, step in enumerate(result.steps) for _ in step.text]
     leaves = {"ok": value["ok"], "colour": value["colour"], "sizes[0]": value["sizes"][0]}
@@ -65,7 +79,7 @@ def test_one_token_can_hold_the_end_of_a_key_and_its_value():
 
 @pytest.mark.parametrize("top_k", [0, 10])
 def test_alternatives_are_scored_in_the_written_values_place(top_k):
-    model = TableModel(["red", '"}', *ASCII], noise(5))
+    model = TableModel(["red", '"}', *ASCII], plain_noise(5))
     schema = holding(a={"enum": ["red", "reddish", "blue"]}, b={"enum": [1, 10]})
     result = greedy(model, prompt="Q:", json_schema=schema, trace_top_k=top_k)
     texts = [{"red": ' "red"', "reddish": ' "reddish"', "blue": ' "blue"'}, {1: " 1}", 10: " 10"}]
@@ -97,8 +111,39 @@ def test_a_push_about_layout_or_what_follows_is_not_called_forced():
 
 
 def test_a_number_that_was_cut_short_is_forced():
-    (field,) = fields(holding(n={"type": "integer"}), '{"n": 2.5}', '{"n": 2}')
-    assert (field.value, field.forced, field.wanted) == (2, True, ".")
+    (field,) = fields(holding(n={"type": "integer"}), '{"n": 2.5}', '{"n": 2.0}')
+    assert (field.value, field.forced, field.wanted) == (2, True, "5")
+
+
+@pytest.mark.parametrize(
+    ("schema", "text", "listed"),
+    [
+        (holding(a={}, n={"type": "integer"}), '{"a": true, "n": 1111', [("a", True, False), ("n", "1111", True)]),
+        ({"type": "integer"}, "1111", [("", "1111", True)]),
+        ({"type": "number"}, "1.", [("", "1.", True)]),
+        ({"type": "array"}, '["a", "b\\n\\u00', [("[0]", "a", False), ("[1]", "b\n", True)]),
+        ({"type": "object"}, '{"a": {"b": tr', [("a.b", "tr", True)]),
+        ({"type": "object"}, '{"a": ', [("a", "", True)]),
+        ({"type": "object"}, '{"a": 1, "b', [("a", 1, False)]),
+    ],
+)
+def test_a_value_that_the_length_limit_cuts_off_is_listed_as_unfinished(schema, text, listed):
+    result = greedy(TableModel(ASCII, writes(f"Q:{text}1")), prompt="Q:", json_schema=schema, max_tokens=len(text))
+    assert [(field.path, field.value, field.unfinished) for field in result.fields] == listed
+    assert (result.finish_reason, "unfinished" in fields_table(result)) == ("length", listed[-1][2])
+
+
+@pytest.mark.parametrize("syntax", templates.CALLS)
+@pytest.mark.parametrize(("kind", "value"), [("integer", 77777777), ("string", "77777777")])
+def test_so_is_an_argument_in_any_notation(syntax, kind, value):
+    model = model_with(templates.template(templates.CALLS[syntax]))
+    liked = call_text(model, {"a": True, "n": value})
+    keys = {"prompt": "Go", "prompt_format": "chat", "tools": tools(holding(a={"type": "boolean"}, n={"type": kind}))}
+    steps = greedy(replies(model, liked), **keys, max_tokens=400).steps
+    cut = greedy(replies(model, liked), **keys, max_tokens=[step.text for step in steps].index("7") + 4)
+    done, unfinished = cut.fields
+    assert (done.path, done.value, done.unfinished, done.call) == ("a", True, False, 0)
+    assert (unfinished.path, unfinished.value, unfinished.unfinished) == ("n", "7777", True)
 
 
 def test_a_close_call_is_doubtful():
@@ -132,7 +177,7 @@ def test_the_report_survives_saving_resuming_and_stopping(tmp_path):
     playground.save_result(whole, tmp_path / "run.json")
     assert playground.load_result(tmp_path / "run.json").fields == whole.fields
     cut = playground.generate(model, max_tokens=25, **keys)
-    assert (cut.parsed, cut.fields) == (None, whole.fields[:1])
+    assert (cut.parsed, cut.fields[:-1], cut.fields[-1].unfinished) == (None, whole.fields[:1], True)
     assert playground.resume(model, cut, cut.preset.replace(max_tokens=200)).fields == whole.fields
     cancel = threading.Event()
     for event in playground.stream(model, whole.preset, cancel=cancel):

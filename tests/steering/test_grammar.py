@@ -199,25 +199,6 @@ def test_a_met_constraint_is_complete_with_or_without_end_tokens(keys, schema, e
     )
 
 
-@pytest.mark.parametrize("word", ["café", "猫"])
-def test_an_enum_is_written_as_its_characters(word):
-    model = TableModel(BYTES, writes('x"caf\\u00e9"' if word == "café" else 'x"\\u732b"', f'x"{word}"'))
-    assert greedy(model, prompt="x", json_schema={"enum": ["café", "猫"]}).text == f'"{word}"'
-
-
-def test_keys_come_in_the_schemas_order_and_a_warning_names_one_that_can_be_locked_out():
-    schema = {
-        "type": "object",
-        "properties": {"end": {"const": 1}, "start": {"const": 2}},
-        "additionalProperties": False,
-    }
-    model = TableModel(ASCII, writes('x{"start": 2, "end": 1}'))
-    result = greedy(model, prompt="x", json_schema=schema)
-    assert result.text == '{"start": 2}' and "(end)" in result.warnings[0]
-    result = greedy(model, prompt="x", json_schema=schema | {"required": ["start", "end"]})
-    assert (result.text, result.warnings) == ('{"end": 1, "start": 2}', [])
-
-
 def test_prefill_ids_that_the_grammar_refuses_come_before_it_with_a_warning():
     model = TableModel("abx")
     result = run(model, prompt="x", regex="ab", prefill_ids=model.ids("b"))

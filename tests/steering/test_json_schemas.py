@@ -15,14 +15,13 @@ import playground
 from playground import PlaygroundError, Preset
 from playground.preset.json_schemas import closed
 from playground.steering.json_schema import validation
-from playground.steering.json_schema.patterns import without_assertions
 from tests.engine.runs import greedy, quick, run, strict_json
 from tests.support.table_model import ASCII, BYTES, CHATML, CHATML_TOKENS, TableModel, noise, writes
 
 
 def written(schema, *texts, pieces=(), prompt="Q:", **keys):
     model = TableModel([*pieces, *BYTES], writes(*(prompt + text for text in texts)))
-    return greedy(model, prompt=prompt, json_schema=schema, max_tokens=200, **keys)
+    return greedy(model, prompt=prompt, json_schema=schema, **{"max_tokens": 200} | keys)
 
 
 def holding(**properties):
@@ -65,6 +64,54 @@ def test_a_tagged_union_writes_its_tag_although_it_has_a_default(schema):
     assert not any("oneOf" in warning for warning in result.warnings)
 
 
+class Leaf(pydantic.BaseModel):
+    kind: Literal["leaf"] = pydantic.Field("leaf", alias="Kind")
+    size: int
+
+
+class Branch(pydantic.BaseModel):
+    kind: Literal["branch"] = pydantic.Field("branch", alias="Kind")
+    child: "Leaf | Branch" = pydantic.Field(discriminator="kind")
+
+
+BY_FUNCTION = Annotated[
+    Annotated[Cat, pydantic.Tag("cat")] | Annotated[Dog, pydantic.Tag("dog")],
+    pydantic.Discriminator(lambda value: value.get("kind")),
+]
+
+
+@pytest.mark.parametrize(
+    ("kind", "refused", "needed"),
+    [
+        (Annotated[Leaf | Branch, pydantic.Field(discriminator="kind")], {"size": 1}, {"Kind": "leaf", "size": 1}),
+        (Branch, {"child": {"size": 1}}, {"child": {"Kind": "leaf", "size": 1}}),
+        (BY_FUNCTION, {"lives": 1}, {"kind": "cat", "lives": 1}),
+        (dict[int, bool], {"a": True}, {"-1": True}),
+        (dict[Annotated[str, pydantic.Field(pattern="(?i)^a$")], bool], {"b": True}, {"A": True}),
+        (Decimal, "a lot", "12.50"),
+        (Annotated[Decimal, pydantic.Field(max_digits=3, decimal_places=1)], 1.25, 1.2),
+        (pydantic.NaiveDatetime, "2024-01-02T10:00:00Z", "2024-01-02T10:00:00"),
+        (pydantic.HttpUrl, "ftp://a.org/", "https://a.org/"),
+        (pydantic.IPvAnyAddress, "home", "::1"),
+    ],
+)
+def test_what_a_class_needs_the_grammar_requires(kind, refused, needed):
+    adapter = pydantic.TypeAdapter(kind)
+    with pytest.raises(pydantic.ValidationError):
+        adapter.validate_json(json.dumps(refused))
+    result = written(adapter, json.dumps(refused), json.dumps(needed))
+    assert (result.parsed, result.warnings) == (adapter.validate_json(json.dumps(needed)), [])
+
+
+def test_a_tool_writes_its_unions_tag_too():
+    calls = [
+        json.dumps({"name": "f", "arguments": {"pet": pet}}) for pet in ({"lives": 1}, {"lives": 1, "kind": "cat"})
+    ]
+    model = TableModel(BYTES, writes(*("Q:" + call for call in calls)))
+    functions = [{"name": "f", "parameters": Owner.model_json_schema()}]
+    assert greedy(model, prompt="Q:", tools={"functions": functions}).text == calls[1]
+
+
 def test_a_class_gives_its_instance_and_invents_no_keys(tmp_path):
     result = written(Cat, '{"lives": 3, "age": 4}', '{"lives": 3}')
     assert result.parsed == Cat(lives=3)
@@ -78,8 +125,7 @@ def test_a_class_gives_its_instance_and_invents_no_keys(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("amount", "day", "fault"),
-    [("12.50", "2024-02-29", ""), ("120", "2024-02-29", "amount: Value error, too much"), ("1", "2023-02-29", "day: ")],
+    ("amount", "day", "fault"), [("12.50", "2024-02-29", ""), ("120", "2024-02-29", "amount: Value error, too much")]
 )
 def test_a_class_has_the_last_word(amount, day, fault):
     text = json.dumps({"amount": amount, "day": day, "id": "1b4e28ba-2fa1-41d2-883f-0016d3cca427"})
@@ -91,27 +137,15 @@ def test_a_class_has_the_last_word(amount, day, fault):
 
 
 RELAXED = [
-    ({"type": "string", "pattern": r"^(?!\.).+@.+$"}, "pattern", "a@b", ".a@b"),
+    ({"type": "string", "pattern": r"^.+(?<!\.)@.+$"}, "pattern", "a@b", "a.@b"),
     ({"type": "string", "pattern": r"^(.)\1$"}, "pattern", "aa", "ab"),
     ({"type": "array", "uniqueItems": True}, "uniqueItems", [1, 2], [1, 1]),
     ({"type": "array", "contains": {"const": 2}}, "contains", [1, 2], [1]),
-    ({"type": "object", "propertyNames": {"maxLength": 1}}, "propertyNames", {"a": 1}, {"ab": 1}),
     ({"type": "object", "dependencies": {"a": ["b"]}}, "dependencies", {"a": 1, "b": 1}, {"a": 1}),
     ({"type": "string", "format": "regex"}, "format", "(a)", "(a"),
     ({"type": "integer", "not": {"const": 3}}, "not", 4, 3),
     ({"oneOf": [{"type": "integer"}, {"type": "number", "minimum": 5}]}, "oneOf", 4, 6),
-    (
-        {"type": "object", "properties": {"a": {}, "b": {}}, "maxProperties": 1},
-        "maxProperties",
-        {"b": 1},
-        {"a": 1, "b": 1},
-    ),
-    (
-        {"patternProperties": {"^a": {"type": "integer"}, r"\p{Ll}$": {"minimum": 2}}},
-        "patternProperties",
-        {"ab": 2},
-        {"ab": 1},
-    ),
+    ({"patternProperties": {r"\ba": {"type": "integer"}}}, "patternProperties", {"ba": "x"}, {"a": "x"}),
 ]
 
 
@@ -150,14 +184,32 @@ def test_an_unknown_format_is_not_said_to_be_checked():
 
 
 def test_the_rest_of_a_pattern_is_still_enforced():
-    assert written({"type": "string", "pattern": r"^(?!0)\d\d$"}, '"ab"', '"12"').parsed == "12"
-    assert without_assertions(r"\b(?<![(a])(?:x|(?=(y)\)))[(?=]\\b") == r"(?:x|)[(?=]\\b"
+    assert written({"type": "string", "pattern": r"^\d\d(?<!0)$"}, '"ab"', '"12"').parsed == "12"
 
 
-def test_a_keyword_beside_a_recursive_reference_is_checked():
+def recursive():
     schema = {"type": "object", "properties": {"next": {"$ref": "#/$defs/a"}}, "$defs": {}}
     schema["$defs"]["a"] = {"type": "object", "properties": {"next": {"required": ["b"], "$ref": "#/$defs/a"}}}
-    assert written(schema, '{"next": {"next": {}}}').finish_reason == "invalid"
+    return schema
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"type": "string", "pattern": r"^(?!\.).+@.+$"}, "a@b", ".a@b"),
+        ({"type": "string", "format": "date"}, "2024-02-29", "2023-02-29"),
+        ({"propertyNames": {"maxLength": 1}}, {"a": 1}, {"ab": 1}),
+        ({"properties": {"a": {}, "b": {}}, "maxProperties": 1}, {"b": 1}, {"b": 1, "a": 1}),
+        ({"patternProperties": {"^a": {"type": "integer"}, r"\p{Ll}$": {"minimum": 2}}}, {"ab": 2}, {"ab": 1}),
+        ({"items": {"enum": [1, "b"]}, "uniqueItems": True}, ["b", 1], ["b", "b"]),
+        (recursive(), {"next": {"next": {"b": 1}}}, {"next": {"next": {}}}),
+        ({"items": {"$ref": "#n"}, "$defs": {"a": {"$anchor": "n", "type": "null"}}}, [None], [1]),
+    ],
+)
+def test_the_grammar_itself_refuses_what_breaks_these(schema, good, bad):
+    result = written(schema, json.dumps(bad), json.dumps(good))
+    assert result.text != json.dumps(bad) and not result.warnings
+    assert written(schema, json.dumps(good)).parsed == good
 
 
 def test_a_value_that_cannot_be_checked_is_not_called_valid(monkeypatch):

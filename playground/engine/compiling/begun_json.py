@@ -6,7 +6,8 @@ from backends import Vocabulary
 from playground.engine.compiling.segment import Segment
 from playground.engine.compiling.thought import ReplyShape
 from playground.steering.context import Context
-from playground.steering.grammar import Grammar, in_any_layout
+from playground.steering.grammar import Grammar
+from playground.steering.json_schema.rules import in_any_layout
 from playground.steering.json_values import open_values
 
 _TRIED = 4  # open objects and arrays, from the innermost, beside the outermost
@@ -26,11 +27,12 @@ def begun_json(
 ) -> tuple[Grammar, int] | None:
     """The grammar after such a beginning, and the beginning's offset. It keeps our layout if the text has that."""
     for offset in begun_at(segment, start, shape):
-        assert segment.source is not None
+        assert segment.source is not None and segment.settings.json_schema is not None
         text, healed = start.text[offset:].encode(), start.healed
         given = vocabulary.encode(text[: max(0, len(text) - len(healed))].decode(errors="ignore"))
         rewritten = start.tokens + vocabulary.encode(healed.decode(errors="ignore"))
-        for source in (segment.source, in_any_layout(segment.source)):
+        for source in (segment.source, None):
+            source = source or in_any_layout(segment.schema_place, segment.settings.json_schema)
             earlier = healed[: max(0, len(healed) - len(text))]
             grammar = Grammar(segment.schema_place, source, vocabulary, len(start.tokens), earlier, given=given)
             if grammar.accepts(rewritten):

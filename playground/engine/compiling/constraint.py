@@ -46,7 +46,7 @@ class Constraint:
         self._bookmarks: Bookmarks = {}
         self._json_start: int | None = None
         self._healed = b""  # that the first tokens must write again, where the grammar does not see to that
-        if (tools := segment.enforced_tools) and (syntax := self._syntax):
+        if (tools := segment.tools) and (syntax := self._syntax):
             space = syntax.space_after_thought if closed or shape.is_closed else syntax.space
             space = space_after(start.text, space) if closed or (is_first and shape.is_turn) else ""
             space = space if tools.format == "auto" else gap

@@ -13,7 +13,7 @@ from playground.preset.schema import Preset, Steering
 from playground.preset.stacking import overlay
 from playground.steering import grammar
 from playground.steering.ban import Bans
-from playground.steering.json_schema.relaxing import enforceable
+from playground.steering.json_schema.rules import from_schema
 from playground.steering.python_rules import NamedRule
 from playground.steering.select import Option, cut_options
 from playground.steering.stage import Pipeline, Setup
@@ -39,7 +39,6 @@ class Segment:
     negatives: Sequence[tuple[str, NegativePrompt]]
     source: grammar.Source | None = None  # for a regex, a schema or a grammar
     syntax: Syntax | None = None  # for tools
-    enforced_tools: Tools | None = None  # with only the keywords that their grammar can enforce
     schema_place: str = ""  # of a JSON Schema, which may also be for an answer beside tools
     entry: int | None = None
     name: str = ""
@@ -114,7 +113,7 @@ def compile_segments(preset: Preset, rules: Sequence[NamedRule], vocabulary: Voc
 def _compile(
     parts: list[tuple[str, Steering]], settings: Steering, rules: Sequence[NamedRule], samples: Samples
 ) -> Segment:
-    vocabulary, syntax, enforced = samples.vocabulary, None, None
+    vocabulary, syntax = samples.vocabulary, None
     if settings.conditioning != "local":  # a mask also refuses texts that the ban allows
         settings = settings.model_copy(update={"ban_strategy": "rewind"})
     places = [prefix + key for prefix, part in parts for key in part.constraints]
@@ -122,7 +121,7 @@ def _compile(
     schema_place = setup.constraint.replace("tools", "json_schema") if settings.json_schema is not None else ""
     source, warnings = _constraint(schema_place or setup.constraint, settings, vocabulary)
     if setup.constraint.endswith("tools") and settings.tools:
-        enforced, syntax, notes = compile_tools(setup.constraint, settings.tools, samples)
+        syntax, notes = compile_tools(setup.constraint, settings.tools, samples)
         if schema_place and settings.tools.choice != "auto":
             warnings = [f"{schema_place}: not used, as the tools demand a call. Set their choice to auto."]
             source, schema_place = None, ""
@@ -132,9 +131,7 @@ def _compile(
     if sampling.adaptive_target and sampling.temperature and not is_cut:
         warnings.append(_UNCUT)
     bans = setup.compiled(Bans, "bans")
-    return Segment(
-        setup, Pipeline(setup), bans, setup.negatives, source, syntax, enforced, schema_place, warnings=warnings
-    )
+    return Segment(setup, Pipeline(setup), bans, setup.negatives, source, syntax, schema_place, warnings=warnings)
 
 
 def _constraint(place: str, settings: Steering, vocabulary: Vocabulary) -> tuple[grammar.Source | None, list[str]]:
@@ -144,8 +141,7 @@ def _constraint(place: str, settings: Steering, vocabulary: Vocabulary) -> tuple
     elif settings.grammar is not None:
         source, warnings = grammar.from_text(place, settings.grammar, vocabulary)
     elif settings.json_schema is not None:
-        schema, warnings = enforceable(place, settings.json_schema, vocabulary)
-        return grammar.from_schema(schema), grammar.key_order_warnings(place, schema) + warnings
+        return from_schema(place, settings.json_schema, vocabulary)
     else:
         return None, warnings
     return source, warnings + grammar.check(place, source, vocabulary)

@@ -30,3 +30,4 @@ class Field:
     doubtful: bool  # it was far from sure, even among what the grammar allowed
     alternatives: tuple[Alternative, ...] = ()  # the likeliest first
     call: int | None = None  # which of the reply's tool calls it is an argument of
+    unfinished: bool = False  # the run ended inside it, and `value` is its text so far

@@ -38,7 +38,7 @@ class Written:
         logprob = sum(self.steps[at].logprob for at in own)
         pressure = sum(map(self._pressure, own))
         pushes = [at for at in own if self._pressure(at) > FORCED and self._changes_value(span, at)]
-        doubtful = len(own) <= PROSE and logprob + pressure < math.log(DOUBTFUL)
+        doubtful = not span.unfinished and len(own) <= PROSE and logprob + pressure < math.log(DOUBTFUL)
         step = max(pushes or own, key=self._pressure)
         wanted = self.steps[step].wanted
         if doubtful and not pushes:
@@ -54,17 +54,18 @@ class Written:
             forced=bool(pushes),
             doubtful=doubtful,
             call=call,
+            unfinished=span.unfinished,
         )
 
     def _pressure(self, at: int) -> float:
         return self.steps[at].pressure or 0.0
 
     def _cuts_number_short(self, span: Span, after: int) -> bool:
-        """A number has no closing sign, so the grammar ends it by refusing another digit at the next step."""
+        """A number has no closing sign, so the grammar ends it by refusing more of it at the next step."""
         if type(span.value) not in (int, float) or after >= len(self.steps) or self.offsets[after] != span.end:
             return False
         wanted = self.steps[after].wanted
-        return wanted is not None and wanted.text[:1] in tuple("0123456789.") and self._pressure(after) > FORCED
+        return wanted is not None and wanted.text[:1] in tuple("0123456789.eE") and self._pressure(after) > FORCED
 
     def _changes_value(self, span: Span, at: int) -> bool:
         """Whether what the model wanted differs by more than white space, and before the value is over."""

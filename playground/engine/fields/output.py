@@ -16,7 +16,7 @@ from playground.engine.result import FinishReason
 from playground.engine.step import Stepper
 from playground.engine.trace.transcript import Transcript
 from playground.preset.json_schemas import Schema
-from playground.steering.grammar import key_order_warnings
+from playground.steering.json_schema.integers import Integers
 from playground.steering.json_schema.validation import InvalidValueError, validated
 from playground.steering.json_values import Span, scan_json
 from playground.steering.tools.reader import ToolCall
@@ -60,7 +60,7 @@ class StructuredOutput:
         pending, count = [], 0
         for index, (stepper, constraint, written, span, schema) in enumerate(self._found):
             values = choices(schema, span.path)
-            if len(values) <= MAX_CHOICES and values not in ([], [span.value]):
+            if not span.unfinished and len(values) <= MAX_CHOICES and values not in ([], [span.value]):
                 if (count := count + len(values)) > MAX_SCORED:
                     self._warnings.append(f"fields: only the first {MAX_SCORED} alternatives of a run are scored.")
                     break
@@ -74,7 +74,11 @@ class StructuredOutput:
     ) -> None:
         schema, self.parsed = stepper.segment.settings.json_schema, None
         assert schema is not None
-        self._add(stepper, constraint, written, scan_json(written.text, start).spans, schema)
+        spans = scan_json(written.text, start).every_span
+        if not is_finished and spans and not spans[0].path and written.text[-1].isdigit():  # a lone number may go on
+            spans = [replace(spans[0], value=written.text[spans[0].start :], unfinished=True)]
+        integers = Integers(schema)
+        self._add(stepper, constraint, written, spans, integers)
         if is_finished:
             try:
                 value = json.loads(written.text[start:], strict=False)
@@ -82,23 +86,21 @@ class StructuredOutput:
                 return
             except (ValueError, RecursionError):
                 raise InvalidValueError("It is nested more deeply, or has more digits, than Python reads") from None
-            self.parsed = validated(schema, value)
+            self.parsed = validated(schema, integers.restored(value))
 
     def _read_calls(self, stepper: Stepper, constraint: Constraint, written: Written) -> None:
         segment, reading = stepper.segment, constraint.read(written.text)
         assert segment.tools and segment.syntax and reading
-        schemas = [arguments_schema(segment.tools.definitions[call.name]) for call in reading.calls]
+        called = [Integers(arguments_schema(segment.tools.definitions[call.name])) for call in reading.written]
         every = argument_spans(reading, segment.syntax, written.text, constraint.first_char)
-        for number, (spans, schema) in enumerate(zip(every, schemas, strict=True), len(self.calls)):
-            self._add(stepper, constraint, written, spans, schema, number)
-        for call, schema in zip(reading.calls, schemas, strict=True):
-            if schema.get("properties", {}).keys() - call.arguments.keys():
-                self._warnings += key_order_warnings(f"{segment.constraint} ({call.name})", schema)
+        for number, (spans, integers) in enumerate(zip(every, called, strict=True), len(self.calls)):
+            self._add(stepper, constraint, written, spans, integers, number)
+        for call, integers in zip(reading.calls, called, strict=False):
             try:
-                validated(schema, call.arguments)
+                arguments = validated(integers.schema, integers.restored(call.arguments))
             except InvalidValueError as error:
                 raise InvalidValueError(f"In the call to {call.name}, {error}") from None
-            self.calls.append(call)
+            self.calls.append(replace(call, arguments=arguments))
 
     def _add(
         self,
@@ -106,10 +108,10 @@ class StructuredOutput:
         constraint: Constraint,
         written: Written,
         spans: list[Span],
-        schema: Schema,
+        integers: Integers,
         call: int | None = None,
     ) -> None:
-        for span in spans:
+        for span in (replace(each, value=integers.restored(each.value, each.path)) for each in spans):
             if field := written.field(span, call):
                 self.fields.append(field)
-                self._found.append((stepper, constraint, written, span, schema))
+                self._found.append((stepper, constraint, written, span, integers.schema))

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from playground.errors import PresetError
 from playground.preset.limits import MAX_GRAMMAR
@@ -28,6 +29,7 @@ _TOKEN = re.compile(
 )
 
 
+@lru_cache(maxsize=8)  # a run asks several times
 def check_lark(place: str, text: str) -> None:
     """Raises, naming `place`, for a grammar that is past a limit."""
     check_depth(place, _Lark(place, text).depth())

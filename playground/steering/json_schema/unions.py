@@ -10,20 +10,22 @@ from playground.steering.grammar import compiles
 _REACH = 8  # references and inner unions that are followed
 
 
-def require_tag(union: Schema, root: Schema) -> None:
-    """Makes each member write its `discriminator`. pydantic leaves a tag that has a default optional."""
+def tag_of(union: Schema, root: Schema) -> str | None:
+    """The key that its `discriminator` names. It has to be written, though pydantic lists it as optional."""
     discriminator = union.get("discriminator")
     tag = discriminator.get("propertyName") if isinstance(discriminator, dict) else None
-    for member in _members(union, root, set()) if isinstance(tag, str) else ():
-        properties, required = member.get("properties"), member.get("required", [])
-        if isinstance(properties, dict) and tag in properties and isinstance(required, list) and tag not in required:
-            member["required"] = [*required, tag]
+    if not isinstance(tag, str):
+        return None
+    listed = [member.get("properties") for member in _members(union, root, set())]
+    return tag if any(isinstance(properties, dict) and tag in properties for properties in listed) else None
 
 
 def is_exclusive(union: Schema, root: Schema) -> bool:
     """Whether the members' types or tags tell them apart. llguidance sees that itself only without references."""
     outlines = [_outline(member, root, with_keys=True) for member in _members(union, root, set())]
     shared = {key: union[key] for key in ("type", "required") if key in union}
+    if tag := tag_of(union, root):
+        outlines = [each | {"required": [tag, *_required(each)]} for each in outlines]
     return compiles(shared | {"oneOf": outlines})
 
 
@@ -37,6 +39,10 @@ def _members(union: Schema, root: Schema, seen: set[int]) -> Iterator[Schema]:
             yield from _members(member, root, seen)
         else:
             yield member
+
+
+def _required(node: Schema) -> list[object]:
+    return required if isinstance(required := node.get("required"), list) else []
 
 
 def _followed(node: object, root: Schema) -> Schema:

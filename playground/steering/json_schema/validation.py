@@ -8,7 +8,6 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from datetime import date
 from fractions import Fraction
 from functools import cache, partial
 from itertools import islice
@@ -20,13 +19,13 @@ from referencing import Registry
 
 from playground.preset.json_schemas import ModelSchema, Schema, subschemas
 from playground.preset.patterns import TIMEOUT
-from playground.steering.grammar import matches
-from playground.steering.json_schema.patterns import for_checking
+from playground.steering.json_schema.ecma import Pattern
+from playground.steering.json_schema.formats import FORMATS
+from playground.steering.json_schema.patterns import is_found
 from playground.steering.json_values import path_text
 
 TIME_LIMIT = 5.0  # seconds for one value; unions inside unions can take for ever
 _MAX_FAULTS = 3
-_GRAMMAR_FORMATS = ("date-time", "date", "time", "duration", "email", "hostname", "ipv4", "ipv6", "uuid", "uri")
 _deadline = ContextVar[float]("deadline")
 
 Check = Callable[[Any, Any, Any, Schema], Iterator[ValidationError] | None]  # of one keyword, as jsonschema calls it
@@ -57,7 +56,7 @@ def validated(schema: Schema, value: Any) -> Any:
 
 def knows_keyword(root: Schema, keyword: str) -> bool:
     """Whether the keyword restricts a value, in the draft that the schema is written in."""
-    return keyword in _validator(_draft(root)).VALIDATORS
+    return keyword in _validator(draft_of(root)).VALIDATORS
 
 
 def can_check_format(name: str) -> bool:
@@ -72,7 +71,7 @@ def _faults(schema: Schema, value: Any) -> Iterator[str]:
         node.pop("$schema", None)  # jsonschema would go back to its own class there
         if isinstance(patterns := node.get("patternProperties"), dict):
             node["patternProperties"] = {_as_list_of_keys(pattern, value): each for pattern, each in patterns.items()}
-    validator = _validator(_draft(schema))(root, format_checker=_formats(), registry=Registry())  # it fetches nothing
+    validator = _validator(draft_of(schema))(root, format_checker=_formats(), registry=Registry())  # it fetches nothing
     for error in validator.iter_errors(value):
         message = error.message if len(error.message) < 200 else "it does not satisfy one of the schema's keywords"
         yield _placed(error.absolute_path, f"{message} ({error.validator})")
@@ -84,18 +83,18 @@ def _placed(path: Any, message: str) -> str:
 
 def _as_list_of_keys(pattern: str, value: Any) -> str:
     """jsonschema searches keys with `re`, which has no time limit and other syntax. So it gets only the answers."""
-    compiled, found, waiting = for_checking(pattern), set[str](), [value]
+    found, waiting = set[str](), [value]
     while waiting:
         node = waiting.pop()
         if isinstance(node, dict):
-            found.update(key for key in node if _search(compiled, key))
+            found.update(key for key in node if _search(pattern, key))
         waiting += node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
     return rf"(?#{pattern.encode().hex()})^(?:{'|'.join(map(re.escape, sorted(found))) or '(?!)'})\Z"
 
 
-def _search(pattern: Any, text: str) -> bool:
+def _search(pattern: str, text: str) -> bool:
     _check_time()
-    return pattern.search(text, timeout=TIMEOUT) is not None
+    return is_found(pattern, text)
 
 
 def _check_time() -> None:
@@ -103,7 +102,8 @@ def _check_time() -> None:
         raise TimeoutError
 
 
-def _draft(root: Schema) -> Any:
+def draft_of(root: Schema) -> Any:
+    """The validator class of the draft that the schema is written in."""
     named = isinstance(root.get("$schema"), str) and "draft-03" not in root["$schema"]
     return validators.validator_for(root if named else {}, default=Draft202012Validator)
 
@@ -127,7 +127,7 @@ def _timed(check: Check, *arguments: Any) -> Iterator[ValidationError] | None:
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Schema) -> Iterator[ValidationError]:
-    if isinstance(value, str) and not _search(for_checking(pattern), value):
+    if isinstance(value, str) and not _search(pattern, value):
         yield ValidationError(f"{value!r} does not match {pattern}")
 
 
@@ -152,14 +152,15 @@ def _exclusive(
 @cache
 def _formats() -> FormatChecker:
     checker = FormatChecker()
-    for name in _GRAMMAR_FORMATS:
-        checker.checks(name, raises=ValueError)(partial(_has_format, name))
+    for name, pattern in FORMATS.items():
+        checker.checks(name)(partial(_has_format, pattern))
+    checker.checks("regex", raises=ValueError)(_is_regex)
     return checker
 
 
-def _has_format(name: str, value: object) -> bool:
-    if not isinstance(value, str):
-        return True
-    if name.startswith("date"):  # the grammar has a 29 February in every year
-        date.fromisoformat(value[:10])
-    return matches({"type": "string", "format": name}, json.dumps(value, ensure_ascii=False))
+def _has_format(pattern: str, value: object) -> bool:
+    return not isinstance(value, str) or _search(pattern, value)
+
+
+def _is_regex(value: object) -> bool:
+    return not isinstance(value, str) or bool(Pattern(value))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from playground.chat.samples import Samples
 from playground.preset.rules import Tools
-from playground.steering.json_schema.relaxing import enforceable
+from playground.steering.json_schema.rules import from_schema
 from playground.steering.tools.arguments import UnwritableError
 from playground.steering.tools.formats import FORMATS
 from playground.steering.tools.grammar import ToolGrammar
@@ -18,21 +18,17 @@ from playground.steering.tools.syntax import Syntax
 class CompiledTools(NamedTuple):
     """Tools made ready for one model."""
 
-    enforced: Tools  # with only the keywords that a grammar can enforce
     syntax: Syntax
     warnings: list[str]
 
 
 def compile_tools(place: str, tools: Tools, samples: Samples) -> CompiledTools:
     """Raises for a bad schema. `place` is where the preset has the tools."""
-    functions, warnings = [], []
-    for index, (name, definition) in enumerate(tools.definitions.items()):
-        parameters, notes = enforceable(f"{place}.functions[{index}]", arguments_schema(definition), samples.vocabulary)
-        functions.append({"name": name, "parameters": parameters})
-        warnings += notes
-    enforced = tools.model_copy(update={"functions": functions})
-    syntax, notes = _choose(place, enforced, samples)
-    return CompiledTools(enforced, syntax, warnings + notes)
+    warnings = []
+    for index, definition in enumerate(tools.definitions.values()):
+        warnings += from_schema(f"{place}.functions[{index}]", arguments_schema(definition), samples.vocabulary)[1]
+    syntax, notes = _choose(place, tools, samples)
+    return CompiledTools(syntax, warnings + notes)
 
 
 def _choose(place: str, tools: Tools, samples: Samples) -> tuple[Syntax, list[str]]:
@@ -49,12 +45,7 @@ def _choose(place: str, tools: Tools, samples: Samples) -> tuple[Syntax, list[st
     if isinstance(own, UnknownSyntaxError):
         return named, [f"{fallback}, because {own}."]
     try:
-        grammar = ToolGrammar(tools, own, samples.vocabulary)
+        ToolGrammar(tools, own, samples.vocabulary)
     except UnwritableError as error:
         return named, [f"{fallback}, because its way of writing {error} is not understood."]
-    return own, [
-        f"{place} ({name}): {', '.join(each.not_enforced)} cannot be enforced in this model's own syntax, "
-        "and is checked on the finished call. Set format: json to enforce it."
-        for name, each in grammar.arguments.items()
-        if each.not_enforced
-    ]
+    return own, []

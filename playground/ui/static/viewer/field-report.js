@@ -6,13 +6,14 @@ import { fixed, percent, plural, shorten } from "./format.js";
 import { withTip } from "./terms.js";
 
 const FIELDS_LISTED = 300;
-export const FIELD_FLAGS = { forced: "forced field", doubtful: "doubtful field" };
+export const FIELD_FLAGS = { unfinished: "unfinished field", forced: "forced field", doubtful: "doubtful field" };
 
 /** @type {(run: Run, side: SideName) => Field[]} */
 export const fieldsOf = (run, side) => run[side]?.fields ?? [];
 
 /** @type {(field: Field) => keyof typeof FIELD_FLAGS | undefined} */
-export const flagOf = (field) => (field.forced ? "forced" : field.doubtful ? "doubtful" : undefined);
+export const flagOf = (field) =>
+  field.unfinished ? "unfinished" : field.forced ? "forced" : field.doubtful ? "doubtful" : undefined;
 
 /**
  * What is said of the field that a step belongs to, if that is flagged or had alternatives.

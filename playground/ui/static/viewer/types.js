@@ -16,7 +16,7 @@
  *   thought?: boolean, conditioned?: string, other_model?: OtherModel}} Step
  * @typedef {{model: string, logprobs: (number | null)[], kl: number, same_top: boolean}} OtherModel
  * @typedef {{path: string, value: unknown, steps: number[], step: number, probability: number, pressure: number,
- *   forced: boolean, doubtful: boolean}} Field
+ *   forced: boolean, doubtful: boolean, unfinished?: boolean}} Field
  * @typedef {{steps: Step[], rewinds: Rewind[]} & Record<string, any>} Result Only its steps and rewinds, until it ends.
  */
 
@@ -75,7 +75,7 @@
  * @property {number} [steering] From 0 to 1: how far the rules moved the step.
  * @property {string} [source] Unless it was drawn.
  * @property {string} [label]
- * @property {string} [field] It is part of a JSON value that is forced, or doubtful.
+ * @property {string} [field] It is part of a JSON value that is unfinished, forced or doubtful.
  * @property {boolean} [thought] It is part of the model's thought, or was typed into one.
  * @property {string} [struck] Text that was taken back here.
  * @property {string} [struckBy]

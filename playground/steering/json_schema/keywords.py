@@ -1,0 +1,112 @@
+"""Reads the keywords of a schema's parts: checks their types, follows references, and keeps notes by place."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from referencing import Registry
+from referencing.jsonschema import specification_with
+
+from playground.errors import PresetError
+from playground.preset.json_schemas import Schema, resolve, subschemas
+from playground.steering.json_schema.patterns import parsed
+from playground.steering.json_schema.validation import draft_of
+
+_SCHEMA, _COUNT, _NUMBER = ((dict, bool), "a schema"), ((int, float), "a whole number"), ((int, float), "a number")
+_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
+    **dict.fromkeys(("allOf", "anyOf", "oneOf", "enum", "prefixItems", "required"), ((list,), "a list")),
+    **dict.fromkeys(("properties", "patternProperties"), ((dict,), "an object")),
+    **dict.fromkeys(("$ref", "pattern", "format"), ((str,), "a string")),
+    **dict.fromkeys(("additionalProperties", "additionalItems", "propertyNames"), _SCHEMA),
+    **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"), _COUNT),
+    **dict.fromkeys(("minimum", "maximum", "multipleOf"), _NUMBER),
+    **dict.fromkeys(("exclusiveMinimum", "exclusiveMaximum"), ((int, float, bool), "a number")),
+    "items": ((dict, bool, list), "a schema"),
+    "type": ((str, list), "a name or a list of names"),
+}
+_MAX_WARNINGS = 10
+
+
+class Keywords:
+    """Raises, naming `place`, for a pattern anywhere in the schema that cannot be used."""
+
+    def __init__(self, place: str, root: Schema) -> None:
+        self.root, self.place = root, place
+        self._places = {id(node): where for where, node in subschemas(root)}
+        self._notes: dict[tuple[int, str], str] = {}
+        dialect = draft_of(root).META_SCHEMA["$schema"]
+        self.ignores_siblings = "/draft-0" in dialect  # of a `$ref`
+        self._resource = specification_with(dialect).create_resource(root)
+        self._resolvers: dict[int, Any] = {}  # of the parts, if any has an id of its own
+        self._resolver: Any = None
+        for _, node in subschemas(root):
+            if isinstance(node.get("pattern"), str):
+                self.check_pattern(node, "pattern", node["pattern"])
+            for pattern in keys if isinstance(keys := node.get("patternProperties"), dict) else ():
+                self.check_pattern(node, "patternProperties", pattern)
+        with suppress(AttributeError, TypeError, ValueError):  # a malformed part is refused where it is used
+            self._find_resolvers()
+
+    def get(self, node: Schema, keyword: str, default: Any = None) -> Any:
+        """Raises for a value of the wrong type."""
+        if keyword not in node:
+            return default
+        value, expected = node[keyword], _TYPES[keyword]
+        if type(value) not in expected[0] or (expected is _COUNT and (value < 0 or value % 1)):
+            self.refuse(node, keyword, f"must be {expected[1]}")
+        if isinstance(value, float) and value - value:
+            self.refuse(node, keyword, "must be finite")
+        return int(value) if expected is _COUNT else value
+
+    def all(self, nodes: tuple[Schema, ...], keyword: str) -> list[Any]:
+        """From each part that has it."""
+        return [self.get(node, keyword) for node in nodes if keyword in node]
+
+    def target(self, node: Schema) -> object:
+        """Of its `$ref`. Nothing is fetched."""
+        reference = self.get(node, "$ref")
+        resolver = self._resolvers.get(id(node), self._resolver)
+        try:
+            found = resolver.lookup(reference)
+        except Exception:  # it fails in any way on a malformed schema
+            if (target := resolve(reference, self.root)) is None:
+                self.refuse(node, "$ref", f"points to {reference[:200]}, which is not in the schema")
+            return target
+        self._resolvers.setdefault(id(found.contents), found.resolver)
+        return found.contents
+
+    def check_pattern(self, node: Schema, keyword: str, pattern: str) -> None:
+        """Raises for one that cannot be used."""
+        try:
+            parsed(pattern)
+        except ValueError as error:
+            self.refuse(node, keyword, f"/{pattern[:100]}/ cannot be used as a JavaScript regex: {error}")
+
+    def name(self, node: Schema, keyword: str) -> str:
+        """Such as `properties.age.minimum`."""
+        return f"{self._places.get(id(node), '')}.{keyword}"[1:]
+
+    def refuse(self, node: Schema, keyword: str, fault: str) -> NoReturn:
+        """The fault goes on from the keyword's name."""
+        raise PresetError(self.place, f"{self.name(node, keyword)} {fault}. Change that part, or leave it out.")
+
+    def note(self, node: Schema, keyword: str, text: str) -> None:
+        """Keeps a warning about a keyword."""
+        self._notes[id(node), keyword] = f"{self.place}.{self.name(node, keyword)}: {text}"
+
+    def warnings(self) -> list[str]:
+        """In the schema's order."""
+        order = {node: index for index, node in enumerate(self._places)}
+        notes = [self._notes[key] for key in sorted(self._notes, key=lambda key: order.get(key[0], 0))]
+        more = f"{self.place}: the grammar does not enforce {len(notes) - _MAX_WARNINGS:,} more keywords either."
+        return notes[:_MAX_WARNINGS] + [more] * (len(notes) > _MAX_WARNINGS)
+
+    def _find_resolvers(self) -> None:
+        self._resolver = Registry[Any]().resolver_with_root(self._resource)
+        waiting = [(self._resource, self._resolver)]
+        while waiting:
+            resource, resolver = waiting.pop()
+            self._resolvers[id(resource.contents)] = resolver
+            inner = (each for each in resource.subresources() if isinstance(each.contents, dict))
+            waiting += [(each, resolver.in_subresource(each)) for each in inner]
