@@ -3,11 +3,12 @@
 from backends.errors import PlaygroundError
 from backends.loading import load_model
 from backends.on_disk import list_models
-from backends.protocol import Backend, LoadOptions, Logits, PartialRow, Plan, Query, Reply, Row, Tokens
+from backends.protocol import Backend, Capabilities, LoadOptions, Logits, PartialRow, Plan, Query, Reply, Row, Tokens
 from backends.vocabulary import Vocabulary
 
 __all__ = [
     "Backend",
+    "Capabilities",
     "LoadOptions",
     "Logits",
     "PartialRow",

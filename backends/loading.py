@@ -5,9 +5,9 @@ from __future__ import annotations
 import difflib
 import os
 import re
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import fields
-from importlib.metadata import entry_points
 from importlib.util import find_spec
 from typing import Any
 
@@ -15,9 +15,10 @@ from backends.errors import PlaygroundError, first_line
 from backends.installing import gguf
 from backends.installing.probe import import_llama_cpp
 from backends.on_disk import ollama
+from backends.plugins import Plugin
 from backends.protocol import Backend, LoadOptions
 
-ENTRY_POINT_GROUP = "logit_playground.backends"
+_COMMON = [field.name for field in fields(LoadOptions)]
 _LOWEST = {"context_size": 2, "threads": 1, "gpu_layers": -1, "top_logprobs": 1, "timeout": 1, "prompt_cache_mb": 0}
 _SWITCHES = ("onednn",)
 _HUB_GGUF = re.compile(r"[\w.-]+/[\w.-]+:.+")  # after the colon, a file or a quantisation
@@ -27,23 +28,17 @@ def load_model(name: str | os.PathLike[str], **options: Any) -> Backend:
     """Load a Hub name or folder (transformers), `file.gguf`, `owner/repo:file.gguf` or `ollama:name` (llama.cpp), a
     server's `http://host:port`, or `plugin:rest`.
 
-    The options are the fields of `LoadOptions`.
+    The options are the fields of `LoadOptions`, and any that a plug-in declares.
     """
     name = os.path.expanduser(os.fspath(name).strip())
-    checked = _check_options(options)
+    plugin = Plugin.named_in(name)
+    own = plugin.options if plugin else {}
+    checked = _check_options({key: options[key] for key in options if key not in own}, own)
     if not name:
         raise PlaygroundError("model: the name is empty. Give a Hugging Face name, a folder, a file or a URL.")
-    scheme, colon, rest = name.partition(":")
-    if colon and (plugins := entry_points(group=ENTRY_POINT_GROUP, name=scheme)):
-        try:
-            load = next(iter(plugins)).load()
-        except Exception as error:
-            raise PlaygroundError(
-                f"model: the {scheme} backend failed to import: {first_line(error)}. Reinstall its package."
-            ) from error
-        backend: Backend = load(rest, checked)
-        return backend
-    if scheme.lower() in ("http", "https"):
+    if plugin:
+        return plugin.load(name, checked, {key: options[key] for key in options if key in own})
+    if name.partition(":")[0].lower() in ("http", "https"):
         from backends.servers import load_server
 
         return load_server(name, checked)
@@ -56,6 +51,22 @@ def load_model(name: str | os.PathLike[str], **options: Any) -> Backend:
     from backends.transformers import load_transformers
 
     return load_transformers(name, checked)
+
+
+def options_for(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Of the options for several models, those that this one takes: all but those of other models' plug-ins."""
+    plugin = Plugin.named_in(name) if options.keys() - _COMMON else None
+    return {key: value for key, value in options.items() if key in _COMMON or (plugin and key in plugin.options)}
+
+
+def check_backend_options(names: Collection[str], keys: Collection[str]) -> None:
+    """Raises for a key that is not the own option of any of these models' plug-ins."""
+    own = [key for name in names if keys and (plugin := Plugin.named_in(name)) for key in plugin.options]
+    for key in keys:
+        if key not in own:
+            remedy = f"Try {', '.join(own)}." if own else "Name a plug-in that has it with --model."
+            remedy = f"Use --{key.replace('_', '-')}." if key in _COMMON and key != "api_key" else remedy
+            raise PlaygroundError(f"--backend-option: no backend here has an option {key} of its own. {remedy}")
 
 
 def needs_llama_cpp(name: str) -> bool:
@@ -99,8 +110,8 @@ def _require_llama_cpp(name: str) -> None:
         ) from error
 
 
-def _check_options(options: dict[str, Any]) -> LoadOptions:
-    known = [field.name for field in fields(LoadOptions)]
+def _check_options(options: dict[str, Any], own: Collection[str] = ()) -> LoadOptions:
+    known = [*own, *_COMMON]
     for key, value in options.items():
         if key not in known:
             nearest = difflib.get_close_matches(key, known, n=1) or known

@@ -11,27 +11,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from backends.cached import Cache, CachedBackend
-from backends.protocol import Plan, Query, Reply, describe
+from backends.protocol import Plan, Query, Reply
+from backends.wrapper import Wrapper
 
 
 class CacheFullError(Exception):
     """The cache for short texts has reached the most that it may hold. One text alone always fits."""
 
 
-class LongRopeBackend:
+class LongRopeBackend(Wrapper):
     """A `Backend` whose every row is that of a plain forward pass over the tokens before it."""
 
     def __init__(self, short: CachedBackend, long: Cache, original_context: int) -> None:
         """`short` answers for texts of up to `original_context` tokens, and the cache `long` for the others."""
-        self.name, self.vocabulary, self.context_size = short.name, short.vocabulary, short.context_size
-        self.tolerance, self.environment, self.warnings = short.tolerance, short.environment, short.warnings
+        super().__init__(short)
+        self.batch_size = 1  # the cache for short texts may hold no more than one
         self._short, self._long = short, replace(short, cache=long)
-        self.frees_cpu = short.frees_cpu
         self._limit = original_context
         self._lock = threading.Lock()
-
-    def __repr__(self) -> str:
-        return describe(self)
 
     def begin(self, plan: Plan) -> int:
         short = tuple(prompt for prompt in plan.prompts if len(prompt) <= self._limit)

@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from backends.protocol import Backend, ListsTop, Plan, Query, Reply, Tokens, describe, frees_cpu
+from backends.protocol import Backend, Plan, Query, Reply, Tokens
+from backends.wrapper import Wrapper
 
 
 class OwnedToken(int):
@@ -34,25 +35,18 @@ def owner_of(tokens: Tokens) -> str:
     return tokens[0].owner if tokens and isinstance(tokens[0], OwnedToken) else ""
 
 
-class PrivateModel:
-    """A `Backend` that marks every sequence as its owner's, and hands it to the `shared` model."""
+class PrivateModel(Wrapper):
+    """A `Backend` that marks every sequence as its owner's, and hands it to the shared model."""
 
     def __init__(self, shared: Backend, owner: str) -> None:
-        self.shared, self._owner = shared, owner
-        self.name, self.vocabulary, self.context_size = shared.name, shared.vocabulary, shared.context_size
-        self.tolerance, self.environment, self.warnings = shared.tolerance, shared.environment, shared.warnings
-        self.batch_size, self.frees_cpu = getattr(shared, "batch_size", 1), frees_cpu(shared)
-        if isinstance(shared, ListsTop):
-            self.longest_top = shared.longest_top
-
-    def __repr__(self) -> str:
-        return describe(self)
+        super().__init__(shared)
+        self._owner = owner
 
     def begin(self, plan: Plan) -> int:
-        return self.shared.begin(replace(plan, prompts=tuple(map(self.mark, plan.prompts))))
+        return self.inner.begin(replace(plan, prompts=tuple(map(self.mark, plan.prompts))))
 
     def logits(self, queries: Sequence[Query]) -> list[Reply]:
-        return self.shared.logits([replace(query, tokens=self.mark(query.tokens)) for query in queries])
+        return self.inner.logits([replace(query, tokens=self.mark(query.tokens)) for query in queries])
 
     def close(self) -> None:
         """The shared model is not one visitor's to close."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,6 +70,11 @@ class PartialRow:
     ceiling: float  # no such token has more
     top: int  # how many of the likeliest it holds
 
+    @property
+    def nbytes(self) -> int:
+        """As a whole row has."""
+        return self.logprobs.nbytes
+
 
 Row: TypeAlias = Logits | PartialRow
 
@@ -85,8 +90,7 @@ class Reply:
 class Backend(Protocol):
     """A loaded model. An answer depends on the query's tokens alone, up to `tolerance`.
 
-    A backend that gains from batches may also have `batch_size`: how many sequences an experiment should run at once.
-    One with a true `frees_cpu` is called from a thread of its own, while the run's thread records the step before.
+    It inherits from nothing. Beside these members, it may have any field of `Capabilities` as an attribute.
     """
 
     name: str
@@ -112,16 +116,18 @@ class Backend(Protocol):
         ...
 
 
-@runtime_checkable
-class ListsTop(Protocol):
-    """A backend that gives log-probabilities in place of logits, and may answer with a `PartialRow`."""
+@dataclass(frozen=True)
+class Capabilities:
+    """The optional members of a backend, each with the value that it has for a backend that leaves it out."""
 
-    longest_top: int  # the most tokens that it can list
+    batch_size: int = 1  # how many sequences gain from sharing a pass
+    frees_cpu: bool = False  # a pass leaves the CPU idle, so it is made on another thread while the run records a step
+    # For a backend that gives log-probabilities, and may answer with a `PartialRow`: the most tokens that it can list.
+    longest_top: int | None = None
 
-
-def frees_cpu(model: Backend) -> bool:
-    """Whether its passes leave the CPU to other work."""
-    return getattr(model, "frees_cpu", False)
+    @classmethod
+    def of(cls, model: Backend) -> Capabilities:
+        return cls(**{each.name: getattr(model, each.name, each.default) for each in fields(cls)})  # type: ignore[arg-type]
 
 
 def describe(model: Backend) -> str:

@@ -65,6 +65,8 @@ def parse_arguments(argv: list[str]) -> Arguments:
             flags = dict.fromkeys([f"--{option.name.replace('_', '-')}", f"--{option.name}"])
             kind = _OPTION_KINDS[str(option.type).removesuffix(" | None")]
             models.add_argument(*flags, **kind, help=_OPTION_HELP[option.name])
+        own = "an option that a plug-in backend declares; repeatable"
+        models.add_argument("--backend-option", action="append", default=[], metavar="KEY=VALUE", help=own)
         parser.add_argument(
             "--encoding", metavar="NAME", help="of the files that are not Unicode, such as cp1251 or gbk"
         )

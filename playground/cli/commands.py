@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from backends import Backend, LoadOptions, load_model
+from backends.loading import check_backend_options, options_for
 from backends.on_disk import check_folders
 from playground.cli import terminal
 from playground.cli.machine import install_if_wanted
@@ -66,7 +67,7 @@ def run_serve(arguments: Arguments) -> None:
     names, sharing = arguments.model or OFFERED_MODELS, {"auth": arguments.auth, "hosts": arguments.allow_host}
     serve(
         names,
-        _options(arguments),
+        _options(arguments, *names),
         arguments.host,
         arguments.port,
         queue=arguments.queue,
@@ -159,7 +160,7 @@ def run_convert(arguments: Arguments) -> None:
         print(to_link(preset, f"http://127.0.0.1:{DEFAULT_PORT}/"))
     else:
         vocabulary = model_of(arguments).vocabulary if arguments.model and arguments.to != "python" else None
-        options = _options(arguments) if arguments.to == "python" else {}
+        options = _options(arguments, arguments.model or "") if arguments.to == "python" else {}
         exported = export(preset, arguments.to, vocabulary, model=arguments.model or "", load_options=options)
         text = terminal.harmless_json(exported.text) if exported.filename.endswith(".json") else exported.text
         print((terminal.harmless(text) if sys.stdout.isatty() else text).removesuffix("\n"), flush=True)
@@ -184,7 +185,8 @@ def changes_of(arguments: Arguments) -> list[Change]:
     return [*prompt, *map(read_change, arguments.set)]
 
 
-def _options(arguments: Arguments) -> dict[str, Any]:
+def _options(arguments: Arguments, *names: str) -> dict[str, Any]:
+    """For the models with these names, and those of `--with`."""
     options = {
         each.name: value for each in fields(LoadOptions) if (value := vars(arguments).get(each.name)) is not None
     }
@@ -193,23 +195,29 @@ def _options(arguments: Arguments) -> dict[str, Any]:
         options["chat_template"] = file.text
         if file.note:
             print(terminal.harmless(f"warning: {file.note}"), file=sys.stderr)
-    return options
+    if not all("=" in each for each in arguments.backend_option):
+        raise PlaygroundError("--backend-option: write it as KEY=VALUE.")
+    own = dict(each.split("=", 1) for each in arguments.backend_option)
+    check_backend_options([*names, *read_roles(vars(arguments).get("roles", [])).values()], own)
+    return options | own
 
 
 def model_of(arguments: Arguments) -> Backend:
-    return _load(arguments.model or DEFAULT_MODEL, _options(arguments))
+    name = arguments.model or DEFAULT_MODEL
+    return _load(name, _options(arguments, name))
 
 
 def models_of(arguments: Arguments, baseline: str | None = None) -> tuple[Backend, Roles, Backend | None]:
     """The model, those of `--with`, and the one named `baseline`. A name that is given twice is loaded once."""
-    roles, load = read_roles(arguments.roles), cache(partial(_load, options=_options(arguments)))
+    options = _options(arguments, arguments.model or DEFAULT_MODEL, baseline or "")
+    roles, load = read_roles(arguments.roles), cache(partial(_load, options=options))
     model = load(arguments.model or DEFAULT_MODEL)
     return model, {role: load(name) for role, name in roles.items()}, load(baseline) if baseline else None
 
 
 def _load(name: str, options: dict[str, Any]) -> Backend:
     install_if_wanted(name)
-    return load_model(name, **options)
+    return load_model(name, **options_for(name, options))
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from backends.protocol import frees_cpu
+from backends import Capabilities
 from playground.engine.decoders.backoff import Backoff
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.lookahead import look_ahead
@@ -29,7 +29,8 @@ class Loop:
         self._max_rewinds = drawer.program.preset.max_rewinds
         self._free_rewinds = free_rewinds
         self._strategy = drawer.strategy
-        self._records_later = frees_cpu(drawer.program.model)  # which the scheduler has it do during the next pass
+        # The scheduler has it do that during the next pass.
+        self._records_later = Capabilities.of(drawer.program.model).frees_cpu
 
     def run(self, search: Work[FinishReason] | None = None) -> Work[FinishReason]:
         """Writes until the segment ends, or lets a `search` do so. However it ends, the head is then clean text."""

@@ -8,9 +8,9 @@ from numbers import Integral
 from pathlib import PurePath
 from typing import Any, TypeVar, cast
 
-from backends import Backend, Tokens
+from backends import Backend, Tokens, checked
 from playground.engine.compiling.program import Program
-from playground.engine.compiling.second_models import Roles, check_model
+from playground.engine.compiling.second_models import Roles
 from playground.engine.compiling.segment import without_steering
 from playground.engine.decoders.replay import ResumeError
 from playground.engine.events import SideName
@@ -76,6 +76,7 @@ def compile_resumed(
     keys: Mapping[str, Any] | None = None,
 ) -> Run:
     """The run that `resume` makes, for a front that streams it."""
+    checked.backend(model)
     sides, keys = sides_of(result), dict(keys or {})
     given: Sequence[Any] = () if token is None else token if isinstance(token, list | tuple) else [token]
     if isinstance(preset, Integral):
@@ -84,7 +85,7 @@ def compile_resumed(
     if wanted[0] not in list(sides):
         raise ResumeError("side", f"this run has no side called {side!r}. Choose {' or '.join(sides)}.")
     if baseline_model is not None:
-        check_model("baseline_model", baseline_model)
+        checked.backend(baseline_model, "baseline_model")
     second = baseline_model or model
     casts = {"guided": _Cast(model, second, models), "unguided": _Cast(second, model, models)}
     if (

@@ -8,10 +8,10 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from backends import Backend
+from backends import Backend, checked
 from playground.engine.compiling.program import Program
 from playground.engine.compiling.prompt import with_date
-from playground.engine.compiling.second_models import Roles, check_model, in_text
+from playground.engine.compiling.second_models import Roles, in_text
 from playground.engine.decoders.replay import Replay
 from playground.engine.events import DoneEvent, Event, SideName, StepEvent, TextEvent
 from playground.engine.generation import Generation
@@ -59,11 +59,12 @@ class Run:
         models: Roles | None = None,
     ) -> Run:
         """Raises for a preset that this model cannot run. `seed` takes the place of the preset's."""
+        checked.backend(model)
         if seed is None:
             seed = secrets.randbits(32) if preset.seed is None else preset.seed
         preset = with_date(preset, model.vocabulary)
         if baseline_model is not None:
-            check_model("baseline_model", baseline_model)
+            checked.backend(baseline_model, "baseline_model")
         sides = [Side("guided", Program(model, preset, rules, models=models, other=baseline_model), seed)]
         if compare or baseline is not None or baseline_model is not None:
             second = baseline_model or model

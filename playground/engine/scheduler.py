@@ -10,8 +10,7 @@ from functools import partial
 from itertools import count, islice
 from typing import Any, TypeAlias
 
-from backends import Query, Reply
-from backends.protocol import frees_cpu
+from backends import Capabilities, Query, Reply, checked
 from playground.engine.compiling.program import joint_plans
 from playground.engine.events import Event, RunEndedError, Work, by_model
 from playground.engine.generation import Generation
@@ -25,10 +24,10 @@ def drive(
 ) -> Generator[tuple[Generation, Event], None, None]:
     """If the model or a rule fails, each side still ends with the text that it has, and then the error is raised."""
     plans = joint_plans(plan for side in sides for plan in side.program.plans())
-    with _caller(apart=all(frees_cpu(model) for model, _ in plans)) as start:
+    with _caller(apart=all(Capabilities.of(model).frees_cpu for model, _ in plans)) as start:
         for model, plan in plans:
             payer = next((side for side in sides if side.program.model is model), sides[0])
-            payer.evaluated += start(partial(model.begin, plan))()
+            payer.evaluated += start(partial(checked.begin, model, plan))()
         yield from _in_step(sides, start, cancel or threading.Event())
 
 
@@ -102,7 +101,7 @@ def _advance(
 def _answer(waiting: dict[Generation, list[Query]]) -> dict[Generation, Any]:
     replies: dict[int, Reply] = {}
     for model, places, queries in by_model((side.program.model, each) for side in waiting for each in waiting[side]):
-        replies.update(zip(places, model.logits(queries), strict=True))
+        replies.update(zip(places, checked.logits(model, queries), strict=True))
     in_order = map(replies.__getitem__, count())
     answers = {}
     for side, own in waiting.items():

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from backends import Backend, PartialRow, Plan, Query, Tokens
+from backends import Backend, Plan, Query, Tokens, checked
 from playground.engine.events import RunEndedError
 from playground.engine.partial_rows import read_row, row_with_top
 
@@ -31,10 +31,9 @@ def score_tokens(model: Backend, tokens: Tokens, top_k: int, cancel: threading.E
             raise RunEndedError
         end = min(start + _AT_ONCE, len(tokens))
         # One row more than is read: a server reports a token for certain only if the query goes on with it.
-        (reply,) = model.logits([Query(tokens[:end], end - start + 1)])
+        (reply,) = checked.logits(model, [Query(tokens[:end], end - start + 1)])
         for at, row in zip(range(start, end), reply.logits, strict=False):
-            listed = own = read_row(row, model.vocabulary)
-            if isinstance(row, PartialRow) and row.top < top_k:
-                listed = read_row(row_with_top(model, tokens[:at], top_k), model.vocabulary)
+            own, wider = read_row(row, model.vocabulary), row_with_top(model, tokens[:at], top_k, row)
+            listed = own if wider is row else read_row(wider, model.vocabulary)
             top = tuple((token, listed.logprob(token)) for token in listed.top(top_k).tolist())
             yield Score(tokens[at], own.logprob(tokens[at]), top)

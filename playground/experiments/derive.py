@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from backends import Backend, Plan, Vocabulary
+from backends import Backend, Plan, Vocabulary, checked
 from playground.engine.compiling.program import Program
 from playground.engine.events import RunEndedError
 from playground.engine.partial_rows import read_row, row_with_top
@@ -62,6 +62,7 @@ def derive(
 
     Each context ends just before the place where the word could come. A word with a leading space is taken exactly.
     """
+    checked.backend(model)
     plain = _plain_rule(word, bias, top_k)
     wanted, spared = _look(model, "like", like, top_k, cancel), _look(model, "unlike", unlike, top_k, cancel)
     for text, one in zip(like, wanted, strict=True):

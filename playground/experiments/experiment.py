@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
-from backends import Backend, Vocabulary
+from backends import Backend, Capabilities, Vocabulary, checked
 from playground.engine.compiling.program import joint_plans
 from playground.engine.compiling.second_models import Roles
 from playground.engine.events import DoneEvent, Event
@@ -104,6 +104,7 @@ class Experiment:
 
         A bad row gives runs with an error; after `cancel`, unfinished runs give nothing.
         """
+        checked.backend(model)  # or each row would be given the fault
         start = 0
         while start < self.size and not (cancel and cancel.is_set()):
             trials, faults = self._gather(model, range(start, self.size), {})
@@ -208,7 +209,7 @@ class Experiment:
             prompts.update(prompt for plan in plans for prompt in plan.prompts)
             width += sum(plan.width for plan in plans)
             crowded = sum(map(len, prompts)) > max(_BATCH_PROMPTS, sum(map(len, plans[0].prompts)))
-            if trials and (crowded or width > getattr(model, "batch_size", 1)):
+            if trials and (crowded or width > Capabilities.of(model).batch_size):
                 break
             trials.append(_Trial(index, seed, run))
         return trials, faults

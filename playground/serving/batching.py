@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from itertools import islice
 
-from backends import Backend, Plan, Query, Reply
-from backends.protocol import describe, frees_cpu
+from backends import Backend, Capabilities, Plan, Query, Reply, checked
+from backends.wrapper import Wrapper
 from playground.serving.threads import on_own_thread
 
 MAX_BATCH = 32
@@ -29,26 +29,20 @@ class _Request:
 
 def gains_from_batches(model: Backend) -> bool:
     """Whether its sequences share a pass. Other models would only take turns at each token."""
-    return getattr(model, "batch_size", 1) > 1
+    return Capabilities.of(model).batch_size > 1
 
 
-class BatchedModel:
+class BatchedModel(Wrapper):
     """A `Backend` on which each thread is a run of its own. A run joins with `begin`, and leaves by ending."""
 
     def __init__(self, model: Backend, runs: int) -> None:
-        self.name, self.vocabulary, self.context_size = model.name, model.vocabulary, model.context_size
-        self.tolerance, self.warnings = model.tolerance, model.warnings
-        self.environment: Mapping[str, str] = {**model.environment, "batch": str(runs)}
-        self.batch_size = max(2, getattr(model, "batch_size", 1) // runs)  # an experiment's share of a pass
-        self.frees_cpu = frees_cpu(model)
-        self._model = model
+        super().__init__(model)
+        self.environment = {**model.environment, "batch": str(runs)}
+        self.batch_size = max(2, Capabilities.of(model).batch_size // runs)  # an experiment's share of a pass
         self._plans: dict[threading.Thread, Plan] = {}
         self._waiting: list[_Request] = []
         self._is_served = False
         self._changed = threading.Condition()
-
-    def __repr__(self) -> str:
-        return describe(self)
 
     def begin(self, plan: Plan) -> int:
         """The prompts come first, so that the sequences which branch from one do not each evaluate it."""
@@ -58,9 +52,6 @@ class BatchedModel:
 
     def logits(self, queries: Sequence[Query]) -> list[Reply]:
         return self._ask(queries, begins=False)
-
-    def close(self) -> None:
-        self._model.close()
 
     def _ask(self, queries: Sequence[Query], *, begins: bool) -> list[Reply]:
         request = _Request(threading.current_thread(), queries, begins)
@@ -95,8 +86,8 @@ class BatchedModel:
         """If the pass fails, each run gets one of its own, so that a fault reaches only those that meet it alone."""
         try:
             if any(request.begins for request in batch):
-                self._model.begin(self._joint_plan(batch))
-            replies = iter(self._model.logits([query for request in batch for query in request.queries]))
+                checked.begin(self.inner, self._joint_plan(batch))
+            replies = iter(checked.logits(self.inner, [query for request in batch for query in request.queries]))
         except BaseException as error:
             if len(batch) > 1:
                 for request in batch:

@@ -18,6 +18,7 @@ from weakref import WeakValueDictionary
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from backends import Backend, load_model
+from backends.loading import options_for
 from backends.private import PrivateModel
 from backends.servers.connection import origin_of
 from playground.errors import PlaygroundError
@@ -180,7 +181,7 @@ class Models:
                 raise PlaygroundError(f"model: {self.gguf.failure}")
             # The key in the environment is for the servers named at the start, and not for one typed in the page.
             is_stranger = origin_of(name) not in {None, *map(origin_of, self.names)}
-            return load_model(name, **self.options | ({"api_key": ""} if is_stranger else {}))
+            return load_model(name, **options_for(name, self.options) | ({"api_key": ""} if is_stranger else {}))
         except Exception as error:
             message = str(as_user_error(error))
         if name == self.default:  # one from an earlier start may be gone

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Request
 from fastapi.concurrency import run_in_threadpool
 
+from backends.loading import options_for
 from playground.api.request_bodies import JsonRoute
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.template import checked_data, unfilled_data
@@ -108,7 +109,8 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
         if format == "yaml":
             return {"text": to_yaml(checked_data(preset)), "filename": "preset.yaml", "groups": [], "usage": ""}
         loaded = models.peek(model)
-        options = {} if store is None else models.options  # a visitor is not told how the host's machine is set up
+        # A visitor is not told how the host's machine is set up.
+        options = {} if store is None else options_for(model, models.options)
         vocabulary = loaded.vocabulary if loaded else None
         exported = export(Preset.from_dict(preset), format, vocabulary, model=model, load_options=options)
         return asdict(replace(exported, marks=[]))

@@ -12,7 +12,7 @@ import pytest
 from huggingface_hub.utils import _http
 
 from backends import Backend, load_model
-from backends.loading import ENTRY_POINT_GROUP
+from backends.plugins import ENTRY_POINT_GROUP
 from tests.support.optional import need_llama_cpp
 from tests.support.servers import PretendVllm, json_server, llama_server
 

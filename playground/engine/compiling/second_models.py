@@ -6,18 +6,12 @@ from collections.abc import Mapping
 from itertools import zip_longest
 from typing import TypeAlias
 
-from backends import Backend
-from backends.protocol import ListsTop
+from backends import Backend, checked
+from playground.engine.partial_rows import lists_top
 from playground.errors import PresetError
 from playground.preset.schema import Preset
 
 Roles: TypeAlias = Mapping[str, Backend]  # by the name that a negative prompt's `model` gives
-
-
-def check_model(field: str, model: object) -> None:
-    """Raises for anything but a loaded model, such as its name."""
-    if not hasattr(model, "vocabulary"):
-        raise PresetError(field, "it is not a loaded model. Give what load_model returns.")
 
 
 def first_difference(one: Backend, other: Backend) -> int | None:
@@ -37,8 +31,8 @@ def guiding_model(place: str, role: str, model: Backend, models: Roles | None) -
             f"no model has been chosen for {role!r}. Choose one under Negative prompts in the page, "
             f"or give --with {role}=NAME, or models={{{role!r}: ...}} in Python.",
         )
-    check_model(f"models[{role!r}]", guide := models[role])
-    if isinstance(guide, ListsTop) and guide is not model:
+    guide = checked.backend(models[role], f"models[{role!r}]")
+    if lists_top(guide) and guide is not model:
         raise PresetError(
             field,
             f"it needs the probabilities of unlikely tokens, which {guide.name} does not list. Choose a local model.",
@@ -54,7 +48,7 @@ def guiding_model(place: str, role: str, model: Backend, models: Roles | None) -
 
 def why_odds_differ(model: Backend, other: Backend) -> str:
     """Why the two cannot be compared step by step, or nothing if they can."""
-    if isinstance(model, ListsTop) or isinstance(other, ListsTop):
+    if lists_top(model) or lists_top(other):
         return "a server lists only its likeliest tokens"
     return "" if first_difference(model, other) is None else "they have different vocabularies"
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from backends import Backend
-from backends.protocol import ListsTop
 from playground.engine.compiling.segment import Segment
+from playground.engine.partial_rows import lists_top
 from playground.errors import PresetError
 from playground.preset.sampling import Sampling
 from playground.steering.samplers import GREEDY
@@ -23,7 +23,7 @@ def check_conditioning(model: Backend, segment: Segment) -> list[str]:
         return []
     if segment.select:
         return [f"conditioning: {method} is not used for a select, which already weighs whole options."]
-    if isinstance(model, ListsTop):
+    if lists_top(model):
         raise PresetError(
             "conditioning",
             f"{method} needs all tokens' probabilities, and a server lists only some. Use a local model, {_OR_LOCAL}",

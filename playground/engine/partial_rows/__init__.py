@@ -6,7 +6,7 @@ The rest of the engine sees ordinary distributions, and calls only these names. 
 from playground.engine.partial_rows.demands import Demands
 from playground.engine.partial_rows.draw import in_sight
 from playground.engine.partial_rows.estimate import is_partial, read_row, reported, seen
-from playground.engine.partial_rows.limits import approximations, check_support
+from playground.engine.partial_rows.limits import approximations, check_support, lists_top
 from playground.engine.partial_rows.requests import row_with_top, settle, settle_step
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "check_support",
     "in_sight",
     "is_partial",
+    "lists_top",
     "read_row",
     "reported",
     "row_with_top",

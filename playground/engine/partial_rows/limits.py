@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from backends import Backend
-from backends.protocol import ListsTop
+from backends import Backend, Capabilities
 from playground.engine.partial_rows.demands import UNSEEN, evidence_depth
 from playground.engine.trace import Step, seen_percent
 from playground.errors import PresetError
 from playground.preset.schema import Steering
 
 
+def lists_top(model: Backend) -> bool:
+    """Whether it may leave unlikely tokens out of a row."""
+    return Capabilities.of(model).longest_top is not None
+
+
 def check_support(model: Backend, settings: Steering, top_k: int) -> None:
     """Refuses, by name, what a server cannot give the numbers for."""
-    if not isinstance(model, ListsTop):
+    sampling, longest = settings.sampling, Capabilities.of(model).longest_top
+    if longest is None:
         return
-    sampling, longest = settings.sampling, model.longest_top
     lift = f"the server lists only {longest}. Start vLLM with --max-logprobs -1"
     if sampling.repetition_penalty != 1:
         raise PresetError(

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from backends import Backend, PartialRow, Query, Row, Tokens
-from backends.protocol import ListsTop
+from backends import Backend, Capabilities, PartialRow, Query, Row, Tokens, checked
 from playground.engine.events import Work, ask
 from playground.engine.partial_rows.demands import NAMED, UNSEEN, Demands, evidence_depth
 from playground.engine.partial_rows.draw import PartialDraw
@@ -71,13 +70,20 @@ def settle(
     return rows
 
 
-def row_with_top(model: Backend, tokens: Tokens, top_k: int) -> Row:
-    """The row after `tokens`, with real numbers for at least the `top_k` best. For use outside a run."""
-    (row,) = model.logits([Query(tokens)])[0].logits
+def row_with_top(model: Backend, tokens: Tokens, top_k: int, known: Row | None = None) -> Row:
+    """The row after `tokens`, with real numbers for at least the `top_k` best: the one `known`, if it has them.
+
+    For use outside a run.
+    """
+    if known is not None and not (isinstance(known, PartialRow) and known.top < top_k):
+        return known
+    (row,) = checked.logits(model, [Query(tokens)])[0].logits
+    listed = -1
     while isinstance(row, PartialRow) and row.top < top_k:
-        if not _can_widen(model, row):
+        if row.top <= listed or not _can_widen(model, row):
             raise PlaygroundError(f"top_k: the server lists only {row.top} tokens. Lower it.")
-        (row,) = model.logits([Query(tokens, wider=True)])[0].logits
+        listed = row.top
+        (row,) = checked.logits(model, [Query(tokens, wider=True)])[0].logits
     return row
 
 
@@ -98,7 +104,7 @@ def _in_rules(layers: Layers, demands: Demands) -> Iterator[Ids]:
 
 
 def _can_widen(model: Backend, row: PartialRow) -> bool:
-    return isinstance(model, ListsTop) and row.top < model.longest_top
+    return row.top < (Capabilities.of(model).longest_top or 0)
 
 
 def _known_count(distribution: Distribution) -> int:

@@ -8,7 +8,7 @@ from collections import OrderedDict
 
 import numpy as np
 
-from backends import Backend, PartialRow, Query, Row, Tokens, Vocabulary
+from backends import Backend, Query, Row, Tokens, Vocabulary
 from backends.private import PrivateModel
 from backends.vocabulary import per_vocabulary
 
@@ -50,7 +50,7 @@ class KeptRows:
 
 def kept_rows(model: Backend) -> KeptRows:
     """They are freed with the model. Its visitors share the budget, and not the rows."""
-    model = model.shared if isinstance(model, PrivateModel) else model
+    model = model.inner if isinstance(model, PrivateModel) else model
     shelf = _by_model(model.vocabulary)
     if id(model) not in shelf:
         weakref.finalize(model, shelf.pop, id(model), None)
@@ -68,4 +68,4 @@ def _keys(model: Backend, query: Query) -> list[Tokens]:
 
 
 def _size(key: Tokens, row: Row) -> int:
-    return 8 * len(key) + (row.logprobs if isinstance(row, PartialRow) else row).nbytes + 256
+    return 8 * len(key) + row.nbytes + 256

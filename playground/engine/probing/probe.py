@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, TypeAlias, TypeVar
 
-from backends import Backend, Plan, Query, Row, Tokens
+from backends import Backend, Plan, Query, Row, Tokens, checked
 from playground.engine.compiling.program import joint_plans
 from playground.engine.compiling.second_models import Roles
 from playground.engine.decoders.place import DrawPlace, PlaceReachedError, SelectPlace
@@ -52,6 +52,7 @@ class Probe:
     _plans: dict[int, Plan] = field(default_factory=dict, init=False)  # by model, until that has been told
 
     def __post_init__(self) -> None:
+        checked.backend(self.model)
         self.result = None if isinstance(self.source, Preset) else sides_of(self.source)["guided"]
         self.steps = self.result.steps if self.result else []
         if self.rules is not None and not callable(self.rules):
@@ -146,7 +147,7 @@ class Probe:
                 raise ModelNeededError
             if plan := self._plans.pop(id(model), None):
                 model.begin(plan)
-            for query, reply in zip(missing, model.logits(missing), strict=True):
+            for query, reply in zip(missing, checked.logits(model, missing), strict=True):
                 found[query] = list(reply.logits)
                 kept.keep(model, query, found[query])
         return [found[query] for query in queries]

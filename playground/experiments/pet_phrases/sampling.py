@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
-from backends import Backend
+from backends import Backend, Capabilities
 from playground.engine.compiling.second_models import Roles
 from playground.engine.events import DoneEvent, StepEvent
 from playground.engine.generation import Generation
@@ -113,7 +113,7 @@ class Sampler:
             plans = [plan for run in own for _, plan in run.programs[0].plans()]
             width += sum(plan.width for plan in plans)
             tokens += sum(map(len, {prompt for plan in plans for prompt in plan.prompts}))
-            if runs and (width > getattr(self._model, "batch_size", 1) or tokens > _BATCH_PROMPTS):
+            if runs and (width > Capabilities.of(self._model).batch_size or tokens > _BATCH_PROMPTS):
                 break
             runs += own
             self._next += 1

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from backends import Backend
+from backends import Backend, checked
 from playground.engine.compiling.second_models import Roles
 from playground.errors import PresetError
 from playground.experiments.pet_phrases.ordinary import check_language
@@ -131,7 +131,7 @@ class Search:
         self, model: Backend, control: Control, so_far: Callable[[Callable[[], PetPhrases]], object] | None = None
     ) -> PetPhrases:
         """Has the model write. After each batch, `so_far` is given a function that ranks what there is."""
-        settings, warnings = free_writing(self._preset, model)
+        settings, warnings = free_writing(self._preset, checked.backend(model))
         prompts = self._prompts or built_in("search", settings)
         sampler = Sampler(model, prompts, [Variant(settings)], self._seeds, control)
         texts: list[Text] = []

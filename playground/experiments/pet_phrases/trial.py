@@ -11,7 +11,7 @@ from operator import itemgetter
 from statistics import fmean
 from typing import Any
 
-from backends import Backend
+from backends import Backend, checked
 from playground.engine.compiling.second_models import Roles
 from playground.engine.result import Result
 from playground.errors import PresetError
@@ -161,7 +161,7 @@ class Trial:
 
     def run(self, model: Backend, control: Control) -> BanTrial:
         """The side without the bans loses any that the preset already had on these phrases."""
-        settings, warnings = free_writing(self._preset, model)
+        settings, warnings = free_writing(self._preset, checked.backend(model))
         plain = settings.replace(bans=_other_bans(settings, self._phrases))
         variants = [
             Variant(plain),
