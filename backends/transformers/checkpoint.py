@@ -18,6 +18,7 @@ from transformers.models.auto.tokenization_auto import get_tokenizer_config
 from backends.errors import PlaygroundError
 from backends.transformers.adapters import adapted_model
 from backends.transformers.files import optional_file, optional_json, source
+from backends.transformers.hub_kernels import avoid_kernels, wants_kernels
 from backends.transformers.quantisation import explained, quantisation
 
 _FLOATS = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
@@ -34,10 +35,10 @@ class Checkpoint:
         self.base = adapted if adapted and adapted != self._own_files else name
         self._base_files = base = self._own_files if self.base == name else source(self.base)
         self.config = _without_own_code(AutoConfig, base, lambda: PreTrainedConfig.get_config_dict(base)[0])
-        self.config._attn_implementation = None  # a config can name a kernel to download and run
         self._model_class = _model_class(self.base, self.config)
         self.is_known_causal = self._model_class is AutoModelForCausalLM
         self.quantisation = quantisation(self.base, self.config)
+        avoid_kernels(self.base, self.config, self.quantisation)
 
     def published_dtype(self) -> torch.dtype | None:
         """Multimodal configs may give it only for their text model, and some configs not at all."""
@@ -60,6 +61,7 @@ class Checkpoint:
                 dtype=getattr(torch, dtype),
                 offload_folder=folder.name,
                 trust_remote_code=False,
+                use_kernels=wants_kernels(),
                 output_loading_info=True,
                 **placement,
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from typing import Any
 
 import psutil
@@ -70,17 +71,23 @@ def placement(device: torch.device, options: LoadOptions) -> dict[str, Any]:
     """`from_pretrained`'s arguments. What does not fit on the GPUs goes to the CPU's memory, and then to disk."""
     if device.type == "cpu":
         return {"device_map": options.device_map or "cpu"}
+    release_memory(device)
     budgets: dict[int | str, int]
     if device.type == "mps":  # it shares the CPU's memory, so the next place is the disk
-        torch.mps.empty_cache()
         budgets = {"mps": room_for_weights(torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory())}
     else:
-        torch.cuda.empty_cache()
         one = options.device is not None and options.device_map is None
         gpus = [device.index or 0] if one else range(torch.cuda.device_count())
         budgets = {gpu: room_for_weights(torch.cuda.mem_get_info(gpu)[0]) for gpu in gpus}
         budgets["cpu"] = psutil.virtual_memory().available * 9 // 10
     return {"device_map": options.device_map or "auto", "max_memory": budgets}
+
+
+def release_memory(device: torch.device) -> None:
+    """Hands back the GPU memory of models that nothing refers to. torch would keep it from llama.cpp and others."""
+    if device.type != "cpu":
+        gc.collect()  # a model that is spread over several devices refers to itself, through accelerate's hooks
+        (torch.mps if device.type == "mps" else torch.cuda).empty_cache()
 
 
 def places(model: Any) -> list[str]:

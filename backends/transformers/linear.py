@@ -16,8 +16,16 @@ _OPERATORS = ("_reorder_linear_weight", "_linear_pointwise")
 _USUAL_ROWS = 4  # a hint for the layout; any number works
 
 
+def gains_from_onednn() -> bool:
+    """torch's own product is Intel's MKL, which is faster than oneDNN on Intel's processors and slower on AMD's.
+
+    A timing would vary from load to load, and a run's rounding with it.
+    """
+    return str(torch.cpu.get_capabilities().get("cpu_name")).startswith("AMD")
+
+
 def lay_out_linear_layers(model: Any) -> bool:
-    """Replace them in a float32 model on an x86 CPU, which is where the gain is known. Returns whether any was.
+    """Replace them in a float32 model on an x86 CPU. Returns whether any was.
 
     This relies on two of torch's private operators. Without them, the model is left as it is.
     """

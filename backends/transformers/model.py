@@ -17,7 +17,8 @@ from backends.transformers.checkpoint import Checkpoint
 from backends.transformers.devices import choose_device, choose_dtype, placement, places, spill_warnings
 from backends.transformers.files import cached_settings
 from backends.transformers.forward import Forward
-from backends.transformers.linear import lay_out_linear_layers
+from backends.transformers.hub_kernels import unpacking_warnings
+from backends.transformers.linear import gains_from_onednn, lay_out_linear_layers
 from backends.transformers.long_rope import LongForward, original_context
 from backends.transformers.multimodal import check_continues_text, sample_logits
 from backends.transformers.packed_cache import PackedCache, can_pack
@@ -66,16 +67,17 @@ def _load(checkpoint: Checkpoint, options: LoadOptions, device: torch.device, wa
     head = model.get_output_embeddings()
     logit_count = getattr(head, "out_features", None) or head.weight.shape[0]  # quantised weights are packed
     vocabulary = read_vocabulary(tokenizer, logit_count, model.generation_config, options.chat_template)
-    onednn = options.onednn is not False and not checkpoint.quantisation and lay_out_linear_layers(model)
+    wanted = gains_from_onednn() if options.onednn is None else options.onednn
+    onednn = wanted and not checkpoint.quantisation and lay_out_linear_layers(model)
     warnings += options.unused(_OWN_OPTIONS, "this is a transformers model, which device and device_map place")
-    warnings += spill_warnings(model, device)
+    warnings += spill_warnings(model, device) + unpacking_warnings(checkpoint.quantisation, device)
     if (stored, dtype, options.dtype) == (torch.bfloat16, "float16", None):
         warnings.append("dtype: the model was published in bfloat16, which is not available here. It runs in float16.")
     if options.onednn and not onednn:
         warnings.append("onednn: not used, as it needs float32 on an x86 CPU, and a build of torch that has oneDNN.")
 
     tolerance = _QUANTISED_TOLERANCE if checkpoint.quantisation else TOLERANCES[dtype]
-    cache = _cache(Forward(model, len(vocabulary)), tolerance)
+    cache = _cache(Forward(model, len(vocabulary)))
     backend = CachedBackend(
         name=checkpoint.name,
         vocabulary=vocabulary,
@@ -100,11 +102,11 @@ def _load(checkpoint: Checkpoint, options: LoadOptions, device: torch.device, wa
         check_continues_text(backend, sample)
     if (limit := original_context(model)) is None or context_size <= limit:
         return backend
-    return LongRopeBackend(backend, _cache(LongForward(model, len(vocabulary), limit), tolerance), limit)
+    return LongRopeBackend(backend, _cache(LongForward(model, len(vocabulary), limit)), limit)
 
 
-def _cache(forward: Forward, tolerance: float) -> Cache:
-    return PackedCache(forward) if can_pack(forward.model) else SeparateCache(forward, tolerance)
+def _cache(forward: Forward) -> Cache:
+    return PackedCache(forward) if can_pack(forward.model) else SeparateCache(forward)
 
 
 def _context_size(config: Any, asked: int | None) -> int:

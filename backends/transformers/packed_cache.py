@@ -16,6 +16,7 @@ from transformers.cache_utils import Cache, DynamicCache, DynamicLayer
 
 from backends.cached import Job
 from backends.protocol import Logits
+from backends.transformers.devices import release_memory
 from backends.transformers.forward import Forward
 from backends.transformers.states import from_bytes, to_bytes
 
@@ -97,8 +98,9 @@ class PackedCache:
         return self._forward(tokens, positions, wanted, self._cache, attention_mask=self._mask(jobs, width))[0]
 
     def close(self) -> None:
+        device = self._forward.device
         del self._forward, self._cache, self._layers
-        torch.cuda.empty_cache()
+        release_memory(device)
 
     def _free_cells(self, count: int) -> NDArray[np.int64]:
         """The lowest cells that no slot holds."""

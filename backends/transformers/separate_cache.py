@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from transformers.cache_utils import (
+    DummyLayer,
     DynamicCache,
     DynamicLayer,
     DynamicSlidingWindowLayer,
@@ -19,6 +20,7 @@ from transformers.cache_utils import (
 from backends.cached import Job
 from backends.errors import PlaygroundError
 from backends.protocol import Logits
+from backends.transformers.devices import release_memory
 from backends.transformers.forward import Forward
 from backends.transformers.states import from_bytes, to_bytes
 
@@ -28,12 +30,12 @@ class SeparateCache:
 
     slots = 32
 
-    def __init__(self, forward: Forward, tolerance: float) -> None:
+    def __init__(self, forward: Forward) -> None:
         self._forward = forward
         self._caches: dict[int, Any] = {}
         kinds = {type(layer) for layer in DynamicCache(config=forward.model.config).layers}
-        self.recurrent = not kinds <= {DynamicLayer, DynamicSlidingWindowLayer}
-        self._token_by_token = self._continuation_error() > tolerance and self.recurrent
+        self.recurrent = not kinds <= {DynamicLayer, DynamicSlidingWindowLayer, DummyLayer}  # the last holds nothing
+        self._token_by_token = not self._carries_state()
 
     def reserve(self, tokens: int) -> bool:
         return True
@@ -73,8 +75,9 @@ class SeparateCache:
         return rows
 
     def close(self) -> None:
+        device = self._forward.device
         del self._forward, self._caches
-        torch.cuda.empty_cache()
+        release_memory(device)
 
     def _append(self, job: Job) -> list[Logits]:
         cache = self._caches.get(job.slot)
@@ -109,18 +112,34 @@ class SeparateCache:
             for layer, longer in zip(theirs, layers, strict=True):
                 layer.keys, layer.values = longer.keys[..., :length, :], longer.values[..., :length, :]
 
-    def _continuation_error(self) -> float:
-        """How far logits move when a text comes in two passes, not one.
+    def _carries_state(self) -> bool:
+        """Whether a pass of several tokens goes on from the recurrent state that the cache holds.
 
-        Some recurrent layers, such as Mamba's, carry their state into a pass of one token and silently start afresh
-        on a longer one. Nothing in a model's config tells which kind it has.
+        Some layers, such as Mamba's, read it in a pass of one token and silently start afresh in a longer one, and no
+        config tells which. So the same pass is made from two states. Both round alike, whatever the number format.
         """
-        tokens = tuple(self._forward.vocabulary_size * place // 17 for place in range(1, 17))
-        whole = self._append(Job(0, 0, tokens, 8))
-        self._append(Job(1, 0, tokens[:8], 0))
-        continued = self._append(Job(1, 8, tokens[8:], 8))
-        self._caches.clear()
-        return float(np.abs(np.array(whole) - np.array(continued)).max())
+        tokens = tuple(self._forward.vocabulary_size * place // 9 for place in range(1, 9))
+
+        def continued(overwritten: str = "") -> list[Logits]:
+            self.copy(0, 1)
+            with torch.inference_mode():
+                for state in _states(self._caches[1], overwritten):
+                    state.fill_(1)
+            return self._append(Job(1, 4, tokens[4:], 4))
+
+        try:
+            self._append(Job(0, 0, tokens[:4], 0))
+            if self.recurrent and type(self._caches[0]) is not DynamicCache:  # a class of its own hides its state
+                return False
+            kinds = [kind for kind in ("conv_states", "recurrent_states") if _states(self._caches[0], kind)]
+            return not any(np.array_equal(continued(), continued(kind)) for kind in kinds)
+        finally:
+            self._caches.clear()
+
+
+def _states(cache: Any, kind: str) -> list[torch.Tensor]:
+    layers = getattr(cache, "layers", ())
+    return [state for layer in layers for state in getattr(layer, kind, {}).values() if state is not None]
 
 
 def _growing(cache: Any) -> list[Any]:

@@ -29,3 +29,12 @@ def test_a_multimodal_model_that_cannot_continue_a_text_is_refused(tiny, kind, m
     assert load_model(tiny("qwen3_vl"), device="cpu", dtype=dtype, context_size=4).environment["dtype"] == dtype
     with pytest.raises(PlaygroundError, match=message):
         load_model(tiny(kind), device="cpu", dtype=dtype)
+
+
+@pytest.mark.parametrize("kind", ["gemma3n_text", "gemma4"])
+def test_a_rewind_is_free_where_layers_share_their_keys(subjects, kind):
+    subject, text = subjects(kind), tokens(Random(0), 40)
+    subject.model.begin(Plan((text[:10],)))
+    subject.model.logits([Query(text)])
+    (reply,) = subject.model.logits([Query((*text[:-3], 7))])
+    assert reply.evaluated == 1

@@ -3,6 +3,7 @@
 from random import Random
 
 import pytest
+import torch
 
 from backends import Plan, Query, load_model
 from backends.cached import CHUNK
@@ -55,3 +56,23 @@ def test_a_prompt_its_checkpoints_and_its_reply_hold_one_copy_of_the_keys(subjec
     caches = subject.model.cache._caches.values()
     assert len(caches) == (4 if kind == "lfm2" else 2)
     assert len({cache.layers[1].keys.untyped_storage().data_ptr() for cache in caches}) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "passes"), [("mamba", 21), ("jamba", 21), ("mamba2", 2), ("lfm2", 2), ("bamba", 2), ("qwen3_5", 2)]
+)
+@pytest.mark.parametrize("gain", [0.001, 100])
+def test_only_layers_that_lose_their_state_take_a_token_at_a_time_whatever_the_rounding(tiny, kind, passes, gain):
+    """Small logits hide a lost state within the tolerance. Large ones round by more than it, in a pass of any shape."""
+    lengths = []
+
+    def scale(module, arguments, named, output):
+        if "input_ids" in named and hasattr(output, "logits"):
+            lengths.append(named["input_ids"].shape[1])
+            output.logits = output.logits.float() * gain + gain * lengths[-1] / 100
+
+    with torch.nn.modules.module.register_module_forward_hook(scale, with_kwargs=True):
+        model = load_model(tiny(kind), device="cpu", dtype="bfloat16")
+        lengths.clear()
+        model.begin(Plan((tokens(Random(0), CHUNK + 20),)))
+    assert len(lengths) == passes

@@ -66,10 +66,11 @@ def test_the_cpu_running_out_of_memory_is_told_from_other_failures(tiny):
 
 @pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="oneDNN is used on x86 only")
 @pytest.mark.parametrize("kind", ["llama", "gpt2"])
-def test_onednn_does_the_products_on_x86_unless_it_is_turned_off(tiny, kind):
+def test_onednn_does_the_products_on_amd_and_not_on_intel_unless_told_otherwise(tiny, kind, monkeypatch):
     """It relies on private operators, so a new torch could end it without an error."""
 
-    def run(**options):
+    def run(cpu, **options):
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": cpu})
         model = load_model(tiny(kind), device="cpu", dtype="float32", **options)
         model.begin(Plan(((5, 6, 7),)))
         with torch.autograd.profiler.profile() as profile:
@@ -77,8 +78,9 @@ def test_onednn_does_the_products_on_x86_unless_it_is_turned_off(tiny, kind):
         used = any(event.name.startswith("mkldnn::") for event in profile.function_events)
         return (model.environment["onednn"], used, list(model.warnings)), reply.logits[0]
 
-    (default, logits), (turned_off, plain_logits) = run(), run(onednn=False)
-    assert (default, turned_off) == (("on", True, []), ("off", False, []))
+    (on_amd, logits), (on_intel, plain_logits) = run("AMD Ryzen 7 5800X"), run("Intel Xeon Platinum 8488C")
+    assert on_amd == run("Intel Core i7-12700", onednn=True)[0] == ("on", True, [])
+    assert on_intel == run("AMD EPYC", onednn=False)[0] == ("off", False, [])
     np.testing.assert_allclose(logits, plain_logits, atol=1e-4)
 
 

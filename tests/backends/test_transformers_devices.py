@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -153,3 +154,22 @@ def test_a_model_whose_first_layer_is_on_disk_gives_the_same_logits_and_says_so(
     assert "kept on disk" in model.warnings[0]
     model.begin(Plan(((5, 6, 7),)))
     check(SimpleNamespace(**vars(subject) | {"model": model}), [Query((5, 6, 7, 8)), Query((5, 6, 9, 10), rows=2)])
+
+
+@pytest.mark.parametrize(("kind", "gpu"), [("mamba2", "mps"), ("phi3", "cuda")])
+def test_closing_a_model_frees_its_weights_and_then_empties_torch_s_cache(tiny, monkeypatch, kind, gpu):
+    model, models, alive = load_model(tiny(kind), device="cpu"), [], []
+
+    def tie(module, arguments):
+        if list(module.parameters()):
+            module.itself = [module]  # as accelerate's hooks do
+            models.append(weakref.ref(module))
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(tie):
+        generate(model, max_tokens=2)
+    release = devices.release_memory
+    for cache in ("packed_cache", "separate_cache"):
+        monkeypatch.setattr(f"backends.transformers.{cache}.release_memory", lambda _: release(torch.device(gpu)))
+    monkeypatch.setattr(getattr(torch, gpu), "empty_cache", lambda: alive.append(any(each() for each in models)))
+    model.close()
+    assert models and alive[-1] is False

@@ -73,6 +73,9 @@ RECENT = {
     "qwen3_vl": {"text_config": _QWEN_TEXT, "vision_config": _QWEN_EYE | {"deepstack_visual_indexes": []}},
     "qwen3_5": {"text_config": _HEADS | _DELTA_NET, "vision_config": _QWEN_EYE},
     "gemma3": {"text_config": _SLIDING, "vision_config": _EYE},
+    "gemma3n_text": _SLIDING
+    | {"layer_types": 2 * _SLIDING["layer_types"], "num_hidden_layers": 4, "num_kv_shared_layers": 2}
+    | {"hidden_size_per_layer_input": 8, "vocab_size_per_layer_input": 512, "laurel_rank": 4},
     "gemma4": {
         "text_config": _SLIDING
         | {"layer_types": 2 * _SLIDING["layer_types"], "num_hidden_layers": 4, "num_kv_shared_layers": 2}
