@@ -111,7 +111,7 @@ def test_a_push_about_layout_or_what_follows_is_not_called_forced():
 
 
 def test_a_number_that_was_cut_short_is_forced():
-    (field,) = fields(holding(n={"type": "integer"}), '{"n": 2.5}', '{"n": 2.0}')
+    (field,) = fields(holding(n={"type": "integer", "maximum": 9}), '{"n": 2.5}', '{"n": 2.0}')
     assert (field.value, field.forced, field.wanted) == (2, True, "5")
 
 

@@ -31,7 +31,7 @@ OPTIONAL = {"properties": {"end": {"type": "integer"}, "start": {"type": "intege
         ({"type": "number", "minimum": 0}, "-0"),
         ({"type": "number", "multipleOf": 0.25}, "1.5"),
         ({"type": "number", "multipleOf": 0.3}, "3e-1"),
-        ({"type": "integer", "minimum": 1000}, "1.5e6"),
+        ({"type": "integer"}, "1.5e6"),
         ({"enum": [2, 0.0002]}, "2e-4"),
         ({"type": "string"}, r'"a\/b"'),
         ({"type": "string", "format": "uri"}, r'"https:\/\/a.org\/?b\u0026c"'),
@@ -51,15 +51,24 @@ def test_a_valid_spelling_is_not_cut_into_another_value(schema, text):
 @pytest.mark.parametrize("text", ["1000.0", "1e3", "1.0E+3"])
 def test_an_integer_is_an_int_however_it_is_spelt(text):
     schema = holding(n={"type": "integer"}, x={"type": "number"})
-    result = written(schema | {"$schema": "http://json-schema.org/draft-04/schema#"}, f'{{"n": {text}, "x": {text}}}')
+    result = written(schema, f'{{"n": {text}, "x": {text}}}')
     assert repr((result.parsed, result.fields[0].value)) == repr(({"n": 1000, "x": 1000.0}, 1000))
     call = f'{{"name": "f", "arguments": {result.text}}}'
     result = greedy(TableModel(BYTES, writes("Q:" + call)), prompt="Q:", tools=tools(schema, format="json"))
     assert repr(result.tool_calls[0].arguments) == repr({"n": 1000, "x": 1000.0})
 
 
-def test_a_fraction_is_not_made_an_integer_by_an_exponent():
-    assert written({"type": "integer"}, "4.5", "4.5e1", "4.0").parsed == 4
+@pytest.mark.parametrize(("wanted", "other"), [("150e-1", "15"), ("36.5e1", "36.0")])
+def test_no_odd_mantissa_leads_a_model_past_a_limit(wanted, other):
+    assert written({"type": "integer", "maximum": 120 if "-" in wanted else 999}, wanted, other).text == other
+
+
+@pytest.mark.parametrize("limits", [{}, {"enum": [0, 30]}, {"multipleOf": 3}, {"multipleOf": 5, "maximum": 50}])
+def test_draft_4_has_only_digits_in_an_integer(limits):
+    schema = {"$schema": "http://json-schema.org/draft-04/schema#", "type": "integer"} | limits
+    allows, _ = compiled(schema)
+    for text in ("30", "0", "-0", "30.0", "0.0", "3e1"):
+        assert allows(text) == jsonschema.Draft4Validator(schema).is_valid(json.loads(text))
 
 
 def test_a_key_is_written_once_in_any_spelling_and_required_keys_keep_their_order():
@@ -131,7 +140,8 @@ def test_a_number_is_allowed_just_if_it_is_valid():
                 fits, allowed = is_valid(schema, text), allows(text)
                 valid += fits
                 is_stepped = "integer" in schema["type"] or "multipleOf" in schema
-                is_needed = text in usual and not (is_stepped and re.search(r"\..*e|\d{16}\.0|e.3\d", text))
+                is_needed = text in usual and not (is_stepped and re.search(r"\d{16}\.0|e.3\d", text))
+                is_needed &= not ("multipleOf" in schema and re.search(r"\.\d{2,}e", text))
                 is_needed &= not (schema.get("multipleOf") in (3, 0.3) and text.endswith("0") and "." in text)
                 assert fits or warnings if allowed else not (fits and is_needed), (schema, text)
     assert valid > 1000

@@ -37,6 +37,7 @@ class Keywords:
         self._notes: dict[tuple[int, str], str] = {}
         dialect = draft_of(root).META_SCHEMA["$schema"]
         self.ignores_siblings = "/draft-0" in dialect  # of a `$ref`
+        self.is_draft_4 = "/draft-04" in dialect
         self._resource = specification_with(dialect).create_resource(root)
         self._resolvers: dict[int, Any] = {}  # of the parts, if any has an id of its own
         self._resolver: Any = None

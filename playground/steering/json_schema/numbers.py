@@ -1,8 +1,7 @@
 """Terminals for numbers, with a fraction or an exponent wherever that spells a valid one.
 
-A mask cannot know whether an exponent will follow. So a mantissa that is not valid by itself draws a model that wants
-that very number into one far from it: 4.5, where an integer is due, would end as 4.5e1. That is why such mantissas are
-kept to the few that are needed: the digit that 2e-4 begins with, where the maximum is 1.
+A mask cannot know whether an exponent will follow. So a mantissa that is not valid by itself, as 8 is not under a
+maximum of 5, commits a model that wanted that very number to an exponent. Such mantissas are kept short.
 """
 
 from __future__ import annotations
@@ -20,7 +19,7 @@ from playground.steering.lark import Lark
 _TEN = Fraction(10)
 _WHOLE = "(0|[1-9][0-9]*)"
 _DECIMAL = rf"/{_WHOLE}(\.[0-9]+)?/"
-_ZEROS = "0{1,20}"  # a model that likes zeros must come to an end
+_ZEROS = "0{1,6}"  # a model that likes zeros must come to an end
 _EXPONENTS = range(-320, 306)  # with these, a mantissa from 0.01 to 1000 neither overflows nor becomes 0
 _MAX_ENDINGS = 1000  # that tell the multiples of a step
 
@@ -43,6 +42,7 @@ class Numbers:
     low: Bound | None = None
     high: Bound | None = None
     step: Fraction | None = None
+    only_digits: bool = False  # in draft 4, 1.0 and 1e3 are no integers
 
     def holds(self, value: Fraction) -> bool:
         """In decimals, where 0.3 is a multiple of 0.1."""
@@ -71,7 +71,9 @@ class Numbers:
         """The sizes of those that have the sign."""
         low, high = (self.low, self.high) if sign > 0 else (self.high, self.low)
         zero = Bound(Fraction(0), is_open=True)
-        return Numbers(max(low.times(sign), zero) if low else zero, high and high.times(sign), self.step)
+        return Numbers(
+            max(low.times(sign), zero) if low else zero, high and high.times(sign), self.step, self.only_digits
+        )
 
 
 def fixed_number(value: Fraction) -> str:
@@ -88,13 +90,13 @@ def number_choices(lark: Lark, numbers: Numbers) -> tuple[list[str], list[str]]:
     """The terminals and the rules that together spell a set."""
     if numbers == Numbers():
         return [rf"/-?{_WHOLE}(\.[0-9]+)?([eE][-+]?[0-9]+)?/"], []
-    terminals = [fixed_number(Fraction(0))] if numbers.holds(Fraction(0)) else []
+    terminals = ["/-?0/" if numbers.only_digits else fixed_number(Fraction(0))] * numbers.holds(Fraction(0))
     for sign in (1, -1):
         if not (sizes := numbers.positive(sign)).is_empty and (ways := _spellings(lark, sizes)):
             terminals.append('"-" ' * (sign < 0) + lark.terminal(*ways))
     if not numbers.step or _multiples(numbers.step):
         return terminals, []
-    zeros = rf" /\.{_ZEROS}/?" * (numbers.step.denominator == 1)
+    zeros = rf" /\.{_ZEROS}/?" * (numbers.step.denominator == 1 and not numbers.only_digits)
     return terminals, [f"%json {json.dumps(each)}{zeros}" for each in _as_schemas(numbers)]
 
 
@@ -102,6 +104,8 @@ def _spellings(lark: Lark, sizes: Numbers) -> list[str]:
     assert sizes.low
     step, multiples = sizes.step, _multiples(sizes.step) if sizes.step else _DECIMAL
     ways = [lark.terminal(" & ".join([multiples, *_between(sizes.low, sizes.high)]))] if multiples else []
+    if sizes.only_digits:
+        return [f"{each} & /[0-9]+/" for each in ways]
     if ways and (sizes.high is None or not (sizes.low.value or step)):  # any of them can be made larger, or smaller
         powers = range(0 if sizes.low.value or step else -99, 1 if sizes.high else 100)
         ways.append(f"{ways[0]} {_exponents(lark, powers)}")
@@ -115,19 +119,22 @@ def _scientific(lark: Lark, sizes: Numbers) -> list[str]:
     if sizes.step:
         low = max(low, Bound(Fraction(1)))
     least = max(min(low.value, Fraction(1)), Fraction(1, 100))
-    # A maximum over 10 still ends the digits. Under it, the first digit can already be too much.
-    is_low = not high or not 10 <= high.value < 1000
-    most = Bound(Fraction(10 if sizes.step and high and high.value < 10 else 1000), True) if is_low else high
-    assert most
+    most = Bound(Fraction(1000), is_open=True)
+    if high and high.value < most.value and (sizes.step or high.value >= _TEN):
+        most = high if high.value >= _TEN else Bound(_TEN, is_open=True)  # the maximum still ends the digits
+    usual = r"(\.0{1,6})?" if sizes.step else r"(\.[0-9]{1,17})?"
+    mantissas = [" & ".join([f"/{_WHOLE}{usual}/", *_between(Bound(least), most)])]
+    if sizes.step:  # an integer's exponent has to be as high as its mantissa has places
+        mantissas += [rf"/[1-9]\.[0-9]{{{zeros}}}[1-9]0{{0,{5 - zeros}}}/" for zeros in range(6)]
     ways = []
-    for places in range(4 if sizes.step and low.value >= 10 else 1):  # an integer's mantissa needs as high an exponent
-        shape = rf"\.[0-9]{{{places}}}0{{0,3}}" if places else r"(\.0{1,3})?" if sizes.step else r"(\.[0-9]{1,17})?"
-        mantissa = lark.terminal(" & ".join([f"/{_WHOLE}{shape}/", *_between(Bound(least), most)]))
+    for places, text in enumerate(mantissas):
+        most = Bound(_TEN, is_open=True) if places else most
         first = max(places if sizes.step else _EXPONENTS[0], _order(low.value / most.value) if low.value else -math.inf)
         last = min(_EXPONENTS[-1], _order(high.value / least) if high else math.inf)
         inner_first = _order(low.value / least) + 1 if low.value else first
         inner_last = _order(high.value / most.value) - 1 if high else last
         inner = range(int(max(first, inner_first)), int(min(last, inner_last)) + 1)
+        mantissa = lark.terminal(text) if first <= last else ""
         if inner:
             ways.append(f"{mantissa} {_exponents(lark, inner)}")
         for power in (each for each in range(int(first), int(last) + 1) if each not in inner):
@@ -142,7 +149,6 @@ def _scientific_multiples(lark: Lark, sizes: Numbers) -> list[str]:
     first = max(_order(max(sizes.step, sizes.low.value)) - 1, _EXPONENTS[0])
     last = min(_order(sizes.high.value) if sizes.high else math.inf, first + 30, _EXPONENTS[-1])
     tenths = [Fraction(each, 10) for each in range(11, 100) if each % 10]
-    tenths = [each for each in tenths if sizes.low.value >= 10 or sizes.step >= 10 or not each % sizes.step]
     wholes = [Fraction(each) for each in range(1, 100) if each < 10 or not sizes.high or each <= sizes.high.value]
     by_powers = defaultdict[range, list[str]](list)
     for mantissa in wholes + tenths:
@@ -154,12 +160,15 @@ def _scientific_multiples(lark: Lark, sizes: Numbers) -> list[str]:
 
 
 def _exponent(power: int) -> str:
-    return "[eE]" + ("-" if power < 0 else r"\+?" if power else "[-+]?") + f"0{{0,2}}{abs(power)}"
+    return "[eE]" + ("-" if power < 0 else r"\+?" if power else "[-+]?") + "0?" * (abs(power) < 10) + str(abs(power))
 
 
 def _exponents(lark: Lark, powers: range) -> str:
-    signs = {"/[eE]-0{0,2}/": (-powers[-1], -powers[0]), r"/[eE]\+?0{0,2}/": (powers[0], powers[-1])}
-    ways = [f"{start} /{_naturals(max(0, low), high)}/" for start, (low, high) in signs.items() if high >= 0]
+    """Only a single digit may be padded, so that a model which has written e-01 must stop there."""
+    ways = []
+    for sign, (low, high) in {"-": (-powers[-1], -powers[0]), r"\+?": (powers[0], powers[-1])}.items():
+        padded = f"0[{max(0, low)}-{min(9, high)}]|" * (low < 10)
+        ways += [f"/[eE]{sign}({padded}{_naturals(max(0, low), high)})/"] * (high >= 0)
     return lark.terminal(*ways)
 
 

@@ -217,7 +217,12 @@ class _Reader:
                 exact = {"prefixItems": [{"const": each} for each in value], "minItems": len(value), "items": False}
                 yield from self._array((exact, *parts))
             elif isinstance(frozen, Constant) and _fits(frozen, text, numbers):
-                yield frozen
+                exactly = Bound(frozen.value) if isinstance(frozen.value, Fraction) else None
+                yield (
+                    replace(numbers, low=exactly, high=exactly)
+                    if exactly and numbers and numbers.only_digits
+                    else frozen
+                )
 
     def _numbers(self, parts: Parts, kinds: list[str]) -> Numbers:
         lows, highs = (list(self._bounds(parts, name)) for name in ("Minimum", "Maximum"))
@@ -226,7 +231,8 @@ class _Reader:
             self.keywords.refuse(next(node for node in parts if "multipleOf" in node), "multipleOf", "must be over 0")
         steps += [Fraction(1)] * ("number" not in kinds)
         high = min(highs, key=lambda bound: (bound.value, not bound.is_open), default=None)
-        return Numbers(max(lows, default=None), high, reduce(common_multiple, steps) if steps else None)
+        step = reduce(common_multiple, steps) if steps else None
+        return Numbers(max(lows, default=None), high, step, self.keywords.is_draft_4 and "number" not in kinds)
 
     def _bounds(self, parts: Parts, name: str) -> Iterator[Bound]:
         for node in parts:
