@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ GO_TEMPLATE = (
 OWN_PROMPT = "The SYSTEM and MESSAGE lines of its Modelfile are not used. Put them in your prompt."
 
 _LAYER = "application/vnd.ollama.image."
+_RUNNERS = ("llamacpp", "ggml", "ollama")  # those with a GGUF file, the best first; the others' may need patches
+_NO_GGUF = "it has no GGUF file. It may run in Ollama's cloud, or on MLX"
 # Ollama's names for architectures that llama.cpp calls something else or lacks
 _OWN_ARCHITECTURES = (
     "gptoss",
@@ -94,36 +97,62 @@ def load_failure(name: str, model: OllamaModel, error: PlaygroundError) -> Playg
 
 
 def _manifests(listing: Listing) -> dict[str, Path]:
-    """By name. Each is at manifests/HOST/NAMESPACE/MODEL/TAG, and the first store to have a name wins."""
+    """By name. Each is at FOLDER/HOST/NAMESPACE/MODEL/TAG, and the first store to have a name wins.
+
+    The older folder also has stand-ins for the newer one's models, so it counts only where that has no live link.
+    """
     found: dict[str, Path] = {}
     for store in places.ollama():
         with listing.skipping(store):
-            for path in sorted(store.glob("manifests/*/*/*/*")):
+            for path in [*sorted(store.glob("manifests-v2/*/*/*/*")), *sorted(store.glob("manifests/*/*/*/*"))]:
                 host, namespace, model, tag = path.parts[-4:]
                 name = f"{host}/{namespace}/{model}:{tag}"
-                if name.isascii() and not tag.startswith("."):
+                if name.isascii() and not tag.startswith(".") and os.path.exists(path):
                     found.setdefault(_short(name), path)
     return found
 
 
 def _short(name: str) -> str:
     """As `ollama list` shows it."""
-    return PREFIX + name.removeprefix("registry.ollama.ai/").removeprefix("library/")
+    return PREFIX + re.sub(r"^(registry\.ollama\.ai|ollama\.com)/", "", name).removeprefix("library/")
 
 
 def _read(manifest: Path) -> OllamaModel:
-    store = manifest.parents[4]
-    data = read_json(manifest, "manifest")
+    """A manifest may be a list, with a child for each runner. A pull fetches only the one that Ollama will use."""
+    store, data = manifest.parents[4], read_json(manifest, "manifest")
+    if "manifests" not in data:
+        return _model(store, data)
+    try:
+        children = [
+            each for runner in _RUNNERS for each in data["manifests"] if each.get("runner", "").lower() == runner
+        ]
+    except (TypeError, AttributeError) as error:
+        raise UnusableError("its manifest is damaged") from error
+    failures = []
+    for child in children:
+        try:
+            if "layers" in child:
+                return _model(store, child)
+            if (path := _blob_path(store, child)).exists():
+                return _model(store, read_json(path, "manifest"))
+        except UnusableError as error:
+            failures.append(error)
+    raise failures[0] if failures else UnusableError(_NO_GGUF)
+
+
+def _model(store: Path, data: dict[str, Any]) -> OllamaModel:
     try:
         layers = {layer["mediaType"].removeprefix(_LAYER): layer for layer in data["layers"] or ()}
     except (KeyError, TypeError, AttributeError) as error:
         raise UnusableError("its manifest is damaged") from error
     if "model" not in layers:
-        raise UnusableError("it has no GGUF file. It may run in Ollama's cloud, or on MLX")
+        raise UnusableError(_NO_GGUF)
     if "adapter" in layers:
         raise UnusableError("its Modelfile adds a LoRA adapter, which cannot be applied here")
     path = _blob(store, layers["model"])
     header = read_header(path)
+    if header.keys.get("split.count", 1) not in (0, 1):
+        raise UnusableError("it is split into several blobs, which cannot be loaded here. Use its GGUF files instead")
     config: dict[str, Any] = {}
     with suppress(UnusableError, OSError):  # the model runs without it
         config = read_json(_blob(store, data.get("config")), "config")
@@ -142,10 +171,14 @@ def _read(manifest: Path) -> OllamaModel:
 
 
 def _blob(store: Path, layer: Any) -> Path:
-    digest = re.fullmatch("sha256[:-]([0-9a-f]{64})", str(layer.get("digest"))) if isinstance(layer, dict) else None
-    if not digest:
-        raise UnusableError("its manifest is damaged")
-    path = store / "blobs" / f"sha256-{digest[1]}"
+    path = _blob_path(store, layer)
     if not path.is_file() or path.stat().st_size != layer.get("size"):
         raise UnusableError("its weights are missing or incomplete. Pull it again")
     return path
+
+
+def _blob_path(store: Path, entry: Any) -> Path:
+    digest = re.fullmatch("sha256[:-]([0-9a-f]{64})", str(entry.get("digest"))) if isinstance(entry, dict) else None
+    if not digest:
+        raise UnusableError("its manifest is damaged")
+    return store / "blobs" / f"sha256-{digest[1]}"

@@ -49,3 +49,26 @@ def ollama_model(home, name, config=None, **layers):
     listed = [blob(kind, content) for kind, content in layers.items()]
     manifest.write_text(json.dumps({"config": blob("config", json.dumps(config or {})), "layers": listed}))
     return manifest
+
+
+def ollama_list(home, name, **children):
+    """Moves each runner's manifest into the blobs, and links a list of them under NAMESPACE/MODEL/TAG.
+
+    A child that is None has not been pulled. Returns the link.
+    """
+    store = home / ".ollama/models"
+
+    def blob(data):
+        (path := store / f"blobs/sha256-{hashlib.sha256(data).hexdigest()}").write_bytes(data)
+        return path
+
+    entries = []
+    for runner, manifest in children.items():
+        digest = blob(manifest.read_bytes()).name.replace("-", ":") if manifest else f"sha256:{'0' * 64}"
+        entries.append({"digest": digest, "runner": runner})
+        if manifest:
+            manifest.unlink()
+    listed = {"mediaType": "application/vnd.ollama.manifest.list.v2+json", "manifests": entries}
+    (link := store / "manifests-v2/ollama.com" / name).parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(f"../../../../blobs/{blob(json.dumps(listed).encode()).name}")
+    return link

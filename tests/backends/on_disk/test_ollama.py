@@ -8,7 +8,7 @@ import pytest
 from backends.on_disk import find_models
 from playground import PlaygroundError, generate, list_models, load_model
 from tests.support.gguf_files import random_gguf
-from tests.support.model_stores import header_only, ollama_model
+from tests.support.model_stores import header_only, ollama_list, ollama_model
 from tests.support.optional import need_llama_cpp, need_program
 
 
@@ -58,6 +58,8 @@ def test_a_model_that_ollama_created_is_listed_and_runs(gguf_path, smol_gguf, ho
         "[]",
         "{}",
         '{"layers": [1]}',
+        '{"manifests": [1]}',
+        '{"manifests": [{"runner": "llamacpp", "digest": "sha256:not-a-digest"}]}',
         '{"layers": [{"mediaType": "application/vnd.ollama.image.model", "digest": "sha256:not-a-digest"}]}',
     ],
 )
@@ -92,6 +94,32 @@ def test_a_name_is_taken_as_ollama_takes_it(runtime, home, monkeypatch):
         assert load_model(name).name == name
     with pytest.raises(PlaygroundError, match=r"not in Ollama's store. Did you mean ollama:tiny:latest\?"):
         load_model("ollama:tiyn:latest")
+
+
+def test_a_list_of_manifests_is_listed_once_and_loads_by_its_llamacpp_child(runtime, home):
+    patched, plain = header_only(home / "patched", "gptoss"), random_gguf(home / "plain")
+    ggml, llamacpp = ollama_model(home, "a/1", model=patched), ollama_model(home, "b/1", model=plain)
+    ollama_list(home, "library/tiny/latest", mlx=None, ggml=ggml, llamacpp=llamacpp)
+    ollama_model(home, "tiny/latest", model=patched)  # the stand-in for older versions of Ollama
+    (model,) = list_models()
+    assert (model["name"], model["size"], model["notes"]) == ("ollama:tiny:latest", plain.stat().st_size, [])
+    for name in ("ollama:tiny", "ollama:ollama.com/library/tiny", "ollama:registry.ollama.ai/library/tiny:latest"):
+        assert load_model(name).environment == load_model(plain).environment
+
+
+def test_the_newer_store_gives_whichever_gguf_file_was_pulled(home):
+    file = header_only(home / "file")
+    ollama_list(home, "ann/older/1", llamacpp=None, ggml=ollama_model(home, "x/1", model=file))
+    ollama_list(home, "ann/mac/1", llamacpp=None, mlx=ollama_model(home, "x/1", tensor="weights"))
+    ollama_list(home, "ann/split/1", llamacpp=ollama_model(home, "x/1", model=header_only(home / "s", split__count=2)))
+    ollama_list(home, "ann/plain/1").write_bytes(ollama_model(home, "ann/plain/1", model=file).read_bytes())
+    (home / ".ollama/models/manifests/registry.ollama.ai/ann/plain/1").unlink()
+    ollama_list(home, "ann/pruned/1", llamacpp=None).resolve().unlink()
+    ollama_model(home, "ann/pruned/1", model=file)
+    listing = find_models()
+    assert [each["name"] for each in listing.models] == [f"ollama:ann/{x}:1" for x in ("older", "plain", "pruned")]
+    for note, reason in zip(listing.skipped, ["mac:1: it has no GGUF file", "split:1: it is split"], strict=True):
+        assert reason in note
 
 
 def test_a_template_that_is_only_in_go_is_reported_until_one_is_given(runtime, home):
