@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Protocol
+from typing import Protocol, TypeVar
 
-from backends.errors import PlaygroundError
+from backends.errors import NoMemoryError, PlaygroundError
 from backends.protocol import Logits, Plan, Query, Reply, Tokens, describe, shared_length
 from backends.saved_prompts import SavedPrompts
 from backends.vocabulary import Vocabulary
@@ -18,6 +18,9 @@ CHUNK = 256  # tokens in one forward pass, at most; prompts are cut at multiples
 _SHARED_SLOTS = 64
 _CHECKPOINTS = 4  # each is a copy of a recurrent model's state, which can take 100 MB or more
 RECENT_ROWS = 64  # logits kept, so that a short rewind costs no forward pass
+_CALLS_BETWEEN_RETRIES = 256
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,7 @@ class CachedBackend:
     _recent: OrderedDict[Tokens, Logits] = field(default_factory=OrderedDict, init=False)
     _width: int = field(default=4, init=False)
     _joined: bool = field(default=False, init=False)
+    _calls_until_retry: int = field(default=0, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
     def __post_init__(self) -> None:
@@ -106,37 +110,16 @@ class CachedBackend:
 
     def begin(self, plan: Plan) -> int:
         with self._lock:
-            prompts = list(dict.fromkeys(plan.prompts))[: self._working_slots // 2]
-            self._width, self._joined = plan.width + 2, plan.joins
-            try:
-                if not (prompts or plan.resume):
-                    self._saved.clear()
-                elif prompts and not plan.joins:
-                    self._save_first(prompts[0])
-                if not self._cache.reserve(sum(map(len, prompts)) + plan.room):
-                    self._forget()
-                if plan.joins:
-                    return self._join(prompts)
-                if plan.resume and set(prompts) <= self._prompts.keys():
-                    return 0
-                return self._prime(prompts)
-            except BaseException:
-                self._forget()  # an interrupted pass leaves slots half written
-                raise
+            self._width, self._joined, self._calls_until_retry = plan.width + 2, plan.joins, 0
+            return self._recovering(lambda: self._begin(plan))
 
     def logits(self, queries: Sequence[Query]) -> list[Reply]:
         with self._lock:
             for query in queries:
                 if not 1 <= query.rows <= len(query.tokens) <= self.context_size:
                     raise ValueError(f"{query.rows} rows of {len(query.tokens)} tokens, in {self.context_size}")
-            while True:
-                try:
-                    return self._answer(queries)
-                except CacheLostError:
-                    self._forget()
-                except BaseException:
-                    self._forget()
-                    raise
+            self._calls_until_retry -= 1
+            return self._recovering(lambda: self._answer(queries))
 
     def close(self) -> None:
         with self._lock:
@@ -156,6 +139,39 @@ class CachedBackend:
     def _working_slots(self) -> int:
         """The slots after these are for checkpoints."""
         return self._cache.slots - (min(_CHECKPOINTS, self._cache.slots // 4) if self.recurrent else 0)
+
+    def _recovering(self, work: Callable[[], _T]) -> _T:
+        """A failure empties the cache, whose slots may be half written, and gives its memory back.
+
+        That memory may have been held for runs and branches that have ended, so work that lacked some is tried again.
+        If it soon lacks some once more, the texts under way do not fit together, and would only evict each other.
+        """
+        while True:
+            try:
+                return work()
+            except CacheLostError:
+                self._forget()
+            except BaseException as error:
+                self._forget()
+                if self.cache is not None:
+                    self.cache.reserve(0)
+                if not isinstance(error, NoMemoryError) or self._calls_until_retry > 0:
+                    raise
+                self._calls_until_retry = _CALLS_BETWEEN_RETRIES
+
+    def _begin(self, plan: Plan) -> int:
+        prompts = list(dict.fromkeys(plan.prompts))[: self._working_slots // 2]
+        if not (prompts or plan.resume):
+            self._saved.clear()
+        elif prompts and not plan.joins:
+            self._save_first(prompts[0])
+        if not self._cache.reserve(sum(map(len, prompts)) + plan.room):
+            self._forget()
+        if plan.joins:
+            return self._join(prompts)
+        if plan.resume and set(prompts) <= self._prompts.keys():
+            return 0
+        return self._prime(prompts)
 
     def _forget(self) -> None:
         self._drop_checkpoints(0)

@@ -7,20 +7,22 @@ import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import llama_cpp
 
 from backends.cached import CachedBackend
-from backends.errors import PlaygroundError
+from backends.errors import NoMemoryError, PlaygroundError
+from backends.llama_cpp import log
 from backends.llama_cpp.context import Context
 from backends.llama_cpp.files import find_files
-from backends.llama_cpp.ggml import read_header
+from backends.llama_cpp.flaws import quality_warnings, repairs
 from backends.llama_cpp.placement import ALL, Placement
 from backends.llama_cpp.pools import Pools
 from backends.llama_cpp.tokenizer import read_vocabulary
-from backends.llama_cpp.weights import NoMemoryError, Weights, start_llama_cpp
+from backends.llama_cpp.weights import Weights, start_llama_cpp
 from backends.long_rope import LongRopeBackend
+from backends.on_disk.gguf_header import Header, read_whole_header
+from backends.on_disk.listing import UnusableError
 from backends.protocol import Backend, LoadOptions
 from backends.saved_prompts import budget_of
 
@@ -37,8 +39,11 @@ def load_gguf(name: str, options: LoadOptions) -> Backend:
     """
     parts = find_files(name)
     start_llama_cpp()
-    header = read_header(parts)
-    if header.texts.get("general.type") == "adapter":
+    try:
+        header = read_whole_header(parts)
+    except UnusableError as error:
+        raise PlaygroundError(f"model: cannot load {name}: {error}. If it is truncated, download it again.") from error
+    if header.keys.get("general.type") == "adapter":
         raise PlaygroundError(
             f"model: {name} is a LoRA adapter, not a model. Merge it into its model with llama-export-lora, "
             "or give both to llama-server."
@@ -47,15 +52,16 @@ def load_gguf(name: str, options: LoadOptions) -> Backend:
     context_size = options.context_size or trained
     placement, pools = Placement(header, options), Pools.of(header, context_size)
     threads = options.threads or _usable_cores()
-    for layers in placement.attempts():
-        try:
-            weights, context = _open(name, parts, layers, pools, threads, min(context_size, _TRIAL_CACHE))
-            break
-        except NoMemoryError:
-            if not layers or options.gpu_layers is not None:
-                raise
+    with log.listening(log.WARNING) as logged:
+        for layers in placement.attempts():
+            try:
+                weights, context = _open(name, parts, header, layers, pools, threads, min(context_size, _TRIAL_CACHE))
+                break
+            except NoMemoryError:
+                if not layers or options.gpu_layers is not None:
+                    raise
 
-    warnings = placement.warnings(layers)
+    warnings = placement.warnings(layers) + quality_warnings(logged, header, context_size)
     if context_size > trained:
         warnings.append(f"context_size: the model was trained on {trained} tokens, and may write badly past them.")
     warnings += options.unused(_OWN_OPTIONS, "this is a GGUF file, whose number format is its own")
@@ -85,16 +91,16 @@ def load_gguf(name: str, options: LoadOptions) -> Backend:
 
 
 def _open(
-    name: str, parts: Sequence[Path], layers: int, pools: Pools, threads: int, trial: int
+    name: str, parts: Sequence[Path], header: Header, layers: int, pools: Pools, threads: int, trial: int
 ) -> tuple[Weights, Context]:
-    weights = Weights(name, parts, layers, pools.overrides)
+    weights = Weights(name, parts, layers, {**pools.overrides, **repairs(header)})
     try:
-        architecture = _metadata(weights.model, "general.architecture")
-        causal = _metadata(weights.model, f"{architecture}.attention.causal") != "false"
-        if llama_cpp.llama_model_has_encoder(weights.model) or not causal:
-            raise PlaygroundError(f"model: {name} ({architecture}) is an encoder. Choose a causal language model.")
+        if llama_cpp.llama_model_has_encoder(weights.model) or header.own("attention.causal") is False:
+            raise PlaygroundError(
+                f"model: {name} ({header.architecture}) is an encoder. Choose a causal language model."
+            )
         context = Context(weights, threads, pools.usual)
-        context.reserve(trial if layers else 1)
+        context.allocate([max(pools.usual.fewest, trial if layers else 0)])
     except PlaygroundError:
         weights.close()
         raise
@@ -117,9 +123,3 @@ def _hash(parts: Sequence[Path]) -> str:
                 digest.update(block)
                 left -= len(block)
     return digest.hexdigest()
-
-
-def _metadata(model: Any, key: str) -> str:
-    value = ctypes.create_string_buffer(256)
-    llama_cpp.llama_model_meta_val_str(model, key.encode(), value, len(value))
-    return value.value.decode(errors="replace")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from backends.llama_cpp.ggml import Header
+from backends.on_disk.gguf_header import Header
 
 _PADDING = 256  # llama.cpp rounds a pool up to a multiple of this
 _NO_LIMIT = 1 << 31
@@ -20,9 +20,10 @@ class PoolSizes:
     fewest: int = 2048
     most: int = _NO_LIMIT
 
-    def holding(self, tokens: int) -> int:
-        """The next power of two, within the limits."""
-        return min(self.most, max(self.fewest, _power_of_two(tokens)))
+    def above(self, cells: int) -> list[int]:
+        """The sizes that a full pool may grow to, the best first: twice as large, and then ever smaller steps."""
+        steps = min(cells, self.most - cells) // _PADDING
+        return [cells + (steps >> halvings) * _PADDING for halvings in range(steps.bit_length())]
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,21 @@
-"""How many layers of a GGUF model go to the GPU, and the memory for its cache. The GPU is pretended."""
+"""How many layers of a GGUF model go to the GPU. The GPU is pretended."""
 
+import ctypes
 from pathlib import Path
 
 import gguf
 import psutil
 import pytest
 
-from backends import Plan, PlaygroundError, load_model
-from playground import Preset, generate
+from backends import PlaygroundError, load_model
+from backends.on_disk.gguf_header import read_whole_header
+from playground import generate
+from tests.support.gguf_files import random_gguf
 from tests.support.optional import need_llama_cpp
 
 llama_cpp = need_llama_cpp()
 
-from backends.llama_cpp import ggml, weights  # noqa: E402
+from backends.llama_cpp import ggml, log  # noqa: E402
 
 GIB = 1 << 30
 OUTPUT, BLOCK = 4 * 400 * 32, 4 * (4 * 32 * 32 + 3 * 64 * 32 + 2 * 32)  # bytes, in the tiny model
@@ -31,7 +34,7 @@ def gpu(monkeypatch):
             if settings.n_gpu_layers % 99 <= most_loaded:
                 settings.n_gpu_layers = 0
                 return load(path, settings)
-            weights._log(weights._LOG_ERROR, b"error loading model: unable to allocate CUDA0 buffer", None)
+            log.receive(log.ERROR, b"error loading model: unable to allocate CUDA0 buffer", None)
             return None
 
         monkeypatch.setattr(llama_cpp, "llama_supports_gpu_offload", lambda: True)
@@ -45,11 +48,16 @@ def gpu(monkeypatch):
     return pretend
 
 
-def test_the_header_and_the_free_memory_are_read_from_ggml(tiny):
-    path = tiny("phi3.gguf")
-    header = ggml.read_header([Path(path)])
-    assert header.tensor_sizes == {tensor.name: tensor.n_bytes for tensor in gguf.GGUFReader(path).tensors}
-    assert (header.architecture, header.number("context_length")) == ("phi3", 1024)
+@pytest.mark.parametrize("parts", [1, 3])
+def test_a_header_gives_the_sizes_that_ggufs_own_reader_does(tmp_path, parts):
+    random_gguf(tmp_path / "phi3.gguf", "phi3", parts=parts)
+    paths = sorted(tmp_path.iterdir())
+    header = read_whole_header(paths)
+    assert header.tensor_sizes == {each.name: each.n_bytes for path in paths for each in gguf.GGUFReader(path).tensors}
+    assert (len(paths), header.architecture, header.number("context_length")) == (parts, "phi3", 1024)
+
+
+def test_the_free_memory_is_read_from_ggml():
     assert ggml.free_memory(0) == [pytest.approx(psutil.virtual_memory().total, rel=0.99)]  # the CPU's
 
 
@@ -96,34 +104,20 @@ def test_a_cuda_build_that_finds_no_gpu_runs_on_the_cpu_with_a_note(tiny, monkey
     assert not load_model(tiny("llama.gguf"), device="cpu").warnings
 
 
-@pytest.fixture
-def caches(monkeypatch):
-    """The sizes of the caches that exist, and of those that existed whenever one was made. None fits 20,000 tokens."""
-    start, free, alive, history = llama_cpp.llama_init_from_model, llama_cpp.llama_free, {}, []
+@pytest.mark.parametrize(
+    ("free", "options", "uses_gpu"),
+    [(8 * GIB, {"device": "cpu"}, False), (8 * GIB, {"gpu_layers": 0}, False), (GIB, {}, False), (8 * GIB, {}, True)],
+)
+def test_a_model_that_is_said_to_run_on_the_cpu_gets_no_other_device(gpu, tiny, monkeypatch, free, options, uses_gpu):
+    gpu([free])
+    load, start, seen = llama_cpp.llama_model_load_from_file, llama_cpp.llama_init_from_model, []
 
-    def counted(model, settings):
-        context = start(model, settings) if settings.n_ctx < 20_000 else None
-        alive.update({context: settings.n_ctx} if context else {})
-        history.append(list(alive.values()))
-        return context
+    def load_on(path, settings):
+        seen.append("all" if settings.devices is None else ctypes.c_void_p.from_address(settings.devices).value)
+        return load(path, settings)
 
-    monkeypatch.setattr(llama_cpp, "llama_init_from_model", counted)
-    monkeypatch.setattr(llama_cpp, "llama_free", lambda context: (alive.pop(context, None), free(context)))
-    return history
-
-
-def test_a_cache_is_freed_before_a_larger_one_is_made_and_a_failure_leaves_the_model_usable(tiny, caches):
-    model, preset = load_model(tiny("llama.gguf"), device="cpu"), Preset(prompt="the cat", seed=0, max_tokens=3)
-    before = generate(model, preset).steps
-    model.begin(Plan(((5,),), room=3000))
-    with pytest.raises(PlaygroundError, match="no memory for a cache of 32768 tokens"):
-        model.begin(Plan(((5,),), room=30_000))
-    assert generate(model, preset).steps == before
-    assert caches == [[2048], [4096], [], [2048]]
-
-
-def test_a_long_rope_model_keeps_only_the_cache_that_a_run_needs(tiny, caches):
-    model = load_model(tiny("phi3.gguf"), device="cpu")
-    for length in (5, 600, 5):
-        generate(model, prompt="X" * length, max_tokens=2)
-    assert caches == [[2048], [8192], [2048]]
+    monkeypatch.setattr(llama_cpp, "llama_model_load_from_file", load_on)
+    monkeypatch.setattr(llama_cpp, "llama_init_from_model", lambda *all: seen.append(all[1].op_offload) or start(*all))
+    result = generate(load_model(tiny("llama.gguf"), **options), max_tokens=1)
+    assert (result.environment["device"] != "cpu") == uses_gpu
+    assert seen == (["all", True] if uses_gpu else [None, False])  # as llama.cpp's --device none --no-op-offload
