@@ -163,6 +163,28 @@ def test_a_conditioned_run_has_the_models_trace_and_repeats(method, tmp_path):
     assert (stopped.finish_reason, stopped.text) == ("cancelled", "")
 
 
+@pytest.mark.parametrize("particles", [1, 2])
+def test_a_dead_particle_is_replaced(particles):
+    words = [f" {letter}" for letter in "abcdefghijklmnopqrst"]
+    model = TableModel(words, constant(dict.fromkeys(words, 0)))
+    keys = {"prompt": " a", "bans": ["t"], "conditioning": "particles", "particles": particles, "max_tokens": 60}
+    for seed in range(8):
+        result = run(model, **keys, seed=seed, trace_top_k=0)
+        assert (result.finish_reason, len(result.steps), "t" in result.text) == ("length", 60, False)
+
+
+def test_particles_that_go_back_still_favour_no_text(monkeypatch):
+    """After "a", three tokens in four are banned, which one particle finds out only by dying."""
+    monkeypatch.setattr(target, "CHECKED", 0)
+    model = TableModel("abcd", constant(dict.fromkeys("abcd", 0)))
+    keys = {"bans": [{"regex": "a[abc]|[cd].$"}], "conditioning": "particles", "particles": 1, "max_tokens": 2}
+    preset = Preset(prompt="b", token_healing=False, **keys)
+    runs = [results(Run.compile(model, preset, seed=seed).events(traced=False))["guided"] for seed in range(200)]
+    texts = [each.text for each in runs if each.text]
+    assert len(texts) > 190
+    assert surprise(texts, dict.fromkeys(["ad", "ba", "bb", "bc", "bd"], 0.2)) < 3.5
+
+
 def test_a_search_that_fails_says_why():
     keys = {"prompt": "Q", "regex": "[ab]{4}", "bans": [{"regex": "[ab]{4}"}]}
     assert "no text meets every rule" in run(LETTERS, conditioning="exact", **keys).warnings[0]

@@ -56,7 +56,7 @@ def _search(drawer: Drawer, start: Position) -> Work[tuple[Position | None, Sear
         swarm = ParticleSampler(target, start)
         tip = yield from swarm.sample(settings.particles)
         search = Search("particles", start.depth, settings.particles, dict(target.caught), particles=swarm.particles)
-        failure = f"all {search.tries} particles ran into a rule. Use more of them, or loosen a rule"
+        failure = f"all {search.tries} particles kept running into a rule. Use more of them, or loosen a rule"
     return tip, search, failure
 
 

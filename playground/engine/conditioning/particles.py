@@ -10,9 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from playground.engine.conditioning.target import Odds, Target, Weights, draw
+from playground.engine.decoders.dice import Dice
 from playground.engine.decoders.position import Position
 from playground.engine.events import Work
 from playground.engine.trace.searches import Particle
+
+_SETBACKS = 12  # in a row, with no particle getting further than before
 
 
 @dataclass(frozen=True)
@@ -36,29 +39,46 @@ class ParticleSampler:
         self._target, self._start = target, start
 
     def sample(self, count: int) -> Work[Position | None]:
-        """The end of one text, drawn by weight. None if every particle has broken a rule."""
-        swarm, dice = [_Growing(self._start)] * count, self._start.dice
-        while growing := {each.position.dice: each.position for each in swarm if _is_growing(each)}:
-            odds = yield from self._target.odds(list(growing.values()))
-            proposals = dict(zip(growing, map(_proposal, odds), strict=True))
-            for slot, each in enumerate(swarm):
-                if _is_growing(each):
-                    kept = proposals[each.position.dice].log_total
-                    swarm[slot] = _Growing(each.position, each.log_weight + each.owed + kept)
+        """The end of one text, drawn by weight. None if the particles keep breaking a rule at the same place.
+
+        When all have, they go back and try again with new dice, twice as far each time that they get no further.
+        """
+        swarms, dice = [[_Growing(self._start)] * count], self._start.dice  # one swarm for each step so far
+        furthest = setbacks = 0
+        while any(map(_is_growing, swarms[-1])):
             dice = dice.of(count)
-            swarm = _resampled(swarm, dice.coin)
-            after = cache(self._target.after)
-            for slot, each in enumerate(swarm):
-                if _is_growing(each):
-                    own = proposals[each.position.dice]
-                    token = draw(own.weights, dice.of(slot).coin)
-                    position, rule = after(each.position, token)
-                    swarm[slot] = _Growing(position, -math.inf if rule else each.log_weight, own.owed.get(token, 0.0))
-        if not (shares := _shares(swarm)).any():
-            return None
-        chosen = swarm[draw(shares, dice.of(count).coin)].position
-        self.particles = self._distinct(swarm, shares, chosen)
+            swarm = yield from self._grown(swarms[-1], dice)
+            if _shares(swarm).any():
+                swarms.append(swarm)
+                furthest, setbacks = (len(swarms), 0) if len(swarms) > furthest else (furthest, setbacks)
+            elif setbacks == _SETBACKS:
+                return None
+            else:
+                del swarms[max(1, len(swarms) - 2**setbacks) :]
+                setbacks += 1
+        shares = _shares(swarms[-1])
+        chosen = swarms[-1][draw(shares, dice.of(count).coin)].position
+        self.particles = self._distinct(swarms[-1], shares, chosen)
         return chosen
+
+    def _grown(self, before: list[_Growing], dice: Dice) -> Work[list[_Growing]]:
+        """The swarm one token later."""
+        swarm, growing = list(before), {each.position.dice: each.position for each in before if _is_growing(each)}
+        odds = yield from self._target.odds(list(growing.values()))
+        proposals = dict(zip(growing, map(_proposal, odds), strict=True))
+        for slot, each in enumerate(swarm):
+            if _is_growing(each):
+                kept = proposals[each.position.dice].log_total
+                swarm[slot] = _Growing(each.position, each.log_weight + each.owed + kept)
+        swarm = _resampled(swarm, dice.coin)
+        after = cache(self._target.after)
+        for slot, each in enumerate(swarm):
+            if _is_growing(each):
+                own = proposals[each.position.dice]
+                token = draw(own.weights, dice.of(slot).coin)
+                position, rule = after(each.position, token)
+                swarm[slot] = _Growing(position, -math.inf if rule else each.log_weight, own.owed.get(token, 0.0))
+        return swarm
 
     def _distinct(self, swarm: list[_Growing], shares: Weights, chosen: Position) -> list[Particle]:
         found: dict[str, Particle] = {}
@@ -96,8 +116,8 @@ def _shares(swarm: list[_Growing]) -> Weights:
 
 
 def _resampled(swarm: list[_Growing], uniform: float) -> list[_Growing]:
-    """Once the weights are as uneven as half as many equal ones, the heavy particles take the light ones' places."""
+    """Heavy particles take light ones' places, once one is dead or they count for only half their number."""
     shares, count = _shares(swarm), len(swarm)
-    if (shares**2).sum() * count <= 2:
+    if not shares.any() or (shares.all() and (shares**2).sum() * count <= 2):
         return swarm
     return [_Growing(swarm[draw(shares, (slot + uniform) / count)].position) for slot in range(count)]
