@@ -54,7 +54,7 @@ class Sampling(Part):
     dry_allowed_length: int = Field(default=2, ge=1, json_schema_extra=slider(1, 20, 1))
     """DRY: a repeated run may be this long without penalty."""
     dry_breakers: list[Filled] = ["\n", ":", '"', "*"]
-    """DRY: a token that holds one of these texts ends a run."""
+    """DRY: a repeated run does not reach back past one of these texts."""
     xtc_threshold: float = Field(default=0.1, gt=0, le=1, json_schema_extra=slider(0.01, 0.5, 0.01))
     """XTC: of the tokens with at least this probability, only the least likely stays."""
     xtc_probability: float = Field(default=0.0, ge=0, le=1, json_schema_extra=slider(0, 1, 0.05))

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from bisect import bisect_left
+from functools import cache
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from backends import Tokens, Vocabulary
-from backends.vocabulary import per_vocabulary
 from playground.preset.limits import MAX_MAGNITUDE
 from playground.preset.sampling import Sampling
 from playground.steering.layers import Layers
@@ -52,11 +50,18 @@ def frequency_and_presence(setup: Setup) -> Apply | None:
 def dry(setup: Setup) -> Apply | None:
     """Penalises a token that would extend a repeated run, more steeply the longer the run is."""
     sampling = setup.settings.sampling
+    breakers = [text.encode() for text in set(sampling.dry_breakers)]
+
+    @cache
+    def is_breaker(token: int) -> bool:
+        return any(each in setup.vocabulary.pieces[token] for each in breakers)
 
     def apply(layers: Layers, step: StepState) -> None:
-        breakers = _breakers(setup.vocabulary)(tuple(sampling.dry_breakers))
-        runs = _repeated_runs(_window(step.context.tokens, sampling), breakers)
-        runs = {token: length for token, length in runs.items() if length >= sampling.dry_allowed_length}
+        tokens = _window(step.context.tokens, sampling)
+        runs = _repeated_runs(tokens, _unbroken(tokens, breakers, setup.vocabulary))
+        runs = {
+            token: run for token, run in runs.items() if run >= sampling.dry_allowed_length and not is_breaker(token)
+        }
         if runs:
             ids, excess = np.array(list(runs)), np.array(list(runs.values())) - float(sampling.dry_allowed_length)
             amounts = np.minimum(sampling.dry_multiplier * sampling.dry_base**excess, MAX_MAGNITUDE)
@@ -69,40 +74,24 @@ def _window(tokens: Tokens, sampling: Sampling) -> Tokens:
     return tokens[-sampling.penalty_window :]  # 0 takes all
 
 
-def _repeated_runs(tokens: Tokens, breakers: frozenset[int]) -> dict[int, int]:
+def _repeated_runs(tokens: Tokens, longest: int) -> dict[int, int]:
     """For each token that once followed the latest tokens, the most of them that it followed."""
     history = np.array(tokens)
     followers = np.arange(1, len(history))  # places whose preceding tokens equal the latest ones, so far
     runs: dict[int, int] = {}
-    for length in range(1, min(_LONGEST_RUN, len(history)) + 1):
+    for length in range(1, longest + 1):
         followers = followers[followers >= length]
         followers = followers[history[followers - length] == history[-length]]
-        if tokens[-length] in breakers or not len(followers):
+        if not len(followers):
             break
-        runs.update(dict.fromkeys(set(history[followers].tolist()) - breakers, length))
+        runs.update(dict.fromkeys(history[followers].tolist(), length))
     return runs
 
 
-@per_vocabulary
-def _breakers(vocabulary: Vocabulary) -> Callable[[tuple[str, ...]], frozenset[int]]:
-    return lru_cache(maxsize=4)(partial(_find_breakers, vocabulary))
-
-
-def _find_breakers(vocabulary: Vocabulary, texts: tuple[str, ...]) -> frozenset[int]:
-    """Every token that holds a breaker. One that no token holds counts by its last token."""
-    ids: set[int] = set()
-    joined = b"".join(vocabulary.pieces)
-    ends = list(accumulate(map(len, vocabulary.pieces)))
-    for text in set(texts):
-        ids.update(list(_holders(text.encode(), joined, ends)) or vocabulary.encode(text)[-1:])
-    return frozenset(ids)
-
-
-def _holders(wanted: bytes, joined: bytes, ends: list[int]) -> Iterator[int]:
-    """`joined` is all the pieces, and `ends` says where each one ends in it."""
-    start = 0
-    while (start := joined.find(wanted, start)) >= 0:
-        token = bisect_right(ends, start)
-        if start + len(wanted) <= ends[token]:
-            yield token
-        start = ends[token]
+def _unbroken(tokens: Tokens, breakers: list[bytes], vocabulary: Vocabulary) -> int:
+    """How many of the latest tokens come after every breaker, up to the longest run."""
+    pieces = [vocabulary.pieces[token] for token in tokens[-_LONGEST_RUN - max(map(len, breakers), default=0) :]]
+    text = b"".join(pieces)
+    end = max((start + len(each) for each in breakers if (start := text.rfind(each)) >= 0), default=0)
+    starts = list(accumulate(map(len, pieces[:-1]), initial=0))
+    return min(_LONGEST_RUN, len(pieces) - bisect_left(starts, end))

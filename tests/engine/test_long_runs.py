@@ -14,7 +14,6 @@ from playground.preset.rules import Bias
 from playground.steering.ban import regexes, repeats
 from playground.steering.bias.appearances import Appearances
 from playground.steering.context import Context
-from playground.steering.penalties import _find_breakers
 from playground.steering.tools.formats import FORMATS
 from playground.steering.tools.reader import read_reply
 from playground.steering.words import fold, word_pattern
@@ -85,16 +84,13 @@ def test_an_entrys_own_rules_act_with_the_presets_and_stay_out_of_other_entries(
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_stops_and_breakers_are_found_as_by_a_plain_search(seed):
+def test_stops_are_found_as_by_a_plain_search(seed):
     dice = random.Random(seed)
     words = ["".join(dice.choices("abc", k=dice.randint(1, 4))) for _ in range(20)]
-    stops, vocabulary = words[:4], TableModel([*"abc", *words[4:]], ends=()).vocabulary
+    stops = words[:4]
     for text in words:
         begun = (at for at in range(len(text)) for stop in stops if stop.startswith(text[at:]) and stop != text[at:])
         assert Stops(stops, 0).reach(text) == min(begun, default=len(text))
-    for text in stops:
-        holders = {token for token, piece in enumerate(vocabulary.pieces) if text.encode() in piece}
-        assert _find_breakers(vocabulary, (text,)) == (holders or {vocabulary.encode(text)[-1]})
 
 
 def test_a_sweep_takes_line_breaks_and_long_values():
