@@ -17,6 +17,7 @@ from backends.vocabulary import Vocabulary
 CHUNK = 256  # tokens in one forward pass, at most; prompts are cut at multiples of it
 _SHARED_SLOTS = 64
 _CHECKPOINTS = 4  # each is a copy of a recurrent model's state, which can take 100 MB or more
+_ASIDE_SLOTS = 4  # for peeks, which would otherwise lengthen a run's sequences or push them out
 RECENT_ROWS = 64  # logits kept, so that a short rewind costs no forward pass
 _CALLS_BETWEEN_RETRIES = 256
 
@@ -110,6 +111,8 @@ class CachedBackend:
 
     def begin(self, plan: Plan) -> int:
         with self._lock:
+            for slot in self._held.keys() & self._slots(aside=True):
+                self._trim(slot, 0)
             self._width, self._joined, self._calls_until_retry = plan.width + 2, plan.joins, 0
             return self._recovering(lambda: self._begin(plan))
 
@@ -287,18 +290,24 @@ class CachedBackend:
     def _answer(self, queries: Sequence[Query]) -> list[Reply]:
         rows = {query: list(self._recall(query)) for query in queries}
         open_queries = [query for query, known in rows.items() if len(known) < query.rows]
-        first = len(self._prompts)
-        slots = range(first, min(first + self._width, self._working_slots))
         costs: dict[Query, int] = {}
-        for at in range(0, len(open_queries), len(slots)):
-            group = [(query.tokens, query.rows - len(rows[query])) for query in open_queries[at : at + len(slots)]]
-            jobs = self._place(group, slots)
-            for query, job, fresh in zip(open_queries[at:], jobs, self._evaluate(jobs), strict=False):
-                for end, row in enumerate(fresh, len(query.tokens) - len(fresh) + 1):
-                    self._remember(query.tokens[:end], row)
-                rows[query] += fresh
-                costs[query] = len(job.tokens)
+        for aside in (True, False):
+            slots = self._slots(aside=aside) or self._slots(aside=False)
+            own = [query for query in open_queries if query.aside == aside]
+            for at in range(0, len(own), len(slots)):
+                group = [(query.tokens, query.rows - len(rows[query])) for query in own[at : at + len(slots)]]
+                jobs = self._place(group, slots)
+                for query, job, fresh in zip(own[at:], jobs, self._evaluate(jobs), strict=False):
+                    for end, row in enumerate(fresh, len(query.tokens) - len(fresh) + 1):
+                        self._remember(query.tokens[:end], row)
+                    rows[query] += fresh
+                    costs[query] = len(job.tokens)
         return [Reply(rows[query], costs.pop(query, 0)) for query in queries]
+
+    def _slots(self, *, aside: bool) -> range:
+        """Those for the sequences that grow, or those after them, which a small cache does not have."""
+        first = len(self._prompts) + (self._width if aside else 0)
+        return range(first, min(first + (_ASIDE_SLOTS if aside else self._width), self._working_slots))
 
     def _recall(self, query: Query) -> Iterator[Logits]:
         """The query's leading rows, as far as they are at hand."""

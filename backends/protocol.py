@@ -60,6 +60,8 @@ class Query:
     # For a backend that gives partial rows. The others know every token anyway.
     needs: Tokens = field(default=(), compare=False)  # tokens that the last row must hold
     wider: bool = field(default=False, compare=False)  # list more of the likeliest than last time
+    # A hint for a cache: this is a peek, and the run's sequences are still needed as they are.
+    aside: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -68,14 +68,16 @@ def cost(model, *sequences):
 
 
 sequences = st.lists(st.integers(0, 1), min_size=1, max_size=10).map(tuple)
-queries = sequences.flatmap(lambda tokens: st.builds(Query, st.just(tokens), st.integers(1, len(tokens))))
+queries = sequences.flatmap(
+    lambda tokens: st.builds(Query, st.just(tokens), st.integers(1, len(tokens)), aside=st.booleans())
+)
 plans = st.builds(Plan, st.lists(sequences, min_size=1, max_size=3).map(tuple), st.integers(1, 4), resume=st.booleans())
 runs = st.tuples(plans, st.lists(st.lists(queries, max_size=6), max_size=4))
 quick = settings(derandomize=True, deadline=None, max_examples=100)
 
 
 @quick
-@given(st.lists(runs, min_size=1, max_size=3), st.integers(2, 8), st.booleans(), st.sampled_from([8, 1000]))
+@given(st.lists(runs, min_size=1, max_size=3), st.integers(2, 14), st.booleans(), st.sampled_from([8, 1000]))
 def test_an_answer_depends_on_its_tokens_alone(history, slots, trims, cells):
     cache = ListCache(slots, trims, cells)
     model = backend(cache, recurrent=not trims and cells > 8)
@@ -100,6 +102,17 @@ def test_a_new_run_makes_the_passes_of_a_fresh_model_less_some_whole_prompt_chun
             counted += sum(reply.evaluated for call in calls for reply in model.logits(call))
             assert counted == sum(len(job.tokens) for jobs in cache.passes for job in jobs)
     assert used.passes == fresh.passes[len(fresh.passes) - len(used.passes) :]
+
+
+@pytest.mark.parametrize("trims", [True, False])
+def test_peeks_leave_a_runs_sequences_as_they_are(trims):
+    model = backend(ListCache(slots=16, trims=trims), recurrent=not trims)
+    model.begin(Plan(((2,), (3,))))
+    sides = [(2, 4, 4, 4), (3, 4, 4, 4)]
+    cost(model, *sides)
+    for token in range(5, 25):
+        assert model.logits([Query((*sides[0], token), aside=True)])[0].evaluated == 1
+    assert cost(model, *((*side, 4) for side in sides)) == 2
 
 
 def test_a_prompt_is_kept_whole_or_in_whole_chunks():
