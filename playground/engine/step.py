@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from backends import Query, Row, Tokens
-from playground.engine import partial_rows
+from playground.engine import partial_rows, peeking
 from playground.engine.compiling.program import Program
 from playground.engine.compiling.segment import Segment
 from playground.engine.decoders.dice import Noise
@@ -19,7 +19,7 @@ from playground.engine.events import Work, ask
 from playground.engine.trace import Source, Step
 from playground.engine.trace.acceptance import refused_by_masks
 from playground.engine.trace.recorder import Recorder
-from playground.steering.distribution import Distribution
+from playground.steering.distribution import Distribution, Ids
 from playground.steering.layers import Layer, Layers
 from playground.steering.samplers import GREEDY
 from playground.steering.stage import StepState
@@ -61,22 +61,27 @@ class Stepper:
         *,
         picks: int = 1,
         required: Tokens = (),
+        allowed: Callable[[Tokens], Ids] | None = None,
     ) -> Work[Weighing]:
         """Runs the stages on one position's rows.
 
         A server is asked again until it has reported the `required` tokens, and all that could be among the `picks`.
+        `allowed` gives the tokens that the constraint would allow further on.
         """
-        if source == "fed" or not partial_rows.is_partial(rows):
-            other = self._read_second(rows[-1]) if self.program.other and source != "fed" else None
-            return Weighing(source, state, self._steer(source, state, rows), noise, other)
-        layers = yield from partial_rows.settle_step(
-            self.program.model,
-            self.program.queries(self.segment, state.context.tokens),
-            rows,
-            partial(self._steer, source, state),
-            self._demands(source, state, noise, picks, required),
-        )
-        return Weighing(source, state, layers, noise)
+        named = (*required, *self.program.watched)
+        if self.segment.settings.biases and partial_rows.is_partial(rows):
+            self._steer(source, state, rows)
+            required += state.outlook.promoted[: peeking.PER_STEP] if state.outlook else ()
+        weigh = partial(self._weigh, source, state, rows, noise, picks, required)
+        weighing = yield from weigh()
+        if state.outlook and state.outlook.is_open:
+            # A search draws by the odds alone, and its odds are those without the constraint.
+            draw = partial(self._draw, source, state, noise) if noise and not self.segment.searches else None
+            allowed = None if self.segment.searches else allowed
+            peeker = peeking.Peeker(self.program.model, state.context.tokens, state.outlook, named, draw, allowed)
+            while (yield from peeker.peek(weighing.layers.current)):
+                weighing = yield from weigh()
+        return weighing
 
     def unsteered(self, tokens: Tokens, row: Row, required: Tokens) -> Work[Distribution]:
         """The model's own distribution after any tokens, with real numbers for the `required` ones."""
@@ -131,6 +136,24 @@ class Stepper:
         if self.program.other and weighing.other:
             step = recorder.beside(step, model, weighing.other, self.program.other.name)
         return step
+
+    def _draw(self, source: Source, state: StepState, noise: Noise, steered: Distribution) -> int:
+        return noise.draw(self._sample(source, state, steered).current)
+
+    def _weigh(
+        self, source: Source, state: StepState, rows: Sequence[Row], noise: Noise | None, picks: int, required: Tokens
+    ) -> Work[Weighing]:
+        if source == "fed" or not partial_rows.is_partial(rows):
+            other = self._read_second(rows[-1]) if self.program.other and source != "fed" else None
+            return Weighing(source, state, self._steer(source, state, rows), noise, other)
+        layers = yield from partial_rows.settle_step(
+            self.program.model,
+            self.program.queries(self.segment, state.context.tokens),
+            rows,
+            partial(self._steer, source, state),
+            self._demands(source, state, noise, picks, required),
+        )
+        return Weighing(source, state, layers, noise)
 
     def _with_pressure(self, step: Step, layers: Layers) -> Step:
         for (_, before), (name, after) in pairwise((layer.name, layer.distribution) for layer in layers.layers):

@@ -16,10 +16,9 @@ from playground.errors import PlaygroundError, PresetError
 from playground.preset.rules import Bias, When
 from playground.preset.run_limits import SHORT_TEXT, Limit
 from playground.preset.schema import Preset
-from playground.steering.bias import Biases, first_tokens
+from playground.steering.bias import first_tokens, weigh_evidence
 from playground.steering.context import Context
 from playground.steering.distribution import Distribution
-from playground.steering.layers import Layer, Layers
 
 CONTEXTS = Limit(200, "contexts")
 WORDS = 12  # in each list: enough to carry over to new contexts, and few enough to read and edit
@@ -139,9 +138,4 @@ def _telling_words(here: list[_Outlook], there: list[_Outlook], own: set[int], v
 
 
 def _strength(when: When, outlook: _Outlook, vocabulary: Vocabulary) -> float:
-    """From the engine's own stage, as the weight that it gives to a token that is sure to be allowed."""
-    probe = Bias(ids=[min(outlook.best)], bias=1, when=when)
-    layers = Layers(Layer("model", outlook.model))
-    Biases([("rule", probe)], vocabulary).apply(layers, outlook.context)
-    moves = layers.layers[-1].moves
-    return 0.0 if moves is None or moves.weights is None else float(moves.weights[0])
+    return weigh_evidence(when, outlook.model, lambda word: first_tokens(word, vocabulary)).strength

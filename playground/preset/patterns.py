@@ -25,6 +25,8 @@ MAX_PATTERN = 100_000  # characters, with counted repeats written out
 CHECKED_ON_OPENING = 100_000  # characters of all a preset's regexes; any after those are checked when it is run
 
 _CALL = re.compile(r"\(\?(?:R|[-+]?\d|&|P[>&])")
+# With none of these, a regex matches the same texts read backwards, and looks no further past its match than `$` does.
+_ONLY_FORWARDS = re.compile(r"\(\?(?![imsu]*[:)])|\(\*|\\[\dgGKXRL]|[+*?}]\+|(?<!\\[pPN])\{(?![\d,]*\})")
 _unchecked = ContextVar[float | None]("unchecked", default=None)  # what is left of `CHECKED_ON_OPENING`
 
 
@@ -73,6 +75,11 @@ def compile_pattern(source: str) -> regex.Pattern[str]:
     return pattern
 
 
+def ending_pattern(source: str) -> regex.Pattern[str] | None:
+    """Matches wherever a match of the regex ends. None if that cannot be told by reading backwards."""
+    return None if _ONLY_FORWARDS.search(source) else compile_pattern(f"(?<={source})")
+
+
 def matches_only_empty(source: str) -> bool:
     """Whether the regex is known to match no character at all, as with `^$`."""
     if (_unchecked.get() or 0) < 0:
@@ -105,10 +112,13 @@ def blamed_on(field: str, timeout: float) -> Iterator[None]:
 
 def within_step_timeout(field: str, items: Iterable[_T]) -> Iterator[_T]:
     """The items, one at a time. Raises once the work that is done for them has taken too long."""
-    deadline = time.thread_time() + STEP_TIMEOUT
+    began = time.thread_time()
     for item in items:
-        if time.thread_time() > deadline:
-            raise PresetError(
-                field, f"together they ran past the time limit of {STEP_TIMEOUT:g} s a token. Simplify them."
-            )
+        check_step_time(field, time.thread_time() - began)
         yield item
+
+
+def check_step_time(field: str, seconds: float) -> None:
+    """Raises if one kind of rule has taken too long over a token."""
+    if seconds > STEP_TIMEOUT:
+        raise PresetError(field, f"together they ran past the time limit of {STEP_TIMEOUT:g} s a token. Simplify them.")

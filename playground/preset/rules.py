@@ -39,7 +39,8 @@ class Bias(Rule):
     """Adds a number to the logits of a word, a phrase or some tokens."""
 
     text: Filled | None = None
-    """A word or phrase. It stands for its spellings: with and without a space; lower, capitalised and title case."""
+    """A word or phrase. It stands for its spellings: with and without a space; lower, capitalised and title case.
+    A special token's name stands for that token."""
     ids: list[TokenId] | None = Field(default=None, min_length=1)
     """Token ids, each biased on its own."""
     sequence: list[TokenId] | None = Field(default=None, min_length=1)
@@ -47,7 +48,8 @@ class Bias(Rule):
     bias: Strength
     """Added to the logit: +2.3 makes the odds ten times higher, and -inf rules the token out."""
     shape: Shape | None = None
-    """Which of a phrase's tokens get how much. By default flat for a positive bias and ramp for a negative one."""
+    """Which of a phrase's tokens get how much. Without one, a text is biased whole, and other text that begins alike
+    is left alone; a sequence is flat for a positive bias and ramp for a negative one."""
     exact: bool = False
     """Take the text just as typed, and anywhere, even inside a word."""
     times: int | None = Field(default=None, ge=1)

@@ -75,6 +75,7 @@ class StepState:
     closing: int | None = None  # the next token of a thought's closing, once the budget is used up
     spared: bool = False  # biases are off, as this is a thought
     answer: Context | None = None  # the context in which biases count their phrases, if the thought is left out
+    outlook: bias.Outlook | None = None  # what the biases do here: their stage sets it, and peeks add to it
     scan: ban.Scan = ban.NO_SCAN
     exclusions: ban.Exclusions | None = None  # what rewinds have learned about this place
     last_resort: bool = False  # the stages left no token, and are being asked again

@@ -188,7 +188,7 @@ def test_a_late_step_does_no_more_work_than_an_early_one():
     "keys",
     [
         {"bans": [{"regex": "(a|aa)+b$x"}]},
-        {"biases": [{"text": "x", "bias": 1, "when": {"after": "(a|aa)+b$x"}}]},
+        {"biases": [{"text": "x", "bias": 1, "when": {"after": "(a|aa)+(?=b)"}}]},
     ],
 )
 def test_a_regex_that_runs_out_of_time_leaves_the_text_so_far(keys):

@@ -60,7 +60,7 @@ CASES = {
     "one long line": (lambda: "a.( " * 1_000_000, "too long for a phrase"),
     "catastrophic regex": (lambda: "prompt: x\nbans: [{regex: '(a|aa|a?)+b(?<!c)'}]", "time limit"),
     "catastrophic condition": (
-        lambda: "prompt: x\nbiases: [{text: a, exact: true, bias: 1, when: {after: '(a|aa|a?)+[bc]'}}]",
+        lambda: "prompt: x\nbiases: [{text: a, exact: true, bias: 1, when: {after: '(a|aa|a?)+(?=[bc])'}}]",
         "time limit",
     ),
     "regex that unrolls": (lambda: "bans: [{regex: '((a{1000}){1000}){1000}'}]", "100,000"),

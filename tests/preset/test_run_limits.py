@@ -108,7 +108,7 @@ def test_a_regex_that_opening_had_no_time_for_is_checked_when_it_runs(monkeypatc
 
 def test_regexes_that_are_slow_only_together_end_the_run(monkeypatch):
     monkeypatch.setattr(patterns, "STEP_TIMEOUT", -1)
-    for keys in ({"bans": [{"regex": "q"}] * 2}, {"biases": [bias(when={"after": "q"})]}):
+    for keys in ({"bans": [{"regex": "q"}] * 2}, {"biases": [bias(exact=True, when={"after": "q"})]}):
         with pytest.raises(PresetError, match="together they ran past the time limit"):
             generate(TableModel(table=writes("xab")), prompt="x", **keys)
 

@@ -6,6 +6,7 @@ import pytest
 
 from playground import load_preset
 from tests.release.conftest import RELEASE, assert_holds, of_each_release, recorded
+from tests.release.seeded import PRESETS as SEEDED
 from tests.release.seeded import seeded_run
 
 TRACES = recorded("traces.json")
@@ -26,9 +27,15 @@ def test_a_saved_run_gives_its_preset_and_seed(name):
 
 
 @pytest.mark.parametrize("name", TRACES)
-def test_a_seeded_run_has_the_same_trace(name):
+def test_a_seeded_run_has_the_same_trace(name, monkeypatch):
     then = TRACES[name]
     if name == "lookahead":  # the release did not count the variations that lookahead chose
         for rule in then["guided"]["effects"]["rules"]:
             rule["picks_changed"] = rule["rewinds"]
+    assert seeded_run(name)["guided"]["text"] == then["guided"]["text"]
+    # The release gave a word of several tokens one of these shapes, and so moved other text that began as it did.
+    for part in (SEEDED[name], *SEEDED[name].get("script", [])):
+        if rules := part.get("biases"):
+            shaped = [{"shape": "flat" if float(rule["bias"]) > 0 else "ramp"} | rule for rule in rules]
+            monkeypatch.setitem(part, "biases", shaped)
     assert_holds(seeded_run(name), then)

@@ -48,8 +48,8 @@ def test_text_stands_for_its_spellings_and_those_without_a_space_need_a_word_bou
 @pytest.mark.parametrize(
     ("shape", "bias", "expected"),
     [
-        (None, 6, [6, 6, 6, 6]),
-        (None, -6, [0, -3, 0, -6]),
+        ("flat", 6, [6, 6, 6, 6]),
+        ("ramp", -6, [0, -3, 0, -6]),
         ("flat", -6, [-6, -6, -6, -6]),
         ("first", 6, [6, 0, 0, 0]),
         ("last", 6, [0, 0, 0, 6]),
@@ -65,8 +65,15 @@ def test_a_shape_shares_the_bias_among_a_phrases_tokens(shape, bias, expected):
     assert " fox" not in moved("x quick", rule)
 
 
+@pytest.mark.parametrize(("bias", "expected"), [(6, [6, 6, 6, 6]), (-6, [0, -3, 0, -6])])
+def test_a_sequence_is_flat_or_a_ramp_by_its_sign(bias, expected):
+    tokens = [" the", " qu", "ick", " fox"]
+    rule = {"sequence": list(map(PIECES.index, tokens)), "bias": bias}
+    assert [moved("x" + "".join(tokens[:at]), rule).get(token, 0) for at, token in enumerate(tokens)] == expected
+
+
 def test_a_ramp_on_one_word_acts_on_its_first_token_only():
-    rule = {"text": " quick", "exact": True, "bias": -5}
+    rule = {"text": " quick", "exact": True, "bias": -5, "shape": "ramp"}
     assert moved("x", rule) == moved("x qu", rule) == {" qu": -5}
 
 

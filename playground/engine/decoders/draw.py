@@ -156,7 +156,8 @@ class Drawer:
         elif forced:
             state.closing = forced[0]
         noise = self._rolled.get(dice) or Noise(dice)
-        weigh = partial(self.stepper.weigh, source, state, self._ahead.pop(context.tokens), noise)
+        allowed = constraint.allowed if constraint else None
+        weigh = partial(self.stepper.weigh, source, state, self._ahead.pop(context.tokens), noise, allowed=allowed)
         weighing = yield from weigh(picks=picks, required=required)
         if self.strategy == "mask" and weighing.layers.current.empty:  # the way on may be through a longer word
             state.last_resort = True

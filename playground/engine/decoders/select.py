@@ -17,7 +17,7 @@ from playground.engine.step import Stepper
 from playground.engine.trace import ScoredOption, ScoredToken, Selection, Step
 from playground.errors import ContextLengthError
 from playground.preset.rules import Method, Select
-from playground.steering.distribution import log_sum_exp
+from playground.steering.distribution import Ids, log_sum_exp
 from playground.steering.select import Beam, Branch, Option, exclusive_logprob, grow_tree
 from playground.steering.stage import StepState
 
@@ -113,7 +113,8 @@ class Selector:
     def _score_children(self, branch: Branch, row: Sequence[Row]) -> Work[None]:
         context, tokens = self._contexts.pop(branch), tuple(branch.children)
         state = StepState(context, allowed=np.array(tokens))
-        weighing = yield from self._stepper.weigh("selected", state, row, required=tokens)
+        allowed = self._allowed_after if self._select.method in ("greedy", "beam") else None
+        weighing = yield from self._stepper.weigh("selected", state, row, required=tokens, allowed=allowed)
         # An option is scored among all that the model could write, and not only among the other options.
         steered = next(layer for layer in reversed(weighing.layers.layers) if layer.name != self._field).distribution
         for token, child in branch.children.items():
@@ -122,6 +123,13 @@ class Selector:
                 self._contexts[child] = context.append(token, self._vocabulary.pieces[token])
             if child.logprob > -math.inf:
                 self._steps[child] = self._stepper.record(weighing, token)
+
+    def _allowed_after(self, tokens: Tokens) -> Ids:
+        """A path that is followed cannot leave the options, though the model would, until one of them is whole."""
+        branch = self._root
+        for token in tokens[len(self._start.context.tokens) :]:
+            branch = branch if branch.options else branch.children[token]
+        return np.arange(len(self._vocabulary)) if branch.options else np.array(list(branch.children))
 
     def _score_in_domain(self, chains: list[list[Branch]]) -> Work[None]:
         program = self._stepper.program

@@ -9,12 +9,16 @@ from collections.abc import Callable, Iterator
 from backends import Tokens, Vocabulary
 from playground.formats.writing.report import ExportReport
 from playground.preset.rules import Ban, Bias
-from playground.steering.bias import spell
+from playground.steering.bias import sequence_shape, spell
+from playground.steering.bias.spelling import Spelling
 
 NEEDS_MODEL = "It needs a model's token ids. Export again with the model loaded."
 _NO_ROOM = "This format takes biases on {:,} tokens in all, and there is no room for more."
 _ONLY_FIRST = "Only the first token is biased, wherever it occurs: this format has no phrases."
 _NO_PHRASES = "It acts on a phrase's later tokens, and this format biases single tokens only."
+_ONE_TOKEN = "Only its spellings of one token are biased: a longer one shares its tokens with other text."
+_SEVERAL_TOKENS = "It takes several tokens, which other text shares, and this format biases single tokens only."
+_LAST_TOKEN = "Text of several tokens is biased at its last one, which can leave part of a word or of a character."
 _INSIDE_WORDS = "The spellings without a space are held back inside words too."
 _AFTER_SPACE = "Only the spellings with a space before them are biased, or they would be promoted inside words too."
 
@@ -75,7 +79,7 @@ def add_bans(report: ExportReport, amounts: dict[Tokens, float], *, phrases: boo
         forms = [Bias(text=text, bias=-1)]
         if rule.case_sensitive:
             forms = [Bias(text=space + text.strip(" "), bias=-1, exact=True) for space in (" ", "")]
-        spelt = [tokens for form in forms for tokens, _, _ in spell(form, report.vocabulary)]
+        spelt = [each.tokens for form in forms for each in spell(form, report.vocabulary)]
         kept = {tokens: -math.inf for tokens in spelt if phrases or len(tokens) == 1}
         if len(amounts) + sum(tokens not in amounts for tokens in kept) > room:
             report.left_out(name, _NO_ROOM.format(room))
@@ -90,45 +94,47 @@ def add_bans(report: ExportReport, amounts: dict[Tokens, float], *, phrases: boo
 
 def _is_plain_sequence(rule: Bias) -> bool:
     """Its weights do not depend on where its words begin."""
-    return rule.sequence is not None and (len(rule.sequence) == 1 or _shape(rule) in ("flat", "last"))
-
-
-def _shape(rule: Bias) -> str:
-    return rule.shape or ("flat" if rule.bias > 0 else "ramp")
+    return rule.sequence is not None and (len(rule.sequence) == 1 or sequence_shape(rule) in ("flat", "last"))
 
 
 def _write_as_text(report: ExportReport, name: str, rule: Bias, write: Callable[[str, float], None] | None) -> None:
-    if write is None or rule.text is None or (_shape(rule) != "flat" and len(rule.text.split()) > 1):
+    is_flat = rule.shape == "flat" if rule.shape else rule.bias > 0
+    if write is None or rule.text is None or (not is_flat and len(rule.text.split()) > 1):
         report.left_out(name, NEEDS_MODEL)
         return
     write(rule.text if rule.exact else " " + rule.text.strip(" "), rule.bias)
     report.approximate(name, "With no model loaded it is written as text, and each of its tokens is biased everywhere.")
 
 
-def _spell(rule: Bias, vocabulary: Vocabulary | None) -> list[tuple[Tokens, list[float], bool]]:
+def _spell(rule: Bias, vocabulary: Vocabulary | None) -> list[Spelling]:
     if vocabulary is not None:
-        return [(tokens, list(weights), starts) for tokens, weights, starts in spell(rule, vocabulary)]
+        return spell(rule, vocabulary)
     if rule.sequence:
-        earlier = [float(_shape(rule) == "flat")] * (len(rule.sequence) - 1)
-        return [(tuple(rule.sequence), [*earlier, 1.0], False)]
-    return [((token,), [1.0], False) for token in rule.ids or ()]
+        earlier = [float(sequence_shape(rule) == "flat")] * (len(rule.sequence) - 1)
+        return [Spelling(tuple(rule.sequence), [*earlier, 1.0], False)]
+    return [Spelling((token,), [1.0], False) for token in rule.ids or ()]
 
 
 def _sequences(report: ExportReport, name: str, rule: Bias, phrases: bool) -> dict[Tokens, float]:
     spellings = _spell(rule, report.vocabulary)
     notes = []
-    if any(starts_word for _, _, starts_word in spellings):
+    if any(each.starts_word for each in spellings):
         notes.append(_AFTER_SPACE if rule.bias > 0 else _INSIDE_WORDS)
     weights: dict[Tokens, float] = {}
-    for tokens, shares, starts_word in spellings:
+    splits_words = False
+    for tokens, shares, starts_word, whole in spellings:
         for place, share in enumerate(shares):
             if share and not (starts_word and rule.bias > 0):
                 weights[tokens[: place + 1]] = max(share, weights.get(tokens[: place + 1], 0))
+                splits_words |= whole and place > 0 and not shares[place - 1]
     if not phrases and any(len(tokens) > 1 for tokens in weights):
         weights = {tokens: weight for tokens, weight in weights.items() if len(tokens) == 1}
-        notes.append(_ONLY_FIRST)
+        is_phrase = len((rule.text or "").split()) > 1
+        notes.append(_ONE_TOKEN if splits_words and not is_phrase else _ONLY_FIRST)
+    elif splits_words:
+        notes.append(_LAST_TOKEN)
     if not weights:
-        report.left_out(name, _NO_PHRASES)
+        report.left_out(name, _SEVERAL_TOKENS if splits_words else _NO_PHRASES)
     elif notes:
         report.approximate(name, " ".join(notes))
     else:

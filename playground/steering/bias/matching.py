@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from functools import partial
+from itertools import pairwise, product
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import regex
 
 from backends import Tokens, Vocabulary
-from playground.preset.patterns import blamed_on, compile_pattern, timeout_of, within_step_timeout
-from playground.preset.rules import Bias, When
-from playground.steering.bias.appearances import Appearances
+from playground.preset.rules import Bias
+from playground.steering.bias.characters import finishing_tokens
+from playground.steering.bias.conditions import Conditions, Strengths
+from playground.steering.bias.outlook import Lead, Leads, Outlook
 from playground.steering.bias.spelling import Spelling, check_ids, first_tokens, spell
-from playground.steering.context import Context
+from playground.steering.context import Context, decode
 from playground.steering.distribution import Distribution
 from playground.steering.layers import Layers
-from playground.steering.moves import Evidence, Moves
+from playground.steering.moves import Moves
 from playground.steering.words import classify
 
 if TYPE_CHECKING:
@@ -28,12 +29,13 @@ if TYPE_CHECKING:
 def biases(setup: Setup) -> Apply | None:
     """The stage of a preset's `biases`."""
     compiled = setup.compiled(Biases, "biases")
-    appearances = Appearances(compiled.counted)
+    conditions = Conditions(compiled.names, compiled.conditional, compiled.first_tokens, setup.vocabulary)
 
     def apply(layers: Layers, step: StepState) -> None:
         if not step.spared:
-            context = step.answer or step.context
-            compiled.apply(layers, context, appearances.counts(context) if compiled.counted else None)
+            if not (step.outlook and step.outlook.has_peeked):  # until then, a server may report more of the row
+                step.outlook = compiled.outlook(step.answer or step.context, layers.model, conditions)
+            step.outlook.apply(layers)
 
     return apply if compiled.names else None
 
@@ -61,6 +63,7 @@ class _Node:
     """The beginning of some phrases, in a tree of their tokens."""
 
     edges: list[_Edge] = field(default_factory=list)  # the biased tokens that can come next
+    leads: Leads | None = None  # those that are part of a word which is biased whole
     children: dict[int, _Node] = field(default_factory=dict)
 
 
@@ -74,37 +77,44 @@ class Biases:
         self._rules: list[Bias] = (base._rules if base else []) + [rule for _, rule in rules]
         self._roots: list[_Node] = [*(base._roots if base else ()), _Node()]
         self._longest: int = base._longest if base else 0
-        self._first_tokens: dict[str, list[int]] = dict(base._first_tokens if base else {})
-        self._patterns: dict[int, regex.Pattern[str]] = {}
+        self.first_tokens: dict[str, list[int]] = dict(base.first_tokens if base else {})
+        self.conditional = {index: rule for index, rule in enumerate(self._rules) if rule.when or rule.times}
+        self._splits_characters: bool = base._splits_characters if base else False  # a whole word's tokens do
         self._vocabulary = vocabulary
         self._sizes = np.array([rule.bias for rule in self._rules])
-        self._conditional = [index for index, rule in enumerate(self._rules) if rule.when or rule.times]
-        self.counted = {index: rule for index in self._conditional if (rule := self._rules[index]).times}
         for index, (name, rule) in enumerate(rules, first):
             check_ids(name, rule.ids or rule.sequence or [], vocabulary)
             for spelling in spell(rule, vocabulary):
                 self._add(index, spelling)
             for word in (*rule.when.candidates, *rule.when.unless) if rule.when else ():
-                if word not in self._first_tokens:
-                    self._first_tokens[word] = first_tokens(word, vocabulary)
+                if word not in self.first_tokens:
+                    self.first_tokens[word] = first_tokens(word, vocabulary)
         self._between_phrases: dict[tuple[tuple[_Node, bool], ...], Moves] = {}
 
-    def apply(self, layers: Layers, context: Context, counts: Mapping[int, int] | None = None) -> None:
-        """Adds the biases that hold after `context`. `counts` says how often each of `counted` has been written."""
-        moves = self._unconditional(tuple(self._begun(context.tokens)))
-        if self._conditional:
-            moves = self._conditioned(moves, context, layers.model, counts or {})
-        layers.move("biases", moves)
+    def outlook(self, context: Context, model: Distribution, conditions: Conditions) -> Outlook:
+        """What the biases do after `context`, where the model gives this distribution."""
+        begun = list(self._begun(context.tokens))
+        strengths = Strengths(conditions, context, model)
+        moves = self._unconditional(tuple(each for each in begun if each[0].edges))
+        leads = [(node.leads, word_can_begin) for node, word_can_begin in begun if node.leads]
+        finishing = partial(finishing_tokens, self._vocabulary, context) if self._splits_characters else None
+        return Outlook(context.tokens, self._conditioned(moves, strengths), leads, strengths, finishing)
 
     def _add(self, index: int, spelling: Spelling) -> None:
-        node = self._roots[-1]
-        last = max((place for place, weight in enumerate(spelling.weights) if weight), default=-1)
-        for place in range(last + 1):
-            if place:
-                node = node.children.setdefault(spelling.tokens[place - 1], _Node())
-            if weight := spelling.weights[place]:
-                node.edges.append(_Edge(index, spelling.tokens[place], weight, spelling.starts_word))
-        self._longest = max(self._longest, last)
+        node, (tokens, weights, starts_word, whole) = self._roots[-1], spelling
+        weighted = [place for place, weight in enumerate(weights) if weight]
+        for start, end in pairwise([0, *(place + 1 for place in weighted)]):
+            word = tokens[start:end]
+            for place in range(start, end):
+                if place:
+                    node = node.children.get(tokens[place - 1]) or node.children.setdefault(tokens[place - 1], _Node())
+                if whole and len(word) > 1:
+                    node.leads = node.leads or Leads()
+                    node.leads.add(Lead(index, self._rules[index], word, place - start, starts_word))
+                    self._splits_characters |= bool(decode(self._vocabulary.pieces[tokens[place]])[1])
+                elif weights[place]:
+                    node.edges.append(_Edge(index, tokens[place], weights[place], starts_word))
+            self._longest = max(self._longest, end - 1)
 
     def _begun(self, tokens: Tokens) -> Iterator[tuple[_Node, bool]]:
         """Each beginning of a phrase that the tokens end with, and whether a word could begin where it does."""
@@ -114,7 +124,7 @@ class Biases:
                     break
                 node = node.children[tokens[place]]
             else:
-                if node.edges:
+                if node.edges or node.leads:
                     before = self._vocabulary.decode(tokens[max(0, start - 4) : start]).decode(errors="replace")
                     yield node, not (before and classify(before[-1]).in_word)
 
@@ -134,38 +144,14 @@ class Biases:
             self._between_phrases[begun] = moves
         return moves
 
-    def _conditioned(self, moves: Moves, context: Context, model: Distribution, counts: Mapping[int, int]) -> Moves:
-        strengths = np.ones(len(self._rules))
-        evidence = {}
-        for index in within_step_timeout("biases", np.intersect1d(self._conditional, moves.rules).tolist()):
-            rule = self._rules[index]
-            if (rule.times and counts[index] >= rule.times) or not self._follows(index, context):
-                strengths[index] = 0
-            elif rule.when and (rule.when.candidates or rule.when.unless):
-                evidence[index] = self._weigh(rule.when, model)
-                strengths[index] = evidence[index].strength
-        moves = moves.where(strengths[moves.rules] > 0)
+    def _conditioned(self, moves: Moves, strengths: Strengths) -> Moves:
+        if not self.conditional:
+            return moves
+        scale = np.ones(len(self._rules))
+        for index in sorted(self.conditional.keys() & moves.rule_set):
+            scale[index] = strengths.of(index)
+        moves = moves.where(scale[moves.rules] > 0)
         assert moves.weights is not None
-        weights = moves.weights * strengths[moves.rules]
+        weights = moves.weights * scale[moves.rules]
         amounts = (self._sizes[moves.rules] * weights).astype(np.float32)
-        return Moves(self.names, moves.rules, moves.ids, amounts, weights, evidence)
-
-    def _follows(self, index: int, context: Context) -> bool:
-        when = self._rules[index].when
-        if when is None or when.after is None:
-            return True
-        # A healed space belongs to the next token as much as to the text, so `Answer:$` holds after "Answer: ".
-        texts = {context.text, context.text.removesuffix(context.healed.decode(errors="ignore"))}
-        with blamed_on(f"{self.names[index]}.when.after", timeout := timeout_of(when.after)):
-            if index not in self._patterns:
-                self._patterns[index] = compile_pattern(when.after)
-            return any(self._patterns[index].search(text, timeout=timeout) for text in texts)
-
-    def _weigh(self, when: When, model: Distribution) -> Evidence:
-        best = set(model.top(when.top_k).tolist())
-        found, against = (
-            tuple(word for word in words if not best.isdisjoint(self._first_tokens[word]))
-            for words in (when.candidates, when.unless)
-        )
-        share = len(found) / len(when.candidates) if when.candidates else 1.0
-        return Evidence(max(0.0, share - len(against) / max(1, len(when.unless))), found, against)
+        return Moves(self.names, moves.rules, moves.ids, amounts, weights, strengths.evidence)

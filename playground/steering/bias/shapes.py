@@ -35,6 +35,13 @@ def token_weights(tokens: Tokens, shape: Shape, vocabulary: Vocabulary) -> list[
     return weights
 
 
+def word_ends(tokens: Tokens, vocabulary: Vocabulary) -> list[float]:
+    """1 for each token that ends a word or the whole text, and 0 for the others."""
+    ends = list(accumulate(len(vocabulary.pieces[token]) for token in tokens))
+    lasts = {bisect_left(ends, word.end()) for word in re.finditer(rb"\S+", vocabulary.decode(tokens))}
+    return [float(place in lasts or place == len(tokens) - 1) for place in range(len(tokens))]
+
+
 def _rarity(word: bytes, vocabulary: Vocabulary) -> float:
     """Roughly the word's surprise, by Zipf's law: tokenizers number their merged pieces from common to rare."""
     tokens = vocabulary.encode(" " + word.decode(errors="ignore").lower())

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from backends import Tokens, Vocabulary
+from backends.vocabulary import per_vocabulary
 from playground.errors import PresetError
-from playground.preset.rules import Bias
-from playground.steering.bias.shapes import token_weights
+from playground.preset.rules import Bias, Shape
+from playground.steering.bias.shapes import token_weights, word_ends
 from playground.steering.words import classify, spellings
 
 
@@ -18,6 +20,7 @@ class Spelling(NamedTuple):
     tokens: Tokens
     weights: list[float]
     starts_word: bool  # applies only where a word can begin
+    whole: bool = False  # a weight is for its token and the weightless ones before it together: see outlook.py
 
 
 def spell(rule: Bias, vocabulary: Vocabulary) -> list[Spelling]:
@@ -25,18 +28,24 @@ def spell(rule: Bias, vocabulary: Vocabulary) -> list[Spelling]:
     if rule.ids is not None:
         return [Spelling((token,), [1.0], False) for token in rule.ids]
     if rule.text is None:
-        found = [(tuple(rule.sequence or ()), False)]
-    elif rule.exact:
-        found = [(vocabulary.encode(rule.text), False)]
-    else:
-        found = [(vocabulary.encode(text), classify(text[0]).in_word) for text in spellings(rule.text)]
-    shape = rule.shape or ("flat" if rule.bias > 0 else "ramp")
-    return [Spelling(tokens, token_weights(tokens, shape, vocabulary), starts) for tokens, starts in found if tokens]
+        tokens = tuple(rule.sequence or ())
+        return [Spelling(tokens, token_weights(tokens, sequence_shape(rule), vocabulary), False)]
+    found = _cuts(rule.text, vocabulary, exact=rule.exact)
+    if rule.shape:
+        return [Spelling(tokens, token_weights(tokens, rule.shape, vocabulary), starts) for tokens, starts in found]
+    if rule.bias > 0:
+        return [Spelling(tokens, word_ends(tokens, vocabulary), starts, whole=True) for tokens, starts in found]
+    return [Spelling(tokens, token_weights(tokens, "last", vocabulary), starts, whole=True) for tokens, starts in found]
+
+
+def sequence_shape(rule: Bias) -> Shape:
+    """The shape of a bias on a `sequence`."""
+    return rule.shape or ("flat" if rule.bias > 0 else "ramp")
 
 
 def first_tokens(word: str, vocabulary: Vocabulary) -> list[int]:
     """The token that starts each spelling of a word."""
-    cuts = filter(None, map(vocabulary.encode, spellings(word)))
+    cuts = (tokens for tokens, _ in _cuts(word, vocabulary, exact=False))
     return list(dict.fromkeys(tokens[token_weights(tokens, "first", vocabulary).index(1.0)] for tokens in cuts))
 
 
@@ -46,3 +55,34 @@ def check_ids(field: str, ids: Sequence[int], vocabulary: Vocabulary) -> None:
         raise PresetError(
             field, f"id {max(ids)} is outside this model's vocabulary (0 to {len(vocabulary) - 1}). Use its own ids."
         )
+
+
+def _cuts(text: str, vocabulary: Vocabulary, *, exact: bool) -> list[tuple[Tokens, bool]]:
+    """The tokens of each spelling, and whether it applies only where a word can begin."""
+    names = _special_names(vocabulary)
+    if exact:
+        forms = [text]
+    elif named := names.findall(text):  # a name has one spelling, and takes no space
+        forms = [form for form in spellings(text) if names.findall(form) == named]
+        forms = [form for form in forms if not (form[0] == " " and names.match(form, 1))]
+    else:
+        forms = spellings(text)
+    cuts = [(_encode(form, vocabulary), not exact and classify(form[0]).in_word) for form in forms]
+    return [cut for cut in cuts if cut[0]]
+
+
+def _encode(text: str, vocabulary: Vocabulary) -> Tokens:
+    """A special token's name is that token. Nothing is written after an end token."""
+    tokens: Tokens = ()
+    for place, part in enumerate(_special_names(vocabulary).split(text)):
+        special = vocabulary.special_id(part) if place % 2 else None
+        tokens += vocabulary.encode(part) if special is None else (special,)
+        if special in vocabulary.end_ids:
+            break
+    return tokens
+
+
+@per_vocabulary
+def _special_names(vocabulary: Vocabulary) -> re.Pattern[str]:
+    names = {vocabulary.label(token) for token in vocabulary.special_ids if vocabulary.pieces[token].strip()}
+    return re.compile(f"({'|'.join(map(re.escape, sorted(names, key=len, reverse=True))) or '(?!)'})")

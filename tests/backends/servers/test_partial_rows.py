@@ -24,6 +24,7 @@ RULES = {
     "order": {"sampling": {"temperature": 2, "top_k": 90, "top_p": 0.9, "order": ["top_k", "temperature", "top_p"]}},
     "top_n_sigma": {"sampling": {"top_n_sigma": 2}},
     "bias": {"biases": [{"text": " w7 w8", "exact": True, "bias": 14}, {"ids": [5], "bias": -2}]},
+    "a word of two tokens": {"biases": [{"text": " w7x", "exact": True, "bias": 30, "times": 2}]},
     "the best ruled out": {"biases": [{"ids": list(range(2900)), "bias": "-inf"}], "sampling": {"temperature": 0}},
     "condition": {"biases": [{"text": "w9", "bias": 30, "when": {"candidates": ["w1", "w2", "w3"], "top_k": 900}}]},
     "ban": {"bans": [{"regex": "w[12]"}]},

@@ -1,0 +1,101 @@
+"""How strongly a bias with `times` or `when` applies."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+
+from backends import Vocabulary
+from playground.preset.patterns import check_step_time
+from playground.preset.rules import Bias, When
+from playground.steering.bias.after import GrowingSearch
+from playground.steering.bias.appearances import Appearances
+from playground.steering.context import Context
+from playground.steering.distribution import Distribution
+from playground.steering.moves import Evidence
+
+
+class Conditions:
+    """Those of one run's biases, by rule. It answers for any context, and is quickest near the latest one."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        rules: Mapping[int, Bias],
+        first_tokens: Mapping[str, list[int]],
+        vocabulary: Vocabulary,
+    ) -> None:
+        self.rules, self.vocabulary, self.first_tokens = rules, vocabulary, first_tokens
+        self.appearances = Appearances({index: rule for index, rule in rules.items() if rule.times})
+        self.searches = {
+            index: GrowingSearch(f"{names[index]}.when.after", rule.when.after)
+            for index, rule in rules.items()
+            if rule.when and rule.when.after is not None
+        }
+
+
+class Strengths:
+    """At one step. A word's conditions are judged where it began, so that they hold for all its tokens or for none."""
+
+    def __init__(self, conditions: Conditions, context: Context, model: Distribution) -> None:
+        self.models = {0: model}  # the model's distribution so many tokens ago
+        self.evidence: dict[int, Evidence] = {}
+        self._conditions, self._context = conditions, context
+        self._known: dict[tuple[int, int], float] = {}
+        self._seconds = 0.0  # spent on judging, without the peeks in between
+
+    def of(self, index: int, back: int = 0) -> float:
+        """From 0 to 1, for a word that began `back` tokens ago. Evidence that is not in `models` yet gives 0."""
+        rule = self._conditions.rules.get(index)
+        if rule is None:
+            return 1.0
+        if needs_evidence(rule) and back not in self.models:
+            return 0.0
+        if (index, back) not in self._known:
+            began = time.thread_time()
+            self._known[index, back] = self._judge(index, rule, back)
+            self._seconds += time.thread_time() - began
+            check_step_time("biases", self._seconds)
+        return self._known[index, back]
+
+    def _judge(self, index: int, rule: Bias, back: int) -> float:
+        if rule.times and self._counts[index] >= rule.times:
+            return 0.0
+        search = self._conditions.searches.get(index)
+        if search and not any(map(search.finds, self._texts(back))):
+            return 0.0
+        if not (rule.when and needs_evidence(rule)):
+            return 1.0
+        evidence = weigh_evidence(rule.when, self.models[back], self._conditions.first_tokens.__getitem__)
+        if evidence.strength:
+            self.evidence[index] = evidence
+        return evidence.strength
+
+    def _texts(self, back: int) -> list[str]:
+        context, conditions = self._context, self._conditions
+        begun = conditions.vocabulary.decode(context.tokens[len(context.tokens) - back :]) + context.healed
+        before = context.text.removesuffix(begun.decode(errors="ignore"))
+        # A healed space belongs to the next token as much as to the text, so `Answer:$` holds after "Answer: ".
+        given = context.text[: context.reply_char] if back else context.text
+        return [before, given] if len(given) > len(before) and (not back or given == before + " ") else [before]
+
+    @cached_property
+    def _counts(self) -> dict[int, int]:
+        return self._conditions.appearances.counts(self._context)
+
+
+def weigh_evidence(when: When, model: Distribution, first_tokens: Callable[[str], list[int]]) -> Evidence:
+    """Which of the condition's words are among the model's best tokens, and what share of the bias that gives."""
+    best = set(model.top(when.top_k).tolist())
+    found, against = (
+        tuple(word for word in words if not best.isdisjoint(first_tokens(word)))
+        for words in (when.candidates, when.unless)
+    )
+    share = len(found) / len(when.candidates) if when.candidates else 1.0
+    return Evidence(max(0.0, share - len(against) / max(1, len(when.unless))), found, against)
+
+
+def needs_evidence(rule: Bias) -> bool:
+    """Whether the rule depends on the model's best tokens."""
+    return bool(rule.when and (rule.when.candidates or rule.when.unless))
