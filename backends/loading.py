@@ -24,12 +24,14 @@ _SWITCHES = ("onednn",)
 _HUB_GGUF = re.compile(r"[\w.-]+/[\w.-]+:.+")  # after the colon, a file or a quantisation
 
 
-def load_model(name: str | os.PathLike[str], **options: Any) -> Backend:
+def load_model(name: str | os.PathLike[str] | Any, **options: Any) -> Backend:
     """Load a Hub name or folder (transformers), `file.gguf`, `owner/repo:file.gguf` or `ollama:name` (llama.cpp), a
-    server's `http://host:port`, or `plugin:rest`.
+    server's `http://host:port`, or `plugin:rest`. A transformers model object is used as it is, with `tokenizer=`.
 
     The options are the fields of `LoadOptions`, and any that a plug-in declares.
     """
+    if not isinstance(name, str | os.PathLike):
+        return _borrow(name, **options)
     name = os.path.expanduser(os.fspath(name).strip())
     plugin = Plugin.named_in(name)
     own = plugin.options if plugin else {}
@@ -76,6 +78,14 @@ def needs_llama_cpp(name: str) -> bool:
         with suppress(PlaygroundError):
             return bool(ollama.find(name))
     return os.path.isfile(name) or bool(_HUB_GGUF.fullmatch(name) and not os.path.isdir(name))
+
+
+def _borrow(model: Any, /, tokenizer: object = None, **options: Any) -> Backend:
+    if not hasattr(model, "modules"):
+        raise PlaygroundError(f"model: expected a name or a transformers model, not a {type(model).__name__}.")
+    from backends.transformers import BorrowedModel
+
+    return BorrowedModel(model, tokenizer, _check_options(options))
 
 
 def _load_gguf(name: str, options: LoadOptions) -> Backend:

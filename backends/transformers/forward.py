@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from backends.transformers.devices import input_device
 class Forward:
     """Calls a model with the arguments that its architecture takes, and gives float32 logits on the CPU."""
 
-    def __init__(self, model: Any, vocabulary_size: int) -> None:
-        self.model = model
+    def __init__(self, model: Any, vocabulary_size: int, call: Callable[..., Any] | None = None) -> None:
+        """`call` runs the model, if it is inside something else."""
+        self.model, self._call = model, model if call is None else call
         self.device = input_device(model)
         self.vocabulary_size = vocabulary_size
         self._may_overflow = model.dtype == torch.float16
@@ -42,7 +43,7 @@ class Forward:
         if self._trims_logits:
             inputs["logits_to_keep"] = keep
         try:
-            output = self.model(input_ids=self.tensor(tokens)[None], use_cache=True, **inputs)
+            output = self._call(input_ids=self.tensor(tokens)[None], use_cache=True, **inputs)
         except RuntimeError as error:
             # Only CUDA's allocator has an exception class. The CPU's and Apple's are known by their wording alone, and
             # a test checks the CPU's against the installed torch.

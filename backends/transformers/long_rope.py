@@ -23,8 +23,8 @@ def original_context(model: Any) -> int | None:
 class LongForward(Forward):
     """Shows the rotary embedding one more position, past the original context, and drops what it gives for that."""
 
-    def __init__(self, model: Any, vocabulary_size: int, original_context: int) -> None:
-        super().__init__(model, vocabulary_size)
+    def __init__(self, model: Any, vocabulary_size: int, original_context: int, call: Any = None) -> None:
+        super().__init__(model, vocabulary_size, call)
         self._beyond = original_context
         self._rotary = [module for module in model.modules() if _long_rope(module)]
 

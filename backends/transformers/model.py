@@ -23,7 +23,7 @@ from backends.transformers.long_rope import LongForward, original_context
 from backends.transformers.multimodal import check_continues_text, sample_logits
 from backends.transformers.packed_cache import PackedCache, can_pack
 from backends.transformers.separate_cache import SeparateCache
-from backends.transformers.tokenizer import read_vocabulary
+from backends.transformers.tokenizer import processor_template, read_vocabulary
 
 TOLERANCES = {"float32": 0.001, "float16": 0.1, "bfloat16": 0.5}
 _QUANTISED_TOLERANCE = 0.5  # kernels and quantised activations vary with the batch
@@ -54,7 +54,7 @@ def load_transformers(name: str, options: LoadOptions) -> Backend:
 
 
 def _load(checkpoint: Checkpoint, options: LoadOptions, device: torch.device, warnings: list[str]) -> Backend:
-    context_size = _context_size(checkpoint.config, options.context_size)
+    size = context_size(checkpoint.config, options.context_size)
     tokenizer = checkpoint.load_tokenizer()
     # A CPU goes by the config's own key alone, so that a seeded run there keeps its text from release to release.
     stored = checkpoint.config.dtype if device.type == "cpu" else checkpoint.published_dtype()
@@ -63,10 +63,9 @@ def _load(checkpoint: Checkpoint, options: LoadOptions, device: torch.device, wa
     if options.threads:
         torch.set_num_threads(options.threads)
 
-    sample = None if checkpoint.is_known_causal else sample_logits(checkpoint.name, model)
-    head = model.get_output_embeddings()
-    logit_count = getattr(head, "out_features", None) or head.weight.shape[0]  # quantised weights are packed
-    vocabulary = read_vocabulary(tokenizer, logit_count, model.generation_config, options.chat_template)
+    sample = None if checkpoint.is_known_causal else sample_logits(checkpoint.name, model, model)
+    template = options.chat_template or processor_template(tokenizer)
+    vocabulary = read_vocabulary(tokenizer, logit_count(model), model.generation_config, template)
     wanted = gains_from_onednn() if options.onednn is None else options.onednn
     onednn = wanted and not checkpoint.quantisation and lay_out_linear_layers(model)
     warnings += options.unused(_OWN_OPTIONS, "this is a transformers model, which device and device_map place")
@@ -76,22 +75,13 @@ def _load(checkpoint: Checkpoint, options: LoadOptions, device: torch.device, wa
     if options.onednn and not onednn:
         warnings.append("onednn: not used, as it needs float32 on an x86 CPU, and a build of torch that has oneDNN.")
 
-    tolerance = _QUANTISED_TOLERANCE if checkpoint.quantisation else TOLERANCES[dtype]
-    cache = _cache(Forward(model, len(vocabulary)))
+    cache = best_cache(Forward(model, len(vocabulary)))
     backend = CachedBackend(
         name=checkpoint.name,
         vocabulary=vocabulary,
-        context_size=context_size,
-        tolerance=tolerance,
-        environment={
-            "backend": "transformers",
-            **_origin(checkpoint),
-            "device": ", ".join(places(model)),
-            "dtype": dtype,
-            "onednn": "on" if onednn else "off",
-            "transformers": transformers.__version__,
-            "torch": str(torch.__version__),
-        },
+        context_size=size,
+        tolerance=tolerance(dtype, quantised=bool(checkpoint.quantisation)),
+        environment=environment(model, dtype, _origin(checkpoint), onednn=onednn),
         cache=cache,
         warnings=warnings,
         recurrent=isinstance(cache, SeparateCache) and cache.recurrent,
@@ -100,16 +90,37 @@ def _load(checkpoint: Checkpoint, options: LoadOptions, device: torch.device, wa
     )
     if sample is not None:
         check_continues_text(backend, sample)
-    if (limit := original_context(model)) is None or context_size <= limit:
+    if (limit := original_context(model)) is None or size <= limit:
         return backend
-    return LongRopeBackend(backend, _cache(LongForward(model, len(vocabulary), limit)), limit)
+    return LongRopeBackend(backend, best_cache(LongForward(model, len(vocabulary), limit)), limit)
 
 
-def _cache(forward: Forward) -> Cache:
+def logit_count(model: Any) -> int:
+    head = model.get_output_embeddings()
+    return int(getattr(head, "out_features", None) or head.weight.shape[0])  # quantised weights are packed
+
+
+def tolerance(dtype: str, *, quantised: bool) -> float:
+    return _QUANTISED_TOLERANCE if quantised else TOLERANCES.get(dtype, TOLERANCES["float32"])
+
+
+def environment(model: Any, dtype: str, origin: dict[str, str], *, onednn: bool = False) -> dict[str, str]:
+    return {
+        "backend": "transformers",
+        **origin,
+        "device": ", ".join(places(model)),
+        "dtype": dtype,
+        "onednn": "on" if onednn else "off",
+        "transformers": transformers.__version__,
+        "torch": str(torch.__version__),
+    }
+
+
+def best_cache(forward: Forward) -> Cache:
     return PackedCache(forward) if can_pack(forward.model) else SeparateCache(forward)
 
 
-def _context_size(config: Any, asked: int | None) -> int:
+def context_size(config: Any, asked: int | None) -> int:
     """Dynamic RoPE is why more is refused even where it would run: past its limit, every length has other positions."""
     trained: int | None = getattr(config.get_text_config(), "max_position_embeddings", None)
     if asked and trained and asked > trained:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,11 @@ from backends.transformers.devices import input_device
 _SAMPLE = tuple(range(260, 268))  # past the special tokens that most vocabularies begin with
 
 
-def sample_logits(name: str, model: Any) -> torch.Tensor:
+def sample_logits(name: str, model: Any, call: Callable[..., Any]) -> torch.Tensor:
     """[tokens, vocabulary], from one plain pass. A model that cannot do without an image is an error."""
     try:
         with torch.inference_mode():
-            output = model(input_ids=torch.tensor([_SAMPLE], device=input_device(model)), use_cache=False)
+            output = call(input_ids=torch.tensor([_SAMPLE], device=input_device(model)), use_cache=False)
             logits: torch.Tensor = output.logits[0].float().cpu()
     except (TypeError, ValueError, AttributeError) as error:
         raise PlaygroundError(

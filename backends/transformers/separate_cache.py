@@ -30,17 +30,17 @@ class SeparateCache:
 
     slots = 32
 
-    def __init__(self, forward: Forward) -> None:
+    def __init__(self, forward: Forward, *, token_by_token: bool = False) -> None:
         self._forward = forward
         self._caches: dict[int, Any] = {}
         kinds = {type(layer) for layer in DynamicCache(config=forward.model.config).layers}
         self.recurrent = not kinds <= {DynamicLayer, DynamicSlidingWindowLayer, DummyLayer}  # the last holds nothing
-        self._token_by_token = not self._carries_state()
+        self._token_by_token = token_by_token or not self._carries_state()
 
     def reserve(self, tokens: int) -> bool:
         return True
 
-    @torch.inference_mode()
+    @torch.no_grad()  # a copy made in inference mode could not be written by a pass outside it
     def copy(self, source: int, target: int) -> None:
         original = self._caches[source]
         shared = {id(tensor): tensor for layer in _growing(original) for tensor in (layer.keys, layer.values)}

@@ -29,7 +29,14 @@ def load_vocabulary(name: str, chat_template: str | None) -> Vocabulary:
         settings: Any = GenerationConfig.from_pretrained(name)
     except OSError:
         settings = AutoConfig.from_pretrained(name, trust_remote_code=False).get_text_config()
-    return read_vocabulary(tokenizer, None, settings, chat_template)
+    return read_vocabulary(tokenizer, None, settings, chat_template or processor_template(tokenizer))
+
+
+def processor_template(tokenizer: Any) -> str | None:
+    """A multimodal checkpoint whose tokenizer has no chat template may keep one in a file for its processor."""
+    if tokenizer.chat_template:
+        return None
+    return optional_json(tokenizer.name_or_path, "chat_template.json").get("chat_template")
 
 
 def read_vocabulary(tokenizer: Any, logit_count: int | None, settings: Any, chat_template: str | None) -> Vocabulary:
@@ -55,8 +62,6 @@ def read_vocabulary(tokenizer: Any, logit_count: int | None, settings: Any, chat
     special_ids = {token for token, entry in added.items() if entry.special} | set(tokenizer.all_special_ids)
 
     source = chat_template or tokenizer.chat_template
-    if not source:  # multimodal checkpoints may keep it in a file that only their processor reads
-        source = optional_json(tokenizer.name_or_path, "chat_template.json").get("chat_template")
     named = source if isinstance(source, dict) else {"default": source}
     source, tool_source = named.get("default"), named.get("tool_use") or ""
     texts = {key: text for key, text in tokenizer.special_tokens_map.items() if isinstance(text, str)}

@@ -88,11 +88,7 @@ def compile_resumed(
         checked.backend(baseline_model, "baseline_model")
     second = baseline_model or model
     casts = {"guided": _Cast(model, second, models), "unguided": _Cast(second, model, models)}
-    if (
-        "unguided" in wanted
-        and baseline_model is None
-        and not any(same_name(sides["unguided"].model, name) for name in (sides["guided"].model, model.name))
-    ):
+    if "unguided" in wanted and baseline_model is None and _had_baseline_model(sides, model):
         remedy = 'Give it as baseline_model, or go on with side="guided".'
         raise ResumeError("baseline_model", f"the other side was written by {sides['unguided'].model}. {remedy}")
     warnings = {name: _check_model(casts[name].own, sides[name]) for name in wanted}
@@ -203,6 +199,13 @@ def _check_place(model: Backend, old: Result, at: object, tokens: Sequence[Any])
 def same_name(one: str, other: str) -> bool:
     """Whether two models' names are the same but for the folder or the owner."""
     return PurePath(one).name.lower() == PurePath(other).name.lower()
+
+
+def _had_baseline_model(sides: Mapping[SideName, Result], model: Backend) -> bool:
+    """Whether `model` did not write the unguided side. Two models may share a name, as one with a hook does."""
+    if same_name(sides["unguided"].model, sides["guided"].model):
+        return any(step.other_model for side in sides.values() for step in side.steps)
+    return not same_name(sides["unguided"].model, model.name)
 
 
 def _check_model(model: Backend, old: Result) -> list[str]:

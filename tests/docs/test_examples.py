@@ -59,7 +59,7 @@ def model(page, smol_gguf, monkeypatch):
         monkeypatch.setattr("playground.experiments.pet_phrases.prompts.MAX_TOKENS", 16)
 
     def load_model(name, **options):
-        if Path(f"{name.partition(':')[0]}.py").exists():
+        if not isinstance(name, str) or Path(f"{name.partition(':')[0]}.py").exists():
             return backends.loading.load_model(name, **options)
         backends.loading._check_options(options)
         return stand_in

@@ -9,13 +9,14 @@ from numbers import Integral
 from typing import Any, TypeAlias, TypeVar
 
 from backends import Backend, Plan, Query, Row, Tokens, checked
+from backends.protocol import Capabilities
 from playground.engine.compiling.program import joint_plans
 from playground.engine.compiling.second_models import Roles
 from playground.engine.decoders.place import DrawPlace, PlaceReachedError, SelectPlace
 from playground.engine.events import RunEndedError, Work, by_model
 from playground.engine.generation import Generation
 from playground.engine.kept import stretch_at
-from playground.engine.probing.kept_rows import kept_rows
+from playground.engine.probing.kept_rows import KeptRows, kept_rows
 from playground.engine.result import Comparison, Result
 from playground.engine.resuming import compile_resumed, sides_of
 from playground.engine.run import Run, with_keys
@@ -50,6 +51,7 @@ class Probe:
     offline: bool = False  # it is someone else's turn on the model
     seed: int = field(default=0, init=False)  # at the place that was last reached
     _plans: dict[int, Plan] = field(default_factory=dict, init=False)  # by model, until that has been told
+    _own_rows: dict[int, KeptRows] = field(default_factory=dict, init=False)  # by model, for those that may change
 
     def __post_init__(self) -> None:
         checked.backend(self.model)
@@ -89,7 +91,8 @@ class Probe:
                 + sum(map(len, plan.prompts[1:]))
                 + (1 + len(side.program.negatives)) * width * min(length or 64, 64)
             )
-            self._plans[id(model)] = Plan(plan.prompts[:1], plan.width * width, room, resume=True)
+            prompts = plan.prompts if Capabilities.of(model).may_change else plan.prompts[:1]  # a hook sees the passes
+            self._plans[id(model)] = Plan(prompts, plan.width * width, room, resume=True)
         generation = Generation(side.program, side.seed, traced=traced, replay=side.replay, pauses=True)
         try:
             self.do(generation.run())
@@ -140,7 +143,8 @@ class Probe:
         return [rows[place] for place in range(len(queries))]
 
     def _rows(self, model: Backend, queries: list[Query]) -> list[Sequence[Row]]:
-        kept = kept_rows(model)
+        may_change = Capabilities.of(model).may_change
+        kept = self._own_rows.setdefault(id(model), KeptRows()) if may_change else kept_rows(model)
         found = {query: rows for query in queries if (rows := kept.recall(model, query))}
         if missing := [query for query in queries if query not in found]:
             if self.offline:
