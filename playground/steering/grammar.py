@@ -24,7 +24,10 @@ from playground.steering.grammar_limits import check_source
 from playground.steering.lark import Lark
 
 # GBNF is parsed letter by letter, which takes many more items than llguidance expects.
-_LIMITS = LLParserLimits(verbose_errors=False, max_items_in_row=50_000, step_max_items=500_000)
+# A number's spellings take more of its lexer than its own schemas do.
+_LIMITS = LLParserLimits(
+    verbose_errors=False, max_items_in_row=50_000, step_max_items=500_000, initial_lexer_fuel=10_000_000
+)
 
 Source = dict[str, Any]  # one grammar in llguidance's own format
 

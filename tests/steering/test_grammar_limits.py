@@ -69,6 +69,7 @@ def test_many_parts_side_by_side_are_not_deep():
         ({"regex": "(" * 600 + "a" + ")" * 600}, "invalid regex"),
         ({"regex": "a?b?" * 5001}, "10,000"),
         ({"json_schema": {"pattern": "a?b?" * 5001}}, "10,000"),
+        ({"json_schema": {"allOf": [{"minimum": n} for n in range(2000)]}}, "500,000 steps"),
         ({"json_schema": {"properties": {f"p{n}": {} for n in range(2001)}}}, "2,000"),
     ],
 )

@@ -118,7 +118,14 @@ def test_a_needless_escape_is_read_as_javascript_does_without_its_flag():
     assert written({"pattern": r"^[\w-.]+\-\_]{$"}, '"a.-_]{"').parsed == "a.-_]{"
 
 
-@pytest.mark.parametrize(("pattern", "limit"), [("(" * 60 + ")" * 60, "50 levels"), ("(a{999}){999}", "100,000")])
+@pytest.mark.parametrize(
+    ("pattern", "limit"),
+    [
+        ("(" * 60 + ")" * 60, "50 levels"),
+        ("(a{999}){999}", "100,000"),
+        ("".join(rf"[\p{{L}}{n}]" for n in range(99)), "20,000"),
+    ],
+)
 def test_a_costly_pattern_is_refused(pattern, limit):
     with pytest.raises(PlaygroundError, match=limit):
         written({"pattern": pattern}, '""')

@@ -15,6 +15,8 @@ import regex
 from playground.steering.json_schema.characters import Ranges, complement, matched_by, merged
 
 MAX_GROUP_DEPTH = 50
+MAX_RANGES = 20_000  # in the classes that are looked up in Unicode's tables; \p{L} has about 700
+_LOOKUP = 100  # what looking one up costs, in ranges
 
 _COUNT = re.compile(r"[*+?]|\{([0-9]+)(,([0-9]*))?\}")
 _OPENING = re.compile(r"\((?:\?(?:(:)|(<?[=!])|P?<((?:[^\W\d]|\$)[\w$]*)>))?")
@@ -80,6 +82,7 @@ class Pattern:
         self.ignores_case = text.startswith("(?i)")
         self.groups: dict[str, Group] = {}  # by number, and by name
         self.references: list[str] = []
+        self.looked_up: dict[str, int] = {}  # the cost of each such class
         self._text, self._at, self._captures = text, 4 * self.ignores_case, 0
         self.root = Group(self._choices(0))
         if self._at < len(text):
@@ -190,9 +193,13 @@ class Pattern:
         if not (properties or self.ignores_case):
             return Characters(complement(ranges) if negated else ranges, source)
         try:
-            return Characters(matched_by("(?i)" * self.ignores_case + source), source)
+            ranges = matched_by("(?i)" * self.ignores_case + source)
         except regex.error:
             self._refuse(f"{properties} names no Unicode property")
+        self.looked_up[source] = _LOOKUP + len(ranges)
+        if sum(self.looked_up.values()) > MAX_RANGES:
+            self._refuse(f"its classes have over the limit of {MAX_RANGES:,} ranges of characters")
+        return Characters(ranges, source)
 
     def _sees(self, text: str) -> bool:
         return self._text.startswith(text, self._at)

@@ -10,6 +10,7 @@ from referencing.jsonschema import specification_with
 
 from playground.errors import PresetError
 from playground.preset.json_schemas import Schema, resolve, subschemas
+from playground.steering.json_schema.ecma import MAX_RANGES
 from playground.steering.json_schema.patterns import parsed
 from playground.steering.json_schema.validation import draft_of
 
@@ -35,6 +36,7 @@ class Keywords:
         self.root, self.place = root, place
         self._places = {id(node): where for where, node in subschemas(root)}
         self._notes: dict[tuple[int, str], str] = {}
+        self._looked_up: dict[str, int] = {}
         dialect = draft_of(root).META_SCHEMA["$schema"]
         self.ignores_siblings = "/draft-0" in dialect  # of a `$ref`
         self.is_draft_4 = "/draft-04" in dialect
@@ -80,9 +82,11 @@ class Keywords:
     def check_pattern(self, node: Schema, keyword: str, pattern: str) -> None:
         """Raises for one that cannot be used."""
         try:
-            parsed(pattern)
+            self._looked_up |= parsed(pattern).looked_up
         except ValueError as error:
             self.refuse(node, keyword, f"/{pattern[:100]}/ cannot be used as a JavaScript regex: {error}")
+        if sum(self._looked_up.values()) > MAX_RANGES:
+            self.refuse(node, keyword, f"takes the schema over the limit of {MAX_RANGES:,} ranges of characters")
 
     def name(self, node: Schema, keyword: str) -> str:
         """Such as `properties.age.minimum`."""

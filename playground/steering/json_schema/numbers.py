@@ -130,7 +130,7 @@ def _scientific(lark: Lark, sizes: Numbers) -> list[str]:
     for places, text in enumerate(mantissas):
         most = Bound(_TEN, is_open=True) if places else most
         first = max(places if sizes.step else _EXPONENTS[0], _order(low.value / most.value) if low.value else -math.inf)
-        last = min(_EXPONENTS[-1], _order(high.value / least) if high else math.inf)
+        last = _order(high.value / least) if high else _EXPONENTS[-1]
         inner_first = _order(low.value / least) + 1 if low.value else first
         inner_last = _order(high.value / most.value) - 1 if high else last
         inner = range(int(max(first, inner_first)), int(min(last, inner_last)) + 1)

@@ -22,7 +22,7 @@ from playground.steering.json_schema.strings import Text, is_empty, is_exact, si
 from playground.steering.json_schema.unions import is_exclusive, tag_of
 from playground.steering.json_schema.validation import can_check_format, knows_keyword
 
-MAX_STEPS = 200_000  # unions beside unions multiply
+MAX_STEPS = 500_000  # unions beside unions multiply
 MAX_KEY_KINDS = 64  # that overlapping `patternProperties` make
 
 Parts = tuple[Schema, ...]
@@ -115,8 +115,8 @@ class _Reader:
         """One for each way to choose the members of the unions."""
         stack: list[tuple[Parts, _Waiting]] = [((), tuple((part, "", frozenset[int]()) for part in parts))]
         while stack:
-            self._count()
             done, waiting = stack.pop()
+            self._count(1 + len(done) + len(waiting) // 8)
             if not waiting:
                 yield done
                 continue
@@ -148,10 +148,10 @@ class _Reader:
         order = [keyword for keyword in node if keyword in (*_IN_PLACE, "properties")]
         return order if "properties" in node or _OWN.isdisjoint(node) else ["properties", *order]
 
-    def _count(self) -> None:
-        self._steps += 1
+    def _count(self, steps: int = 1) -> None:
+        self._steps += steps
         if self._steps > MAX_STEPS:
-            self.keywords.refuse({}, "schema", f"has unions that multiply past the limit of {MAX_STEPS:,} parts")
+            self.keywords.refuse({}, "schema", f"takes over the limit of {MAX_STEPS:,} steps to combine its parts")
 
     def _kinds(self, parts: Parts) -> list[str]:
         kinds = list(_KINDS)

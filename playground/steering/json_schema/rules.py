@@ -31,6 +31,7 @@ Layout = Mapping[str, Any]  # as under a schema's `x-guidance`
 # One fixed layout leaves the model no white space to get lost in, and lets keys be fed without a draw.
 ONE_LINE: Layout = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False}
 FEW_BLANKS: Layout = {"whitespace_pattern": r"[ \t\n\r]{1,20}"}
+_CHOICES = 500  # in one terminal, so that a long enum stays within the limit of optional parts
 _LAYOUT_KEYS = {*ONE_LINE, *FEW_BLANKS}
 _OPTIONS = {
     **dict.fromkeys(("item_separator", "key_separator", "whitespace_pattern", "json_allowed_escapes"), str),
@@ -111,7 +112,10 @@ class JsonRules:
                 terminals += self._numbers[numbers][0]
                 rules += self._numbers[numbers][1]
             if terminals:
-                rules.append(self._lark.terminal(*terminals))
+                starts = range(0, len(terminals), _CHOICES)
+                rules.append(
+                    self._lark.terminal(*(self._lark.terminal(*terminals[at : at + _CHOICES]) for at in starts))
+                )
             self._names[shapes] = rules[0] if len(rules) == 1 and rules[0].isalnum() else self._lark.rule(*rules)
         return self._names[shapes]
 
