@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from backends.errors import PlaygroundError
+from backends.errors import NoMemoryError, PlaygroundError
 from backends.protocol import Logits
 from backends.transformers.devices import input_device
 
@@ -50,7 +50,7 @@ class Forward:
             worded = any(words in str(error) for words in ("CPUAllocator", "MPS backend out of memory"))
             if not isinstance(error, torch.OutOfMemoryError) and not worded:
                 raise
-            raise PlaygroundError("model: it ran out of memory. Shorten the prompt or max_tokens.") from error
+            raise NoMemoryError("model: it ran out of memory. Shorten the prompt or max_tokens.") from error
         logits = output.logits[0] if self._trims_logits else output.logits[0, keep]
         rows = logits[: len(wanted), : self.vocabulary_size].float().cpu().numpy()  # the pass's one transfer
         if self._may_overflow and not np.all(rows < np.inf):  # NaN too
