@@ -10,14 +10,12 @@ from functools import cached_property, lru_cache
 import regex
 
 from playground.preset.pattern_size import compiled_size
-from playground.preset.patterns import blamed_on, compile_pattern, timeout_of, within_step_timeout
+from playground.preset.patterns import blamed_on, compile_pattern, ending_pattern, timeout_of, within_step_timeout
 from playground.steering.ban.match import Match
 from playground.steering.words import MARKS
 
 # With one of these, more text can undo a match: boundaries, ends, negative look-ahead and what never backtracks.
 _CAN_BE_UNDONE = regex.compile(r"\\[bBZzmMX]|\$|\(\?[!>(]|[+*?}]\+|\(\*")
-# With none of these, a regex matches the same texts read backwards, and looks at most one character past its match.
-_ONLY_FORWARDS = regex.compile(r"\(\?(?![imsu]*[:)])|\(\*|\\[\dgGXRL]|[+*?}]\+|(?<!\\[pPN])\{(?![\d,]*\})")
 _SET = r"\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*+\]?"
 _PARTS = re.compile(rf"(?s)\\[pP]\{{[^}}]*\}}?|\\.|{_SET}|\(\?#[^)]*\)?|\(\?<?!|.")  # of a regex's source
 _FAR = 200  # characters of a partial match, past which searching from each place in it would be slow
@@ -74,7 +72,7 @@ class RegexBan:
     @cached_property
     def ending(self) -> regex.Pattern[str] | None:
         """Matches wherever a match of the regex ends. None if that cannot be told by reading backwards."""
-        return None if _ONLY_FORWARDS.search(self._whole) else compile_pattern(f"(?<={self._whole})")
+        return ending_pattern(self._whole)
 
     @cached_property
     def at_least(self) -> Callable[[int], regex.Pattern[str]]:
