@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError
+from contextlib import ExitStack
 from typing import TypeVar
 
 from backends import Backend
@@ -18,10 +20,6 @@ from playground.serving.threads import on_own_thread
 
 MAX_MODELS = 4  # that one job holds in memory
 _T = TypeVar("_T")
-
-
-class _StoppedError(Exception):
-    """The job was cancelled before its turn."""
 
 
 class Job:
@@ -51,6 +49,7 @@ class Job:
         self._queues = list(map(models.queue, self.names))
         self._held: list[tuple[FairQueue, Ticket]] = []  # the queues that it has joined
         self._in_use: dict[str, Backend] = {}  # a model in two roles must be one object
+        self._holding = ExitStack()  # its models stay loaded to its end, also between its turns
 
     def start(self, client: Client) -> OutputBuffer:
         """Joins the queue, or raises `queue_full` or `shutting_down`. Call it on the reader's event loop."""
@@ -82,11 +81,10 @@ class Job:
     def model(self) -> Backend:
         """Waits for the job's turn, and loads the model if that is needed. If the job is stopped first, `work` ends."""
         if not self._wait():
-            raise _StoppedError
+            raise CancelledError
+        self._holding.enter_context(self._models.memory.using(self.names))
         for name in self.names:
-            if any(self.cancel.is_set() for _ in self._models.wait_for_runtime(name)):
-                raise _StoppedError
-            self._in_use[name] = self._models.for_client(self._models.get(name), self._client)
+            self._in_use[name] = self._models.for_client(self._models.get(name, self.names, self.cancel), self._client)
         return self._in_use[self._name]
 
     @property
@@ -139,10 +137,11 @@ class Job:
         failure = None
         try:
             self._work(self)
-        except (_StoppedError, RunEndedError):  # the latter, from a question that was stopped
+        except (CancelledError, RunEndedError):  # the latter, from a question that was stopped
             pass
         except BaseException as error:  # a Rust library's panic is not an Exception
             failure = as_user_error(error)
         finally:
             self.leave()
+            self._holding.close()
             self._output.close(failure)

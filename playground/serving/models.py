@@ -1,21 +1,15 @@
-"""The loaded models and their queues. Each tab or request names its own; those that name the same one share it."""
+"""The models on offer and their queues. Each tab or request names its own; those that name the same one share it."""
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import hmac
 import logging
 import secrets
 import threading
-from collections import OrderedDict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from concurrent.futures import wait
-from pathlib import Path
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import CancelledError, wait
 from typing import Any
 from weakref import WeakValueDictionary
-
-from huggingface_hub.constants import HF_HUB_CACHE
 
 from backends import Backend, load_model
 from backends.loading import options_for
@@ -25,16 +19,14 @@ from playground.errors import PlaygroundError
 from playground.serving.batching import BatchedModel, gains_from_batches
 from playground.serving.errors import ServingError, as_user_error
 from playground.serving.gguf_support import GgufSupport
+from playground.serving.memory import Memory, Wish
 from playground.serving.queue import DEFAULT_SIZE, Client, FairQueue
 from playground.serving.recent_models import RecentModels
 from playground.serving.shutdown import Shutdown
-from playground.serving.threads import on_own_thread
-
-_KEPT = 2  # so that two tabs can take turns with two models
 
 
 class Models:
-    """Loads models by name on first use, keeps the two used last, and gives each one queue. Safe across threads."""
+    """Loads models by name on first use, and gives each one queue. Safe across threads."""
 
     def __init__(
         self,
@@ -65,15 +57,13 @@ class Models:
         self.options = options
         self._queue_size, self._batch = queue, batch
         self._salt = secrets.token_bytes() if only_these and not share_cache else None
-        self._loaded: OrderedDict[str, Backend] = OrderedDict()  # least recently used first
+        self.memory = Memory(self._load, keeps_all=only_these)
         self._queues: WeakValueDictionary[str, FairQueue] = WeakValueDictionary()  # each lives as long as its jobs
         self._lock = threading.Lock()
-        self._loading = threading.Lock()
 
     def offered(self) -> list[str]:
         """The models that the operator has named, here or in the page. The default is first."""
-        with self._lock:
-            return list(dict.fromkeys([self.default, *self.names, *self._loaded]))
+        return list(dict.fromkeys([self.default, *self.names, *self.memory.loaded()]))
 
     def recent(self) -> list[str]:
         """The models last chosen in the page, in this start or an earlier one. The latest is first."""
@@ -92,28 +82,33 @@ class Models:
 
     def queue(self, name: str) -> FairQueue:
         """The model's one queue. It does not load the model, but raises `model_not_found` if that is not allowed."""
-        self._check(name)
+        self.check(name)
         with self._lock:
             queue = self._queues.setdefault(name, FairQueue(self._queue_size, shared=self.only_these))
-            queue.widen(self._batch if isinstance(self._loaded.get(name), BatchedModel) else 1)
-            return queue
+        queue.widen(self.batch_of(self.memory.loaded().get(name)))
+        return queue
+
+    def batch_of(self, model: Backend | None) -> int:
+        """How many jobs may use it at once."""
+        return self._batch if isinstance(model, BatchedModel) else 1
 
     def peek(self, name: str) -> Backend | None:
         """The model if it is loaded, and otherwise None. It never waits for a load."""
-        with self._lock:
-            if name in self._loaded:
-                self._loaded.move_to_end(name)
-            return self._loaded.get(name)
+        return self.memory.peek(name)
 
-    def get(self, name: str) -> Backend:
-        """The model, loaded if need be. A failure raises `model_not_loaded` and leaves the others as they were."""
-        self._check(name)
-        if model := self.peek(name):
-            return model
-        for _ in self.wait_for_runtime(name):  # outside the lock, so that other models load meanwhile
-            pass
-        with self._loading:
-            return self.peek(name) or self.add(name, on_own_thread(lambda: self._load(name)).result())
+    def get(self, name: str, beside: Collection[str] = (), cancel: threading.Event | None = None) -> Backend:
+        """The model, loaded if need be. A failure raises `model_not_loaded`, and `cancel` a `CancelledError`.
+
+        The models `beside` it are not freed to make room. Any model may be closed later, outside `memory.using`.
+        """
+        self.check(name)
+        self.memory.start(name, wish := Wish(name, beside))
+        while wait([wish.model], timeout=0.1).not_done:
+            if cancel and cancel.is_set():
+                self.memory.withdraw(wish)
+                raise CancelledError
+        self.queue(name)  # widens it
+        return wish.model.result()
 
     def for_client(self, model: Backend, client: Client) -> Backend:
         """The model as this client may use it."""
@@ -121,47 +116,22 @@ class Models:
             return model
         return PrivateModel(model, hmac.digest(self._salt, repr(client).encode(), "sha256").hex())
 
-    def wait_for_runtime(self, name: str) -> Iterator[object]:
-        """Yields now and then, for as long as GGUF support is being installed and this model needs it."""
-        self._check(name)
-        return self.gguf.wait_for(name)
-
     def add(self, name: str, model: Backend) -> Backend:
-        """Keeps a loaded model under `name` and returns it. Idle models beyond the latest two are unloaded."""
-        if self._batch > 1 and gains_from_batches(model):
-            model = BatchedModel(model, self._batch)
-        elif self._batch > 1:
-            logging.getLogger(__name__).warning("--batch: not used for %s, whose sequences share no pass.", name)
-        with self._lock:
-            self._loaded[name] = model
-            if (queue := self._queues.get(name)) is not None:
-                queue.widen(self._batch if isinstance(model, BatchedModel) else 1)
-            for other in list(self._loaded)[:-_KEPT]:
-                self._drop_if_idle(other)
+        """Keeps a loaded model under `name`, and returns it as jobs will get it."""
+        self.memory.add(name, model := self._batched(name, model))
+        self.queue(name)  # widens it
         return model
 
     def switch(self, left: str, chosen: str) -> None:
         """The operator's choice becomes the default, and the model that was left is freed until a tab wants it."""
-        with self._lock:
-            if not self.only_these:
-                self.default = chosen
-            if left != chosen:
-                self._drop_if_idle(left)
+        if not self.only_these:
+            self.default = chosen
+        self.memory.free({left} - {chosen})
         if self._recent:
             self._recent.add(chosen)
 
-    def load_with_progress(self, name: str) -> Iterator[str]:
-        """Lines for a status bar, the last of which describes the model."""
-        loading = on_own_thread(lambda: self.get(name))
-        while wait([loading], timeout=0.4).not_done:
-            size = _downloading(name)
-            yield f"Downloading: {size / 1e6:,.0f} MB so far" if size else "Loading…"
-        model = loading.result()
-        facts = [model.environment.get(key) for key in ("backend", "device", "dtype")]
-        facts += [f"batches of {self._batch}"] * isinstance(model, BatchedModel)
-        yield " · ".join(filter(None, ["Ready", *facts, f"context {model.context_size:,}", *model.warnings]))
-
-    def _check(self, name: str) -> None:
+    def check(self, name: str) -> None:
+        """Raises `model_not_found` for a model that may not be loaded."""
         if self.only_these and name not in self.names:
             raise self._not_offered(self.names)
 
@@ -170,33 +140,30 @@ class Models:
             "model_not_found", f"model: this server offers only {', '.join(names)}. Choose one of them."
         )
 
-    def _drop_if_idle(self, name: str) -> None:
-        if not self.only_these and not len(self._queues.get(name, ())) and name in self._loaded:
-            del self._loaded[name]
-            gc.collect()  # a vocabulary and its compiled rules refer to each other, and can hold gigabytes
+    def _batched(self, name: str, model: Backend) -> Backend:
+        if self._batch > 1 and gains_from_batches(model):
+            return BatchedModel(model, self._batch)
+        if self._batch > 1:
+            logging.getLogger(__name__).warning("--batch: not used for %s, whose sequences share no pass.", name)
+        return model
 
-    def _load(self, name: str) -> Backend:
+    def _load(self, name: str, check_wanted: Callable[[], None]) -> Backend:
+        for _ in self.gguf.wait_for(name):
+            check_wanted()
+        check_wanted()
         try:
             if self.gguf.failure and self.gguf.is_lacking_for(name):
                 raise PlaygroundError(f"model: {self.gguf.failure}")
             # The key in the environment is for the servers named at the start, and not for one typed in the page.
             is_stranger = origin_of(name) not in {None, *map(origin_of, self.names)}
-            return load_model(name, **options_for(name, self.options) | ({"api_key": ""} if is_stranger else {}))
+            model = load_model(name, **options_for(name, self.options) | ({"api_key": ""} if is_stranger else {}))
+            return self._batched(name, model)
         except Exception as error:
             message = str(as_user_error(error))
+        check_wanted()
         if name == self.default:  # one from an earlier start may be gone
             self.default = self.names[0]
         if self.only_these:  # the cause may quote the operator's folders, hosts or account
             logging.getLogger(__name__).error("%s", message)
             message = f"model: {name} failed to load. Choose another, or ask the operator, whose terminal says why."
         raise ServingError("model_not_loaded", message)
-
-
-def _downloading(name: str) -> int:
-    """The bytes fetched of a Hub model's unfinished files."""
-    repository = name.partition(":")[0].replace("/", "--")
-    with contextlib.suppress(OSError, ValueError):  # a file is renamed as it finishes
-        return sum(
-            path.stat().st_size for path in Path(HF_HUB_CACHE, f"models--{repository}/blobs").glob("*.incomplete")
-        )
-    return 0

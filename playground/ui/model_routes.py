@@ -2,28 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body
+from fastapi import APIRouter, Body, Request
 from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
+from backends.loading import needs_llama_cpp
 from backends.on_disk import Listing, find_models
 from playground.api.request_bodies import JsonRoute
+from playground.api.responses import client_of
 from playground.api.schemas import SMALL_BODY
 from playground.errors import PlaygroundError
+from playground.serving.memory import Wish
 from playground.serving.models import Models
+from playground.serving.picking import Picking
+from playground.serving.roles import MAX_ROLES
 from playground.ui.runner import error_line, line
 
 Name = Annotated[str, Body(max_length=4096)]
+Tab = Annotated[str, Body(max_length=64, embed=True)]  # drawn at random by each opened page
+
+
+class _Lines(StreamingResponse):
+    """Calls `on_end` also if the reader goes away, which does not close a generator."""
+
+    def __init__(self, lines: Iterator[str | bytes], on_end: Callable[[], object]) -> None:
+        super().__init__(lines, media_type="application/x-ndjson")
+        self._on_end = on_end
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            self._on_end()
 
 
 def model_routes(models: Models, folders: Sequence[Path] | None) -> APIRouter:
     """Models are looked for in the usual places and in `folders`, unless that is None or the server is shared."""
     routes = APIRouter(route_class=JsonRoute)
     gguf, local = models.gguf, not models.only_these
+    picking = Picking(models)
 
     @routes.get("/models")
     def offered() -> dict[str, Any]:
@@ -41,30 +63,43 @@ def model_routes(models: Models, folders: Sequence[Path] | None) -> APIRouter:
         return {"progress": progress and asdict(progress), **outcome}
 
     @routes.post("/model", max_body_size=SMALL_BODY)
-    def load(name: Name, instead_of: Name = "", install: Annotated[bool, Body()] = False) -> StreamingResponse:
-        """Answers with JSON Lines: lines for the status bar, or an error.
+    def load(
+        request: Request,
+        name: Name,
+        tab: Tab = "",
+        instead_of: Name = "",
+        beside: Annotated[Sequence[Name], Body(max_length=MAX_ROLES)] = (),
+        install: Annotated[bool, Body()] = False,
+    ) -> StreamingResponse:
+        """Answers with JSON Lines: lines for the status bar, or an error. It replaces the tab's request before it.
 
         `instead_of` is given when the user has chosen this model. A tab that only opens changes nothing.
-        `install` is the user's answer to `canInstall`.
+        `beside` are the tab's second models. `install` is the user's answer to `canInstall`.
         """
+        if install and local:
+            gguf.start()
+        key, wish = (client_of(request), tab), Wish(name, beside, instead_of)
+        picking.begin(key, wish)
 
         def progress() -> Iterator[str | bytes]:
-            if install and local:
-                gguf.start()
             try:
-                for _ in models.wait_for_runtime(name):
+                for text in picking.progress(wish):
                     models.shutdown.check()
-                    yield line({"type": "installing", "text": "Waiting for GGUF support…"})
-                for text in models.load_with_progress(name):
-                    models.shutdown.check()
-                    yield line({"type": "status", "text": text})
+                    if gguf.progress and not wish.model.done() and needs_llama_cpp(name):
+                        yield line({"type": "installing", "text": "Waiting for GGUF support…"})
+                    else:
+                        yield line({"type": "status", "text": text})
                 if instead_of:
-                    models.switch(instead_of, name)
-                    yield line({"type": "chosen", "text": text, "warnings": list(models.get(name).warnings)})
+                    picking.confirm(key, wish)
+                    yield line({"type": "chosen", "text": text, "warnings": list(wish.model.result().warnings)})
             except PlaygroundError as error:
                 yield line({"type": "failed", "text": "Not loaded", "canInstall": local and gguf.is_lacking_for(name)})
                 yield error_line(error)
 
-        return StreamingResponse(progress(), media_type="application/x-ndjson")
+        return _Lines(progress(), lambda: picking.end(key, wish))
+
+    @routes.post("/model/cancel", max_body_size=SMALL_BODY)
+    def cancel(request: Request, name: Name, tab: Tab = "") -> None:
+        picking.cancel((client_of(request), tab), name)
 
     return routes

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import mimetypes
 import socket
 import sys
@@ -158,5 +157,4 @@ def _expects_gguf(names: Sequence[str], folders: Sequence[Path] | None) -> bool:
 
 def _preload(models: Models) -> None:
     time.sleep(_HEAD_START)
-    with contextlib.suppress(PlaygroundError):  # the first request tries again, and gives the reason
-        models.get(models.default)
+    models.memory.start(models.default)  # if it fails, the first request tries again, and gives the reason

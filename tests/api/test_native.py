@@ -135,7 +135,7 @@ def test_the_api_loads_only_what_the_operator_named_and_follows_the_page(monkeyp
         assert run("?model=private.gguf").status_code == 404
         assert run("?model=broken").json()["error"]["code"] == "model_not_loaded"
         assert [run().json()["model"], run("?model=second").json()["model"]] == ["table", "second"]
-        list(server.models.load_with_progress("typed"))
+        server.models.get("typed")
         assert run().json()["model"] == "tiny"  # still the default, and loaded again
         server.models.switch("second", "typed")
         assert run().json()["model"] == "typed"

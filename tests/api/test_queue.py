@@ -120,7 +120,7 @@ def test_a_visitor_can_neither_stop_anothers_run_nor_unload_a_model(monkeypatch)
     monkeypatch.setattr(pool, "load_model", lambda name: tiny())
     with served(tiny(held), page=True, local=False, names=["tiny", "b", "c"]) as server:
         for name in "bc":
-            list(server.models.load_with_progress(name))
+            server.models.get(name)
             server.models.switch("tiny", name)
         assert (server.models.default, server.models.peek("tiny").table) == ("tiny", held)
         with server.http.stream("POST", "/page/run", json=order({"prompt": "a", "max_tokens": 3})) as page:

@@ -8,8 +8,21 @@ from tests.ui.conftest import assert_bars_hold
 GREEDY = {"sampling": {"temperature": 0}, "seed": 1}
 
 
+class Lent:
+    """The server closes a model that it unloads, and other tests go on using this one."""
+
+    def __init__(self, model):
+        self._model = model
+
+    def __getattr__(self, name):
+        return getattr(self._model, name)
+
+    def close(self):
+        pass
+
+
 def tab_with(new_tab, offered, model):
-    offered[model.name] = model
+    offered[model.name] = Lent(model)
     tab = new_tab()
     tab.use_model(model.name)
     expect(tab.page.locator(".lp-model-status")).to_contain_text(model.environment["backend"])

@@ -7,19 +7,24 @@ import { installation, leaveFailureToModel, watchInstallation } from "./gguf-sup
 import { modelOptions } from "./model-options.js";
 import { notices } from "./notices.js";
 import { ask, messagesOf, send } from "./server.js";
-import { store } from "./store.js";
+import { randomId, store } from "./store.js";
 
 /** @type {{names: string[], fallback: string, onlyThese: boolean}} The default is first. */
 const offered = await ask("models");
 /** @type {{models: import("./model-options.js").Found[], skipped: string[]}} */
 let onDisk = { models: [], skipped: [] };
 const ANOTHER = "\n"; // no model's name
+const MOST_BESIDE = 100;
+const tab = randomId();
 
 /** @type {HTMLSelectElement} */
 const picker = h("select.lp-model", { "aria-label": "Model" });
 const status = h("span.lp-help.lp-model-status");
+const cancelButton = button("Cancel", cancel, { hidden: true, "aria-label": "Cancel loading" });
+const loadButton = button("Load", () => useModel(store.model), { hidden: true, "aria-label": "Load the model" });
 // Loading a model slows the server, so the page's own files and data come first.
-const mounted = new Promise((resolve) => store.addEventListener("mounted", resolve, { once: true }));
+/** @type {Promise<unknown>} The last request is in. The next waits for this, so that the server sees them in order. */
+let heard = new Promise((resolve) => store.addEventListener("mounted", resolve, { once: true }));
 let working = ""; // the last model that loaded
 let loading = new AbortController();
 
@@ -34,6 +39,36 @@ function draw() {
   fill(picker, pickerChoices(store.model), !offered.onlyThese && [h("hr"), another, skipped]);
   picker.value = picker.title = store.model;
   store.announce("choices");
+}
+
+/** @type {(state: "loading" | "ready" | "failed", text?: string) => void} */
+function show(state, text = status.title) {
+  status.title = fill(status, text).textContent;
+  status.dataset.state = state;
+  [cancelButton.hidden, loadButton.hidden] = [state !== "loading", state !== "failed"];
+}
+
+/** @type {(path: string, body: object) => Promise<Response>} */
+function sendInTurn(path, body) {
+  const reply = heard.then(() => send(path, { ...body, tab }));
+  heard = reply.catch(() => {});
+  return reply;
+}
+
+/** @returns {string[]} The tab's other models, which the server must not free to make room for its own. */
+function secondModels() {
+  const { baseline, roles } = JSON.parse(sessionStorage.getItem("secondModels") ?? "{}");
+  return [baseline, ...Object.values(roles ?? {})].filter(Boolean).slice(0, MOST_BESIDE);
+}
+
+/** Gives up the load under way, and goes back to the model before it. */
+function cancel() {
+  const name = store.model;
+  loading.abort();
+  sessionStorage.removeItem("choosing");
+  sendInTurn("model/cancel", { name }).catch(() => {});
+  if (working && working !== name) useModel(working, false);
+  else show("failed", "Not loaded");
 }
 
 /** Asks again which models are on disk. An open list is redrawn only if they have changed. */
@@ -51,36 +86,36 @@ async function lookOnDisk() {
  */
 export async function useModel(name, chosen = true, install = false) {
   const left = working || store.model || name;
-  loading.abort(); // or a model that was given up on would still load, once GGUF support is in
+  loading.abort();
   const { signal } = (loading = new AbortController());
   [store.model, store.isModelReady] = [name, false];
   sessionStorage.setItem("model", name);
   sessionStorage.setItem("choosing", chosen ? name : ""); // a reload on the way is still this choice
   draw();
   notices.clear("model");
-  fill(status, "Loading…").dataset.state = "loading";
+  show("loading", "Loading…");
   /** @type {import("./server.js").Message | undefined} */
   let last;
   try {
-    await mounted;
-    const reply = send("model", { name, instead_of: chosen ? left : "", install }).then(
+    const reply = sendInTurn("model", { name, instead_of: chosen ? left : "", beside: secondModels(), install }).then(
       ({ body }) => new Response(body?.pipeThrough(new TransformStream(), { signal })), // an abort closes the connection
     );
     for await (const batch of messagesOf(reply)) {
       if (!batch.length || signal.aborted) continue;
       last = batch[batch.length - 1];
-      status.title = fill(status, last.text).textContent;
+      show("loading", last.text);
       if (last.type === "installing") watchInstallation();
     }
     if (signal.aborted) return;
-    [working, status.dataset.state, store.isModelReady] = [name, "ready", true];
+    [working, store.isModelReady] = [name, true];
+    show("ready");
     offered.names = [...new Set([...offered.names, name])];
     sessionStorage.removeItem("choosing");
     store.announce("model");
     if (last?.warnings) notices.say("warnings", last.warnings); // the status bar has room for little of them
   } catch (error) {
     if (signal.aborted) return;
-    fill(status, "Not loaded").dataset.state = "failed";
+    show("failed", "Not loaded");
     const back = working || offered.fallback;
     const brokeOff = last && last.type !== "failed"; // as it does on a reload, which must find the same choice
     if (back !== name && !brokeOff) await useModel(back, false);
@@ -117,7 +152,7 @@ export function modelPicker() {
     picker.value = store.model;
     askForName();
   };
-  return [picker, status, installation];
+  return [picker, cancelButton, loadButton, status, installation];
 }
 
 /** Loads the model that this tab last used, unless the server has since stopped offering it. */
