@@ -6,7 +6,11 @@ import runpy
 import shutil
 import subprocess
 import sys
+import venv
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -90,22 +94,30 @@ def test_importing_the_library_loads_no_runtime_and_no_page():
 
 
 @pytest.fixture
-def clone(tmp_path, monkeypatch):
-    """`./run` with a pip that only takes notes. It fails on a machine's own index unless `reachable` is set."""
-    for name in ("run", "requirements.txt", "requirements-dev.txt"):
+def script(tmp_path):
+    """The names in a copy of `./run`, which can be replaced."""
+    for name in ("run", "requirements.txt", "requirements-dev.txt", "pyproject.toml"):
         shutil.copy(ROOT / name, tmp_path)
-    script = runpy.run_path(str(tmp_path / "run"))
-    script["BIN"].mkdir(parents=True)
-    for path in (script["BIN"] / "pip", Path(script["PYTHON"])):
-        path.touch()
-    clone = SimpleNamespace(set_up=script["set_up"], calls=[], reachable=True, machine=None)
+    loader = SourceFileLoader("run", str(tmp_path / "run"))
+    loader.exec_module(script := module_from_spec(spec_from_loader("run", loader)))
+    return script
 
-    def pip(command, **options):
-        clone.calls.append(" ".join(command[1:]))
-        return int("--index-url" in command and not clone.reachable)
+
+@pytest.fixture
+def clone(script, monkeypatch):
+    """`./run` with a pip that only takes notes. It fails on a machine's own index unless `reachable` is set."""
+    script.VENV.mkdir()
+    clone = SimpleNamespace(set_up=script.set_up, calls=[], reachable=True, machine=None)
+
+    def pip_install(packages, *options):
+        clone.calls.append(" ".join([*options, *packages]))
+        if "--index-url" in options and not clone.reachable:
+            raise script.PipError("no answer")
 
     monkeypatch.setenv("LOGIT_PLAYGROUND_TORCH_INDEX", "file:///wheels")
-    monkeypatch.setattr(subprocess, "call", pip)
+    monkeypatch.setattr(script, "make_venv", lambda: None)
+    monkeypatch.setattr(script, "pip_install", pip_install)
+    monkeypatch.setattr(subprocess, "call", lambda command: clone.calls.append(" ".join(command)))
     monkeypatch.setattr(runpy, "run_path", lambda path: {"this_machine": lambda: clone.machine})
     return clone
 
@@ -121,11 +133,80 @@ def test_run_installs_once_with_the_torch_that_fits_and_leaves_gguf_for_later(cl
     assert ("pip's default build" in capsys.readouterr().err) != reachable
 
 
-def test_run_goes_on_where_no_torch_is_made(clone):
-    clone.machine = Machine("Darwin", "x86_64")
+@pytest.fixture
+def offer(script, tmp_path, monkeypatch):
+    """Has the real pip install into `target`, from a folder that holds the wheels that are given."""
+    script.VENV.mkdir()
+    (tmp_path / "requirements.txt").write_text("accelerate==1.16.0\nnumpy==2.4.6\ntorch==2.13.0\n")
+    for key in [key for key in os.environ if key.startswith("PIP_")]:
+        monkeypatch.delenv(key)
+    settings = {"CONFIG_FILE": os.devnull, "NO_INDEX": "1", "FIND_LINKS": tmp_path, "TARGET": tmp_path / "target"}
+    for key, value in settings.items():
+        monkeypatch.setenv(f"PIP_{key}", str(value))
+    monkeypatch.setattr(script, "PYTHON", sys.executable)
+    monkeypatch.setattr(runpy, "run_path", lambda path: {"this_machine": lambda: Machine("Darwin", "arm64")})
+
+    def write(*stems, tag="py3-none-any"):
+        for stem in stems:
+            name, version = stem.split("-")
+            with zipfile.ZipFile(tmp_path / f"{stem}-{tag}.whl", "w") as wheel:
+                wheel.writestr(f"{stem}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}")
+                wheel.writestr(f"{stem}.dist-info/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}")
+                wheel.writestr(f"{stem}.dist-info/RECORD", "")
+
+    write("numpy-2.4.6", "torch-2.13.0", tag="cp27-cp27m-win32")
+    return write
+
+
+@pytest.mark.slow
+def test_run_takes_another_version_where_a_pin_has_no_wheel_and_goes_on_without_torch(script, offer, tmp_path, capsys):
+    offer("accelerate-1.16.0", "numpy-2.5.2", "numpy-3.0.0", "torch-2.11.0")
+    script.set_up("")
+    assert [path.stem for path in (tmp_path / "target").iterdir()] == ["numpy-2.5.2"]
+    assert "only GGUF files" in capsys.readouterr().err
+    script.set_up("")
+    assert capsys.readouterr().err == ""
+
+
+def test_setup_tries_again_to_get_torch(clone, script):
+    clone.machine = Machine("Darwin", "arm64")
+    script.stamp(script.without(script.pins("requirements.txt"), "torch", "accelerate", "llama-cpp-python")).touch()
     clone.set_up("")
-    (libraries,) = clone.calls
-    assert ("gradio==" in libraries, "torch" in libraries, "accelerate" in libraries) == (True, False, False)
+    assert clone.calls == []
+    clone.set_up("setup")
+    assert "torch==" in clone.calls[0]
+
+
+def test_run_names_a_python_to_use_if_a_library_has_no_build(clone, script, monkeypatch):
+    def pip_install(packages, *options):
+        raise script.PipError("ERROR: No matching distribution found for numpy<3,>=2.2")
+
+    clone.machine = Machine("Darwin", "arm64")
+    monkeypatch.setattr(script, "pip_install", pip_install)
+    monkeypatch.setattr(script.platform, "python_version", lambda: "3.16.0")
+    with pytest.raises(SystemExit, match=r"(?s)numpy.*Python 3\.16\.0.*`python3\.13 run`"):
+        clone.set_up("")
+    assert list(script.VENV.iterdir()) == []
+
+
+@pytest.mark.parametrize("state", ["sound", "without pip", "another version", "a link"])
+def test_run_makes_the_venv_again_unless_it_works_and_is_this_pythons(script, tmp_path, monkeypatch, state):
+    folder, made = tmp_path / "elsewhere" if state == "a link" else script.VENV, []
+    venv.create(folder, symlinks=True)
+    if state == "sound":
+        (next(folder.glob("lib/*/site-packages")) / "pip.py").touch()
+    elif state == "another version":
+        Path(script.PYTHON).unlink()
+        Path(script.PYTHON).write_text("#!/bin/sh\necho .cpython-39-x86_64-linux-gnu.so x86_64\n")
+        Path(script.PYTHON).chmod(0o755)
+    monkeypatch.setattr(subprocess, "call", lambda command, **options: made.append(command[2:4]))
+    if state == "a link":
+        script.VENV.symlink_to(folder)
+        with pytest.raises(SystemExit, match="Remove the link"):
+            script.make_venv()
+    else:
+        script.make_venv()
+    assert made == [["venv", "--clear"]] * (state in ("without pip", "another version"))
 
 
 def test_the_tests_try_once_to_get_gguf_support(clone):

@@ -55,6 +55,9 @@ def _torch(machine: Machine, torch: Runtime) -> Finding:
     if not machine.has_torch:
         return replace(finding, advice="No torch is made for Intel Macs. Use GGUF files or an inference server.")
     index = ["--index-url", machine.torch_index] if machine.torch_index else []
+    if not (torch.version or torch.fault) and gguf.is_automatic():  # ./run has gone on without it
+        advice = "pip found no torch for this Python and system. GGUF files and servers do not need it. To try again:"
+        return replace(finding, advice=advice, command=gguf.setup_command())
     if not torch.version:
         force = ["--force-reinstall"] if torch.fault else []
         return replace(finding, advice="To install torch:", command=_pip(*force, "torch", *index))
