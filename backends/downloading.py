@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import constants, file_exists, hf_hub_download, try_to_load_from_cache
+from huggingface_hub import HfApi, constants, hf_hub_download, try_to_load_from_cache
 
 from backends.supervision import SUPERVISOR
 
@@ -50,6 +50,7 @@ def download_weights(name: str) -> None:
 
 
 def _weight_files(repository: str) -> list[str]:
+    file_exists = HfApi().file_exists
     with suppress(Exception):  # transformers meets the same fault, or finds the files in the cache
         for whole in _WEIGHTS:
             if _is_cached(repository, whole) or file_exists(repository, whole):

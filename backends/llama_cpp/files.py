@@ -11,6 +11,7 @@ from huggingface_hub import constants, hf_hub_download, list_repo_files
 from huggingface_hub.errors import RemoteEntryNotFoundError
 from huggingface_hub.file_download import repo_folder_name
 
+from backends.downloading import download
 from backends.errors import PlaygroundError
 from backends.hub import load_failure
 
@@ -77,6 +78,7 @@ def _fetch(repository: str, wanted: str) -> list[Path]:
 
 
 def _download(repository: str, file: str) -> list[Path]:
+    download(repository, _parts(file))
     return [Path(hf_hub_download(repository, part)) for part in _parts(file)]
 
 

@@ -25,6 +25,7 @@ from backends.on_disk.gguf_header import Header, read_whole_header
 from backends.on_disk.listing import UnusableError
 from backends.protocol import Backend, LoadOptions
 from backends.saved_prompts import budget_of
+from backends.supervision import claim_memory
 
 TOLERANCE = 0.5  # quantised activations make results depend on the batch
 _OWN_OPTIONS = ("prompt_cache_mb", "device", "gpu_layers", "context_size", "threads", "chat_template")
@@ -38,6 +39,7 @@ def load_gguf(name: str, options: LoadOptions) -> Backend:
     A split model goes by any of its parts. Raises `PlaygroundError` if it cannot be used.
     """
     parts = find_files(name)
+    claim_memory()
     start_llama_cpp()
     try:
         header = read_whole_header(parts)

@@ -26,10 +26,11 @@ def read_vocabulary(weights: Weights, chat_template: str | None) -> Vocabulary:
         return buffer[:size]  # type: ignore[return-value]
 
     def tokenize(text: str, special: bool) -> list[int]:
-        weights.check_open()  # the table is freed with the model
         data = text.encode()
         tokens = (llama_cpp.llama_token * (3 * len(data) + 8))()
-        count = llama_cpp.llama_tokenize(table, data, len(data), tokens, len(tokens), False, special)
+        with weights.keep_open:
+            weights.check_open()  # the table is freed with the model
+            count = llama_cpp.llama_tokenize(table, data, len(data), tokens, len(tokens), False, special)
         return list(tokens[:count])
 
     pieces = [b"" if kinds[token] & llama_cpp.LLAMA_TOKEN_ATTR_UNUSED else piece(token) for token in ids]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import re
+import threading
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -53,13 +54,15 @@ class Weights:
         self.contexts: dict[int, Any] = {}  # by the id of their user; emptied when they are freed
         self._free = weakref.finalize(self, _free, self.model, self.contexts)
         self._free.atexit = False  # another thread may still be evaluating
+        self.keep_open = threading.Lock()  # for the tokenizer, which any thread may call at any time
 
     def check_open(self) -> None:
         if not self._free.alive:
             raise PlaygroundError("model: it has been closed. Load it again.")
 
     def close(self) -> None:
-        self._free()
+        with self.keep_open:
+            self._free()
 
 
 def _load_failure(name: str, errors: list[str]) -> PlaygroundError:

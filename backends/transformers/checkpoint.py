@@ -15,6 +15,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMultimoda
 from transformers.models.auto import modeling_auto
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
+from backends.downloading import download_weights
 from backends.errors import PlaygroundError
 from backends.transformers.adapters import adapted_model
 from backends.transformers.files import optional_file, optional_json, source
@@ -50,6 +51,9 @@ class Checkpoint:
         has_own = self.base != self.name and optional_file(self._own_files, "tokenizer_config.json")
         name = self._own_files if has_own else self._base_files
         return _without_own_code(AutoTokenizer, name, lambda: get_tokenizer_config(name))
+
+    def download(self) -> None:
+        download_weights(self._base_files)
 
     def load_model(self, dtype: str, placement: dict[str, Any]) -> Any:
         # Most offloaded weights are read from the checkpoint itself. Those that loading rearranges are written here.

@@ -13,6 +13,7 @@ from backends.hub import load_failure
 from backends.long_rope import LongRopeBackend
 from backends.protocol import Backend, LoadOptions
 from backends.saved_prompts import budget_of
+from backends.supervision import claim_memory
 from backends.transformers.checkpoint import Checkpoint
 from backends.transformers.devices import choose_device, choose_dtype, placement, places, spill_warnings
 from backends.transformers.files import cached_settings
@@ -56,6 +57,8 @@ def load_transformers(name: str, options: LoadOptions) -> Backend:
 def _load(checkpoint: Checkpoint, options: LoadOptions, device: torch.device, warnings: list[str]) -> Backend:
     size = context_size(checkpoint.config, options.context_size)
     tokenizer = checkpoint.load_tokenizer()
+    checkpoint.download()
+    claim_memory()
     # A CPU goes by the config's own key alone, so that a seeded run there keeps its text from release to release.
     stored = checkpoint.config.dtype if device.type == "cpu" else checkpoint.published_dtype()
     model = checkpoint.load_model(options.dtype or choose_dtype(device, stored), placement(device, options))

@@ -19,7 +19,7 @@ from playground.serving.errors import ServingError
 from playground.serving.threads import on_own_thread
 
 _KEPT = 2  # so that two tabs can take turns with two models
-_NO_ROOM = re.compile(r"fit (on the GPU|in memory)")  # as both runtimes say it, in a warning or an error
+_NO_ROOM = re.compile(r"fit on the GPU|fit in memory|no memory")  # as the runtimes' warnings and errors say it
 
 
 @dataclass(eq=False)
@@ -169,7 +169,7 @@ class Memory:
             self._end_turn(load)
 
     def _load_with_room(self, load: _Load) -> Backend:
-        """Only trying tells whether a model fits. If it does not, others make way where they can, and it tries again."""
+        """Only trying tells whether a model fits. If it does not, others make way, and it is tried again."""
         try:
             models = [self._load(load.name, load.check)]
             if not (_NO_ROOM.search(" ".join(models[0].warnings)) and self._in_the_way(load)):

@@ -1,6 +1,7 @@
 """The models on disk, the last one used, and GGUF support arriving while the page is open."""
 
 import queue
+import socket
 
 import pytest
 import uvicorn
@@ -8,7 +9,7 @@ from fastapi.testclient import TestClient
 from playwright.sync_api import expect
 
 from backends.installing import gguf
-from playground import PlaygroundError
+from playground import PlaygroundError, load_model
 from playground.cli import main
 from playground.cli.commands import DEFAULT_MODEL
 from playground.serving import models as page_models
@@ -242,3 +243,25 @@ def test_a_visitor_sees_no_other_model_and_starts_no_installation(start, home, i
     assert http.get("/page/models").json()["names"] == ["first", own]
     assert http.get("/page/models-on-disk").json() == {"models": [], "skipped": []}
     assert main(["--allow-host", "play.example", "--models-dir", str(home)]) == 2
+
+
+def test_an_address_that_never_answers_can_be_cancelled_and_holds_up_no_other_choice(new_tab, start, monkeypatch):
+    by_name = page_models.load_model
+    monkeypatch.setattr(
+        page_models, "load_model", lambda name, **keys: load_model(name, **keys) if keys else by_name(name)
+    )
+    with socket.create_server(("127.0.0.1", 0)) as silent, serving(start("--model", "first")) as address:
+        silent.settimeout(30)
+        tab = new_tab(address)
+        is_ready(tab, "first")
+        expect(tab.button("Cancel loading")).to_be_hidden()
+        tab.use_model(f"http://127.0.0.1:{silent.getsockname()[1]}")
+        with silent.accept()[0]:
+            tab.button("Cancel loading").click()
+            is_ready(tab, "first")
+            tab.use_model(f"http://127.0.0.1:{silent.getsockname()[1]}")
+            with silent.accept()[0]:
+                tab.use_model("second")
+                is_ready(tab, "second")
+                expect(tab.notices).to_be_empty()
+                assert tab.context.request.get(f"{address}page/models").json()["names"] == ["second", "first"]
