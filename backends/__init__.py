@@ -1,5 +1,6 @@
 """Model runtimes behind one protocol. Importing this package loads none of them."""
 
+from backends import testing as testing
 from backends.errors import PlaygroundError
 from backends.loading import load_model
 from backends.on_disk import list_models

@@ -53,7 +53,7 @@ def load_gguf(name: str, options: LoadOptions) -> Backend:
     trained = header.number("context_length")
     context_size = options.context_size or trained
     placement, pools = Placement(header, options), Pools.of(header, context_size)
-    threads = options.threads or _usable_cores()
+    threads = options.threads or usable_cores()
     with log.listening(log.WARNING) as logged:
         for layers in placement.attempts():
             try:
@@ -109,7 +109,7 @@ def _open(
     return weights, context
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     """Past four, assume two threads a core: llama.cpp slows down badly when its threads share one."""
     if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
         return int(asked)  # as torch does

@@ -11,7 +11,7 @@ from typing import Any
 from backends import LoadOptions
 from backends.installing.gguf_builds import WHEELS
 from backends.saved_prompts import DEFAULT_MB
-from playground.cli import commands, experiments, machine, phrases, questions
+from playground.cli import commands, doctor, experiments, machine, phrases, questions
 from playground.cli.commands import DEFAULT_PORT, Arguments
 from playground.errors import PlaygroundError
 from playground.experiments.experiment import SEEDS
@@ -61,12 +61,7 @@ def parse_arguments(argv: list[str]) -> Arguments:
             "a Hugging Face name, a folder, file.gguf, owner/repo:file.gguf, ollama:NAME or a server's http://host:port"
         )
         models.add_argument("--model", action="store" if name else "append", help=named)
-        for option in (each for each in fields(LoadOptions) if each.name in _OPTION_HELP):
-            flags = dict.fromkeys([f"--{option.name.replace('_', '-')}", f"--{option.name}"])
-            kind = _OPTION_KINDS[str(option.type).removesuffix(" | None")]
-            models.add_argument(*flags, **kind, help=_OPTION_HELP[option.name])
-        own = "an option that a plug-in backend declares; repeatable"
-        models.add_argument("--backend-option", action="append", default=[], metavar="KEY=VALUE", help=own)
+        _add_model_options(models.add_argument)
         parser.add_argument(
             "--encoding", metavar="NAME", help="of the files that are not Unicode, such as cp1251 or gbk"
         )
@@ -150,7 +145,9 @@ def parse_arguments(argv: list[str]) -> Arguments:
     _add_models_dir(add)
     add("--json", action="store_true")
 
-    add = bare_command("doctor", machine.run_doctor, "Say whether the runtimes fit this machine.").add_argument
+    add = bare_command("doctor", doctor.run_doctor, "Say whether the runtimes fit this machine.").add_argument
+    add("--check", metavar="MODEL", help="also test this model here, and time it; the output suits a bug report")
+    _add_model_options(add)
     add("--json", action="store_true")
 
     about = "Install GGUF support, or replace a build that does not fit. With CMAKE_ARGS set, compile it anew."
@@ -185,6 +182,15 @@ def parse_arguments(argv: list[str]) -> Arguments:
     arguments = parsers[name].parse_intermixed_args(argv)
     check_encoding(arguments.encoding)
     return arguments
+
+
+def _add_model_options(add: Callable[..., object]) -> None:
+    for option in (each for each in fields(LoadOptions) if each.name in _OPTION_HELP):
+        flags = dict.fromkeys([f"--{option.name.replace('_', '-')}", f"--{option.name}"])
+        kind = _OPTION_KINDS[str(option.type).removesuffix(" | None")]
+        add(*flags, **kind, help=_OPTION_HELP[option.name])
+    own = "an option that a plug-in backend declares; repeatable"
+    add("--backend-option", action="append", default=[], metavar="KEY=VALUE", help=own)
 
 
 def _add_models_dir(add: Callable[..., object]) -> None:

@@ -67,7 +67,7 @@ def run_serve(arguments: Arguments) -> None:
     names, sharing = arguments.model or OFFERED_MODELS, {"auth": arguments.auth, "hosts": arguments.allow_host}
     serve(
         names,
-        _options(arguments, *names),
+        options_of(arguments, *names),
         arguments.host,
         arguments.port,
         queue=arguments.queue,
@@ -160,7 +160,7 @@ def run_convert(arguments: Arguments) -> None:
         print(to_link(preset, f"http://127.0.0.1:{DEFAULT_PORT}/"))
     else:
         vocabulary = model_of(arguments).vocabulary if arguments.model and arguments.to != "python" else None
-        options = _options(arguments, arguments.model or "") if arguments.to == "python" else {}
+        options = options_of(arguments, arguments.model or "") if arguments.to == "python" else {}
         exported = export(preset, arguments.to, vocabulary, model=arguments.model or "", load_options=options)
         text = terminal.harmless_json(exported.text) if exported.filename.endswith(".json") else exported.text
         print((terminal.harmless(text) if sys.stdout.isatty() else text).removesuffix("\n"), flush=True)
@@ -185,7 +185,7 @@ def changes_of(arguments: Arguments) -> list[Change]:
     return [*prompt, *map(read_change, arguments.set)]
 
 
-def _options(arguments: Arguments, *names: str) -> dict[str, Any]:
+def options_of(arguments: Arguments, *names: str) -> dict[str, Any]:
     """For the models with these names, and those of `--with`."""
     options = {
         each.name: value for each in fields(LoadOptions) if (value := vars(arguments).get(each.name)) is not None
@@ -204,12 +204,12 @@ def _options(arguments: Arguments, *names: str) -> dict[str, Any]:
 
 def model_of(arguments: Arguments) -> Backend:
     name = arguments.model or DEFAULT_MODEL
-    return _load(name, _options(arguments, name))
+    return _load(name, options_of(arguments, name))
 
 
 def models_of(arguments: Arguments, baseline: str | None = None) -> tuple[Backend, Roles, Backend | None]:
     """The model, those of `--with`, and the one named `baseline`. A name that is given twice is loaded once."""
-    options = _options(arguments, arguments.model or DEFAULT_MODEL, baseline or "")
+    options = options_of(arguments, arguments.model or DEFAULT_MODEL, baseline or "")
     roles, load = read_roles(arguments.roles), cache(partial(_load, options=options))
     model = load(arguments.model or DEFAULT_MODEL)
     return model, {role: load(name) for role, name in roles.items()}, load(baseline) if baseline else None

@@ -1,17 +1,15 @@
-"""The commands about this machine: its models, its hardware and its runtimes."""
+"""The commands about this machine: its models and its runtimes."""
 
 from __future__ import annotations
 
 import argparse
 import sys
-from dataclasses import asdict
 
 from rich.console import Console
 from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from backends.installing import gguf
-from backends.installing.diagnosis import diagnose
 from backends.loading import needs_llama_cpp
 from backends.on_disk import check_folders, find_models
 from playground.cli import terminal
@@ -34,20 +32,6 @@ def run_models(arguments: argparse.Namespace) -> None:
         notes.append(_NONE_FOUND)
     for note in [*notes, *listing.skipped]:
         _say(f"note: {note}")
-
-
-def run_doctor(arguments: argparse.Namespace) -> None:
-    """Print the hardware, what each runtime will use, and what would fix a mismatch."""
-    findings = diagnose()
-    if arguments.json:
-        print(terminal.as_json([asdict(finding) for finding in findings]))
-        return
-    print(terminal.table([[finding.subject, finding.found] for finding in findings]))
-    for finding in findings:
-        if finding.advice:
-            print(terminal.harmless(f"\n{finding.advice}" + (f"\n  {finding.command}" if finding.command else "")))
-    if not any(finding.advice for finding in findings):
-        print("\nThe runtimes fit this machine.")
 
 
 def run_setup(arguments: argparse.Namespace) -> None:

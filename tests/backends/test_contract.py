@@ -1,13 +1,12 @@
 """What every backend owes the engine, whatever its runtime and its kind of cache."""
 
 import json
-from random import Random
 
-import numpy as np
 import pytest
 
-from backends import PartialRow, Plan, Query, load_model
+from backends import Plan, Query, load_model, testing
 from backends.cached import CHUNK
+from backends.testing.session import Session
 from playground import Preset, compare, generate
 from tests.backends.conftest import SUBJECTS
 
@@ -17,85 +16,40 @@ def tokens(random, count):
 
 
 def check(subject, queries):
-    replies = subject.model.logits(queries)
-    for query, reply in zip(queries, replies, strict=True):
-        following = [*((token,) for token in query.tokens[len(query.tokens) - query.rows + 1 :]), query.needs]
-        for row, expected, due in zip(
-            reply.logits, subject.forward(query.tokens)[-query.rows :], following, strict=True
-        ):
-            assert (values(row).dtype.name, values(row).shape) == ("float32", (len(subject.model.vocabulary),))
-            known = np.ones(len(expected), dtype=bool)
-            if isinstance(row, PartialRow):
-                known = ~np.isnan(row.logprobs)
-                assert known[list(due)].all() and known.sum() >= row.top
-                assert expected[~known].max() <= row.ceiling + subject.tolerance
-            np.testing.assert_allclose(values(row)[known], expected[known], atol=subject.tolerance)
+    """Holds the answers to these queries against the subject's oracle."""
+    session = Session(subject.model, subject.forward, subject.tolerance)
+    replies = session.ask("in this test", *queries)
+    session.verdict()
     return replies
-
-
-def values(row):
-    return row.logprobs if isinstance(row, PartialRow) else row
 
 
 def trace(result):
     return result.to_dict() | {"usage": None}
 
 
-def test_steps_rewinds_and_branches_give_the_logits_of_a_fresh_pass(subject):
-    random = Random(0)
-    seen = [tokens(random, 9), tokens(random, 1)]
-    subject.model.begin(Plan(tuple(seen), width=3))
-    for _ in range(15):
-        queries = []
-        for _ in range(random.randint(1, 4)):
-            base = random.choice(seen[-6:])
-            kept = random.choice([len(base), random.randint(1, len(base))])
-            seen.append(base[:kept] + tokens(random, random.choice([0, 1, 1, 5])))
-            queries.append(Query(seen[-1], random.randint(1, min(6, len(seen[-1])))))
-        check(subject, queries)
+def test_every_backend_keeps_the_contract_beside_an_oracle(subject):
+    testing.check(subject.model, reference=subject.forward, atol=subject.tolerance)
 
 
-def test_several_tokens_at_once_continue_from_the_cached_state(subject):
-    random = Random(1)
-    prompt = tokens(random, 7)
-    subject.model.begin(Plan((prompt,)))
-    check(subject, [Query(prompt + tokens(random, 6), rows=6)])
+@pytest.mark.parametrize("subject", ["gpt2", "mamba.gguf", "llama-server, top 8", "vllm"], indirect=True)
+def test_the_check_needs_no_oracle(subject):
+    testing.check(subject.model)
 
 
-def test_a_prompt_and_a_continuation_may_each_span_several_passes(subject):
-    random = Random(2)
-    prompt = tokens(random, CHUNK + 3)
-    subject.model.begin(Plan((prompt,), room=2 * CHUNK))
-    check(subject, [Query(prompt), Query(prompt + tokens(random, 2), 2), Query(prompt + tokens(random, CHUNK), 9)])
+@pytest.mark.parametrize("hooked", [False, True])
+def test_a_model_object_keeps_the_contract(tiny, hooked):
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    own = AutoModelForCausalLM.from_pretrained(tiny("llama"))
+    if hooked:
+        own.model.norm.register_forward_hook(lambda module, inputs, output: output + 0.5)
+    testing.check(load_model(own, tokenizer=AutoTokenizer.from_pretrained(tiny("llama")), context_size=32))
 
 
-def test_a_call_may_hold_more_sequences_than_were_planned(subject):
-    random = Random(3)
-    prompt = tokens(random, 5)
-    subject.model.begin(Plan((prompt,), width=1))
-    check(subject, [Query(prompt + tokens(random, 2), rows=2) for _ in range(12)])
-
-
-def test_a_row_holds_the_tokens_that_are_needed_and_widens_on_request(subject):
+def test_a_new_token_is_counted_once(subject):
     subject.model.begin(Plan(((5, 6, 7),)))
-    (named,) = check(subject, [Query((5, 6, 7), needs=tokens(Random(4), 200))])[0].logits
-    (wider,) = check(subject, [Query((5, 6, 7), wider=True)])[0].logits
-    if isinstance(named, PartialRow):
-        assert wider.top > named.top or named.top == subject.model.longest_top
-
-
-def test_equal_queries_are_evaluated_once(subject):
-    subject.model.begin(Plan(((5, 6, 7),)))
-    first, second = check(subject, [Query((5, 6, 7, 8))] * 2)
+    first, second = subject.model.logits([Query((5, 6, 7, 8))] * 2)
     assert first.evaluated > 0 == second.evaluated
-
-
-def test_later_calls_leave_earlier_answers_alone(subject):
-    subject.model.begin(Plan(((5, 6, 7),)))
-    (row,) = subject.model.logits([Query((5, 6, 7, 8))])[0].logits
-    before = values(row).copy()
-    subject.model.logits([Query((5, 6, 7, 8, 9)), Query((5, 6, 10))])
-    np.testing.assert_array_equal(values(row), before)
 
 
 # llama-server reuses a prompt that is longer than a chunk in its own way, which is the same only up to rounding.

@@ -23,6 +23,7 @@ NOT_RUN = {
     ". .venv/bin/activate": "it only sets up the shell",
     "MODEL=$(python -m tests.support.gguf_files)": "the gguf_path fixture calls the same function",
     "./run test": "it would run these tests again",
+    "./run doctor --check": "it loads the model in another process; cli/test_doctor.py runs it",
     "pip install": "it changes the environment; test_installation.py installs a copy elsewhere",
     ".venv/bin/pip install": "it changes the environment",
     ".venv/bin/jupyter": "another program; real_models/test_questions.py runs the notebook",

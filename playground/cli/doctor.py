@@ -1,0 +1,57 @@
+"""The doctor: whether the runtimes fit this machine, and whether a model works on it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+
+from backends.installing.diagnosis import Finding, diagnose
+from playground.cli import terminal
+from playground.cli.anonymity import anonymous
+from playground.cli.commands import Arguments, options_of
+from playground.cli.model_check import examine_apart
+from playground.errors import PlaygroundError
+from playground.version import VERSION
+
+_SUBJECT_WIDTH = 12
+
+
+def run_doctor(arguments: Arguments) -> int:
+    """Print the hardware, what each runtime will use, and what would fix a mismatch. Returns the exit status."""
+    is_report = arguments.check is not None
+    hide: Callable[[str], str] = anonymous if is_report else str
+    try:
+        options = options_of(arguments, arguments.check or "")
+    except PlaygroundError as error:
+        raise PlaygroundError(hide(str(error))) from None
+    if options and not is_report:
+        raise PlaygroundError(f"{', '.join(options)}: a model's options need --check MODEL.")
+    findings: list[Finding] = []
+
+    def tell(found: Finding) -> None:
+        findings.append(each := Finding(**{key: value and hide(value) for key, value in asdict(found).items()}))
+        if not arguments.json:
+            print(terminal.harmless(f"{each.subject:{_SUBJECT_WIDTH}}  {each.found}"), flush=True)
+
+    for finding in [Finding("version", f"Logit Playground {VERSION}")] * is_report + diagnose():
+        tell(finding)
+    status = 0
+    for line in examine_apart(arguments.check, options) if is_report else ():
+        status = max(status, line.status)
+        if line.subject:
+            tell(Finding(line.subject, line.found))
+        else:
+            print(terminal.harmless(hide(line.found)), file=sys.stderr, flush=True)
+
+    if arguments.json:
+        print(terminal.as_json([asdict(finding) for finding in findings]))
+        return status
+    for finding in findings:
+        if finding.advice:
+            print(terminal.harmless(f"\n{finding.advice}" + (f"\n  {finding.command}" if finding.command else "")))
+    if is_report:
+        print(f"\nThe model {'did not pass' if status else 'passed'} the check.")
+    elif not any(finding.advice for finding in findings):
+        print("\nThe runtimes fit this machine.")
+    return status
