@@ -202,6 +202,7 @@ def recursive():
         ({"properties": {"a": {}, "b": {}}, "maxProperties": 1}, {"b": 1}, {"b": 1, "a": 1}),
         ({"patternProperties": {"^a": {"type": "integer"}, r"\p{Ll}$": {"minimum": 2}}}, {"ab": 2}, {"ab": 1}),
         ({"items": {"enum": [1, "b"]}, "uniqueItems": True}, ["b", 1], ["b", "b"]),
+        ({"$ref": "http://json-schema.org/draft-07/schema#/properties/minItems"}, 1, -1),
         (recursive(), {"next": {"next": {"b": 1}}}, {"next": {"next": {}}}),
         ({"items": {"$ref": "#n"}, "$defs": {"a": {"$anchor": "n", "type": "null"}}}, [None], [1]),
     ],

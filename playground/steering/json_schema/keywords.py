@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from referencing import Registry
+from jsonschema.validators import SPECIFICATIONS  # type: ignore[attr-defined]  # the drafts' own schemas
 from referencing.jsonschema import specification_with
 
 from playground.errors import PresetError
@@ -40,8 +40,8 @@ class Keywords:
         dialect = draft_of(root).META_SCHEMA["$schema"]
         self.ignores_siblings = "/draft-0" in dialect  # of a `$ref`
         self.is_draft_4 = "/draft-04" in dialect
-        self._resource = specification_with(dialect).create_resource(root)
-        self._resolvers: dict[int, Any] = {}  # of the parts, if any has an id of its own
+        self._draft = specification_with(dialect)
+        self._resolvers: dict[int, Any] = {}  # by part, since one may have an id of its own
         self._resolver: Any = None
         for _, node in subschemas(root):
             if isinstance(node.get("pattern"), str):
@@ -49,7 +49,8 @@ class Keywords:
             for pattern in keys if isinstance(keys := node.get("patternProperties"), dict) else ():
                 self.check_pattern(node, "patternProperties", pattern)
         with suppress(AttributeError, TypeError, ValueError):  # a malformed part is refused where it is used
-            self._find_resolvers()
+            self._resolver = SPECIFICATIONS.resolver_with_root(self._draft.create_resource(root))
+            self._find_resolvers(root, self._resolver)
 
     def get(self, node: Schema, keyword: str, default: Any = None) -> Any:
         """Raises for a value of the wrong type."""
@@ -76,7 +77,9 @@ class Keywords:
             if (target := resolve(reference, self.root)) is None:
                 self.refuse(node, "$ref", f"points to {reference[:200]}, which is not in the schema")
             return target
-        self._resolvers.setdefault(id(found.contents), found.resolver)
+        if isinstance(found.contents, dict) and id(found.contents) not in self._resolvers:
+            with suppress(AttributeError, TypeError, ValueError):
+                self._find_resolvers(found.contents, found.resolver)
         return found.contents
 
     def check_pattern(self, node: Schema, keyword: str, pattern: str) -> None:
@@ -107,9 +110,8 @@ class Keywords:
         more = f"{self.place}: the grammar does not enforce {len(notes) - _MAX_WARNINGS:,} more keywords either."
         return notes[:_MAX_WARNINGS] + [more] * (len(notes) > _MAX_WARNINGS)
 
-    def _find_resolvers(self) -> None:
-        self._resolver = Registry[Any]().resolver_with_root(self._resource)
-        waiting = [(self._resource, self._resolver)]
+    def _find_resolvers(self, node: Schema, resolver: Any) -> None:
+        waiting = [(self._draft.create_resource(node), resolver)]
         while waiting:
             resource, resolver = waiting.pop()
             self._resolvers[id(resource.contents)] = resolver
