@@ -85,9 +85,17 @@ def is_empty_thought(text):
     return not re.sub(r"<[^<>]+>|\[[A-Z ]+\]|Here are my reasoning steps:|thought", "", text).strip()
 
 
+def plain_speller(model, tokens):
+    """Random, but where a value has several spellings it takes the shortest."""
+    row = noise(1, memory=2)(model, tokens)
+    row[model.ids(*"0123456789eE\\")] -= 40
+    row[model.id(".")] -= 20
+    return row
+
+
 def forces_and_reads_its_calls(source, special):
     """A random model is forced to write the template's text for a call. One that likes that text has it read back."""
-    model = model_with(source, noise(1, memory=2), special=special)
+    model = model_with(source, plain_speller, special=special)
     one, two = [("get_weather", ARGUMENTS)], [("get_weather", ARGUMENTS), ("now", {})]
     tools = {"functions": functions(fixed=True), "format": "auto", "choice": "get_weather"}
     try:
