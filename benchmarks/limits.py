@@ -57,6 +57,9 @@ class Instant:
         ends = (range(len(query.tokens) - query.rows, len(query.tokens)) for query in queries)
         return [Reply([self._rows[end % 61] for end in each], 1) for each in ends]
 
+    def close(self):
+        pass
+
 
 def run(model, max_tokens=8, **keys):
     result = playground.generate(model, **{"prompt": "Once", "seed": 1, "max_tokens": max_tokens} | keys)

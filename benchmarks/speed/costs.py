@@ -44,6 +44,9 @@ class Replay:
         ends = [range(len(query.tokens) - query.rows + 1, len(query.tokens) + 1) for query in queries]
         return [Reply([self._rows[end % len(self._rows)] for end in each], 1) for each in ends]
 
+    def close(self):
+        pass
+
 
 class Device(Replay):
     """Stands in for a GPU: each pass takes 5 ms, and none of the CPU's time."""
