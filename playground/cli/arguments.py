@@ -38,7 +38,7 @@ _OPTION_HELP = {
     "top_logprobs": "how many tokens a server lists at each step, before any rule asks for more",
     "timeout": "seconds to wait for a server's answer",
     "tokenizer": "the Hugging Face name or folder of the model that vLLM serves",
-    "onednn": "faster batches for a float32 transformers model on an x86 CPU; on by default",
+    "onednn": "faster batches for a float32 transformers model on an x86 CPU; on by default on AMD's",
     "prompt_cache_mb": f"main memory for the prompts of earlier conversations; {DEFAULT_MB} by default, and 0 is off",
 }
 

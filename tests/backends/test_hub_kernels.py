@@ -66,3 +66,8 @@ def test_weights_that_cannot_be_unpacked_are_refused_with_the_switch_s_name(tiny
 def test_a_config_cannot_name_a_kernel_for_its_experts(tiny, tmp_path):
     folder = changed(tiny("mistral4"), tmp_path, experts_implementation="sonicmoe")
     assert generate(load_model(folder, device="cpu"), max_tokens=1).steps
+
+
+def test_rwkv_is_refused_before_it_is_built_and_fetches_its_kernel(tiny, tmp_path):
+    with pytest.raises(PlaygroundError, match=r"RWKV.*GGUF"):
+        Checkpoint(str(changed(tiny("llama"), tmp_path, model_type="rwkv")))
