@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from jsonschema.validators import SPECIFICATIONS  # type: ignore[attr-defined]  # the drafts' own schemas
+from jsonschema import validators
 from referencing.jsonschema import specification_with
 
 from playground.errors import PresetError
@@ -27,6 +27,7 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "type": ((str, list), "a name or a list of names"),
 }
 _MAX_WARNINGS = 10
+_DRAFTS = validators.SPECIFICATIONS  # their own schemas, which a reference may point into
 
 
 class Keywords:
@@ -49,7 +50,7 @@ class Keywords:
             for pattern in keys if isinstance(keys := node.get("patternProperties"), dict) else ():
                 self.check_pattern(node, "patternProperties", pattern)
         with suppress(AttributeError, TypeError, ValueError):  # a malformed part is refused where it is used
-            self._resolver = SPECIFICATIONS.resolver_with_root(self._draft.create_resource(root))
+            self._resolver = _DRAFTS.resolver_with_root(self._draft.create_resource(root))
             self._find_resolvers(root, self._resolver)
 
     def get(self, node: Schema, keyword: str, default: Any = None) -> Any:
