@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import fields
 from importlib.util import find_spec
@@ -16,7 +16,7 @@ from backends.installing import gguf
 from backends.installing.probe import import_llama_cpp
 from backends.on_disk import ollama
 from backends.plugins import Plugin
-from backends.protocol import Backend, LoadOptions
+from backends.protocol import Backend, LoadOptions, Logits
 
 _COMMON = [field.name for field in fields(LoadOptions)]
 _LOWEST = {"context_size": 2, "threads": 1, "gpu_layers": -1, "top_logprobs": 1, "timeout": 1, "prompt_cache_mb": 0}
@@ -69,6 +69,13 @@ def check_backend_options(names: Collection[str], keys: Collection[str]) -> None
             remedy = f"Try {', '.join(own)}." if own else "Name a plug-in that has it with --model."
             remedy = f"Use --{key.replace('_', '-')}." if key in _COMMON and key != "api_key" else remedy
             raise PlaygroundError(f"--backend-option: no backend here has an option {key} of its own. {remedy}")
+
+
+def load_processor(processor: Any) -> Callable[[list[int], list[int], Logits], Any]:
+    """A transformers logits processor, as a function of the prompt's ids, the new ids and an array of logits."""
+    from backends.transformers.processors import ArrayProcessor
+
+    return ArrayProcessor(processor)
 
 
 def needs_llama_cpp(name: str) -> bool:

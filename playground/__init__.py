@@ -2,11 +2,8 @@
 
 from backends import list_models, load_model
 from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent, TextEvent
-from playground.engine.fields import Field
-from playground.engine.result import Comparison, Result
 from playground.engine.resuming import resume
 from playground.engine.run import compare, generate, stream
-from playground.engine.saved import load_result, save_result
 from playground.errors import PlaygroundError, RuleError, RunError
 from playground.experiments.calibration import Calibration, calibrate
 from playground.experiments.conducting import evaluate
@@ -18,11 +15,18 @@ from playground.explain.bias_to_win import bias_to_win
 from playground.explain.tree import Node, Tree, explore
 from playground.explain.what_if import first_change, what_if
 from playground.explain.why_not import WhyNot, why_not
-from playground.formats.loading import load_preset, save_preset
+from playground.formats.importing import read_file as _read_file
+from playground.preset.loading import load_preset, save_preset
+from playground.preset.loading import read_files_with as _read_files_with
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
+from playground.runs.field import Field
+from playground.runs.result import Comparison, Result
+from playground.runs.saved import load_result, save_result
 from playground.steering.python_rules import RuleContext
 from playground.version import VERSION
+
+_read_files_with(_read_file)
 
 __version__ = VERSION
 __all__ = [

@@ -29,10 +29,10 @@ from playground.api.schemas import (
     chosen_roles,
 )
 from playground.engine.events import Event
-from playground.engine.result import Comparison, Result
 from playground.engine.run import Run
 from playground.errors import PlaygroundError
 from playground.preset.schema import Preset
+from playground.runs.result import Comparison, Result
 from playground.serving.errors import ServingError
 from playground.serving.jobs import Job
 from playground.serving.models import Models

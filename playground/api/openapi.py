@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from playground.api.schemas import Error
 from playground.engine.events import Event
-from playground.engine.result import Comparison, Result
+from playground.runs.result import Comparison, Result
 
 _ERRORS: dict[int | str, str] = {
     400: "The request is not valid. `error.param` names the field.",

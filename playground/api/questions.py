@@ -12,13 +12,13 @@ from playground.api.request_bodies import JsonRoute
 from playground.api.responses import JobResponse
 from playground.api.schemas import MAX_RUN_BODY, Body, ModelQuery, SavedRun, WithQuery, chosen_roles
 from playground.engine.probing.probe import Probe
-from playground.engine.trace import Step, to_json
 from playground.errors import PresetError
 from playground.explain.bias_to_win import winning_biases
 from playground.explain.tree import NODES, Tree, grow
 from playground.explain.what_if import find_change, step_under
 from playground.explain.why_not import WhyNot, try_phrase
 from playground.preset.schema import Preset
+from playground.runs.step import Step, to_json
 from playground.serving.jobs import Job
 from playground.serving.models import Models
 

@@ -10,16 +10,16 @@ from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, TypeAdapte
 from pydantic_core.core_schema import no_info_plain_validator_function
 
 from backends import Backend
-from playground.engine.events import SideName
-from playground.engine.result import Comparison, Result
-from playground.engine.resuming import compile_resumed, sides_of
+from playground.engine.resuming import compile_resumed
 from playground.engine.run import Run
-from playground.engine.saved import read_result
-from playground.engine.trace import Token
 from playground.errors import PresetError
 from playground.preset.base import suggest
 from playground.preset.faults import FewFaults
 from playground.preset.schema import Preset
+from playground.runs.record import SideName
+from playground.runs.result import Comparison, Result, sides_of
+from playground.runs.saved import read_result
+from playground.runs.step import Token
 from playground.serving.models import Models
 from playground.serving.roles import read_roles
 

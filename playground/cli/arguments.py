@@ -16,7 +16,7 @@ from playground.cli.commands import DEFAULT_PORT, Arguments
 from playground.errors import PlaygroundError
 from playground.experiments.experiment import SEEDS
 from playground.explain.tree import NODES
-from playground.formats.exporting import FORMATS
+from playground.exporting import FORMATS
 from playground.preset.encoding import check_encoding
 from playground.preset.limits import check_data
 from playground.serving.queue import DEFAULT_SIZE

@@ -21,18 +21,19 @@ from playground.cli import terminal
 from playground.cli.machine import install_if_wanted
 from playground.engine.compiling.second_models import Roles
 from playground.engine.events import Event, TextEvent
-from playground.engine.result import Comparison, Result
 from playground.engine.run import results, stream
 from playground.errors import PlaygroundError, RunError
 from playground.experiments.derive import derive
 from playground.experiments.placeholders import Change
 from playground.experiments.template import Template, read_change
-from playground.formats.exporting import FORMATS, export
-from playground.formats.loading import open_preset, preset_yaml
+from playground.exporting import FORMATS, export
 from playground.preset.files import read_text, write_text
 from playground.preset.links import to_link
+from playground.preset.loading import open_preset, preset_yaml
 from playground.preset.schema import Preset
 from playground.preset.syntax import to_yaml
+from playground.runs.html import run_as_html
+from playground.runs.result import Comparison, Result, sides_of
 from playground.serving.batching import MAX_BATCH
 from playground.serving.roles import read_roles
 from playground.ui.gradio_import import import_gradio
@@ -115,9 +116,7 @@ def _print_run(arguments: Arguments, sides: Mapping[str, Result]) -> None:
         print(terminal.comparison(outcome) if isinstance(outcome, Comparison) else "", flush=True)
         print(terminal.footer(guided), file=sys.stderr)
     if arguments.html:
-        from playground.ui.saved_run import run_as_html
-
-        write_text(arguments.html, run_as_html(outcome.to_dict()))
+        write_text(arguments.html, run_as_html(outcome.to_dict(), sides_of(outcome)))
     if arguments.fields:
         print(terminal.fields_table(guided), file=sys.stderr if arguments.json else sys.stdout)
     if arguments.step is not None:

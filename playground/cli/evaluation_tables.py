@@ -15,8 +15,8 @@ from playground.experiments.field_scores import FieldScore
 from playground.experiments.intervals import Difference
 from playground.experiments.rows import name_rows
 from playground.experiments.summary import SideSummary
-from playground.explain.fields import wanted_in_words
-from playground.explain.sentences import endings
+from playground.runs.field_sentences import wanted_in_words
+from playground.runs.sentences import endings
 
 _CLASSES = 12
 _FIELDS_LISTED = 30

@@ -17,8 +17,8 @@ from playground.experiments.pet_phrases.search import TOP, PetPhrases, Search, r
 from playground.experiments.pet_phrases.text_files import read_prompts
 from playground.experiments.pet_phrases.trial import BanTrial, Trial, with_bans
 from playground.experiments.template import Template
-from playground.formats.loading import save_preset
 from playground.preset.files import read_text
+from playground.preset.loading import save_preset
 from playground.preset.schema import Preset
 from playground.serving.history import History
 from playground.serving.history_texts import written_texts

@@ -8,19 +8,18 @@ from collections.abc import Iterator
 
 from playground.cli import terminal
 from playground.cli.commands import INTERRUPTED, Arguments, cancelled_by_ctrl_c, changes_of, models_of, open_source
-from playground.engine.kept import stretch_at
 from playground.engine.probing.probe import Probe
-from playground.engine.resuming import sides_of
-from playground.engine.saved import load_result
-from playground.engine.trace import to_json
 from playground.errors import PlaygroundError
 from playground.experiments.template import Template
 from playground.explain.bias_to_win import winning_biases
-from playground.explain.names import Names
-from playground.explain.sentences import percent, preview
 from playground.explain.tree import Node, grow
 from playground.explain.what_if import find_change, step_under
 from playground.explain.why_not import try_phrase
+from playground.runs.names import Names
+from playground.runs.result import sides_of
+from playground.runs.saved import load_result
+from playground.runs.sentences import percent, preview
+from playground.runs.step import to_json
 
 
 def run_what_if(arguments: Arguments) -> None:
@@ -32,7 +31,7 @@ def run_what_if(arguments: Arguments) -> None:
     change = find_change(probe, 0) if probe.preset else None
     if arguments.json:
         return _print_json({"step": step, "bias_to_win": wins, "first_change": change})
-    names = Names(probe.preset or stretch_at(probe.result, arguments.step).preset, probe.model.vocabulary.label)
+    names = Names(probe.preset or probe.result.stretch_at(arguments.step).preset, probe.model.vocabulary.label)
     print(terminal.harmless(preview(step, probe.steps[arguments.step].token, names)))
     column = ["bias to win", *("none" if bias is None else f"+{bias:.2f}" if bias else "" for bias in wins.biases)]
     print(terminal.candidates_table(step, names, column))
@@ -91,7 +90,7 @@ def _probe(arguments: Arguments, step: int) -> Probe:
     if arguments.prompt is not None:
         raise PlaygroundError("--prompt: a saved run keeps its own prompt. Leave out --prompt or --run.")
     result = sides_of(load_result(arguments.run_file))["guided"]
-    own = stretch_at(result, min(max(0, step), len(result.steps))).preset
+    own = result.stretch_at(min(max(0, step), len(result.steps))).preset
     changed = Template([own, *presets], changes).build() if presets or changes else None
     keys = {"seed": changed.seed} if changed and changed.seed not in (None, own.seed) else {}
     model, models, _ = models_of(arguments)

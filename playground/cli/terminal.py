@@ -16,16 +16,15 @@ from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from playground.engine.result import Comparison, Result
-from playground.engine.trace import Step, seen_percent
 from playground.errors import PlaygroundError
 from playground.experiments.conducting import progress_line
-from playground.explain.acceptance import acceptance_sentence, search_sentence
-from playground.explain.fields import alternatives_line, chance, field_flag, field_name, field_verdict, value_text
-from playground.explain.names import Names
-from playground.explain.sentences import percent
-from playground.explain.two_models import run_difference, step_difference
 from playground.formats.writing.result import Exported
+from playground.runs.field_sentences import alternatives_line, chance, field_flag, field_name, field_verdict, value_text
+from playground.runs.names import Names
+from playground.runs.result import Comparison, Result
+from playground.runs.run_sentences import acceptance_sentence, run_difference, search_sentence, step_difference
+from playground.runs.sentences import percent
+from playground.runs.step import Step, seen_percent
 
 _FORK = "▸"
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

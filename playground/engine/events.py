@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from backends import Backend, Query, Row
-from playground.engine.result import Result
-from playground.engine.trace import Step, fields_to_json
-
-SideName = Literal["guided", "unguided"]
+from playground.runs.record import SideName
+from playground.runs.result import Result
+from playground.runs.step import Step, fields_to_json
 
 
 @dataclass(frozen=True)

@@ -19,15 +19,16 @@ from playground.engine.decoders.place import DrawPlace, PlaceReachedError, Selec
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.replay import Replay, ResumeError
 from playground.engine.decoders.select import Selector, after_option
-from playground.engine.events import DoneEvent, Event, RunEndedError, SideName, Work, ask
+from playground.engine.events import DoneEvent, Event, RunEndedError, Work, ask
 from playground.engine.fields.output import StructuredOutput
 from playground.engine.loop import Loop
 from playground.engine.partial_rows import approximations
-from playground.engine.result import RESULT_VERSION, Ending, FinishReason, Result, Usage
 from playground.engine.step import Stepper
 from playground.engine.trace.evasions import evasions
 from playground.engine.trace.transcript import Transcript
 from playground.errors import PlaygroundError
+from playground.runs.record import RESULT_VERSION, Ending, FinishReason, SideName, Usage
+from playground.runs.result import Result
 from playground.steering.select import Option
 from playground.version import VERSION
 

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 from backends import Tokens
 from playground.engine.decoders.replay import Replay, ResumeError
-from playground.engine.result import Result, Stretch
-from playground.engine.trace import Rewind
-from playground.engine.trace.searches import Search
-from playground.engine.trace.spans import call_spans, option_spans
 from playground.preset.schema import Preset
 from playground.preset.stacking import overlay
+from playground.runs.result import Result
+from playground.runs.searches import Search
+from playground.runs.step import Rewind, call_spans, option_spans
 
 PROMPT_KEYS = (
     "prompt_format",
@@ -72,16 +70,16 @@ def settings_from_here(
 
 def plan_replay(old: Result, preset: Preset, seed: int, rules: list[str], at: int, tokens: Tokens) -> Replay:
     """For a run that keeps `at` steps, and goes on under `preset` and the Python `rules`."""
-    earlier = _stretches(old, at)
+    earlier = old.stretches(at)
     before = earlier[-1]
     unchanged = (before.seed, before.rules, steering_of(before.preset)) == (seed, rules, steering_of(preset))
     if not at or unchanged:
         earlier.pop()
     searches, search_start, notes = _kept_searches(old, preset, at, repeats=unchanged and not tokens)
     whole, start = at == len(old.steps), _script_start(old, preset, at)
-    same_script = start < at or _layout(old, preset) == _layout(old, _stretches(old, at + 1)[-1].preset)
+    same_script = start < at or _layout(old, preset) == _layout(old, old.stretches(at + 1)[-1].preset)
 
-    every = _stretches(old, len(old.steps))
+    every = old.stretches(len(old.steps))
     changes = [one.until for one, other in pairwise(every) if _layout(old, one.preset) != _layout(old, other.preset)]
     options = option_spans(old.steps, changes)
     selections = [each for each, span in zip(old.selections, options, strict=False) if span.stop <= at and each.chosen]
@@ -116,11 +114,6 @@ def first_preset(result: Result) -> Preset:
     return result.earlier[0].preset if result.earlier else result.preset
 
 
-def stretch_at(result: Result, step: int) -> Stretch:
-    """The settings that wrote a step. Past the last step, they are the latest."""
-    return _stretches(result, step + 1)[-1]
-
-
 def steering_of(preset: Preset) -> object:
     """Equal for presets that give the same odds at every step."""
     return preset.model_dump(exclude_defaults=True, exclude=_NO_BEARING | {"bans": True}), preset.bans  # can be long
@@ -142,7 +135,7 @@ def _kept_captures(old: Result, preset: Preset, at: int, script_start: int) -> d
     """Those whose steps are all kept, unless the run is about to go through their entry again."""
     ends: dict[str, int] = {}
     begin = 0
-    for stretch in _stretches(old, len(old.steps)):
+    for stretch in old.stretches(len(old.steps)):
         steps = enumerate(old.steps[begin : stretch.until], begin + 1)
         written = {step.entry: count for count, step in steps}
         for index, entry in enumerate(stretch.preset.script):
@@ -181,13 +174,6 @@ def _kept_rewinds(old: Result, at: int) -> list[Rewind]:
     return old.rewinds[: max((count for count, keep in enumerate(kept, 1) if keep), default=0)]
 
 
-def _stretches(old: Result, at: int) -> list[Stretch]:
-    """Those that wrote the first `at` steps. There is always one."""
-    every = [*old.earlier, Stretch(max(at, len(old.steps)), old.preset, old.seed, old.rules)]
-    last = next(index for index, stretch in enumerate(every) if stretch.until >= at)
-    return [*every[:last], replace(every[last], until=at)]
-
-
 def _layout(old: Result, preset: Preset) -> object:
     """Equal for presets that feed, draw and select in the same places."""
     entries = [
@@ -204,7 +190,7 @@ def _layout(old: Result, preset: Preset) -> object:
 def _script_start(old: Result, preset: Preset, at: int) -> int:
     """The step since which the run has had the layout of `preset`."""
     wanted = _layout(old, preset)
-    return max((each.until for each in _stretches(old, at) if _layout(old, each.preset) != wanted), default=0)
+    return max((each.until for each in old.stretches(at) if _layout(old, each.preset) != wanted), default=0)
 
 
 def _entry_at(old: Result, at: int) -> int | None:

@@ -9,9 +9,9 @@ from playground.engine.decoders.lookahead import look_ahead
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.rewind import Rewinder
 from playground.engine.events import RunEndedError, Work
-from playground.engine.result import FinishReason
 from playground.engine.trace.transcript import Transcript
 from playground.errors import PlaygroundError
+from playground.runs.record import FinishReason
 from playground.steering.ban import Match
 from playground.steering.layers import Layers
 

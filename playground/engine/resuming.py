@@ -13,11 +13,11 @@ from playground.engine.compiling.program import Program
 from playground.engine.compiling.second_models import Roles
 from playground.engine.compiling.segment import without_steering
 from playground.engine.decoders.replay import ResumeError
-from playground.engine.events import SideName
 from playground.engine.kept import first_preset, plan_replay, settings_from_here, steering_of, written_by_entry
-from playground.engine.result import Comparison, Result
 from playground.engine.run import Run, Side, results, with_keys
 from playground.preset.schema import Preset
+from playground.runs.record import SideName
+from playground.runs.result import Comparison, Result, sides_of
 from playground.steering.bias import check_ids
 from playground.steering.python_rules import NamedRule, Rule, name_rules
 
@@ -166,15 +166,6 @@ def _compile_side(
 
 def _is_end(model: Backend, old: Result) -> bool:
     return old.steps[-1].source != "fed" and old.steps[-1].token.id in model.vocabulary.end_ids
-
-
-def sides_of(result: object) -> dict[SideName, Result]:
-    """Raises for anything that is not a run."""
-    if isinstance(result, Comparison):
-        return {"guided": result.guided, "unguided": result.unguided}
-    if not isinstance(result, Result):
-        raise ResumeError("result", "it is not a run. Give what generate, compare or load_result returned.")
-    return {"guided": result}
 
 
 def _is_twin(unguided: Result, guided: Result) -> bool:

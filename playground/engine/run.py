@@ -13,12 +13,13 @@ from playground.engine.compiling.program import Program
 from playground.engine.compiling.prompt import with_date
 from playground.engine.compiling.second_models import Roles, in_text
 from playground.engine.decoders.replay import Replay
-from playground.engine.events import DoneEvent, Event, SideName, StepEvent, TextEvent
+from playground.engine.events import DoneEvent, Event, StepEvent, TextEvent
 from playground.engine.generation import Generation
-from playground.engine.result import Comparison, Result
 from playground.engine.scheduler import drive
 from playground.errors import PlaygroundError, PresetError, RuleError, RunError
 from playground.preset.schema import Preset
+from playground.runs.record import SideName
+from playground.runs.result import Comparison, Result
 from playground.steering.python_rules import NamedRule, Rule, name_rules
 
 

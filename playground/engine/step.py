@@ -16,9 +16,9 @@ from playground.engine.compiling.program import Program
 from playground.engine.compiling.segment import Segment
 from playground.engine.decoders.dice import Noise
 from playground.engine.events import Work, ask
-from playground.engine.trace import Source, Step
-from playground.engine.trace.acceptance import refused_by_masks
 from playground.engine.trace.recorder import Recorder
+from playground.runs.acceptance import refused_by_masks
+from playground.runs.step import Source, Step
 from playground.steering.distribution import Distribution, Ids
 from playground.steering.layers import Layer, Layers
 from playground.steering.samplers import GREEDY

@@ -18,10 +18,10 @@ from numpy.typing import NDArray
 
 from backends import Backend
 from playground.engine.compiling.second_models import Roles
-from playground.engine.trace import fields_to_json
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.conducting import evaluate
 from playground.experiments.evaluation import Evaluation
+from playground.experiments.figures import reliability_figure
 from playground.experiments.intervals import Difference, Share
 from playground.experiments.labels import meant_by
 from playground.experiments.measures import OPTIONS_KEPT, cluster_of
@@ -31,6 +31,7 @@ from playground.preset.files import write_text
 from playground.preset.schema import CONSTRAINTS
 from playground.preset.stacking import assign
 from playground.preset.syntax import to_json, to_yaml
+from playground.runs.step import fields_to_json
 from playground.steering.python_rules import Rule
 
 if TYPE_CHECKING:
@@ -79,8 +80,6 @@ class Calibration:
 
     def plot(self) -> Figure:
         """The reliability plot, without offsets and with them on held-out rows."""
-        from playground.explain.plots import reliability_figure
-
         lines = {"without offsets": self.without_offsets, "with offsets, held out": self.held_out}
         return reliability_figure({name: each.reliability for name, each in lines.items()}, self.model)
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Literal, get_args
 
-from playground.engine.trace import fields_to_json
 from playground.errors import PlaygroundError
 from playground.experiments.intervals import Difference
 from playground.experiments.labels import Judgement, judge, spelling_key
@@ -18,6 +17,7 @@ from playground.experiments.paired_scores import Dice, Marks, PairedScore, regre
 from playground.experiments.rows import name_rows
 from playground.experiments.saved import SavedEvaluation, SavedRun
 from playground.experiments.template import as_text
+from playground.runs.step import fields_to_json
 
 _Runs = list[SavedRun]  # one row's, at one value of the sweep
 _Judged = list[tuple[SavedRun, Judgement]]

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from playground.engine.trace import fields_to_json
 from playground.errors import PlaygroundError
 from playground.experiments.changes import Changes, find_changes
+from playground.experiments.figures import evaluation_figure, reliability_figure
 from playground.experiments.gate import shortfalls
 from playground.experiments.measures import Run
 from playground.experiments.records import as_csv, run_records
 from playground.experiments.saved import load_evaluation, read_evaluation
 from playground.experiments.summary import Summary
+from playground.runs.step import fields_to_json
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -65,10 +66,8 @@ class Evaluation:
 
         With `reliability`, how often a select's answers were right, against the probability that it gave them.
         """
-        from playground.explain.plots import evaluation_figure, reliability_figure
-
         if not reliability:
-            return evaluation_figure(self)
+            return evaluation_figure(self.summary, self.sweep, len(self.runs), self.model)
         lines = {
             f"{self.sweep} = {each.value}" if self.sweep else "answers": each.reliability
             for each in self.summary

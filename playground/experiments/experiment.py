@@ -14,7 +14,6 @@ from backends import Backend, Capabilities, Vocabulary, checked
 from playground.engine.compiling.program import joint_plans
 from playground.engine.compiling.second_models import Roles
 from playground.engine.events import DoneEvent, Event
-from playground.engine.result import Result
 from playground.engine.run import Run as CompiledRun
 from playground.engine.scheduler import drive
 from playground.errors import PlaygroundError, PresetError
@@ -30,6 +29,7 @@ from playground.experiments.written_fields import written_fields
 from playground.preset.rules import Ban
 from playground.preset.run_limits import Limit, check_texts
 from playground.preset.schema import Preset
+from playground.runs.result import Result
 from playground.steering.python_rules import Rule, name_rules
 
 SEEDS = 20  # when there are no rows

@@ -14,13 +14,13 @@ import regex
 from pydantic_core import to_jsonable_python
 
 from backends import Vocabulary
-from playground.engine.result import Result
 from playground.experiments.labels import Verdict, json_container
 from playground.experiments.written_fields import WrittenField
 from playground.preset.base import Rule
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
 from playground.preset.stacking import overlay
+from playground.runs.result import Result
 from playground.steering.ban import Bans
 from playground.steering.context import Context
 

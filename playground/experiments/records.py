@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from playground.engine.trace import to_json
 from playground.experiments.labels import MAX_FIELDS
 from playground.experiments.measures import OPTIONS_KEPT, Measures, Run
+from playground.runs.step import to_json
 
 # A spreadsheet that expects another separator ignores our quotes, so a cell may begin after one, or after a line break.
 _FORMULA = re.compile(r"""(?<![^;|\t\r\n])(?=(?:[^\S\t\r\n]|["\0])*+[-=+@－＝＋＠])|\A(?=[\t\r]|\s*')""")

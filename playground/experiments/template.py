@@ -18,13 +18,13 @@ from typing import Any, TypeAlias
 
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.placeholders import Change, in_use, placeholders
-from playground.formats.loading import open_preset
 from playground.preset.cells import PLACEHOLDER, with_cells_plain
 from playground.preset.encoding import check_encoding
 from playground.preset.files import read_text
 from playground.preset.json_schemas import ModelSchema
 from playground.preset.limits import MAX_BYTES, check_data, check_size
 from playground.preset.links import is_link, link_data
+from playground.preset.loading import open_preset
 from playground.preset.schema import VERSION, Preset
 from playground.preset.stacking import assign, split_path, stack, takes_text
 from playground.preset.store import PresetStore

@@ -9,8 +9,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from playground.engine.fields import Field
 from playground.experiments.labels import MAX_FIELDS
+from playground.runs.field import Field
 
 _INDEX = re.compile(r"\[\d+\]")
 _PART_ENDS = re.compile(r"[.\[]|\Z")

@@ -15,16 +15,15 @@ from typing import Any
 from backends import Backend
 from playground.engine.compiling.second_models import Roles
 from playground.engine.decoders.place import DrawPlace
-from playground.engine.kept import stretch_at
 from playground.engine.probing.probe import Probe
 from playground.engine.probing.trial import TRIAL_LENGTH, Trial
-from playground.engine.result import Comparison, Result
 from playground.engine.run import with_keys
 from playground.errors import PresetError
 from playground.explain.what_if import NoTokenLeftError, step_under
 from playground.preset.limits import MAX_MAGNITUDE
 from playground.preset.sampling import Sampling
 from playground.preset.schema import Preset
+from playground.runs.result import Comparison, Result
 from playground.steering.bias import check_ids
 from playground.steering.python_rules import Rule
 
@@ -120,7 +119,7 @@ class _Drawing:
 
 def _is_selected(probe: Probe, step: int, token: int, bias: float) -> bool:
     assert probe.result is not None
-    preset = with_keys(probe.preset or stretch_at(probe.result, step).preset, dict(probe.keys))
+    preset = with_keys(probe.preset or probe.result.stretch_at(step).preset, dict(probe.keys))
     biased = replace(probe, keys={**probe.keys, "biases": [*preset.biases, {"ids": [token], "bias": bias}]})
     try:
         return step_under(biased, step).token.id == token

@@ -21,11 +21,12 @@ from playground.engine.events import RunEndedError
 from playground.engine.probing.probe import Probe, Source
 from playground.engine.probing.trial import Trial
 from playground.engine.step import Weighing
-from playground.engine.trace import fields_to_json
 from playground.errors import PresetError
-from playground.explain.captions import describe, text_before
-from playground.explain.names import Names
 from playground.preset.schema import Preset
+from playground.runs.captions import describe, text_before
+from playground.runs.drawing import captioned, new_figure, token_label
+from playground.runs.names import Names
+from playground.runs.step import fields_to_json
 from playground.steering.bias import check_ids
 from playground.steering.python_rules import Rule
 
@@ -62,9 +63,7 @@ class Node:
 
     def plot(self) -> Figure:
         """An icicle chart. A click zooms in on a branch."""
-        from playground.explain.plots import tree_figure
-
-        return tree_figure(self)
+        return _tree_figure(self)
 
     def __repr__(self) -> str:
         odds = f"probability={self.probability:.3g}, guided_probability={self.guided_probability:.3g}"
@@ -213,3 +212,22 @@ class _Grower:
         if not position.finish and len(node.token_ids) < MAX_DEPTH:
             worth = -max(node.probability, node.guided_probability)
             heapq.heappush(self._open, (worth, next(self._order), node, position, on_path))
+
+
+def _tree_figure(root: Node) -> Figure:
+    """A box's size is its guided probability. What the rules rule out therefore has none."""
+    nodes = [root, *root.walk()]
+    parents = {id(child): str(at) for at, node in enumerate(nodes) for child in node.children}
+    chart = new_figure().add_icicle(
+        ids=list(map(str, range(len(nodes)))),
+        parents=[parents.get(id(node), "") for node in nodes],
+        labels=[token_label(node.text) or "…" for node in nodes],
+        values=[max(0, node.guided_probability - sum(c.guided_probability for c in node.children)) for node in nodes],
+        text=[
+            f"{'≈' * node.approximate}{node.guided_probability:.1%} (model {node.probability:.1%})" for node in nodes
+        ],
+        hoverinfo="label+text",
+        maxdepth=6,
+        root_color="#f2f4f7",
+    )
+    return captioned(chart, f"{getattr(root, 'prompt', root.text)} ▢", getattr(root, "settings", ""), 560)

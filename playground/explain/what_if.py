@@ -14,13 +14,12 @@ from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.place import DrawPlace, SelectPlace
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.select import Selector, after_option
-from playground.engine.kept import stretch_at
 from playground.engine.probing.probe import ROWS_AT_ONCE, Probe
 from playground.engine.probing.trial import TRIAL_LENGTH, Trial
-from playground.engine.result import Comparison, Result
-from playground.engine.trace import Step
 from playground.errors import PresetError
 from playground.preset.schema import Preset
+from playground.runs.result import Comparison, Result
+from playground.runs.step import Step
 from playground.steering.python_rules import Rule
 
 
@@ -158,5 +157,5 @@ def _dice_picked(probe: Probe, index: int) -> int:
     The run wrote something else if the user or a lookahead chose it, or if the model rounded a near tie the other way.
     """
     assert probe.result is not None
-    rules = probe.rules if stretch_at(probe.result, index).rules else ()
+    rules = probe.rules if probe.result.stretch_at(index).rules else ()
     return step_under(replace(probe, preset=None, keys={}, rules=rules), index).token.id

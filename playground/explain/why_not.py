@@ -19,15 +19,15 @@ from playground.engine.decoders.position import Position
 from playground.engine.decoders.scanning import start_scan
 from playground.engine.probing.probe import ROWS_AT_ONCE, Probe, Source
 from playground.engine.probing.trial import TRIAL_LENGTH, Trial
-from playground.engine.trace import Step, Token, fields_to_json
 from playground.errors import PresetError
-from playground.explain.names import Names
-from playground.explain.sentences import one_in, percent, tokens_kept
 from playground.explain.what_if import selected_steps
 from playground.preset.limits import check_characters
 from playground.preset.naming import quote
 from playground.preset.rules import Select
 from playground.preset.schema import Preset
+from playground.runs.names import Names
+from playground.runs.sentences import one_in, percent, tokens_kept
+from playground.runs.step import Step, Token, fields_to_json
 from playground.steering.layers import Layers
 from playground.steering.python_rules import Rule
 from playground.steering.select import separator

@@ -7,7 +7,7 @@ from typing import Any
 
 from playground.formats.reading import values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.result import Imported
+from playground.preset.imported import Imported
 
 
 def is_count_list(pairs: list[tuple[Any, Any]]) -> bool:

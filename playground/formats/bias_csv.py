@@ -11,7 +11,7 @@ from playground.errors import PresetError
 from playground.formats.reading import values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.csv_table import CsvRow, delimiters, find_header, read_csv
-from playground.formats.reading.result import Imported
+from playground.preset.imported import Imported
 from playground.preset.limits import MAX_RULES, check_rule_count
 
 _TEXT_HEADS = {"text", "phrase", "phrases", "word", "words", "token", "tokens", "term", "string"}

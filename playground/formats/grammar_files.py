@@ -7,7 +7,7 @@ from typing import Any
 
 from playground.errors import PresetError
 from playground.formats.phrase_lines import Lines
-from playground.formats.reading.result import Imported, Note
+from playground.preset.imported import Imported, Note
 from playground.preset.limits import MAX_GRAMMAR
 from playground.preset.schema import Preset
 from playground.steering.gbnf.parser import GbnfError, Parser

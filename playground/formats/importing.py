@@ -28,18 +28,17 @@ from playground.formats import (
     transformers,
     webui,
 )
-from playground.formats.phrase_lines import Lines, Split
+from playground.formats.phrase_lines import Lines
 from playground.formats.reading import values
-from playground.formats.reading.result import Imported, Note
 from playground.formats.sillytavern import chat_completion, novelai, templates, text_completion
 from playground.preset.encoding import Decoded
+from playground.preset.imported import OWN_FORMAT, Imported, Note, Split
 from playground.preset.limits import MAX_RULES, check_characters, check_rule_count, check_size
 from playground.preset.links import from_link, is_link
 from playground.preset.patterns import one_preset
 from playground.preset.schema import Preset
 from playground.preset.syntax import parse
 
-OWN_FORMAT = "Logit Playground preset"
 # A list of phrases may begin with `[laughs]`, `[1, 2]` or `{name}`, which YAML would take for its own brackets.
 _BRACKETED_PHRASE = re.compile(r"""\[(?!\s*+["'\]])[^\[\]{}"]*+\].{0,80}|\{++[^{}:"]++\}.{0,80}""")
 

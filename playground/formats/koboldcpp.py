@@ -11,11 +11,11 @@ from typing import Any
 from playground.formats import openai, sampler_order
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.result import Imported
 from playground.formats.reading.unsupported import report_unsupported
 from playground.formats.sampler_groups import ADAPTIVE, DRY, PENALTIES, XTC
 from playground.formats.writing import request_fields, token_biases
 from playground.formats.writing.report import ExportReport, json_text, same_names
+from playground.preset.imported import Imported
 
 USUAL_ORDER = [6, 0, 1, 3, 4, 2, 5]
 _TEMPERATURE, _CUTS = 5, {0, 2, 4}

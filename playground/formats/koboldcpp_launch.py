@@ -8,7 +8,7 @@ from playground.errors import PresetError
 from playground.formats import koboldcpp, openai, server_requests
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.result import Imported
+from playground.preset.imported import Imported
 
 _OWN_KEYS = {"model_param", "gpulayers", "contextsize", "blasbatchsize", "gendefaults", "defaultgenamt", "preloadstory"}
 _READ = ("jinjathink", "preloadstory")

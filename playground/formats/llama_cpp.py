@@ -8,10 +8,10 @@ from typing import Any
 from playground.formats import sampler_order
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.result import Imported
 from playground.formats.sampler_groups import ADAPTIVE, CUTS, DRY, DYNAMIC, PENALTIES, XTC
 from playground.formats.writing import request_fields, token_biases
 from playground.formats.writing.report import ExportReport, json_text, same_names
+from playground.preset.imported import Imported
 
 _LETTERS = {"e": "penalties", "d": "dry", "s": "top_n_sigma", "k": "top_k", "y": "typ_p", "p": "top_p", "m": "min_p"}
 _LETTERS |= {"x": "xtc", "t": "temperature", "a": "adaptive_p"}

@@ -8,8 +8,8 @@ from playground.errors import PresetError
 from playground.formats import llama_cpp
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.result import Imported
 from playground.formats.reading.unsupported import report_unsupported
+from playground.preset.imported import Imported
 
 _PREFIX = "llm.prediction."
 # A field's key, less the prefix, and the name under which the shared readers know it. Other keys keep theirs.

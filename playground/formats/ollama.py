@@ -11,8 +11,8 @@ from playground.formats import llama_cpp, openai
 from playground.formats.phrase_lines import Lines
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.result import Imported
 from playground.formats.reading.unsupported import report_unsupported
+from playground.preset.imported import Imported
 from playground.preset.limits import check_rule_count
 from playground.preset.schema import Message
 

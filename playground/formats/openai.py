@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from playground.chat.turns import switches
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.result import Imported
+from playground.preset.imported import Imported
 from playground.preset.json_schemas import closed
 from playground.preset.limits import check_data
 from playground.preset.schema import Message

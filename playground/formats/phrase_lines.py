@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from playground.formats.reading import values
+from playground.preset.imported import Split
 from playground.preset.limits import MAX_RULES, check_rule_count
 
 Lines = list[tuple[int, str]]  # each with its number, trimmed, and neither blank nor a comment
-# Whether a line that could be either is several phrases: for every such line, or by `Question.key` with "*" for the
-# rest. Where there is no answer, it is guessed.
-Split: TypeAlias = bool | Mapping[str, bool] | None
 
 _MARKER = re.compile(r"(?:[-*+–—]\s+|[•·▪◦‣]\s*|\(?\d{1,5}[.)](?:\s+|(?=[^\W\d]{2})))(?:\[[ xX]\]\s+)?(?=\S)")
 _DOUBLE_QUOTES = ("“”", "„“", "„”", "””", "«»", "「」", '"”', '“"')

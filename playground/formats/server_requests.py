@@ -13,9 +13,9 @@ from typing import Any
 from playground.formats import koboldcpp, llama_cpp, openai, sampler_order, webui
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.result import Imported
 from playground.formats.reading.unsupported import report_unsupported
 from playground.formats.sampler_groups import PENALTIES, WHOLE_CONTEXT
+from playground.preset.imported import Imported
 
 LENGTHS = ("n_predict", "max_completion_tokens", "max_tokens", "max_new_tokens", "num_predict", "max_length")
 _ORDERS = ("sampler_order", "samplers", "sampler_priority")

@@ -8,10 +8,10 @@ from typing import Any
 from playground.errors import PresetError
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.result import Imported
 from playground.formats.reading.unsupported import report_unsupported
 from playground.formats.writing import request_fields, token_biases
 from playground.formats.writing.report import ExportReport, json_text, same_names
+from playground.preset.imported import Imported
 
 _SAMPLERS = ("temperature", "top_k", "top_p", "min_p", "typical_p")
 _USUAL_TOP_K = 50

@@ -9,7 +9,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
-from playground.engine.result import Comparison, Result
+from playground.runs.result import Comparison, Result
 from playground.serving.errors import ServingError
 
 MAX_RUNS = 50

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 
 from playground.engine.events import Event
-from playground.engine.result import Comparison, Result
 from playground.engine.run import Run, results
 from playground.errors import PlaygroundError, PresetError, RuleError, RunError
+from playground.runs.result import Comparison, Result
 from playground.serving.errors import ServingError, refusal_code
 
 

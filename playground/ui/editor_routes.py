@@ -23,11 +23,11 @@ from playground.preset.rules import Ban, Bias
 from playground.preset.run_limits import PHRASE, check_runnable
 from playground.preset.schema import Preset
 from playground.preset.syntax import parse, to_yaml
+from playground.runs.browser_json import safe_seed
 from playground.serving.jobs import Job
 from playground.serving.models import Models
 from playground.steering.bias import spell
 from playground.steering.python_rules import plugin_schemas
-from playground.ui.browser_json import safe_seed
 
 Text = Annotated[str, Body(embed=True)]
 Texts = Annotated[list[str], FailFast(), Body(embed=True)]

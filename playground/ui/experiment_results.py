@@ -11,9 +11,9 @@ from playground.experiments.calibration import fit_calibration
 from playground.experiments.changes import Changes, find_changes
 from playground.experiments.evaluation import Evaluation
 from playground.experiments.saved import parse_evaluation, read_evaluation
-from playground.explain.fields import wanted_in_words
-from playground.explain.sentences import endings
 from playground.preset.stacking import split_path
+from playground.runs.field_sentences import wanted_in_words
+from playground.runs.sentences import endings
 from playground.ui.narration import Message
 
 

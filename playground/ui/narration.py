@@ -4,31 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, TypeAlias, get_args
 
 from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent
-from playground.engine.result import Comparison, FinishReason, Result
 from playground.engine.run import Run
-from playground.engine.trace import Rewind, Step, to_json
-from playground.explain.acceptance import acceptance_sentence, hardest_step, search_sentence
-from playground.explain.captions import settings_line
-from playground.explain.fields import alternatives_line, field_name, field_verdict
-from playground.explain.names import Names
-from playground.explain.sentences import sentences, standing
-from playground.explain.two_models import run_difference, step_difference
-from playground.ui.browser_json import run_data, safe_seed
+from playground.runs.browser_json import run_data, safe_seed
+from playground.runs.names import Names
+from playground.runs.notes import run_words, step_note
+from playground.runs.record import FinishReason
+from playground.runs.result import Result
+from playground.runs.sentences import standing
+from playground.runs.step import Rewind, Step, to_json
 
 Message: TypeAlias = dict[str, Any]
-
-
-def messages_of(run: Result | Comparison) -> Iterator[Message]:
-    """The words for a finished run, to go with its saved form."""
-    sides = {"guided": run} if isinstance(run, Result) else {"guided": run.guided, "unguided": run.unguided}
-    for side, result in sides.items():
-        names, rewinds = Names.of(result), standing(result.rewinds)
-        notes = [_note(step, rewinds.get(index, []), names(index)) for index, step in enumerate(result.steps)]
-        yield {"type": "notes", "side": side, "notes": notes, "words": _words(result)}
 
 
 class Narrator:
@@ -72,7 +60,7 @@ class Narrator:
             self._written[event.position] = event.step.text
         rewinds = self._rewinds[event.side]
         here = standing(rewinds).get(event.position, []) if rewinds and rewinds[-1].position >= event.position else []
-        return event.to_dict() | {"note": _note(event.step, here, self._names[event.side])}
+        return event.to_dict() | {"note": step_note(event.step, here, self._names[event.side])}
 
     def _rewind(self, event: RewindEvent) -> Message:
         if event.side == "guided":
@@ -81,12 +69,6 @@ class Narrator:
             self._rewinds[event.side].append(Rewind(event.position, event.rule, event.text))
             return event.to_dict() | {"name": self._names[event.side](event.rule)}
         return event.to_dict()
-
-
-def _note(step: Step, rewinds: list[Rewind], names: Names) -> Message:
-    stages = [names(stage.name, step.entry) for stage in step.stages]
-    note = {"says": " ".join(sentences(step, rewinds, names)), "stages": stages}
-    return note | {"models": step_difference(step)} if step.other_model else note
 
 
 def _begin(side: str, kept: Iterable[Step], rewinds: Iterable[Rewind]) -> Message:
@@ -103,25 +85,4 @@ def _done(side: str, result: Result) -> Message:
     totals: Message = {"effects": result.effects, "mean_logprob": result.mean_logprob, "acceptance": result.acceptance}
     totals |= {"agreement": result.agreement}
     data = replace(result, steps=[]).to_dict()  # the page has the steps already
-    return {"type": "done", "side": side, "result": run_data(data | to_json(totals)), "words": _words(result)}
-
-
-def _words(result: Result) -> Message:
-    at = Names.of(result)
-    names = at(len(result.steps))
-    options = (option.rule for selection in result.selections for option in selection.options if option.rule)
-    entries = (index for index, pair in enumerate(pairwise(result.steps), 1) if pair[0].entry != pair[1].entry)
-    starts = {0, *entries, *(each.until for each in result.earlier)}
-    return {
-        "rules": {rule: names(rule) for rule in [*(effect.rule for effect in result.effects.rules), *options]},
-        "rewinds": [at(rewind.position)(rewind.rule) for rewind in result.rewinds],
-        "settings": [[start, settings_line(result, start)] for start in sorted(starts)],
-        "warnings": [names.within(warning) for warning in result.warnings],
-        "acceptance": {"says": acceptance_sentence(result), "step": hardest_step(result)},
-        "agreement": run_difference(result),
-        "searches": list(map(search_sentence, result.searches)),
-        "fields": [
-            {"name": field_name(result, each), "says": field_verdict(result, each), "others": alternatives_line(each)}
-            for each in result.fields
-        ],
-    }
+    return {"type": "done", "side": side, "result": run_data(data | to_json(totals)), "words": run_words(result)}

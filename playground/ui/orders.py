@@ -16,11 +16,11 @@ from playground.engine.compiling.prompt import with_date
 from playground.engine.compiling.second_models import Roles, in_text
 from playground.engine.compiling.segment import without_steering
 from playground.engine.kept import PROMPT_KEYS
-from playground.engine.result import Comparison
 from playground.engine.resuming import compile_resumed, same_name
 from playground.engine.run import Run, Side, generate
 from playground.preset.faults import FewFaults
 from playground.preset.schema import Preset
+from playground.runs.result import Comparison
 from playground.serving.roles import MAX_ROLES
 
 EntryId = Annotated[str, Field(pattern=r"^[0-9a-f]{16,32}$")]

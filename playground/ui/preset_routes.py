@@ -12,17 +12,18 @@ from backends.loading import options_for
 from playground.api.request_bodies import JsonRoute
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.template import checked_data, unfilled_data
+from playground.exporting import FORMATS, export
 from playground.formats.adding import add, from_stated_data, stated_data
-from playground.formats.exporting import FORMATS, export
-from playground.formats.importing import OWN_FORMAT, read_file
+from playground.formats.importing import read_file
 from playground.preset.encoding import ENCODINGS, decode, guessed_encoding
+from playground.preset.imported import OWN_FORMAT
 from playground.preset.limits import check_size
 from playground.preset.links import LinkTooLongError, to_link
 from playground.preset.schema import Preset
 from playground.preset.store import NameTakenError, PresetStore
 from playground.preset.syntax import parse, to_yaml
+from playground.runs.browser_json import preset_data, safe_seed
 from playground.serving.models import Models
-from playground.ui.browser_json import preset_data, safe_seed
 from playground.ui.editor_routes import Data, Text
 from playground.ui.examples import gallery_cards
 

@@ -16,20 +16,18 @@ from backends import Backend
 from playground.api.schemas import SavedRun
 from playground.engine.compiling.exact_ids import Piece
 from playground.engine.compiling.segment import without_steering
-from playground.engine.kept import stretch_at
 from playground.engine.probing.probe import Probe
-from playground.engine.result import Result
-from playground.engine.resuming import sides_of
-from playground.engine.trace import Step, to_json
 from playground.explain.bias_to_win import winning_biases
-from playground.explain.names import Names
-from playground.explain.sentences import preview
 from playground.explain.tree import Tree, grow
 from playground.explain.what_if import find_change, step_under
 from playground.explain.why_not import try_phrase
 from playground.preset.base import TokenId
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
+from playground.runs.names import Names
+from playground.runs.result import Result, sides_of
+from playground.runs.sentences import preview
+from playground.runs.step import Step, to_json
 from playground.ui.narration import Message
 from playground.ui.orders import Order, rules_of, with_exact_ids
 
@@ -78,7 +76,7 @@ class Question(Order):
         return Probe(model, result, without_steering(preset) if preset and self.unguided else preset, **options)
 
     def _names(self, probe: Probe) -> Names:
-        preset = probe.preset or (stretch_at(probe.result, self.at).preset if probe.result else probe.source)
+        preset = probe.preset or (probe.result.stretch_at(self.at).preset if probe.result else probe.source)
         assert isinstance(preset, Preset)
         return Names(preset, probe.model.vocabulary.label)
 

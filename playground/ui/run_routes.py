@@ -10,18 +10,19 @@ from fastapi.responses import FileResponse
 from playground.api.encoding import dump
 from playground.api.request_bodies import JsonRoute
 from playground.api.schemas import MAX_RUN_BODY, SMALL_BODY
-from playground.engine.saved import read_result
+from playground.runs.browser_json import run_data
+from playground.runs.html import PLOTLY, run_as_html
+from playground.runs.notes import notes_of
+from playground.runs.result import sides_of
+from playground.runs.saved import read_result
 from playground.serving.recent_runs import RecentRuns
-from playground.ui.browser_json import run_data
 from playground.ui.editor_routes import Data, Text
 from playground.ui.examples import recorded_run
 from playground.ui.experiment_results import ChangesOrder
-from playground.ui.narration import messages_of
 from playground.ui.orders import ExperimentOrder, RunOrder
 from playground.ui.pet_phrases import PhrasesOrder, TextsOrder
 from playground.ui.questions import Question
 from playground.ui.runner import Runner
-from playground.ui.saved_run import PLOTLY, run_as_html
 
 MAX_BODY = MAX_RUN_BODY
 
@@ -68,20 +69,20 @@ def run_routes(runner: Runner, recent: RecentRuns) -> APIRouter:
     @routes.get("/api-runs/{run_id}")
     def api_run(run_id: str) -> Response:
         run = recent.get(run_id)
-        return _json({"run": run_data(run.to_dict()), "notes": list(messages_of(run))})
+        return _json({"run": run_data(run.to_dict()), "notes": notes_of(sides_of(run))})
 
     @routes.get("/examples/{name}")
     def example(name: str) -> Response:
         run = recorded_run(name)
-        return _json({"run": run, "notes": list(messages_of(read_result(run)))})
+        return _json({"run": run, "notes": notes_of(sides_of(read_result(run)))})
 
     @routes.post("/notes")
     def notes(run: Data) -> Response:
-        return _json(list(messages_of(read_result(run))))
+        return _json(notes_of(sides_of(read_result(run))))
 
     @routes.post("/saved-run")
     def saved_run(run: Data) -> str:
-        return run_as_html(run)
+        return run_as_html(run, sides_of(read_result(run)))
 
     @routes.get("/plotly.js")
     def plotly() -> FileResponse:

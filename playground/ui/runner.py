@@ -17,7 +17,6 @@ from backends import Backend
 from playground.api.errors import problems
 from playground.api.responses import JobResponse, client_of
 from playground.engine.probing.probe import ModelNeededError
-from playground.engine.result import Comparison
 from playground.engine.run import results
 from playground.errors import PlaygroundError
 from playground.experiments.conducting import conduct, progress_line
@@ -28,13 +27,15 @@ from playground.experiments.rows import read_rows_file
 from playground.experiments.template import Template, read_sweep
 from playground.preset.encoding import decode
 from playground.preset.limits import check_size
+from playground.runs.browser_json import run_data
+from playground.runs.notes import notes_of
+from playground.runs.result import Comparison, sides_of
 from playground.serving.history import History
 from playground.serving.jobs import Job
 from playground.serving.models import Models
 from playground.serving.run_log import RunLog
-from playground.ui.browser_json import run_data
 from playground.ui.experiment_results import evaluation_message
-from playground.ui.narration import Message, Narrator, messages_of
+from playground.ui.narration import Message, Narrator
 from playground.ui.orders import ExperimentOrder, Order, RunOrder, roles_in
 from playground.ui.pet_phrases import PhrasesOrder, Work
 from playground.ui.questions import AskedRuns, Question
@@ -185,7 +186,7 @@ def _replay(experiment: Experiment, index: int, batch: tuple[int, int], seeds: d
     experiment.models = job.models
     sides = job.turn(lambda model: results(experiment.replay(model, index, batch, job.cancel, seeds)))
     run = Comparison(**sides) if len(sides) > 1 else sides["guided"]
-    job.send(line({"type": "run", "run": run_data(run.to_dict()), "notes": list(messages_of(run))}))
+    job.send(line({"type": "run", "run": run_data(run.to_dict()), "notes": notes_of(sides_of(run))}))
 
 
 def _conduct(experiment: Experiment, preset: dict[str, Any], job: Job) -> None:

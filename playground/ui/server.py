@@ -21,9 +21,10 @@ from backends.on_disk import find_models
 from playground.api.access_control import is_loopback
 from playground.api.app import create_api
 from playground.api.http_server import HttpServer
-from playground.engine.saved import MAX_RUN_FILE
 from playground.errors import PlaygroundError
 from playground.preset.store import PresetStore
+from playground.runs.html import STATIC
+from playground.runs.saved import MAX_RUN_FILE
 from playground.serving.gguf_support import GgufSupport
 from playground.serving.history import History
 from playground.serving.models import Models
@@ -38,7 +39,6 @@ from playground.ui.page import THEME, build_page
 from playground.ui.preset_routes import preset_routes
 from playground.ui.run_routes import MAX_BODY, run_routes
 from playground.ui.runner import Runner
-from playground.ui.saved_run import STATIC
 
 _HEAD_START = 3  # seconds for a page to load, which importing a runtime would slow; a request need not wait for it
 _OPEN_TO_ALL = "warning: there is no --auth, so anyone who can reach this address can use the models."

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playground import resume
-from playground.engine.saved import read_result
+from playground.runs.saved import read_result
 from tests.chat.templates import CALLS, template
 from tests.engine.runs import greedy, quick, run, strict_json
 from tests.support.real_templates import model_with, replies, templates

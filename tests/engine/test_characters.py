@@ -3,7 +3,7 @@
 import pytest
 
 from playground import resume
-from playground.engine.saved import read_result
+from playground.runs.saved import read_result
 from tests.engine.runs import greedy, strict_json
 from tests.support.table_model import BYTES, TableModel, writes
 

@@ -18,7 +18,7 @@ from playground.engine.conditioning.particles import ParticleSampler
 from playground.engine.decoders.dice import Dice
 from playground.engine.probing.probe import Probe
 from playground.engine.run import Run, results
-from playground.engine.saved import read_result
+from playground.runs.saved import read_result
 from tests.engine.runs import CancelAfter, greedy, replay, run, strict_json
 from tests.support.table_model import END, TableModel, constant, noise
 

@@ -10,7 +10,7 @@ import playground
 from playground import PlaygroundError, Preset, compare, generate, load_result, resume, save_result
 from playground.engine.resuming import compile_resumed
 from playground.engine.run import results
-from playground.engine.saved import read_result
+from playground.runs.saved import read_result
 from tests.engine.runs import GREEDY, CancelAfter, names, quick, strict_json
 from tests.engine.test_runs import PIECES, RUNS
 from tests.release.conftest import RELEASE, assert_holds, recorded

@@ -5,8 +5,8 @@ import pytest
 
 import playground
 from playground import PlaygroundError, Preset, compare, generate, resume
-from playground.engine.saved import read_result
-from playground.formats.exporting import FORMATS, export
+from playground.exporting import FORMATS, export
+from playground.runs.saved import read_result
 from tests.support.table_model import ASCII, TableModel, noise
 
 KEYS = {"prompt": "Once", "seed": 3, "max_tokens": 8, "ignore_eos": True}

@@ -1,7 +1,7 @@
 import pytest
 
 import playground
-from playground.explain.names import Names
+from playground.runs.names import Names
 from tests.support.table_model import TableModel, constant
 
 PRESET = playground.Preset(

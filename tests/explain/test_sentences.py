@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import playground
-from playground.explain.names import Names
-from playground.explain.sentences import endings, explain_step, percent
+from playground.runs.names import Names
+from playground.runs.sentences import endings, explain_step, percent
 from tests.support.table_model import TableModel, constant, noise
 
 ODDS = {" red": 0.5, " blue": 0.3, " green": 0.15, " sky": 0.05}

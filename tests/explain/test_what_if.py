@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from playground import PlaygroundError, bias_to_win, compare, explore, first_change, resume, what_if, why_not
 from playground.engine.probing import kept_rows
-from playground.engine.saved import read_result
+from playground.runs.saved import read_result
 from tests.api.served import cached
 from tests.engine.runs import GREEDY, quick, run, stage, strict_json
 from tests.explain.questions import BANS, BASE, SEEDS, SHAPES, SIMPLE, WORDS, steering, words

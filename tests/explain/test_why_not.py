@@ -5,7 +5,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from playground import PlaygroundError, Preset, resume, why_not
-from playground.explain.sentences import one_in
+from playground.runs.sentences import one_in
 from tests.engine.runs import GREEDY, quick, run, strict_json
 from tests.explain.questions import BANS, BASE, SEEDS, SHAPES, WORDS, steering, words
 from tests.support.table_model import TableModel, constant, writes

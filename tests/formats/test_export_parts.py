@@ -7,7 +7,7 @@ from pydantic import create_model
 
 import playground
 from playground import Preset
-from playground.formats.exporting import export
+from playground.exporting import export
 from playground.formats.importing import read_preset
 from playground.formats.writing.parts import LABELS
 from playground.preset.rules import Ban

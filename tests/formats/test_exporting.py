@@ -8,7 +8,7 @@ from hypothesis import given, settings
 
 import playground
 from playground import PlaygroundError, Preset
-from playground.formats.exporting import FORMATS, export
+from playground.exporting import FORMATS, export
 from playground.formats.importing import read_preset
 from playground.formats.sampler_order import acting
 from playground.preset.gallery import gallery_names, gallery_preset

@@ -5,7 +5,7 @@ import pytest
 
 from playground import Preset, stack
 from playground.formats.importing import read_preset
-from playground.formats.loading import load_preset
+from playground.preset.loading import load_preset
 from tests.formats.samples import EXPECTED, FOLDER, NEVER, per_token, sample
 
 

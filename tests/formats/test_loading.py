@@ -7,8 +7,8 @@ import pytest
 
 import playground
 from playground import PlaygroundError, Preset
-from playground.formats.loading import load_preset, open_preset, save_preset
 from playground.preset.gallery import gallery_preset
+from playground.preset.loading import load_preset, open_preset, save_preset
 from playground.preset.store import PresetStore
 from tests.support.table_model import TableModel
 

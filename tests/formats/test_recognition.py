@@ -6,8 +6,8 @@ import pytest
 import playground
 from playground import PlaygroundError, Preset
 from playground.formats.importing import read_preset
-from playground.formats.loading import load_preset, preset_yaml, save_preset
 from playground.preset.links import to_link
+from playground.preset.loading import load_preset, preset_yaml, save_preset
 from tests.formats.samples import EXPECTED, FOLDER, sample
 from tests.support.table_model import TableModel, writes
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from playground import Preset
-from playground.formats.exporting import export
+from playground.exporting import export
 from tests.support.table_model import BYTES, TableModel
 
 MODEL = TableModel([" cat", *BYTES], ends=["<|im_end|>"])

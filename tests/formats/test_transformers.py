@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, GenerationConfig, SequenceBiasLog
 
 import playground
 from playground import Preset
-from playground.formats.exporting import export
+from playground.exporting import export
 from tests.conftest import SMOL
 from tests.preset.strategies import QUICK
 from tests.support.table_model import TableModel

@@ -9,16 +9,17 @@ from pathlib import Path
 import playground
 from playground import Preset
 from playground.cli import terminal
-from playground.engine.saved import read_result
 from playground.experiments.experiment import Experiment
 from playground.experiments.rows import read_rows_file
 from playground.experiments.template import Template, read_change, read_sweep
-from playground.formats.exporting import FORMATS, export
+from playground.exporting import FORMATS, export
 from playground.formats.importing import read_file
 from playground.preset.encoding import decode
 from playground.preset.links import from_link, to_link
 from playground.preset.syntax import parse, to_yaml
-from playground.ui.narration import messages_of
+from playground.runs.notes import notes_of
+from playground.runs.result import sides_of
+from playground.runs.saved import read_result
 from tests.fuzz import mutations
 from tests.support.table_model import BYTES, CHATML, CHATML_TOKENS, TableModel
 
@@ -130,7 +131,7 @@ def runs(dice):
     sample = saved_run(dice.randrange(len(PRESETS)))
     part = dice.choice([key for key in sample if key != "preset"] + ["steps"] * 12 + ["selections", "rewinds"] * 3)
     result = read_result(sample | {part: mutations.data(dice, sample[part])})
-    list(messages_of(result))
+    notes_of(sides_of(result))
     for step in range(len(result.steps)):
         terminal.step_table(result, step)
     terminal.footer(result)

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playground import PlaygroundError, Preset, load_preset
-from playground.formats.loading import open_preset
 from playground.preset.encoding import Decoded, decode, guessed_encoding
+from playground.preset.loading import open_preset
 from playground.preset.store import PresetStore
 from tests.preset.strategies import QUICK
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 import playground
-from playground.engine.saved import read_result
 from playground.preset.gallery import FOLDER, gallery_names, gallery_preset
+from playground.runs.saved import read_result
 from playground.ui.examples import recorded_run
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -198,7 +198,7 @@ def test_a_presets_folder_in_the_current_directory_is_not_the_gallery(tmp_path):
     (tmp_path / "presets" / "no-red.yaml").write_text("name: Impostor")
     program = (
         f"import sys; sys.path.append({str(Path(__file__).parents[2])!r});"
-        "from playground.formats.loading import load_preset; print(load_preset('no-red').name)"
+        "from playground.preset.loading import load_preset; print(load_preset('no-red').name)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).strip() == "No red"
 

@@ -11,14 +11,14 @@ from pathlib import Path
 import pytest
 
 from playground import PlaygroundError, Preset
-from playground.formats.loading import save_preset
+from playground.preset.loading import save_preset
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 
 PROGRAM = """
 import resource, sys
 import playground
-from playground.formats.loading import load_preset
+from playground.preset.loading import load_preset
 from tests.support.table_model import TableModel, writes
 
 resource.setrlimit(resource.RLIMIT_AS, (768 << 20, 768 << 20))

@@ -6,8 +6,8 @@ from hypothesis import given
 
 from playground import PlaygroundError, Preset
 from playground.formats.importing import read_preset
-from playground.formats.loading import load_preset
 from playground.preset.links import LinkTooLongError, from_link, to_link
+from playground.preset.loading import load_preset
 from tests.preset.strategies import QUICK, presets
 
 PRESET = Preset(prompt=" 🦜\n", bans=["No"], biases=[{"ids": [1], "bias": "-inf"}])

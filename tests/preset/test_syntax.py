@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from playground import PlaygroundError, Preset, stack
 from playground.formats.importing import read_preset
-from playground.formats.loading import preset_yaml
+from playground.preset.loading import preset_yaml
 from playground.preset.syntax import parse, to_yaml
 from tests.preset.strategies import QUICK, bans, biases, presets
 

@@ -9,7 +9,7 @@ import pytest
 from backends import Query, load_model
 from playground import Comparison, Preset, RunError, compare, generate, load_preset, stream
 from playground.engine.run import results
-from playground.formats.exporting import export
+from playground.exporting import export
 from playground.preset.gallery import gallery_names
 from tests.support.optional import need_llama_cpp
 from tests.support.servers import llama_server

@@ -14,9 +14,9 @@ from inspect import signature
 from pathlib import Path
 
 import playground
-from playground.formats.loading import preset_yaml
 from playground.preset.gallery import gallery_names
 from playground.preset.links import to_link
+from playground.preset.loading import preset_yaml
 from tests.api.served import served
 from tests.release import histories
 from tests.release.interface import COMMANDS, DOCUMENTED, members, resolve

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import playground
-from playground.explain.fields import wanted_in_words
+from playground.runs.field_sentences import wanted_in_words
 
 
 def conduct(tab, title, **fields):

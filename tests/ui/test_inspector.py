@@ -5,8 +5,8 @@ import pytest
 from playwright.sync_api import expect
 
 import playground
-from playground.explain.sentences import explain_step
 from playground.preset.gallery import gallery_names, gallery_preset
+from playground.runs.sentences import explain_step
 from playground.serving import models as page_models
 from playground.ui.examples import recorded_run
 from playground.ui.server import create_app

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 import playground
 from playground import Preset
-from playground.formats.exporting import export
+from playground.exporting import export
 from playground.formats.importing import read_preset
 from playground.preset.links import to_link
 from playground.preset.syntax import parse

@@ -18,11 +18,11 @@ from playground.api.openai.reply import ChoiceWriter, ReplyWriter
 from playground.api.openai.request import ParsedRequest
 from playground.api.openai.request_preset import request_preset
 from playground.engine.events import Event
-from playground.engine.result import Result
 from playground.engine.run import Run
 from playground.engine.scoring import Score, score_tokens
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.schema import Preset
+from playground.runs.result import Result
 from playground.serving.errors import ServingError
 from playground.serving.jobs import Job
 from playground.serving.results import collect_result

@@ -9,7 +9,7 @@ from typing import Any
 
 from backends import Vocabulary
 from playground.engine.scoring import Score
-from playground.engine.trace import Step
+from playground.runs.step import Step
 from playground.steering.context import Context
 
 _LOWEST = -9999.0  # OpenAI's stand-in for a probability of 0

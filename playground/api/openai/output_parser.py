@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from playground.engine.compiling.program import Program
 from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent, TextEvent
-from playground.engine.trace import Step
+from playground.runs.step import Step
 from playground.steering.json_schema.validation import InvalidValueError, validated
 from playground.steering.tools.cursor import Bookmarks
 from playground.steering.tools.reader import CallText, Reading, read_reply

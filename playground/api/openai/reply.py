@@ -12,9 +12,9 @@ from playground.api.openai.logprobs import Placed, chat_logprobs, completion_log
 from playground.api.openai.output_parser import CallDelta, Delta
 from playground.api.openai.request import ParsedRequest
 from playground.chat.samples import samples_for
-from playground.engine.result import Result
 from playground.engine.run import Side
 from playground.engine.scoring import Score
+from playground.runs.result import Result
 
 _FINISHES = {"length": "length", "context": "length", "cancelled": "length"}
 _FINISHES |= dict.fromkeys(["dead_end", "invalid"], "content_filter")

@@ -17,11 +17,11 @@ from playground.engine.compiling.thought import after_thought
 from playground.engine.conditioning.support import check_conditioning
 from playground.engine.events import SecondQuery
 from playground.engine.partial_rows import check_support
-from playground.engine.result import Result
 from playground.errors import ContextLengthError
 from playground.preset.cells import unfilled_warnings
 from playground.preset.run_limits import check_runnable
 from playground.preset.schema import Preset
+from playground.runs.result import Result
 from playground.steering.bias import check_ids, first_tokens
 from playground.steering.python_rules import NamedRule
 

@@ -13,11 +13,11 @@ from playground.chat.splitter import Splitter
 from playground.engine.compiling.conversation import Conversation
 from playground.engine.compiling.own_markers import mark_reply
 from playground.engine.compiling.thought import ReplyShape, closer
-from playground.engine.result import Result
 from playground.errors import PresetError
 from playground.preset.cells import plain_spans
 from playground.preset.rules import NegativePrompt
 from playground.preset.schema import Preset
+from playground.runs.result import Result
 from playground.steering.bias import check_ids
 from playground.steering.context import decode
 

@@ -10,9 +10,9 @@ from playground.engine.conditioning.target import Target
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.position import Position
 from playground.engine.events import Work
-from playground.engine.result import FinishReason
-from playground.engine.trace.searches import Search
 from playground.engine.trace.transcript import Transcript
+from playground.runs.record import FinishReason
+from playground.runs.searches import Search
 
 _LISTED = 50  # attempts, from the last
 

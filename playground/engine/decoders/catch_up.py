@@ -15,8 +15,8 @@ from playground.engine.decoders.position import Position
 from playground.engine.decoders.replay import Replay, ResumeError
 from playground.engine.decoders.scanning import start_scan
 from playground.engine.events import Work
-from playground.engine.trace import Step
 from playground.engine.trace.transcript import Transcript
+from playground.runs.step import Step
 from playground.steering.context import Context
 
 

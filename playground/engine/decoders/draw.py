@@ -17,9 +17,9 @@ from playground.engine.decoders.scanning import start_scan
 from playground.engine.decoders.stops import Stops
 from playground.engine.decoders.thinking import Thinking
 from playground.engine.events import Work
-from playground.engine.result import FinishReason
 from playground.engine.step import Stepper, Weighing
-from playground.engine.trace import SetAside, Source, Step
+from playground.runs.record import FinishReason
+from playground.runs.step import SetAside, Source, Step
 from playground.steering.ban import NO_SCAN, Exclusions, Match, Scan
 from playground.steering.context import Context
 from playground.steering.samplers import ADAPTIVE, moved_mean

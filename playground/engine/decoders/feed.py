@@ -11,10 +11,10 @@ from playground.engine.compiling.segment import Segment
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.replay import Replay
 from playground.engine.events import Work, ask
-from playground.engine.result import FinishReason
 from playground.engine.step import Stepper
-from playground.engine.trace import Step
 from playground.engine.trace.transcript import Transcript
+from playground.runs.record import FinishReason
+from playground.runs.step import Step
 from playground.steering.context import decode
 from playground.steering.select import Option
 from playground.steering.stage import StepState

@@ -8,8 +8,8 @@ from backends import Tokens
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.position import Position
 from playground.engine.step import Stepper
-from playground.engine.trace import Step
 from playground.engine.trace.transcript import Transcript
+from playground.runs.step import Step
 from playground.steering.select import Option
 
 

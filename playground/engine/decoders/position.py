@@ -9,8 +9,8 @@ from itertools import islice, takewhile
 from playground.engine.compiling.constraint import Constraint
 from playground.engine.decoders.dice import Dice
 from playground.engine.decoders.shared_contexts import SharedContext
-from playground.engine.result import FinishReason
-from playground.engine.trace import Step
+from playground.runs.record import FinishReason
+from playground.runs.step import Step
 from playground.steering.ban import NO_SCAN, Match, Scan
 from playground.steering.context import Context
 

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from backends.protocol import Tokens, shared_length
-from playground.engine.result import Ending, Stretch
-from playground.engine.trace import Rewind, Selection, Source, Step
-from playground.engine.trace.searches import Search
 from playground.errors import PresetError
 from playground.preset.rules import Ban
+from playground.runs.record import Ending, Stretch
+from playground.runs.searches import Search
+from playground.runs.step import Rewind, Selection, Source, Step
 from playground.steering.tools.reader import ToolCall
 
 

@@ -14,9 +14,9 @@ from playground.engine.decoders.replay import ResumeError
 from playground.engine.decoders.scanning import start_scan
 from playground.engine.events import Work, ask
 from playground.engine.step import Stepper
-from playground.engine.trace import ScoredOption, ScoredToken, Selection, Step
 from playground.errors import ContextLengthError
 from playground.preset.rules import Method, Select
+from playground.runs.step import ScoredOption, ScoredToken, Selection, Step
 from playground.steering.distribution import Ids, log_sum_exp
 from playground.steering.select import Beam, Branch, Option, exclusive_logprob, grow_tree
 from playground.steering.stage import StepState

@@ -14,10 +14,10 @@ from backends import Query, Tokens
 from backends.protocol import shared_length
 from playground.engine.compiling.constraint import Constraint
 from playground.engine.events import Work, ask
-from playground.engine.fields import Alternative
 from playground.engine.fields.measuring import Written
 from playground.engine.step import Stepper
 from playground.preset.json_schemas import Schema
+from playground.runs.field import Alternative
 from playground.steering.json_values import Path, Span
 from playground.steering.tools.schemas import branches
 

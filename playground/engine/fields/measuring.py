@@ -7,8 +7,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
-from playground.engine.fields import Field
-from playground.engine.trace import Step
+from playground.runs.field import Field
+from playground.runs.step import Step
 from playground.steering.json_values import Span, path_text
 
 FORCED = math.log(2)  # one step's pressure when the grammar refuses half of the probability

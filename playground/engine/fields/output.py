@@ -9,13 +9,13 @@ from typing import Any
 
 from playground.engine.compiling.constraint import Constraint
 from playground.engine.events import RunEndedError, Work
-from playground.engine.fields import Field
 from playground.engine.fields.alternatives import MAX_CHOICES, Choice, choices
 from playground.engine.fields.measuring import Written
-from playground.engine.result import FinishReason
 from playground.engine.step import Stepper
 from playground.engine.trace.transcript import Transcript
 from playground.preset.json_schemas import Schema
+from playground.runs.field import Field
+from playground.runs.record import FinishReason
 from playground.steering.json_schema.integers import Integers
 from playground.steering.json_schema.validation import InvalidValueError, validated
 from playground.steering.json_values import Span, scan_json

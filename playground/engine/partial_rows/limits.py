@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from backends import Backend, Capabilities
 from playground.engine.partial_rows.demands import UNSEEN, evidence_depth
-from playground.engine.trace import Step, seen_percent
 from playground.errors import PresetError
 from playground.preset.schema import Steering
+from playground.runs.step import Step, seen_percent
 
 
 def lists_top(model: Backend) -> bool:

@@ -15,14 +15,13 @@ from playground.engine.compiling.second_models import Roles
 from playground.engine.decoders.place import DrawPlace, PlaceReachedError, SelectPlace
 from playground.engine.events import RunEndedError, Work, by_model
 from playground.engine.generation import Generation
-from playground.engine.kept import stretch_at
 from playground.engine.probing.kept_rows import KeptRows, kept_rows
-from playground.engine.result import Comparison, Result
-from playground.engine.resuming import compile_resumed, sides_of
+from playground.engine.resuming import compile_resumed
 from playground.engine.run import Run, with_keys
 from playground.engine.step import Stepper
 from playground.errors import PresetError
 from playground.preset.schema import Preset
+from playground.runs.result import Comparison, Result, sides_of
 from playground.steering.python_rules import Rule, name_rules
 
 Source: TypeAlias = Result | Comparison | Preset  # a preset stands for a run that has no steps yet
@@ -122,7 +121,7 @@ class Probe:
             assert isinstance(self.source, Preset)
             preset = with_keys(self.preset or self.source, {**self.keys, **limit})
             return Run.compile(self.model, preset, rules=name_rules(self.rules), models=self.models)
-        then = stretch_at(self.result, step)
+        then = self.result.stretch_at(step)
         preset, keys = then.preset if self.preset is None else self.preset, {"seed": then.seed, **self.keys, **limit}
         return compile_resumed(
             self.model,

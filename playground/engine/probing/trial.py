@@ -9,11 +9,10 @@ from backends import Tokens
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.position import Position
 from playground.engine.events import Work
-from playground.engine.kept import stretch_at
-from playground.engine.result import Result
-from playground.engine.trace import SetAside
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
+from playground.runs.result import Result
+from playground.runs.step import SetAside
 from playground.steering.ban import Match
 
 TRIAL_LENGTH = 8  # tokens of room that a trial needs, to see a word to its end
@@ -32,7 +31,7 @@ class Trial:
         result, drawer = self._result, self._drawer
         if result is None or head.depth >= len(result.steps):
             return None
-        then = self._bans_of(stretch_at(result, head.depth).preset)
+        then = self._bans_of(result.stretch_at(head.depth).preset)
         for each in _set_aside(result, head.depth):
             if each.rule in then and (rule := self._places.get(_matcher(then[each.rule]))) is not None:
                 self.set_aside(head, each.id, rule, firmly=False)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import regex
 
-from playground.engine.trace import Rewind, Step
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
+from playground.runs.step import Rewind, Step
 from playground.steering.ban.phrases import PhraseMatcher, Phrases
 from playground.steering.words import WORD_CHAR, classify
 

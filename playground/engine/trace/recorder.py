@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from backends import Vocabulary
-from playground.engine.trace import Numbers, OtherModel, Stage, Step, Token
+from playground.runs.step import Numbers, OtherModel, Stage, Step, Token
 from playground.steering.distribution import Distribution, as_float32
 from playground.steering.layers import Layer
 from playground.steering.moves import RuleMoves

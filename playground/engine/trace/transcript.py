@@ -9,8 +9,9 @@ from dataclasses import replace
 from backends import Vocabulary
 from playground.chat.splitter import Splitter
 from playground.engine.decoders.position import Position
-from playground.engine.events import Event, RewindEvent, SideName, StepEvent, TextEvent, Work
-from playground.engine.trace import Rewind, Step
+from playground.engine.events import Event, RewindEvent, StepEvent, TextEvent, Work
+from playground.runs.record import SideName
+from playground.runs.step import Rewind, Step
 from playground.steering.context import decode
 
 

@@ -13,12 +13,12 @@ from backends import Backend, Capabilities
 from playground.engine.compiling.second_models import Roles
 from playground.engine.events import DoneEvent, StepEvent
 from playground.engine.generation import Generation
-from playground.engine.result import Result
 from playground.engine.run import Run
 from playground.engine.scheduler import drive
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.row_seeds import row_seed
 from playground.preset.schema import Preset
+from playground.runs.result import Result
 
 MAX_TOKENS_IN_ALL = 1_000_000
 MAX_SEEDS = 100

@@ -13,7 +13,6 @@ from typing import Any
 
 from backends import Backend, checked
 from playground.engine.compiling.second_models import Roles
-from playground.engine.result import Result
 from playground.errors import PresetError
 from playground.experiments.intervals import spread_of_sum
 from playground.experiments.pet_phrases.prompts import built_in, check_prompts, free_writing
@@ -23,6 +22,7 @@ from playground.experiments.word_runs import WORD
 from playground.preset.rules import Ban
 from playground.preset.run_limits import check_texts
 from playground.preset.schema import Preset
+from playground.runs.result import Result
 from playground.steering.words import fold, word_pattern
 
 _OTHER_SEED = 2**32  # past the seeds of all the prompts

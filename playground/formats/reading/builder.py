@@ -12,9 +12,9 @@ import regex
 from pydantic import ValidationError
 
 from playground.errors import PresetError
-from playground.formats.reading.result import Imported, Kind, Note
 from playground.formats.reading.values import Unreadable
 from playground.preset.base import explain
+from playground.preset.imported import Imported, Kind, Note
 from playground.preset.limits import check_rule_count
 from playground.preset.rules import Ban, Bias
 from playground.preset.sampling import Sampling

@@ -6,9 +6,9 @@ from typing import Any
 
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.result import Imported
 from playground.formats.reading.unsupported import report_unsupported
 from playground.formats.sillytavern import rules
+from playground.preset.imported import Imported
 from playground.preset.naming import quote
 
 _EVERY_CHARACTER = "100001"  # the id under which SillyTavern keeps the order of prompts that it uses

@@ -7,9 +7,9 @@ from typing import Any
 from playground.formats import sampler_order
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.result import Imported
 from playground.formats.reading.unsupported import report_unsupported
 from playground.formats.sillytavern import rules
+from playground.preset.imported import Imported
 
 # A number in `order`, and the key of the sampler that it turns on. One that is not listed is off, whatever its value.
 _SAMPLERS = {0: "temperature", 1: "top_k", 2: "top_p", 3: "tail_free_sampling", 4: "top_a", 5: "typical_p", 10: "min_p"}

@@ -7,8 +7,8 @@ from typing import Any
 from playground.errors import PresetError
 from playground.formats.reading import values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.result import Imported
 from playground.formats.sillytavern import rules
+from playground.preset.imported import Imported
 
 NOT_USED = "SillyTavern's templates are not used. A chat takes the model's own template."
 

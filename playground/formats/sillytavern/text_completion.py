@@ -7,10 +7,10 @@ from typing import Any
 from playground.formats import koboldcpp, sampler_order
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.result import Imported
 from playground.formats.reading.unsupported import report_unsupported
 from playground.formats.sampler_groups import PENALTIES
 from playground.formats.sillytavern import rules, templates
+from playground.preset.imported import Imported
 from playground.preset.sampling import Sampling
 
 _TEMPLATES = ("context", "reasoning", "srw")

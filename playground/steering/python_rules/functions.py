@@ -10,6 +10,7 @@ import numpy as np
 
 from backends import Logits, Vocabulary
 from backends.errors import first_line
+from backends.loading import load_processor
 from playground.errors import PresetError
 from playground.preset.limits import MAX_PYTHON_RULES
 from playground.steering.layers import Layers
@@ -119,7 +120,5 @@ def _is_processor(rule: object) -> bool:
 
 
 def _adapted(processor: Any) -> Callable[[RuleContext, Logits], Any]:
-    from backends.transformers.processors import ArrayProcessor
-
-    process = ArrayProcessor(processor)
+    process = load_processor(processor)
     return lambda context, logits: process(context.prompt_ids, context.tokens, logits)

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from playground.engine.trace import Step
 from playground.preset.schema import CONSTRAINTS
+from playground.runs.step import Step
 from playground.steering.layers import Layers
 
 _NOT_FORCING = ("token_healing", "suppress_tokens", "guidance_min_p")  # they only repair or tidy the model's odds

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any
 
-from playground.engine.trace import Rewind, Selection, Step
-from playground.engine.trace.searches import Search
-from playground.engine.trace.spans import option_spans
 from playground.preset.rules import Ban, Bias, NegativePrompt, Plugin
 from playground.preset.schema import RULE_LISTS, Preset, Steering
+from playground.runs.searches import Search
+from playground.runs.step import Rewind, Selection, Step, option_spans
 
 _IDLE_LISTED = 20
 

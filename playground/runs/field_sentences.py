@@ -5,17 +5,17 @@ from __future__ import annotations
 import json
 import math
 
-from playground.engine.fields import Field
-from playground.engine.result import Result
-from playground.explain.sentences import percent
 from playground.preset.naming import quote
+from playground.runs.field import Field
+from playground.runs.record import Record
+from playground.runs.sentences import percent
 
 _LISTED = 5  # alternatives
 _BEGINS = {'"': "a string", '""': "an empty string", "{": "an object", '{"': "an object", "[": "a list", '["': "a list"}
 _LONGEST = 60  # characters of a value
 
 
-def field_name(result: Result, field: Field) -> str:
+def field_name(result: Record, field: Field) -> str:
     """Its path, with the call's number if there are several."""
     several = any(each.call for each in result.fields)
     return (f"call {field.call + 1}: " if several and field.call is not None else "") + (field.path or "the value")
@@ -48,7 +48,7 @@ def wanted_in_words(token: str) -> str:
     return "a quote mark" if token == '"' else _BEGINS.get(token.strip()) or quote(token)
 
 
-def field_verdict(result: Result, field: Field) -> str:
+def field_verdict(result: Record, field: Field) -> str:
     """Why it is unfinished, forced or doubtful. Nothing for any other field."""
     if field.unfinished:
         return f"The run ended inside this value, after {len(field.steps):,} of its tokens."

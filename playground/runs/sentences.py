@@ -6,12 +6,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from playground.engine.result import Result
-from playground.engine.trace import Rewind, Stage, Step, Token
-from playground.engine.trace.spans import option_spans
-from playground.explain.names import Names
 from playground.preset.naming import quote
 from playground.preset.rules import Ban
+from playground.runs.names import Names
+from playground.runs.record import Record
+from playground.runs.step import Rewind, Stage, Step, Token, option_spans
 
 _NAMED = 3  # stages in one list
 _NOTABLE = 0.0005  # of the probability
@@ -53,7 +52,7 @@ def endings(counts: Mapping[str, int]) -> str:
     return f"All {said}" if len(counts) == 1 and sum(counts.values()) > 1 else said
 
 
-def explain_step(result: Result, index: int) -> list[str]:
+def explain_step(result: Record, index: int) -> list[str]:
     """The sentences for one step of a finished run."""
     said = sentences(result.steps[index], standing(result.rewinds).get(index, []), Names.of(result)(index))
     for selection, span in zip(result.selections, option_spans(result.steps), strict=False):

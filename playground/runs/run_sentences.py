@@ -1,22 +1,24 @@
-"""How far a run was forced, and how a search by conditioning went, in words."""
+"""A whole run in words: how far it was forced, how its searches went, and how another model differs."""
 
 from __future__ import annotations
 
 import math
+from pathlib import PurePath
 
-from playground.engine.result import Result
-from playground.engine.trace.searches import Search
-from playground.explain.sentences import one_in, percent
 from playground.preset.naming import quote
+from playground.runs.record import Record
+from playground.runs.searches import Search
+from playground.runs.sentences import one_in, percent
+from playground.runs.step import Step
 
 
-def hardest_step(result: Result) -> int | None:
+def hardest_step(result: Record) -> int | None:
     """Where the masks refused the most. None if they refused nothing."""
     refused = result.refusals()
     return refused.index(max(refused)) if any(refused) else None
 
 
-def acceptance_sentence(result: Result) -> str:
+def acceptance_sentence(result: Record) -> str:
     """It also counts the rewinds, which `acceptance` leaves out."""
     refused, step, count = result.refusals(), hardest_step(result), len(result.rewinds)
     rewinds = f" Apart from that, text was taken back {'once' if count == 1 else f'{count:,} times'}." if count else ""
@@ -40,3 +42,27 @@ def search_sentence(search: Search) -> str:
         weight = percent(math.log(chosen.weight))
         return f"The {search.tries} particles ended as {texts}. This one had {weight} of the weight."
     return f"All {search.tries} particles ran into a rule."
+
+
+def step_difference(step: Step) -> str:
+    """Nothing for a step that no other model has read."""
+    if not (other := step.other_model):
+        return ""
+    top = "the same likeliest token" if other.same_top else f"another likeliest token, {quote(other.top.text)}"
+    return (
+        f"This model gives {quote(step.token.text)} {percent(step.logprob)}, and the other {percent(other.logprob)}. "
+        f"The other has {top}. The KL between them is {other.kl:.3g} nats."
+    )
+
+
+def run_difference(result: Record, text: str = "this text") -> str:
+    """Nothing for a run that no other model has read."""
+    if not (found := result.agreement):
+        return ""
+    widest = result.steps[found.widest_at]
+    assert widest.other_model
+    return (
+        f"Reading {text}, {PurePath(found.model).name} has the same likeliest token at {found.same_top:,} of "
+        f"{found.compared:,} steps. The KL between the models is {found.mean_kl:.3g} nats on average, and at most "
+        f"{widest.other_model.kl:.3g}, at step {found.widest_at} ({quote(widest.token.text)})."
+    )

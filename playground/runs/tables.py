@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from playground.engine.trace import Step
+from playground.runs.step import Step
 
 _KEPT = ("text", "source", "entry", "logprob", "entropy", "kl", "changed_by", "seen")
 

@@ -1,34 +1,26 @@
-"""What a run gives back."""
+"""What one side of a run leaves behind, with the totals that follow from it."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
-from numbers import Integral
-from reprlib import Repr
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
-from backends.protocol import shared_length
-from playground.engine.fields import Field
-from playground.engine.trace import Rewind, Selection, Step, fields_to_json, to_json
-from playground.engine.trace.acceptance import refused_at
-from playground.engine.trace.agreement import Agreement, measure_agreement
-from playground.engine.trace.effects import Effects, measure_effects
-from playground.engine.trace.records import candidate_records, step_records
-from playground.engine.trace.searches import Search
-from playground.errors import PresetError
 from playground.preset.schema import Preset
+from playground.runs.acceptance import refused_at
+from playground.runs.agreement import Agreement, measure_agreement
+from playground.runs.effects import Effects, measure_effects
+from playground.runs.field import Field
+from playground.runs.searches import Search
+from playground.runs.step import Rewind, Selection, Step, fields_to_json, to_json
+from playground.runs.tables import candidate_records, step_records
 from playground.steering.tools.reader import ToolCall
 
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
-
 FinishReason = Literal["eos", "stop", "length", "complete", "context", "dead_end", "invalid", "cancelled"]
+SideName = Literal["guided", "unguided"]
 RESULT_VERSION = 1
-_SHORT = Repr()
-_SHORT.maxstring = 120
 
 
 @dataclass(frozen=True)
@@ -60,7 +52,7 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class Result:
+class Record:
     """One side of a run: its text, its trace, and all that is needed to repeat or resume it."""
 
     version: int
@@ -122,6 +114,16 @@ class Result:
             self.preset, self.rules, earlier, self.steps, self.rewinds, self.selections, self.searches
         )
 
+    def stretches(self, steps: int) -> list[Stretch]:
+        """The settings that wrote the first so many steps. There is always one."""
+        every = [*self.earlier, Stretch(max(steps, len(self.steps)), self.preset, self.seed, self.rules)]
+        last = next(index for index, stretch in enumerate(every) if stretch.until >= steps)
+        return [*every[:last], replace(every[last], until=steps)]
+
+    def stretch_at(self, step: int) -> Stretch:
+        """The settings that wrote a step. Past the last step, they are the latest."""
+        return self.stretches(step + 1)[-1]
+
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON data, which `load_result` reads back from a file."""
         plain = replace(self, parsed=to_jsonable_python(self.parsed, bytes_mode="base64", serialize_unknown=True))
@@ -136,72 +138,3 @@ class Result:
     def to_records(self, *, candidates: bool = False) -> list[dict[str, Any]]:
         """A flat record for each step, for `pandas.DataFrame`; or with `candidates`, for each of its numbers."""
         return list((candidate_records if candidates else step_records)(self.steps))
-
-    # These three import late: what they use is built on this module, and plotting takes a while to load.
-
-    def explain(self, step: int) -> str:
-        """Why a step wrote its token, in the sentences that the page shows."""
-        from playground.explain.sentences import explain_step
-
-        return " ".join(explain_step(self, self._index(step)))
-
-    def plot(self, step: int | None = None, *, logits: bool = False) -> Figure:
-        """A step's probabilities, or its `logits` after each stage. Without a step, entropy and KL over the run."""
-        from playground.explain.plots import run_figure, step_figure
-
-        return run_figure([self]) if step is None else step_figure(self, self._index(step), logits=logits)
-
-    def _repr_html_(self) -> str:
-        from playground.ui.saved_run import run_in_notebook
-
-        return run_in_notebook(self)
-
-    def __repr__(self) -> str:
-        facts = f"{len(self.steps)} steps, {self.finish_reason}, seed {self.seed}"
-        return f"<Result {_SHORT.repr(self.text)}: {facts}{f', {len(self.warnings)} warnings' * bool(self.warnings)}>"
-
-    def _index(self, step: object) -> int:
-        count = len(self.steps)
-        if not isinstance(step, Integral) or not -count <= int(step) < count:
-            raise PresetError("step", f"this run has {count} steps, counted from 0. Choose one of them.")
-        return int(step) % count
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """A run beside the same run without its steering, or beside a baseline."""
-
-    guided: Result
-    unguided: Result
-
-    @property
-    def diverges_at(self) -> int | None:
-        """The first step at which the sides' tokens differ, or None. Those of two models are told by their text."""
-        sides = self.guided, self.unguided
-        alike = self.guided.model == self.unguided.model
-        one, other = (side.token_ids if alike else [step.token.text for step in side.steps] for side in sides)
-        return None if one == other else shared_length(one, other)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Strict JSON data, which `load_result` reads back from a file."""
-        return fields_to_json(self) | {"diverges_at": self.diverges_at}
-
-    def to_records(self, *, candidates: bool = False) -> list[dict[str, Any]]:
-        """Those of both sides, each with its `side`."""
-        sides = {"guided": self.guided, "unguided": self.unguided}
-        return [{"side": side, **each} for side in sides for each in sides[side].to_records(candidates=candidates)]
-
-    def explain(self, step: int) -> str:
-        """For the guided side."""
-        return self.guided.explain(step)
-
-    def plot(self, step: int | None = None, *, logits: bool = False) -> Figure:
-        """A step of the guided side. Without one, entropy and KL over both."""
-        from playground.explain.plots import run_figure
-
-        return run_figure([self.guided, self.unguided]) if step is None else self.guided.plot(step, logits=logits)
-
-    def _repr_html_(self) -> str:
-        from playground.ui.saved_run import run_in_notebook
-
-        return run_in_notebook(self)

@@ -14,14 +14,15 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import SchemaValidator
 
-from playground.engine.result import RESULT_VERSION, Comparison, Result
-from playground.engine.trace import Step
 from playground.errors import PlaygroundError
 from playground.preset.base import explain
 from playground.preset.faults import first_fault_reader
 from playground.preset.files import write_text
 from playground.preset.limits import MAX_RULES
 from playground.preset.schema import CONSTRAINTS, Preset, Steering
+from playground.runs.record import RESULT_VERSION
+from playground.runs.result import Comparison, Result
+from playground.runs.step import Step
 
 MAX_RUN_FILE = 512 * 1024 * 1024  # a step takes about 4 kB
 _CALLS_WERE_JSON = "Set format: auto to use it in place of json."

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from pathlib import PurePath
 
-from playground.engine.kept import stretch_at
-from playground.engine.result import Result
-from playground.explain.names import Names
 from playground.preset.sampling import Sampling
 from playground.preset.schema import RULE_LISTS, Preset, Steering
 from playground.preset.stacking import overlay
+from playground.runs.names import Names
+from playground.runs.record import Record
 
 _RULES = 4  # that are named
 _BEFORE = 90  # characters of the text before a step
 
 
-def settings_line(result: Result, step: int) -> str:
+def settings_line(result: Record, step: int) -> str:
     """The model, and the rules, samplers and seed that wrote a step."""
-    stretch, entry = stretch_at(result, step), result.steps[step].entry if step < len(result.steps) else None
+    stretch, entry = result.stretch_at(step), result.steps[step].entry if step < len(result.steps) else None
     return describe(result.model, stretch.preset, entry, stretch.rules, stretch.seed, Names.of(result)(step))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from playground.engine.trace import Step
+from playground.runs.step import Step
 
 
 @dataclass(frozen=True, slots=True)

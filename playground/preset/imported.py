@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from playground.preset.schema import Preset
 
 Kind = Literal["carried", "changed", "left_out"]
+# Whether a line that could be either is several phrases: for every such line, or by `Question.key` with "*" for the
+# rest. Where there is no answer, it is guessed.
+Split: TypeAlias = bool | Mapping[str, bool] | None
+OWN_FORMAT = "Logit Playground preset"
 
 
 @dataclass(frozen=True)

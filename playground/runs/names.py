@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from playground.engine.result import Result
 from playground.preset.naming import key_name, rule_name
 from playground.preset.rules import Ban, Bias, NegativePrompt, Plugin
 from playground.preset.schema import RULE_LISTS, Preset, Steering
+from playground.runs.record import Record
 
 _RULE = re.compile(rf"(?:script\[(\d{{1,9}})\]\.)?({'|'.join(RULE_LISTS)})\[(\d{{1,9}})\]")
 
@@ -20,7 +20,7 @@ class Names:
         self._preset, self._label = preset, label
 
     @classmethod
-    def of(cls, result: Result) -> Callable[[int], Names]:
+    def of(cls, result: Record) -> Callable[[int], Names]:
         """For each position in a run, the names under the preset that wrote it."""
         label = {token.id: token.text for step in result.steps for token in step.candidates}.get
         earlier = [(stretch.until, cls(stretch.preset, label)) for stretch in result.earlier]

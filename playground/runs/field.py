@@ -1,0 +1,33 @@
+"""The field report: how each value in a JSON reply or a tool call came to be written."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Alternative:
+    """One of the values that an enum, a boolean or a null could have had."""
+
+    value: Any
+    probability: float  # of its tokens, under the unsteered model
+    share: float  # of the listed alternatives' total
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """One value that holds no others."""
+
+    path: str  # such as order.items[0].size
+    value: Any
+    steps: list[int]  # from the first token that holds anything after its colon, to the one that ends it
+    probability: float  # of those tokens, under the unsteered model
+    pressure: float  # the sum of -log(1 - removed) over those steps
+    wanted: str | None  # the likeliest refused token at `step`
+    step: int  # where the grammar refused the most, or for a value that is only doubtful, its least likely token
+    forced: bool  # the grammar refused most of the model's probability, and not only over white space
+    doubtful: bool  # it was far from sure, even among what the grammar allowed
+    alternatives: tuple[Alternative, ...] = ()  # the likeliest first
+    call: int | None = None  # which of the reply's tool calls it is an argument of
+    unfinished: bool = False  # the run ended inside it, and `value` is its text so far

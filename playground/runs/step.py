@@ -1,0 +1,196 @@
+"""What is kept of each step, rewind and selection. Its size does not depend on the vocabulary's."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from itertools import groupby
+from typing import Any, Literal, TypeAlias
+
+from playground.steering.moves import Evidence
+
+Source = Literal["drawn", "forced", "selected", "fed"]
+Numbers: TypeAlias = tuple[float | None, ...]  # aligned with a step's candidates; None where a token is ruled out
+_RARE = {"chosen", "variation", "adaptive", "set_aside", "thought", "pressure", "wanted"}
+_RARE |= {"refused", "conditioned", "other_model"}
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """Part of a character shows in `text` as bytes."""
+
+    id: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    """The numbers of a step's candidates after one rule or sampler."""
+
+    name: str
+    logits: Numbers
+    logprobs: Numbers  # over the whole vocabulary
+    negative_logprobs: Numbers | None = None  # of a negative prompt's own sequence
+    weights: Numbers | None = None  # the share of a bias that each candidate got
+    evidence: Evidence | None = None
+    removed: float | None = None  # the probability that a mask or a cut took away
+    rules: tuple[str, ...] | None = None  # of a stage that many are folded into; empty if they are too many to name
+    survivors: int | None = None  # how many tokens a sampler's cut left
+
+
+@dataclass(frozen=True, slots=True)
+class SetAside:
+    """A token that had been tried at a step, and that a rewind ruled out or made less likely."""
+
+    id: int
+    rule: str
+
+
+@dataclass(frozen=True, slots=True)
+class OtherModel:
+    """What the model of a comparison's other side makes of the same text, with no rule or sampler."""
+
+    model: str
+    logprob: float | None  # of the step's token
+    logprobs: Numbers  # of its candidates
+    kl: float  # KL(this side's model ‖ the other), over the whole vocabulary
+    top: Token  # its likeliest
+    same_top: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One token of a run, and how it came to be written."""
+
+    token: Token
+    source: Source
+    entry: int | None  # the script entry's index
+    label: str | None  # the part of a tool call
+    logprob: float  # under the unsteered model
+    entropy: float  # of the unsteered model, in nats
+    kl: float  # of the distribution after the masks from the model's
+    candidates: tuple[Token, ...] = ()
+    stages: tuple[Stage, ...] = ()
+    text: str = ""  # the whole characters that the token adds
+    changed_by: str | None = None  # the stage that turned the pick, given the same dice
+    instead_of: Token | None = None  # the pick before any stage
+    seen: float | None = None  # the probability of the tokens that a server reported; None if all are known
+    chosen: bool = False  # the user branched to this token
+    variation: str | None = None  # the ban for which a lookahead chose the variation that begins here
+    adaptive: float | None = None  # the token's probability before adaptive-p, whose later steps make up for it
+    set_aside: tuple[SetAside, ...] = ()
+    thought: bool = False  # it is in the model's thought, or in the markers between that and the answer
+    pressure: float | None = None  # -log(1 - removed) of a schema's or tools' mask; also in a run without a trace
+    wanted: Token | None = None  # the likeliest token that this mask refused
+    refused: float | None = None  # the same sum over all masks, of which `acceptance` is made
+    conditioned: str | None = None  # the `conditioning` that chose the text which it is part of
+    other_model: OtherModel | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys from `chosen` on are there only if they apply."""
+        return {key: value for key, value in fields_to_json(self).items() if key not in _RARE or _applies(value)}
+
+    def __repr__(self) -> str:
+        stages = [stage.name for stage in self.stages]
+        shown = ", ".join(stages[:8] + ["…"] * (len(stages) > 8))
+        return f"<Step {self.token.text!r} (id {self.token.id}), {self.source}, logprob {self.logprob:.3f}: {shown}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Rewind:
+    """Text that a ban took back."""
+
+    position: int  # how many steps were kept
+    rule: str
+    text: str  # what was taken back
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredToken:
+    """One token of an option."""
+
+    id: int
+    text: str
+    logprob: float | None  # after negative prompts and biases; None if the search did not get this far
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredOption:
+    """One option of a selection."""
+
+    text: str  # as it was given
+    scored_text: str  # with its separator and end
+    tokens: tuple[ScoredToken, ...]
+    logprob: float | None
+    score: float | None
+    probability: float
+    status: Literal["scored", "banned", "pruned"]
+    rule: str | None = None  # the ban that it matches
+    offset: float = 0.0  # included in its score
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """What a select chose, and how each option scored."""
+
+    field: str  # its place in the preset
+    method: str
+    chosen: str | None  # None if every option is ruled out
+    options: tuple[ScoredOption, ...]
+    total_probability: float  # of the scored options, before normalising
+    winners: dict[str, str | None]  # under each method that the scores at hand decide
+    instead_of: str | None = None  # the option that would have won without the offsets, if it is another
+
+
+def _applies(value: object) -> bool:
+    return bool(value) or isinstance(value, float)
+
+
+def seen_percent(seen: float) -> str:
+    """A step's `seen`, rounded down so that a part of the vocabulary never reads as 100%."""
+    return f"{math.floor(seen * 1e4) / 1e4:.2%}"
+
+
+def to_json(value: Any) -> Any:
+    """Frozen dataclasses as strict JSON data. A number that is not finite becomes null."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Stage):  # the bulk of a trace, and finite already
+        given = ((key, getattr(value, key)) for key in Stage.__slots__)
+        return {key: list(item) if type(item) is tuple else to_json(item) for key, item in given if item is not None}
+    if isinstance(value, tuple | list):
+        return [to_json(item) for item in value]
+    if isinstance(value, dict):
+        return {key: to_json(item) for key, item in value.items()}
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    return fields_to_json(value) if is_dataclass(value) else value
+
+
+def fields_to_json(record: Any) -> dict[str, Any]:
+    """A dataclass's fields as strict JSON data, for use in its own `to_dict`."""
+    return {field.name: to_json(getattr(record, field.name)) for field in fields(record)}
+
+
+def option_spans(steps: Sequence[Step], new_scripts: Sequence[int] = ()) -> list[range]:
+    """One for each selected option. `new_scripts` are the steps at which a resumed run took up another script."""
+    return _spans(
+        (step.entry, bisect_right(new_scripts, at)) if step.source == "selected" else None
+        for at, step in enumerate(steps)
+    )
+
+
+def call_spans(steps: Sequence[Step]) -> list[range]:
+    """One for each tool call, from its name to the end of its arguments."""
+    return _spans(None if step.label in (None, "pre-function") else (step.entry,) for step in steps)
+
+
+def _spans(keys: Iterable[object]) -> list[range]:
+    spans, start = [], 0
+    for key, group in groupby(keys):
+        end = start + len(list(group))
+        spans += [] if key is None else [range(start, end)]
+        start = end
+    return spans
