@@ -15,7 +15,7 @@ _SYSTEM_FONTS = ["system-ui", "-apple-system", "Segoe UI", "Roboto", "sans-serif
 THEME = gr.themes.Default(
     primary_hue="blue", spacing_size="sm", font=_SYSTEM_FONTS, font_mono=["ui-monospace", "Consolas", "monospace"]
 ).set(body_background_fill="var(--lp-card)", body_background_fill_dark="var(--lp-card)")
-_MAIN = "import(new URL('page/static/controls/main.js', location.href))"
+_MAIN = "import(new URL('page/static/main.js', location.href))"
 
 
 def build_page() -> gr.Blocks:

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { overLimit } from "../../playground/ui/static/controls/history-limit.js";
+import { overLimit } from "../../playground/ui/static/history/history-limit.js";
 
 const entries = [
   { id: "named", name: "Mine" },

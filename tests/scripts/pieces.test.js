@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import * as text from "../../playground/ui/static/controls/pieces.js";
+import * as text from "../../playground/ui/static/state/pieces.js";
 import { dice } from "./random.js";
 
 const tokens = (...texts) => texts.map((each, step) => ({ text: each, run: "a", step }));

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { changesBetween, merged, placeName, put, withoutBlanks } from "../../playground/ui/static/controls/settings.js";
+import { changesBetween, merged, placeName, put, withoutBlanks } from "../../playground/ui/static/state/settings.js";
 
 test("removing a group's last key removes the group, and changes nothing in place", () => {
   const preset = { seed: 1, sampling: { top_k: 3 } };

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { piecesFor, withText } from "../../playground/ui/static/controls/prompt.js";
-import { Store } from "../../playground/ui/static/controls/store.js";
+import { piecesFor, withText } from "../../playground/ui/static/state/prompt.js";
+import { Store } from "../../playground/ui/static/state/store.js";
 
 test("a preset's prompt comes back from its pieces", () => {
   const [user, reply] = [

@@ -141,7 +141,7 @@ def test_any_text_is_a_name_and_a_rename_replaces_nothing(visitor):
 
 def test_a_stored_preset_has_its_version_and_is_validated_when_opened(visitor):
     visitor.load(prompt="kept")
-    visitor.page.evaluate("async () => delete (await import('./page/static/controls/store.js')).store.preset.version")
+    visitor.page.evaluate("async () => delete (await import('./page/static/state/store.js')).store.preset.version")
     save(visitor, "Mine")
     stored = visitor.page.evaluate(
         """() => new Promise((done) => {

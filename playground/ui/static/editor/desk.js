@@ -1,0 +1,377 @@
+// @ts-check
+// Where the user writes: the text or the chat, the other pane, and the inspector for the token that was clicked.
+/** @import { Place } from "../viewer/inspector.js" */
+/** @import { Piece, Run } from "../viewer/types.js" */
+import { button, fill, h } from "../viewer/dom.js";
+import { Inspector } from "../viewer/inspector.js";
+import { legendOf, tintMenu, warningsOf } from "../viewer/legend.js";
+import { divergence, piecesOf, shortModel, sideFacts, tellingStep } from "../viewer/run.js";
+import { isToken, neighbour, revealIn, sameToken } from "../viewer/sheet.js";
+import { actionBar } from "./action-bar.js";
+import { Chat } from "./chat.js";
+import { Editor } from "./editor.js";
+import { loadRun, ownerOf } from "../history/history.js";
+import { LiveStep } from "./live-step.js";
+import { notices } from "../notices.js";
+import { OtherPane } from "./other-pane.js";
+import { ownTextEnd, readsTheSame } from "../state/pieces.js";
+import { showEffects } from "../rules/rule-effects.js";
+import { store } from "../state/store.js";
+import { takePieces } from "./takes.js";
+import { takesPanel } from "./takes-panel.js";
+import { candidateActions, markedTextActions } from "./token-actions.js";
+import { TreePanel } from "./tree.js";
+import { WhyNot } from "./why-not.js";
+import { writer } from "./writer.js";
+
+const PLACEHOLDER = "Begin a story, or type any prompt. Ctrl+Enter lets the model go on.";
+const GONE = "This token's numbers are no longer in History.";
+
+/** Announces `point` when the place that the user points at has changed. */
+export class Desk extends EventTarget {
+  /** @type {Piece | null} The token in the inspector. */
+  selected = null;
+  /** @type {Run | null} The one that wrote the end of the text. */
+  run = null;
+  /** @type {Run | null} */
+  #pinned = null;
+  /** @type {Piece | null} The piece that the user last clicked, or put the caret before. */
+  #pointed = null;
+  #drawn = 0;
+  #isPicked = false; // the user chose the token in the inspector
+  /** @type {{side: Piece["side"], step: number} | null} The step to come back to after Run. */
+  #kept = null;
+  #followsEnd = true; // until the user scrolls away from it
+  #scrollTop = 0;
+  title = h("h2");
+  facts = h("small");
+  marked = h("span.lp-marked");
+  legend = h("span.lp-legend");
+
+  constructor() {
+    super();
+    /** @param {Piece} piece */
+    const pick = (piece) => {
+      this.#point(piece);
+      this.#select(piece);
+    };
+    this.editor = new Editor("Your text", PLACEHOLDER, {
+      edit: (pieces, burst) => store.setPieces(pieces, { burst }),
+      select: pick,
+      refuse: (message) => notices.report(new Error(message)),
+    });
+    this.chat = new Chat(pick);
+    this.other = new OtherPane(
+      (piece) => this.#select(piece),
+      () => this.selected,
+    );
+    /** @param {Place} place */
+    const goTo = async ({ run, side, index }) => {
+      const owner = await ownerOf(run, side, index);
+      this.#select(piecesOf(owner.run, owner.side).find(({ step }) => step === index) ?? null);
+    };
+    const previewed = () => this.live.preset;
+    this.inspector = new Inspector({
+      move: (by) => {
+        const isOwn = store.pieces.some((piece) => sameToken(piece, this.selected));
+        const next = neighbour(isOwn ? store.pieces : this.other.sheet.pieces, this.selected, by);
+        if (next) (isOwn ? pick : (/** @type {Piece} */ piece) => this.#select(piece))(next);
+      },
+      select: goTo,
+      panels: { why: new WhyNot(previewed), tree: new TreePanel(previewed) },
+      rowActions: (place, token) => candidateActions(place, token, (...chosen) => writer.branch(...chosen)),
+    });
+    /** @type {LiveStep} */
+    this.live = new LiveStep(this.inspector, goTo);
+    this.live.addEventListener("change", () => this.#markSelected());
+    this.fold = button("", () => store.setView({ folded: !store.view.folded }), { class: "lp-icon lp-fold" });
+    this.inspector.bar.append(this.fold);
+
+    this.caption = h("p.lp-caption");
+    this.scroller = h(".lp-scroller", { onscroll: () => this.#followScroll() });
+    new ResizeObserver(() => this.#followsEnd && this.#scrollToEnd()).observe(this.scroller);
+    this.pane = h(
+      ".lp-pane",
+      { "data-side": "guided" },
+      h(".lp-pane-bar", {}, this.title, this.facts, this.marked),
+      this.scroller,
+      this.chat.replyBox,
+    );
+    const texts = h(".lp-texts", {}, this.other.node, this.pane);
+    const tint = tintMenu(texts, store.view.tint, (chosen) => store.setView({ tint: chosen }));
+    const key = h(".lp-legend", {}, this.legend, h(".lp-gap"), tint);
+    /** @type {HTMLElement} */
+    this.node = h(
+      ".lp-desk",
+      {},
+      this.caption,
+      texts,
+      key,
+      takesPanel(),
+      actionBar(this),
+      h(".lp-notice-place"),
+      this.inspector.node,
+    );
+
+    document.addEventListener("selectionchange", () => this.#followSelection());
+    store.follow("change", ({ streamed, opened }) => this.#drawText(Boolean(opened), Boolean(streamed)));
+    store.follow("view", () => this.#drawRun());
+    store.addEventListener("ready", () => this.focus());
+    store.addEventListener("begin", () => {
+      this.#select(null);
+      this.focus();
+    });
+    writer.addEventListener("again", () => this.#keepStep());
+    writer.addEventListener("change", (event) =>
+      this.#followWriter(/** @type {CustomEvent} */ (event).detail.finished),
+    );
+  }
+
+  /** The index of the piece that the user points at, or else of the token in the inspector, or the text's length. */
+  get here() {
+    const index = store.pieces.findIndex(
+      (piece) => piece === this.#pointed || (!this.#pointed && sameToken(piece, this.selected)),
+    );
+    return index < 0 ? store.pieces.length : index;
+  }
+
+  /** The place of the takes that the arrows switch between: the last before `here`, or else the last of all. */
+  get fork() {
+    const { here } = this;
+    const before = store.pieces.findLastIndex(({ takes }, index) => takes && index <= here);
+    return before >= 0 ? before : store.pieces.findLastIndex(({ takes }) => takes);
+  }
+
+  /** @param {Piece | undefined} mark */
+  markTakes(mark) {
+    for (const { sheet } of this.#editors) sheet.mark("lp-switched", (piece) => piece === mark);
+  }
+
+  /** @param {number} index */
+  pointAt(index) {
+    this.#point(store.pieces[index]);
+  }
+
+  /** Puts the caret where the user goes on writing. */
+  focus() {
+    const area = store.mode === "chat" ? this.chat.reply : this.editor.area;
+    area.setSelectionRange(area.value.length, area.value.length);
+    area.focus({ preventScroll: true });
+  }
+
+  get #editors() {
+    return store.mode === "chat" ? this.chat.editors : [this.editor];
+  }
+
+  /** @param {Piece | null} piece */
+  #point(piece) {
+    if (piece === this.#pointed) return;
+    this.#pointed = piece;
+    this.dispatchEvent(new Event("point"));
+  }
+
+  #followSelection() {
+    const editor = this.#editors.find(({ area }) => area === document.activeElement);
+    const selection = getSelection();
+    const inOther = this.other.sheet.node.contains(selection?.anchorNode ?? null);
+    if (this.marked.contains(document.activeElement)) return;
+    const marked = editor?.markedText ?? (inOther ? `${selection}` : "");
+    if (marked !== (this.marked.dataset.text ?? "")) fill(this.marked, markedTextActions(marked)).dataset.text = marked;
+    if (!editor) return;
+    const { pieces } = editor.sheet;
+    const next = pieces[editor.caretIndex];
+    // Typed text is rewritten from its end, and a click on a token's last letter still means that token.
+    if (this.#pointed && this.#pointed === pieces[editor.caretIndex - 1] && sameToken(this.#pointed, this.selected))
+      return;
+    this.#point(next && (isToken(next) ? next : (pieces[editor.caretIndex + 1] ?? null)));
+  }
+
+  /**
+   * @param {boolean} opened
+   * @param {boolean} streamed
+   */
+  #drawText(opened, streamed) {
+    const { scroller } = this;
+    const { pieces, mode, state } = store;
+    const shown = mode === "chat" ? this.chat.node : this.editor.node;
+    const beginsRun = writer.streaming && writer.streaming !== this.run;
+    const toEnd = opened || beginsRun || scroller.firstChild !== shown || (streamed && this.#followsEnd);
+    if (scroller.firstChild !== shown) fill(scroller, shown);
+    this.chat.replyBox.hidden = mode !== "chat";
+    if (mode === "chat") this.chat.show(pieces);
+    else if (this.editor.sheet.pieces !== pieces) this.editor.show(pieces);
+    if (toEnd) this.#scrollToEnd();
+    if (opened) this.#point(null);
+    if (writer.streaming) return;
+    const last = pieces.findLast(({ run }) => run)?.run;
+    // The last run may have added nothing to the text, and so be known only by the text that it followed.
+    const isLast = this.run?.id === store.view.lastRun && this.run && !takePieces(this.run).length;
+    if ((last !== this.run?.id && !isLast) || state.example !== this.example) this.#drawRun();
+    else this.#markSelected();
+  }
+
+  #scrollToEnd() {
+    this.#followsEnd = true;
+    this.scroller.scrollTop = this.scroller.scrollHeight;
+    this.#scrollTop = this.scroller.scrollTop;
+  }
+
+  /** Our own scroll is reported a frame late, when the pane may have shrunk. So only a move up leaves the end. */
+  #followScroll() {
+    const { scrollTop, clientHeight, scrollHeight } = this.scroller;
+    if (scrollTop + clientHeight >= scrollHeight - 60) this.#followsEnd = true;
+    else if (scrollTop < this.#scrollTop) this.#followsEnd = false;
+    this.#scrollTop = scrollTop;
+  }
+
+  /** Finds the runs that are on screen, and draws all that comes from them. */
+  async #drawRun() {
+    const own = ++this.#drawn;
+    const { view, pieces, state } = store;
+    this.example = state.example;
+    this.inspector.node.toggleAttribute("data-folded", Boolean(view.folded));
+    Object.assign(this.fold, {
+      ariaLabel: view.folded ? "Show the inspector" : "Hide the inspector",
+      ariaExpanded: `${!view.folded}`,
+    });
+    /** @param {string | undefined} id */
+    const load = (id) => (id ? loadRun(id).catch(() => null) : null);
+    const inText = pieces.findLast(({ run }) => run)?.run;
+    const [pinned, latest] = await Promise.all([load(view.pinned), writer.streaming ?? load(view.lastRun)]);
+    const addedNothing = latest && !takePieces(latest).length && textEndsAs(latest, pieces);
+    const run = writer.streaming ?? (addedNothing ? latest : await load(inText));
+    if (own !== this.#drawn) return;
+    const isNew = run !== this.run;
+    [this.run, this.#pinned] = [run, pinned];
+    this.#drawPanes();
+    if (!isNew || writer.streaming) return;
+    notices.clear("warnings");
+    showEffects(run);
+    const stillThere = [...pieces, ...this.other.sheet.pieces].some((piece) => sameToken(piece, this.selected));
+    if (!stillThere) this.#selectTelling();
+  }
+
+  #drawPanes() {
+    const { run, example } = this;
+    this.other.show(run, this.#pinned);
+    const isRecorded = run?.id.startsWith("example:");
+    const recorded = `A recorded run of ${shortModel(run?.guided.model)}. Press Run to make your own.`;
+    fill(
+      this.caption,
+      example && [h("b", {}, `${example.name}. `), example.description, " "],
+      isRecorded && h("span.lp-recorded", {}, recorded),
+    );
+    const own = store.mode === "chat" ? "Chat" : "Your text";
+    fill(this.title, this.other.node.hidden ? own : `${own}, guided`);
+    const isLater = run?.take?.start.some((piece) => piece.run);
+    fill(this.facts, isLater && "last passage: ", run && sideFacts(run, "guided"));
+    const compared = run && (this.other.node.hidden || this.#pinned ? { ...run, unguided: undefined } : run);
+    fill(this.legend, compared && legendOf(compared));
+    const fork = compared && divergence(compared);
+    const last = store.mode === "chat" ? this.chat.lastEditors : [this.editor];
+    for (const { sheet } of [...this.#editors, this.other]) {
+      const isCompared = last.some((editor) => editor.sheet === sheet) || sheet === this.other.sheet;
+      sheet.mark(
+        "lp-fork",
+        (piece) => isCompared && piece.step === fork && (piece.run === run?.id || Boolean(run?.take?.bothSides)),
+      );
+    }
+    this.#markSelected();
+  }
+
+  /** @param {Run | undefined} finished */
+  #followWriter(finished) {
+    if (finished) {
+      this.run = finished;
+      this.#drawPanes();
+      this.#point(null);
+      showEffects(finished);
+      const again = this.#kept && piecesOf(finished, this.#kept.side ?? "guided");
+      if (this.#kept && again?.length) this.#select(again[this.#kept.step] ?? again[again.length - 1]);
+      else this.#selectTelling();
+      notices.say("warnings", warningsOf(finished));
+      if (!takePieces(finished).some(({ text }) => text)) explainSilence(finished);
+    } else if (writer.streaming) {
+      this.run = writer.streaming;
+      this.#drawPanes();
+    }
+    if (!writer.busy) this.#kept = null;
+  }
+
+  /** Run begins where the user's own text ends, so the selected token's step is counted from there. */
+  #keepStep() {
+    const { selected } = this;
+    if (selected?.step === undefined || !(this.#isPicked || this.live.preset)) return;
+    const rewritten = store.pieces.slice(ownTextEnd(store.pieces)).filter(isToken);
+    const step = selected.side ? selected.step : rewritten.findIndex((piece) => sameToken(piece, selected));
+    this.#kept = step < 0 ? null : { side: selected.side, step };
+  }
+
+  /** Someone who is only writing keeps the inspector's room for the text, until they click a token. */
+  #selectTelling() {
+    const step = this.run && (this.selected || this.example || !this.other.node.hidden) ? tellingStep(this.run) : null;
+    this.#select(store.pieces.findLast((piece) => piece.run === this.run?.id && piece.step === step) ?? null, false);
+  }
+
+  #markSelected() {
+    const change = this.live?.firstChange;
+    /** @param {Piece} piece */
+    const changes = ({ run, side, step }) =>
+      Boolean(change && run === change.run.id && (side ?? "guided") === change.side && step === change.index);
+    for (const { sheet } of [...this.#editors, this.other]) sheet.mark("lp-changed", changes);
+    const spans = [...this.#editors, this.other].map(({ sheet }) =>
+      sheet.mark("lp-selected", (piece) => sameToken(piece, this.selected)),
+    );
+    return spans.find(Boolean);
+  }
+
+  /**
+   * @param {Piece | null} piece
+   * @param {boolean} [byUser]
+   */
+  async #select(piece, byUser = true) {
+    [this.selected, this.#isPicked] = [piece, byUser];
+    if (byUser) revealIn(this.#markSelected());
+    else this.#markSelected();
+    this.dispatchEvent(new Event("point"));
+    await this.#inspect(piece);
+    if (this.selected === piece) this.live.follow();
+  }
+
+  /** @param {Piece | null} piece */
+  async #inspect(piece) {
+    if (piece?.step === undefined) return this.inspector.clear();
+    try {
+      const run = await loadRun(piece.run ?? "");
+      const side = piece.side ?? "guided";
+      if (this.selected !== piece) return;
+      const step = run?.[side]?.steps[piece.step];
+      if (!run || !step || step.token.id !== piece.id) return this.inspector.clear(GONE);
+      this.live.clearWins(step);
+      this.inspector.show({ run, side, index: piece.step });
+    } catch (error) {
+      this.inspector.clear(/** @type {Error} */ (error).message);
+    }
+  }
+}
+
+/** @type {(run: Run, pieces: Piece[]) => boolean} */
+const textEndsAs = (run, pieces) => readsTheSame(run.take?.start ?? [], pieces);
+
+/**
+ * Says why a run wrote nothing, where the reason is not a warning of its own.
+ * @param {Run} run
+ */
+function explainSilence({ guided: { finish_reason: reason } }) {
+  const goOnAnyway = () => {
+    store.set(["ignore_eos"], true);
+    writer.goOn();
+  };
+  if (reason === "eos")
+    notices.say("run", "The model takes the text to be finished. Add a few words to lead it on.", [
+      ["Make it go on", goOnAnyway],
+    ]);
+  if (reason === "stop") notices.say("run", "The model began with one of your stop strings, so nothing was added.");
+  if (reason === "context")
+    notices.say("run", "The text fills the model's context. Shorten it, or use a model with a larger context.");
+}

@@ -1,0 +1,58 @@
+// @ts-check
+// The takes at one place in the text, side by side, to pick from.
+import { button, h, redraw } from "../viewer/dom.js";
+import { shorten } from "../viewer/format.js";
+import { switchTake, takesAt, textOf } from "../state/pieces.js";
+import { store } from "../state/store.js";
+import { writer } from "./writer.js";
+
+const SHOWN = 1500; // characters of a take
+
+export function takesPanel() {
+  const cards = h(".lp-takes");
+  const close = button("×", () => writer.compare(null), { "aria-label": "Close the takes", class: "lp-icon" });
+  const bar = h(
+    ".lp-bar",
+    {},
+    h("h2", {}, "Pick a take"),
+    h("span.lp-help", {}, "The others are kept too."),
+    h(".lp-gap"),
+    close,
+  );
+  const node = h("section.lp-takes-panel", { "aria-label": "Takes", hidden: true }, bar, cards);
+
+  /** @type {(fork: number, take: number) => Promise<void>} */
+  async function pick(fork, take) {
+    await writer.stop();
+    store.setPieces(switchTake(store.pieces, fork, take));
+    writer.compare(null);
+    store.announce("begin");
+  }
+
+  function draw() {
+    const fork = writer.comparing;
+    node.hidden = fork === null || (!store.pieces[fork]?.takes && !writer.busy);
+    if (fork === null || node.hidden) return;
+    const [takes, count] = [takesAt(store.pieces, fork), cards.childElementCount];
+    const current = store.pieces[fork]?.take ?? 0;
+    const made = takes.map((pieces, take) => {
+      const text = textOf(pieces.map((piece) => (piece.role ? { text: "\n\n" } : piece)));
+      const use = button(`Use take ${take + 1}`, () => pick(fork, take), { "data-primary": take === current });
+      return h(
+        ".lp-take",
+        { "data-current": take === current },
+        h("p", { tabindex: 0 }, shorten(text.trim(), SHOWN)),
+        use,
+      );
+    });
+    // Only the take that is streaming changes, and a button that is replaced under the pointer would lose its click.
+    if (writer.busy && made.length === count)
+      cards.children[current].firstChild.textContent = made[current].firstChild.textContent;
+    else redraw(cards, made);
+    if (made.length !== count) cards.scrollLeft = cards.scrollWidth;
+  }
+
+  writer.addEventListener("change", draw);
+  store.addEventListener("change", draw);
+  return node;
+}

@@ -1,0 +1,78 @@
+// @ts-check
+// A run as part of the user's text, and the order that asks the server for the next one.
+/** @import { Piece, Preset, Result, Run, SideName } from "../viewer/types.js" */
+import { piecesOf } from "../viewer/run.js";
+import { readsTheSame } from "../state/pieces.js";
+import { same } from "../state/settings.js";
+
+// Settings that bear on how the prompt is put to the model. A resumed run keeps its own.
+export const PROMPT_SETTINGS = [
+  "prompt_format",
+  "system",
+  "thinking",
+  "template_date",
+  "template_variables",
+  "prefill_ids",
+  "add_bos",
+  "schema_in_prompt",
+];
+
+/**
+ * All that a run added to the text.
+ * @param {Run} run
+ * @returns {Piece[]}
+ */
+export function takePieces(run) {
+  const { given } = run.narration.guided;
+  return [...(given ? [{ text: given, run: run.id }] : []), ...piecesOf(run, "guided")];
+}
+
+/**
+ * The text for the other pane.
+ * @param {Run} run
+ * @param {SideName} side
+ * @returns {Piece[]}
+ */
+export const otherPieces = (run, side) => [
+  ...(run.take?.otherStart ?? []),
+  { text: run.narration[side].given ?? run.narration.guided.given ?? "" },
+  ...piecesOf(run, side),
+];
+
+/**
+ * Whether the text is just what the run had read and written before step `at`, so that it can be resumed there.
+ * @param {Run} run
+ * @param {number} at
+ * @param {Piece[]} pieces
+ * @param {Preset} settings
+ */
+export function endsInRun(run, at, pieces, settings) {
+  if (!run.take || !run.guided.preset) return false; // a run that broke off has only its steps
+  const { start, settings: then } = run.take;
+  const written = takePieces(run).filter(({ step = -1 }) => step < at);
+  return PROMPT_SETTINGS.every((key) => same(then[key], settings[key])) && readsTheSame([...start, ...written], pieces);
+}
+
+/**
+ * Whether resuming at step `at` would write anything. A run that came to its own end is followed by a new one.
+ * @param {Run} run
+ * @param {number} at
+ */
+export const goesOnFrom = (run, at) =>
+  ["length", "cancelled"].includes(run.guided.finish_reason) ||
+  piecesOf(run, "guided").some(({ step = 0, text }) => step >= at && text);
+
+/**
+ * The candidates and their numbers are most of a trace. The server needs them only where a run from an earlier
+ * release was rewound, as they show which tokens were set aside.
+ * @param {Result} result
+ */
+export function withoutNumbers(result) {
+  const rewound = new Set(result.rewinds.map(({ position }) => position));
+  const steps = result.steps.map((step, index) => {
+    if (rewound.has(index) && !step.set_aside) return step;
+    const stages = step.stages.map(({ name, rules }) => ({ name, rules, logits: [], logprobs: [] }));
+    return { ...step, candidates: [], stages };
+  });
+  return { ...result, steps };
+}

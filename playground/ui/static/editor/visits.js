@@ -1,0 +1,92 @@
+// @ts-check
+// Runs that were made elsewhere: a file, an API client's, or one of an experiment. Looking at one changes nothing.
+/** @import { Place } from "../viewer/inspector.js" */
+/** @import { Message } from "../server.js" */
+import { button, fill, h } from "../viewer/dom.js";
+import { forgetFigure } from "../viewer/plotting.js";
+import { Viewer } from "../viewer/viewer.js";
+import { asLine, openedRun, outbox, rememberRun } from "../history/history.js";
+import { offeredAs, useModel } from "../models.js";
+import { notices } from "../notices.js";
+import { offerModelOf, openRun } from "../state/opening.js";
+import { ask } from "../server.js";
+import { randomId, store } from "../state/store.js";
+import { candidateActions } from "./token-actions.js";
+import { writer } from "./writer.js";
+
+const MAX_RUN_FILE = 256 * 2 ** 20;
+
+/** Announces `change` when a visit begins or ends. */
+class Visits extends EventTarget {
+  /** @type {Viewer | null} */
+  viewer = null;
+  /** @type {HTMLElement} */
+  node = h(".lp-visit");
+
+  /**
+   * @param {string} title
+   * @param {Message} opened The run's saved form as `run`, and the server's `notes`.
+   */
+  show(title, opened) {
+    const run = openedRun(randomId(), opened);
+    const adopt = () => {
+      const heading = {
+        action: title,
+        text: run.guided.text.slice(0, 2000),
+        model: run.guided.model,
+        seed: `${run.guided.seed}`,
+      };
+      const body = asLine({ type: "take", ...run.take }) + asLine({ ...opened, type: "run" });
+      rememberRun(run);
+      outbox.write({ id: run.id, kind: "run", heading, needs: [], body });
+      openRun(run);
+      offerModelOf(run);
+    };
+    /** @type {(place: Place, tokens: number[]) => void} */
+    const branch = (place, tokens) => {
+      adopt();
+      const model = offeredAs(run.guided.model);
+      if (model && model !== store.model) useModel(model); // the token's id means something only there
+      writer.branch(place, tokens);
+    };
+    this.close();
+    this.viewer = new Viewer(run, (place, token) => candidateActions(place, token, branch));
+    const back = button("Back to my work", () => this.close());
+    const bar = [
+      h("p", {}, h("b", {}, title), " · Your own text and settings are unchanged."),
+      h(".lp-gap"),
+      button("Edit and continue it", adopt),
+      back,
+    ];
+    fill(this.node, h(".lp-caption.lp-bar", {}, bar), this.viewer.node);
+    this.dispatchEvent(new Event("change"));
+    back.focus();
+  }
+
+  close() {
+    if (!this.viewer) return;
+    const { chart, waterfall, byStep } = this.viewer.inspector;
+    [chart, waterfall, byStep].forEach(forgetFigure);
+    this.viewer = null;
+    this.dispatchEvent(new Event("change"));
+  }
+
+  /** @param {File} file */
+  async openFile(file) {
+    try {
+      if (file.size > MAX_RUN_FILE)
+        throw new Error(`This file is over the limit of ${MAX_RUN_FILE / 2 ** 20} MB for a run.`);
+      const data = await file
+        .text()
+        .then(JSON.parse)
+        .catch(() => null);
+      const run = data?.constructor === Object ? data : {};
+      this.show(file.name, { run, notes: await ask("notes", { run }) });
+      notices.clear("run");
+    } catch (error) {
+      notices.report(error);
+    }
+  }
+}
+
+export const visits = new Visits();

@@ -1,0 +1,422 @@
+// @ts-check
+// Asks the model for more text, and streams it into the user's own. What a run replaces is kept as another take.
+/** @import { Place } from "../viewer/inspector.js" */
+/** @import { Message } from "../server.js" */
+/** @import { Piece, Preset, Run, Take } from "../viewer/types.js" */
+import { applyMessage, emptyRun } from "../viewer/run.js";
+import { saveNow } from "../history/autosave.js";
+import { asLine, history, loadRun, needsOf, outbox, plainStart, rememberRun } from "../history/history.js";
+import { notices } from "../notices.js";
+import {
+  forkPlace,
+  lastRunStart,
+  newTake,
+  ownTextEnd,
+  readsTheSame,
+  textOf,
+  turnsOf,
+  withoutEnding,
+} from "../state/pieces.js";
+import { turn, withText } from "../state/prompt.js";
+import { baselineModel, roleModels } from "../second-models.js";
+import { startWork } from "../server.js";
+import { changesBetween } from "../state/settings.js";
+import { randomId, store } from "../state/store.js";
+import { endsInRun, goesOnFrom, otherPieces, takePieces, withoutNumbers } from "./takes.js";
+import { settledPreset } from "../rules/yaml.js";
+
+const HEADING = 2000; // characters of a run's text that History lists and searches
+
+/**
+ * @typedef {object} Request
+ * @property {string} action Its name in History.
+ * @property {Piece[]} head The text that the run follows.
+ * @property {boolean} [newDice]
+ * @property {number} [length] In place of the preset's.
+ * @property {{place: Place, tokens: number[]}} [branch] Without tokens, the step is drawn again.
+ * @property {boolean} [alone] Without the unguided side.
+ */
+
+/**
+ * Announces `change` when it starts, has more to show, or ends. The detail `finished` is the run that has ended.
+ * Before Run it announces `again`.
+ */
+class Writer extends EventTarget {
+  status = "";
+  /** @type {Run | null} The run that is streaming, once it has something to show. */
+  streaming = null;
+  /** @type {number | null} The place in the text whose takes are shown side by side. */
+  comparing = null;
+  /** @type {{stopped: boolean, stop?: () => unknown} | null} */
+  #active = null;
+  /** @type {Promise<unknown>} */
+  #ended = Promise.resolve();
+
+  get busy() {
+    return Boolean(this.#active);
+  }
+
+  /** Writes again from the end of the user's own text. */
+  run() {
+    if (!this.busy) this.dispatchEvent(new Event("again"));
+    return this.#do(() => this.#write({ action: "Run", head: newTake(store.pieces, ownTextEnd(store.pieces)) }));
+  }
+
+  /** @param {number} [length] */
+  goOn(length) {
+    return this.#do(() => this.#write({ action: "Continue", head: withoutEnding(store.pieces), length }));
+  }
+
+  retry() {
+    return this.rewrite(lastRunStart(store.pieces), "Retry");
+  }
+
+  /**
+   * @param {number} index Of the first piece to write anew.
+   * @param {string} [action]
+   */
+  rewrite(index, action = "Rewrite") {
+    return this.#do(() => this.#writeAnew(action, newTake(store.pieces, index), store.pieces.slice(index)));
+  }
+
+  /**
+   * @param {string} action
+   * @param {Piece[]} head
+   * @param {Piece[]} replaced
+   */
+  async #writeAnew(action, head, replaced) {
+    const run = await this.#write({ action, head, newDice: true });
+    const before = textOf(replaced);
+    if (run && isGreedy() && before && textOf(takePieces(run)) === before) offerTemperature(() => this.retry());
+  }
+
+  /**
+   * Three ways to go on. If the text has come to an end, they are other takes of its last passage.
+   * @returns {unknown}
+   */
+  threeTakes() {
+    if (isGreedy()) return offerTemperature(() => this.threeTakes());
+    return this.#do(async () => {
+      const { pieces } = store;
+      const run = pieces.at(-1)?.run && (await loadRun(pieces.at(-1)?.run ?? ""));
+      const isOver = run && (store.mode === "chat" || !goesOnFrom(run, Infinity));
+      let fork = forkPlace(pieces, isOver ? lastRunStart(pieces) : pieces.length);
+      for (let count = 0; count < 3 && !this.#active?.stopped; count++) {
+        const head = withReplyTurn(newTake(store.pieces, fork));
+        this.comparing = fork = forkPlace(head, head.length);
+        if (!(await this.#write({ action: "One of three takes", head, newDice: true, alone: true }))) break;
+      }
+    });
+  }
+
+  /**
+   * Writes a chat's reply anew. If its question has been edited, the old one stays with the old reply, in that take.
+   * @param {number} question The place among the turns of the one before the reply.
+   */
+  regenerate(question) {
+    return this.#do(async () => {
+      const { pieces } = store;
+      const [asked, reply] = [turnsOf(pieces)[question], turnsOf(pieces)[question + 1]];
+      const isAnswered = reply?.mark.role === "assistant";
+      let head = newTake(pieces, isAnswered ? reply.from + Number(Boolean(pieces[reply.from]?.takes)) : asked.to);
+      const writtenBy = asked && isAnswered && pieces.slice(reply.from, reply.to).find(({ run }) => run)?.run;
+      const then = (writtenBy && (await loadRun(writtenBy))?.take?.start) || [];
+      const old = turnsOf(then)[question];
+      if (old?.mark.role === "user") {
+        const from = asked.from + Number(Boolean(pieces[asked.from].takes));
+        const [before, now] = [then.slice(old.from, old.to), pieces.slice(from, asked.to)];
+        if (!readsTheSame(before, now))
+          head = [...newTake([...pieces.slice(0, from), ...before, ...pieces.slice(asked.to)], from), ...now];
+      }
+      await this.#writeAnew("Regenerate", head, isAnswered ? pieces.slice(reply.from, reply.to) : []);
+    });
+  }
+
+  /** @param {string} message */
+  send(message) {
+    const head = [...store.pieces, ...turn("user", message)];
+    return this.#do(() => this.#write({ action: "Reply", head }));
+  }
+
+  /**
+   * Writes anew from a step, with the current rules and that run's own seed.
+   * @param {Place} place
+   */
+  apply(place) {
+    return this.branch(place, []);
+  }
+
+  /**
+   * Goes on from a step with these tokens.
+   * @param {Place} place
+   * @param {number[]} tokens
+   */
+  branch(place, tokens) {
+    return this.#do(async () => {
+      const { pieces } = store;
+      const isGuided = place.side === "guided";
+      const index = pieces.findIndex(({ run, step }) => run === place.run.id && step === place.index);
+      if (isGuided && index < 0) throw new Error("That token is no longer in your text. Click one that is.");
+      await this.#write({
+        action: tokens.length ? "Branch" : "Rewrite",
+        head: isGuided ? newTake(pieces, index) : pieces,
+        branch: { place, tokens },
+      });
+    });
+  }
+
+  /** Resolves when nothing is running. */
+  stop() {
+    if (this.#active) Object.assign(this.#active, { stopped: true }).stop?.();
+    return this.#ended;
+  }
+
+  /** @param {number | null} fork */
+  compare(fork) {
+    this.comparing = fork;
+    this.#announce();
+  }
+
+  /**
+   * One action at a time, so a double click does it once.
+   * @param {() => Promise<unknown>} action
+   */
+  #do(action) {
+    if (this.#active) return this.#ended;
+    [this.#active, this.comparing] = [{ stopped: false }, null];
+    notices.clear("run");
+    this.#say("Starting…");
+    return (this.#ended = action()
+      .catch((error) => notices.report(error))
+      .finally(() => {
+        this.#active = null;
+        this.#say("");
+      }));
+  }
+
+  /**
+   * @param {Request} request
+   * @returns {Promise<Run | null>} Null if nothing was written.
+   */
+  async #write({ head: given, ...request }) {
+    const { mode, pieces: before } = store;
+    await settledPreset();
+    const head = withReplyTurn(given);
+    const { order, take, heading } = await orderFor({ ...request, head });
+    const run = Object.assign(emptyRun(randomId()), { take, streaming: true });
+    const entry = {
+      id: run.id,
+      kind: /** @type {const} */ ("run"),
+      heading,
+      needs: needsOf(head),
+      body: asLine({ type: "take", ...take }),
+    };
+    if (!this.#active || this.#active.stopped) return null;
+    const keep = history.append ? null : { heading, needs: entry.needs, body: entry.body };
+    const work = startWork("run", { ...order, keep }, run.id);
+    this.#active.stop = work.stop;
+    let shown = before; // the text as this run last left it
+    let logged = Promise.resolve();
+    const isOurs = () => store.mode === mode && store.pieces === shown;
+    try {
+      for await (const batch of work.messages) {
+        const messages = this.#apply(run, batch);
+        if (!isOurs()) this.stop(); // the user has typed, pressed Undo or opened other work
+        if (!messages.length) continue;
+        const isFirst = !this.streaming;
+        if (isFirst) rememberRun((this.streaming = run));
+        if (history.append) logged = log(logged, entry, run, messages, isFirst);
+        if (!isOurs()) continue;
+        shown = [...head, ...takePieces(run)];
+        if (isFirst) {
+          // The old text stays until there is something new to show, so that a refused run costs nothing.
+          if (request.newDice && store.preset.seed !== undefined) store.set(["seed"], order.preset.seed);
+          store.setPieces(shown, { unrecorded: request.newDice && store.preset.seed !== undefined });
+          store.setView({ pending: run.id, lastRun: run.id, ...(request.action === "Reply" && { reply: "" }) });
+          saveNow();
+        } else store.stream(shown);
+        this.#announce();
+      }
+    } finally {
+      const began = this.streaming === run;
+      [run.streaming, this.streaming] = [false, null];
+      if (began && store.view.pending === run.id) store.setView({ pending: undefined });
+      if (began && isOurs()) this.#announce({ finished: run });
+      await logged;
+    }
+    return shown === before ? null : run;
+  }
+
+  /**
+   * @param {Run} run
+   * @param {Message[]} batch
+   * @returns {Message[]} Those that are part of the run.
+   */
+  #apply(run, batch) {
+    for (const { type, text } of batch) {
+      if (type === "status") this.#say(text);
+      if (type === "unsaved") outbox.report(text);
+    }
+    const messages = batch.filter(({ side }) => side);
+    messages.reduce(applyMessage, run);
+    return messages;
+  }
+
+  /** @param {string} status */
+  #say(status) {
+    this.status = status;
+    this.#announce();
+  }
+
+  /** @param {{finished?: Run}} [detail] */
+  #announce(detail = {}) {
+    this.dispatchEvent(new CustomEvent("change", { detail }));
+  }
+}
+
+export const writer = new Writer();
+
+const isGreedy = () => `${store.get(["sampling", "temperature"])}` === "0";
+
+/** @param {() => unknown} again */
+function offerTemperature(again) {
+  const raise = () => {
+    store.set(["sampling", "temperature"], 0.8);
+    again();
+  };
+  notices.say("run", "At temperature 0 the model always takes the likeliest token, so every take is the same.", [
+    ["Use temperature 0.8", raise],
+  ]);
+}
+
+/**
+ * In a chat, the model writes in a turn of its own.
+ * @type {(pieces: Piece[]) => Piece[]}
+ */
+export const withReplyTurn = (pieces) =>
+  store.mode === "text" || turnsOf(pieces).at(-1)?.mark.role === "assistant"
+    ? pieces
+    : [...pieces, ...turn("assistant")];
+
+/**
+ * Where the history is in the browser, the page logs each run itself.
+ * @param {Promise<void>} earlier
+ * @param {import("../history/history-stores.js").Written} entry
+ * @param {Run} run
+ * @param {Message[]} messages
+ * @param {boolean} isFirst
+ */
+function log(earlier, entry, run, messages, isFirst) {
+  const text = textOf(takePieces(run)).slice(0, HEADING);
+  const heading = { ...entry.heading, text, seed: `${run.narration.guided.seed}` };
+  const body = messages.map(asLine).join("");
+  const store = () =>
+    isFirst
+      ? history.write({ ...entry, heading, body: entry.body + body })
+      : history.append?.({ ...entry, heading, body });
+  return earlier.then(store).then(
+    () => {},
+    (error) => outbox.report(error.message),
+  );
+}
+
+/**
+ * A text as the server takes it: a preset that has it as its prompt, and the tokens that wrote its end.
+ * @param {Piece[]} text
+ * @param {Preset} settings
+ */
+export function promptOrder(text, settings) {
+  const start = text.filter(({ takes }) => !takes);
+  const ending = start.slice(start.findLastIndex(({ role }) => role) + 1);
+  const pieces = ending.some(({ id }) => id !== undefined) ? ending.map(({ text, id }) => [text, id ?? null]) : [];
+  return { preset: withText({ ...store.preset, ...settings }, start), pieces };
+}
+
+/**
+ * The order for the server, and what the history is to say of the run.
+ * @param {Request} request
+ */
+async function orderFor({ action, head, newDice, length, branch, alone }) {
+  /** @type {Preset} */
+  const settings = {
+    ...store.settings,
+    ...(newDice && store.preset.seed !== undefined && { seed: nextSeed(store.preset.seed) }),
+  };
+  const start = head.filter(({ takes }) => !takes);
+  const compare = store.view.compare !== false && !store.view.pinned && !alone;
+  const resumed = await resumable(start, settings, branch);
+  if (length && !resumed && settings.script?.length)
+    throw new Error("A script sets its own lengths. Run it, and then go on a token at a time.");
+  const { preset, pieces } = promptOrder(start, settings);
+  if (branch && !branch.tokens.length) preset.seed = branch.place.run.narration.guided.seed;
+  if (length && !resumed) preset.max_tokens = length;
+  if (newDice) preset.seed ??= crypto.getRandomValues(new Uint32Array(1))[0];
+
+  const baseline = compare || branch?.place.side === "unguided" ? baselineModel() : "";
+  /** @type {Take} */
+  const take = { start, otherStart: plainStart(start), settings, ...(baseline && { baseline }) };
+  let resume = null;
+  if (resumed) {
+    const { run, at } = resumed;
+    const side = branch?.place.side;
+    const atEnd = at === run.guided.steps.length;
+    const isSameModel = (run.take?.baseline ?? "") === baseline;
+    const bothSides = Boolean(
+      run.unguided?.preset && (side === "unguided" || (compare && isSameModel && (branch || atEnd))),
+    );
+    const result = {
+      guided: withoutNumbers(run.guided),
+      unguided: bothSides && run.unguided ? withoutNumbers(run.unguided) : null,
+    };
+    resume = { result, at: atEnd && !branch ? null : at, max_tokens: length, side: bothSides ? side : undefined };
+    Object.assign(take, { parent: run.id, bothSides });
+    if (bothSides)
+      take.otherStart = otherPieces(run, "unguided").filter(({ step = -1 }) => side !== "unguided" || step < at);
+  }
+  const previous = store.view.lastRun && (await loadRun(store.view.lastRun).catch(() => null));
+  const changes = changesBetween(previous?.take?.settings ?? {}, settings).slice(0, 12);
+  return {
+    order: {
+      model: store.model,
+      baseline_model: baseline,
+      models: roleModels(),
+      preset,
+      compare,
+      pieces,
+      resume,
+      tokens: branch?.tokens,
+    },
+    take,
+    heading: { action, changes, model: store.model },
+  };
+}
+
+/**
+ * The run in which the text ends, if that can go on from there. It then keeps its grammar, script or select.
+ * @param {Piece[]} start
+ * @param {Preset} settings
+ * @param {Request["branch"]} branch
+ * @returns {Promise<{run: Run, at: number} | null>}
+ */
+async function resumable(start, settings, branch) {
+  if (branch?.place.side === "unguided") {
+    const run = await loadRun(store.view.lastRun);
+    if (!run?.unguided?.preset || !endsInRun(run, Infinity, start, settings))
+      throw new Error("Your text has changed since this unguided one was written. Press Run, and then branch.");
+    return { run, at: branch.place.index };
+  }
+  const last = start.at(-1);
+  const run = branch?.place.run ?? (last?.step !== undefined && (await loadRun(last.run ?? "")));
+  const at = branch?.place.index ?? (last?.step ?? 0) + 1;
+  return run && endsInRun(run, at, start, settings) && (branch || goesOnFrom(run, at)) ? { run, at } : null;
+}
+
+/**
+ * A seed past 2^53 is text.
+ * @param {number | string} seed
+ */
+function nextSeed(seed) {
+  if (!/^\d+$/.test(`${seed}`)) return seed;
+  const next = (BigInt(seed) + 1n) % 2n ** 64n;
+  return next <= Number.MAX_SAFE_INTEGER ? Number(next) : `${next}`;
+}

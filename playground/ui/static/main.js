@@ -1,0 +1,60 @@
+// @ts-check
+// Starts the page. Gradio calls `mount` for each of its three panels.
+import { fill, h } from "./viewer/dom.js";
+import { showTips } from "./viewer/terms.js";
+import { startSaving } from "./history/autosave.js";
+import { header } from "./header.js";
+import { importDrops, openLink } from "./presets/importing.js";
+import { recallModel } from "./models.js";
+import { openExample } from "./state/opening.js";
+import { ask, route } from "./server.js";
+import { sidebar } from "./sidebar.js";
+import { store } from "./state/store.js";
+import { workspace } from "./workspace.js";
+
+const styles = ["base", "text", "inspector", "layout", "controls", "questions", "pet-phrases"].map(
+  (name) =>
+    new Promise((onload) =>
+      document.head.append(
+        h("link", { rel: "stylesheet", href: route(`static/styles/${name}.css`), onload, onerror: onload }),
+      ),
+    ),
+);
+/** @type {import("./header.js").Listing} */
+const listing = await ask("presets");
+recallModel();
+await startSaving(() => openExample(Object.keys(listing.gallery)[0]));
+await openLink();
+await Promise.all(styles);
+addEventListener("hashchange", openLink);
+importDrops();
+
+/** @type {Record<string, () => unknown>} */
+const PANELS = {
+  header: () => header(listing),
+  controls: sidebar,
+  workspace: () => workspace(listing.folder === null),
+};
+let mounted = 0;
+
+/**
+ * @param {string} name
+ * @param {HTMLElement} element
+ */
+export function mount(name, element) {
+  const root = fill(element.appendChild(h(".lp-root")), PANELS[name]());
+  if (name === "workspace") showTips(root);
+  if (++mounted < Object.keys(PANELS).length) return;
+  document.body.dataset.ready = "";
+  store.announce("mounted");
+  if (matchMedia("(hover: hover)").matches) store.announce("ready"); // on a phone, focus would bring up the keyboard
+  requestAnimationFrame(() => setTimeout(endFrameLoops));
+}
+
+/**
+ * Gradio's loading timer goes on asking for frames after it is gone, which takes time from the model. Just after a
+ * frame, only such loops are waiting for the next.
+ */
+function endFrameLoops() {
+  for (let request = requestAnimationFrame(() => {}); request > 0; request--) cancelAnimationFrame(request);
+}

@@ -1,0 +1,134 @@
+// @ts-check
+// The Export and Share dialogs. Either can hold the rules alone, without the user's text.
+import { button, checkbox, download, dropdown, h } from "../viewer/dom.js";
+import { dialog } from "../dialog.js";
+import { longText } from "../long-text.js";
+import { showOutcome } from "../notices.js";
+import { TEXT_KEYS, without } from "../state/prompt.js";
+import { ask } from "../server.js";
+import { listOf } from "../state/settings.js";
+import { store } from "../state/store.js";
+import { settledPreset } from "../rules/yaml.js";
+
+/** @typedef {{fidelity: string, count: number, parts: string, note: string}} MarkGroup */
+
+const FIDELITIES = { left_out: "Left out", approximate: "Works differently there", exact: "Exported exactly" };
+const TEXT_LEFT_OUT = {
+  fidelity: "left_out",
+  count: 1,
+  parts: "your text, with a chat's system message and turns",
+  note: "“Include my text” is not checked.",
+};
+const SHORT_PROMPT = 300; // characters
+
+/** Whether the text is more than a short prompt. If so, it is left out unless the user asks for it. */
+export const hasStory = () =>
+  `${store.preset.prompt ?? ""}${store.preset.system ?? ""}`.length > SHORT_PROMPT ||
+  listOf(store.preset.history).length > 0;
+
+/** @param {boolean} withText */
+export async function presetToSend(withText) {
+  const preset = await settledPreset();
+  return withText ? preset : without(preset, [...TEXT_KEYS, "system", "prefill_ids"]);
+}
+
+/**
+ * Shows what `make` gives, and again whenever the user's choices change.
+ * @param {(preset: import("../viewer/types.js").Preset, withText: boolean) => Promise<unknown>} make
+ */
+function textChoice(make) {
+  let [withText, asked] = [!hasStory(), 0];
+  const outcome = h(".lp-group");
+  async function show() {
+    const [own, made] = [++asked, presetToSend(withText).then((preset) => make(preset, withText))];
+    outcome.replaceChildren(); // so that nothing is copied that holds more than was asked for
+    await made.catch(() => {});
+    if (own === asked) showOutcome(outcome, () => made);
+  }
+  const choice = checkbox("Include my text", withText, (/** @type {boolean} */ on) => {
+    withText = on;
+    show();
+  });
+  choice.dataset.tip =
+    "Your text up to the last thing that you typed, with a chat's system message. Without it, only the rules and samplers go.";
+  show();
+  return { choice, outcome, show };
+}
+
+/**
+ * @param {string} label
+ * @param {string} text
+ * @param {number} rows
+ */
+function copyable(label, text, rows) {
+  const area = h("textarea.lp-fixed", { "aria-label": label, readonly: true, rows, value: text });
+  const copyIt = () => {
+    area.select();
+    if (document.execCommand("copy")) copy.textContent = "Copied"; // the clipboard API needs https
+  };
+  const copy = button("Copy", copyIt, { "data-primary": true });
+  return { area, copy };
+}
+
+/**
+ * What an export loses, changes and keeps, in that order.
+ * @param {MarkGroup[]} groups
+ */
+function exportReport(groups) {
+  const sections = Object.entries(FIDELITIES).map(([fidelity, title]) => {
+    const own = groups.filter((group) => group.fidelity === fidelity);
+    const count = own.reduce((sum, group) => sum + group.count, 0).toLocaleString("en");
+    const items = own.map(({ parts, note }) => h("li", {}, longText(parts), note && h("p.lp-help", {}, longText(note))));
+    return (
+      own.length > 0 && h("section", { "data-kind": fidelity }, h("h3", {}, `${title} (${count})`), h("ul", {}, items))
+    );
+  });
+  return h(".lp-report", { role: "group", "aria-label": "What the export keeps" }, sections);
+}
+
+/** @param {Record<string, string>} formats */
+export function exportDialog(formats) {
+  let format = "yaml";
+  const { choice, outcome, show } = textChoice(async (preset, withText) => {
+    /** @type {{text: string, filename: string, groups: MarkGroup[], usage: string}} */
+    const { text, filename, groups, usage } = await ask("export", { preset, format, model: store.model });
+    if (!withText && hasStory()) groups.unshift(TEXT_LEFT_OUT);
+    const { area, copy } = copyable("Exported text", text, 12);
+    return [
+      groups.length > 0 && exportReport(groups),
+      area,
+      h(
+        ".lp-bar.lp-dialog-foot",
+        {},
+        copy,
+        button("Download", () => download(filename, text)),
+        usage && h("span.lp-help", {}, usage),
+      ),
+    ];
+  });
+  const menu = dropdown("Format", Object.entries(formats), format, (/** @type {string} */ chosen) => {
+    format = chosen;
+    show();
+  });
+  dialog("Export", h(".lp-bar", {}, menu, choice), outcome);
+}
+
+export function shareDialog() {
+  const { choice, outcome } = textChoice(async (preset) => {
+    const link = await ask("link", { preset, base: location.origin + location.pathname });
+    if (link) {
+      const { area, copy } = copyable("Share link", link, 5);
+      return [
+        area,
+        copy,
+        h("p.lp-help", {}, "The settings are in the link itself. On another installation, paste it into Import."),
+      ];
+    }
+    const { text, filename } = await ask("export", { preset, format: "yaml", model: store.model });
+    return [
+      h("p", {}, "This preset is too large for a link. Send it as a file."),
+      button("Download", () => download(filename, text)),
+    ];
+  });
+  dialog("Share", choice, outcome);
+}

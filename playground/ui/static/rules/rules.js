@@ -1,0 +1,348 @@
+// @ts-check
+// Editors for lists of rules and for groups of keys. They nest, so a script entry gets the same ones.
+/** @import { Path } from "../state/settings.js" */
+/** @import { Token } from "../viewer/types.js" */
+import { button, dropdown, fill, h } from "../viewer/dom.js";
+import { chip, plural, visible } from "../viewer/format.js";
+import { field, input, installedPlugins, schemaAt, sliderAndBox, writeTo } from "./fields.js";
+import { notices, problemSlot } from "../notices.js";
+import { effectBadge } from "./rule-effects.js";
+import { ask, latest } from "../server.js";
+import { labelOf, listOf, placeOf, put } from "../state/settings.js";
+import { store } from "../state/store.js";
+
+const TEXTLESS = new Map([
+  ["last_token", "Last token only"],
+  ["same", "The same prompt"],
+]);
+const PAGE = 20; // rows drawn at a time
+
+/**
+ * What a row shows on its one line.
+ * @typedef {object} Layout
+ * @property {string} noun
+ * @property {Record<string, string>} kinds The keys of which a rule has exactly one, each with its title.
+ * @property {string} hint For the blank row.
+ * @property {string} [number] A key that stands beside the main one.
+ * @property {[number, number, number]} [range] Of that key's slider.
+ * @property {object} [fresh] What a new rule starts with.
+ */
+
+/** @type {Record<string, Layout>} */
+const LAYOUTS = {
+  biases: {
+    noun: "bias",
+    kinds: { text: "A word or phrase", ids: "Token ids, each on its own", sequence: "Token ids that form a phrase" },
+    hint: "Add a word to push up or down",
+    number: "bias",
+    range: [-10, 10, 0.5],
+    fresh: { bias: 3 },
+  },
+  bans: {
+    noun: "ban",
+    kinds: { text: "A word or phrase", regex: "A regular expression", repeat: "Any repeat of so many words" },
+    hint: "Add a word or phrase to ban",
+  },
+  negative_prompts: {
+    noun: "negative prompt",
+    kinds: { text: "Text" },
+    hint: "Add a text to steer away from",
+    number: "scale",
+    range: [-3, 5, 0.1],
+  },
+  script: { noun: "entry", kinds: { feed: "Text" }, hint: "Add text to feed", number: "max_tokens" },
+};
+
+/**
+ * Drawn again when one of these keys is changed from elsewhere.
+ * @param {string[]} keys
+ * @param {() => unknown} draw
+ * @returns {HTMLElement}
+ */
+export function live(keys, draw) {
+  const node = h(".lp-group");
+  store.watch(
+    () => keys.map((key) => store.get(key.split("."))),
+    ({ byControl }) => {
+      if (byControl && node.contains(document.activeElement)) return;
+      if (byControl && node.matches(":hover")) return; // some browsers give a slider or a checkbox no focus
+      fill(node, draw());
+      notices.showProblems();
+    },
+  );
+  return node;
+}
+
+/**
+ * Drawn when first opened.
+ * @param {unknown} title
+ * @param {() => unknown} draw
+ * @returns {HTMLDetailsElement}
+ */
+export function folded(title, draw) {
+  const body = h(".lp-group");
+  const ontoggle = () => {
+    if (body.childElementCount) return;
+    fill(body, draw());
+    notices.showProblems();
+  };
+  return h("details", { ontoggle }, h("summary", {}, title), body);
+}
+
+/**
+ * Whatever suits the key: a list of rules, a group, or one field.
+ * @param {Path} path
+ * @returns {HTMLElement}
+ */
+export function editor(path) {
+  const key = `${path.at(-1)}`;
+  const isOwn = !path.includes("settings");
+  if (isOwn && key === "plugins") return unfoldedIfSet(path, () => pluginList(path));
+  if (isOwn && key in LAYOUTS) return unfoldedIfSet(path, () => ruleList(path));
+  return schemaAt(path).properties ? unfoldedIfSet(path, () => group(path)) : field(path);
+}
+
+/** @type {(path: Path, draw: () => unknown) => HTMLElement} */
+const unfoldedIfSet = (path, draw) =>
+  Object.assign(folded(labelOf(`${path.at(-1)}`), draw), { open: store.get(path) !== undefined });
+
+/**
+ * @param {Path} path
+ * @param {string[]} [except]
+ */
+export function group(path, except = []) {
+  const keys = Object.keys(schemaAt(path).properties ?? {}).filter((key) => !except.includes(key));
+  return [keys.map((key) => editor([...path, key])), !except.length && problemSlot(path)];
+}
+
+/** @param {Path} path */
+export function ruleList(path) {
+  const layout = LAYOUTS[`${path.at(-1)}`];
+  const rules = () => listOf(store.get(path));
+  const [rows, drafts, count] = [h(".lp-rows"), h(".lp-rows"), h("span.lp-help")];
+  const filter = h("input", {
+    type: "search",
+    placeholder: "Filter",
+    "aria-label": `Filter the ${labelOf(`${path.at(-1)}`).toLowerCase()}`,
+    oninput: draw,
+  });
+  const header = h(
+    ".lp-line",
+    {},
+    count,
+    filter,
+    button("Remove all", () => keep([])),
+  );
+  let shown = PAGE;
+
+  /** @param {unknown[]} rest */
+  function keep(rest) {
+    store.set(path, rest.length ? rest : undefined, { byControl: true });
+    draw();
+  }
+
+  /** @param {number} index */
+  function remove(index) {
+    keep(rules().toSpliced(index, 1));
+    drafts.querySelector("textarea")?.focus({ preventScroll: true });
+  }
+
+  // The last row is a blank one, which joins the preset once something is typed in it.
+  function addDraft() {
+    const index = rules().length;
+    drafts.append(row([...path, index], layout, () => remove(index), addDraft));
+  }
+
+  function draw() {
+    header.hidden = rules().length <= PAGE && !filter.value;
+    const wanted = filter.value.toLowerCase();
+    let indexes = rules().flatMap((rule, index) =>
+      !wanted || JSON.stringify(rule).toLowerCase().includes(wanted) ? index : [],
+    );
+    if (!indexes.length && document.activeElement !== filter) {
+      [filter.value, indexes] = ["", [...rules().keys()]]; // the last match has been removed
+      header.hidden = rules().length <= PAGE;
+    }
+    const more = () => {
+      shown += 5 * PAGE;
+      draw();
+    };
+    fill(
+      rows,
+      indexes.slice(0, shown).map((index) => row([...path, index], layout, () => remove(index))),
+      indexes.length > shown && button(`Show more (${(indexes.length - shown).toLocaleString("en")} not shown)`, more),
+    );
+    fill(count, plural(rules().length, "rule"));
+    fill(drafts);
+    addDraft();
+    notices.showProblems();
+  }
+
+  draw();
+  return [header, rows, drafts];
+}
+
+/**
+ * The preset's plugins, each with an input for every one of its settings, and a menu of the installed ones.
+ * @param {Path} path
+ */
+export function pluginList(path) {
+  const node = h(".lp-rows");
+  const plugins = () => listOf(store.get(path));
+  /** @param {object[]} changed */
+  const change = (changed) => {
+    store.set(path, changed.length ? changed : undefined, { byControl: true });
+    draw();
+  };
+
+  function draw() {
+    const rows = plugins().map(({ name }, index) => {
+      const [own, schema, label] = [[...path, index], installedPlugins.get(name), `plugin ${index + 1}`];
+      return h(
+        ".lp-row",
+        { role: "group", "aria-label": label },
+        h(
+          ".lp-line",
+          {},
+          input([...own, "enabled"]),
+          h("b.lp-main", {}, name),
+          effectBadge(own),
+          button("×", () => change(plugins().toSpliced(index, 1)), {
+            "aria-label": `Remove ${label}`,
+            class: "lp-icon",
+          }),
+        ),
+        problemSlot(own),
+        schema && h(".lp-group.lp-more", {}, h("p.lp-help", {}, schema.description), group([...own, "settings"])),
+      );
+    });
+    const names = [...installedPlugins.keys()].map((name) => [name, name]);
+    const add = (/** @type {string} */ name) => change([...plugins(), { name }]);
+    const none = "A Python package can offer rules of its own, which then appear here. None is installed.";
+    fill(
+      node,
+      rows,
+      names.length ? dropdown("Add a plugin", [["", "Add a plugin…"], ...names], "", add) : h("p.lp-help", {}, none),
+    );
+    notices.showProblems();
+  }
+
+  draw();
+  return node;
+}
+
+/**
+ * @param {Path} path
+ * @param {Layout} layout
+ * @param {() => void} remove
+ * @param {(() => void) | null} [onjoin] For the blank row: called when it has become a rule.
+ */
+function row(path, layout, remove, onjoin = null) {
+  const name = `${layout.noun} ${Number(path.at(-1)) + 1}`;
+  const node = h(".lp-row", { role: "group", "aria-label": name, "data-draft": Boolean(onjoin) });
+  const kinds = Object.keys(layout.kinds);
+  let kind = kinds.find((key) => store.get([...path, key]) !== undefined) ?? kinds[0];
+  const [main, tag, preview] = [h("span.lp-main"), h("code.lp-kind"), h(".lp-preview")];
+
+  /** @type {(key: string) => (value: unknown) => void} */
+  const write = (key) => (value) => {
+    if (!onjoin) return writeTo([...path, key])(value);
+    store.set(path, put({ ...layout.fresh }, [key], value), { burst: placeOf([...path, key]), byControl: true });
+    delete node.dataset.draft;
+    main.firstChild.placeholder = "";
+    const joined = onjoin;
+    onjoin = null;
+    fill(strength, numberInputs());
+    joined();
+  };
+
+  function numberInputs() {
+    const { number, range } = layout;
+    if (!number) return null;
+    const options = { write: write(number), placeholder: number === "max_tokens" ? "–" : undefined };
+    return range ? sliderAndBox([...path, number], range, options) : input([...path, number], options);
+  }
+
+  const showTokens = latest(async (stillLatest) => {
+    const rule = store.get(path);
+    const byId = kind === "ids" || kind === "sequence";
+    if (!rule || !node.isConnected || layout === LAYOUTS.script || (!byId && more.hidden)) return;
+    const body = { kind: path.at(-2), rule: typeof rule === "string" ? { text: rule } : rule, model: store.model };
+    /** @type {(Token & {weight: number})[][]} */
+    const spellings = await ask("tokens", body).catch(() => []);
+    if (!stillLatest()) return;
+    if (byId && spellings.length)
+      fill(tag, visible(spellings[0].map(({ text }) => text).join("")), spellings.length > 1 && "…");
+    const chips = spellings.map((tokens) => {
+      const shown = tokens
+        .slice(0, 24)
+        .map(({ weight, ...token }) =>
+          chip(token, token.id, ...(weight > 0 && weight !== 1 ? [`×${Number(weight.toFixed(2))}`] : [])),
+        );
+      return h("span", {}, shown, tokens.length > 24 && "…");
+    });
+    fill(preview, chips.length > 0 && h("span.lp-help", {}, "Its tokens:"), chips);
+  }, 150);
+
+  function drawMain() {
+    const control = input([...path, kind], {
+      label: name.replace(/^./, (first) => first.toUpperCase()),
+      placeholder: onjoin ? layout.hint : (TEXTLESS.get(store.get([...path, "mode"])) ?? ""),
+      write: write(kind),
+    });
+    control.onkeydown = (event) => {
+      if (
+        event.key !== "Enter" ||
+        event.shiftKey ||
+        event.ctrlKey ||
+        event.metaKey ||
+        event.isComposing ||
+        kind === "feed"
+      )
+        return;
+      event.preventDefault();
+      node.closest(".lp-group")?.querySelector(":scope > .lp-rows > [data-draft] textarea")?.focus();
+    };
+    fill(main, control);
+    fill(tag, kind !== kinds[0] && kind);
+  }
+
+  /** @param {string} next */
+  function changeKind(next) {
+    const typed = main.firstChild.value;
+    write(kind)(undefined);
+    kind = next;
+    drawMain();
+    main.firstChild.value = typed;
+    if (typed) main.firstChild.dispatchEvent(new Event("input", { bubbles: true }));
+  }
+
+  const inLine = ["enabled", ...kinds, layout.number ?? ""];
+  const more = h(".lp-group.lp-more", { hidden: true });
+  const toggle = () => {
+    more.hidden = !more.hidden;
+    opener.ariaExpanded = `${!more.hidden}`;
+    const choice = kinds.length > 1 && dropdown("Kind", Object.entries(layout.kinds), kind, changeKind);
+    fill(more, !more.hidden && [choice, preview, group(path, inLine)]);
+    notices.showProblems();
+    showTokens();
+  };
+  const extras = Object.keys(schemaAt(path).properties).filter(
+    (key) => !inLine.includes(key) && store.get([...path, key]) !== undefined,
+  );
+  const opener = button("⋯", toggle, {
+    class: "lp-icon",
+    "aria-label": `More of ${name}`,
+    "aria-expanded": "false",
+    "data-set": extras.length > 0,
+    "data-tip": extras.length ? `Also set: ${extras.map(labelOf).join(", ")}` : "Its tokens and its other settings",
+  });
+  const strength = h("span.lp-strength", {}, !onjoin && numberInputs());
+  const remover = button("×", remove, { class: "lp-icon", "aria-label": `Remove ${name}`, title: "Remove" });
+  for (const type of ["input", "change", "modelchange"]) node.addEventListener(type, showTokens);
+  drawMain();
+  showTokens();
+  const on = input([...path, "enabled"], { write: write("enabled") });
+  const end = h("span.lp-row-end", {}, effectBadge(path), h("span.lp-row-actions", {}, remover));
+  return fill(node, h(".lp-line", {}, on, main, tag, strength, end, opener), problemSlot(path), more);
+}

@@ -1,0 +1,101 @@
+// @ts-check
+// Calls to the routes under /page.
+import { randomId } from "./state/store.js";
+
+/** @typedef {[field: string, message: string]} Problem */
+/** @typedef {Record<string, any>} Message */
+
+const NO_ANSWER = "The server does not answer. Start it again; your work is kept.";
+const BROKE_OFF = "The server stopped answering. What it had written is kept. Start it again to go on.";
+
+/** @type {(path: string) => URL} */
+export const route = (path) => new URL(`../${path}`, import.meta.url);
+
+/** A shared server keeps cached work apart by this secret, as a class may have one address and one browser. */
+const visitor = () => (sessionStorage.visitor ??= randomId());
+
+/** What the server found wrong. */
+export class Problems extends Error {
+  /** @param {Problem[]} problems */
+  constructor(problems) {
+    super(problems.map((problem) => problem.filter(Boolean).join(": ")).join("\n"));
+    this.problems = problems;
+  }
+}
+
+/**
+ * @param {string} path
+ * @param {object} [body] A file, or data for JSON. With none it is a GET.
+ */
+export async function send(path, body) {
+  const raw = body instanceof Blob;
+  const options = body && {
+    method: "POST",
+    body: raw ? body : JSON.stringify(body),
+    headers: { "X-Visitor": visitor(), ...(!raw && { "Content-Type": "application/json" }) },
+  };
+  const response = await fetch(route(path), options).catch(() => {
+    throw new Problems([["", NO_ANSWER]]);
+  });
+  if (response.ok) return response;
+  const reply = await response.json().catch(() => ({}));
+  throw new Problems(reply.problems ?? [["", `The server answered ${response.status}. Its terminal has the details.`]]);
+}
+
+/** @type {(path: string, body?: object) => Promise<any>} */
+export const ask = async (path, body) => (await send(path, body)).json();
+
+/** @type {(lines: string) => Message[]} */
+export const parseLines = (lines) =>
+  lines
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => JSON.parse(line));
+
+/**
+ * A streamed reply's messages, in the batches in which they arrive. It throws what the server reports as wrong.
+ * @param {Promise<Response>} response
+ * @returns {AsyncGenerator<Message[]>}
+ */
+export async function* messagesOf(response) {
+  const body = /** @type {ReadableStream} */ ((await response).body);
+  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (;;) {
+    const { done, value } = await reader.read().catch(() => {
+      throw new Problems([["", BROKE_OFF]]);
+    });
+    if (done) return;
+    const end = value.lastIndexOf("\n") + 1;
+    const batch = end ? parseLines(rest + value.slice(0, end)) : [];
+    rest = end ? value.slice(end) : rest + value;
+    yield batch.filter(({ type }) => type !== "error");
+    const fault = batch.find(({ type }) => type === "error");
+    if (fault) throw new Problems(fault.problems);
+  }
+}
+
+/**
+ * Starts work on the server. Whoever knows its id can stop it.
+ * @param {string} path
+ * @param {object} order
+ * @param {string} [id]
+ */
+export function startWork(path, order, id = randomId()) {
+  const response = send(path, { ...order, id });
+  return { messages: messagesOf(response), stop: () => response.then(() => ask("stop", { id })).catch(() => {}) };
+}
+
+/**
+ * Runs `work` once calls have paused. It is told whether it is still the latest, as replies can overtake each other.
+ * @param {(stillLatest: () => boolean) => unknown} work
+ * @param {number} [delay]
+ */
+export function latest(work, delay = 250) {
+  let [timer, count] = [0, 0];
+  return () => {
+    const own = ++count;
+    clearTimeout(timer);
+    timer = setTimeout(() => work(() => own === count), delay);
+  };
+}
