@@ -36,7 +36,6 @@ from playground.runs.html import run_as_html
 from playground.runs.result import Comparison, Result, sides_of
 from playground.serving.batching import MAX_BATCH
 from playground.serving.roles import read_roles
-from playground.ui.gradio_import import import_gradio
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 OFFERED_MODELS = (DEFAULT_MODEL, "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2")
@@ -59,7 +58,6 @@ def run_serve(arguments: Arguments) -> None:
         raise PlaygroundError("--allow-host: give the bare name, such as play.example.org, with no scheme or port.")
     gc.disable()  # importing makes many objects and no garbage
     try:
-        import_gradio()
         from playground.ui.server import serve
     finally:
         gc.freeze()
