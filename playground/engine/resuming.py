@@ -213,6 +213,7 @@ def _check_model(model: Backend, old: Result) -> list[str]:
     vocabulary = model.vocabulary
     tokens = [step.token for step in old.steps]
     alike = all(0 <= token.id < len(vocabulary) and vocabulary.label(token.id) == token.text for token in tokens)
+    alike = alike and all(0 <= token < len(vocabulary) for token in old.prompt_ids)
     if not alike or not same_name(old.model, model.name):
         raise _another_model(model, old)
     return [] if old.model == model.name else [f"model: the earlier steps were written by {old.model}."]

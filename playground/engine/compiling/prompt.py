@@ -70,7 +70,6 @@ class Prompter:
         given = decode(self._vocabulary.decode(self._preset.prefill_ids))[0]
         if not (given and recorded.startswith(self.text + prefill)):
             self.text = recorded.removesuffix(prefill + given)
-        check_ids("prompt_ids", old.prompt_ids, self._vocabulary)
         marked = self._control.mark_as(recorded, [*old.prompt_ids, *self._vocabulary.encode(old.healed)])
         self.marked = part(marked, 0, len(self.text))
         self.prefill = part(marked, len(self.text), len(self.text + prefill))
