@@ -5,7 +5,7 @@ import { button, dropdown, h } from "../viewer/dom.js";
 import { withTip } from "../viewer/terms.js";
 import { problemSlot } from "./notices.js";
 import { ask } from "./server.js";
-import { STARTS_WITH, labelOf, placeOf } from "./settings.js";
+import { labelOf, placeOf } from "./settings.js";
 import { store } from "./store.js";
 
 /** @typedef {Record<string, any>} Schema */
@@ -125,12 +125,11 @@ export function input(path, { label = labelOf(`${path.at(-1)}`), placeholder, wr
   const choices = words ?? (schema.type === "boolean" && inherited ? [true, false] : null);
   if (choices) {
     const blank = inherited || schema.default === null ? [["", inherited ? "as the preset" : "default"]] : [];
-    const start = STARTS_WITH[`${path.at(-2)}`]?.[`${path.at(-1)}`];
-    const unset = (!store.get(path.slice(0, -1)) && start) || (blank.length ? "" : (schema.default ?? ""));
+    const unset = blank.length ? "" : (schema.default ?? "");
     const shown = `${value ?? unset}`;
     /** @param {string} text */
     const choose = (text) =>
-      write(choices.find((choice) => `${choice}` === text && (inherited || start || choice !== schema.default)));
+      write(choices.find((choice) => `${choice}` === text && (inherited || choice !== schema.default)));
     return dropdown(label, [...blank, ...choices.map((choice) => [`${choice}`, `${choice}`])], shown, choose);
   }
   if (schema.type === "boolean") {

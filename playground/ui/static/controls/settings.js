@@ -6,8 +6,6 @@
 
 /** @type {Record<string, string>} */
 export const RULE_NOUNS = { biases: "bias", bans: "ban", negative_prompts: "negative prompt", plugins: "plugin" };
-/** @type {Record<string, Preset>} What a group that is made in the page starts with, in place of the defaults. */
-export const STARTS_WITH = { tools: { format: "auto" } };
 /** @type {Record<string, string>} */
 const KEY_LABELS = {
   max_tokens: "Length",

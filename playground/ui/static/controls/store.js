@@ -5,7 +5,7 @@
 /** @import { Piece, Preset } from "../viewer/types.js" */
 import { ownTextEnd } from "./pieces.js";
 import { TEXT_KEYS, modeOf, piecesFor, withText, without } from "./prompt.js";
-import { STARTS_WITH, listOf, placeOf, put, same, valueAt } from "./settings.js";
+import { listOf, placeOf, put, same, valueAt } from "./settings.js";
 
 /**
  * What Undo goes back through.
@@ -87,11 +87,7 @@ export class Store extends EventTarget {
     const [group, key] = [path.slice(0, -1), path.slice(-1)];
     const essential = ESSENTIAL[`${group.at(-1)}`];
     if (essential) {
-      const keys = put(
-        this.get(group) ?? this.#waiting.get(placeOf(group)) ?? STARTS_WITH[`${group.at(-1)}`],
-        key,
-        value,
-      );
+      const keys = put(this.get(group) ?? this.#waiting.get(placeOf(group)), key, value);
       this.#waiting.set(placeOf(group), keys);
       [path, value] = [group, keys?.[essential] === undefined ? undefined : keys];
     }
