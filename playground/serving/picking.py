@@ -42,7 +42,7 @@ class Picking:
         """Lines for a status bar, the last of which describes the model."""
         while wait([wish.model], timeout=0.4).not_done:
             if busy := self._memory.blocked_by(wish.name):
-                yield f"Waiting for a run on {busy} to end, as the two models do not fit together…"
+                yield f"Waiting for a run to end: this model does not fit beside {busy}"
             else:
                 size = _downloaded(wish.name)
                 yield f"Downloading: {size / 1e6:,.0f} MB so far" if size else "Loading…"

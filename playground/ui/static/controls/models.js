@@ -6,6 +6,7 @@ import { dialog } from "./dialog.js";
 import { installation, leaveFailureToModel, watchInstallation } from "./gguf-support.js";
 import { modelOptions } from "./model-options.js";
 import { notices } from "./notices.js";
+import { secondModels } from "./second-models.js";
 import { ask, messagesOf, send } from "./server.js";
 import { randomId, store } from "./store.js";
 
@@ -14,7 +15,6 @@ const offered = await ask("models");
 /** @type {{models: import("./model-options.js").Found[], skipped: string[]}} */
 let onDisk = { models: [], skipped: [] };
 const ANOTHER = "\n"; // no model's name
-const MOST_BESIDE = 100;
 const tab = randomId();
 
 /** @type {HTMLSelectElement} */
@@ -53,12 +53,6 @@ function sendInTurn(path, body) {
   const reply = heard.then(() => send(path, { ...body, tab }));
   heard = reply.catch(() => {});
   return reply;
-}
-
-/** @returns {string[]} The tab's other models, which the server must not free to make room for its own. */
-function secondModels() {
-  const { baseline, roles } = JSON.parse(sessionStorage.getItem("secondModels") ?? "{}");
-  return [baseline, ...Object.values(roles ?? {})].filter(Boolean).slice(0, MOST_BESIDE);
 }
 
 /** Gives up the load under way, and goes back to the model before it. */

@@ -52,6 +52,12 @@ function rolesOnScreen() {
   return [...new Set(roles.filter((role) => role && typeof role === "string"))];
 }
 
+/** @returns {string[]} Those in use, which the server must not free to make room for the tab's own model. */
+export function secondModels() {
+  const roles = rolesOnScreen().filter((role) => Object.hasOwn(chosen.roles, role));
+  return [...new Set([baselineModel(), ...roles.map((role) => chosen.roles[role])].filter(Boolean))];
+}
+
 /** A picker for each role that the preset names. */
 export function rolePickers() {
   const node = h(".lp-group.lp-roles");
