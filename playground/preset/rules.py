@@ -97,7 +97,7 @@ class Ban(Rule):
             raise ValueError(
                 "match, case_sensitive and wildcards apply only to text bans. In a regex, (?i) ignores case."
             )
-        if self.text is not None and not self.text.strip():
+        if self.text is not None and self.text.isascii() and not self.text.strip():
             raise ValueError("the ban is blank. Type a phrase, or use regex to ban white space.")
         if self.regex is not None and matches_only_empty(self.regex):
             raise ValueError("this regex matches nothing but the empty text. Make it match some characters.")

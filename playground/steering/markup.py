@@ -45,6 +45,14 @@ def decoded(text: str) -> str:
     return "".join(parts) + text[read:]
 
 
+def may_begin_word(before: str) -> bool:
+    r"""Whether a word can begin after this text, as it is written or with its escapes decoded: `\n` ends a word."""
+    if not (before and classify(before[-1]).in_word):
+        return True
+    last = next((seen for _, end, seen in escapes(before, 0) if end == len(before)), None)
+    return last is not None and not classify(last).in_word
+
+
 def may_hide(before: Char, marks: str, after: str) -> bool:
     """Whether Markdown can render a run of marks, or a backslash, as nothing.
 

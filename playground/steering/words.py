@@ -53,8 +53,8 @@ def classify(char: str) -> Char:
     cased = cased.translate(_PUNCTUATION)
     caseless = unicodedata.normalize("NFKD", cased.casefold()).replace("i" + DOT, "i")
     in_word = bool(_word_char(char)) and cased != "'"
-    is_folded = not char.isspace() and cased != unicodedata.normalize("NFD", char)
-    own = char if is_folded else ""
+    is_folded = not char.isascii() and cased != unicodedata.normalize("NFD", char)
+    own = unicodedata.normalize("NFC", char) if is_folded else ""
     any_case = _distinct(caseless, *_SMALL_LETTERS.get(cased, ()), _CAPITALS.get(caseless, ""), own.lower())
     flags = bool(_unspaced(char)), bool(_joins_previous(char)), bool(_HANGUL.match(char))
     return Char(cased, caseless, in_word, *flags, is_folded, (any_case, _distinct(cased, own)))
@@ -84,7 +84,7 @@ def ban_form(phrase: str, *, cased: bool) -> str:
 
     def form(char: str) -> str:
         known = classify(char)
-        if known.is_folded and (exact or _SYMBOL.match(char)):
+        if known.is_folded and (phrase.isspace() if char.isspace() else exact or _SYMBOL.match(char)):
             return char if cased else char.lower()
         return known.cased if cased or char in _SMALL_LETTERS else known.caseless
 

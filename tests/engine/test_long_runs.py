@@ -10,16 +10,16 @@ from playground import Preset
 from playground.engine.decoders import position
 from playground.engine.decoders.stops import Stops
 from playground.experiments.template import read_sweep
-from playground.preset.rules import Bias
-from playground.steering.ban import regexes, repeats
+from playground.preset.rules import Ban, Bias
+from playground.steering.ban import Bans, regexes, repeats
 from playground.steering.bias.appearances import Appearances
 from playground.steering.context import Context
 from playground.steering.tools.formats import FORMATS
 from playground.steering.tools.reader import read_reply
-from playground.steering.words import fold, word_pattern
 from tests.support.table_model import TableModel, noise
 
-PIECES = ["a", "b", " ", " a", "A", "\n", "ab", "\u200b", "ß", "**"]
+PIECES = ["a", "b", " ", " a", "A", "\n", "ab", "\u200b", "ß", "**", "\\", "n"]
+VOCABULARY = TableModel(PIECES).vocabulary
 
 
 def recount(rule, context):
@@ -28,11 +28,14 @@ def recount(rule, context):
     if rule.sequence:
         ends = range(context.reply_token + 1, len(context.tokens) + 1)
         return sum(list(context.tokens[:end][-len(rule.sequence) :]) == rule.sequence for end in ends)
-    start = max(0, context.reply_char - 2 * len(rule.text))
     if rule.exact:
         return context.text.count(rule.text, max(0, context.reply_char - len(rule.text) + 1))
-    given = len(fold(context.text[start : context.reply_char]))
-    return sum(found.end() > given for found in word_pattern(rule.text).finditer(fold(context.text[start:])))
+    prompt = Context((), context.text[: context.reply_char], 0, context.reply_char)
+    scan = Bans([("ban", Ban(text=rule.text))], VOCABULARY).start(prompt).advance(context.text)
+    ends = [0]
+    for match in scan.matches(at_end=True):
+        ends += [match.end] if match.start >= ends[-1] else []
+    return len(ends) - 1
 
 
 @pytest.mark.parametrize("seed", range(20))

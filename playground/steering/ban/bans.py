@@ -26,8 +26,6 @@ from playground.steering.markup import escapes, markdown, no_edits
 if TYPE_CHECKING:
     from playground.steering.stage import Apply, Setup
 
-_SLACK = 1000  # characters of prompt read beyond the longest phrase, for wildcards and runs of white space
-
 
 @dataclass(frozen=True, slots=True)
 class Scan:
@@ -93,7 +91,7 @@ class Bans:
         given = Given(context.text, reply, splitter.start, splitter.framing, splitter.opened)
         matchers: list[BothWays[Any]] = []
         if self._phrases.roots:
-            matchers.append(BothWays.start(escapes, self._phrase_matcher, given))
+            matchers.append(BothWays.start(escapes, self._phrases.matcher, given))
         for decodes in (True, False):
             if groups := [spared for spared in self._patterns if ("\\" not in spared) == decodes]:
                 build = partial(self._pattern_matcher, groups)
@@ -137,9 +135,6 @@ class Bans:
         """
         if scan.matchers and self._phrases.roots:
             layers.move("bans", self._mask.moves(scan.matchers[0], context, whole_words=whole_words))
-
-    def _phrase_matcher(self, given: Given) -> PhraseMatcher:
-        return PhraseMatcher(self._phrases.roots, max(0, len(given.text) - self._phrases.longest - _SLACK))
 
     def _pattern_matcher(self, groups: list[frozenset[str]], given: Given) -> Matcher:
         matchers: list[Matcher] = []

@@ -17,7 +17,7 @@ import regex
 from playground.preset.patterns import within_step_timeout
 from playground.preset.rules import Ban
 from playground.preset.run_limits import BAN_TEXT
-from playground.steering.ban.match import Match
+from playground.steering.ban.match import Given, Match
 from playground.steering.markup import may_hide
 from playground.steering.words import DOT, MARKS, MAX_PREFIXES, Char, ban_form, classify, is_word_edge, prefix_letters
 
@@ -28,6 +28,7 @@ STAR = 1  # a node that is reached without a character: after a wildcard, or aft
 LOOP = 2  # present in a node that stays put on any character of a word
 _MARKUP = MARKS + "\\"
 _TOKEN = 64  # characters, in all but a few tokens
+_SLACK = 1000  # characters of prompt read beyond the longest phrase, for wildcards and runs of white space
 
 
 # By (case counts, a word must begin here, its prefix letters, the list that the phrases came from).
@@ -53,8 +54,9 @@ class Markup(NamedTuple):
 class Phrases:
     """The tries of some text bans."""
 
-    def __init__(self, rules: Iterable[tuple[int, Ban]], base: Phrases | None = None) -> None:
-        """The tries of `base` are shared, and stay as they are."""
+    def __init__(self, rules: Iterable[tuple[int, Ban]], base: Phrases | None = None, field: str = "bans") -> None:
+        """The tries of `base` are shared, and stay as they are. An error names `field`."""
+        self._field = field
         self.roots: Roots = dict(base.roots if base else {})
         self.longest: int = base.longest if base else 0
         self._list = len(self.roots)
@@ -62,15 +64,19 @@ class Phrases:
         for index, rule in rules:
             phrase = ban_form(rule.text or "", cased=rule.case_sensitive)
             whole = rule.match == "word"
-            for spelling in _accent_orders(phrase.strip() if whole else phrase):
+            for spelling in _accent_orders(phrase.strip(" ") if whole else phrase):
                 if spelling:
                     self._add(index, rule, spelling, whole)
+
+    def matcher(self, given: Given) -> PhraseMatcher:
+        """It begins near the end of the given text."""
+        return PhraseMatcher(self.roots, max(0, len(given.text) - self.longest - _SLACK))
 
     def _add(self, index: int, rule: Ban, phrase: str, whole: bool) -> None:
         self._room -= len(phrase)
         if self._room < 0:  # folding can make a text 18 times as long, and accents can be written in many orders
-            raise BAN_TEXT.error("bans")
-        typed = (rule.text or "").strip()
+            raise BAN_TEXT.error(self._field)
+        typed = (rule.text or "").strip() or phrase
         begins, ends = (whole and (is_word_edge(typed, at) or (rule.wildcards and typed[at] == "*")) for at in (0, -1))
         node = self._root(rule.case_sensitive, begins, prefix_letters(typed[0]) if begins else "")
         for char in phrase:
@@ -148,7 +154,11 @@ class PhraseMatcher:
                 waiting, substrings = [], []
             if not char.cased:
                 unmoved += partials
-            if not (char.cased == " " == previous.cased):
+            if char.cased == " " == previous.cased:  # a run is one space, but an unusual one is also itself
+                unmoved += partials
+                readings = char.readings[True][1:]
+                char = char._replace(readings=(readings, readings))
+            if any(char.readings):
                 begun = [
                     Partial(offset, node, cased)
                     for (cased, begins_word, _, _), root in self.roots.items()

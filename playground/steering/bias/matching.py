@@ -19,8 +19,8 @@ from playground.steering.bias.spelling import Spelling, check_ids, first_tokens,
 from playground.steering.context import Context, decode
 from playground.steering.distribution import Distribution
 from playground.steering.layers import Layers
+from playground.steering.markup import may_begin_word
 from playground.steering.moves import Moves
-from playground.steering.words import classify
 
 if TYPE_CHECKING:
     from playground.steering.stage import Apply, Setup, StepState
@@ -125,8 +125,8 @@ class Biases:
                 node = node.children[tokens[place]]
             else:
                 if node.edges or node.leads:
-                    before = self._vocabulary.decode(tokens[max(0, start - 4) : start]).decode(errors="replace")
-                    yield node, not (before and classify(before[-1]).in_word)
+                    before = self._vocabulary.decode(tokens[max(0, start - 6) : start]).decode(errors="replace")
+                    yield node, may_begin_word(before)
 
     def _unconditional(self, begun: tuple[tuple[_Node, bool], ...]) -> Moves:
         if (known := self._between_phrases.get(begun)) is not None:
