@@ -3,7 +3,7 @@
 import pytest
 
 from tests.engine.runs import greedy
-from tests.support.table_model import BYTES, TableModel, writes
+from tests.support.table_model import BYTES, CHATML, CHATML_TOKENS, TableModel, writes
 
 
 def written(*texts, **keys):
@@ -49,3 +49,12 @@ def test_a_ban_on_an_unusual_space_matches_only_that(strategy, space, before):
 
 def test_an_unusual_space_within_a_phrase_matches_any_white_space():
     assert written(" big\n\u00a0cat", " no", bans=["big\u00a0cat"]) == " no"
+
+
+def test_a_word_that_ends_a_thought_is_read_as_written_though_one_token_closes_it():
+    prompt = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n"
+    texts = [f'<think>C:\\{word}</think>\n\n"thin\\new"' for word in ("new", "old")]
+    likes = writes(*(prompt + text for text in texts))
+    model = TableModel(["<think>", "</think>", *BYTES], likes, chat_template=CHATML, specials=CHATML_TOKENS)
+    keys = {"prompt_format": "chat", "thinking": True, "json_schema": {"type": "string"}, "schema_in_prompt": False}
+    assert greedy(model, prompt="Hi", bans=["new"], **keys).text == texts[1]

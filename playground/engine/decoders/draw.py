@@ -246,7 +246,9 @@ class Drawer:
         elif scan is NO_SCAN:
             scan = self._first_scan(position.context, old_length)
         if scan.matchers and self.segment.constraint:
-            scan = self.bans.decoding(scan, certain=self._decodes(constraint, position.context))
+            # The token that closes a thought also ends the thought's last word.
+            certain = self._decodes(constraint, position.context) and self._decodes(parent.constraint, parent.context)
+            scan = self.bans.decoding(scan, certain=certain)
         cut = self._stops.find(text, old_length, split) if may_stop else None
         if cut is not None and not (constraint and cut >= split.closed_at and constraint.is_in_call(text, cut)):
             text = text[: max(cut, self._first_char)]
