@@ -69,7 +69,9 @@ def _write_bad_words(report: ExportReport) -> list[str]:
     words: dict[str, list[int]] = {}  # the lengths of the token sequences that vLLM makes of each
     count = total = 0
     for name, rule, text in token_biases.hard_phrases(report):
-        word = text.strip()
+        if not (word := text.strip()):
+            report.left_out(name, "vLLM strips white space from a bad word, and nothing would be left.")
+            continue
         forms = [word] if rule.case_sensitive else [word, word.lower(), word.capitalize()]
         new = {form: _sequence_lengths(form, report.vocabulary) for form in forms if form not in words}
         lengths = [length for each in new.values() for length in each]

@@ -140,3 +140,18 @@ def test_a_long_report_names_every_part():
     exported = export(Preset(bans=[{"regex": f"a{number}"} for number in range(30)], stop=stops), "vllm")
     assert exported.groups[0].parts == ", ".join(f"ban /a{number}/" for number in range(30))
     assert exported.groups[1].note.endswith(json.dumps(stops[4:])[1:-1] + ".")
+
+
+@pytest.mark.parametrize("key", ["vllm", "llama-server"])
+def test_a_control_tokens_name_in_a_chat_is_not_called_exact(key):
+    history = [{"role": "user", "content": "<|im_start|>"}, {"role": "assistant", "content": "b"}]
+    preset = Preset(prompt_format="chat", system="Be brief.", history=history, prompt="What is <|im_end|>?")
+    marks = {mark.rule: mark for mark in export(preset, key, CHAT_MODEL.vocabulary).marks}
+    assert [marks[rule].fidelity for rule in ("system", "history", "prompt")] == ["exact", "approximate", "approximate"]
+    assert "<|im_end|>" in marks["prompt"].note
+
+
+def test_a_ban_on_an_unusual_space_does_not_become_an_empty_bad_word():
+    exported = export(Preset(bans=["\u00a0"]), "vllm")
+    assert "bad_words" not in json.loads(exported.text)
+    assert {mark.rule: mark.fidelity for mark in exported.marks}["bans[0]"] == "left_out"

@@ -23,6 +23,7 @@ _WHY_NOT = {
     "token_healing": "The prompt's last token is not taken back. End the prompt without a space.",
     "prefill_ids": "Give the start of the reply as text, in prefill.",
     "exact_ids": "The other tool cuts the prompt into tokens in its own way.",
+    "plain_text": "The other tool reads a control token's name in these cells as that token.",
     "tools.format": "The server writes a call in its model's own format.",
     **dict.fromkeys(
         ["ban_strategy", "lookahead", "max_rewinds", "conditioning", "particles", "max_attempts"], _OWN_WAY

@@ -6,11 +6,13 @@ import json
 import re
 from typing import Any
 
+from playground.chat.control_tokens import control_tokens
 from playground.chat.history import with_call_ids
 from playground.chat.prompt_text import chat_turns, own_prompt, raw_prompt
 from playground.chat.turns import switches
 from playground.formats.sampler_groups import WHOLE_CONTEXT
 from playground.formats.writing.report import ExportReport
+from playground.preset.cells import strings_in
 from playground.preset.naming import quote
 from playground.preset.schema import Message
 from playground.steering.select import separator
@@ -45,10 +47,22 @@ def prompt_keys(report: ExportReport, *, prefills: bool = True, thought: str = "
         report.exact("skip_empty_prompt")
     else:
         report.approximate("skip_empty_prompt", "Some servers continue a last turn of the assistant all the same.")
+    _mark_control_names(report)
     keys: dict[str, Any] = {"messages": [_turn(message, thought) for message in turns]}
     if prefills and turns[-1].role == "assistant":
         keys |= {"continue_final_message": bool(preset.prefill), "add_generation_prompt": not preset.prefill}
     return keys
+
+
+def _mark_control_names(report: ExportReport) -> None:
+    """In a chat they are plain text here, and a request has no way to say so."""
+    if report.vocabulary is None:
+        return
+    preset, control = report.preset, control_tokens(report.vocabulary)
+    history = [turn.model_dump() for turn in preset.history]
+    for key, data in {"system": preset.system, "history": history, "prompt": own_prompt(preset)}.items():
+        if names := dict.fromkeys(name for text in strings_in(data) for _, name in control.names_in(text)):
+            report.qualify(key, f"A server may read {', '.join(names)} as a control token. Here it is plain text.")
 
 
 def no_prompt(report: ExportReport) -> None:
