@@ -13,6 +13,7 @@ import time
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -42,6 +43,29 @@ CREATE INDEX IF NOT EXISTS parts_by_entry ON parts (entry);
 PRAGMA user_version = {HISTORY_VERSION};
 COMMIT;
 """
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """All that the limits need to know of an entry. It holds none of the user's words."""
+
+    id: str
+    kind: Kind
+    size: int
+    needs: list[str]
+    pinned: bool  # it has a name or a star, or has just been written
+
+
+def to_evict(entries: Sequence[Footprint], max_bytes: int, max_entries: int) -> Iterator[str]:
+    """The oldest, which come first, but not pinned ones, the latest texts, or the runs that those need."""
+    texts = [entry for entry in entries if entry.kind == "text"][-SPARED_TEXTS:]
+    kept = [*texts, *(entry for entry in entries if entry.pinned)]
+    spared = {each for entry in kept for each in (entry.id, *entry.needs)}
+    count, size = len(entries), sum(entry.size for entry in entries)
+    for entry in entries:
+        if entry.id not in spared and (count > max_entries or size > max_bytes):
+            yield entry.id
+            count, size = count - 1, size - entry.size
 
 
 class History:
@@ -99,18 +123,16 @@ class History:
             database.execute("DELETE FROM entries WHERE id = ?", (entry,))
 
     def _trim(self, database: sqlite3.Connection, newest: str) -> None:
-        """Drops the oldest entries, but not named or starred ones, the latest texts, or the runs that those need."""
         count, size = database.execute("SELECT count(*), total(size) FROM entries").fetchone()
         if count <= self._max_entries and size <= self._max_bytes:
             return
-        rows = database.execute("SELECT id, kind, name, starred, size, needs FROM entries ORDER BY time").fetchall()
-        texts = [row for row in rows if row["kind"] == "text"][-SPARED_TEXTS:]
-        kept = [*texts, *(row for row in rows if row["name"] or row["starred"] or row["id"] == newest)]
-        spared = {entry for row in kept for entry in (row["id"], *json.loads(row["needs"]))}
-        for row in rows:
-            if row["id"] not in spared and (count > self._max_entries or size > self._max_bytes):
-                database.execute("DELETE FROM entries WHERE id = ?", (row["id"],))
-                count, size = count - 1, size - row["size"]
+        query = "SELECT id, kind, size, needs, name != '' OR starred OR id = ? FROM entries ORDER BY time"
+        entries = [
+            Footprint(entry, kind, length, json.loads(needs), bool(pinned))
+            for entry, kind, length, needs, pinned in database.execute(query, (newest,))
+        ]
+        for entry in to_evict(entries, self._max_bytes, self._max_entries):
+            database.execute("DELETE FROM entries WHERE id = ?", (entry,))
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body
 from fastapi.responses import PlainTextResponse
+from pydantic import FailFast
 
 from playground.api.request_bodies import JsonRoute
 from playground.api.schemas import SMALL_BODY
-from playground.serving.history import HISTORY_VERSION, MAX_BYTES, MAX_ENTRIES, SPARED_TEXTS, History, Kind
+from playground.serving.history import HISTORY_VERSION, MAX_BYTES, MAX_ENTRIES, Footprint, History, Kind, to_evict
 from playground.ui.orders import EntryId, Kept
 
 
@@ -21,13 +22,17 @@ class Entry(Kept):
 
 
 def history_routes(history: History | Literal["browser", "off"]) -> APIRouter:
-    """Unless the history is on disk, the only route is the one that says so."""
+    """The first routes also serve a history that a browser keeps. They store nothing."""
     routes = APIRouter(prefix="/history", route_class=JsonRoute)
 
     @routes.get("/place")
     def place() -> dict[str, Any]:
         where = {"kind": "disk", "path": str(history.path)} if isinstance(history, History) else {"kind": history}
-        return where | {"version": HISTORY_VERSION, "bytes": MAX_BYTES, "entries": MAX_ENTRIES, "texts": SPARED_TEXTS}
+        return where | {"version": HISTORY_VERSION, "bytes": MAX_BYTES, "entries": MAX_ENTRIES}
+
+    @routes.post("/to-evict")
+    def evict(entries: Annotated[list[Footprint], FailFast(), Body(embed=True)]) -> list[str]:
+        return list(to_evict(entries, MAX_BYTES, MAX_ENTRIES))
 
     if not isinstance(history, History):
         return routes

@@ -1,6 +1,6 @@
 // @ts-check
 // The History dialog: search, restore, name, star and delete.
-/** @import { Entry } from "./history-limit.js" */
+/** @import { Entry } from "./history-stores.js" */
 import { button, checkbox, dropdown, fill, h, redraw } from "../viewer/dom.js";
 import { plural, shorten } from "../viewer/format.js";
 import { shortModel } from "../viewer/run.js";

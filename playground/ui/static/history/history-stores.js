@@ -1,12 +1,22 @@
 // @ts-check
 // Where the history is kept: in the server's data folder, in this browser, or only until the page is closed.
-/** @import { Entry } from "./history-limit.js" */
-import { overLimit } from "./history-limit.js";
 import { ask, send } from "../server.js";
+import { same } from "../state/settings.js";
 
 /**
- * @typedef {{kind: "disk" | "browser" | "off", path?: string, version: number, bytes: number, entries: number,
- *   texts: number}} Place
+ * @typedef {object} Entry
+ * @property {string} id
+ * @property {"text" | "run" | "experiment"} kind
+ * @property {number} time In seconds.
+ * @property {string} name
+ * @property {boolean} starred
+ * @property {number} size
+ * @property {string[]} needs The runs that hold its tokens' traces.
+ * @property {Record<string, any>} heading
+ */
+
+/**
+ * @typedef {{kind: "disk" | "browser" | "off", path?: string, version: number, bytes: number, entries: number}} Place
  * @typedef {Pick<Entry, "id" | "kind" | "heading" | "needs"> & {body: string}} Written The body is JSON Lines.
  */
 
@@ -108,6 +118,26 @@ function inBrowser(place) {
   /** @type {(entries: IDBObjectStore, parts: IDBObjectStore, id: string) => void} */
   const drop = (entries, parts, id) => void [entries.delete(id), parts.delete(partsOf(id))];
 
+  /**
+   * Past a limit, the server says which entries go. If any has changed meanwhile, they wait for the next new entry.
+   * @param {string} newest
+   */
+  async function trim(newest) {
+    /** @param {IDBObjectStore} entries */
+    const footprints = async (entries) =>
+      /** @type {Entry[]} */ (await outcome(entries.getAll()))
+        .sort((a, b) => a.time - b.time)
+        .map(({ id, kind, size, needs, name, starred }) => {
+          return { id, kind, size, needs, pinned: Boolean(name) || starred || id === newest };
+        });
+    const asked = await transact("readonly", footprints);
+    if (asked.length <= place.entries && asked.reduce((sum, { size }) => sum + size, 0) <= place.bytes) return;
+    const evicted = await ask("history/to-evict", { entries: asked });
+    await transact("readwrite", async (entries, parts) => {
+      if (same(await footprints(entries), asked)) for (const id of evicted) drop(entries, parts, id);
+    });
+  }
+
   return {
     entries: (kind, limit) =>
       transact("readonly", async (entries) => {
@@ -117,15 +147,16 @@ function inBrowser(place) {
         return found.sort((a, b) => b.time - a.time).slice(0, limit);
       }),
     read: (id) => transact("readonly", async (_, parts) => (await outcome(parts.getAll(partsOf(id)))).join("")),
-    write: ({ body, ...entry }) =>
-      transact("readwrite", async (entries, parts) => {
+    async write({ body, ...entry }) {
+      const isNew = await transact("readwrite", async (entries, parts) => {
         const old = await outcome(entries.get(entry.id));
         entries.put({ name: "", starred: false, ...old, ...entry, time: Date.now() / 1000, size: body.length });
         parts.delete(partsOf(entry.id));
         parts.put(body, [entry.id, 0]);
-        if (!old)
-          for (const id of overLimit(await outcome(entries.getAll()), place, entry.id)) drop(entries, parts, id);
-      }),
+        return !old;
+      });
+      if (isNew) await trim(entry.id).catch(() => {}); // the entry is safe, also while the server is down
+    },
     append: ({ id, heading, body }) =>
       transact("readwrite", async (entries, parts) => {
         const old = await outcome(entries.get(id));
