@@ -184,7 +184,7 @@ class Stepper:
         return self._pipeline.steer(source, self._read(rows[0]), state)
 
     def _sample(self, source: Source, state: StepState, steered: Distribution) -> Layers:
-        return self._pipeline.sample(steered, state) if source == "drawn" else Layers(Layer("", steered))
+        return self._pipeline.sample(steered, state) if source == "drawn" else Layers(steered)
 
     def _redraw(self, weighing: Weighing, earlier: Distribution) -> int:
         """What the same dice would pick from an earlier stage."""

@@ -23,9 +23,22 @@ from playground.preset.schema import CONSTRAINTS, Preset, Steering
 from playground.runs.record import RESULT_VERSION
 from playground.runs.result import Comparison, Result
 from playground.runs.step import Step
+from playground.steering.layers import StageKind
 
 MAX_RUN_FILE = 512 * 1024 * 1024  # a step takes about 4 kB
 _CALLS_WERE_JSON = "Set format: auto to use it in place of json."
+_KINDS: dict[str, StageKind] = {  # by the key in a stage's name
+    "model": "model",
+    **dict.fromkeys(["negative_prompts", "guidance_min_p"], "guidance"),
+    "biases": "bias",
+    **dict.fromkeys(["repetition_penalty", "frequency_penalty", "presence_penalty", "dry_multiplier"], "penalty"),
+    **dict.fromkeys(["token_healing", "suppress_tokens"], "repair"),
+    "ignore_eos": "ignore_eos",
+    "bans": "ban",
+    **dict.fromkeys(CONSTRAINTS, "constraint"),
+    "max_thinking_tokens": "thinking_budget",
+    "unseen": "unseen",
+}
 _Part = TypeVar("_Part", bound=Steering)
 _NOT_A_RUN = "This is not a saved run. Choose a file from save_result, the page's Save run, or generate --json."
 
@@ -76,7 +89,7 @@ def _read_side(data: object) -> Result:
         raise PlaygroundError(_NOT_A_RUN)
     try:
         result: Result = _reader().validate_python(
-            _derived(data) | data | {"steps": list(map(_with_infinities, data["steps"]))}
+            _derived(data) | data | {"steps": list(map(_completed, data["steps"]))}
         )
     except ValidationError as error:
         field, message = explain(error).problems[0]
@@ -142,14 +155,26 @@ def _at_most(bound: float, *numbers: float | None) -> bool:
     return max(filter(None, numbers), default=0) <= bound
 
 
-def _with_infinities(step: Any) -> Any:
-    """Strict JSON writes them as null."""
-    infinite = {"logprob": -math.inf, "kl": math.inf}
-    return (
-        step | {key: value for key, value in infinite.items() if step.get(key, 0) is None}
-        if isinstance(step, dict)
-        else step
-    )
+def _completed(step: Any) -> Any:
+    """With the infinities that strict JSON writes as null, and the kinds that the stages of earlier releases lack."""
+    if not isinstance(step, dict):
+        return step
+    filled: dict[str, Any] = {"logprob": -math.inf, "kl": math.inf}
+    filled = {key: value for key, value in filled.items() if step.get(key, 0) is None}
+    if isinstance(stages := step.get("stages"), list):
+        filled["stages"] = [
+            each | {"kind": _kind_of(each)} if isinstance(each, dict) and "kind" not in each else each
+            for each in stages
+        ]
+    return step | filled
+
+
+def _kind_of(stage: dict[str, Any]) -> StageKind:
+    name = str(stage.get("name"))
+    if name == "sampling.temperature" and stage.get("removed") is not None:
+        return "greedy"
+    key = "" if name.startswith("rules[") else name.rpartition(".")[2].partition("[")[0]
+    return _KINDS.get(key, "sampler" if name.startswith("sampling.") else "python")
 
 
 @cache

@@ -36,7 +36,7 @@ def preview(step: Step, written: Token, names: Names) -> str:
         chance = percent(step.stages[-1].logprobs[step.candidates.index(step.token)])
         pick += f" ({'about ' * (step.seen is not None)}{chance})"
     said = f"The same seed would {f'still pick {pick}' if step.token == written else f'pick {pick} instead of {old}'}"
-    cuts = [stage for stage in step.stages if stage.survivors and stage.name != "sampling.temperature"]
+    cuts = [stage for stage in step.stages if stage.survivors and stage.kind != "greedy"]
     kept = ", then ".join(f"{names(each.name, step.entry)} keeps {tokens_kept(step, each)}" for each in cuts)
     return f"{said}. {kept[0].upper()}{kept[1:]}." if kept else f"{said}."
 
@@ -86,8 +86,7 @@ def percent(logprob: float | None) -> str:
 
 
 def is_sampler(stage: Stage) -> bool:
-    """Penalties are among the sampling keys, but they act with the rules."""
-    return stage.name.startswith("sampling.") and not stage.name.endswith(("_penalty", ".dry_multiplier"))
+    return stage.is_sampler
 
 
 def one_in(logprob: float) -> str:
@@ -138,7 +137,7 @@ class _Explanation:
             opening = f"From the model's own odds, this seed would have drawn {name} ({odds})"
         lowered, raised = list[Stage](), list[Stage]()
         for before, stage in self._changes:
-            if is_sampler(stage):
+            if stage.is_sampler:
                 break
             lost, gained = -self._change(before, stage, loser), self._change(before, stage, pick)
             if lost == math.inf:
@@ -181,10 +180,10 @@ class _Explanation:
             )
         if step.source == "drawn" and self._pick is not None and self._only_one_left(step.stages[-1]):
             left = "token" if self._is_best(step.stages[0], self._pick) else "token after your rules"
-            if self._is_best(step.stages[-2], self._pick) and step.stages[-1].name == "sampling.temperature":
+            if self._is_best(step.stages[-2], self._pick) and step.stages[-1].kind == "greedy":
                 self._told.add(step.stages[-1].name)
                 return f"{token} was the likeliest {left}, which {self._name(step.stages[-1])} always takes. {odds}."
-        over_budget = any(stage.name == "max_thinking_tokens" for stage in step.stages)
+        over_budget = any(stage.kind == "thinking_budget" for stage in step.stages)
         how = {
             "drawn": "was drawn",
             "forced": f"was forced by {'the thinking budget' if over_budget else 'the grammar'}",
@@ -206,7 +205,7 @@ class _Explanation:
                     f"{self._tell(stage)} acted at {stage.evidence.strength:.0%} strength: among the likeliest tokens "
                     f"it found {found or 'none of its words'}{against and f', against {against}'}."
                 )
-            if is_sampler(stage) or stage.name in self._told or stage.name == "unseen":
+            if stage.is_sampler or stage.name in self._told or stage.kind == "unseen":
                 continue
             change, removed = self._change(before, stage, self._pick), stage.removed or 0
             if said < _NAMED and removed >= _NOTABLE:
@@ -222,7 +221,7 @@ class _Explanation:
 
     def _samplers(self) -> Iterator[str]:
         assert self._pick is not None
-        stages = [stage for stage in self._step.stages if is_sampler(stage) and stage.name not in self._told]
+        stages = [stage for stage in self._step.stages if stage.is_sampler and stage.name not in self._told]
         if stages and not self._step.conditioned:  # its chance also depended on what could follow
             chance = percent(stages[-1].logprobs[self._pick])
             yield f"After {_listed(list(map(self._name, stages)))}, its chance was {self._roughly}{chance}."
@@ -238,8 +237,7 @@ class _Explanation:
 
     def _name(self, stage: Stage) -> str:
         name = self._names(stage.name, self._step.entry)
-        is_constraint = stage.name.rpartition(".")[2] in ("select", "regex", "json_schema", "grammar", "tools")
-        return f"the {name}" if is_constraint or stage.name == "ignore_eos" else name
+        return f"the {name}" if stage.kind in ("constraint", "ignore_eos") else name
 
     def _tell(self, stage: Stage) -> str:
         self._told.add(stage.name)
@@ -249,7 +247,7 @@ class _Explanation:
         return len(self._step.stages) > 1 and stage.removed is not None and stage.logprobs[self._pick or 0] == 0
 
     def _is_rule(self, stage: Stage) -> bool:
-        return stage.name not in ("model", "unseen") and not is_sampler(stage)
+        return stage.kind not in ("model", "unseen") and not stage.is_sampler
 
     @staticmethod
     def _is_best(stage: Stage, at: int) -> bool:

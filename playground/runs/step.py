@@ -9,6 +9,7 @@ from dataclasses import dataclass, fields, is_dataclass
 from itertools import groupby
 from typing import Any, Literal, TypeAlias
 
+from playground.steering.layers import SAMPLERS, StageKind
 from playground.steering.moves import Evidence
 
 Source = Literal["drawn", "forced", "selected", "fed"]
@@ -30,6 +31,7 @@ class Stage:
     """The numbers of a step's candidates after one rule or sampler."""
 
     name: str
+    kind: StageKind
     logits: Numbers
     logprobs: Numbers  # over the whole vocabulary
     negative_logprobs: Numbers | None = None  # of a negative prompt's own sequence
@@ -38,6 +40,10 @@ class Stage:
     removed: float | None = None  # the probability that a mask or a cut took away
     rules: tuple[str, ...] | None = None  # of a stage that many are folded into; empty if they are too many to name
     survivors: int | None = None  # how many tokens a sampler's cut left
+
+    @property
+    def is_sampler(self) -> bool:
+        return self.kind in SAMPLERS
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from backends import Logits
 from playground.steering.distribution import Distribution
-from playground.steering.layers import Layer, Layers
+from playground.steering.layers import Layers
 
 if TYPE_CHECKING:
     from playground.steering.stage import Apply, Setup, StepState
@@ -28,7 +28,7 @@ def negative_prompts(setup: Setup) -> Apply | None:
                 term *= np.float32(rule.scale - 1)
             term[~np.isfinite(term)] = 0
             if term.any():
-                layers.layers.append(Layer(name, Distribution(layers.current.logits + term), negative=negative))
+                layers.add(name, Distribution(layers.current.logits + term), negative=negative)
 
     return apply if rules else None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,12 +11,30 @@ from backends import Logits
 from playground.steering.distribution import Distribution, Ids
 from playground.steering.moves import Moves
 
+StageKind = Literal[
+    "model",
+    "guidance",  # a negative prompt, or guidance_min_p
+    "bias",
+    "python",  # a rule given in Python, or a plugin
+    "penalty",
+    "repair",  # token healing, or the model's own suppress_tokens
+    "ignore_eos",
+    "ban",
+    "constraint",
+    "thinking_budget",
+    "unseen",  # what an inference server would not report
+    "greedy",  # temperature 0
+    "sampler",
+]
+SAMPLERS = ("greedy", "sampler")  # they come after every other kind
+
 
 @dataclass(frozen=True)
 class Layer:
     """The distribution after a stage. One with `moves` stands for many rules, which the trace tells apart."""
 
     name: str
+    kind: StageKind
     distribution: Distribution
     moves: Moves | None = None
     negative: Distribution | None = None
@@ -26,8 +45,9 @@ class Layer:
 class Layers:
     """What a stage works on: it reads `current` and adds a layer. A stage that changes nothing adds none."""
 
-    def __init__(self, *layers: Layer) -> None:
-        self.layers = list(layers)
+    def __init__(self, first: Distribution) -> None:
+        self.layers = [Layer("model", "model", first)]
+        self.kind: StageKind = "model"  # of the stage at work, which its layers get
 
     @property
     def model(self) -> Distribution:
@@ -39,19 +59,24 @@ class Layers:
         """After the stages so far."""
         return self.layers[-1].distribution
 
+    def removing(self, token: int) -> Layer | None:
+        """The layer that has ruled a token out, if one has."""
+        return next((layer for layer in self.layers if layer.distribution.listed([token]) == [-np.inf]), None)
+
     def remover_of(self, token: int) -> str | None:
         """The name of the rule or stage that has ruled a token out, if one has."""
-        for layer in self.layers:
-            if layer.distribution.listed([token]) == [-np.inf]:
-                if moves := layer.moves:
-                    return moves.names[int(moves.rules[(moves.ids == token) & (moves.amounts == -np.inf)][0])]
-                return layer.name
-        return None
+        if (layer := self.removing(token)) and (moves := layer.moves):
+            return moves.names[int(moves.rules[(moves.ids == token) & (moves.amounts == -np.inf)][0])]
+        return layer.name if layer else None
+
+    def add(self, name: str, distribution: Distribution, **details: Any) -> None:
+        """`details` are the other fields of a `Layer`."""
+        self.layers.append(Layer(name, self.kind, distribution, **details))
 
     def set(self, name: str, ids: Ids, values: Logits | float) -> None:
         """Gives some distinct tokens new logits."""
         if (self.current.at(ids) != values).any():
-            self.layers.append(Layer(name, self.current.changed(ids, values)))
+            self.add(name, self.current.changed(ids, values))
 
     def replace(self, name: str, logits: Logits) -> None:
         """Gives every token a new logit. The array is kept, so it must not be written to again."""
@@ -61,22 +86,22 @@ class Layers:
         changed = logits != self.current.logits
         if changed.any():
             removes_only = not (changed & (logits > -np.inf)).any()
-            self.layers.append(Layer(name, Distribution(logits), removes_only=removes_only))
+            self.add(name, Distribution(logits), removes_only=removes_only)
 
     def remove(self, name: str, ids: Ids) -> None:
         """Rules some tokens out."""
         if (self.current.at(ids) > -np.inf).any():
-            self.layers.append(Layer(name, self.current.changed(ids, -np.inf), removes_only=True))
+            self.add(name, self.current.changed(ids, -np.inf), removes_only=True)
 
     def keep(self, name: str, kept: Ids | int) -> None:
         """Rules out all but some tokens, or all but a number of the best."""
         current = self.current
         if current.allows_more_than(kept if isinstance(kept, int) else int((current.at(kept) > -np.inf).sum())):
             after = current.keeping_best(kept) if isinstance(kept, int) else current.keeping(kept)
-            self.layers.append(Layer(name, after, removes_only=True))
+            self.add(name, after, removes_only=True)
 
     def move(self, name: str, moves: Moves, *, after_rewinds: bool = False) -> None:
         """Adds what a list of rules asks for."""
         moves = moves.where((self.current.at(moves.ids) > -np.inf) & (moves.amounts != 0))
         if len(moves.ids):
-            self.layers.append(Layer(name, moves.applied_to(self.current), moves, after_rewinds=after_rewinds))
+            self.add(name, moves.applied_to(self.current), moves=moves, after_rewinds=after_rewinds)

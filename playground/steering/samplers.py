@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from playground.preset.sampling import Sampling
 from playground.steering.distribution import Distribution, Ids, as_float32
-from playground.steering.layers import Layer, Layers
+from playground.steering.layers import Layers
 
 if TYPE_CHECKING:
     from playground.steering.stage import Apply, Build, Setup, StepState
@@ -33,7 +33,7 @@ def cut(keep: Callable[[Distribution, float], Ids | int]) -> Build:
 
     def build(setup: Setup) -> Apply | None:
         value = getattr(setup.settings.sampling, key)
-        if value == Sampling.model_fields[key].default or setup.settings.sampling.temperature < GREEDY:
+        if value == Sampling.model_fields[key].default:
             return None
         return lambda layers, step: layers.keep(f"sampling.{key}", keep(layers.current, value))
 
@@ -41,11 +41,14 @@ def cut(keep: Callable[[Distribution, float], Ids | int]) -> Build:
     return build
 
 
+def greedy(layers: Layers, step: StepState) -> None:
+    """At temperature 0 it takes the place of every sampler."""
+    layers.keep("sampling.temperature", 1)
+
+
 def temperature(setup: Setup) -> Apply | None:
-    """At 0 it keeps the best token alone, and the other samplers are off."""
+    """Divides the logits."""
     sampling = setup.settings.sampling
-    if sampling.temperature < GREEDY:
-        return lambda layers, step: layers.keep("sampling.temperature", 1)
     if sampling.temperature == 1 or sampling.dynamic_temperature:
         return None
     return lambda layers, step: _divide(layers, "sampling.temperature", sampling.temperature)
@@ -62,7 +65,7 @@ def dynamic_temperature(setup: Setup) -> Apply | None:
             share = min(1.0, layers.current.entropy / math.log(count))
             _divide(layers, name, low + (high - low) * share**sampling.dynamic_exponent)
 
-    return apply if sampling.dynamic_temperature and sampling.temperature >= GREEDY else None
+    return apply if sampling.dynamic_temperature else None
 
 
 def smoothing_factor(setup: Setup) -> Apply | None:
@@ -75,7 +78,7 @@ def smoothing_factor(setup: Setup) -> Apply | None:
             smoothed = logits.max() - sampling.smoothing_factor * (logits - logits.max()) ** 2
             _reshape(layers, "sampling.smoothing_factor", ids, np.maximum(smoothed, _LOWEST))
 
-    return apply if sampling.smoothing_factor and sampling.temperature >= GREEDY else None
+    return apply if sampling.smoothing_factor else None
 
 
 def top_n_sigma(distribution: Distribution, sigmas: float) -> Ids:
@@ -132,7 +135,7 @@ def xtc_probability(setup: Setup) -> Apply | None:
         if not any(token in vocabulary.end_ids or vocabulary.pieces[token] == b"\n" for token in doomed.tolist()):
             layers.remove("sampling.xtc_probability", doomed)
 
-    return apply if sampling.xtc_probability and sampling.temperature >= GREEDY else None
+    return apply if sampling.xtc_probability else None
 
 
 def adaptive_target(setup: Setup) -> Apply | None:
@@ -146,7 +149,7 @@ def adaptive_target(setup: Setup) -> Apply | None:
         distances = np.abs(np.exp(layers.current.logprobs(ids)) - target) / 0.3
         _reshape(layers, ADAPTIVE, ids, 5 - 10 * distances**2 / (1 + distances))
 
-    return apply if sampling.adaptive_target and sampling.temperature >= GREEDY else None
+    return apply if sampling.adaptive_target else None
 
 
 def moved_mean(sampling: Sampling, mean: float | None, probability: float | None) -> float | None:
@@ -161,11 +164,11 @@ def _divide(layers: Layers, name: str, by: float) -> None:
     if by < GREEDY:
         layers.keep(name, 1)
     else:
-        layers.layers.append(Layer(name, layers.current.divided(by)))
+        layers.add(name, layers.current.divided(by))
 
 
 def _reshape(layers: Layers, name: str, ids: Ids, logits: NDArray[np.float64]) -> None:
-    layers.layers.append(Layer(name, layers.current.changed(ids, logits.astype(np.float32))))
+    layers.add(name, layers.current.changed(ids, logits.astype(np.float32)))
 
 
 def _at_least(falling: list[float], bar: float) -> int:

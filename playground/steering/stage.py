@@ -13,7 +13,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -23,7 +22,7 @@ from playground.preset.schema import Steering
 from playground.steering import ban, bias, guidance, masks, penalties, python_rules, samplers
 from playground.steering.context import Context
 from playground.steering.distribution import Distribution, Ids
-from playground.steering.layers import Layer, Layers
+from playground.steering.layers import Layers, StageKind
 from playground.steering.rule_cache import reuse
 from playground.steering.samplers import cut
 
@@ -89,81 +88,77 @@ Apply: TypeAlias = Callable[[Layers, StepState], None]
 Build: TypeAlias = Callable[[Setup], Apply | None]
 
 
-class Kind(Enum):
-    """Decides which tokens a stage acts on: see `_KINDS`."""
-
-    STEERING = auto()  # changes how likely a text is
-    DECODING = auto()  # bears on writing a token at a time, and not on the score of a whole option
-    CONSTRAINT = auto()
-    SAMPLER = auto()  # shapes the draw. It comes after every other kind, must leave a token, and has its key's name.
-
-
-class Stage(NamedTuple):
+class PipelineStage(NamedTuple):
     """An entry of `STAGES`."""
 
-    kind: Kind
-    build: Build
+    kind: StageKind
+    build: Build  # a sampler's has the name of its key, and must leave a token
+    scores_options: bool = False  # it bears on a select's whole options, and not only on writing a token at a time
     reads_only_the_best: bool = False  # of a sampler: an inference server need not list the whole vocabulary for it
 
 
 STAGES = (
-    Stage(Kind.STEERING, guidance.negative_prompts),
-    Stage(Kind.STEERING, bias.biases),
-    Stage(Kind.STEERING, bias.trial_bias),
-    Stage(Kind.STEERING, python_rules.plugins),
-    Stage(Kind.STEERING, python_rules.given_rules),
-    Stage(Kind.DECODING, penalties.repetition_penalty),
-    Stage(Kind.DECODING, penalties.frequency_and_presence),
-    Stage(Kind.DECODING, penalties.dry),
-    Stage(Kind.DECODING, masks.token_healing),
-    Stage(Kind.DECODING, masks.ignore_eos),
-    Stage(Kind.DECODING, masks.suppress_tokens),
-    Stage(Kind.DECODING, ban.masked_bans),
-    Stage(Kind.CONSTRAINT, masks.constraint),
-    Stage(Kind.DECODING, masks.max_thinking_tokens),
-    Stage(Kind.DECODING, ban.rewound_tokens),
-    Stage(Kind.DECODING, guidance.guidance_min_p),
-    Stage(Kind.SAMPLER, samplers.temperature, reads_only_the_best=True),
-    Stage(Kind.SAMPLER, samplers.dynamic_temperature),
-    Stage(Kind.SAMPLER, samplers.smoothing_factor),
-    Stage(Kind.SAMPLER, cut(samplers.top_n_sigma)),
-    Stage(Kind.SAMPLER, cut(samplers.top_k), reads_only_the_best=True),
-    Stage(Kind.SAMPLER, cut(samplers.top_p), reads_only_the_best=True),
-    Stage(Kind.SAMPLER, cut(samplers.min_p), reads_only_the_best=True),
-    Stage(Kind.SAMPLER, cut(samplers.typical_p)),
-    Stage(Kind.SAMPLER, samplers.xtc_probability, reads_only_the_best=True),
-    Stage(Kind.SAMPLER, samplers.adaptive_target),
+    PipelineStage("guidance", guidance.negative_prompts, scores_options=True),
+    PipelineStage("bias", bias.biases, scores_options=True),
+    PipelineStage("bias", bias.trial_bias, scores_options=True),
+    PipelineStage("python", python_rules.plugins, scores_options=True),
+    PipelineStage("python", python_rules.given_rules, scores_options=True),
+    PipelineStage("penalty", penalties.repetition_penalty),
+    PipelineStage("penalty", penalties.frequency_and_presence),
+    PipelineStage("penalty", penalties.dry),
+    PipelineStage("repair", masks.token_healing),
+    PipelineStage("ignore_eos", masks.ignore_eos),
+    PipelineStage("repair", masks.suppress_tokens),
+    PipelineStage("ban", ban.masked_bans),
+    PipelineStage("constraint", masks.constraint, scores_options=True),
+    PipelineStage("thinking_budget", masks.max_thinking_tokens),
+    PipelineStage("ban", ban.rewound_tokens),
+    PipelineStage("guidance", guidance.guidance_min_p),
+    PipelineStage("sampler", samplers.temperature, reads_only_the_best=True),
+    PipelineStage("sampler", samplers.dynamic_temperature),
+    PipelineStage("sampler", samplers.smoothing_factor),
+    PipelineStage("sampler", cut(samplers.top_n_sigma)),
+    PipelineStage("sampler", cut(samplers.top_k), reads_only_the_best=True),
+    PipelineStage("sampler", cut(samplers.top_p), reads_only_the_best=True),
+    PipelineStage("sampler", cut(samplers.min_p), reads_only_the_best=True),
+    PipelineStage("sampler", cut(samplers.typical_p)),
+    PipelineStage("sampler", samplers.xtc_probability, reads_only_the_best=True),
+    PipelineStage("sampler", samplers.adaptive_target),
 )
+_GREEDY = PipelineStage("greedy", lambda setup: samplers.greedy, reads_only_the_best=True)
 
-# By a step's source. Only a drawn token goes on to the samplers.
-_KINDS = {
-    "drawn": {Kind.STEERING, Kind.DECODING, Kind.CONSTRAINT},
-    "forced": {Kind.STEERING, Kind.DECODING, Kind.CONSTRAINT},
-    "selected": {Kind.STEERING, Kind.CONSTRAINT},
-    "fed": set(),
-}
+_Built: TypeAlias = list[tuple[PipelineStage, Apply]]
 
 
 class Pipeline:
     """The stages that a segment has turned on, in order."""
 
     def __init__(self, setup: Setup) -> None:
-        built = [(stage, apply) for stage in STAGES if (apply := stage.build(setup))]
-        self._rules = {source: [a for stage, a in built if stage.kind in kinds] for source, kinds in _KINDS.items()}
-        built.sort(key=lambda each: setup.settings.sampling.rank(each[0].build.__name__))
-        self._samplers = [apply for stage, apply in built if stage.kind is Kind.SAMPLER]
-        self.samples_from_all = any(stage.kind is Kind.SAMPLER and not stage.reads_only_the_best for stage, _ in built)
+        sampling = setup.settings.sampling
+        rules = _build(setup, [stage for stage in STAGES if stage.kind != "sampler"])
+        scoring = [(stage, apply) for stage, apply in rules if stage.scores_options]
+        self._rules = {"drawn": rules, "forced": rules, "selected": scoring, "fed": []}  # by a step's source
+        shaping = [stage for stage in STAGES if stage.kind == "sampler"]
+        shaping.sort(key=lambda stage: sampling.rank(stage.build.__name__))
+        self._samplers = _build(setup, [_GREEDY] if sampling.temperature < samplers.GREEDY else shaping)
+        self.samples_from_all = not all(stage.reads_only_the_best for stage, _ in self._samplers)
 
     def steer(self, source: str, model: Distribution, step: StepState) -> Layers:
         """The model's layer, and one for each stage before the samplers that changes something."""
-        layers = Layers(Layer("model", model))
-        for apply in self._rules[source]:
-            apply(layers, step)
-        return layers
+        return _run(self._rules[source], model, step)
 
     def sample(self, steered: Distribution, step: StepState) -> Layers:
         """`steered`, which allows at least one token, and a layer for each sampler that changes something."""
-        layers = Layers(Layer("", steered))
-        for apply in self._samplers:
-            apply(layers, step)
-        return layers
+        return _run(self._samplers, steered, step)
+
+
+def _build(setup: Setup, stages: list[PipelineStage]) -> _Built:
+    return [(stage, apply) for stage in stages if (apply := stage.build(setup))]
+
+
+def _run(stages: _Built, first: Distribution, step: StepState) -> Layers:
+    layers = Layers(first)
+    for stage, apply in stages:
+        layers.kind = stage.kind
+        apply(layers, step)
+    return layers

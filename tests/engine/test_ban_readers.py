@@ -15,7 +15,7 @@ from playground import Preset
 from playground.steering.ban import Bans
 from playground.steering.context import Context
 from playground.steering.distribution import Distribution
-from playground.steering.layers import Layer, Layers
+from playground.steering.layers import Layers
 from playground.steering.words import fold, word_pattern
 from tests.engine.runs import GREEDY, greedy, run
 from tests.support.table_model import ASCII, BYTES, CHATML, CHATML_TOKENS, END, TableModel, constant, noise, writes
@@ -94,7 +94,7 @@ def test_a_mask_rules_out_the_tokens_in_which_a_scan_would_find_a_phrase(certain
         context = Context((), text, 0, 0)
         scan, layers = (
             bans.decoding(bans.start(context), certain=certain),
-            Layers(Layer("", Distribution(model.row({}, 0).astype("float32")))),
+            Layers(Distribution(model.row({}, 0).astype("float32"))),
         )
         bans.mask(layers, context, scan)
         found = [bool(scan.advance(text + piece).matches(at_end=True)) for piece in pieces]

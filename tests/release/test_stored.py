@@ -5,6 +5,7 @@ import json
 import pytest
 
 from playground import load_preset
+from playground.runs.saved import read_result
 from tests.release.conftest import RELEASE, assert_holds, of_each_release, recorded
 from tests.release.seeded import PRESETS as SEEDED
 from tests.release.seeded import seeded_run
@@ -39,3 +40,11 @@ def test_a_seeded_run_has_the_same_trace(name, monkeypatch):
             shaped = [{"shape": "flat" if float(rule["bias"]) > 0 else "ramp"} | rule for rule in rules]
             monkeypatch.setitem(part, "biases", shaped)
     assert_holds(seeded_run(name), then)
+
+
+@pytest.mark.parametrize("name", TRACES)
+def test_a_stored_stage_is_given_the_kind_that_a_new_one_records(name):
+    run = seeded_run(name)["guided"] | {"environment": {}}
+    run["usage"]["seconds"] = 0.0
+    kinds = [stage.pop("kind") for step in run["steps"] for stage in step["stages"]]
+    assert [stage.kind for step in read_result(run).steps for stage in step.stages] == kinds

@@ -9,10 +9,10 @@ from backends import Tokens
 from playground.engine.decoders.dice import Noise
 from playground.preset.schema import Steering
 from playground.steering.distribution import Distribution
-from playground.steering.layers import Layers
+from playground.steering.layers import Layers, StageKind
 
 NAMED = 1024  # tokens in a group that is asked for by name; a larger one takes a longer list
-UNSEEN = "unseen"  # the stage that rules out what a server would not report
+UNSEEN: StageKind = "unseen"  # the stage that rules out what a server would not report
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from playground.engine.partial_rows.demands import NAMED, Demands
 from playground.engine.partial_rows.estimate import Unreported
 from playground.preset.sampling import Sampling
 from playground.steering.distribution import Distribution, Ids
-from playground.steering.layers import Layer, Layers
+from playground.steering.layers import Layers
 from playground.steering.samplers import GREEDY
 
 _CONTENDERS = 128  # the likeliest winners, for when all that could win are too many to ask for
@@ -30,7 +30,7 @@ class PartialDraw:
         assert demands.noise is not None
         self.unreported, self.noise, self.picks = Unreported(layers), demands.noise, demands.picks
         self.sampling = demands.settings.sampling if demands.sample else Sampling()
-        self.sample = demands.sample or (lambda steered: Layers(Layer("", steered)))
+        self.sample = demands.sample or Layers
         self.samples_from_all = bool(demands.sample) and demands.samples_from_all
 
     def doubts(self, steered: Distribution) -> Iterator[Ids]:

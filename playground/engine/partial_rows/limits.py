@@ -46,7 +46,7 @@ def approximations(steps: Sequence[Step], *, counted: bool) -> Iterator[str]:
             f"approximate: the server reported only its likeliest tokens{counts if counted else ''}. Entropy, KL and "
             "the probabilities after a rule rest on an estimate of the others. A larger top_logprobs narrows it."
         )
-    if cut := sum(any(stage.name == UNSEEN for stage in step.stages) for step in steps):
+    if cut := sum(any(stage.kind == UNSEEN for stage in step.stages) for step in steps):
         yield (
             f"{UNSEEN}: on {cut} steps the server would not list enough tokens, so the draw was among fewer than the "
             "preset allows. Start vLLM with --max-logprobs -1."

@@ -39,6 +39,7 @@ def settle_step(
     layers = steer((yield from settle(model, queries, rows, demands.required, doubts)))
     draws = demands.noise and not layers.current.empty
     if draws and (ids := PartialDraw(layers, demands).eligible(layers.current)) is not None:
+        layers.kind = UNSEEN
         layers.keep(UNSEEN, ids)
     return layers
 

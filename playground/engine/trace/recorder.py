@@ -15,7 +15,7 @@ import numpy as np
 from backends import Vocabulary
 from playground.runs.step import Numbers, OtherModel, Stage, Step, Token
 from playground.steering.distribution import Distribution, as_float32
-from playground.steering.layers import Layer
+from playground.steering.layers import Layer, StageKind
 from playground.steering.moves import RuleMoves
 
 _MOVED = 8  # tokens shown because a rule moved them, for each kind of rule
@@ -28,6 +28,7 @@ class _Part(NamedTuple):
     """What becomes one stage of the trace: a layer, one of its rules, or the rest of them."""
 
     name: str
+    kind: StageKind
     distribution: Distribution
     removes_only: bool
     negative: Distribution | None = None
@@ -113,12 +114,12 @@ def _notable(before: Distribution, layer: Layer) -> list[int]:
 
 
 def _whole(layer: Layer) -> _Part:
-    return _Part(layer.name, layer.distribution, layer.removes_only, layer.negative)
+    return _Part(layer.name, layer.kind, layer.distribution, layer.removes_only, layer.negative)
 
 
 def _sampled(layer: Layer) -> _Part:
     survivors = layer.distribution.count if layer.removes_only else None
-    return _Part(layer.name, layer.distribution, layer.removes_only, survivors=survivors)
+    return _Part(layer.name, layer.kind, layer.distribution, layer.removes_only, survivors=survivors)
 
 
 def _tell_apart(layers: list[Layer], shown: list[int]) -> list[_Part]:
@@ -134,11 +135,11 @@ def _tell_apart(layers: list[Layer], shown: list[int]) -> list[_Part]:
             old = before.listed(rule.ids)
             new = as_float32(map(float.__add__, old, rule.amounts))
             moved, removes = dict(zip(rule.ids, new, strict=True)), max(rule.amounts) == -math.inf
-            name = moves.names[rule.place]
-            parts.append(_Part(name, before.patched(moved), removes, rule=rule, moved=moved, peak=max(old + new)))
+            name, after = moves.names[rule.place], before.patched(moved)
+            parts.append(_Part(name, layer.kind, after, removes, rule=rule, moved=moved, peak=max(old + new)))
         if others := moves.rule_set - {rule.place for rule in own}:
             folded = tuple([moves.names[index] for index in sorted(others)]) if len(others) <= _RULES else ()
-            parts.append(_Part(layer.name, layer.distribution, others.isdisjoint(moves.finite_rules), folded=folded))
+            parts.append(_whole(layer)._replace(removes_only=others.isdisjoint(moves.finite_rules), folded=folded))
         else:
             parts[-1] = parts[-1]._replace(distribution=layer.distribution)
     return parts
@@ -146,11 +147,12 @@ def _tell_apart(layers: list[Layer], shown: list[int]) -> list[_Part]:
 
 def _stages(parts: list[_Part], ids: list[int]) -> Iterator[Stage]:
     before, logits = math.nan, list[float]()
-    for name, distribution, removes_only, negative, rule, moved, _, folded, survivors in parts:
+    for name, kind, distribution, removes_only, negative, rule, moved, _, folded, survivors in parts:
         logits = list(map(moved.get, ids, logits)) if moved else distribution.listed(ids)
         normaliser = distribution.normaliser
         yield Stage(
             name,
+            kind,
             _numbers(logits, 0.0) if -math.inf in logits else tuple(logits),
             _numbers(logits, normaliser),
             _numbers(negative.listed(ids), negative.normaliser) if negative else None,
