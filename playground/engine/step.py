@@ -19,6 +19,7 @@ from playground.engine.events import Work, ask
 from playground.engine.trace.recorder import Recorder
 from playground.runs.acceptance import refused_by_masks
 from playground.runs.step import Source, Step
+from playground.steering.bias import BiasState
 from playground.steering.distribution import Distribution, Ids
 from playground.steering.layers import Layer, Layers
 from playground.steering.samplers import GREEDY
@@ -43,7 +44,7 @@ class Stepper:
 
     def __init__(self, program: Program, segment: Segment, *, traced: bool) -> None:
         self.program, self.segment, self._traced = program, segment, traced
-        self._pipeline = segment.pipeline
+        self.pipeline = segment.pipeline
 
     def logits(self, wanted: Sequence[tuple[Tokens, int]]) -> Work[list[list[tuple[Row, ...]]]]:
         """For each (tokens, rows): at each row, the logits for each of the program's `queries`."""
@@ -68,17 +69,17 @@ class Stepper:
         A server is asked again until it has reported the `required` tokens, and all that could be among the `picks`.
         `allowed` gives the tokens that the constraint would allow further on.
         """
-        named = (*required, *self.program.watched)
+        named, biases = (*required, *self.program.watched), state.of(BiasState)
         if self.segment.settings.biases and partial_rows.is_partial(rows):
             self._steer(source, state, rows)
-            required += state.outlook.promoted[: peeking.PER_STEP] if state.outlook else ()
+            required += biases.outlook.promoted[: peeking.PER_STEP] if biases.outlook else ()
         weigh = partial(self._weigh, source, state, rows, noise, picks, required)
         weighing = yield from weigh()
-        if state.outlook and state.outlook.is_open:
+        if biases.outlook and biases.outlook.is_open:
             # A search draws by the odds alone, and its odds are those without the constraint.
             draw = partial(self._draw, source, state, noise) if noise and not self.segment.searches else None
             allowed = None if self.segment.searches else allowed
-            peeker = peeking.Peeker(self.program.model, state.context.tokens, state.outlook, named, draw, allowed)
+            peeker = peeking.Peeker(self.program.model, state.context.tokens, biases.outlook, named, draw, allowed)
             while (yield from peeker.peek(weighing.layers.current)):
                 weighing = yield from weigh()
         return weighing
@@ -98,7 +99,7 @@ class Stepper:
         steered = weighing.layers.current
         if self.segment.settings.sampling.temperature < GREEDY:
             return list(steered.top(count).tolist())
-        return weighing.noise.ranked(self._pipeline.sample(steered, weighing.state).current, count)
+        return weighing.noise.ranked(self.pipeline.sample(steered, weighing.state).current, count)
 
     def record(
         self,
@@ -181,10 +182,10 @@ class Stepper:
     def _steer(self, source: Source, state: StepState, rows: Sequence[Row]) -> Layers:
         state.negatives = list(map(self._read_second, rows[1 : 1 + len(self.segment.negatives)]))
         state.prompt = self.program.start
-        return self._pipeline.steer(source, self._read(rows[0]), state)
+        return self.pipeline.steer(source, self._read(rows[0]), state)
 
     def _sample(self, source: Source, state: StepState, steered: Distribution) -> Layers:
-        return self._pipeline.sample(steered, state) if source == "drawn" else Layers(steered)
+        return self.pipeline.sample(steered, state) if source == "drawn" else Layers(steered)
 
     def _redraw(self, weighing: Weighing, earlier: Distribution) -> int:
         """What the same dice would pick from an earlier stage."""
@@ -192,7 +193,7 @@ class Stepper:
         assert noise is not None
         if partial_rows.seen(weighing.layers) is not None:
             earlier = partial_rows.in_sight(weighing.layers, earlier, self._demands(source, state, noise))
-        return noise.draw(self._pipeline.sample(earlier, state).current)
+        return noise.draw(self.pipeline.sample(earlier, state).current)
 
     def _demands(
         self, source: Source, state: StepState, noise: Noise | None, picks: int = 1, required: Tokens = ()
@@ -204,6 +205,6 @@ class Stepper:
             required=required,
             noise=noise,
             picks=picks,
-            sample=partial(self._pipeline.sample, step=state) if source == "drawn" else None,
-            samples_from_all=self._pipeline.samples_from_all,
+            sample=partial(self.pipeline.sample, step=state) if source == "drawn" else None,
+            samples_from_all=self.pipeline.samples_from_all,
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
@@ -11,6 +10,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from backends import Backend
 from playground.engine.compiling.second_models import Roles
@@ -24,10 +25,13 @@ from playground.preset.limits import MAX_MAGNITUDE
 from playground.preset.sampling import Sampling
 from playground.preset.schema import Preset
 from playground.runs.result import Comparison, Result
-from playground.steering.bias import check_ids
+from playground.steering.bias import BiasState, check_ids
+from playground.steering.layers import Layers
+from playground.steering.pipeline import Pipeline, PipelineStage, with_stage
 from playground.steering.python_rules import Rule
+from playground.steering.stage import StepState
 
-_GOES_BY_LOGITS = re.compile(r"rules\[|plugins\[|guidance_min_p|unseen")  # a bias may get a token past these stages
+_GOES_BY_LOGITS = ("python", "guidance", "unseen")  # a bias may get a token past these kinds of stage
 _SCANNED = [quarter / 4 for quarter in range(1, 161)]  # where a win need not last as the bias grows
 
 
@@ -102,10 +106,19 @@ class _Drawing:
         self._trial = Trial(place.drawer, probe.result)
         self._written = self._trial.recall(place.head)
         self._recalled = place.drawer.exclusions[place.head.dice]
+        self._token, self._bias = 0, 0.0
+        stages = with_stage(PipelineStage("bias", lambda setup: self._add_bias))
+        place.stepper.pipeline = Pipeline(place.stepper.segment.setup, stages)
+
+    def _add_bias(self, layers: Layers, step: StepState) -> None:
+        """As if the list ended in one more bias, which can vary without the list being compiled again."""
+        if not step.of(BiasState).spared:
+            ids = np.array([self._token])
+            layers.set("biases", ids, layers.current.at(ids) + np.float32(self._bias))
 
     def wins(self, token: int, bias: float) -> bool | None:
         drawer, head = self._drawer, self._head
-        drawer.trial_bias = (token, bias)
+        self._token, self._bias = token, bias
         drawer.exclusions[head.dice] = deepcopy(self._recalled)  # each try finds its own bans
         tip = self._probe.do(self._trial.draw(head, [self._written], (token,)))
         if tip and tip.context.tokens[-1] == token:
@@ -113,8 +126,8 @@ class _Drawing:
         if bias:
             return False
         (weighing,) = self._probe.do(drawer.weigh([head], required=(token,)))
-        remover = weighing.layers.remover_of(token)
-        return False if remover is None or _GOES_BY_LOGITS.search(remover) else None
+        remover = weighing.layers.removing(token)
+        return False if remover is None or remover.kind in _GOES_BY_LOGITS else None
 
 
 def _is_selected(probe: Probe, step: int, token: int, bias: float) -> bool:

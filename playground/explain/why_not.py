@@ -255,7 +255,7 @@ class _Walk:
         if cut is None:
             chance = percent(step.stages[-1].logprobs[place])
             self._fail(count, "outdrawn", None, f"outdrawn by {by} with this seed. Its chance in the draw was {chance}")
-        elif cut.name == "sampling.temperature":
+        elif cut.kind == "greedy":
             self._fail(count, "outdrawn", cut.name, f"outdrawn by {by}, as {name} always takes the likeliest token")
         else:
             self._fail(count, "cut", cut.name, f"cut by {name}, which keeps {tokens_kept(step, cut)}")

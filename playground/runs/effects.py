@@ -15,6 +15,7 @@ from playground.runs.searches import Search
 from playground.runs.step import Rewind, Selection, Step, option_spans
 
 _IDLE_LISTED = 20
+_FOLDED_KINDS: dict[type, str] = {Bias: "bias", Ban: "ban"}
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,10 @@ def measure_effects(
     counters[0].update(f"{each.field}.offsets" for each in selections if any(option.offset for option in each.options))
     counters[1].update(f"{each.field}.offsets" for each in selections if each.instead_of is not None)
     active = set[Any]().union(*counters)
-    unnamed = {stage.name for step in steps for stage in step.stages if stage.rules == ()}
+    unnamed = {stage.kind for step in steps for stage in step.stages if stage.rules == ()}
     effects, idle, folded = [], 0, 0
     for name, rule in [*_rules(preset), *((name, None) for name in python_rules)]:
-        if name not in active and name.rpartition(".")[2].partition("[")[0] in unnamed:
+        if name not in active and _FOLDED_KINDS.get(type(rule)) in unnamed:
             folded += 1
             continue
         idle += name not in active

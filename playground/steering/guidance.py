@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from backends import Logits
 from playground.steering.distribution import Distribution
 from playground.steering.layers import Layers
-
-if TYPE_CHECKING:
-    from playground.steering.stage import Apply, Setup, StepState
+from playground.steering.stage import Apply, Setup, StepState
 
 
 def negative_prompts(setup: Setup) -> Apply | None:

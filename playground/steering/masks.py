@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import numpy as np
 
+from backends import Tokens
 from playground.steering.layers import Layers
-
-if TYPE_CHECKING:
-    from playground.steering.stage import Apply, Setup, StepState
+from playground.steering.stage import Apply, Setup, StepState
 
 
 def token_healing(setup: Setup) -> Apply:
@@ -44,11 +43,18 @@ def constraint(setup: Setup) -> Apply | None:
     return apply if setup.constraint else None
 
 
+@dataclass
+class BudgetState:
+    """The thinking budget at one step."""
+
+    closing: Tokens = ()  # what is left of a thought's closing, once the budget is used up
+
+
 def max_thinking_tokens(setup: Setup) -> Apply:
     """Closes a thought that has used up its budget."""
 
     def apply(layers: Layers, step: StepState) -> None:
-        if step.closing is not None:
-            layers.keep("max_thinking_tokens", np.array([step.closing], dtype=np.int64))
+        if closing := step.of(BudgetState).closing:
+            layers.keep("max_thinking_tokens", np.array(closing[:1], dtype=np.int64))
 
     return apply

@@ -5,7 +5,6 @@ from __future__ import annotations
 from bisect import bisect_left
 from functools import cache
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,9 +12,7 @@ from backends import Tokens, Vocabulary
 from playground.preset.limits import MAX_MAGNITUDE
 from playground.preset.sampling import Sampling
 from playground.steering.layers import Layers
-
-if TYPE_CHECKING:
-    from playground.steering.stage import Apply, Setup, StepState
+from playground.steering.stage import Apply, Setup, StepState
 
 _LONGEST_RUN = 50  # where DRY's author stops counting
 

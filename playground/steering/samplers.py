@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import accumulate
 from operator import neg
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,7 @@ from numpy.typing import NDArray
 from playground.preset.sampling import Sampling
 from playground.steering.distribution import Distribution, Ids, as_float32
 from playground.steering.layers import Layers
-
-if TYPE_CHECKING:
-    from playground.steering.stage import Apply, Build, Setup, StepState
+from playground.steering.stage import Apply, Build, Setup, StepState
 
 GREEDY = 1e-6  # a lower temperature would overflow float32, and picks the best token anyway
 ADAPTIVE = "sampling.adaptive_target"
@@ -138,12 +136,20 @@ def xtc_probability(setup: Setup) -> Apply | None:
     return apply if sampling.xtc_probability else None
 
 
+@dataclass
+class AdaptiveState:
+    """Adaptive-p at one step."""
+
+    mean: float | None = None  # of the earlier picks' probabilities: see `moved_mean`
+
+
 def adaptive_target(setup: Setup) -> Apply | None:
     """Adaptive-p: a token's new logit depends only on how far its probability is from a moving target."""
     sampling = setup.settings.sampling
 
     def apply(layers: Layers, step: StepState) -> None:
-        mean = sampling.adaptive_target if step.mean_probability is None else step.mean_probability
+        if (mean := step.of(AdaptiveState).mean) is None:
+            mean = sampling.adaptive_target
         target = min(1.0, max(0.0, 2 * sampling.adaptive_target - mean))
         ids = layers.current.allowed()
         distances = np.abs(np.exp(layers.current.logprobs(ids)) - target) / 0.3

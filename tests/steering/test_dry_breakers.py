@@ -9,7 +9,8 @@ import pytest
 from playground import Preset
 from playground.steering.context import Context
 from playground.steering.distribution import Distribution
-from playground.steering.stage import Pipeline, Setup, StepState
+from playground.steering.pipeline import Pipeline
+from playground.steering.stage import Setup, StepState
 from tests.support.optional import need_llama_cpp
 from tests.support.real_vocabularies import loaded, real_vocabulary
 

@@ -13,7 +13,8 @@ from transformers.generation import logits_process as reference
 from playground import PlaygroundError, Preset, resume
 from playground.steering.context import Context
 from playground.steering.distribution import Distribution
-from playground.steering.stage import Pipeline, Setup, StepState
+from playground.steering.pipeline import Pipeline
+from playground.steering.stage import Setup, StepState
 from tests.engine.runs import names, quick, run
 from tests.support.optional import need_llama_cpp
 from tests.support.table_model import TableModel, constant, noise

@@ -14,9 +14,10 @@ from playground.preset.stacking import overlay
 from playground.steering import grammar
 from playground.steering.ban import Bans
 from playground.steering.json_schema.rules import from_schema
+from playground.steering.pipeline import Pipeline
 from playground.steering.python_rules import NamedRule
 from playground.steering.select import Option, cut_options
-from playground.steering.stage import Pipeline, Setup
+from playground.steering.stage import Setup
 from playground.steering.tools.choosing import compile_tools
 from playground.steering.tools.syntax import Syntax
 

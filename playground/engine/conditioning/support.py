@@ -6,13 +6,8 @@ from backends import Backend
 from playground.engine.compiling.segment import Segment
 from playground.engine.partial_rows import lists_top
 from playground.errors import PresetError
-from playground.preset.sampling import Sampling
 from playground.steering.samplers import GREEDY
 
-_SAMPLERS = (
-    *("top_k", "top_p", "min_p", "typical_p", "top_n_sigma", "xtc_probability"),
-    *("dynamic_temperature", "smoothing_factor", "adaptive_target"),
-)
 _OR_LOCAL = "or set conditioning to local."
 
 
@@ -32,7 +27,7 @@ def check_conditioning(model: Backend, segment: Segment) -> list[str]:
         raise PresetError(
             "conditioning", f"{method} needs random sampling, which temperature 0 turns off. Raise it, {_OR_LOCAL}"
         )
-    on = [key for key in _SAMPLERS if getattr(settings.sampling, key) != Sampling.model_fields[key].default]
+    on = [key for key in segment.pipeline.sampler_keys if key != "temperature"]
     on += ["guidance_min_p"] if settings.guidance_min_p and segment.negatives else []
     if on:
         raise PresetError(

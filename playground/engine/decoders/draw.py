@@ -20,9 +20,11 @@ from playground.engine.events import Work
 from playground.engine.step import Stepper, Weighing
 from playground.runs.record import FinishReason
 from playground.runs.step import SetAside, Source, Step
-from playground.steering.ban import NO_SCAN, Exclusions, Match, Scan
+from playground.steering.ban import NO_SCAN, BanState, Exclusions, Match, Scan
+from playground.steering.bias import BiasState
 from playground.steering.context import Context
-from playground.steering.samplers import ADAPTIVE, moved_mean
+from playground.steering.masks import BudgetState
+from playground.steering.samplers import ADAPTIVE, AdaptiveState, moved_mean
 from playground.steering.stage import StepState
 from playground.steering.tools.syntax import Json
 from playground.steering.words import classify
@@ -39,7 +41,6 @@ class Drawer:
         self.strategy = self.settings.ban_strategy if self.bans.names else None
         self.exclusions: dict[Dice, Exclusions] = defaultdict(Exclusions)  # the dice stand for the prefix
         self.excused: set[Match] = set()  # in the text that a resumed run keeps
-        self.trial_bias: tuple[int, float] | None = None
         self._vocabulary = self.program.vocabulary
         self._last_depth = start.depth + limit
         self._ahead: dict[Tokens, Sequence[Row]] = {}  # for forced tokens, which are evaluated together
@@ -96,7 +97,7 @@ class Drawer:
         numbers = partial(self.stepper.with_numbers, weighing=weighing, sampled=sampled.layers[1:], by_dice=by_dice)
         if sampled.layers[-1].name == ADAPTIVE:
             step = replace(step, adaptive=math.exp(sampled.layers[-2].distribution.logprob(token)))
-        if exclusions := weighing.state.exclusions:
+        if exclusions := weighing.state.of(BanState).exclusions:
             step = replace(step, set_aside=tuple(SetAside(*each) for each in exclusions.listed()))
         following = Position(context, position.dice.after(token), position.depth + 1, parent=position)
         if later:
@@ -147,20 +148,16 @@ class Drawer:
     def _weigh(self, position: Position, forced: Tokens, picks: int, required: Tokens) -> Work[Weighing]:
         context, dice, constraint = position.context, position.dice, position.constraint
         source: Source = "forced" if forced else "drawn"
-        state = StepState(context, dice.coin, scan=position.scan, exclusions=self.exclusions.get(dice))
-        state.mean_probability, state.trial_bias = position.mean_probability, self.trial_bias
-        state.answer = self._thinking.steered(context)
-        state.spared = state.answer is None
-        if constraint:
-            state.allowed = constraint.allowed(context.tokens)
-        elif forced:
-            state.closing = forced[0]
+        state = StepState(context, dice.coin, constraint.allowed(context.tokens) if constraint else None)
+        bans, answer = BanState(position.scan, self.exclusions.get(dice)), self._thinking.steered(context)
+        state.add(bans, BiasState(answer is None, answer), AdaptiveState(position.mean_probability))
+        state.add(BudgetState(() if constraint else forced))
         noise = self._rolled.get(dice) or Noise(dice)
         allowed = constraint.allowed if constraint else None
         weigh = partial(self.stepper.weigh, source, state, self._ahead.pop(context.tokens), noise, allowed=allowed)
         weighing = yield from weigh(picks=picks, required=required)
         if self.strategy == "mask" and weighing.layers.current.empty:  # the way on may be through a longer word
-            state.last_resort = True
+            bans.last_resort = True
             spared = yield from weigh(picks=picks, required=required)
             tokens = spared.layers.current.allowed().tolist()
             if any(self._word_can_grow(constraint, (*context.tokens, token)) for token in tokens):
@@ -175,7 +172,8 @@ class Drawer:
 
     def _scan_before(self, position: Position, weighing: Weighing) -> Scan:
         """Where a ban has just refused a word, it also looks for that word without its space."""
-        rules = set(weighing.state.exclusions.taken_back if weighing.state.exclusions else ())
+        exclusions = weighing.state.of(BanState).exclusions
+        rules = set(exclusions.taken_back if exclusions else ())
         if self.strategy == "mask":
             rules |= self.bans.masked_favourite(weighing.layers)
         text = position.context.text

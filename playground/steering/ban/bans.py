@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from backends import Vocabulary
 from playground.chat.framing import Framing
 from playground.chat.splitter import Splitter
 from playground.preset.rules import Ban
 from playground.steering.ban.answers import AnswerMatcher
+from playground.steering.ban.exclusions import Exclusions
 from playground.steering.ban.mask import Mask
 from playground.steering.ban.match import Given, Match, Matcher, Matchers
 from playground.steering.ban.phrases import PhraseMatcher, Phrases
@@ -22,9 +23,7 @@ from playground.steering.ban.views import BothWays
 from playground.steering.context import Context
 from playground.steering.layers import Layers
 from playground.steering.markup import escapes, markdown, no_edits
-
-if TYPE_CHECKING:
-    from playground.steering.stage import Apply, Setup
+from playground.steering.stage import Apply, Setup, StepState
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,9 +158,31 @@ class Bans:
         return BothWays.start(markdown(spared), lambda each: Matchers(tuple(start(ban, each) for ban in bans)), given)
 
 
+@dataclass
+class BanState:
+    """The bans at one step."""
+
+    scan: Scan = NO_SCAN
+    exclusions: Exclusions | None = None  # what rewinds have learned about this place
+    last_resort: bool = False  # the stages left no token, and are being asked again
+
+
 def masked_bans(setup: Setup) -> Apply | None:
     """The stage of `ban_strategy: mask`."""
-    if setup.settings.ban_strategy != "mask":
-        return None
     bans = setup.compiled(Bans, "bans")
-    return lambda layers, step: bans.mask(layers, step.context, step.scan, whole_words=step.last_resort)
+
+    def apply(layers: Layers, step: StepState) -> None:
+        state = step.of(BanState)
+        bans.mask(layers, step.context, state.scan, whole_words=state.last_resort)
+
+    return apply if setup.settings.ban_strategy == "mask" else None
+
+
+def rewound_tokens(setup: Setup) -> Apply:
+    """The stage that keeps a draw away from the tokens that were taken back at this place."""
+
+    def apply(layers: Layers, step: StepState) -> None:
+        if exclusions := step.of(BanState).exclusions:
+            exclusions.apply(layers)
+
+    return apply

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from playground.steering.layers import Layers
 from playground.steering.moves import Moves
-
-if TYPE_CHECKING:
-    from playground.steering.stage import Apply, Setup
 
 
 @dataclass
@@ -45,8 +41,3 @@ class Exclusions:
             ids = np.array([token for _, token in amounts])
             moves = Moves(names.tolist(), rules, ids, -np.array(list(amounts.values()), dtype=np.float32))
             layers.move("bans", moves, after_rewinds=True)
-
-
-def rewound_tokens(setup: Setup) -> Apply:
-    """The stage that keeps a draw away from the tokens that were taken back at this place."""
-    return lambda layers, step: step.exclusions.apply(layers) if step.exclusions else None

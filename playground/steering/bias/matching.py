@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise, product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,9 +21,16 @@ from playground.steering.distribution import Distribution
 from playground.steering.layers import Layers
 from playground.steering.markup import may_begin_word
 from playground.steering.moves import Moves
+from playground.steering.stage import Apply, Setup, StepState
 
-if TYPE_CHECKING:
-    from playground.steering.stage import Apply, Setup, StepState
+
+@dataclass
+class BiasState:
+    """The biases at one step."""
+
+    spared: bool = False  # they are off, as this is a thought
+    answer: Context | None = None  # the context in which they count their phrases, if the thought is left out
+    outlook: Outlook | None = None  # what they do here: their stage sets it, and peeks add to it
 
 
 def biases(setup: Setup) -> Apply | None:
@@ -32,23 +39,13 @@ def biases(setup: Setup) -> Apply | None:
     conditions = Conditions(compiled.names, compiled.conditional, compiled.first_tokens, setup.vocabulary)
 
     def apply(layers: Layers, step: StepState) -> None:
-        if not step.spared:
-            if not (step.outlook and step.outlook.has_peeked):  # until then, a server may report more of the row
-                step.outlook = compiled.outlook(step.answer or step.context, layers.model, conditions)
-            step.outlook.apply(layers)
+        state = step.of(BiasState)
+        if not state.spared:
+            if not (state.outlook and state.outlook.has_peeked):  # until then, a server may report more of the row
+                state.outlook = compiled.outlook(state.answer or step.context, layers.model, conditions)
+            state.outlook.apply(layers)
 
     return apply if compiled.names else None
-
-
-def trial_bias(setup: Setup) -> Apply:
-    """As if the list ended in one more bias, on one token. A search can vary it without compiling the list again."""
-
-    def apply(layers: Layers, step: StepState) -> None:
-        if step.trial_bias and not step.spared:
-            ids = np.array(step.trial_bias[:1])
-            layers.set("biases", ids, layers.current.at(ids) + np.float32(step.trial_bias[1]))
-
-    return apply
 
 
 class _Edge(NamedTuple):

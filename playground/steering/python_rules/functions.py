@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,30 +13,11 @@ from backends.loading import load_processor
 from playground.errors import PresetError
 from playground.preset.limits import MAX_PYTHON_RULES
 from playground.steering.layers import Layers
-
-if TYPE_CHECKING:
-    from playground.steering.stage import Apply, Setup, StepState
+from playground.steering.stage import Apply, NamedRule, RuleContext, Setup, StepState
 
 _LARGEST = 1e30  # leaves room in float32 to divide by the lowest temperature
 
 Rule: TypeAlias = Callable[..., Any]  # (context, logits) -> logits, or a transformers LogitsProcessor
-
-
-@dataclass(frozen=True)
-class RuleContext:
-    """What a Python rule is told. The model has read `prompt_ids + tokens`."""
-
-    prompt_ids: list[int]  # with the template and the prefill, as in the result
-    tokens: list[int]  # written since then
-    text: str  # what those tokens add to the prompt, in whole characters
-    vocabulary: Vocabulary
-
-
-class NamedRule(NamedTuple):
-    """A function of (context, logits), with the name of its stage."""
-
-    name: str
-    function: Callable[[RuleContext, Logits], Any]
 
 
 def name_rules(rules: Iterable[Rule] | Rule | None) -> list[NamedRule]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from importlib.metadata import EntryPoint, entry_points
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -18,10 +18,8 @@ from backends.errors import first_line
 from playground.errors import PresetError
 from playground.preset.base import explain, suggest
 from playground.preset.rules import Plugin
-from playground.steering.python_rules.functions import NamedRule, as_stage
-
-if TYPE_CHECKING:
-    from playground.steering.stage import Apply, Setup
+from playground.steering.python_rules.functions import as_stage
+from playground.steering.stage import Apply, NamedRule, Setup
 
 ENTRY_POINT_GROUP = "logit_playground.rules"
 
