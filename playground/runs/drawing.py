@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import html
 import textwrap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
+Chart: TypeAlias = dict[str, Any]  # Plotly's `data` and `layout`
 _COLOURS = ["#98a2b3", "#3b78e7", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#c9bd23"]  # the page's
 _LINE = 95  # characters of a caption
 _SIGNS = str.maketrans({" ": "␣", "\n": "↵", "\t": "⇥", "\r": "␍"})
@@ -16,10 +17,10 @@ _PICTURES = {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n
 _UNPRINTABLE = _PICTURES | dict.fromkeys([*range(0xD800, 0xE000), 0xFFFE, 0xFFFF], 0xFFFD)
 
 
-def new_figure() -> Figure:
+def new_figure(chart: Chart | None = None) -> Figure:
     from plotly.graph_objects import Figure  # it takes a while to load, and most programs draw nothing
 
-    return Figure()
+    return Figure(chart)
 
 
 def captioned(figure: Figure, title: str, settings: str, height: int = 460) -> Figure:

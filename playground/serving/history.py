@@ -15,7 +15,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import FailFast
 
 from playground.errors import PlaygroundError
 from playground.preset.store import data_folder
@@ -52,7 +54,7 @@ class Footprint:
     id: str
     kind: Kind
     size: int
-    needs: list[str]
+    needs: Annotated[list[str], FailFast()]
     pinned: bool  # it has a name or a star, or has just been written
 
 

@@ -31,6 +31,7 @@ from playground.serving.models import Models
 from playground.serving.recent_models import RecentModels, holds_secret
 from playground.serving.recent_runs import RecentRuns
 from playground.serving.threads import on_own_thread
+from playground.ui.chart_routes import chart_routes
 from playground.ui.editor_routes import editor_routes
 from playground.ui.gradio_allowlist import GradioAllowlist
 from playground.ui.history_routes import history_routes
@@ -70,7 +71,7 @@ def create_app(
     recent = RecentRuns(keep=local)
     app = create_api(models, store, recent, local=local, auth=auth, hosts=hosts)
     on_disk = history if isinstance(history, History) else None
-    routers = [model_routes(models, folders), editor_routes(models), preset_routes(models, store)]
+    routers = [model_routes(models, folders), editor_routes(models), preset_routes(models, store), chart_routes]
     for_whole_runs = [run_routes(Runner(models, on_disk), recent), history_routes(history)]
     for group, limit in [(routers, MAX_BODY), (for_whole_runs, MAX_RUN_FILE if local else MAX_BODY)]:
         for routes in group:

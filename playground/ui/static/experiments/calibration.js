@@ -2,10 +2,8 @@
 // Whether a select's probabilities can be believed, and the offsets that were fitted to an experiment's rows.
 /** @import { Data } from "./evaluation.js" */
 /** @import { Preset } from "../viewer/types.js" */
-import { reliabilityFigure } from "../viewer/charts.js";
 import { button, cells, h, table } from "../viewer/dom.js";
 import { fixed, percent, shorten } from "../viewer/format.js";
-import { plot } from "../viewer/plotting.js";
 import { withTip } from "../viewer/terms.js";
 import { gainInPoints } from "./evaluation-changes.js";
 import { valueText, withInterval } from "./evaluation-runs.js";
@@ -19,7 +17,7 @@ const chart = h(".lp-chart.lp-reliability");
 
 /**
  * The reliability plot, with any offsets beside it. Nothing unless a select was run on labelled rows.
- * Call `draw` once its `nodes` are in the page.
+ * The `lines` are to be drawn in `chart`, which is among its `nodes`.
  * @param {Data[]} summary
  * @param {string} sweep
  * @param {Data | undefined} calibration What was fitted, or the `problem` that stood in the way.
@@ -39,7 +37,8 @@ export function calibrationView(summary, sweep, calibration, preset) {
       : offsetsView(calibration, preset));
   return {
     nodes: [h("h3", {}, "Calibration"), h(".lp-charts", {}, chart, fitted && h(".lp-group.lp-offsets", {}, fitted))],
-    draw: () => plot(chart, reliabilityFigure(lines.slice(0, LINES_CHARTED))),
+    chart,
+    lines: lines.slice(0, LINES_CHARTED).map(([name, line]) => [shorten(name, 30), line]),
   };
 }
 

@@ -1,8 +1,6 @@
 // @ts-check
 // An experiment's results: effect and fluency against the swept value, the figures, and the runs.
-/** @import { SweepLine } from "../viewer/charts.js" */
 /** @import { Preset } from "../viewer/types.js" */
-import { sweepFigure } from "../viewer/charts.js";
 import { cells, fill, h, table } from "../viewer/dom.js";
 import { fixed, plural, shorten } from "../viewer/format.js";
 import { plot } from "../viewer/plotting.js";
@@ -11,6 +9,8 @@ import { TERMS, withTip } from "../viewer/terms.js";
 import { calibrationView } from "./calibration.js";
 import { fieldTable, runList, valueText, withInterval } from "./evaluation-runs.js";
 import { plainWarning } from "../notices.js";
+import { ask } from "../server.js";
+import { without } from "../state/prompt.js";
 import { same } from "../state/settings.js";
 
 /** @typedef {Record<string, any>} Data As docs/experiments.md describes it. */
@@ -18,7 +18,6 @@ import { same } from "../state/settings.js";
 
 const REMARKS_IN_VIEW = 4; // of warnings, and of failures
 const FAILURES_LISTED = 200;
-const PHRASES_CHARTED = 4;
 const CLASSES = 20; // answers; past this they are no classes, and a matrix would say nothing
 const MEANS = {
   mean_logprob: ["Log-probability", `The mean, under the unsteered model. ${TERMS["log-probability"]}`],
@@ -71,8 +70,11 @@ export async function showEvaluation(node, evaluation, around) {
     calibrated?.nodes,
     !running && runList(sweepName, runs, open),
   );
-  if (sweep && !running) await drawSweep(sweepName, summary, phrases);
-  await calibrated?.draw();
+  const points = evaluation.summary.map((each) => without(each, ["confusion", "fields"])); // they can be large
+  await Promise.all([
+    sweep && !running && drawCharts("sweep", { summary: points, name: sweepName }, effect, fluency),
+    calibrated && drawCharts("reliability", { lines: calibrated.lines }, calibrated.chart),
+  ]);
 }
 
 /**
@@ -101,38 +103,16 @@ function accuracyOf({ accuracy, accuracy_interval: interval, runs, failed, own, 
 }
 
 /**
- * @param {string} name
- * @param {Data[]} summary
- * @param {string[]} phrases
+ * The server draws them. While it is down, the tables still have their numbers.
+ * @param {string} kind
+ * @param {object} numbers
+ * @param {HTMLElement[]} boxes
  */
-async function drawSweep(name, summary, phrases) {
-  const values = summary.map(({ value }) => (typeof value === "object" ? valueText(value) : value));
-  const sides = SIDES.toReversed().filter((side) => summary.some((each) => each[side]));
-  /** @type {SweepLine[]} */
-  const rates = phrases.slice(0, PHRASES_CHARTED).flatMap((phrase, index) =>
-    sides.map((side) => {
-      const [shares, guided] = [summary.map((each) => each[side]?.phrases[phrase]), side === "guided"];
-      return {
-        name: guided ? phrase : `${phrase}, unguided`,
-        colour: index + 1,
-        dashed: !guided,
-        y: shares.map((share) => share?.share ?? null),
-        intervals: guided ? shares.map((share) => share?.interval) : undefined,
-      };
-    }),
-  );
-  if (summary.some((each) => each.accuracy !== null)) {
-    const [y, intervals] = ["accuracy", "accuracy_interval"].map((key) => summary.map((each) => each[key]));
-    rates.unshift({ name: "accuracy", colour: PHRASES_CHARTED + 1, y, intervals });
-  }
-  const costs = sides.map((side) => ({
-    name: side,
-    colour: Number(side === "guided"),
-    dashed: side !== "guided",
-    y: summary.map((each) => each[side]?.mean_logprob ?? null),
-  }));
-  await plot(effect, sweepFigure(name, values, rates, "share of runs", true));
-  await plot(fluency, sweepFigure(name, values, costs, "mean log-probability", false));
+async function drawCharts(kind, numbers, ...boxes) {
+  const place = boxes[0].parentNode;
+  const charts = await ask(`charts/${kind}`, numbers).catch(() => null);
+  if (boxes[0].parentNode !== place) return; // later results have taken the boxes
+  await Promise.all(boxes.map((box, at) => (charts ? plot(box, charts[at]) : box.remove())));
 }
 
 /**

@@ -1,9 +1,9 @@
 // @ts-check
-// The figures. Each takes numbers straight from the trace, and places tokens by position, as labels may repeat.
+// The figures of a step and of a run. They place tokens by position, as labels may repeat.
 /** @import { Figure } from "./plotting.js" */
 /** @import { Step } from "./types.js" */
 import { roughly } from "./approximate.js";
-import { fixed, odds, percent, plural, shorten, visible } from "./format.js";
+import { fixed, odds, shorten, visible } from "./format.js";
 import { plain } from "./plotting.js";
 import { isRule } from "./run.js";
 
@@ -204,91 +204,5 @@ export function modelsFigure(steps) {
   return {
     data: [points("same likeliest token", true, 0, "circle"), points("another", false, 1, "diamond")],
     layout: { ...layout, yaxis: { ...layout.yaxis, title: { text: "KL, nats" } } },
-  };
-}
-
-/**
- * @typedef {object} SweepLine It has a point for each of a sweep's values.
- * @property {string} name
- * @property {number} colour
- * @property {boolean} [dashed]
- * @property {(number | null)[]} y
- * @property {([number, number] | undefined)[]} [intervals]
- */
-
-/**
- * Numbers are drawn in their own order, whatever order they were typed in.
- * @param {string} key
- * @param {any[]} values
- * @param {SweepLine[]} lines
- * @param {string} title
- * @param {boolean} isShare
- * @returns {Figure}
- */
-export function sweepFigure(key, values, lines, title, isShare) {
-  const numeric = values.every((value) => typeof value === "number");
-  const order = [...values.keys()].sort((a, b) => (numeric ? values[a] - values[b] : 0));
-  const x = order.map((at) => (numeric ? values[at] : at));
-  const data = lines.map(({ name, colour, dashed, y, intervals }) => {
-    const color = seriesColour(colour);
-    /** @param {0 | 1} end */
-    const reach = (end) => order.map((at) => Math.abs((intervals?.[at]?.[end] ?? y[at] ?? 0) - (y[at] ?? 0)));
-    return {
-      type: "scatter",
-      mode: numeric ? "lines+markers" : "markers",
-      name: plain(shorten(name, 30)),
-      x,
-      y: order.map((at) => y[at]),
-      error_y: intervals && { type: "data", array: reach(1), arrayminus: reach(0), color, thickness: 1, width: 3 },
-      marker: { symbol: dashed ? "circle-open" : "circle", size: 8 },
-      line: { color, dash: dashed ? "dot" : "solid" },
-    };
-  });
-  const ticks = { tickvals: x, ticktext: order.map((at) => plain(shorten(`${values[at]}`, 16))) };
-  return {
-    data,
-    layout: {
-      showlegend: true,
-      xaxis: { title: { text: plain(key) }, showgrid: false, zeroline: false, ...ticks },
-      yaxis: { title: { text: title }, ...(isShare && { tickformat: "~%", range: [-0.04, 1.04] }) },
-    },
-  };
-}
-
-/**
- * How often a select was right, against the probability that it gave its answer.
- * @param {[name: string, reliability: Record<string, any>][]} lines
- * @returns {Figure}
- */
-export function reliabilityFigure(lines) {
-  const dotted = { color: seriesColour(0), dash: "dot", width: 1 };
-  const diagonal = { mode: "lines", x: [0, 1], y: [0, 1], line: dotted, hoverinfo: "skip", showlegend: false };
-  const data = lines.map(([name, reliability], index) => {
-    /** @type {{runs: number, probability: number, accuracy: number, interval: number[]}[]} */
-    const bins = reliability.bins;
-    const color = seriesColour(index + 1);
-    const [arrayminus, array] = [0, 1].map((end) => bins.map((bin) => Math.abs(bin.interval[end] - bin.accuracy)));
-    return {
-      mode: "lines+markers",
-      name: plain(shorten(name, 30)),
-      x: bins.map((bin) => bin.probability),
-      y: bins.map((bin) => bin.accuracy),
-      error_y: { type: "data", array, arrayminus, color, thickness: 1, width: 3 },
-      hovertext: bins.map(
-        (bin) => `${plural(bin.runs, "answer")} at about ${percent(bin.probability)}: ${percent(bin.accuracy)} right`,
-      ),
-      hoverinfo: "text",
-      marker: { symbol: SERIES_SYMBOLS[index % 4], size: 8 },
-      line: { color },
-    };
-  });
-  const share = { tickformat: "~%", range: [-0.04, 1.04], zeroline: false };
-  return {
-    data: [diagonal, ...data],
-    layout: {
-      showlegend: true,
-      xaxis: { title: { text: "probability of the chosen option" }, ...share },
-      yaxis: { title: { text: "share that were right" }, ...share },
-    },
   };
 }
