@@ -15,7 +15,7 @@ from backends.errors import PlaygroundError, first_line
 from backends.installing import gguf
 from backends.installing.probe import import_llama_cpp
 from backends.on_disk import ollama
-from backends.plugins import Plugin
+from backends.plugins import BackendPlugin
 from backends.protocol import Backend, LoadOptions, Logits
 
 _COMMON = [field.name for field in fields(LoadOptions)]
@@ -33,7 +33,7 @@ def load_model(name: str | os.PathLike[str] | Any, **options: Any) -> Backend:
     if not isinstance(name, str | os.PathLike):
         return _borrow(name, **options)
     name = os.path.expanduser(os.fspath(name).strip())
-    plugin = Plugin.named_in(name)
+    plugin = BackendPlugin.named_in(name)
     own = plugin.options if plugin else {}
     checked = _check_options({key: options[key] for key in options if key not in own}, own)
     if not name:
@@ -41,7 +41,7 @@ def load_model(name: str | os.PathLike[str] | Any, **options: Any) -> Backend:
     if plugin:
         return plugin.load(name, checked, {key: options[key] for key in options if key in own})
     if name.partition(":")[0].lower() in ("http", "https"):
-        from backends.servers import load_server
+        from backends.servers.model import load_server
 
         return load_server(name, checked)
     if name.startswith(ollama.PREFIX):
@@ -50,20 +50,20 @@ def load_model(name: str | os.PathLike[str] | Any, **options: Any) -> Backend:
         return _load_gguf(name, checked)
     if not find_spec("torch"):
         raise PlaygroundError(f"model: {name} needs torch, which is not installed. Choose a GGUF file or a server.")
-    from backends.transformers import load_transformers
+    from backends.transformers.model import load_transformers
 
     return load_transformers(name, checked)
 
 
 def options_for(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     """Of the options for several models, those that this one takes: all but those of other models' plug-ins."""
-    plugin = Plugin.named_in(name) if options.keys() - _COMMON else None
+    plugin = BackendPlugin.named_in(name) if options.keys() - _COMMON else None
     return {key: value for key, value in options.items() if key in _COMMON or (plugin and key in plugin.options)}
 
 
 def check_backend_options(names: Collection[str], keys: Collection[str]) -> None:
     """Raises for a key that is not the own option of any of these models' plug-ins."""
-    own = [key for name in names if keys and (plugin := Plugin.named_in(name)) for key in plugin.options]
+    own = [key for name in names if keys and (plugin := BackendPlugin.named_in(name)) for key in plugin.options]
     for key in keys:
         if key not in own:
             remedy = f"Try {', '.join(own)}." if own else "Name a plug-in that has it with --model."
@@ -90,14 +90,14 @@ def needs_llama_cpp(name: str) -> bool:
 def _borrow(model: Any, /, tokenizer: object = None, **options: Any) -> Backend:
     if not hasattr(model, "modules"):
         raise PlaygroundError(f"model: expected a name or a transformers model, not a {type(model).__name__}.")
-    from backends.transformers import BorrowedModel
+    from backends.transformers.borrowed import BorrowedModel
 
     return BorrowedModel(model, tokenizer, _check_options(options))
 
 
 def _load_gguf(name: str, options: LoadOptions) -> Backend:
     _require_llama_cpp(name)
-    from backends.llama_cpp import load_gguf
+    from backends.llama_cpp.model import load_gguf
 
     return load_gguf(name, options)
 

@@ -25,7 +25,7 @@ _KINDS: dict[Any, tuple[str, Callable[[str], Any]]] = {
 _WRITTEN = {kind.__name__: kind for kind in _KINDS}  # for annotations that are still text
 
 
-class Plugin:
+class BackendPlugin:
     """An entry point. Its parameters after the name and the `LoadOptions` are its own `options`."""
 
     def __init__(self, scheme: str, load: Callable[..., object]) -> None:
@@ -39,7 +39,7 @@ class Plugin:
         self.options = {each.name: each for each in rest if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)}
 
     @classmethod
-    def named_in(cls, name: str) -> Plugin | None:
+    def named_in(cls, name: str) -> BackendPlugin | None:
         """The one whose name comes before the colon."""
         scheme, colon, _ = name.strip().partition(":")
         for found in entry_points(group=ENTRY_POINT_GROUP, name=scheme) if colon else ():

@@ -24,7 +24,7 @@ _NO_ROOM = 1  # from llama_decode
 _GPU_MARGIN = 256 << 20  # bytes; CUDA takes scratch memory during a pass, and ends the process if there is none
 
 
-class Context:
+class LlamaContext:
     """The pool starts small and grows when it is full, so a long context costs nothing until used.
 
     Rounding depends on which cells a text has. Growing moves none, so no answer depends on the pool's size, which

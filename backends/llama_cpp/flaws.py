@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from backends.on_disk.gguf_header import Header
+from backends.on_disk.gguf_header import GgufHeader
 
 _PRE_TOKENIZER = "tokenizer.ggml.pre"
 _LLAMA_3_TOKENS = {128006: b"<|start_header_id|>", 128009: b"<|eot_id|>"}
 _NEWER_FILE = "Download a newer GGUF file of the model."
 
 
-def repairs(header: Header) -> dict[str, str]:
+def repairs(header: GgufHeader) -> dict[str, str]:
     """Values to use in place of the header's.
 
     Early Llama 3 files name no pre-tokenizer, which costs them their BOS token and cuts their text wrongly. Ollama
@@ -27,7 +27,7 @@ def repairs(header: Header) -> dict[str, str]:
     return {_PRE_TOKENIZER: "llama-bpe"} if is_llama_3 and unnamed else {}
 
 
-def quality_warnings(logged: Iterable[str], header: Header, context_size: int) -> list[str]:
+def quality_warnings(logged: Iterable[str], header: GgufHeader, context_size: int) -> list[str]:
     """From llama.cpp's warnings. Most of those are about speed, or about something that it has put right by itself."""
     window, warnings = header.number("attention.sliding_window"), []
     for line in logged:

@@ -13,7 +13,7 @@ import llama_cpp
 from backends.cached import CachedBackend
 from backends.errors import NoMemoryError, PlaygroundError
 from backends.llama_cpp import log
-from backends.llama_cpp.context import Context
+from backends.llama_cpp.context import LlamaContext
 from backends.llama_cpp.files import find_files
 from backends.llama_cpp.flaws import quality_warnings, repairs
 from backends.llama_cpp.placement import ALL, Placement
@@ -21,7 +21,7 @@ from backends.llama_cpp.pools import Pools
 from backends.llama_cpp.tokenizer import read_vocabulary
 from backends.llama_cpp.weights import Weights, start_llama_cpp
 from backends.long_rope import LongRopeBackend
-from backends.on_disk.gguf_header import Header, read_whole_header
+from backends.on_disk.gguf_header import GgufHeader, read_whole_header
 from backends.on_disk.listing import UnusableError
 from backends.protocol import Backend, LoadOptions
 from backends.saved_prompts import budget_of
@@ -89,19 +89,19 @@ def load_gguf(name: str, options: LoadOptions) -> Backend:
     )
     if pools.long is None:
         return backend
-    return LongRopeBackend(backend, Context(weights, threads, pools.long), pools.original_context)
+    return LongRopeBackend(backend, LlamaContext(weights, threads, pools.long), pools.original_context)
 
 
 def _open(
-    name: str, parts: Sequence[Path], header: Header, layers: int, pools: Pools, threads: int, trial: int
-) -> tuple[Weights, Context]:
+    name: str, parts: Sequence[Path], header: GgufHeader, layers: int, pools: Pools, threads: int, trial: int
+) -> tuple[Weights, LlamaContext]:
     weights = Weights(name, parts, layers, {**pools.overrides, **repairs(header)})
     try:
         if llama_cpp.llama_model_has_encoder(weights.model) or header.own("attention.causal") is False:
             raise PlaygroundError(
                 f"model: {name} ({header.architecture}) is an encoder. Choose a causal language model."
             )
-        context = Context(weights, threads, pools.usual)
+        context = LlamaContext(weights, threads, pools.usual)
         context.allocate([max(pools.usual.fewest, trial if layers else 0)])
     except PlaygroundError:
         weights.close()

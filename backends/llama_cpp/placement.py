@@ -12,7 +12,7 @@ import llama_cpp
 from backends.errors import PlaygroundError
 from backends.gpu_memory import room_for_weights
 from backends.llama_cpp import ggml
-from backends.on_disk.gguf_header import Header
+from backends.on_disk.gguf_header import GgufHeader
 from backends.protocol import LoadOptions
 
 ALL = -1
@@ -22,7 +22,7 @@ _REMEDY = "install a build for your GPU: `./run doctor`, or `logit-playground do
 class Placement:
     """The numbers of layers to try, and what to tell the user about the one that worked."""
 
-    def __init__(self, header: Header, options: LoadOptions) -> None:
+    def __init__(self, header: GgufHeader, options: LoadOptions) -> None:
         if options.device not in (None, "cpu", "cuda", "mps", "gpu"):
             raise PlaygroundError(f"device: {options.device!r} is unknown to llama.cpp. Use cpu, cuda, mps or gpu.")
         self._options = options
@@ -62,7 +62,7 @@ class Placement:
         return []
 
 
-def _layer_sizes(header: Header) -> list[int]:
+def _layer_sizes(header: GgufHeader) -> list[int]:
     """In bytes, in the order that llama.cpp moves them to the GPU: the output layer, then the blocks from the last."""
     tensors, blocks = header.tensor_sizes, Counter[int]()
     for name, size in tensors.items():

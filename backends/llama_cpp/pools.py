@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from backends.on_disk.gguf_header import Header
+from backends.on_disk.gguf_header import GgufHeader
 
 _PADDING = 256  # llama.cpp rounds a pool up to a multiple of this
 _NO_LIMIT = 1 << 31
@@ -36,7 +36,7 @@ class Pools:
     overrides: dict[str, int] = field(default_factory=dict)  # for the header, to move llama.cpp's threshold
 
     @classmethod
-    def of(cls, header: Header, context_size: int) -> Pools:
+    def of(cls, header: GgufHeader, context_size: int) -> Pools:
         if not any(name.endswith("rope_factors_long.weight") for name in header.tensor_sizes):
             return cls()
         key = "rope.scaling.original_context_length"

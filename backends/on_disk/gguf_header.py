@@ -23,7 +23,7 @@ _NOT_GENERATORS = ("clip", "t5", "t5encoder", "eagle3", "dflash")  # projectors,
 
 
 @dataclass(frozen=True)
-class Header:
+class GgufHeader:
     """A list of strings is kept as bytes, and any other list as None."""
 
     keys: dict[str, Any] = field(default_factory=dict)
@@ -53,19 +53,19 @@ class Header:
         )
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path) -> GgufHeader:
     """The keys before the vocabulary, which are enough for a listing. The rest takes a hundred times as long.
 
     Raises `UnusableError` if the file does not begin as a GGUF file does.
     """
-    header = Header()
+    header = GgufHeader()
     _read(path, header, whole=False)
     return header
 
 
-def read_whole_header(parts: Sequence[Path]) -> Header:
+def read_whole_header(parts: Sequence[Path]) -> GgufHeader:
     """All the keys and tensors of a model, which may be split over several files. Raises as `read_header` does."""
-    header = Header()
+    header = GgufHeader()
     for path in parts:
         _read(path, header, whole=True)
     return header
@@ -77,7 +77,7 @@ def has_chat_template(path: Path) -> bool:
         return data.find(b"tokenizer.chat_template", 0, _MAX_HEADER) >= 0
 
 
-def _read(path: Path, header: Header, *, whole: bool) -> None:
+def _read(path: Path, header: GgufHeader, *, whole: bool) -> None:
     with path.open("rb") as file:
         if file.read(4) != b"GGUF":
             raise UnusableError("it is not a GGUF file")

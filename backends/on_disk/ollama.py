@@ -12,7 +12,7 @@ from typing import Any
 
 from backends.errors import PlaygroundError
 from backends.on_disk import places
-from backends.on_disk.gguf_header import Header, has_chat_template, read_header
+from backends.on_disk.gguf_header import GgufHeader, has_chat_template, read_header
 from backends.on_disk.listing import ListedModel, Listing, UnusableError, read_json
 
 PREFIX = "ollama:"
@@ -45,7 +45,7 @@ _OWN_ARCHITECTURES = (
 @dataclass(frozen=True)
 class OllamaModel:
     path: Path
-    header: Header
+    header: GgufHeader
     quantization: str | None
     notes: list[str]
 

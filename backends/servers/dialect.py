@@ -16,7 +16,7 @@ class Report(NamedTuple):
     evaluated: int
 
 
-class Dialect(Protocol):
+class ServerDialect(Protocol):
     """The requests that differ from one kind of server to another."""
 
     vocabulary: Vocabulary

@@ -24,7 +24,7 @@ _ONE_TOKEN = {"n_predict": 1, "samplers": ["top_k"], "mirostat": 0, "backend_sam
 
 
 class LlamaServer:
-    """The `Dialect` of llama.cpp's server, which supplies the vocabulary itself."""
+    """The `ServerDialect` of llama.cpp's server, which supplies the vocabulary itself."""
 
     usual_top = 1000
 

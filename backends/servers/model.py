@@ -13,7 +13,7 @@ import numpy as np
 from backends.cached import RECENT_ROWS
 from backends.protocol import LoadOptions, Logits, PartialRow, Plan, Query, Reply, Row, Tokens, describe
 from backends.servers.connection import Connection
-from backends.servers.dialect import Dialect, Report
+from backends.servers.dialect import Report, ServerDialect
 from backends.servers.llama_server import LlamaServer
 from backends.servers.vllm import Vllm
 
@@ -44,7 +44,7 @@ class ServerBackend:
     tolerance = 0.5  # its number format is not ours to choose
 
     def __init__(
-        self, name: str, connection: Connection, dialect: Dialect, card: dict[str, Any], options: LoadOptions
+        self, name: str, connection: Connection, dialect: ServerDialect, card: dict[str, Any], options: LoadOptions
     ) -> None:
         self.name = name
         self.vocabulary = dialect.vocabulary
@@ -128,7 +128,7 @@ def _model_card(connection: Connection) -> dict[str, Any]:
     return card
 
 
-def _unused(options: LoadOptions, dialect: Dialect) -> Iterator[str]:
+def _unused(options: LoadOptions, dialect: ServerDialect) -> Iterator[str]:
     used = [*_OWN_OPTIONS, *(["tokenizer"] if isinstance(dialect, Vllm) else [])]
     yield from options.unused(used, "the server decides that")
     for key, limit in (("context_size", dialect.context_size), ("top_logprobs", dialect.longest_top)):

@@ -21,7 +21,7 @@ _ONE_TOKEN = {"max_tokens": 1, "temperature": 0, "repetition_penalty": 1, "retur
 
 
 class Vllm:
-    """The `Dialect` of vLLM. It needs the served model's tokenizer, from a folder or from Hugging Face."""
+    """The `ServerDialect` of vLLM. It needs the served model's tokenizer, from a folder or from Hugging Face."""
 
     usual_top = _NAMED
 

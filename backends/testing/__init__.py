@@ -12,11 +12,11 @@ from backends.protocol import Backend, Capabilities
 from backends.testing.laws import LAWS, check_pieces, check_repeats
 from backends.testing.session import BrokenLawError, Reference, Session
 
-__all__ = ["BrokenLawError", "ContractError", "Outcome", "check", "outcomes"]
+__all__ = ["BrokenLawError", "ContractError", "LawOutcome", "check", "outcomes"]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class LawOutcome:
     """How a model did under one law."""
 
     law: str
@@ -24,7 +24,7 @@ class Outcome:
     error: Exception | None = None  # None if the law holds
 
 
-def check(model: Backend, *, reference: Reference | None = None, atol: float | None = None) -> list[Outcome]:
+def check(model: Backend, *, reference: Reference | None = None, atol: float | None = None) -> list[LawOutcome]:
     """Raises `ContractError` with every law that the model breaks. Nothing else may use the model meanwhile.
 
     Its answers are held against its own fresh passes, or against `reference(tokens)`, which gives the logits after
@@ -38,7 +38,7 @@ def check(model: Backend, *, reference: Reference | None = None, atol: float | N
     return found
 
 
-def outcomes(model: Backend, *, reference: Reference | None = None, atol: float | None = None) -> Iterator[Outcome]:
+def outcomes(model: Backend, *, reference: Reference | None = None, atol: float | None = None) -> Iterator[LawOutcome]:
     """Each law's outcome as soon as it is known. Raises only for a model that lacks a member or has a wrong one."""
     capabilities = Capabilities.of(checked.backend(model))
     for name, law, applies in LAWS:
@@ -46,9 +46,9 @@ def outcomes(model: Backend, *, reference: Reference | None = None, atol: float 
             continue
         try:
             session = Session(model, reference, atol)
-            yield Outcome(name, law(session) or session.verdict())
+            yield LawOutcome(name, law(session) or session.verdict())
         except Exception as error:
             known = isinstance(error, BrokenLawError | ContractError)
-            yield Outcome(name, str(error) if known else f"{type(error).__name__}: {first_line(error)}.", error)
+            yield LawOutcome(name, str(error) if known else f"{type(error).__name__}: {first_line(error)}.", error)
             if law in (check_pieces, check_repeats):  # the others would all fail for the same reason
                 return

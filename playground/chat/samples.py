@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 from backends import PlaygroundError, Vocabulary
 from backends.vocabulary import per_vocabulary
-from playground.chat.turns import Dialect, Turn, switches
+from playground.chat.turns import TemplateDialect, Turn, switches
 from playground.preset.schema import Message
 
 # Words that no template holds. Ids have the nine letters and digits that the strictest templates demand.
@@ -76,7 +76,7 @@ class Samples:
         reply = Message(role="assistant", content=ANSWER, reasoning=thought)
         return self.render([self.dialect.turn(reply)], thinking=thinking)
 
-    def calls(self, *arguments: Mapping[str, Any], thought: str = "", dialect: Dialect | None = None) -> str:
+    def calls(self, *arguments: Mapping[str, Any], thought: str = "", dialect: TemplateDialect | None = None) -> str:
         """With a reply that makes one call for each of `arguments`."""
         made: list[Turn] = [
             {"id": IDS[at], "name": NAMES[at], "arguments": dict(each)} for at, each in enumerate(arguments)
@@ -85,10 +85,12 @@ class Samples:
         return self.render([turn], thinking=bool(thought), tools=True)
 
     @cached_property
-    def dialect(self) -> Dialect:
+    def dialect(self) -> TemplateDialect:
         """The plainest one in which the template writes a call, and a thought if it can."""
-        tried = (Dialect(needs, null, text) for needs, text, null in product([False, True], repeat=3))
-        dialect = next((each for each in tried if NAMES[0] in self.calls({KEYS[0]: 1}, dialect=each)), Dialect())
+        tried = (TemplateDialect(needs, null, text) for needs, text, null in product([False, True], repeat=3))
+        dialect = next(
+            (each for each in tried if NAMES[0] in self.calls({KEYS[0]: 1}, dialect=each)), TemplateDialect()
+        )
         reply = Message(role="assistant", content=ANSWER, reasoning=THOUGHT)
         for each in dialect.with_each_kind_of_thought():
             before = self.render([each.turn(reply)], thinking=True).partition(ANSWER)[0]

@@ -16,7 +16,7 @@ def switches(thinking: bool) -> dict[str, Any]:
     return {"enable_thinking": thinking, "thinking": thinking}
 
 
-class Dialect(NamedTuple):
+class TemplateDialect(NamedTuple):
     """The shape that one template wants. `Samples.dialect` finds it by trying."""
 
     needs_thought: bool = False  # every reply must have one, if only an empty one
@@ -25,7 +25,7 @@ class Dialect(NamedTuple):
     thought_in: Literal["keys", "parts", "blocks"] = "keys"
     short_ids: bool = False  # a call's id must be nine letters and digits
 
-    def with_each_kind_of_thought(self) -> list[Dialect]:
+    def with_each_kind_of_thought(self) -> list[TemplateDialect]:
         """The usual kind comes first."""
         return [self, self._replace(thought_in="parts"), self._replace(thought_in="blocks")]
 

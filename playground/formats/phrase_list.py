@@ -13,7 +13,7 @@ from playground.formats.phrase_lines import Lines, PhraseLine, has_marker, read_
 from playground.formats.reading import values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.sillytavern.rules import read_quoted_or_id_ban
-from playground.preset.imported import Imported, Question, Split
+from playground.preset.imported import AmbiguousLine, Imported, Split
 
 # What a phrase is unlikely to hold. A lone ?, * or bracket is not enough.
 _REGEX_SYNTAX = re.compile(
@@ -86,7 +86,9 @@ def read_lines(lines: Lines, split: Split = None) -> Imported:
         builder.changed(f"line {', '.join(odd)}: this is unlike the other phrases, and bans only that whole text.")
     if any(line.split and not line.in_doubt for line in used):
         builder.changed("A line that lists phrases between commas or other separators became a ban for each.")
-    questions = [Question(line.key, line.number, line.text, line.parts, line.split) for line in used if line.in_doubt]
+    questions = [
+        AmbiguousLine(line.key, line.number, line.text, line.parts, line.split) for line in used if line.in_doubt
+    ]
     if split is None:
         _note_guesses(builder, questions)
     return replace(builder.finish("phrase list"), questions=questions)
@@ -101,7 +103,7 @@ def _headings(lines: Lines) -> set[int]:
     }
 
 
-def _note_guesses(builder: PresetBuilder, questions: list[Question]) -> None:
+def _note_guesses(builder: PresetBuilder, questions: list[AmbiguousLine]) -> None:
     for question in sorted(questions, key=lambda question: not question.split)[:_GUESSES_NOTED]:
         reading = f"{len(question.parts)} phrases" if question.split else "one"
         builder.changed(

@@ -9,8 +9,8 @@ from typing import Literal, TypeAlias
 from playground.preset.schema import Preset
 
 Kind = Literal["carried", "changed", "left_out"]
-# Whether a line that could be either is several phrases: for every such line, or by `Question.key` with "*" for the
-# rest. Where there is no answer, it is guessed.
+# Whether a line that could be either is several phrases: for every such line, or by `AmbiguousLine.key` with "*" for
+# the rest. Where there is no answer, it is guessed.
 Split: TypeAlias = bool | Mapping[str, bool] | None
 OWN_FORMAT = "Logit Playground preset"
 
@@ -24,7 +24,7 @@ class Note:
 
 
 @dataclass(frozen=True)
-class Question:
+class AmbiguousLine:
     """A line of a list that could be one phrase or several. `split` is whether it was read as its `parts`."""
 
     key: str  # the line's name in an answer
@@ -41,4 +41,4 @@ class Imported:
     preset: Preset
     format: str  # its name, for people
     notes: list[Note]
-    questions: list[Question] = field(default_factory=list)
+    questions: list[AmbiguousLine] = field(default_factory=list)

@@ -54,7 +54,7 @@ class ParsedRequest:
     warnings: list[str]
 
 
-class _Strict(PresetBuilder):
+class _StrictBuilder(PresetBuilder):
     def state_off(self, *keys: str) -> None:
         """Front ends send every sampler that is off, which would otherwise undo the preset that `model` names."""
         super().state_off(*(key for key in keys if key == "thinking"))
@@ -81,7 +81,7 @@ class _Strict(PresetBuilder):
 
 def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
     """Raises `PresetError`, naming the field, for a bad value. A field with no counterpart here becomes a warning."""
-    draft = _Strict(body)
+    draft = _StrictBuilder(body)
     openai.lift_extra_body(draft)
     check_fields(draft.unread)
     _check_shape(draft, chat=chat)

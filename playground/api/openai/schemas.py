@@ -8,7 +8,7 @@ from fastapi import Body
 from pydantic import BaseModel, PlainValidator
 
 
-class _Request(BaseModel):
+class _SharedFields(BaseModel):
     model: str | None = None
     max_tokens: int | None = None
     n: int | None = None
@@ -24,7 +24,7 @@ class _Request(BaseModel):
     stream_options: dict[str, Any] | None = None
 
 
-class CompletionRequest(_Request):
+class CompletionRequest(_SharedFields):
     """A prompt to continue. Any key of a Preset, or of its Sampling, may be added."""
 
     prompt: str | list[str] | list[int] | list[list[int]]
@@ -32,7 +32,7 @@ class CompletionRequest(_Request):
     logprobs: int | None = None
 
 
-class ChatRequest(_Request):
+class ChatRequest(_SharedFields):
     """A conversation to answer. Any key of a Preset, or of its Sampling, may be added."""
 
     messages: list[dict[str, Any]]

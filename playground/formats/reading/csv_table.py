@@ -35,7 +35,7 @@ class StrayQuote(NamedTuple):
         return f'line {self.line} has a stray quote. Put quotes around that cell, and write each one inside it as "".'
 
 
-class Header(NamedTuple):
+class CsvHeader(NamedTuple):
     """The row that names the columns, and the separator that it was split at. Its cells have no leading spaces."""
 
     delimiter: str
@@ -59,13 +59,13 @@ def delimiters(text: str) -> list[str]:
     return [delimiter for delimiter in _DELIMITERS if delimiter in found]
 
 
-def find_header(text: str, score: Callable[[list[str]], int]) -> Header | None:
+def find_header(text: str, score: Callable[[list[str]], int]) -> CsvHeader | None:
     """The row near the top whose cells score highest, or None if there are no rows.
 
     Among equals, it is the first that has several cells.
     """
     candidates = [
-        Header(delimiter, *row)
+        CsvHeader(delimiter, *row)
         for delimiter in delimiters(text)
         for row in islice(read_csv(text, delimiter, padded=True), _TITLE_ROWS)
     ]

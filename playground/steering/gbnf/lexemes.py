@@ -9,14 +9,14 @@ from __future__ import annotations
 from functools import cache, partial
 from itertools import pairwise
 
-from playground.steering.gbnf.parser import LAST_CHARACTER, Characters, Item, Ranges, Rule
+from playground.steering.gbnf.parser import LAST_CHARACTER, CharacterSet, GbnfRule, Item, Ranges
 
 _WRITABLE = ((1, 0xD7FF), (0xE000, LAST_CHARACTER))  # llama.cpp never lets NUL through
 _KINDS = 4  # of strings
 _DEEPEST = 4  # rules within a string's body
 
 
-def character_ranges(characters: Characters) -> Ranges:
+def character_ranges(characters: CharacterSet) -> Ranges:
     """The characters that the set allows, in order."""
     ranges = sorted((low, high) for low, high in characters.ranges if low <= high)
     if characters.negated:
@@ -29,9 +29,9 @@ def character_ranges(characters: Characters) -> Ranges:
     return tuple((low, high) for low, high in cut if low <= high)
 
 
-def join_quoted(rules: list[Rule], used: list[int]) -> set[int]:
+def join_quoted(rules: list[GbnfRule], used: list[int]) -> set[int]:
     """Moves each safe string into a new rule. Returns the new rules, which make up those lexemes."""
-    joined, copies = [Rule(rule.name, [list(items) for items in rule.choices]) for rule in rules], dict[int, int]()
+    joined, copies = [GbnfRule(rule.name, [list(items) for items in rule.choices]) for rule in rules], dict[int, int]()
     strings: dict[tuple[Item, ...], int] = {}
     is_string = cache(partial(_is_string, rules))
     for index in used:
@@ -39,7 +39,7 @@ def join_quoted(rules: list[Rule], used: list[int]) -> set[int]:
             for at in reversed(range(len(items) - 2)):
                 parts = tuple(items[at : at + 3])
                 if parts not in strings and is_string(parts):
-                    joined.append(Rule(rules[index].name, [[]]))
+                    joined.append(GbnfRule(rules[index].name, [[]]))
                     strings[parts] = place = len(joined) - 1
                     joined[place].choices = [[_copied(joined, rules, item, copies) for item in parts]]
                 if parts in strings:
@@ -52,7 +52,7 @@ def join_quoted(rules: list[Rule], used: list[int]) -> set[int]:
     return added
 
 
-def _is_string(rules: list[Rule], parts: tuple[Item, ...]) -> bool:
+def _is_string(rules: list[GbnfRule], parts: tuple[Item, ...]) -> bool:
     """A sign, a repeated body and a sign. No piece of the body begins with the closing, or with another piece."""
     if len(parts) < 3 or not all(isinstance(end.atom, str) and end[1:] == (1, 1) for end in parts[::2]):
         return False
@@ -61,12 +61,12 @@ def _is_string(rules: list[Rule], parts: tuple[Item, ...]) -> bool:
     return firsts is not None and _are_apart([*firsts, (ord(closing), ord(closing))])
 
 
-def _firsts(rules: list[Rule], item: Item, depth: int) -> Ranges | None:
+def _firsts(rules: list[GbnfRule], item: Item, depth: int) -> Ranges | None:
     """Its first characters, if it is never empty, and none of its texts is the beginning of another."""
     atom = item.atom
     if item.fewest != item.most or not item.fewest or not depth:
         return None
-    if isinstance(atom, Characters):
+    if isinstance(atom, CharacterSet):
         return character_ranges(atom)
     if isinstance(atom, str):
         return ((ord(atom[0]), ord(atom[0])),) if atom else None
@@ -88,18 +88,18 @@ def _are_apart(ranges: list[tuple[int, int]]) -> bool:
     return all(one[1] < other[0] for one, other in pairwise(ordered))
 
 
-def _copied(joined: list[Rule], rules: list[Rule], item: Item, copies: dict[int, int]) -> Item:
+def _copied(joined: list[GbnfRule], rules: list[GbnfRule], item: Item, copies: dict[int, int]) -> Item:
     """A rule that is part of a lexeme cannot also be an ordinary one."""
     if not isinstance(index := item.atom, int):
         return item
     if index not in copies:
         choices = [[_copied(joined, rules, each, copies) for each in items] for items in rules[index].choices]
-        joined.append(Rule(rules[index].name, choices))
+        joined.append(GbnfRule(rules[index].name, choices))
         copies[index] = len(joined) - 1
     return item._replace(atom=copies[index])
 
 
-def _is_used(rules: list[Rule], ordinary: int, sign: str) -> bool:
+def _is_used(rules: list[GbnfRule], ordinary: int, sign: str) -> bool:
     """Whether one of the first `ordinary` rules that the root leads to can match it."""
     seen, todo = {0}, [0]
     while todo:
@@ -113,6 +113,6 @@ def _is_used(rules: list[Rule], ordinary: int, sign: str) -> bool:
 
 
 def _can_match(atom: object, sign: str) -> bool:
-    if isinstance(atom, Characters):
+    if isinstance(atom, CharacterSet):
         return any(low <= ord(sign) <= high for low, high in character_ranges(atom))
     return isinstance(atom, str) and sign in atom

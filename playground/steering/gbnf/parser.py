@@ -28,7 +28,7 @@ class GbnfError(PlaygroundError):
 
 
 @dataclass(frozen=True)
-class Characters:
+class CharacterSet:
     """One character that is among `ranges` or, if `negated`, is not."""
 
     ranges: Ranges
@@ -47,13 +47,13 @@ class TokenSet:
 class Item(NamedTuple):
     """A literal, a set or a rule's index, and how often it comes."""
 
-    atom: str | Characters | TokenSet | int
+    atom: str | CharacterSet | TokenSet | int
     fewest: int = 1
     most: int | None = 1
 
 
 @dataclass
-class Rule:
+class GbnfRule:
     """A group in brackets is a rule too, and has the name of the one that it is in."""
 
     name: str
@@ -64,7 +64,7 @@ class Parser:
     """`rules[0]` is the root."""
 
     def __init__(self, text: str) -> None:
-        self.rules: list[Rule] = []
+        self.rules: list[GbnfRule] = []
         self.warnings: list[str] = []
         self._text, self._at = text, 0
         self._indexes: dict[str, int] = {}
@@ -142,7 +142,7 @@ class Parser:
             return fewest, None
         return fewest, most
 
-    def _atom(self) -> str | Characters | TokenSet | int | None:
+    def _atom(self) -> str | CharacterSet | TokenSet | int | None:
         if self._take('"'):
             parts = []
             while not self._take('"'):
@@ -154,9 +154,9 @@ class Parser:
                 low = self._character("]")
                 is_range = not self._text.startswith("-]", self._at) and self._take("-")
                 ranges.append((low, self._character("]") if is_range else low))
-            return Characters(tuple(ranges), negated) if ranges else ""
+            return CharacterSet(tuple(ranges), negated) if ranges else ""
         if self._take("."):
-            return Characters((), negated=True)
+            return CharacterSet((), negated=True)
         if token := self._read(_TOKEN):
             spans = (span.split("-") for span in token[2].split(",")) if token[2] else ()
             return TokenSet(tuple((int(span[0]), int(span[-1])) for span in spans), bool(token[1]), token[3] or "")
@@ -182,11 +182,11 @@ class Parser:
     def _index(self, name: str) -> int:
         if name not in self._indexes:
             self._indexes[name] = len(self.rules)
-            self.rules.append(Rule(name))
+            self.rules.append(GbnfRule(name))
         return self._indexes[name]
 
     def _group(self, name: str, items: list[Item]) -> int:
-        self.rules.append(Rule(name, [items]))
+        self.rules.append(GbnfRule(name, [items]))
         return len(self.rules) - 1
 
     def _take(self, text: str) -> bool:

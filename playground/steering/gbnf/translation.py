@@ -14,7 +14,7 @@ from collections.abc import Iterator
 
 from backends import Vocabulary
 from playground.steering.gbnf.lexemes import character_ranges, join_quoted
-from playground.steering.gbnf.parser import Characters, GbnfError, Item, Parser, Rule, TokenSet
+from playground.steering.gbnf.parser import CharacterSet, GbnfError, GbnfRule, Item, Parser, TokenSet
 from playground.steering.lark import Lark
 
 MAX_LENGTH = 1_000_000  # characters, of the grammar and of the shortest text that a rule allows
@@ -44,11 +44,11 @@ def gbnf_to_lark(text: str, vocabulary: Vocabulary) -> tuple[str, list[str]]:
     return str(lark), parser.warnings
 
 
-def _references(rule: Rule) -> Iterator[int]:
+def _references(rule: GbnfRule) -> Iterator[int]:
     return (item.atom for items in rule.choices for item in items if isinstance(item.atom, int))
 
 
-def _inner_first(rules: list[Rule]) -> tuple[list[int], bool]:
+def _inner_first(rules: list[GbnfRule]) -> tuple[list[int], bool]:
     """The rules that the root leads to, and whether one of them leads back to itself."""
     path = {0: _references(rules[0])}
     heights: dict[int, int] = {}
@@ -68,7 +68,7 @@ def _inner_first(rules: list[Rule]) -> tuple[list[int], bool]:
     return list(heights), recursive
 
 
-def _check_size(rules: list[Rule], used: list[int]) -> None:
+def _check_size(rules: list[GbnfRule], used: list[int]) -> None:
     """Counts inside counts multiply."""
     shortest: dict[int, int] = {}
 
@@ -94,7 +94,7 @@ class _Writer:
     def name(self, index: int) -> str:
         return f"G{index}" if index in self._lexemes else f"g{index}"
 
-    def write(self, index: int, rule: Rule) -> None:
+    def write(self, index: int, rule: GbnfRule) -> None:
         whole = index in self._lexemes
         choices = (" ".join(filter(None, (self._item(item, whole) for item in items))) for items in rule.choices)
         self._lark.rule(*choices, name=self.name(index))
@@ -108,7 +108,7 @@ class _Writer:
         elif isinstance(atom, int):
             text = self.name(atom)
         else:
-            text = _character(atom) if isinstance(atom, Characters) else self._token(atom)
+            text = _character(atom) if isinstance(atom, CharacterSet) else self._token(atom)
         return text if item[1:] == (1, 1) else f"({text}){{{item.fewest},{item.most or ''}}}"
 
     def _letters(self, text: str) -> str:
@@ -116,7 +116,7 @@ class _Writer:
         parts = []
         for part in self._lark.cut(text):
             letters = part if isinstance(part, str) else self._vocabulary.label(part)
-            spelled = " ".join(_character(Characters(((code, code),), negated=False)) for code in map(ord, letters))
+            spelled = " ".join(_character(CharacterSet(((code, code),), negated=False)) for code in map(ord, letters))
             is_text = isinstance(part, str) or part in self._vocabulary.end_ids
             parts.append(spelled if is_text else f"(<[{part}]> | {spelled})")
         return " ".join(parts)
@@ -136,7 +136,7 @@ class _Writer:
         return f"<[{'^' * tokens.negated}{','.join(f'{low}-{high}' for low, high in ranges)}]>"
 
 
-def _character(characters: Characters) -> str:
+def _character(characters: CharacterSet) -> str:
     ranges = character_ranges(characters)
     if not ranges:
         raise GbnfError("a character class in [ ] matches nothing. Write each range from low to high, as in [a-z].")

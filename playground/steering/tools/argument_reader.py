@@ -36,7 +36,7 @@ def read_arguments(cursor: Cursor, syntax: Syntax, schema: Schema, name: str, as
             finally:
                 as_json.append(cursor.text[start : len(cursor.labels)])
         closing = SLOT.split(syntax.closing.replace(NAME, name))[0]
-        return _Reader(cursor, syntax, schema).entries([schema], syntax.arguments, closing, as_json)
+        return _NotationReader(cursor, syntax, schema).entries([schema], syntax.arguments, closing, as_json)
     except (RecursionError, ValueError):  # deeper, or with more digits, than Python reads
         raise UnreadableError from None
 
@@ -72,7 +72,7 @@ def _read_json(cursor: Cursor) -> dict[str, Any]:
     raise UnreadableError
 
 
-class _Reader:
+class _NotationReader:
     """A bare value's text does not tell its type, so the schema does."""
 
     def __init__(self, cursor: Cursor, syntax: Syntax, root: Schema) -> None:
@@ -149,7 +149,7 @@ class _Reader:
             return text[len(CDATA[0]) : -len(CDATA[1])]
         other = Cursor(text)
         try:
-            value = _Reader(other, self._syntax, self._root)._value(schemas, notation)
+            value = _NotationReader(other, self._syntax, self._root)._value(schemas, notation)
         except UnreadableError:
             return text
         return value if len(other.labels) == len(text) and kind_of(value) in afters and text not in constants else text
