@@ -27,7 +27,7 @@ RUNNABLE = [
     page
     for page in PAGES
     if any(block.language not in NOT_CODE for block in blocks(page))
-    and page.name != "architecture.md"  # its examples change the source, which test_recipes.py does
+    and page.name != "architecture.md"  # its examples change the source
 ]
 
 

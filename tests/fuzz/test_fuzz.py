@@ -22,7 +22,7 @@ def test_damaged_input_is_read_or_refused_and_nothing_else():
     assert len(re.findall(r"[1-9]\d+ read, [1-9]\d+ refused, 0 failed", done.stdout)) == 7, done.stdout
 
 
-def test_each_body_is_valid_before_it_is_damaged(tmp_path):
+def test_every_route_answers_a_valid_body(tmp_path):
     with bodies.application(tmp_path) as http:
         for number in (0, 1, 2):
             for route, body in bodies.samples(number).items():
