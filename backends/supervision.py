@@ -1,9 +1,11 @@
-"""Lets whoever starts a load make room for it, or give it up. A load that nobody supervises is not affected."""
+"""Room for a model that is being loaded. Whoever starts a load may supervise it, to make that room or to give it up."""
 
 from __future__ import annotations
 
 from contextvars import ContextVar
 from typing import Protocol
+
+_GIB = 1 << 30
 
 
 class Supervisor(Protocol):
@@ -22,3 +24,8 @@ def claim_memory() -> None:
     """A runtime calls this once it has its files, and before it looks at how much memory is free."""
     if supervisor := SUPERVISOR.get():
         supervisor.claim_memory()
+
+
+def room_for_weights(free: int) -> int:
+    """Of a GPU's free bytes. The rest is for the cache and for a forward pass: a tenth, and at least 1 GiB."""
+    return max(0, free - max(_GIB, free // 10))

@@ -12,8 +12,7 @@ from huggingface_hub.errors import RemoteEntryNotFoundError
 from huggingface_hub.file_download import repo_folder_name
 
 from backends.downloading import download
-from backends.errors import PlaygroundError
-from backends.hub import load_failure
+from backends.errors import PlaygroundError, load_failure
 
 _PART = re.compile(r"-\d{5}(-of-(\d{5})\.gguf)$", re.IGNORECASE)
 _COMPANION = re.compile(r"mmproj|^imatrix\b|(^|-)(mtp|dflash|eagle3|dspark)-")  # of no use without their model

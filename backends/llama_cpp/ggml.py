@@ -1,15 +1,24 @@
-"""What llama-cpp-python has no bindings for, from the ggml library that it loads: its devices' memory."""
+"""What llama-cpp-python has no bindings for, or keeps to itself: its devices' memory, and its log.
+
+llama.cpp gives the cause of a failure, and its doubts about a file, only among the hundreds of lines of that log.
+"""
 
 from __future__ import annotations
 
 import ctypes
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from ctypes import POINTER, c_int, c_size_t, c_void_p
 from typing import Any
 
 import llama_cpp
 
 GPU, INTEGRATED_GPU = 1, 2  # of enum ggml_backend_dev_type
+WARNING, ERROR = 3, 4  # of enum ggml_log_level
+
+_listeners: ContextVar[tuple[tuple[int, list[str]], ...]] = ContextVar("listeners", default=())
 
 
 def _function(name: str, result: Any, *arguments: Any) -> Any:
@@ -34,3 +43,21 @@ def free_memory(kind: int) -> list[int]:
             if total.value:
                 amounts.append(free.value)
     return amounts
+
+
+@llama_cpp.llama_log_callback  # type: ignore[untyped-decorator]
+def receive(level: int, text: bytes, data: object) -> None:
+    for wanted, lines in _listeners.get():
+        if level == wanted:
+            lines.append(text.decode(errors="replace").split(": ", 1)[-1].strip())  # without the function's name
+
+
+@contextmanager
+def listening(level: int) -> Iterator[list[str]]:
+    """The lines that this thread's calls log meanwhile. Another thread may be loading another model."""
+    lines: list[str] = []
+    token = _listeners.set((*_listeners.get(), (level, lines)))
+    try:
+        yield lines
+    finally:
+        _listeners.reset(token)

@@ -12,7 +12,7 @@ import llama_cpp
 
 from backends.cached import CachedBackend
 from backends.errors import NoMemoryError, PlaygroundError
-from backends.llama_cpp import log
+from backends.llama_cpp import ggml
 from backends.llama_cpp.context import LlamaContext
 from backends.llama_cpp.files import find_files
 from backends.llama_cpp.flaws import quality_warnings, repairs
@@ -54,7 +54,7 @@ def load_gguf(name: str, options: LoadOptions) -> Backend:
     context_size = options.context_size or trained
     placement, pools = Placement(header, options), Pools.of(header, context_size)
     threads = options.threads or usable_cores()
-    with log.listening(log.WARNING) as logged:
+    with ggml.listening(ggml.WARNING) as logged:
         for layers in placement.attempts():
             try:
                 weights, context = _open(name, parts, header, layers, pools, threads, min(context_size, _TRIAL_CACHE))

@@ -10,10 +10,10 @@ from itertools import accumulate
 import llama_cpp
 
 from backends.errors import PlaygroundError
-from backends.gpu_memory import room_for_weights
 from backends.llama_cpp import ggml
 from backends.on_disk.gguf_header import GgufHeader
 from backends.protocol import LoadOptions
+from backends.supervision import room_for_weights
 
 ALL = -1
 _REMEDY = "install a build for your GPU: `./run doctor`, or `logit-playground doctor`, gives the command"

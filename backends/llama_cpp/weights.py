@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import llama_cpp
 
 from backends.errors import NoMemoryError, PlaygroundError
-from backends.llama_cpp import log
+from backends.llama_cpp import ggml
 
 _READ = 1 << 30  # bytes; a smaller model is read, not mapped, which takes a moment and makes a CPU's steps faster
 _NO_DEVICES = (ctypes.c_void_p * 1)()  # a list that ends at once; without one, llama.cpp takes every GPU
@@ -23,7 +23,7 @@ Overrides: TypeAlias = Mapping[str, int | str]
 
 
 def start_llama_cpp() -> None:
-    llama_cpp.llama_log_set(log.receive, ctypes.c_void_p(0))
+    llama_cpp.llama_log_set(ggml.receive, ctypes.c_void_p(0))
     llama_cpp.llama_backend_init()
 
 
@@ -47,7 +47,7 @@ class Weights:
             else:
                 override.tag, override.value.val_i64 = llama_cpp.LLAMA_KV_OVERRIDE_TYPE_INT, value
         settings.kv_overrides = self._overrides
-        with log.listening(log.ERROR) as errors:
+        with ggml.listening(ggml.ERROR) as errors:
             self.model: Any = llama_cpp.llama_model_load_from_file(os.fsencode(parts[0]), settings)
         if not self.model:
             raise _load_failure(name, errors)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import os
 import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,15 +16,17 @@ from safetensors import safe_open
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMultimodalLM, AutoTokenizer, PreTrainedConfig
 from transformers.models.auto import modeling_auto
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
+from transformers.utils.import_utils import is_peft_available
 
 from backends.downloading import download_weights
 from backends.errors import PlaygroundError
-from backends.transformers.adapters import adapted_model
 from backends.transformers.files import optional_file, optional_json, source
 from backends.transformers.hub_kernels import avoid_kernels, wants_kernels
 from backends.transformers.quantisation import explained, quantisation
 
 _FLOATS = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
+# The first acts only after certain tokens, which transformers does not tell it. The second names a module to import.
+_UNSUPPORTED_LORA = ("alora_invocation_tokens", "megatron_config")
 
 
 class Checkpoint:
@@ -31,7 +35,7 @@ class Checkpoint:
     def __init__(self, name: str) -> None:
         self.name = name
         self._own_files = source(name)
-        adapted = adapted_model(self._own_files)
+        adapted = _adapted_model(self._own_files)
         self.is_adapter = adapted is not None
         self.base = adapted if adapted and adapted != self._own_files else name
         self._base_files = base = self._own_files if self.base == name else source(self.base)
@@ -134,3 +138,24 @@ def _dtype_of_weights(name: str) -> torch.dtype | None:
             if dtype := _FLOATS.get(tensor.get_dtype()):
                 counts[dtype] += math.prod(tensor.get_shape())
     return max(counts, key=counts.__getitem__, default=None)
+
+
+def _adapted_model(name: str) -> str | None:
+    """If a folder or repository holds an adapter, the model that it changes. One that cannot be applied is an error."""
+    if not (settings := optional_json(name, "adapter_config.json")):
+        return None
+    if settings.get("peft_type") != "LORA" or any(settings.get(key) for key in _UNSUPPORTED_LORA):
+        raise PlaygroundError(
+            f"model: {name} is an adapter, but not a plain LoRA one. Merge it into its model with peft, and load that."
+        )
+    if not is_peft_available():  # transformers would load weights beside the adapter as if it were not there
+        raise PlaygroundError(f"model: {name} is a LoRA adapter, which needs peft. Run `pip install peft`.")
+    if any(Path(name).glob("model*.safetensors")) or any(Path(name).glob("pytorch_model*.bin")):
+        return name
+    base = settings.get("base_model_name_or_path")
+    if not isinstance(base, str) or not base or (base.startswith(("/", ".")) and not os.path.isdir(base)):
+        raise PlaygroundError(
+            f"model: {name} is a LoRA adapter for {base!r}, which is not there. "
+            "Set base_model_name_or_path in its adapter_config.json to the model's name or folder."
+        )
+    return base

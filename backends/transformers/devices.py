@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import gc
+import io
 from typing import Any
 
 import psutil
 import torch
 
 from backends.errors import PlaygroundError, first_line
-from backends.gpu_memory import room_for_weights
 from backends.protocol import LoadOptions
+from backends.supervision import room_for_weights
 
 _PLACES = {"cpu": "in the CPU's memory", "disk": "on disk"}
 
@@ -111,3 +112,15 @@ def spill_warnings(model: Any, device: torch.device) -> list[str]:
         f"device: the model does not fit {'in memory' if device.type == 'cpu' else 'on the GPU'}, so layers are kept "
         f"{' and '.join(slower)}, which is much slower. Choose a smaller model, or a GGUF file."
     ]
+
+
+def to_bytes(state: object) -> bytes:
+    """A slot's tensors in main memory. `from_bytes` puts them back on their devices."""
+    buffer = io.BytesIO()
+    torch.save(state, buffer)
+    return buffer.getvalue()
+
+
+def from_bytes(data: bytes) -> Any:
+    """Only for what `to_bytes` gave in this process."""
+    return torch.load(io.BytesIO(data), weights_only=False)

@@ -8,8 +8,7 @@ import torch
 import transformers
 
 from backends.cached import Cache, CachedBackend
-from backends.errors import PlaygroundError
-from backends.hub import load_failure
+from backends.errors import PlaygroundError, load_failure
 from backends.long_rope import LongRopeBackend
 from backends.protocol import Backend, LoadOptions
 from backends.saved_prompts import budget_of

@@ -16,9 +16,8 @@ from transformers.cache_utils import Cache, DynamicCache, DynamicLayer
 
 from backends.cached import Job
 from backends.protocol import Logits
-from backends.transformers.devices import release_memory
+from backends.transformers.devices import from_bytes, release_memory, to_bytes
 from backends.transformers.forward import Forward
-from backends.transformers.states import from_bytes, to_bytes
 
 _NO_CELLS = np.empty(0, dtype=np.int64)
 _GROWTH = 512  # cells

@@ -20,9 +20,8 @@ from transformers.cache_utils import (
 from backends.cached import Job
 from backends.errors import PlaygroundError
 from backends.protocol import Logits
-from backends.transformers.devices import release_memory
+from backends.transformers.devices import from_bytes, release_memory, to_bytes
 from backends.transformers.forward import Forward
-from backends.transformers.states import from_bytes, to_bytes
 
 
 class SeparateCache:

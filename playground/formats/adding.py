@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from playground.formats.part_names import part_name, setting_name, setting_value
 from playground.preset.base import Rule
-from playground.preset.naming import Label, rule_name
+from playground.preset.naming import Label, part_name, rule_name, setting_name, setting_value
 from playground.preset.rules import Ban, Bias
 from playground.preset.sampling import Sampling
 from playground.preset.schema import CONSTRAINTS, RULE_LISTS, Preset

@@ -20,17 +20,15 @@ from playground.formats import (
     lm_studio,
     ollama,
     openai,
-    other_data,
-    other_text,
     phrase_list,
     recognition,
+    refusals,
     server_requests,
     transformers,
-    webui,
 )
 from playground.formats.phrase_lines import Lines
 from playground.formats.reading import values
-from playground.formats.sillytavern import chat_completion, novelai, templates, text_completion
+from playground.formats.sillytavern import chat_completion, novelai, text_completion
 from playground.preset.encoding import Decoded
 from playground.preset.imported import OWN_FORMAT, Imported, Note, Split
 from playground.preset.limits import MAX_RULES, check_characters, check_rule_count, check_size
@@ -47,8 +45,8 @@ _Readers = list[tuple[Callable[[dict[str, Any]], bool], Callable[[dict[str, Any]
 _LOOKALIKES: _Readers = [
     (chat_completion.is_preset, chat_completion.read_preset),
     (novelai.is_preset, novelai.read_preset),
-    (templates.is_instruct, templates.read_instruct),
-    (templates.is_system_prompt, templates.read_system_prompt),
+    (text_completion.is_instruct, text_completion.read_instruct),
+    (text_completion.is_system_prompt, text_completion.read_system_prompt),
     (koboldcpp_launch.is_launch_file, koboldcpp_launch.read_launch_file),
     (lm_studio.is_preset, lm_studio.read_preset),
     (ollama.is_request, ollama.read_request),
@@ -62,7 +60,7 @@ _TOOLS: _Readers = [
     (llama_cpp.is_request, server_requests.LLAMA_CPP.read),
     (openai.is_request, server_requests.OPENAI.read),
     (transformers.is_config, transformers.read_config),
-    (webui.is_settings, server_requests.WEBUI.read),
+    (server_requests.is_webui_settings, server_requests.WEBUI.read),
 ]
 
 
@@ -97,7 +95,7 @@ def read_preset(text: str, name: str = "", split: Split = None) -> Imported:
     first = lines[0][1]
     is_data_file = name.lower().endswith((".yaml", ".yml", ".json"))
     if not is_data_file and not recognition.has_known_keys(lines[:1]):
-        other_text.check_not_a_template(lines)
+        refusals.check_not_a_template(lines)
     bracketed = first[0] in "{[" and not _BRACKETED_PHRASE.fullmatch(first)
     if phrase_list.is_regex_list(lines) and not (bracketed and values.embedded_json(text)):
         check_rule_count(len(lines))
@@ -131,7 +129,7 @@ def _read_data(text: str, *, as_json: bool) -> Imported:
         preset = Preset.from_dict(run["preset"] | {"seed": run["seed"]})
         return Imported(preset, "saved run", [Note("carried", "the run's preset and seed")])
     if as_json and not recognition.has_only_our_key(data):
-        other_data.check_holds_settings(data)
+        refusals.check_holds_settings(data)
         if lookalike := next((read for recognises, read in _LOOKALIKES if recognises(data)), None):
             return lookalike(parse(text, typed=True))
     if recognition.is_bias_map(data, as_json=as_json):
@@ -177,7 +175,7 @@ def _read_rows(rows: list[Any]) -> Imported:
 
 
 def _read_lines(text: str, lines: Lines, name: str, split: Split) -> Imported:
-    other_text.check_not_a_document(text, lines)
+    refusals.check_not_a_document(text, lines)
     if layout := bias_csv.guessed_layout(text):
         return bias_csv.read_table(text, layout)
     check_rule_count(len(lines))

@@ -8,11 +8,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from playground.formats import openai, sampler_order
+from playground.formats import openai, samplers
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.unsupported import report_unsupported
-from playground.formats.sampler_groups import ADAPTIVE, DRY, PENALTIES, XTC
+from playground.formats.samplers import ADAPTIVE, DRY, PENALTIES, XTC
 from playground.formats.writing import request_fields, token_biases
 from playground.formats.writing.report import ExportReport, json_text, same_names
 from playground.preset.imported import Imported
@@ -100,7 +100,7 @@ def apply_window(builder: PresetBuilder, given: dict[str, Any]) -> None:
 
 def read_order(builder: PresetBuilder) -> None:
     """Read `sampler_order`, or else take the usual one."""
-    sampler_order.read_order(builder, "sampler_order", take_order(builder, places_temperature=True), FIXED)
+    samplers.read_order(builder, "sampler_order", take_order(builder, places_temperature=True), FIXED)
 
 
 def read_save(data: dict[str, Any]) -> Imported:
@@ -185,12 +185,12 @@ def write(report: ExportReport) -> str:
 def write_order(report: ExportReport) -> list[int]:
     """`sampler_order`. The samplers that are off keep their usual places, as KoboldCpp warns of any other order."""
     sampling = report.preset.sampling
-    ours, numbers = sampler_order.acting(sampling), {key: step for step, keys in _STEPS.items() for key in keys}
+    ours, numbers = samplers.acting(sampling), {key: step for step, keys in _STEPS.items() for key in keys}
     usual = USUAL_ORDER if sampling.temperature_last else [6, _TEMPERATURE, *USUAL_ORDER[1:-1]]
     on = list(dict.fromkeys(numbers[key] for key in ours if key in numbers))
     moved = iter(on)
     order = [next(moved) if step in on else step for step in usual]
-    if sampler_order.follows(sampling, _order_keys(order)):
+    if samplers.follows(sampling, _order_keys(order)):
         report.exact("sampling.order")
     else:
         report.approximate("sampling.order", _FIXED_PLACES)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from playground.formats import sampler_order
+from playground.formats import samplers
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.sampler_groups import ADAPTIVE, CUTS, DRY, DYNAMIC, PENALTIES, XTC
+from playground.formats.samplers import ADAPTIVE, CUTS, DRY, DYNAMIC, PENALTIES, XTC
 from playground.formats.writing import request_fields, token_biases
 from playground.formats.writing.report import ExportReport, json_text, same_names
 from playground.preset.imported import Imported
@@ -87,14 +87,14 @@ def read_biases(builder: PresetBuilder) -> None:
 
 def read_samplers(builder: PresetBuilder) -> None:
     """Read the order in `samplers`. A sampler that it omits is turned off."""
-    stages = sampler_order.as_keys(builder.take("samplers", _sampler_names) or _sampler_names(USUAL_ORDER))
+    stages = samplers.as_keys(builder.take("samplers", _sampler_names) or _sampler_names(USUAL_ORDER))
     for keys in (*([key] for key in (*CUTS[:-1], *PENALTIES)), ("temperature", *DYNAMIC), DRY, XTC, ADAPTIVE):
         if keys[0] not in stages and builder.turn_off(*keys):
             builder.left_out(f"{keys[0]}: samplers does not list it, so llama.cpp does not apply it.")
     if "temperature" in stages and set(CUTS).isdisjoint(stages[stages.index("temperature") :]):
         builder.put("temperature_last", True, "samplers")
     builder.state_off("temperature_last")
-    sampler_order.read_order(builder, "samplers", [key for key in stages if key != ADAPTIVE[0]])
+    samplers.read_order(builder, "samplers", [key for key in stages if key != ADAPTIVE[0]])
 
 
 def _sampler_names(value: object) -> list[str]:
@@ -133,7 +133,7 @@ def write(report: ExportReport) -> str:
     )
     request_fields.route(report, "/completion")
     window = request_fields.window(report)
-    order = sampler_order.as_names(sampling, sampler_order.LLAMA_CPP) + ["adaptive_p"] * bool(data["adaptive_target"])
+    order = samplers.as_names(sampling, samplers.LLAMA_CPP) + ["adaptive_p"] * bool(data["adaptive_target"])
     report.exact("sampling.order")
     report.exact("sampling.temperature_last")
     report.exact("ignore_eos")

@@ -8,10 +8,10 @@ from itertools import pairwise
 from typing import Any
 
 from playground.errors import PresetError
-from playground.formats.other_text import check_looks_like_phrases, is_unlike_a_phrase
 from playground.formats.phrase_lines import Lines, PhraseLine, has_marker, read_phrase_lines
 from playground.formats.reading import values
 from playground.formats.reading.builder import PresetBuilder
+from playground.formats.refusals import check_looks_like_phrases, is_unlike_a_phrase
 from playground.formats.sillytavern.rules import read_quoted_or_id_ban
 from playground.preset.imported import AmbiguousLine, Imported, Split
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from itertools import islice, pairwise
 from typing import Any
 
-from playground.formats import webui
 from playground.formats.phrase_lines import Lines
 from playground.formats.reading import settings, unsupported, values
+from playground.formats.server_requests import WEBUI_KEYS
 from playground.preset.sampling import Sampling
 from playground.preset.schema import Preset
 
@@ -27,7 +27,7 @@ SAMPLER_KEYS = frozenset(
         *unsupported.SAMPLERS,
     ]
 )
-_FOREIGN = SAMPLER_KEYS | unsupported.KNOWN_KEYS | webui.OWN_KEYS | {"negative_prompt", "mode", "preset", "prompts"}
+_FOREIGN = SAMPLER_KEYS | unsupported.KNOWN_KEYS | WEBUI_KEYS | {"negative_prompt", "mode", "preset", "prompts"}
 _NUMERIC = {"version", "seed", "max_tokens", "max_rewinds", "trace_top_k", "guidance_min_p", *Sampling.model_fields}
 _KEY = re.compile(r"""(?:-\s++)?\{?\s*+(["']?)([\w.-]{1,60})\1\s*[:=]""")
 _YAML_KEY = re.compile(r"(?:- \{?)?[\w-]{1,60}:(?:\s|$)")

@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from playground.formats import koboldcpp, llama_cpp, openai, sampler_order, webui
+from playground.formats import koboldcpp, llama_cpp, openai, samplers
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.unsupported import report_unsupported
-from playground.formats.sampler_groups import PENALTIES, WHOLE_CONTEXT
+from playground.formats.samplers import PENALTIES, WHOLE_CONTEXT
 from playground.preset.imported import Imported
 
 LENGTHS = ("n_predict", "max_completion_tokens", "max_tokens", "max_new_tokens", "num_predict", "max_length")
@@ -23,6 +23,12 @@ _NO_BEARING = """
     store metadata service_tier safety_identifier prompt_cache_key prompt_cache_retention prediction modalities
     api_type api_server num_ctx keep_alive chat_id session_id id return_tokens timings_per_token
 """
+WEBUI_KEYS = frozenset(
+    """
+    max_new_tokens auto_max_new_tokens custom_stopping_strings custom_token_bans truncation_length ban_eos_token
+    repetition_penalty_range dry_sequence_breakers sampler_priority grammar_string dark_theme
+    """.split()  # noqa: SIM905
+)
 
 
 @dataclass(frozen=True)
@@ -108,7 +114,7 @@ def _read_sampling(builder: PresetBuilder, *, for_kobold: bool) -> None:
     elif given.get("samplers"):
         llama_cpp.read_samplers(builder)
     else:
-        sampler_order.read_order(builder, "sampler_priority", webui.take_order(builder))
+        samplers.read_order(builder, "sampler_priority", _take_priority(builder))
     settings.drop_idle_window(builder)
 
 
@@ -130,3 +136,14 @@ def _read_prompt(builder: PresetBuilder) -> None:
     for key in ("add_bos_token", "add_special_tokens"):
         if builder.take(key, values.switch) is False and not is_chat:
             builder.put("add_bos", False, key)
+
+
+def is_webui_settings(data: dict[str, Any]) -> bool:
+    """Whether it has a key that only text-generation-webui uses. Its presets have the keys of its requests."""
+    return bool(data.keys() & WEBUI_KEYS)
+
+
+def _take_priority(builder: PresetBuilder) -> list[str]:
+    """`sampler_priority`, as our keys. It is a list, or a text with commas or a name a line."""
+    names = "\n".join(builder.take("sampler_priority", values.texts) or []).replace(",", "\n").split()
+    return samplers.as_keys(names)

@@ -76,7 +76,7 @@ def write(report: ExportReport) -> str:
     """A generation_config.json. It holds no prompt: the caller passes that, with any prefill, to `generate`."""
     preset = report.preset
     ends = list(report.vocabulary.end_ids) if report.vocabulary is not None else []
-    drawing = () if report.greedy else ("temperature", "top_k", "top_p", "min_p", "typical_p")
+    drawing = () if report.greedy else _SAMPLERS
     data: dict[str, Any] = {"do_sample": not report.greedy} | report.sampling(
         same_names(*drawing, "repetition_penalty")
     )

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from operator import attrgetter
 
-from playground.preset.rules import Ban, Bias, NegativePrompt, Plugin
+from playground.preset.rules import Ban, Bias, NegativePrompt, Plugin, Select, Tools
+from playground.preset.schema import RULE_LISTS, Preset
 
 Label = Callable[[int], str | None]  # a token's text by its id, or None if it is not known
 
@@ -31,6 +33,12 @@ _PLAIN = {
     "smoothing_factor": "smoothing",
     "adaptive_target": "adaptive-p",
 }
+_SETTINGS = {"system": "system message", "history": "earlier turns", "stop": "stop strings", "order": "sampler order"}
+_SETTINGS |= {"prompt_format": "prompt format", "ignore_eos": "ignore EOS", "dry_breakers": "DRY breakers"}
+_SETTINGS |= {"select.offsets": "the select's offsets", "add_bos": "add BOS"}
+_SETTINGS |= {"select.list_in_prompt": "the options in the prompt", "tools.format": "format of calls"}
+_SETTINGS |= {"tools.parallel": "parallel calls"}
+_CHOICES = ("prompt_format", "token_healing", "ban_strategy", "conditioning", "tools.format")
 
 
 def quote(text: str, longest: int = _LONGEST) -> str:
@@ -71,3 +79,46 @@ def _tokens(rule: Bias, label: Label) -> str:
     if None not in labels and (rule.sequence or len(ids) == 1):
         return quote("".join(map(str, labels)))
     return f"on token {ids[0]}" if len(ids) == 1 else f"on {len(ids):,} tokens"
+
+
+def part_name(preset: Preset, place: str, label: Label = lambda token: None) -> str:
+    """What is at a place such as `bans[2]`, `script[0]` or `sampling.top_k`."""
+    owner, _, own_key = place.partition("].")
+    key, _, index = owner.removesuffix("]").partition("[")
+    if own_key:
+        return f"{key_name(own_key)} of {part_name(preset, f'{owner}]', label)}"
+    if key == "history" and index:
+        return f"turn {int(index) + 1}"
+    if key in RULE_LISTS:
+        return rule_name(getattr(preset, key)[int(index)], label)
+    if key == "script":
+        entry = preset.script[int(index)]
+        return f"script entry {quote(entry.name or entry.feed) if entry.name or entry.feed else int(index) + 1}"
+    value = setting_value(preset, place)
+    return setting_name(place) if value in ("on", "") else f"{setting_name(place)} {value}"
+
+
+def setting_name(place: str) -> str:
+    """In words, without its value."""
+    key = place.removeprefix("sampling.")
+    return _SETTINGS.get(key) or key_name(key).replace("dry ", "DRY ").replace("xtc ", "XTC ")
+
+
+def setting_value(preset: Preset, place: str) -> str:
+    """On one short line. Nothing for a value that has no short form, such as a schema."""
+    value = attrgetter(place)(preset)
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if value in (None, "", []) or (value == {} and place == "template_variables"):
+        return "none"
+    if isinstance(value, int | float):
+        return f"{value:g}" if isinstance(value, float) else str(value)
+    if isinstance(value, str):
+        return value if place in _CHOICES else quote(value, 60)
+    if isinstance(value, Select | Tools):
+        value = value.options if isinstance(value, Select) else list(value.definitions)
+    elif place == "template_variables":
+        value = list(value)
+    if not isinstance(value, list):
+        return ""
+    return ", ".join(map(quote, value)) if isinstance(value[0], str) else f"({len(value):,})"

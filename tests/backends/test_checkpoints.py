@@ -76,7 +76,7 @@ def test_without_peft_an_adapter_is_never_passed_over(adapter, tiny, monkeypatch
     folder, _ = adapter()
     if with_weights:
         shutil.copytree(tiny("llama"), folder, dirs_exist_ok=True)
-    monkeypatch.setattr("backends.transformers.adapters.is_peft_available", lambda: False)
+    monkeypatch.setattr("backends.transformers.checkpoint.is_peft_available", lambda: False)
     with pytest.raises(PlaygroundError, match=r"LoRA adapter.*`pip install peft`"):
         load_model(folder)
 

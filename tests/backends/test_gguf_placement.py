@@ -15,7 +15,7 @@ from tests.support.optional import need_llama_cpp
 
 llama_cpp = need_llama_cpp()
 
-from backends.llama_cpp import ggml, log  # noqa: E402
+from backends.llama_cpp import ggml  # noqa: E402
 
 GIB = 1 << 30
 OUTPUT, BLOCK = 4 * 400 * 32, 4 * (4 * 32 * 32 + 3 * 64 * 32 + 2 * 32)  # bytes, in the tiny model
@@ -34,7 +34,7 @@ def gpu(monkeypatch):
             if settings.n_gpu_layers % 99 <= most_loaded:
                 settings.n_gpu_layers = 0
                 return load(path, settings)
-            log.receive(log.ERROR, b"error loading model: unable to allocate CUDA0 buffer", None)
+            ggml.receive(ggml.ERROR, b"error loading model: unable to allocate CUDA0 buffer", None)
             return None
 
         monkeypatch.setattr(llama_cpp, "llama_supports_gpu_offload", lambda: True)

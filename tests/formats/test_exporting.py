@@ -10,7 +10,7 @@ import playground
 from playground import PlaygroundError, Preset
 from playground.exporting import FORMATS, export
 from playground.formats.importing import read_preset
-from playground.formats.sampler_order import acting
+from playground.formats.samplers import acting
 from playground.preset.gallery import gallery_names, gallery_preset
 from tests.preset.strategies import QUICK, presets
 from tests.support.table_model import BYTES, TableModel

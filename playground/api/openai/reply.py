@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import codecs
 import hashlib
 import secrets
 import time
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
-from playground.api.openai.logprobs import Placed, chat_logprobs, completion_logprobs, placed_in, score_of
+from backends import Vocabulary
 from playground.api.openai.output_parser import CallDelta, Delta
 from playground.api.openai.request import ParsedRequest
 from playground.chat.samples import samples_for
 from playground.engine.run import Side
 from playground.engine.scoring import Score
 from playground.runs.result import Result
+from playground.runs.step import Step
+from playground.steering.context import Context
 
 _FINISHES = {"length": "length", "context": "length", "cancelled": "length"}
 _FINISHES |= dict.fromkeys(["dead_end", "invalid"], "content_filter")
+_LOWEST = -9999.0  # OpenAI's stand-in for a probability of 0
+
+_Placed = tuple[int, Score]  # with the character at which the token begins
 
 
 class ReplyWriter:
@@ -69,7 +76,7 @@ class ChoiceWriter:
         self._prompt = start.text
         self._echoed = start.text if request.echo else ""
         self._end = len(start.text)  # of the text that has been written
-        self._echoed_scores = placed_in(start, prompt_scores, self._vocabulary)
+        self._echoed_scores = _placed_in(start, prompt_scores, self._vocabulary)
 
     def whole(self, delta: Delta, result: Result) -> dict[str, Any]:
         """`delta` is all of the output. A call that was cut short is left out."""
@@ -113,16 +120,16 @@ class ChoiceWriter:
         function = {"name": call.name, "arguments": call.arguments}
         return {"id": digest[:9] if short else "call_" + digest[:24], "type": "function", "function": function}
 
-    def _logprobs(self, delta: Delta, echoed: Sequence[Placed] = ()) -> dict[str, Any] | None:
+    def _logprobs(self, delta: Delta, echoed: Sequence[_Placed] = ()) -> dict[str, Any] | None:
         """An entry for each step of the next `delta`. In a completion, one that adds no text is at the text's end."""
         if (count := self._request.top_logprobs) is None:
             return None
-        before, after = ([score_of(step, count) for step in steps] for steps in (delta.before, delta.after))
-        placed = [(len(self._prompt) + at, score_of(step, count)) for at, step in delta.steps]
+        before, after = ([_score_of(step, count) for step in steps] for steps in (delta.before, delta.after))
+        placed = [(len(self._prompt) + at, _score_of(step, count)) for at, step in delta.steps]
         if self._request.chat:
-            return chat_logprobs(before, [score for _, score in placed], after, self._vocabulary)
+            return _chat_logprobs(before, [score for _, score in placed], after, self._vocabulary)
         self._end += len(delta.content)
-        return completion_logprobs([*echoed, *placed, *((self._end, score) for score in after)], self._vocabulary)
+        return _completion_logprobs([*echoed, *placed, *((self._end, score) for score in after)], self._vocabulary)
 
 
 def _finish(result: Result) -> str:
@@ -131,3 +138,57 @@ def _finish(result: Result) -> str:
 
 def _filled(**fields: object) -> dict[str, object]:
     return {key: value for key, value in fields.items() if value}
+
+
+def _score_of(step: Step, count: int) -> Score:
+    """With the unsteered model's best `count`. A token that was fed has none."""
+    scored = zip(step.candidates, step.stages[0].logprobs, strict=True) if step.stages else ()
+    possible = [(token.id, logprob) for token, logprob in scored if logprob is not None]
+    return Score(step.token.id, step.logprob, tuple(sorted(possible, key=lambda each: -each[1])[:count]))
+
+
+def _placed_in(prompt: Context, scores: Sequence[Score], vocabulary: Vocabulary) -> list[_Placed]:
+    """Counted from the end, since a tokenizer can put a BOS token or a space before the text."""
+    decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+    *starts, _ = accumulate((len(decode(vocabulary.pieces[score.token])) for score in scores), initial=0)
+    added = len((vocabulary.decode(prompt.tokens) + prompt.healed).decode(errors="replace")) - len(prompt.text)
+    return [(max(0, start - added), score) for start, score in zip(starts, scores, strict=True)]
+
+
+def _chat_logprobs(
+    before: Sequence[Score], content: Sequence[Score], after: Sequence[Score], vocabulary: Vocabulary
+) -> dict[str, Any]:
+    """The `logprobs` of a chat's choice. OpenAI lists the content's tokens only, so the others go beside them."""
+
+    def entry(token: int, logprob: float | None) -> dict[str, Any]:
+        return {"token": vocabulary.label(token), "logprob": _finite(logprob), "bytes": list(vocabulary.pieces[token])}
+
+    def entries(scores: Sequence[Score]) -> list[dict[str, Any]]:
+        return [
+            entry(each.token, each.logprob) | {"top_logprobs": [entry(*top) for top in each.top]} for each in scores
+        ]
+
+    others = {key: entries(scores) for key, scores in (("before_content", before), ("after_content", after)) if scores}
+    return {"content": entries(content), "refusal": None} | others
+
+
+def _completion_logprobs(placed: Sequence[_Placed], vocabulary: Vocabulary) -> dict[str, Any]:
+    """The `logprobs` of a completion's choice. Each token is among its own alternatives."""
+
+    def alternatives(score: Score) -> dict[str, float | None]:
+        # Two tokens can have the same text, and then the likelier one stands for both.
+        listed = dict[str, float | None]()
+        for token, logprob in [*score.top, (score.token, score.logprob)]:
+            listed.setdefault(vocabulary.label(token), _finite(score.logprob if token == score.token else logprob))
+        return listed
+
+    return {
+        "tokens": [vocabulary.label(score.token) for _, score in placed],
+        "token_logprobs": [_finite(score.logprob) for _, score in placed],
+        "top_logprobs": [None if score.logprob is None else alternatives(score) for _, score in placed],
+        "text_offset": [at for at, _ in placed],
+    }
+
+
+def _finite(logprob: float | None) -> float | None:
+    return None if logprob is None else max(_LOWEST, logprob)

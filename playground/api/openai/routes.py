@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from functools import partial
 from typing import Any
 
@@ -12,14 +13,16 @@ from playground.api.encoding import server_event
 from playground.api.errors import error_body
 from playground.api.openai import schemas
 from playground.api.openai.completion import Completion
-from playground.api.openai.model_list import ModelList
 from playground.api.openai.request import parse_request
 from playground.api.openapi import may_stream
 from playground.api.request_bodies import JsonRoute
 from playground.api.responses import JobResponse
 from playground.api.schemas import ModelQuery
 from playground.errors import PlaygroundError
+from playground.preset.gallery import gallery_names, gallery_preset
+from playground.preset.schema import Preset
 from playground.preset.store import PresetStore
+from playground.serving.errors import ServingError
 from playground.serving.jobs import Job
 from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
@@ -69,3 +72,42 @@ def openai_routes(models: Models, store: PresetStore | None, recent: RecentRuns)
 
 def _error_event(error: PlaygroundError) -> bytes:
     return server_event(error_body(error))
+
+
+class ModelList:
+    """The names under /v1/models, read afresh at each call. An unknown name raises `model_not_found`."""
+
+    def __init__(self, models: Models, store: PresetStore | None) -> None:
+        self._models, self._store = models, store
+        self._created = int(time.time())
+
+    def cards(self) -> list[schemas.Model]:
+        """One entry for each name, with the default model first."""
+        return [self._card(name, owner) for name, owner in self._owners().items()]
+
+    def card(self, name: str) -> schemas.Model:
+        """The entry for one name. Of equal names a model wins, then a saved preset."""
+        return self._card(name, self._owner(name))
+
+    def preset(self, name: str) -> Preset | None:
+        """The preset of that name, or None if the name is a model's."""
+        owner = self._owner(name)
+        if owner == "saved" and self._store:
+            return self._store.load(name)
+        return gallery_preset(name) if owner == "gallery" else None
+
+    def _owners(self) -> dict[str, str]:
+        saved = self._store.names() if self._store else []
+        owners: dict[str, str] = {}
+        for owner, names in (("operator", self._models.offered()), ("saved", saved), ("gallery", gallery_names())):
+            for name in names:
+                owners.setdefault(name, owner)
+        return owners
+
+    def _owner(self, name: str) -> str:
+        if owner := self._owners().get(name):
+            return owner
+        raise ServingError("model_not_found", f"model: no model or preset is called {name[:100]!r}. See /v1/models.")
+
+    def _card(self, name: str, owner: str) -> schemas.Model:
+        return schemas.Model(id=name, created=self._created, owned_by=owner)

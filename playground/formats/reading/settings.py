@@ -7,7 +7,7 @@ from typing import Any
 
 from playground.formats.reading import values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.sampler_groups import PENALTIES, SWITCHES, WHOLE_CONTEXT
+from playground.formats.samplers import PENALTIES, SWITCHES, WHOLE_CONTEXT
 from playground.preset.sampling import Sampling
 
 # Our key, and what the tools call it. No name means different things in two of them.

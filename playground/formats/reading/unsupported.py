@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.settings import is_on
-from playground.formats.sampler_groups import WHOLE_CONTEXT
+from playground.formats.samplers import WHOLE_CONTEXT
 
 _OFF_AT_ZERO = """
     top_a top_h epsilon_cutoff eta_cutoff mirostat mirostat_mode miro_type

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from playground.formats import sampler_order
+from playground.formats import samplers
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.unsupported import report_unsupported
@@ -31,7 +31,7 @@ def read_preset(data: dict[str, Any]) -> Imported:
     order = builder.take("order", values.token_ids) or _USUAL_ORDER
     builder.unread |= {key: _OFF.get(key, 0) for number, key in _SAMPLERS.items() if number not in order}
     settings.read_sampling(builder)
-    sampler_order.read_order(builder, "order", [_SAMPLERS[number] for number in order if number in _SAMPLERS])
+    samplers.read_order(builder, "order", [_SAMPLERS[number] for number in order if number in _SAMPLERS])
     settings.read_length(builder, *(["genamt"] if "genamt" in data else ["max_length"]))
     if (penalty := builder.sampling.get("repetition_penalty", 1)) > _STRONG_PENALTY:
         builder.changed(

@@ -1,21 +1,23 @@
-"""Reads SillyTavern's text-completion and KoboldAI presets, and the master exports that hold one."""
+"""Reads SillyTavern's text-completion and KoboldAI presets, its templates, and the master exports that hold them."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from playground.formats import koboldcpp, sampler_order
+from playground.errors import PresetError
+from playground.formats import koboldcpp, samplers
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.reading.unsupported import report_unsupported
-from playground.formats.sampler_groups import PENALTIES
-from playground.formats.sillytavern import rules, templates
+from playground.formats.samplers import PENALTIES
+from playground.formats.sillytavern import rules
 from playground.preset.imported import Imported
 from playground.preset.sampling import Sampling
 
 _TEMPLATES = ("context", "reasoning", "srw")
 _ORDERS = ("sampler_priority", "samplers", "samplers_priorities")  # one for each backend, beside Kobold's
 _FLOATING = ("temperature", "smoothing_factor", "top_n_sigma", "typical_p")  # the backends' defaults differ on these
+_NOT_USED = "SillyTavern's templates are not used. A chat takes the model's own template."
 
 
 def is_preset(data: dict[str, Any]) -> bool:
@@ -39,12 +41,12 @@ def read_preset(data: dict[str, Any]) -> Imported:
 def read_master(data: dict[str, Any]) -> Imported:
     """The preset, the system prompt and the stop sequence of a master export. Its templates are left out."""
     builder = PresetBuilder(data)
-    templates.read_system(builder, builder.take("sysprompt", values.mapping) or {})
+    _read_system(builder, builder.take("sysprompt", values.mapping) or {})
     if instruct := builder.take("instruct", values.mapping):
-        templates.read_instruct_keys(builder, instruct)
+        _read_instruct_keys(builder, instruct)
     for key in _TEMPLATES:
         if builder.unread.pop(key, None):
-            builder.left_out(f"{key}: {templates.NOT_USED}")
+            builder.left_out(f"{key}: {_NOT_USED}")
     nested = builder.take("preset", values.mapping)
     builder.unread |= nested or {}
     _read_settings(builder)
@@ -77,17 +79,71 @@ def _read_settings(builder: PresetBuilder) -> None:
 
 def _read_order(builder: PresetBuilder, *, for_kobold: bool) -> None:
     """A file has a list for each backend. One counts if they agree, or if it has clearly been changed."""
-    orders = {name: sampler_order.as_keys(names) for name in _ORDERS if (names := builder.take(name, values.texts))}
+    orders = {name: samplers.as_keys(names) for name in _ORDERS if (names := builder.take(name, values.texts))}
     kobold = koboldcpp.take_order(builder, places_temperature=for_kobold)
     if for_kobold and not orders:
-        return sampler_order.read_order(builder, "sampler_order", kobold, koboldcpp.FIXED)
+        return samplers.read_order(builder, "sampler_order", kobold, koboldcpp.FIXED)
     for name, keys in (orders | {"sampler_order": kobold}).items():
-        if name in orders and (order := sampler_order.unusual(builder, keys)):
+        if name in orders and (order := samplers.unusual(builder, keys)):
             sampling = Sampling(**builder.sampling, order=order)
-            if all(sampler_order.follows(sampling, other) for other in orders.values()):
-                return sampler_order.read_order(builder, name, keys)
-        if sampler_order.unusual(builder, [key for key in keys if key not in _FLOATING]):
-            return sampler_order.read_order(builder, name, keys)
-    if any(sampler_order.unusual(builder, keys) for keys in orders.values()):
+            if all(samplers.follows(sampling, other) for other in orders.values()):
+                return samplers.read_order(builder, name, keys)
+        if samplers.unusual(builder, [key for key in keys if key not in _FLOATING]):
+            return samplers.read_order(builder, name, keys)
+    if any(samplers.unusual(builder, keys) for keys in orders.values()):
         builder.changed(f"{', '.join(orders)}: the backends' orders of samplers disagree, so our usual one applies.")
     return None
+
+
+def is_system_prompt(data: dict[str, Any]) -> bool:
+    """Whether it has a name, a text and little else."""
+    return {"name", "content"} <= data.keys() <= {"name", "content", "post_history", "extensions"}
+
+
+def read_system_prompt(data: dict[str, Any]) -> Imported:
+    """The text as a chat's system message. Raises if it is blank."""
+    builder = PresetBuilder(data)
+    builder.put("name", builder.take("name", values.text))
+    _read_system(builder, data)
+    if "system" not in builder.keys:
+        raise PresetError("", "This is a SillyTavern system prompt with no text in it.")
+    rules.report_macros(builder)
+    return builder.finish("SillyTavern system prompt")
+
+
+def _read_system(builder: PresetBuilder, prompt: dict[str, Any]) -> None:
+    """Read a system prompt's keys, from a file of its own or from a master export."""
+    with builder.attempt("sysprompt"):
+        builder.put_system(values.text(prompt.get("content") or ""), "sysprompt")
+    if prompt.get("post_history"):
+        builder.left_out("post_history: a preset has no text that follows the chat's last turn.")
+
+
+def is_instruct(data: dict[str, Any]) -> bool:
+    """Whether it has the markers of both sides' turns."""
+    return {"input_sequence", "output_sequence"} <= data.keys()
+
+
+def read_instruct(data: dict[str, Any]) -> Imported:
+    """The stop sequence, and the system prompt that older templates have. Raises if there is neither."""
+    builder = PresetBuilder(data)
+    _read_instruct_keys(builder, data)
+    if not builder.keys:
+        raise PresetError(
+            "",
+            "This is a SillyTavern instruct template with no stop sequence. It only marks a chat's turns, "
+            "and a chat here takes the model's own template.",
+        )
+    builder.put("name", builder.take("name", values.text))
+    rules.report_macros(builder)
+    return builder.finish("SillyTavern instruct template")
+
+
+def _read_instruct_keys(builder: PresetBuilder, template: dict[str, Any]) -> None:
+    """Read an instruct template's keys, from a file of its own or from a master export."""
+    with builder.attempt("instruct"):
+        lines = values.text(template.get("stop_sequence") or "").split("\n")
+        builder.put("stop", [line for line in lines if line.strip()] or None, "stop_sequence")
+        if "system" not in builder.keys:
+            builder.put_system(values.text(template.get("system_prompt") or ""), "system_prompt")
+    builder.left_out(f"instruct: {_NOT_USED}")

@@ -8,8 +8,8 @@ import uuid
 from collections import defaultdict
 from typing import Any
 
-from playground.formats import koboldcpp, sampler_order
-from playground.formats.sampler_groups import ADAPTIVE, DRY, PENALTIES, XTC
+from playground.formats import koboldcpp, samplers
+from playground.formats.samplers import ADAPTIVE, DRY, PENALTIES, XTC
 from playground.formats.writing import request_fields, token_biases
 from playground.formats.writing.report import ExportReport, json_text, same_names
 from playground.preset.sampling import Sampling
@@ -83,8 +83,8 @@ def _write_orders(report: ExportReport) -> dict[str, Any]:
     report.approximate("sampling.order", "It is written for llama.cpp, text-generation-webui and KoboldCpp only.")
     return {
         "sampler_order": kobold,
-        "samplers": ["penalties", "dry", *sampler_order.as_names(sampling, sampler_order.LLAMA_CPP), "adaptive_p"],
-        "sampler_priority": [*PENALTIES, "dry", *sampler_order.as_names(sampling, sampler_order.WEBUI), "adaptive_p"],
+        "samplers": ["penalties", "dry", *samplers.as_names(sampling, samplers.LLAMA_CPP), "adaptive_p"],
+        "sampler_priority": [*PENALTIES, "dry", *samplers.as_names(sampling, samplers.WEBUI), "adaptive_p"],
     }
 
 

@@ -8,8 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from playground.formats.sampler_groups import ADAPTIVE, CUTS, DRY, DYNAMIC, PENALTIES, SWITCHES, XTC
-from playground.formats.sampler_order import acting
+from playground.formats.samplers import ADAPTIVE, CUTS, DRY, DYNAMIC, PENALTIES, SWITCHES, XTC, acting
 from playground.preset.base import Part
 from playground.preset.sampling import Sampling
 from playground.preset.schema import CONSTRAINTS, RULE_LISTS, Preset

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from backends import Vocabulary
-from playground.formats.part_names import part_name
 from playground.formats.writing import parts
 from playground.formats.writing.result import Fidelity, Mark, MarkGroup
+from playground.preset.naming import part_name
 from playground.preset.schema import Preset
 
 _IDLE = "This format has no counterpart. With these settings it does nothing here either."
@@ -59,9 +59,9 @@ class ExportReport:
         """Mark every part, for an export that holds the `given` preset whole."""
         self._marks = {rule: Mark(rule, "exact", "") for rule in self._marks}
 
-    def exact(self, rule: str, note: str = "") -> None:
+    def exact(self, rule: str) -> None:
         """Mark a part that means the same in the other tool."""
-        self._mark(rule, "exact", note)
+        self._mark(rule, "exact", "")
 
     def approximate(self, rule: str, note: str) -> None:
         """Mark a part that was written, with how its meaning differs."""

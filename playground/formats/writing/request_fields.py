@@ -10,7 +10,7 @@ from playground.chat.control_tokens import control_tokens
 from playground.chat.history import with_call_ids
 from playground.chat.prompt_text import chat_turns, own_prompt, raw_prompt
 from playground.chat.turns import switches
-from playground.formats.sampler_groups import WHOLE_CONTEXT
+from playground.formats.samplers import WHOLE_CONTEXT
 from playground.formats.writing.report import ExportReport
 from playground.preset.cells import strings_in
 from playground.preset.naming import quote
@@ -202,21 +202,11 @@ def guidance_keys(report: ExportReport) -> dict[str, Any]:
 
 def _turn(message: Message, thought: str) -> dict[str, Any]:
     turn: dict[str, Any] = {"role": message.role, "content": message.content}
-    if message.tool_calls:
-        turn["tool_calls"] = [
-            {
-                "id": call.get("id"),
-                "type": "function",
-                "function": {"name": call.get("name"), "arguments": _dump(call.get("arguments", {}))},
-            }
-            for call in message.tool_calls
-        ]
+    for call in message.tool_calls:
+        function = {"name": call.get("name"), "arguments": json.dumps(call.get("arguments", {}), ensure_ascii=False)}
+        turn.setdefault("tool_calls", []).append({"id": call.get("id"), "type": "function", "function": function})
     optional = {"name": message.name, "tool_call_id": message.tool_call_id, thought: thought and message.reasoning}
     return turn | {key: value for key, value in optional.items() if value}
-
-
-def _dump(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _literal(text: str) -> str:

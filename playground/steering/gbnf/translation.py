@@ -13,18 +13,16 @@ import json
 from collections.abc import Iterator
 
 from backends import Vocabulary
+from playground.preset.limits import MAX_GRAMMAR, MAX_GRAMMAR_DEPTH
 from playground.steering.gbnf.lexemes import character_ranges, join_quoted
 from playground.steering.gbnf.parser import CharacterSet, GbnfError, GbnfRule, Item, Parser, TokenSet
 from playground.steering.lark import Lark
 
-MAX_LENGTH = 1_000_000  # characters, of the grammar and of the shortest text that a rule allows
-MAX_DEPTH = 500  # rules inside rules; llguidance follows them on the machine's own stack
-
 
 def gbnf_to_lark(text: str, vocabulary: Vocabulary) -> tuple[str, list[str]]:
     """The grammar and its warnings. Raises `GbnfError`."""
-    if len(text) > MAX_LENGTH:
-        raise GbnfError(f"it is over the limit of {MAX_LENGTH:,} characters. Shorten it.")
+    if len(text) > MAX_GRAMMAR:
+        raise GbnfError(f"it is over the limit of {MAX_GRAMMAR:,} characters. Shorten it.")
     parser = Parser(text)
     rules, lark = parser.rules, Lark(vocabulary)
     used, recursive = _inner_first(rules)
@@ -59,8 +57,8 @@ def _inner_first(rules: list[GbnfRule]) -> tuple[list[int], bool]:
         if inner is None:
             del path[index]
             heights[index] = 1 + max((heights.get(each, 0) for each in _references(rules[index])), default=0)
-            if heights[index] > MAX_DEPTH:
-                raise GbnfError(f"its rules are nested over the limit of {MAX_DEPTH} levels. Flatten them.")
+            if heights[index] > MAX_GRAMMAR_DEPTH:
+                raise GbnfError(f"its rules are nested over the limit of {MAX_GRAMMAR_DEPTH} levels. Flatten them.")
         elif inner in path:
             recursive = True
         elif inner not in heights:
@@ -80,9 +78,9 @@ def _check_size(rules: list[GbnfRule], used: list[int]) -> None:
 
     for index in used:
         shortest[index] = min(sum(map(length, items)) for items in rules[index].choices)
-        if shortest[index] > MAX_LENGTH:
+        if shortest[index] > MAX_GRAMMAR:
             name = rules[index].name[:60]
-            raise GbnfError(f"the rule {name} demands more than the limit of {MAX_LENGTH:,} characters. Repeat less.")
+            raise GbnfError(f"the rule {name} demands more than the limit of {MAX_GRAMMAR:,} characters. Repeat less.")
 
 
 class _Writer:

@@ -8,7 +8,7 @@ from backends import Vocabulary
 from playground.preset.rules import Tools
 from playground.steering.grammar import Source
 from playground.steering.lark import Lark
-from playground.steering.tools.arguments import ArgumentsGrammar
+from playground.steering.tools.argument_grammar import ArgumentsGrammar
 from playground.steering.tools.schemas import arguments_schema
 from playground.steering.tools.syntax import ID, INDEX, NAME, Syntax
 

@@ -1,12 +1,21 @@
-"""The order of the samplers, between other tools' lists of names and our `order`."""
+"""Our samplers as other tools group and order them."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.sampler_groups import PENALTIES
 from playground.preset.sampling import MOVABLE, Sampling
+
+# The keys that are turned on and off together. From DRY on, the first is the switch.
+CUTS = ("top_n_sigma", "top_k", "top_p", "min_p", "typical_p", "xtc_probability")
+PENALTIES = ("repetition_penalty", "frequency_penalty", "presence_penalty")
+DRY = ("dry_multiplier", "dry_base", "dry_allowed_length", "dry_breakers")
+XTC = ("xtc_probability", "xtc_threshold")
+DYNAMIC = ("dynamic_temperature", "dynamic_exponent")
+ADAPTIVE = ("adaptive_target", "adaptive_decay")
+SWITCHES = {key: group[0] for group in (DRY, XTC, DYNAMIC, ADAPTIVE) for key in group}
+WHOLE_CONTEXT = 131_072  # our `penalty_window` of 0, for the tools that have no value for "all"
 
 LLAMA_CPP = {"typical_p": "typ_p", "xtc_probability": "xtc", "smoothing_factor": ""}
 WEBUI = {"temperature": "temperature dynamic_temperature", "smoothing_factor": "quadratic_sampling"}
