@@ -8,7 +8,7 @@ from benchmarks import command
 from benchmarks.page import page_for
 from benchmarks.speed import workload
 from benchmarks.speed.costs import Replay
-from playground.engine.probing.kept_rows import kept_rows
+from playground.engine.probing.row_cache import row_cache
 from tests.support.browser import Tab, chromium
 
 # From a slider's input event until the redrawn table has been painted, in milliseconds.
@@ -55,7 +55,7 @@ def measure(model, options):
         rows.append([f"`{name}`", f"{median(times):.0f} ms", f"{times[-1]:.0f} ms", replay.passes - before])
     command.print_table(["change", "median", "slowest of 20", "passes"], rows)
     playground.first_change(replay, result)
-    print(f"\nKept rows, after every step has been asked about: {kept_rows(replay).size / 2**20:.0f} MB")
+    print(f"\nKept rows, after every step has been asked about: {row_cache(replay).size / 2**20:.0f} MB")
     return broken
 
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from backends import Capabilities
-from playground.engine.decoders.backoff import Backoff
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.lookahead import look_ahead
 from playground.engine.decoders.position import Position
-from playground.engine.decoders.rewind import Rewinder
+from playground.engine.decoders.rewind import Backoff, Rewinder
 from playground.engine.events import RunEndedError, Work
 from playground.engine.trace.transcript import Transcript
 from playground.errors import PlaygroundError

@@ -17,7 +17,6 @@ from playground.engine.compiling.segment import Segment
 from playground.engine.decoders.dice import Noise
 from playground.engine.events import Work, ask
 from playground.engine.trace.recorder import Recorder
-from playground.runs.acceptance import refused_by_masks
 from playground.runs.step import Source, Step
 from playground.steering.bias import BiasState
 from playground.steering.distribution import Distribution, Ids
@@ -126,7 +125,7 @@ class Stepper:
             kl=layers.current.divergence_from(model),
             entropy=model.entropy,
             seen=partial_rows.seen(layers),
-            refused=refused_by_masks(layers),
+            refused=layers.refused(),
         )
         if self.segment.schema_place or self.segment.tools:
             step = self._with_pressure(step, layers)

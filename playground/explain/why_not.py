@@ -16,7 +16,6 @@ from backends import Backend, Tokens
 from playground.engine.compiling.second_models import Roles
 from playground.engine.decoders.place import DrawPlace, Place, SelectPlace
 from playground.engine.decoders.position import Position
-from playground.engine.decoders.scanning import start_scan
 from playground.engine.probing.probe import ROWS_AT_ONCE, Probe, Source
 from playground.engine.probing.trial import TRIAL_LENGTH, Trial
 from playground.errors import PresetError
@@ -159,7 +158,7 @@ class _Walk:
         tokens = named[0].tokens if named else (*place.begun, *self._tokens(text, healed))
         winner = [step.token for step in selected_steps(self._probe, place)]
         bans, context = self._stepper.segment.bans, place.head.context
-        scan = start_scan(self._stepper.program, self._stepper.segment, context)
+        scan = self._stepper.program.scan(self._stepper.segment, context)
         for match in scan.advance(context.text + named[0].written).matches(at_end=True) if named else ():
             if bans.penalties[match.rule] is None:
                 self._guided = -math.inf

@@ -1,12 +1,14 @@
-"""What each rule did over a whole run, read from its trace."""
+"""Totals that are read from a run's trace: what each rule did, and how far two models agree."""
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
+from statistics import fmean
 from typing import Any
 
 from playground.preset.rules import Ban, Bias, NegativePrompt, Plugin
@@ -111,3 +113,32 @@ def _describe(rule: object) -> str:
     if isinstance(rule, NegativePrompt):
         return f"{'last token' if rule.mode == 'last_token' else rule.text} at scale {rule.scale:g}"
     return rule.name if isinstance(rule, Plugin) else ""
+
+
+@dataclass(frozen=True, slots=True)
+class Agreement:
+    """The totals of a run's `other_model` steps."""
+
+    model: str  # the other one
+    compared: int  # steps
+    same_top: int  # steps at which both have the same likeliest token
+    mean_kl: float
+    widest_at: int  # the step with the highest KL
+    mean_logprob: float  # of the written tokens under the other model, to set beside the result's own
+
+
+def measure_agreement(steps: Sequence[Step]) -> Agreement | None:
+    """If a resumed run has been compared with several models, this is of the last."""
+    found = {at: step.other_model for at, step in enumerate(steps) if step.other_model}
+    if not found:
+        return None
+    name = found[max(found)].model
+    found = {at: other for at, other in found.items() if other.model == name}
+    return Agreement(
+        name,
+        len(found),
+        sum(other.same_top for other in found.values()),
+        fmean(other.kl for other in found.values()),
+        max(found, key=lambda at: found[at].kl),
+        fmean(-math.inf if other.logprob is None else other.logprob for other in found.values()),
+    )

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
 from playground.preset.schema import Preset
-from playground.runs.acceptance import refused_at
-from playground.runs.agreement import Agreement, measure_agreement
-from playground.runs.effects import Effects, measure_effects
+from playground.runs.effects import Agreement, Effects, measure_agreement, measure_effects
 from playground.runs.field import Field
 from playground.runs.searches import Search
 from playground.runs.step import Rewind, Selection, Step, fields_to_json, to_json
-from playground.runs.tables import candidate_records, step_records
 from playground.steering.tools.reader import ToolCall
 
 FinishReason = Literal["eos", "stop", "length", "complete", "context", "dead_end", "invalid", "cancelled"]
 SideName = Literal["guided", "unguided"]
 RESULT_VERSION = 1
+_COLUMNS = ("text", "source", "entry", "logprob", "entropy", "kl", "changed_by", "seen")
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,7 @@ class Record:
 
     def refusals(self) -> list[float]:
         """For each step, -log of the probability that its masks left."""
-        return [refused_at(step, bans_are_masks=self.preset.ban_strategy == "mask") for step in self.steps]
+        return [_refused_at(step, bans_are_masks=self.preset.ban_strategy == "mask") for step in self.steps]
 
     @property
     def acceptance(self) -> float:
@@ -137,4 +136,43 @@ class Record:
 
     def to_records(self, *, candidates: bool = False) -> list[dict[str, Any]]:
         """A flat record for each step, for `pandas.DataFrame`; or with `candidates`, for each of its numbers."""
-        return list((candidate_records if candidates else step_records)(self.steps))
+        return list((_candidate_records if candidates else _step_records)(self.steps))
+
+
+def _refused_at(step: Step, *, bans_are_masks: bool) -> float:
+    """A step's `refused`. The first runs of this format lack that, and it is then read from their stages."""
+    if step.refused is not None or step.set_aside:
+        return step.refused or 0.0
+    masks = ("constraint", "ignore_eos", "bias", *(["ban"] if bans_are_masks else []))
+    removed = (each.removed for each in step.stages if each.kind in masks)
+    return sum(-math.log1p(-min(share, 1 - 1e-16)) for share in removed if share)
+
+
+def _step_records(steps: Sequence[Step]) -> Iterator[dict[str, Any]]:
+    for index, step in enumerate(steps):
+        yield {
+            "step": index,
+            "token_id": step.token.id,
+            "token": step.token.text,
+            "probability": math.exp(step.logprob),
+            **{key: getattr(step, key) for key in _COLUMNS},
+            "instead_of": step.instead_of and step.instead_of.text,
+        }
+
+
+def _candidate_records(steps: Sequence[Step]) -> Iterator[dict[str, Any]]:
+    """One for each step, stage and candidate. A token that is ruled out has no logit, and a probability of 0."""
+    for index, step in enumerate(steps):
+        for stage in step.stages:
+            for token, logit, logprob in zip(step.candidates, stage.logits, stage.logprobs, strict=True):
+                yield {
+                    "step": index,
+                    "stage": stage.name,
+                    "token_id": token.id,
+                    "token": token.text,
+                    "picked": token.id == step.token.id,
+                    "logit": logit,
+                    "logprob": logprob,
+                    "probability": 0.0 if logprob is None else math.exp(logprob),
+                    "seen": step.seen,
+                }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -27,6 +28,7 @@ StageKind = Literal[
     "sampler",
 ]
 SAMPLERS = ("greedy", "sampler")  # they come after every other kind
+_NOT_FORCING = ("repair", "guidance")  # their masks only repair or tidy the model's odds
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,19 @@ class Layers:
     def current(self) -> Distribution:
         """After the stages so far."""
         return self.layers[-1].distribution
+
+    def refused(self) -> float | None:
+        """Σ -log(1 - removed) over the masks, without what rewinds set aside. None if no mask acted."""
+        total = None
+        for before, layer in pairwise(self.layers):
+            if layer.after_rewinds or layer.kind in _NOT_FORCING:
+                continue
+            after = layer.distribution if layer.removes_only else None
+            if layer.moves and (ruled_out := layer.moves.amounts == -np.inf).any():
+                after = before.distribution.changed(np.unique(layer.moves.ids[ruled_out]), -np.inf)
+            if after:
+                total = (total or 0.0) + max(0.0, before.distribution.normaliser - after.normaliser)
+        return total
 
     def removing(self, token: int) -> Layer | None:
         """The layer that has ruled a token out, if one has."""

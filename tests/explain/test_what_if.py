@@ -7,7 +7,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from playground import PlaygroundError, bias_to_win, compare, explore, first_change, resume, what_if, why_not
-from playground.engine.probing import kept_rows
+from playground.engine.probing import row_cache
 from playground.runs.saved import read_result
 from tests.api.served import cached
 from tests.engine.runs import GREEDY, quick, run, stage, strict_json
@@ -163,11 +163,11 @@ def test_asking_again_costs_no_pass_and_an_old_step_or_a_negative_prompt_costs_o
 
 
 def test_kept_rows_are_bounded_and_go_with_their_model(monkeypatch):
-    monkeypatch.setattr(kept_rows, "MAX_BYTES", 3000)
+    monkeypatch.setattr(row_cache, "MAX_BYTES", 3000)
     model = words()
     result = run(model, prompt=" the", max_tokens=60, ignore_eos=True)
     assert first_change(model, result, max_tokens=5) is None
-    rows = weakref.ref(kept_rows.kept_rows(model))
+    rows = weakref.ref(row_cache.row_cache(model))
     assert 0 < rows().size <= 3000
     del model
     gc.collect()

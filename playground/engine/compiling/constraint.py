@@ -6,17 +6,19 @@ import numpy as np
 
 from backends import Tokens, Vocabulary
 from playground.chat.markers import space_after
-from playground.engine.compiling.begun_json import begun_json
 from playground.engine.compiling.segment import Segment
 from playground.engine.compiling.thought import ReplyShape
 from playground.steering.context import Context
 from playground.steering.distribution import Ids
 from playground.steering.grammar import Grammar
+from playground.steering.json_schema.rules import in_any_layout
+from playground.steering.json_values import open_values
 from playground.steering.tools.cursor import Bookmarks
 from playground.steering.tools.grammar import ToolGrammar
 from playground.steering.tools.reader import Reading, read_reply
 
 _LONGEST_OPENING = 64  # tokens
+_TRIED = 4  # open objects and arrays, from the innermost, beside the outermost
 
 
 class Constraint:
@@ -58,7 +60,7 @@ class Constraint:
                 before = syntax.lead[len(syntax.opening) :] if syntax.lead else None
         if segment.source is None or before is None:
             return
-        if begun := begun_json(segment, start, vocabulary, shape):
+        if begun := _begun_json(segment, start, vocabulary, shape):
             answer, self._json_start = begun
             self._healed = start.healed
         else:
@@ -154,3 +156,30 @@ class Constraint:
         written = self._vocabulary.decode(tokens[self.first_token :])
         rests = [each[len(written) :].decode(errors="ignore") for each in self._openings if each.startswith(written)]
         return [token for rest in rests for token in self._vocabulary.encode(rest, special=True)[:1]]
+
+
+def begun_at(segment: Segment, start: Context, shape: ReplyShape) -> list[int]:
+    """The offsets at which a prefill or a raw prompt may have begun a value for the schema. A feed never does."""
+    if not segment.schema_place or segment.entry is not None or len(start.text) != shape.given:
+        return []
+    reply = max(shape.splitter.start, shape.splitter.split(start.text).answer_start) if shape.is_turn else 0
+    found = open_values(start.text, reply)
+    return found[:1] + found[1:][-_TRIED:]
+
+
+def _begun_json(
+    segment: Segment, start: Context, vocabulary: Vocabulary, shape: ReplyShape
+) -> tuple[Grammar, int] | None:
+    """The grammar after such a beginning, and the beginning's offset. It keeps our layout if the text has that."""
+    for offset in begun_at(segment, start, shape):
+        assert segment.source is not None and segment.settings.json_schema is not None
+        text, healed = start.text[offset:].encode(), start.healed
+        given = vocabulary.encode(text[: max(0, len(text) - len(healed))].decode(errors="ignore"))
+        rewritten = start.tokens + vocabulary.encode(healed.decode(errors="ignore"))
+        for source in (segment.source, None):
+            source = source or in_any_layout(segment.schema_place, segment.settings.json_schema)
+            earlier = healed[: max(0, len(healed) - len(text))]
+            grammar = Grammar(segment.schema_place, source, vocabulary, len(start.tokens), earlier, given=given)
+            if grammar.accepts(rewritten):
+                return grammar, offset
+    return None

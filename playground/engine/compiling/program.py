@@ -7,10 +7,11 @@ from pathlib import PurePath
 
 from backends import Backend, Plan, Query, Tokens
 from playground.chat.control_tokens import control_tokens
+from playground.chat.framing import Framing
+from playground.chat.splitter import Splitter
 from playground.engine.compiling.constraint import Constraint
 from playground.engine.compiling.lengths import check_length, check_lengths
-from playground.engine.compiling.prompt import Prompter, mark_cells
-from playground.engine.compiling.prompt_tokens import PromptTokens
+from playground.engine.compiling.prompt import Prompter, PromptTokens, mark_cells
 from playground.engine.compiling.second_models import Roles, guiding_model, why_odds_differ
 from playground.engine.compiling.segment import Segment, compile_segments, without_steering
 from playground.engine.compiling.thought import after_thought
@@ -22,7 +23,9 @@ from playground.preset.cells import unfilled_warnings
 from playground.preset.run_limits import check_runnable
 from playground.preset.schema import Preset
 from playground.runs.result import Result
+from playground.steering.ban import Scan
 from playground.steering.bias import check_ids, first_tokens
+from playground.steering.context import Context
 from playground.steering.python_rules import NamedRule
 
 _ROOM = 4096  # tokens set aside for a sequence at first; a cache grows if a run really needs more
@@ -103,23 +106,11 @@ class Program:
         prompts = [(self.model, given.tokens)]
         prompts += [(self._guides[name], tokens + given.reply) for name, tokens in self.negatives.items()]
         prompts += [(self.other, given.tokens)] if self.other else []
-        branches, extra = 1, 0
-        for segment in self.segments:
-            if segment.select:
-                branches = max(branches, 2 * len(segment.select.options))
-                extra = max(extra, min(1024, sum(len(option) for option in segment.select.options)))
-            elif segment.searches and segment.settings.conditioning == "particles":
-                count = segment.settings.particles
-                branches, extra = max(branches, count), max(extra, min(_ROOM, count * segment.settings.max_tokens))
-            elif segment.settings.ban_strategy == "lookahead":
-                reach = segment.settings.lookahead
-                branches, extra = max(branches, reach.branches + 1), max(extra, 2 * reach.branches * (reach.tokens + 8))
-        written = sum(segment.settings.max_tokens + len(segment.feed) for segment in self.segments)
+        width = max(segment.width for segment in self.segments)
         kept = len(self.preset.prefill_ids) + (len(self._resumed.steps) if self._resumed else 0)
-        room = kept + min(written, self.model.context_size, _ROOM) + extra + 32
-        return [
-            (model, Plan((prompt,), branches, room, resume=bool(kept or self._resumed))) for model, prompt in prompts
-        ]
+        written = sum(segment.settings.max_tokens + len(segment.feed) for segment in self.segments)
+        room = kept + min(written, self.model.context_size, _ROOM)
+        return [(model, Plan((prompt,), width, room, resume=bool(kept or self._resumed))) for model, prompt in prompts]
 
     def queries(self, segment: Segment, tokens: Tokens, rows: int = 1) -> list[Query]:
         """For the guided sequence, for each negative one, which receives the same reply, and for the `other` model."""
@@ -134,6 +125,11 @@ class Program:
     def fed(self, segment: Segment) -> Tokens:
         """The tokens of the text that it feeds."""
         return control_tokens(self.vocabulary).encode(mark_cells(segment.feed, self.preset, self.vocabulary))
+
+    def scan(self, segment: Segment, context: Context) -> Scan:
+        """Starts the scan for a segment's bans. In a script, each entry gives an answer of its own."""
+        splitter = self.shape.splitter if segment.entry is None else Splitter(Framing(), len(context.text))
+        return segment.bans.start(context, splitter)
 
     def room(self, segment: Segment, tokens: Tokens) -> int:
         """How many more tokens fit in the context of every sequence."""

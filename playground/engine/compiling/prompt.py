@@ -1,17 +1,19 @@
-"""A preset's prompt as the text that the model sees."""
+"""A preset's prompt as the text that the model sees, and as tokens, less what healing takes back."""
 
 from __future__ import annotations
 
 from datetime import datetime
 
-from backends import Tokens, Vocabulary
+from backends import Backend, Tokens, Vocabulary
+from backends.protocol import shared_length
 from playground.chat.control_tokens import control_tokens, part, unmarked
 from playground.chat.framing import Framing, learn_framing
 from playground.chat.prompt_text import chat_turns, own_prompt, raw_prompt
 from playground.chat.samples import samples_for
 from playground.chat.splitter import Splitter
-from playground.engine.compiling.conversation import Conversation
-from playground.engine.compiling.own_markers import mark_reply
+from playground.engine.compiling.conversation import Conversation, mark_reply
+from playground.engine.compiling.lengths import check_fits
+from playground.engine.compiling.segment import Segment
 from playground.engine.compiling.thought import ReplyShape, closer
 from playground.errors import PresetError
 from playground.preset.cells import plain_spans
@@ -19,7 +21,8 @@ from playground.preset.rules import NegativePrompt
 from playground.preset.schema import Preset
 from playground.runs.result import Result
 from playground.steering.bias import check_ids
-from playground.steering.context import decode
+from playground.steering.context import Context, decode
+from playground.steering.select import Option
 
 
 def with_date(preset: Preset, vocabulary: Vocabulary, date: str = "") -> Preset:
@@ -136,3 +139,70 @@ class Prompter:
         if "tools" in preset.constraints or has_markers or (thought and not closing):
             return closing
         return closing + framing.lead if at_once or preset.prefill else closing
+
+
+class PromptTokens:
+    """`given` is the context before `prefill_ids`. `options` are those of a select that comes right after it."""
+
+    def __init__(
+        self, prompter: Prompter, preset: Preset, first: Segment, model: Backend, recorded: Tokens | None = None
+    ) -> None:
+        """`first` is the first segment that adds anything. `recorded` are the tokens that an earlier run kept."""
+        self._prompter, self._model = prompter, model
+        self._vocabulary = vocabulary = model.vocabulary
+        self.options: list[Option] = []
+        text = prompter.text + preset.prefill
+        check_fits("prompt", [text], model)
+        tokens = prompter.encode(prompter.marked + prompter.prefill)
+        alone = prompter.encode(prompter.marked) if preset.prefill else tokens
+        count = 0
+        if preset.prefill_ids:
+            count = self._healed_before(preset.prefill_ids, first, text, tokens)
+        elif first.settings.max_tokens and not first.feed:
+            count, self.options = first.take_back(text, tokens, vocabulary)
+        if recorded is not None and count != (healed_then := len(tokens) - shared_length(tokens, recorded)):
+            count, self.options = healed_then, []
+        kept = tokens[: len(tokens) - count]
+        reply_token = shared_length(alone, kept)
+        self._taken_back = vocabulary.decode(alone[reply_token:])
+        if not kept:
+            kept, reply_token = (vocabulary.start_id,), 1
+        healed = vocabulary.decode(tokens[len(tokens) - count :])
+        self.given = Context(kept, text, reply_token, len(prompter.text), healed=healed)
+
+    def followed_by(self, tokens: list[int]) -> Context:
+        """The context after some of the `prefill_ids`."""
+        return self.given.extend(tokens, self._vocabulary.decode(tokens)) if tokens else self.given
+
+    def negative(self, name: str, rule: NegativePrompt) -> Tokens:
+        """What a negative prompt's sequence has before the reply."""
+        prompt = self.given.tokens[: self.given.reply_token]
+        if rule.mode == "last_token":
+            return prompt[-1:] or (self._vocabulary.start_id,)
+        if rule.mode == "same":
+            return prompt
+        text = self._prompter.negative(name, rule)
+        check_fits(name, [unmarked(text)], self._model)
+        return prompt if text == self._prompter.marked else self._alike(text, self._taken_back)
+
+    def domain(self, text: str, taken_back: bytes) -> Tokens:
+        """The neutral prompt of a pmi select."""
+        return self._alike(self._prompter.domain(text), taken_back)
+
+    def _alike(self, text: str, taken_back: bytes) -> Tokens:
+        """Another prompt's tokens, less the same ending that healing took from the real one."""
+        tokens = self._prompter.encode(text)
+        for count in range(1, min(len(tokens), len(taken_back)) + 1):
+            if self._vocabulary.decode(tokens[-count:]) == taken_back:
+                return tokens[:-count] or (self._vocabulary.start_id,)
+        return tokens
+
+    def _healed_before(self, prefill_ids: list[int], first: Segment, text: str, tokens: Tokens) -> int:
+        """The run that `prefill_ids` continue took tokens back from the prompt, if they write that text again."""
+        vocabulary = self._vocabulary
+        count, _ = first.take_back(text, tokens, vocabulary)
+        taken = vocabulary.decode(tokens[len(tokens) - count :])
+        if not first.constraint:
+            return count if vocabulary.pieces[prefill_ids[0]].startswith(taken) else 0
+        written = vocabulary.decode(prefill_ids)  # a constraint may cut it into several tokens
+        return count if written.startswith(taken) or taken.startswith(written) else 0

@@ -70,6 +70,15 @@ class Segment:
         """Whether its text is found by `conditioning`. Without a rule to meet, a plain draw is exact already."""
         return self.settings.conditioning != "local" and not self.select and bool(self.constraint or self.bans.names)
 
+    @property
+    def width(self) -> int:
+        """How many sequences may grow at the same time."""
+        if self.select:
+            return 2 * len(self.select.options)
+        if self.searches and self.settings.conditioning == "particles":
+            return self.settings.particles
+        return self.settings.lookahead.branches + 1 if self.settings.ban_strategy == "lookahead" else 1
+
     def unconstrained(self, **changes: Any) -> Segment:
         """The same rules without the constraint."""
         setup = replace(self.setup, constraint="")

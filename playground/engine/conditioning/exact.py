@@ -20,12 +20,12 @@ _KEPT_BYTES = 128 << 20  # of odds that later attempts need not ask the model fo
 
 
 @dataclass(eq=False)
-class _Node:
+class _Prefix:
     """A beginning that some attempt has reached."""
 
     left: float = 1.0  # the share of its continuations' probability that is not known to fail
     is_known: bool = False  # `left` takes account of what the rules refuse right here
-    children: dict[int, _Node] = field(default_factory=dict)
+    children: dict[int, _Prefix] = field(default_factory=dict)
     odds: Odds | None = None
 
 
@@ -35,7 +35,7 @@ class ExactSampler:
     def __init__(self, target: Target, start: Position) -> None:
         self.attempts: list[Attempt] = []
         self._target, self._start = target, start
-        self._root = _Node(is_known=True)  # what is refused there is refused to every text alike
+        self._root = _Prefix(is_known=True)  # what is refused there is refused to every text alike
         self._kept = 0
 
     @property
@@ -54,7 +54,7 @@ class ExactSampler:
 
     def _attempt(self) -> Work[tuple[Position, str | None]]:
         node, position, dice = self._root, self._start, self._start.dice.of(len(self.attempts))
-        path: list[tuple[_Node, float, float, _Node]] = []  # with the weight of the other tokens, and of the one taken
+        path: list[tuple[_Prefix, float, float, _Prefix]] = []  # with the other tokens' weight, and the taken one's
         refusal: tuple[Position, str] | None = None
         while not position.finish:
             odds = yield from self._odds(node, position)
@@ -72,7 +72,7 @@ class ExactSampler:
                 break
             token = draw(weights, dice.coin)
             weights[token] = 0
-            child = node.children.setdefault(token, _Node())
+            child = node.children.setdefault(token, _Prefix())
             path.append((node, float(weights.sum()), float(odds.weights[token]), child))
             node, (position, rule) = child, self._target.after(position, token)
             if rule:
@@ -82,7 +82,7 @@ class ExactSampler:
             parent.left = others + weight * child.left
         return refusal or (position, None)
 
-    def _odds(self, node: _Node, position: Position) -> Work[Odds]:
+    def _odds(self, node: _Prefix, position: Position) -> Work[Odds]:
         if node.odds:
             return node.odds
         (odds,) = yield from self._target.odds([position])

@@ -13,7 +13,6 @@ from playground.engine.compiling.segment import Segment
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.replay import Replay, ResumeError
-from playground.engine.decoders.scanning import start_scan
 from playground.engine.events import Work
 from playground.engine.trace.transcript import Transcript
 from playground.runs.step import Step
@@ -74,7 +73,7 @@ def _unfinished_ban(
     """The name of an unchanged hard ban that would match if the text ended after these steps."""
     bans, tokens = segment.bans, [step.token.id for step in steps]
     text = start.extend(tokens, program.vocabulary.decode(tokens)).text
-    scan = start_scan(program, segment, start).advance(text)
+    scan = program.scan(segment, start).advance(text)
     waiting = sorted({*scan.matches(at_end=True)} - {*scan.matches(at_end=False)})
     hard = (match.rule for match in waiting if bans.penalties[match.rule] is None)
     return next((bans.names[rule] for rule in hard if bans.rules[rule] in replay.bans), None)

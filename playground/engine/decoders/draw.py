@@ -9,11 +9,9 @@ from dataclasses import replace
 from functools import partial
 
 from backends import Row, Tokens
-from playground.engine.compiling.begun_json import begun_at
-from playground.engine.compiling.constraint import Constraint
+from playground.engine.compiling.constraint import Constraint, begun_at
 from playground.engine.decoders.dice import Dice, Noise
 from playground.engine.decoders.position import Position
-from playground.engine.decoders.scanning import start_scan
 from playground.engine.decoders.stops import Stops
 from playground.engine.decoders.thinking import Thinking
 from playground.engine.events import Work
@@ -218,9 +216,7 @@ class Drawer:
         steered = self._thinking.steered(context)
         if steered is None:
             return NO_SCAN
-        return start_scan(
-            self.program, self.segment, replace(steered, text=context.text[: max(given, steered.reply_char)])
-        )
+        return self.program.scan(self.segment, replace(steered, text=context.text[: max(given, steered.reply_char)]))
 
     def _read_text(
         self,

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 
 from playground.engine.compiling.constraint import Constraint
 from playground.engine.decoders.dice import Dice
-from playground.engine.decoders.shared_contexts import SharedContext
 from playground.runs.record import FinishReason
 from playground.runs.step import Step
 from playground.steering.ban import NO_SCAN, Match, Scan
@@ -17,11 +16,45 @@ from playground.steering.context import Context
 _RECENT = 32  # positions before the head, which keep a context of their own
 
 
+@dataclass(slots=True)
+class _Longest:
+    """Its context only ever gives way to one that goes on from it."""
+
+    context: Context
+
+
+@dataclass(frozen=True, slots=True)
+class _SharedContext:
+    """A context, kept as the beginning of a later one, so that older positions share one copy of the text."""
+
+    longest: _Longest
+    tokens: int
+    characters: int
+    undecoded: bytes
+    healed: bytes
+
+    @classmethod
+    def of(cls, context: Context, before: _SharedContext | None) -> _SharedContext:
+        """`before` is the context of the position before. It is shared, unless another branch has gone on from it."""
+        if before and before.tokens == len(before.longest.context.tokens):
+            longest = before.longest
+            longest.context = context
+        else:
+            longest = _Longest(context)
+        return cls(longest, len(context.tokens), len(context.text), context.undecoded, context.healed)
+
+    def copy(self) -> Context:
+        """The context that it was made from."""
+        whole = self.longest.context
+        tokens, text = whole.tokens[: self.tokens], whole.text[: self.characters]
+        return replace(whole, tokens=tokens, text=text, undecoded=self.undecoded, healed=self.healed)
+
+
 @dataclass(eq=False, slots=True)
 class Position:
     """The run's state after some tokens."""
 
-    _context: Context | SharedContext
+    _context: Context | _SharedContext
     dice: Dice
     depth: int  # steps so far
     scan: Scan = NO_SCAN
@@ -87,7 +120,7 @@ class Position:
         for position in reversed(list(takewhile(lambda each: isinstance(each._context, Context), earlier))):
             if position.parent:
                 before = position.parent._context
-                position._context = SharedContext.of(position.context, None if isinstance(before, Context) else before)
+                position._context = _SharedContext.of(position.context, None if isinstance(before, Context) else before)
 
     def lineage(self) -> Iterator[Position]:
         """This position, then each one before it, down to the floor."""

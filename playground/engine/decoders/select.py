@@ -11,7 +11,6 @@ import numpy as np
 from backends import Query, Row, Tokens, Vocabulary
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.replay import ResumeError
-from playground.engine.decoders.scanning import start_scan
 from playground.engine.events import Work, ask
 from playground.engine.step import Stepper
 from playground.errors import ContextLengthError
@@ -38,7 +37,7 @@ class Selector:
         self._stepper, self._select, self._start, self._options = stepper, select, start, options
         self._field = stepper.segment.constraint
         self._vocabulary = stepper.program.vocabulary
-        bans, scan = stepper.segment.bans, start_scan(stepper.program, stepper.segment, start.context)
+        bans, scan = stepper.segment.bans, stepper.program.scan(stepper.segment, start.context)
         self._banned_by: dict[Option, str] = {}
         self._penalties: dict[Option, float] = {}  # infinite for a hard ban
         for option in options:

@@ -1,20 +1,45 @@
-"""A draw from a distribution of which a server has reported only part."""
+"""A draw from a distribution of which a server has reported only part, and what it needs to know exactly."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from playground.engine.partial_rows.demands import NAMED, Demands
+from backends import Tokens
+from playground.engine.decoders.dice import Noise
 from playground.engine.partial_rows.estimate import Unreported
 from playground.preset.sampling import Sampling
+from playground.preset.schema import Steering
 from playground.steering.distribution import Distribution, Ids
-from playground.steering.layers import Layers
+from playground.steering.layers import Layers, StageKind
 from playground.steering.samplers import GREEDY
 
 _CONTENDERS = 128  # the likeliest winners, for when all that could win are too many to ask for
+NAMED = 1024  # tokens in a group that is asked for by name; a larger one takes a longer list
+UNSEEN: StageKind = "unseen"  # the stage that rules out what a server would not report
+
+
+@dataclass(frozen=True)
+class Demands:
+    """A step's rules, trace and draw, as far as they decide which tokens a server must report."""
+
+    settings: Steering
+    top_k: int  # of the trace
+    watched: Sequence[int]
+    required: Tokens
+    noise: Noise | None  # None if no token is drawn
+    picks: int  # how many of the best noisy tokens will be taken
+    sample: Callable[[Distribution], Layers] | None  # None if the samplers do not act
+    samples_from_all: bool
+
+
+def evidence_depth(settings: Steering) -> int:
+    """How many of the model's best tokens the conditional biases look at."""
+    conditions = (rule.when for rule in settings.biases if rule.enabled and rule.when)
+    return max((when.top_k for when in conditions if when.candidates or when.unless), default=0)
 
 
 def in_sight(layers: Layers, earlier: Distribution, demands: Demands) -> Distribution:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from backends import Backend, Capabilities
-from playground.engine.partial_rows.demands import UNSEEN, evidence_depth
+from playground.engine.partial_rows.draw import UNSEEN, evidence_depth
 from playground.errors import PresetError
 from playground.preset.schema import Steering
 from playground.runs.step import Step, seen_percent

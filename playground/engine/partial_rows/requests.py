@@ -9,8 +9,7 @@ import numpy as np
 
 from backends import Backend, Capabilities, PartialRow, Query, Row, Tokens, checked
 from playground.engine.events import Work, ask
-from playground.engine.partial_rows.demands import NAMED, UNSEEN, Demands, evidence_depth
-from playground.engine.partial_rows.draw import PartialDraw
+from playground.engine.partial_rows.draw import NAMED, UNSEEN, Demands, PartialDraw, evidence_depth
 from playground.engine.partial_rows.estimate import Estimate, Unreported
 from playground.errors import PlaygroundError
 from playground.steering.distribution import Distribution, Ids

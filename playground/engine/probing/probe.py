@@ -15,7 +15,7 @@ from playground.engine.compiling.second_models import Roles
 from playground.engine.decoders.place import DrawPlace, PlaceReachedError, SelectPlace
 from playground.engine.events import RunEndedError, Work, by_model
 from playground.engine.generation import Generation
-from playground.engine.probing.kept_rows import KeptRows, kept_rows
+from playground.engine.probing.row_cache import RowCache, row_cache
 from playground.engine.resuming import compile_resumed
 from playground.engine.run import Run, with_keys
 from playground.engine.step import Stepper
@@ -50,7 +50,7 @@ class Probe:
     offline: bool = False  # it is someone else's turn on the model
     seed: int = field(default=0, init=False)  # at the place that was last reached
     _plans: dict[int, Plan] = field(default_factory=dict, init=False)  # by model, until that has been told
-    _own_rows: dict[int, KeptRows] = field(default_factory=dict, init=False)  # by model, for those that may change
+    _own_rows: dict[int, RowCache] = field(default_factory=dict, init=False)  # by model, for those that may change
 
     def __post_init__(self) -> None:
         checked.backend(self.model)
@@ -85,13 +85,8 @@ class Probe:
         self.seed, self._plans = side.seed, {}
         for model, plan in joint_plans(side.program.plans()):
             # A negative prompt is left out, so that it and the reply after it are evaluated in one pass.
-            room = (
-                plan.room
-                + sum(map(len, plan.prompts[1:]))
-                + (1 + len(side.program.negatives)) * width * min(length or 64, 64)
-            )
             prompts = plan.prompts if Capabilities.of(model).may_change else plan.prompts[:1]  # a hook sees the passes
-            self._plans[id(model)] = Plan(prompts, plan.width * width, room, resume=True)
+            self._plans[id(model)] = Plan(prompts, plan.width * width, plan.room, resume=True)
         generation = Generation(side.program, side.seed, traced=traced, replay=side.replay, pauses=True)
         try:
             self.do(generation.run())
@@ -143,7 +138,7 @@ class Probe:
 
     def _rows(self, model: Backend, queries: list[Query]) -> list[Sequence[Row]]:
         may_change = Capabilities.of(model).may_change
-        kept = self._own_rows.setdefault(id(model), KeptRows()) if may_change else kept_rows(model)
+        kept = self._own_rows.setdefault(id(model), RowCache()) if may_change else row_cache(model)
         found = {query: rows for query in queries if (rows := kept.recall(model, query))}
         if missing := [query for query in queries if query not in found]:
             if self.offline:

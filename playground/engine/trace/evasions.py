@@ -8,6 +8,7 @@ import regex
 
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
+from playground.runs.names import Names
 from playground.runs.step import Rewind, Step
 from playground.steering.ban.phrases import PhraseMatcher, Phrases
 from playground.steering.words import WORD_CHAR, classify
@@ -23,8 +24,8 @@ def evasions(preset: Preset, steps: Sequence[Step], rewinds: Sequence[Rewind]) -
     position = len(steps)
     for rewind in reversed(rewinds):
         position = min(position, rewind.position)  # one inside text that was later rewound moves back with it
-        ban = _ban_at(preset, rewind.rule)
-        if ban is None or ban.text is None or ban.match != "word" or ban.penalty or rewind.rule in warned:
+        ban = Names(preset).rule(rewind.rule)
+        if rewind.rule in warned or not (isinstance(ban, Ban) and ban.text and ban.match == "word" and not ban.penalty):
             continue
         text = "".join(step.text for step in steps[position : position + len(ban.text) + _NEARBY])
         if word := _longer_word(ban, text):
@@ -33,13 +34,6 @@ def evasions(preset: Preset, steps: Sequence[Step], rewinds: Sequence[Rewind]) -
                 f"{rewind.rule}: after {ban.text!r} was taken back, the model wrote {word!r}. "
                 "To ban it inside longer words too, give this ban match: substring."
             )
-
-
-def _ban_at(preset: Preset, name: str) -> Ban | None:
-    """None for a rewind that another kind of rule caused."""
-    place = regex.fullmatch(r"(?:script\[(\d+)\]\.)?bans\[(\d+)\]", name)
-    parts = preset.script[int(place[1]) :] if place and place[1] else [preset]
-    return parts[0].bans[int(place[2])] if place and parts and int(place[2]) < len(parts[0].bans) else None
 
 
 def _longer_word(ban: Ban, text: str) -> str | None:

@@ -1,16 +1,18 @@
-"""The tokens that a bias stands for."""
+"""The tokens that a bias stands for, and how it is shared out among them."""
 
 from __future__ import annotations
 
+import math
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from backends import Tokens, Vocabulary
 from backends.vocabulary import per_vocabulary
 from playground.errors import PresetError
 from playground.preset.rules import Bias, Shape
-from playground.steering.bias.shapes import token_weights, word_ends
 from playground.steering.words import classify, spellings
 
 
@@ -29,13 +31,13 @@ def spell(rule: Bias, vocabulary: Vocabulary) -> list[Spelling]:
         return [Spelling((token,), [1.0], False) for token in rule.ids]
     if rule.text is None:
         tokens = tuple(rule.sequence or ())
-        return [Spelling(tokens, token_weights(tokens, sequence_shape(rule), vocabulary), False)]
+        return [Spelling(tokens, _weights(tokens, sequence_shape(rule), vocabulary), False)]
     found = _cuts(rule.text, vocabulary, exact=rule.exact)
     if rule.shape:
-        return [Spelling(tokens, token_weights(tokens, rule.shape, vocabulary), starts) for tokens, starts in found]
+        return [Spelling(tokens, _weights(tokens, rule.shape, vocabulary), starts) for tokens, starts in found]
     if rule.bias > 0:
-        return [Spelling(tokens, word_ends(tokens, vocabulary), starts, whole=True) for tokens, starts in found]
-    return [Spelling(tokens, token_weights(tokens, "last", vocabulary), starts, whole=True) for tokens, starts in found]
+        return [Spelling(tokens, _word_ends(tokens, vocabulary), starts, whole=True) for tokens, starts in found]
+    return [Spelling(tokens, _weights(tokens, "last", vocabulary), starts, whole=True) for tokens, starts in found]
 
 
 def sequence_shape(rule: Bias) -> Shape:
@@ -46,7 +48,7 @@ def sequence_shape(rule: Bias) -> Shape:
 def first_tokens(word: str, vocabulary: Vocabulary) -> list[int]:
     """The token that starts each spelling of a word."""
     cuts = (tokens for tokens, _ in _cuts(word, vocabulary, exact=False))
-    return list(dict.fromkeys(tokens[token_weights(tokens, "first", vocabulary).index(1.0)] for tokens in cuts))
+    return list(dict.fromkeys(tokens[_weights(tokens, "first", vocabulary).index(1.0)] for tokens in cuts))
 
 
 def check_ids(field: str, ids: Sequence[int], vocabulary: Vocabulary) -> None:
@@ -86,3 +88,45 @@ def _encode(text: str, vocabulary: Vocabulary) -> Tokens:
 def _special_names(vocabulary: Vocabulary) -> re.Pattern[str]:
     names = {vocabulary.label(token) for token in vocabulary.special_ids if vocabulary.pieces[token].strip()}
     return re.compile(f"({'|'.join(map(re.escape, sorted(names, key=len, reverse=True))) or '(?!)'})")
+
+
+def _weights(tokens: Tokens, shape: Shape, vocabulary: Vocabulary) -> list[float]:
+    """A weight from 0 to 1 for each token."""
+    if shape == "flat":
+        return [1.0] * len(tokens)
+    weights = [0.0] * len(tokens)
+    if shape == "last":
+        weights[-1] = 1.0
+        return weights
+
+    ends = list(accumulate(len(vocabulary.pieces[token]) for token in tokens))
+    words = list(re.finditer(rb"\S+", vocabulary.decode(tokens)))
+    # A word starts at the token that holds its first letter: a lone space before it leads to every other word too.
+    starts = [bisect_right(ends, word.start()) for word in words] or [0]
+    if shape == "first" or len(words) < 2:
+        weights[starts[0]] = 1.0
+        return weights
+    sizes = [_rarity(word[0], vocabulary) if shape == "rarity" else 1.0 for word in words[:-1]]
+    whole = sum(sizes)
+    for start, matched in zip(starts[1:], accumulate(sizes), strict=True):
+        weights[start] = min(1.0, matched / whole)
+    return weights
+
+
+def _word_ends(tokens: Tokens, vocabulary: Vocabulary) -> list[float]:
+    """1 for each token that ends a word or the whole text, and 0 for the others."""
+    ends = list(accumulate(len(vocabulary.pieces[token]) for token in tokens))
+    lasts = {bisect_left(ends, word.end()) for word in re.finditer(rb"\S+", vocabulary.decode(tokens))}
+    return [float(place in lasts or place == len(tokens) - 1) for place in range(len(tokens))]
+
+
+def _rarity(word: bytes, vocabulary: Vocabulary) -> float:
+    """Roughly the word's surprise, by Zipf's law: tokenizers number their merged pieces from common to rare."""
+    tokens = vocabulary.encode(" " + word.decode(errors="ignore").lower())
+    merged = _merged_ids(vocabulary)
+    return sum(math.log(2 + bisect_left(merged, token)) for token in tokens) or 1.0
+
+
+@per_vocabulary
+def _merged_ids(vocabulary: Vocabulary) -> list[int]:
+    return sorted(token for piece, token in vocabulary.plain_ids.items() if len(piece) > 1)

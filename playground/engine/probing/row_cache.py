@@ -15,7 +15,7 @@ from backends.vocabulary import per_vocabulary
 MAX_BYTES = 64 * 2**20  # for each model: about 110 rows of 150,000 tokens
 
 
-class KeptRows:
+class RowCache:
     """One model's rows by the tokens before them. Those used longest ago go first. Safe across threads."""
 
     def __init__(self) -> None:
@@ -48,17 +48,17 @@ class KeptRows:
             self.size -= _size(key, row)
 
 
-def kept_rows(model: Backend) -> KeptRows:
+def row_cache(model: Backend) -> RowCache:
     """They are freed with the model. Its visitors share the budget, and not the rows."""
     model = model.inner if isinstance(model, PrivateModel) else model
     shelf = _by_model(model.vocabulary)
     if id(model) not in shelf:
         weakref.finalize(model, shelf.pop, id(model), None)
-    return shelf.setdefault(id(model), KeptRows())
+    return shelf.setdefault(id(model), RowCache())
 
 
 @per_vocabulary
-def _by_model(vocabulary: Vocabulary) -> dict[int, KeptRows]:
+def _by_model(vocabulary: Vocabulary) -> dict[int, RowCache]:
     return {}
 
 
