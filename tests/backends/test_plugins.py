@@ -88,5 +88,5 @@ def test_a_flag_that_no_plugin_declares_is_refused(capsys, option, message):
 
 def test_a_server_gives_each_model_its_own_options():
     models = Models(["tuned:1", "filed:2"], {"step": "4", "weights": "w"})
-    assert models._load("tuned:1").environment["given"].startswith("(4,")
-    assert models._load("filed:2").weights == Path("w")
+    assert models._load("tuned:1", lambda: None).environment["given"].startswith("(4,")
+    assert models._load("filed:2", lambda: None).weights == Path("w")
