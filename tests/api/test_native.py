@@ -158,8 +158,8 @@ def test_the_description_fits_what_the_routes_take_and_give(server):
     check(server.http.post("/api/v1/compare", json=short).json(), "Comparison")
     for event in events(server.http.post("/api/v1/generate?stream=true", json=short)):
         check(event, "Event")
-    check(server.http.post("/v1/chat/completions", json={"messages": HELLO, "max_tokens": 1}).json(), "Reply")
-    check(server.http.get("/v1/models").json(), "Models")
+    check(server.http.post("/v1/chat/completions", json={"messages": HELLO, "max_tokens": 1}).json(), "OpenAIReply")
+    check(server.http.get("/v1/models").json(), "OpenAIModels")
     check(server.http.get("/v1/nothing").json(), "Error")
     for path, methods in description["paths"].items():
         (method,) = methods

@@ -48,21 +48,28 @@ def openai_routes(models: Models, store: PresetStore | None, recent: RecentRuns)
         return JobResponse(job, EventSourceResponse.media_type, _error_event) if parsed.stream else JobResponse(job)
 
     @routes.get("/models", operation_id="listModels")
-    def list_models() -> schemas.Models:
+    def list_models() -> schemas.OpenAIModels:
         """Lists the models and presets."""
-        return schemas.Models(data=model_list.cards())
+        return schemas.OpenAIModels(data=model_list.cards())
 
     @routes.get("/models/{id:path}", operation_id="getModel")
     def get_model(id: str) -> schemas.Model:
         """Looks up a model or preset."""
         return model_list.card(id)
 
-    @routes.post("/completions", operation_id="complete", response_model=schemas.Reply, responses=may_stream("Reply"))
+    @routes.post(
+        "/completions", operation_id="complete", response_model=schemas.OpenAIReply, responses=may_stream("OpenAIReply")
+    )
     def complete(request: Request, body: schemas.CompletionBody, model: ModelQuery = "") -> Response:
         """Continues a prompt."""
         return respond(request, body, model, chat=False)
 
-    @routes.post("/chat/completions", operation_id="chat", response_model=schemas.Reply, responses=may_stream("Reply"))
+    @routes.post(
+        "/chat/completions",
+        operation_id="chat",
+        response_model=schemas.OpenAIReply,
+        responses=may_stream("OpenAIReply"),
+    )
     def chat(request: Request, body: schemas.ChatBody, model: ModelQuery = "") -> Response:
         """Answers a conversation."""
         return respond(request, body, model, chat=True)

@@ -53,7 +53,7 @@ CompletionBody = Annotated[dict[str, Any], Body(), PlainValidator(dict, json_sch
 ChatBody = Annotated[dict[str, Any], Body(), PlainValidator(dict, json_schema_input_type=ChatRequest)]
 
 
-class Reply(BaseModel):
+class OpenAIReply(BaseModel):
     """OpenAI's completion, chat completion or chunk, with the run's `seed` and `warnings` added at its end."""
 
     id: str
@@ -75,7 +75,7 @@ class Model(BaseModel):
     owned_by: str
 
 
-class Models(BaseModel):
+class OpenAIModels(BaseModel):
     """The default model is first."""
 
     object: Literal["list"] = "list"
