@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from playground.errors import PresetError
 from playground.preset.limits import MAX_GRAMMAR
-from playground.preset.pattern_size import compiled_size
+from playground.preset.patterns import compiled_size
 from playground.preset.rules import Ban, Bias
 from playground.preset.schema import RULE_LISTS, Preset, Steering
 

@@ -18,8 +18,8 @@ from backends.protocol import shared_length
 from backends.vocabulary import per_vocabulary
 from playground.errors import PresetError
 from playground.steering.distribution import Ids
-from playground.steering.gbnf import gbnf_to_lark
 from playground.steering.gbnf.parser import GbnfError
+from playground.steering.gbnf.translation import gbnf_to_lark
 from playground.steering.grammar_limits import check_source
 from playground.steering.lark import Lark
 

@@ -9,8 +9,14 @@ from functools import cached_property, lru_cache
 
 import regex
 
-from playground.preset.pattern_size import compiled_size
-from playground.preset.patterns import blamed_on, compile_pattern, ending_pattern, timeout_of, within_step_timeout
+from playground.preset.patterns import (
+    blamed_on,
+    compile_pattern,
+    compiled_size,
+    ending_pattern,
+    timeout_of,
+    within_step_timeout,
+)
 from playground.steering.ban.match import Match
 from playground.steering.words import MARKS
 
