@@ -317,9 +317,14 @@ def test_a_released_run_loads_whole(name, tmp_path):
 
 def test_a_released_script_resumes_at_every_step():
     saved = recorded("script-run.json")
+    # The release gave a word of several tokens one of these shapes, and so moved other text that began as it did.
+    for rule in saved["preset"]["script"][2]["biases"]:
+        rule["shape"] = "flat" if float(rule["bias"]) > 0 else "ramp"
+    as_stored, shaped = load_result(RELEASE / "script-run.json"), read_result(saved)
     del saved["usage"], saved["environment"]
     for at in range(len(saved["steps"]) + 1):
-        assert_holds(resume(table_model(), load_result(RELEASE / "script-run.json"), at=at).to_dict(), saved)
+        assert resume(table_model(), as_stored, at=at).token_ids == as_stored.token_ids
+        assert_holds(resume(table_model(), shaped, at=at).to_dict(), saved)
 
 
 @pytest.mark.parametrize(
