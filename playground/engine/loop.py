@@ -11,7 +11,7 @@ from playground.engine.events import RunEndedError, Work
 from playground.engine.trace.transcript import Transcript
 from playground.errors import PlaygroundError
 from playground.runs.record import FinishReason
-from playground.steering.ban import Match
+from playground.steering.ban.match import Match
 from playground.steering.layers import Layers
 
 _NAMED = 8  # rules in a dead end's warning

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backends import Logits
-from playground.steering.distribution import FEW, Distribution, Ids
+from playground.steering.distribution import Distribution, Ids
+from playground.steering.logits import FEW
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from playground.preset.sampling import Sampling
-from playground.steering.distribution import Distribution, Ids, as_float32
+from playground.steering.distribution import Distribution, Ids
 from playground.steering.layers import Layers
+from playground.steering.logits import as_float32
 from playground.steering.stage import Apply, Build, Setup, StepState
 
 GREEDY = 1e-6  # a lower temperature would overflow float32, and picks the best token anyway

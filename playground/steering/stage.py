@@ -16,9 +16,9 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
-from backends import Logits, Vocabulary
+from backends import Vocabulary
 from backends.vocabulary import per_vocabulary
 from playground.preset.rules import NegativePrompt
 from playground.preset.schema import Steering
@@ -32,23 +32,6 @@ _lock = threading.Lock()
 
 
 @dataclass(frozen=True)
-class RuleContext:
-    """What a Python rule is told. The model has read `prompt_ids + tokens`."""
-
-    prompt_ids: list[int]  # with the template and the prefill, as in the result
-    tokens: list[int]  # written since then
-    text: str  # what those tokens add to the prompt, in whole characters
-    vocabulary: Vocabulary
-
-
-class NamedRule(NamedTuple):
-    """A function of (context, logits), with the name of its stage."""
-
-    name: str
-    function: Callable[[RuleContext, Logits], Any]
-
-
-@dataclass(frozen=True)
 class Setup:
     """What a stage is built from."""
 
@@ -56,7 +39,7 @@ class Setup:
     vocabulary: Vocabulary
     parts: Sequence[tuple[str, Steering]] = ()  # the preset and that entry, each with the prefix of its rules' names
     constraint: str = ""  # the place of the constraint that applies, such as `script[1].regex`
-    rules: Sequence[NamedRule] = ()  # given in Python
+    rules: Sequence[tuple[str, Callable[..., Any]]] = ()  # given in Python, each with its name
 
     def named(self, key: str) -> list[tuple[str, Any]]:
         """The rules of one list that are on, each with the name that the trace gives it."""

@@ -18,7 +18,9 @@ from playground.engine.events import Work
 from playground.engine.step import Stepper, Weighing
 from playground.runs.record import FinishReason
 from playground.runs.step import SetAside, Source, Step
-from playground.steering.ban import NO_SCAN, BanState, Exclusions, Match, Scan
+from playground.steering.ban import NO_SCAN, BanState, Scan
+from playground.steering.ban.exclusions import Exclusions
+from playground.steering.ban.match import Match
 from playground.steering.bias import BiasState
 from playground.steering.context import Context
 from playground.steering.masks import BudgetState

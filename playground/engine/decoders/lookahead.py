@@ -8,7 +8,7 @@ from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.rewind import Rewinder, drawn_tokens
 from playground.engine.events import Work
-from playground.steering.ban import Match
+from playground.steering.ban.match import Match
 
 
 def look_ahead(

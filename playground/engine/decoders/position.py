@@ -10,7 +10,8 @@ from playground.engine.compiling.constraint import Constraint
 from playground.engine.decoders.dice import Dice
 from playground.runs.record import FinishReason
 from playground.runs.step import Step
-from playground.steering.ban import NO_SCAN, Match, Scan
+from playground.steering.ban import NO_SCAN, Scan
+from playground.steering.ban.match import Match
 from playground.steering.context import Context
 
 _RECENT = 32  # positions before the head, which keep a context of their own

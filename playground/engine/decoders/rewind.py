@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.position import Position
-from playground.steering.ban import Match
+from playground.steering.ban.match import Match
 from playground.steering.layers import Layer, Layers
 
 _PATIENCE = 16  # dead ends in a row that go back only one token

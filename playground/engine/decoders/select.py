@@ -16,7 +16,8 @@ from playground.engine.step import Stepper
 from playground.errors import ContextLengthError
 from playground.preset.rules import Method, Select
 from playground.runs.step import ScoredOption, ScoredToken, Selection, Step
-from playground.steering.distribution import Ids, log_sum_exp
+from playground.steering.distribution import Ids
+from playground.steering.logits import log_sum_exp
 from playground.steering.select import Beam, Branch, Option, exclusive_logprob, grow_tree
 from playground.steering.stage import StepState
 

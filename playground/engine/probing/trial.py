@@ -13,7 +13,7 @@ from playground.preset.rules import Ban
 from playground.preset.schema import Preset
 from playground.runs.result import Result
 from playground.runs.step import SetAside
-from playground.steering.ban import Match
+from playground.steering.ban.match import Match
 
 TRIAL_LENGTH = 8  # tokens of room that a trial needs, to see a word to its end
 _READ_AHEAD = 64  # of the run's own steps, in which a new ban may turn out to match

@@ -14,8 +14,9 @@ import numpy as np
 
 from backends import Vocabulary
 from playground.runs.step import Numbers, OtherModel, Stage, Step, Token
-from playground.steering.distribution import Distribution, as_float32
+from playground.steering.distribution import Distribution
 from playground.steering.layers import Layer, StageKind
+from playground.steering.logits import as_float32
 from playground.steering.moves import RuleMoves
 
 _MOVED = 8  # tokens shown because a rule moved them, for each kind of rule

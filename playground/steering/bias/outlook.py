@@ -20,8 +20,9 @@ from numpy.typing import NDArray
 from backends import Logits, Tokens
 from playground.preset.rules import Bias
 from playground.steering.bias.conditions import Strengths, needs_evidence
-from playground.steering.distribution import Distribution, Ids, log_sum_exp
+from playground.steering.distribution import Distribution, Ids
 from playground.steering.layers import Layers
+from playground.steering.logits import log_sum_exp
 from playground.steering.moves import Moves
 
 _NEGLIGIBLE = math.log(1e-5)  # of a token's odds; a rule that changes less of them is left out

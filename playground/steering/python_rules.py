@@ -1,23 +1,51 @@
-"""Runs a user's function as a stage, and checks what it gives back."""
+"""Rules written in Python: given as `rules=[...]`, or offered to presets by an installed package.
+
+A preset can name an installed rule, and never code to import. An entry point in the group `logit_playground.rules`
+gives a pydantic model. Its fields are the rule's settings, and its instances are called like any Python rule.
+"""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from pydantic import BaseModel, ValidationError
 
 from backends import Logits, Vocabulary
 from backends.errors import first_line
 from backends.loading import load_processor
 from playground.errors import PresetError
+from playground.preset.base import explain, suggest
 from playground.preset.limits import MAX_PYTHON_RULES
+from playground.preset.rules import Plugin
 from playground.steering.layers import Layers
-from playground.steering.stage import Apply, NamedRule, RuleContext, Setup, StepState
+from playground.steering.stage import Apply, Setup, StepState
 
 _LARGEST = 1e30  # leaves room in float32 to divide by the lowest temperature
 
 Rule: TypeAlias = Callable[..., Any]  # (context, logits) -> logits, or a transformers LogitsProcessor
+ENTRY_POINT_GROUP = "logit_playground.rules"
+
+
+@dataclass(frozen=True)
+class RuleContext:
+    """What a Python rule is told. The model has read `prompt_ids + tokens`."""
+
+    prompt_ids: list[int]  # with the template and the prefill, as in the result
+    tokens: list[int]  # written since then
+    text: str  # what those tokens add to the prompt, in whole characters
+    vocabulary: Vocabulary
+
+
+class NamedRule(NamedTuple):
+    """A function of (context, logits), with the name of its stage."""
+
+    name: str
+    function: Callable[[RuleContext, Logits], Any]
 
 
 def name_rules(rules: Iterable[Rule] | Rule | None) -> list[NamedRule]:
@@ -46,10 +74,10 @@ def name_rules(rules: Iterable[Rule] | Rule | None) -> list[NamedRule]:
 
 def given_rules(setup: Setup) -> Apply | None:
     """The stages of `rules=[...]`."""
-    return as_stage(setup.rules, setup.vocabulary)
+    return _as_stage(setup.rules, setup.vocabulary)
 
 
-def as_stage(rules: Sequence[NamedRule], vocabulary: Vocabulary) -> Apply | None:
+def _as_stage(rules: Sequence[tuple[str, Rule]], vocabulary: Vocabulary) -> Apply | None:
     """Each rule gets a context and an array of its own, so it can change them freely."""
 
     def apply(layers: Layers, step: StepState) -> None:
@@ -102,3 +130,67 @@ def _is_processor(rule: object) -> bool:
 def _adapted(processor: Any) -> Callable[[RuleContext, Logits], Any]:
     process = load_processor(processor)
     return lambda context, logits: process(context.prompt_ids, context.tokens, logits)
+
+
+def plugins(setup: Setup) -> Apply | None:
+    """The stages of a preset's `plugins`."""
+    return _as_stage(setup.compiled(_instantiate, "plugins"), setup.vocabulary)
+
+
+def plugin_schemas() -> dict[str, dict[str, Any]]:
+    """The JSON Schema of each installed rule's settings, by the rule's name. One that fails to load is left out.
+
+    References lead to `#/plugins/NAME/$defs`, which is where the page puts them in the preset's own schema.
+    """
+    schemas = {}
+    for name, entry in _installed().items():
+        try:
+            schemas[name] = _load(name, entry).model_json_schema(ref_template=f"#/plugins/{name}/$defs/{{model}}")
+        except Exception as error:  # one broken package must not cost the page its editors
+            logging.getLogger(__name__).warning("The rule %s cannot be offered: %s", name, error)
+    return schemas
+
+
+def _installed() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name)}
+
+
+def _instantiate(
+    rules: Sequence[tuple[str, Plugin]], vocabulary: Vocabulary, base: list[NamedRule] | None
+) -> list[NamedRule]:
+    installed = _installed() if rules else {}
+    named = list(base or ())
+    for place, rule in rules:
+        if rule.name not in installed:
+            offered = f"The installed ones are {', '.join(installed)}" if installed else "None is installed"
+            raise PresetError(
+                place,
+                f"no installed package offers a rule called {rule.name[:60]!r}. {offered}. Install it, or remove it.",
+            )
+        named.append(NamedRule(place, _configured(place, _load(place, installed[rule.name]), rule.settings)))
+    return named
+
+
+def _load(place: str, entry: EntryPoint) -> type[BaseModel]:
+    try:
+        kind = entry.load()
+    except Exception as error:
+        raise PresetError(place, f"the rule {entry.name!r} failed to load: {first_line(error)}.") from error
+    if not (isinstance(kind, type) and issubclass(kind, BaseModel) and "__call__" in dir(kind)):
+        raise PresetError(place, f"the rule {entry.name!r} is not a pydantic model with a __call__ method.")
+    return kind
+
+
+def _configured(place: str, kind: type[BaseModel], settings: dict[str, Any]) -> Any:
+    known = [field.alias or name for name, field in kind.model_fields.items()]
+    unknown = [key for key in settings if key not in known and key not in kind.model_fields]
+    if unknown and kind.model_config.get("extra") != "allow":  # pydantic would drop a typo in silence
+        hint = suggest(unknown[0], known) if known else "This rule has no settings."
+        raise PresetError(f"{place}.settings", f"unknown key {unknown[0][:60]!r}. {hint}")
+    try:
+        return kind.model_validate(settings)
+    except ValidationError as error:
+        problems = [(f"{place}.settings.{field}".rstrip("."), message) for field, message in explain(error).problems]
+        raise PresetError(*problems[0], problems[1:]) from None
+    except Exception as error:
+        raise PresetError(place, f"the rule raised {type(error).__name__}: {first_line(error)}.") from error
