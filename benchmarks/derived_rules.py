@@ -6,7 +6,7 @@ from statistics import fmean
 
 import playground
 from benchmarks import command
-from playground.experiments.derive import derive
+from playground import derive
 
 BIAS = -10
 

@@ -2,20 +2,31 @@
 
 from backends import list_models, load_model
 from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent, TextEvent
-from playground.engine.resuming import resume
-from playground.engine.run import compare, generate, stream
 from playground.errors import PlaygroundError, RuleError, RunError
-from playground.experiments.calibration import Calibration, calibrate
-from playground.experiments.conducting import evaluate
-from playground.experiments.derive import derive
+from playground.experiments.calibration import Calibration
 from playground.experiments.evaluation import Evaluation
-from playground.experiments.pet_phrases.search import PetPhrases, find_phrases
-from playground.experiments.pet_phrases.trial import BanTrial, try_bans, with_bans
-from playground.explain.bias_to_win import bias_to_win
-from playground.explain.tree import Node, Tree, explore
-from playground.explain.what_if import first_change, what_if
-from playground.explain.why_not import WhyNot, why_not
+from playground.experiments.pet_phrases.search import PetPhrases
+from playground.experiments.pet_phrases.trial import BanTrial, with_bans
+from playground.explain.tree import Node, Tree
+from playground.explain.why_not import WhyNot
 from playground.formats.importing import read_file as _read_file
+from playground.library import (
+    bias_to_win,
+    calibrate,
+    compare,
+    derive,
+    evaluate,
+    explore,
+    find_phrases,
+    first_change,
+    generate,
+    perform,
+    resume,
+    stream,
+    try_bans,
+    what_if,
+    why_not,
+)
 from playground.preset.loading import load_preset, save_preset
 from playground.preset.loading import read_files_with as _read_files_with
 from playground.preset.schema import Preset
@@ -63,6 +74,7 @@ __all__ = [
     "load_model",
     "load_preset",
     "load_result",
+    "perform",
     "resume",
     "save_preset",
     "save_result",

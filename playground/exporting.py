@@ -49,7 +49,7 @@ def export(
     `load_model` for the model in use, which the export then names in place of the preset's own hint.
     """
     if key not in _FORMATS:
-        raise PlaygroundError(f"format: there is none called {key!r}. Choose one of {', '.join(_FORMATS)}.")
+        raise PlaygroundError(f"format: {key!r} is not a known format. Choose one of {', '.join(_FORMATS)}.")
     if key == "python":  # it runs on whichever model it names
         vocabulary = None
     if vocabulary is not None:

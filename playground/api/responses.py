@@ -11,11 +11,13 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from backends import Backend
-from playground.api.encoding import dump
+from playground.api.encoding import dump, server_event
+from playground.api.errors import error_body
 from playground.errors import PlaygroundError
+from playground.operations.jobs import ServedRequest
+from playground.operations.request import Answer
+from playground.runs.step import to_json
 from playground.serving.jobs import Job
-from playground.serving.models import Models
 from playground.serving.output_buffer import OutputBuffer
 from playground.serving.queue import Client
 
@@ -77,16 +79,24 @@ class JobResponse(Response):
         await send({"type": "http.response.body"})
 
 
-def vocabulary_response(
-    models: Models, name: str, answer: Callable[[Backend], object], *, heavy: bool = False
-) -> Response:
-    """JSON from `answer`, which needs only the vocabulary. It waits in the queue only if `heavy`, or to load the model.
+def answer_response(served: ServedRequest, connection: HTTPConnection) -> Response:
+    """The request's answer as JSON. It blocks, so call it from a route that is a plain `def`."""
+    if answer := served.at_once(client_of(connection)):
+        return json_response(to_json(answer.value))
 
-    It blocks, so call it from a route that is a plain `def`.
-    """
-    if not heavy and (model := models.peek(name)):
-        return Response(dump(answer(model)), media_type="application/json")
-    return JobResponse(Job(models, name, lambda job: job.send(dump(job.turn(answer)))))
+    def work(job: Job) -> None:
+        served.follow(job, lambda report: job.send(dump(to_json(report.value))) if isinstance(report, Answer) else None)
+
+    return JobResponse(served.job(work))
+
+
+def json_response(data: object) -> Response:
+    return Response(dump(data), media_type="application/json")
+
+
+def error_event(error: PlaygroundError) -> bytes:
+    """What ends a stream that has failed."""
+    return server_event({"type": "error", **error_body(error)})
 
 
 async def _write(data: bytes, send: Send) -> None:

@@ -8,11 +8,10 @@ import sys
 from collections.abc import Sequence
 
 from playground.cli.arguments import parse_arguments
-from playground.cli.commands import INTERRUPTED
 from playground.cli.terminal import harmless
 from playground.errors import PlaygroundError
 
-_USER_ERROR = 2
+_USER_ERROR, _INTERRUPTED = 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,12 +24,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             output.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         arguments = parse_arguments(list(sys.argv[1:] if argv is None else argv))
-        return int(arguments.run(arguments) or 0)
+        status = int(arguments.run(arguments) or 0)
+        return _INTERRUPTED if arguments.cancel.is_set() else status
     except PlaygroundError as error:
         print(harmless(f"error: {error}"), file=sys.stderr)
         return _USER_ERROR
     except KeyboardInterrupt:
-        return INTERRUPTED
+        return _INTERRUPTED
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

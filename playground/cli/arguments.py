@@ -3,25 +3,39 @@
 from __future__ import annotations
 
 import argparse
+import threading
 from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
 from backends import LoadOptions
 from backends.installing.gguf_builds import WHEELS
 from backends.saved_prompts import DEFAULT_MB
-from playground.cli import commands, doctor, experiments, machine, phrases, questions
+from playground.cli import commands, doctor, experiments, machine, phrases
 from playground.cli.commands import DEFAULT_PORT, Arguments
+from playground.cli.operations import run_operation, run_what_if
 from playground.errors import PlaygroundError
 from playground.experiments.experiment import SEEDS
-from playground.explain.tree import NODES
 from playground.exporting import FORMATS
+from playground.operations.request import Request
+from playground.operations.runs import RunRequest
+from playground.operations.table import operations
 from playground.preset.encoding import check_encoding
 from playground.preset.limits import check_data
 from playground.serving.queue import DEFAULT_SIZE
 from playground.version import VERSION
 
+_COMMANDS = {  # of the operations whose command has another name
+    "compare": "generate",
+    "export": "convert",
+    "find-phrases": "phrases",
+    "try-bans": "phrases",
+    "tokenize": "tokens",
+}
+_SAVED_RUN = "from generate --json, or from the page's Save run"
 _OPTION_KINDS: dict[str, dict[str, Any]] = {
     "int": {"type": int, "metavar": "N"},
     "str": {"metavar": "X"},
@@ -50,7 +64,8 @@ def parse_arguments(argv: list[str]) -> Arguments:
 
     def bare_command(name: str, run: Callable[[Arguments], int | None], about: str) -> argparse.ArgumentParser:
         parser = argparse.ArgumentParser(f"logit-playground {name}".strip(), description=about, allow_abbrev=False)
-        parser.set_defaults(run=run, prompt=None, encoding=None)
+        parser.set_defaults(run=run, prompt=None, encoding=None, roles=[], baseline_model=None)
+        parser.set_defaults(options=None, loaded={}, cancel=threading.Event())  # for the operations that it asks
         parsers[name] = parser
         return parser
 
@@ -103,35 +118,10 @@ def parse_arguments(argv: list[str]) -> Arguments:
     _add_preset_arguments(add, prompt=False)
     phrases.add_phrases_arguments(add)
 
-    add = command("what-if", questions.run_what_if, "Show a saved run's step under other settings.").add_argument
-    add("run_file", type=Path, metavar="RUN", help="from generate --json, or from the page's Save run")
+    add = command("what-if", run_what_if, "Show a saved run's step under other settings.").add_argument
+    add("run_file", type=Path, metavar="RUN", help=_SAVED_RUN)
     _add_preset_arguments(add, prompt=False)
     add("--step", type=int, default=0, metavar="N", help="counted from 0")
-    add("--json", action="store_true")
-
-    add = command("why-not", questions.run_why_not, "Say where a phrase fails, and what stops it.").add_argument
-    add("text")
-    _add_place_arguments(add)
-    add("--exact", action="store_true", help="add no space in front of the text")
-
-    add = command("explore", questions.run_explore, "Print the tree of likely continuations.").add_argument
-    _add_place_arguments(add)
-    add("--min-probability", type=float, default=0.02, metavar="P", help="of a branch, from 0 to 1")
-    add("--max-nodes", type=int, default=NODES, metavar="N")
-
-    add = command("tokens", commands.run_tokens, "Show the tokens that a text becomes.").add_argument
-    add("text")
-    add("--special", action="store_true", help="read special tokens' text as those tokens, as a prompt does")
-    add("--json", action="store_true")
-
-    add = command(
-        "derive", commands.run_derive, "Write a bias that acts in some contexts and not in others."
-    ).add_argument
-    add("word")
-    add("--like", nargs="+", action="extend", required=True, metavar="TEXT", help="contexts where it should act")
-    add("--unlike", nargs="+", action="extend", required=True, metavar="TEXT", help="contexts where it should not")
-    add("--bias", type=float, default=-10)
-    add("--top-k", type=int, default=40)
     add("--json", action="store_true")
 
     add = command(
@@ -140,6 +130,11 @@ def parse_arguments(argv: list[str]) -> Arguments:
     add("file", help="a file, a share link, or a saved or gallery name")
     add("--to", default="yaml", metavar="FORMAT", help=", ".join(["yaml", "link", *FORMATS]))
     add("--split", action=argparse.BooleanOptionalAction, help="in a list of phrases, whether `a, b` is several")
+
+    for kind in operations().values():
+        if (name := _COMMANDS.get(kind.operation, kind.operation)) not in parsers:
+            _add_request(command(name, partial(run_operation, kind), str(kind.__doc__)).add_argument, kind)
+    parsers["why-not"].set_defaults(exact=False)  # a shell drops the space in front of a word
 
     add = bare_command("models", machine.run_models, "List the models on this machine.").add_argument
     _add_models_dir(add)
@@ -203,11 +198,37 @@ def _add_rows_arguments(add: Callable[..., object], *, required: bool) -> None:
     add("--label", required=required, metavar="COLUMN", help="the column of right answers")
 
 
-def _add_place_arguments(add: Callable[..., object]) -> None:
-    _add_preset_arguments(add)
-    add("--run", dest="run_file", type=Path, metavar="FILE", help="a saved run, to ask about one of its steps")
-    add("--at", type=int, default=0, metavar="N", help="that step, counted from 0")
+def _add_request(add: Callable[..., object], kind: type[Request]) -> None:
+    """A flag for each field. A text or a run that must be given is positional."""
+    fields = dict(kind.model_fields)
+    run, preset, _ = (fields.pop(key, None) for key in ("result", "preset", "changes"))
+    if run and run.is_required():
+        add("run_file", type=Path, metavar="RUN", help=_SAVED_RUN)
+    elif run:
+        add("--run", dest="run_file", type=Path, metavar="FILE", help=_SAVED_RUN)
+    for key, field in fields.items():
+        first = (
+            get_args(field.annotation)[0] if get_origin(field.annotation) in (Union, UnionType) else field.annotation
+        )
+        flag, about = f"--{key.replace('_', '-')}", (field.description or "").replace("%", "%%")
+        if first is bool:
+            add(flag, action="store_true", default=None, help=about)
+        elif first is str and field.is_required():
+            add(key, help=about)
+        else:
+            many = {"nargs": "+", "action": "extend"} if get_origin(first) is list else {}
+            default = field.default if isinstance(field.default, int | float) else None
+            add(flag, type=_scalar(first), required=field.is_required(), default=default, help=about, **many)
+    if preset:
+        _add_preset_arguments(add, prompt=not (run and run.is_required()))
+    if issubclass(kind, RunRequest) and kind.has_baseline:
+        add("--baseline-model", metavar="NAME", help="the model that writes the side without steering")
     add("--json", action="store_true")
+
+
+def _scalar(kind: Any) -> type:
+    """What a type's values or items are."""
+    return _scalar(get_args(kind)[0]) if get_args(kind) else kind if kind in (int, float) else str
 
 
 def _add_preset_arguments(add: Callable[..., object], *, prompt: bool = True) -> None:

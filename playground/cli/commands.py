@@ -7,10 +7,9 @@ import gc
 import signal
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import fields
-from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,19 +18,18 @@ from backends.loading import check_backend_options, options_for
 from backends.on_disk import check_folders
 from playground.cli import terminal
 from playground.cli.machine import install_if_wanted
-from playground.engine.compiling.second_models import Roles
-from playground.engine.events import Event, TextEvent
-from playground.engine.run import results, stream
+from playground.engine.events import RunEndedError, TextEvent
 from playground.errors import PlaygroundError, RunError
-from playground.experiments.derive import derive
 from playground.experiments.placeholders import Change
 from playground.experiments.template import Template, read_change
-from playground.exporting import FORMATS, export
+from playground.operations.request import Report, Request, Resources
+from playground.operations.runs import CompareRequest, GenerateRequest
+from playground.operations.texts import ExportRequest
 from playground.preset.files import read_text, write_text
 from playground.preset.links import to_link
 from playground.preset.loading import open_preset, preset_yaml
 from playground.preset.schema import Preset
-from playground.preset.syntax import to_yaml
+from playground.progress import Progress
 from playground.runs.html import run_as_html
 from playground.runs.result import Comparison, Result, sides_of
 from playground.serving.batching import MAX_BATCH
@@ -40,8 +38,6 @@ from playground.serving.roles import read_roles
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 OFFERED_MODELS = (DEFAULT_MODEL, "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2")
 DEFAULT_PORT = 7860
-
-INTERRUPTED = 130
 
 Arguments = argparse.Namespace
 
@@ -80,36 +76,26 @@ def run_serve(arguments: Arguments) -> None:
     )
 
 
-def run_generate(arguments: Arguments) -> int:
-    """Print the text as it is written, or the whole run at its end. Returns the exit status."""
-    presets = [open_source(source, arguments.encoding, every_note=False) for source in arguments.presets]
-    preset = Template(presets, changes_of(arguments)).build()
-    model, models, baseline = models_of(arguments, arguments.baseline_model)
-    arguments.compare |= baseline is not None
-    live = not (arguments.compare or arguments.json)
-    with cancelled_by_ctrl_c() as cancel:
-        events = stream(model, preset, compare=arguments.compare, cancel=cancel, baseline_model=baseline, models=models)
-        try:
-            sides = results(_echoed(events) if live else events)
-        except RunError as error:
-            _print_run(arguments, error.results)
-            raise
-    _print_run(arguments, sides)
-    return INTERRUPTED if cancel.is_set() else 0
+def run_generate(arguments: Arguments) -> None:
+    """Print the text as it is written, or the whole run at its end."""
+    arguments.compare |= arguments.baseline_model is not None
+    request = (CompareRequest if arguments.compare else GenerateRequest)(preset=preset_of(arguments))
+
+    def echo(report: Report) -> None:
+        if isinstance(report, TextEvent) and not (arguments.compare or arguments.json):
+            print(terminal.harmless(report.text), end="", flush=True)
+
+    try:
+        _print_run(arguments, ask(arguments, request, echo))
+    except RunError as error:
+        _print_run(arguments, Comparison(**error.results) if arguments.compare else error.results["guided"])
+        raise
 
 
-def _echoed(events: Iterable[Event]) -> Iterator[Event]:
-    for event in events:
-        if isinstance(event, TextEvent):
-            print(terminal.harmless(event.text), end="", flush=True)
-        yield event
-
-
-def _print_run(arguments: Arguments, sides: Mapping[str, Result]) -> None:
-    guided = sides["guided"]
-    outcome = Comparison(**sides) if arguments.compare else guided
+def _print_run(arguments: Arguments, outcome: Result | Comparison) -> None:
+    guided = sides_of(outcome)["guided"]
     if arguments.json:
-        print(terminal.as_json(outcome.to_dict()))
+        print(terminal.as_json(outcome))
     else:
         print(terminal.comparison(outcome) if isinstance(outcome, Comparison) else "", flush=True)
         print(terminal.footer(guided), file=sys.stderr)
@@ -121,44 +107,15 @@ def _print_run(arguments: Arguments, sides: Mapping[str, Result]) -> None:
         print(terminal.step_table(guided, arguments.step), file=sys.stderr if arguments.json else sys.stdout)
 
 
-def run_tokens(arguments: Arguments) -> None:
-    """Print the id and the text of each token."""
-    vocabulary = model_of(arguments).vocabulary
-    tokens = [
-        (token, vocabulary.label(token)) for token in vocabulary.encode(arguments.text, special=arguments.special)
-    ]
-    if arguments.json:
-        print(terminal.as_json([{"id": token, "text": text} for token, text in tokens]))
-    else:
-        print(terminal.table([["id", "token"], *([str(token), terminal.quoted(text)] for token, text in tokens)]))
-
-
-def run_derive(arguments: Arguments) -> None:
-    """Print a preset with the derived bias, and on standard error its strength in each context."""
-    model = model_of(arguments)
-    found = derive(model, arguments.word, arguments.like, arguments.unlike, bias=arguments.bias, top_k=arguments.top_k)
-    if arguments.json:
-        print(terminal.as_json(found.to_dict()))
-        return
-    print(to_yaml(Preset(model=model.name, biases=[found.rule]).to_dict()), end="")
-    for context, strength in zip([*arguments.like, *arguments.unlike], [*found.like, *found.unlike], strict=True):
-        print(f"strength {strength:.2f} after {terminal.quoted(context)}", file=sys.stderr)
-
-
 def run_convert(arguments: Arguments) -> None:
     """Print the file in another format, and on standard error what did not carry over. Only --model loads a model."""
-    targets = ["yaml", "link", *FORMATS]
-    if arguments.to not in targets:
-        raise PlaygroundError(f"--to: {arguments.to!r} is not a known format. Use one of {', '.join(targets)}.")
     preset = open_source(arguments.file, arguments.encoding, split=arguments.split)
     if arguments.to == "yaml":
         print(preset_yaml(preset), end="")
     elif arguments.to == "link":
         print(to_link(preset, f"http://127.0.0.1:{DEFAULT_PORT}/"))
     else:
-        vocabulary = model_of(arguments).vocabulary if arguments.model and arguments.to != "python" else None
-        options = options_of(arguments, arguments.model or "") if arguments.to == "python" else {}
-        exported = export(preset, arguments.to, vocabulary, model=arguments.model or "", load_options=options)
+        exported = ask(arguments, ExportRequest(preset=preset, format=arguments.to, token_ids=bool(arguments.model)))
         text = terminal.harmless_json(exported.text) if exported.filename.endswith(".json") else exported.text
         print((terminal.harmless(text) if sys.stdout.isatty() else text).removesuffix("\n"), flush=True)
         print(terminal.export_report(exported), file=sys.stderr)
@@ -175,6 +132,14 @@ def open_source(source: str, encoding: str | None, *, every_note: bool = True, s
     if imported.questions and split is None:
         print("To decide, use convert --split or --no-split, or put each phrase on a line of its own.", file=sys.stderr)
     return imported.preset
+
+
+def presets_of(arguments: Arguments) -> list[Preset]:
+    return [open_source(source, arguments.encoding, every_note=False) for source in arguments.presets]
+
+
+def preset_of(arguments: Arguments) -> Preset:
+    return Template(presets_of(arguments), changes_of(arguments)).build()
 
 
 def changes_of(arguments: Arguments) -> list[Change]:
@@ -195,32 +160,46 @@ def options_of(arguments: Arguments, *names: str) -> dict[str, Any]:
     if not all("=" in each for each in arguments.backend_option):
         raise PlaygroundError("--backend-option: write it as KEY=VALUE.")
     own = dict(each.split("=", 1) for each in arguments.backend_option)
-    check_backend_options([*names, *read_roles(vars(arguments).get("roles", [])).values()], own)
+    check_backend_options([*names, *read_roles(arguments.roles).values()], own)
     return options | own
 
 
+def ask(arguments: Arguments, request: Request, listen: Callable[[Report], object] = lambda report: None) -> Any:
+    """The request's answer, with a bar for its progress. After Ctrl-C it is the answer so far, if there is one."""
+    resources = _resources(arguments, loads=request.needs != "nothing")
+    stoppable = cancelled_by_ctrl_c(arguments.cancel) if request.needs in ("model", "kept_logits") else nullcontext()
+    with stoppable, terminal.progress() as show:
+        try:
+            return request.ask(resources, lambda each: show(each) if isinstance(each, Progress) else listen(each))
+        except (RunEndedError, PlaygroundError):
+            if arguments.cancel.is_set():
+                raise KeyboardInterrupt from None
+            raise
+
+
 def model_of(arguments: Arguments) -> Backend:
-    name = arguments.model or DEFAULT_MODEL
-    return _load(name, options_of(arguments, name))
+    return _resources(arguments, loads=True).model
 
 
-def models_of(arguments: Arguments, baseline: str | None = None) -> tuple[Backend, Roles, Backend | None]:
-    """The model, those of `--with`, and the one named `baseline`. A name that is given twice is loaded once."""
-    options = options_of(arguments, arguments.model or DEFAULT_MODEL, baseline or "")
-    roles, load = read_roles(arguments.roles), cache(partial(_load, options=options))
-    model = load(arguments.model or DEFAULT_MODEL)
-    return model, {role: load(name) for role, name in roles.items()}, load(baseline) if baseline else None
-
-
-def _load(name: str, options: dict[str, Any]) -> Backend:
-    install_if_wanted(name)
-    return load_model(name, **options_for(name, options))
+def _resources(arguments: Arguments, *, loads: bool) -> Resources:
+    """A command loads each model once, however often it is named or asked."""
+    name, baseline = arguments.model or DEFAULT_MODEL, arguments.baseline_model
+    if arguments.options is None:
+        arguments.options = options_of(arguments, name, baseline or "")
+    if not loads:
+        return Resources(name=arguments.model or "", options=arguments.options)
+    roles, loaded = read_roles(arguments.roles), arguments.loaded
+    for each in filter(None, [name, *roles.values(), baseline]):
+        if each not in loaded:
+            install_if_wanted(each)
+            loaded[each] = load_model(each, **options_for(each, arguments.options))
+    models = {role: loaded[each] for role, each in roles.items()}
+    return Resources(loaded[name], models, loaded.get(baseline), arguments.cancel, name=name)
 
 
 @contextmanager
-def cancelled_by_ctrl_c() -> Iterator[threading.Event]:
+def cancelled_by_ctrl_c(cancel: threading.Event) -> Iterator[None]:
     """The first Ctrl-C ends the run with the text so far; a second one ends the program."""
-    cancel = threading.Event()
 
     def interrupt(number: int, frame: object) -> None:
         cancel.set()
@@ -228,6 +207,6 @@ def cancelled_by_ctrl_c() -> Iterator[threading.Event]:
 
     previous = signal.signal(signal.SIGINT, interrupt)
     try:
-        yield cancel
+        yield
     finally:
         signal.signal(signal.SIGINT, previous)

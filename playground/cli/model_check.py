@@ -20,7 +20,7 @@ from typing import Any
 from backends import Backend, LoadOptions, Tokens, load_model, testing
 from backends.errors import PlaygroundError, first_line
 from backends.testing.peers import PEERS, Writer
-from playground.engine.run import generate
+from playground.library import generate
 
 FAILED, NOT_LOADED = 1, 2
 _MARK = "\x1efinding "  # no library prints a record separator

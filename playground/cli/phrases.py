@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
-from functools import cache, partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from backends import Backend
 from playground.cli import terminal
-from playground.cli.commands import INTERRUPTED, Arguments, cancelled_by_ctrl_c, changes_of, models_of, open_source
+from playground.cli.commands import Arguments, ask, changes_of, presets_of
+from playground.cli.terminal import say
 from playground.errors import PlaygroundError
-from playground.experiments.pet_phrases.sampling import Control
-from playground.experiments.pet_phrases.search import TOP, PetPhrases, Search, read_files
+from playground.experiments.pet_phrases.search import TOP, PetPhrases, with_files_opened
 from playground.experiments.pet_phrases.text_files import read_prompts
-from playground.experiments.pet_phrases.trial import BanTrial, Trial, with_bans
+from playground.experiments.pet_phrases.trial import BanTrial, with_bans
 from playground.experiments.template import Template
+from playground.operations.experiments import FindPhrasesRequest, TryBansRequest
 from playground.preset.files import read_text
 from playground.preset.loading import save_preset
 from playground.preset.schema import Preset
@@ -41,51 +40,39 @@ def add_phrases_arguments(add: Callable[..., object]) -> None:
     add("--json", action="store_true", help="print the phrases and the before-and-after")
 
 
-def run_phrases(arguments: Arguments) -> int:
-    """Print the phrases, and with --try the before-and-after. Returns the exit status."""
-    presets = [open_source(source, arguments.encoding, every_note=False) for source in arguments.presets]
-    preset, notes = _stacked(presets, arguments), list[str]()
+def run_phrases(arguments: Arguments) -> None:
+    """Print the phrases, and with --try the before-and-after."""
+    preset, notes = _stacked(presets_of(arguments), arguments), list[str]()
     file = arguments.prompts and read_text(arguments.prompts, arguments.encoding)
     prompts = read_prompts(file, arguments.prompts.name, notes) if file else None
     phrases, penalty = arguments.ban, arguments.penalty
     with_bans(None, phrases or ["any"], penalty)  # a bad penalty is refused before the search
-    load = cache(partial(models_of, arguments))
     found = tried = None
-    is_stopped = False
-
-    def watched(work: Callable[[Backend, Control], Any]) -> Any:
-        nonlocal is_stopped
-        model, models, _ = load()
-        with cancelled_by_ctrl_c() as cancel, terminal.progress() as progress:
-            outcome = work(model, Control(progress, cancel, models))
-        is_stopped = cancel.is_set()
-        return outcome
-
     if phrases:
         _refuse_search_flags(arguments)
-        _say(*(f"warning: {note}" for note in notes))
+        say(*(f"warning: {note}" for note in notes))
     else:
-        search = _search(arguments, preset, prompts, notes)
-        is_given = arguments.texts or arguments.history
-        found = search.in_texts() if is_given else watched(search.in_samples)
-        phrases, prompts = found.phrases, found.fresh_prompts
+        found = ask(arguments, _search(arguments, preset, prompts))
+        found = replace(found, warnings=[*notes, *found.warnings])
+        phrases, prompts = [each.text for each in found.phrases], found.fresh_prompts
         if not arguments.json:
             print(_phrases_table(found), flush=True)
-        _say(found.summary, *(f"warning: {warning}" for warning in found.warnings))
+        say(found.summary, *(f"warning: {warning}" for warning in found.warnings))
     try:
         if phrases and arguments.out:
             save_preset(with_bans(preset, phrases, penalty), arguments.out)
-            _say(f"Wrote {arguments.out} with {len(phrases)} {'soft' if penalty else 'hard'} bans added.")
-        if phrases and not is_stopped and (arguments.tries or (arguments.ban and not arguments.out)):
-            trial = Trial(phrases, preset, penalty=penalty, prompts=prompts, seeds=arguments.seeds)
-            tried = watched(trial.run)
+            say(f"Wrote {arguments.out} with {len(phrases)} {'soft' if penalty else 'hard'} bans added.")
+        if phrases and not arguments.cancel.is_set() and (arguments.tries or (arguments.ban and not arguments.out)):
+            request = TryBansRequest(
+                phrases=phrases, preset=preset, penalty=penalty, prompts=prompts, seeds=arguments.seeds
+            )
+            tried = ask(arguments, request)
             if not arguments.json:
                 print("\n" * bool(found) + _trial_table(tried))
-            _say(*(f"warning: {warning}" for warning in tried.warnings))
+            say(*(f"warning: {warning}" for warning in tried.warnings))
     finally:  # a failure must not cost the search
         if arguments.json:
             print(terminal.as_json((found.to_dict() if found else {}) | {"trial": tried and tried.to_dict()}))
-    return INTERRUPTED if is_stopped else 0
 
 
 def _stacked(presets: list[Preset], arguments: Arguments) -> Preset:
@@ -95,12 +82,11 @@ def _stacked(presets: list[Preset], arguments: Arguments) -> Preset:
     return preset.replace(**{key: getattr(preset, key) for key in stacked.model_fields_set - preset.model_fields_set})
 
 
-def _search(arguments: Arguments, preset: Preset, prompts: list[str] | None, notes: list[str]) -> Search:
-    texts = read_files("texts", arguments.texts, arguments.encoding, notes)
+def _search(arguments: Arguments, preset: Preset, prompts: list[str] | None) -> FindPhrasesRequest:
+    texts, writing = (with_files_opened(paths, arguments.encoding) for paths in (arguments.texts, arguments.writing))
     texts += written_texts(History(), arguments.model) if arguments.history else []
-    writing = read_files("writing", arguments.writing, arguments.encoding, notes)
     keys = {key: getattr(arguments, key) for key in ("language", "seeds", "top")}
-    return Search(preset, prompts, texts or None, writing, notes=notes, **keys)
+    return FindPhrasesRequest.of(preset=preset, prompts=prompts, texts=texts or None, writing=writing, **keys)
 
 
 def _refuse_search_flags(arguments: Arguments) -> None:
@@ -134,8 +120,3 @@ def _trial_table(tried: BanTrial) -> str:
 def _times(times: float) -> str:
     """To two figures, as it is an estimate."""
     return f"{float(f'{times:.2g}'):,g}×" if times < 1000 else "over 1,000×"
-
-
-def _say(*lines: str) -> None:
-    for line in lines:
-        print(terminal.harmless(line), file=sys.stderr)

@@ -9,22 +9,23 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
+from rich.progress import BarColumn, TextColumn
+from rich.progress import Progress as ProgressBar
 from rich.table import Table
 from rich.text import Text
 
 from playground.errors import PlaygroundError
-from playground.experiments.conducting import progress_line
 from playground.formats.writing.result import Exported
+from playground.progress import Progress
 from playground.runs.field_sentences import alternatives_line, chance, field_flag, field_name, field_verdict, value_text
 from playground.runs.names import Names
 from playground.runs.result import Comparison, Result
 from playground.runs.run_sentences import acceptance_sentence, run_difference, search_sentence, step_difference
 from playground.runs.sentences import percent
-from playground.runs.step import Step, seen_percent
+from playground.runs.step import Step, seen_percent, to_json
 
 _FORK = "▸"
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -37,9 +38,15 @@ def harmless(text: str) -> str:
     return _CONTROLS.sub(lambda control: f"\\x{ord(control[0]):02x}", text)
 
 
+def say(*lines: str) -> None:
+    """On standard error."""
+    for line in lines:
+        print(harmless(line), file=sys.stderr)
+
+
 def as_json(data: object) -> str:
     """Strict JSON on one line, which is harmless too."""
-    return harmless_json(json.dumps(data, ensure_ascii=False, allow_nan=False))
+    return harmless_json(json.dumps(to_json(data), ensure_ascii=False, allow_nan=False))
 
 
 def harmless_json(text: str) -> str:
@@ -144,19 +151,22 @@ def export_report(exported: Exported) -> str:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[int, int], None]]:
-    """Gives a function of (done, planned) that draws a bar on standard error. A log gets a line now and then."""
+def progress() -> Iterator[Callable[[Progress], None]]:
+    """Gives a function that draws a bar on standard error. A log gets a line now and then."""
     console = Console(stderr=True)
     live = sys.stderr.isatty() and console.is_interactive
     began = logged = time.monotonic()
     columns = BarColumn(), TextColumn("{task.description}")
-    with Progress(*columns, console=console, transient=True, refresh_per_second=4, disable=not live) as bar:
-        task = bar.add_task("", total=None)
+    bar = ProgressBar(*columns, console=console, transient=True, refresh_per_second=4, disable=not live)
+    task = bar.add_task("")
+    with ExitStack() as shown:
 
-        def report(done: int, planned: int) -> None:
+        def report(now: Progress) -> None:
             nonlocal logged
-            line = progress_line(done, planned, began)
-            bar.update(task, completed=done, total=planned, description=line)
+            line = now.line(began)
+            bar.update(task, completed=now.done, total=now.planned, description=line)
+            if not bar.live.is_started and live:
+                shown.enter_context(bar)
             if not live and time.monotonic() - logged > _LOG_INTERVAL:
                 logged = time.monotonic()
                 print(line, file=sys.stderr)

@@ -6,60 +6,30 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import PurePath
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from backends import Backend, Tokens, checked
+from playground.engine.compiling.exact_ids import Piece, exact_ids
+from playground.engine.compiling.lengths import check_fits
 from playground.engine.compiling.program import Program
-from playground.engine.compiling.second_models import Roles
+from playground.engine.compiling.prompt import with_date
+from playground.engine.compiling.second_models import Roles, in_text
 from playground.engine.compiling.segment import without_steering
 from playground.engine.decoders.replay import ResumeError
-from playground.engine.kept import first_preset, plan_replay, settings_from_here, steering_of, written_by_entry
+from playground.engine.kept import (
+    PROMPT_KEYS,
+    first_preset,
+    plan_replay,
+    settings_from_here,
+    steering_of,
+    written_by_entry,
+)
 from playground.engine.run import Run, Side, results, with_keys
 from playground.preset.schema import Preset
 from playground.runs.record import SideName
 from playground.runs.result import Comparison, Result, sides_of
 from playground.steering.bias import check_ids
 from playground.steering.python_rules import NamedRule, Rule, name_rules
-
-_Outcome = TypeVar("_Outcome", bound=Result | Comparison)
-
-
-def resume(
-    model: Backend,
-    result: _Outcome,
-    preset: Preset | None = None,
-    at: int | None = None,
-    token: int | Sequence[int] | None = None,
-    *,
-    rules: Iterable[Rule] | None = None,
-    side: SideName | None = None,
-    baseline_model: Backend | None = None,
-    models: Roles | None = None,
-    **keys: Any,
-) -> _Outcome:
-    """Goes on with a run, and returns it with its earlier steps and the new ones.
-
-    `at` keeps only that many steps, and `token` is the id to write next, or a list of them. `preset` gives the rules
-    from there on, and `keys` replace its keys; their `max_tokens` counts new tokens. Otherwise the run keeps its preset
-    and its limit.
-    A run that had Python `rules` must be given them again, or others, or `[]`. Likewise its second `models`,
-    and the `baseline_model` of a side that goes on.
-
-    Both sides of a comparison go on, unless `side` names one. A `token` is for one side: by default the guided one.
-    """
-    run = compile_resumed(
-        model,
-        result,
-        preset,
-        at,
-        token,
-        rules=rules,
-        side=side,
-        baseline_model=baseline_model,
-        models=models,
-        keys=keys,
-    )
-    return cast(_Outcome, run.outcome(results(run.events())))
 
 
 def compile_resumed(
@@ -75,7 +45,7 @@ def compile_resumed(
     models: Roles | None = None,
     keys: Mapping[str, Any] | None = None,
 ) -> Run:
-    """The run that `resume` makes, for a front that streams it."""
+    """The arguments are those of `playground.resume`."""
     checked.backend(model)
     sides, keys = sides_of(result), dict(keys or {})
     given: Sequence[Any] = () if token is None else token if isinstance(token, list | tuple) else [token]
@@ -114,6 +84,60 @@ def compile_resumed(
     if wanted == ["unguided"] and twins and cut.new_tokens is None and not cut.counts_anew:
         compiled[0].replay.limits = written_by_entry(guided)
     return Run(compiled, twins, {name: old for name, old in sides.items() if name not in wanted})
+
+
+def compile_continued(
+    model: Backend,
+    data: dict[str, Any],
+    pieces: list[Piece],
+    result: Result | Comparison | None,
+    at: int | None = None,
+    tokens: Sequence[int] = (),
+    *,
+    side: SideName | None = None,
+    max_tokens: int | None = None,
+    compare: bool = False,
+    baseline_model: Backend | None = None,
+    models: Roles | None = None,
+) -> Run:
+    """More text after an editor's text, which is the prompt of the preset `data` and ends in `pieces`.
+
+    `result` is the run in which the text ends, if nothing has been edited since. Another model cannot resume it, and
+    starts a new run from the same text. `tokens` are written first.
+    """
+    second: dict[str, Any] = {"baseline_model": baseline_model, "models": models}
+    if result is None or not (tokens or same_name(sides_of(result)["guided"].model, model.name)):
+        preset = with_exact_ids(data, pieces, model)
+        if not tokens:
+            return Run.compile(model, preset, compare=compare, **second)
+        nothing_yet = Run.compile(model, preset.replace(max_tokens=0, script=[]), models=models)
+        result = results(nothing_yet.events())["guided"]
+    rules, keys = without_text(data), {} if max_tokens is None else {"max_tokens": max_tokens}
+    if len(tokens) > 1 and not rules.script:  # a phrase that the user chose is no part of the length
+        keys = {"max_tokens": rules.max_tokens + len(tokens)}
+    run = compile_resumed(model, result, rules, at, tokens, side=side, keys=keys, **second)
+    if not compare or isinstance(result, Comparison):
+        return run
+    # The run had no unguided side, so that one goes on from the same steps, or on another model from their text.
+    if baseline_model and baseline_model is not model:
+        preset = in_text(with_exact_ids(data | keys, pieces, model), model, baseline_model)
+        program = Program(baseline_model, with_date(preset, baseline_model.vocabulary), guided=False, other=model)
+        return Run([*run.sides, Side("unguided", program, run.sides[0].seed)])
+    (twin,) = compile_resumed(model, result, without_steering(rules), at, keys=keys).sides
+    return Run([*run.sides, replace(twin, name="unguided")], twins=True)
+
+
+def without_text(data: dict[str, Any]) -> Preset:
+    """The preset without its text, for a run that has a prompt of its own."""
+    return Preset.from_dict({key: value for key, value in data.items() if key not in PROMPT_KEYS})
+
+
+def with_exact_ids(data: dict[str, Any], pieces: list[Piece], model: Backend) -> Preset:
+    """The preset, whose prompt ends in the tokens of `pieces`."""
+    preset = Preset.from_dict(data)
+    check_fits("prompt", ["".join(text for text, _ in pieces)], model)
+    ids = None if preset.prefill_ids else exact_ids(pieces, model.vocabulary, preset)
+    return preset.replace(exact_ids=ids) if ids else preset
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A run: one preset on one model, alone or beside a second side. Every front starts its runs here."""
+"""A run: one preset on one model, alone or beside a second side."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from playground.errors import PlaygroundError, PresetError, RuleError, RunError
 from playground.preset.schema import Preset
 from playground.runs.record import SideName
 from playground.runs.result import Comparison, Result
-from playground.steering.python_rules import NamedRule, Rule, name_rules
+from playground.steering.python_rules import NamedRule
 
 
 @dataclass(frozen=True)
@@ -98,75 +98,6 @@ class Run:
         return Comparison(**sides) if len(sides) > 1 else sides["guided"]
 
 
-def stream(
-    model: Backend,
-    preset: Preset | None = None,
-    *,
-    compare: bool = False,
-    baseline: Preset | None = None,
-    cancel: threading.Event | None = None,
-    every_method: bool = False,
-    rules: Iterable[Rule] = (),
-    baseline_model: Backend | None = None,
-    models: Roles | None = None,
-    **keys: Any,
-) -> Generator[Event, None, None]:
-    """The events of a run. A preset that this model cannot run raises here, before the first event.
-
-    `compare` adds the unguided side, and `baseline` runs another preset in its place, with the same seed. Setting
-    `cancel` ends the run as `cancelled`, with clean text. `every_method` makes a select report each method's winner.
-    The other arguments are as in `generate` and `compare`.
-    """
-    run = Run.compile(
-        model,
-        with_keys(preset, keys),
-        compare=compare,
-        baseline=baseline,
-        rules=name_rules(rules),
-        baseline_model=baseline_model,
-        models=models,
-    )
-    return run.events(cancel, every_method=every_method)
-
-
-def generate(
-    model: Backend,
-    preset: Preset | None = None,
-    *,
-    rules: Iterable[Rule] = (),
-    models: Roles | None = None,
-    **keys: Any,
-) -> Result:
-    """Runs a preset, in which `keys` replace those of the same name: `generate(model, prompt="Hi", bans=["there"])`.
-
-    Each of `rules` is a function of (context, logits) that returns logits, or a transformers `LogitsProcessor`.
-    `models` has the second model for each role that a negative prompt names.
-    If the model or a rule fails on the way, the `RunError` holds the text so far.
-    """
-    return results(stream(model, with_keys(preset, keys), rules=rules, models=models))["guided"]
-
-
-def compare(
-    model: Backend,
-    preset: Preset | None = None,
-    baseline: Preset | None = None,
-    *,
-    rules: Iterable[Rule] = (),
-    baseline_model: Backend | None = None,
-    models: Roles | None = None,
-    **keys: Any,
-) -> Comparison:
-    """The preset beside itself without steering, or beside `baseline`. Both sides roll the same dice.
-
-    `baseline_model` writes the second side. If the vocabularies agree, each step has the `other_model`'s odds too.
-    `rules`, `models` and `keys` are as in `generate`. The rules act on the guided side only.
-    """
-    second: dict[str, Any] = {"baseline": baseline, "baseline_model": baseline_model}
-    return Comparison(
-        **results(stream(model, with_keys(preset, keys), compare=True, rules=rules, models=models, **second))
-    )
-
-
 def with_keys(preset: Preset | None, keys: dict[str, Any]) -> Preset:
     """The preset that a call's arguments describe."""
     if preset is None:
@@ -176,18 +107,24 @@ def with_keys(preset: Preset | None, keys: dict[str, Any]) -> Preset:
     return preset.replace(**keys) if keys else preset
 
 
-def results(events: Iterable[Event]) -> dict[str, Result]:
-    """Follows a run to its end, and gives each side's result by name. A failure on the way is a `RunError`."""
+def until_done(events: Iterable[Event]) -> Generator[Event, None, dict[str, Result]]:
+    """Passes a run's events on, and returns each side's result by name. A failure on the way is a `RunError`."""
     done: dict[str, Result] = {}
     try:
         for event in events:
             if isinstance(event, DoneEvent):
                 done[event.side] = event.result
+            yield event
     except PlaygroundError as error:
         if not done:
             raise
         raise (RuleError(error, done) if isinstance(error, PresetError) else RunError(str(error), done)) from error
     return done
+
+
+def results(events: Iterable[Event]) -> dict[str, Result]:
+    """Each side's result, for a reader that needs no events."""
+    return {event.side: event.result for event in until_done(events) if isinstance(event, DoneEvent)}
 
 
 def _without_kept_steps(events: Iterator[tuple[Generation, Event]], sides: list[Side]) -> Generator[Event, None, None]:

@@ -6,9 +6,8 @@ A model favours some options whatever the row says. The offsets that make the la
 from __future__ import annotations
 
 import os
-import threading
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,23 +15,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from backends import Backend
-from playground.engine.compiling.second_models import Roles
 from playground.errors import PlaygroundError, PresetError
-from playground.experiments.conducting import evaluate
 from playground.experiments.evaluation import Evaluation
 from playground.experiments.figures import reliability_figure
 from playground.experiments.intervals import Difference, Share
 from playground.experiments.labels import meant_by
 from playground.experiments.measures import OPTIONS_KEPT, cluster_of
 from playground.experiments.reliability import Reliability
-from playground.experiments.template import Source, Template
 from playground.preset.files import write_text
 from playground.preset.schema import CONSTRAINTS
 from playground.preset.stacking import assign
 from playground.preset.syntax import to_json, to_yaml
 from playground.runs.step import fields_to_json
-from playground.steering.python_rules import Rule
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -86,36 +80,6 @@ class Calibration:
     def __repr__(self) -> str:
         change = f"{self.difference.before:.1%} to {self.difference.after:.1%} on held-out rows"
         return f"<Calibration: {len(self.offsets)} offsets, accuracy from {change}, {len(self.warnings)} warnings>"
-
-
-def calibrate(
-    model: Backend,
-    preset: Source,
-    *,
-    data: str | os.PathLike[str] | Sequence[Mapping[str, Any]],
-    label: str,
-    progress: Callable[[int, int], object] | None = None,
-    cancel: threading.Event | None = None,
-    rules: Iterable[Rule] = (),
-    encoding: str | None = None,
-    models: Roles | None = None,
-) -> Calibration:
-    """Run a preset's select once on each row, and fit its offsets. The arguments are those of `evaluate`."""
-    template = Template.of(preset, encoding=encoding)
-    unfilled = template.to_dict()
-    offsets_place(unfilled)
-    evaluation = evaluate(
-        model,
-        template,
-        data=data,
-        label=label,
-        progress=progress,
-        cancel=cancel,
-        rules=rules,
-        encoding=encoding,
-        models=models,
-    )
-    return fit_calibration(unfilled, evaluation)
 
 
 def offsets_place(preset: Mapping[str, Any]) -> str:

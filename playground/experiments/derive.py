@@ -47,20 +47,16 @@ class _Outlook:
     best: frozenset[int]
 
 
-def derive(
+def derive_bias(
     model: Backend,
     word: str,
     like: Sequence[str],
     unlike: Sequence[str],
-    *,
-    bias: float = -10,
-    top_k: int = 40,
-    cancel: threading.Event | None = None,
+    bias: float,
+    top_k: int,
+    cancel: threading.Event | None,
 ) -> Derivation:
-    """A bias on `word` that acts after texts like those in `like`, and not after texts like those in `unlike`.
-
-    Each context ends just before the place where the word could come. A word with a leading space is taken exactly.
-    """
+    """A bias on `word` that acts after texts like those in `like`, and not after texts like those in `unlike`."""
     checked.backend(model)
     plain = _plain_rule(word, bias, top_k)
     wanted, spared = _look(model, "like", like, top_k, cancel), _look(model, "unlike", unlike, top_k, cancel)

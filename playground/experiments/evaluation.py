@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +12,11 @@ from playground.errors import PlaygroundError
 from playground.experiments.changes import Changes, find_changes
 from playground.experiments.figures import evaluation_figure, reliability_figure
 from playground.experiments.gate import shortfalls
-from playground.experiments.measures import Run
+from playground.experiments.measures import ExperimentRun
 from playground.experiments.records import as_csv, run_records
-from playground.experiments.saved import load_evaluation, read_evaluation
+from playground.experiments.saved import SavedEvaluation, load_evaluation, read_evaluation
 from playground.experiments.summary import Summary
-from playground.runs.step import fields_to_json
+from playground.runs.step import fields_to_json, to_json
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -29,7 +29,7 @@ class Evaluation:
     model: str
     sweep: str | None  # the key
     summary: list[Summary]  # one for each value, in order
-    runs: list[Run]
+    runs: list[ExperimentRun]
     planned: int  # more than there are runs, if it was stopped
     warnings: list[str]
 
@@ -80,3 +80,42 @@ class Evaluation:
     def __repr__(self) -> str:
         sweep = f", {len(self.summary)} values of {self.sweep}" if self.sweep else ""
         return f"<Evaluation: {len(self.runs):,} of {self.planned:,} runs{sweep}, {len(self.warnings)} warnings>"
+
+
+@dataclass(frozen=True)
+class CheckedEvaluation:
+    """An evaluation, held against the least accuracies that pass and against earlier results."""
+
+    evaluation: Evaluation
+    passed: bool | None  # None where nothing was asked for
+    shortfalls: list[str]
+    regressions: list[str]  # if they fail it
+    changes: Changes | None
+    fault: str  # why its figures, or its comparison, mean nothing. It is the first of the evaluation's warnings too
+
+    @classmethod
+    def of(
+        cls,
+        evaluation: Evaluation,
+        minimums: Mapping[str | None, float],
+        old: SavedEvaluation | None,
+        fail_on_regression: bool,
+    ) -> CheckedEvaluation:
+        """`minimums` are by a field's path, and under None for the whole answer."""
+        changes, fault = None, ""
+        if evaluation.runs and all(run.error for run in evaluation.runs):
+            fault = f"Every run failed. The first: {evaluation.runs[0].error}"
+        try:
+            changes = find_changes(old, read_evaluation(evaluation.to_dict())) if old else None
+        except PlaygroundError as error:  # the runs are still worth having
+            fault = fault or str(error)
+        short = [reason for path, least in minimums.items() for reason in evaluation.shortfalls(least, path)]
+        regressions = [] if not fail_on_regression else changes.regressions if changes else [fault]
+        passed = not (short or regressions) if minimums or fail_on_regression else None
+        evaluation = replace(evaluation, warnings=[*filter(None, [fault]), *evaluation.warnings])
+        return cls(evaluation, passed, list(dict.fromkeys(short)), regressions, changes, fault)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The evaluation's keys, with the verdict beside them."""
+        verdict = {"passed": self.passed, "reasons": [*self.shortfalls, *self.regressions], "against": self.changes}
+        return self.evaluation.to_dict() | dict(to_json(verdict))

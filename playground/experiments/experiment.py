@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -14,23 +15,25 @@ from backends import Backend, Capabilities, Vocabulary, checked
 from playground.engine.compiling.program import joint_plans
 from playground.engine.compiling.second_models import Roles
 from playground.engine.events import DoneEvent, Event
-from playground.engine.run import Run as CompiledRun
+from playground.engine.run import Run
 from playground.engine.scheduler import drive
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.evaluation import Evaluation
 from playground.experiments.labels import Labels, Verdict, judge
-from playground.experiments.measures import Run, measure, own_phrases, possible_answers
+from playground.experiments.measures import ExperimentRun, measure, own_phrases, possible_answers
 from playground.experiments.remarks import run_warnings
 from playground.experiments.row_seeds import row_seed
-from playground.experiments.rows import Row
+from playground.experiments.rows import Row, read_rows_file, rows_of
 from playground.experiments.summary import summarise
 from playground.experiments.template import Template, as_text
 from playground.experiments.written_fields import written_fields
+from playground.preset.encoding import Decoded
 from playground.preset.rules import Ban
 from playground.preset.run_limits import Limit, check_texts
 from playground.preset.schema import Preset
+from playground.progress import GiveWay, Progress, Reporting, SoFar
 from playground.runs.result import Result
-from playground.steering.python_rules import Rule, name_rules
+from playground.steering.python_rules import NamedRule
 
 SEEDS = 20  # when there are no rows
 MAX_RUNS = 1_000_000
@@ -42,10 +45,10 @@ _SAME_TEXT = "sampling.temperature: at 0 every seed gives the same text, so more
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Planned:
     index: int
     seed: int
-    run: CompiledRun
+    run: Run
 
 
 class Experiment:
@@ -55,18 +58,16 @@ class Experiment:
         self,
         template: Template,
         *,
-        data: Callable[[list[str], list[str]], list[Row]] | None = None,
+        data: Decoded | Sequence[object] | None = None,
         label: str | None = None,
         fields: Mapping[str, str] | Sequence[str] = (),
         seeds: int | None = None,
         sweep: tuple[str, Sequence[Any]] | None = None,
         count: Sequence[str] = (),
-        rules: Iterable[Rule] = (),
-        encoding_note: str = "",
     ) -> None:
-        """`data` reads the rows, as `rows_of` does. `encoding_note` is their file's, if any."""
+        """`data` is a file's text, or the records."""
         self._template, self.labels = template, Labels.of(label, fields)
-        self._rules = name_rules(rules)
+        self.rules: Sequence[NamedRule] = ()
         self.models: Roles = {}  # for negative prompts; they are given once they have loaded
         self._key = sweep[0] if sweep else None
         values = sweep[1] if sweep else [None]
@@ -74,7 +75,7 @@ class Experiment:
         check_texts("count", count)
         self._values = ["-inf" if value == -math.inf else value for value in values]
         self._changes = [[(self._key, value)] if self._key else [] for value in self._values]
-        self._seeds = (1 if data else SEEDS) if seeds is None else seeds
+        self._seeds = (SEEDS if data is None else 1) if seeds is None else seeds
         if self._seeds < 1 or not self._values:
             raise PlaygroundError("seeds, sweep: there is nothing to run. Give at least one seed and one value.")
         if any(not phrase.strip() for phrase in count):
@@ -85,11 +86,16 @@ class Experiment:
         )
         needed = [*columns, *filter(None, [label]), *self.labels.fields.values()]
         nullable = [column for column in self.labels.fields.values() if column not in (*columns, label)]
-        if needed and not data:
+        if needed and data is None:
             raise PresetError("data", f"the column {needed[0]!r} is used, but there are no rows. Give a data file.")
-        if data and not columns:
+        if data is not None and not columns:
             raise PresetError("data", "the preset uses no column. Write {{column}} in its prompt or another value.")
-        self._rows: Sequence[Row | None] = data(needed, nullable) if data else [None]
+        self._rows: Sequence[Row | None] = [None]
+        encoding_note = ""
+        if isinstance(data, Decoded):
+            self._rows, encoding_note = read_rows_file(data, needed, nullable), data.note
+        elif data is not None:
+            self._rows = rows_of(list(data), needed, nullable)
         self.size = len(self._rows) * self._seeds * len(self._values)
         if self.size > MAX_RUNS:
             raise PlaygroundError(f"{self.size:,} runs are over the limit of {MAX_RUNS:,}. Use fewer seeds or rows.")
@@ -97,9 +103,27 @@ class Experiment:
         self._seeds_given = [template.takes_seed_from_rows(*each) for each in self._changes]
         self._built: dict[tuple[int, int], Preset] = {}
         self._warnings: dict[str, None] = dict.fromkeys(filter(None, [encoding_note, *template.import_notes]))
-        self._check_presets()
+        self.roles: set[str] | None = set()  # None if a cell may name one
+        for preset in map(self._first_preset, range(len(self._values))):
+            if self._seeds > 1 and not preset.sampling.temperature:
+                self._warnings[_SAME_TEXT] = None
+            by_row = data is not None and any(part.negative_prompts for part in (preset, *preset.script))
+            self.roles = None if by_row or self.roles is None else self.roles | set(preset.roles)
 
-    def batches(self, model: Backend, cancel: threading.Event | None = None) -> Iterator[Iterator[Run]]:
+    def run(self, model: Backend, cancel: threading.Event | None) -> Reporting[Evaluation]:
+        """To its end, or until `cancel` or Ctrl-C."""
+        runs: list[ExperimentRun] = []
+        with suppress(KeyboardInterrupt):
+            for batch in self.batches(model, cancel):
+                for run in batch:
+                    runs.append(run)
+                    yield Progress(len(runs), self.size)
+                if len(runs) < self.size:
+                    yield SoFar(lambda: self.evaluation(model, runs))
+                    yield GiveWay()
+        return self.evaluation(model, runs)
+
+    def batches(self, model: Backend, cancel: threading.Event | None = None) -> Iterator[Iterator[ExperimentRun]]:
         """Each batch gives its runs as they end, and the model is free for others between two of them.
 
         A bad row gives runs with an error; after `cancel`, unfinished runs give nothing.
@@ -137,9 +161,9 @@ class Experiment:
             if not waiting:
                 return
 
-    def evaluation(self, model: Backend, runs: Sequence[Run]) -> Evaluation:
+    def evaluation(self, model: Backend, runs: Sequence[ExperimentRun]) -> Evaluation:
         runs = sorted(runs, key=lambda run: run.index)
-        by_value: list[list[Run]] = [[] for _ in self._values]
+        by_value: list[list[ExperimentRun]] = [[] for _ in self._values]
         for run in runs:
             by_value[self._place(run.index)[2]].append(run)
         summary = list(map(summarise, self._values, by_value))
@@ -170,24 +194,22 @@ class Experiment:
             self._built[row_at, value_at] = self._template.build(row.cells if row else None, *self._changes[value_at])
         return self._built[row_at, value_at]
 
-    def _check_presets(self) -> None:
+    def _first_preset(self, value_at: int) -> Preset:
         """A fault that every row has is the preset's or the sweep's, not a row's."""
-        for value_at in range(len(self._values)):
-            first = None
-            for row_at in range(len(self._rows)):
-                try:
-                    if not self._preset(row_at, value_at).sampling.temperature and self._seeds > 1:
-                        self._warnings[_SAME_TEXT] = None
-                    break
-                except PlaygroundError as error:
-                    first = first or error
-            else:
-                assert first is not None
-                raise first
+        first = None
+        for row_at in range(len(self._rows)):
+            try:
+                return self._preset(row_at, value_at)
+            except PlaygroundError as error:
+                first = first or error
+        assert first is not None
+        raise first
 
-    def _gather(self, model: Backend, indexes: range, seeds: Mapping[int, int]) -> tuple[list[_Trial], dict[int, str]]:
+    def _gather(
+        self, model: Backend, indexes: range, seeds: Mapping[int, int]
+    ) -> tuple[list[_Planned], dict[int, str]]:
         """As many of the first `indexes` as gain from running together, and the faults among them."""
-        trials: list[_Trial] = []
+        trials: list[_Planned] = []
         faults: dict[int, str] = {}
         prompts: set[tuple[int, ...]] = set()
         width = 0
@@ -197,8 +219,8 @@ class Experiment:
                 preset = self._preset(row_at, value_at)
                 own = 0 if self._seeds_given[value_at] else self._row_seeds[row_at]
                 seed = seeds.get(index, (preset.seed or 0) + own + seed_at) % 2**64
-                run = CompiledRun.compile(
-                    model, preset, compare=not self.labels, rules=self._rules, seed=seed, models=self.models
+                run = Run.compile(
+                    model, preset, compare=not self.labels, rules=self.rules, seed=seed, models=self.models
                 )
             except PlaygroundError as error:
                 if self._rows[row_at] is None:
@@ -211,12 +233,12 @@ class Experiment:
             crowded = sum(map(len, prompts)) > max(_BATCH_PROMPTS, sum(map(len, plans[0].prompts)))
             if trials and (crowded or width > Capabilities.of(model).batch_size):
                 break
-            trials.append(_Trial(index, seed, run))
+            trials.append(_Planned(index, seed, run))
         return trials, faults
 
     def _run_batch(
-        self, model: Backend, trials: list[_Trial], batch: tuple[int, int], cancel: threading.Event | None
-    ) -> Iterator[Run]:
+        self, model: Backend, trials: list[_Planned], batch: tuple[int, int], cancel: threading.Event | None
+    ) -> Iterator[ExperimentRun]:
         ended: dict[int, dict[str, Result]] = {trial.index: {} for trial in trials}
         try:
             owners = {side: trial for trial in trials for side in trial.run.generations(traced=False)}
@@ -237,8 +259,8 @@ class Experiment:
                     yield from self._run_batch(model, [trial], (trial.index, trial.index + 1), cancel)
 
     def _finished(
-        self, trial: _Trial, batch: tuple[int, int], sides: Mapping[str, Result], vocabulary: Vocabulary
-    ) -> Run:
+        self, trial: _Planned, batch: tuple[int, int], sides: Mapping[str, Result], vocabulary: Vocabulary
+    ) -> ExperimentRun:
         run, result = self._blank(trial.index, batch, trial.seed), sides["guided"]
         phrases = self._counted or own_phrases(trial.run.programs[0].preset, vocabulary)
         measures = {side: measure(each, phrases, vocabulary) for side, each in sides.items()}
@@ -255,7 +277,7 @@ class Experiment:
             warnings=list(dict.fromkeys(warnings)),
         )
 
-    def _failed(self, index: int, batch: tuple[int, int], seed: int | None, error: str) -> Run:
+    def _failed(self, index: int, batch: tuple[int, int], seed: int | None, error: str) -> ExperimentRun:
         run = self._blank(index, batch, seed)
         return replace(
             run,
@@ -264,11 +286,11 @@ class Experiment:
             fields=judge(run.label, {path: each.label for path, each in run.fields.items()}, "", None).fields,
         )
 
-    def _blank(self, index: int, batch: tuple[int, int], seed: int | None) -> Run:
+    def _blank(self, index: int, batch: tuple[int, int], seed: int | None) -> ExperimentRun:
         """A run with what is known before the model writes: its place, its input and its labels."""
         row_at, _, value_at = self._place(index)
         row = self._rows[row_at]
-        run = Run(index, batch, self._values[value_at], row.number if row else None, seed)
+        run = ExperimentRun(index, batch, self._values[value_at], row.number if row else None, seed)
         if not row or not row.cells:
             return run
         label, expected = self.labels.read(row.cells)

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from playground.experiments.intervals import Share
 from playground.experiments.labels import MAX_FIELDS
-from playground.experiments.measures import Run
+from playground.experiments.measures import ExperimentRun
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class FieldScore:
     probability: float | None  # of its value, on average
 
 
-def score_fields(runs: Sequence[Run], cluster: Mapping[int, Hashable]) -> list[FieldScore]:
+def score_fields(runs: Sequence[ExperimentRun], cluster: Mapping[int, Hashable]) -> list[FieldScore]:
     """The most often wrong come first, and then the most often forced. `cluster` is by a run's index."""
-    by_path: dict[str, list[Run]] = defaultdict(list)
+    by_path: dict[str, list[ExperimentRun]] = defaultdict(list)
     for run in runs:
         for path in run.fields | run.written:
             by_path[path].append(run)
@@ -42,7 +42,9 @@ def score_fields(runs: Sequence[Run], cluster: Mapping[int, Hashable]) -> list[F
     return [score for place, score in enumerate(scores) if score.judged or place < MAX_FIELDS]
 
 
-def _score(path: str, runs: Sequence[Run], unread: Sequence[Run], cluster: Mapping[int, Hashable]) -> FieldScore:
+def _score(
+    path: str, runs: Sequence[ExperimentRun], unread: Sequence[ExperimentRun], cluster: Mapping[int, Hashable]
+) -> FieldScore:
     judged = [(run, bool(run.fields[path].correct)) for run in runs if path in run.fields]
     judged += [(run, False) for run in unread if judged]
     wrong = [run for run, correct in judged if not correct]
@@ -65,5 +67,5 @@ def _score(path: str, runs: Sequence[Run], unread: Sequence[Run], cluster: Mappi
     )
 
 
-def _rows(runs: Iterable[Run]) -> list[int]:
+def _rows(runs: Iterable[ExperimentRun]) -> list[int]:
     return sorted({run.row for run in runs if run.row})

@@ -50,7 +50,7 @@ class Measures:
 
 
 @dataclass(frozen=True)
-class Run:
+class ExperimentRun:
     """One row, with one seed, at one value of the sweep."""
 
     index: int
@@ -69,7 +69,7 @@ class Run:
     warnings: list[str] = field(default_factory=list)
 
 
-def clusters(runs: Sequence[Run]) -> dict[int, Hashable]:
+def clusters(runs: Sequence[ExperimentRun]) -> dict[int, Hashable]:
     """For each run's index, what it shares with the runs that tend to agree with it: its input.
 
     If there is only one input, the figures are about that one, and its runs are independent.

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from playground.experiments.labels import MAX_FIELDS
-from playground.experiments.measures import OPTIONS_KEPT, Measures, Run
+from playground.experiments.measures import OPTIONS_KEPT, ExperimentRun, Measures
 from playground.runs.step import to_json
 
 # A spreadsheet that expects another separator ignores our quotes, so a cell may begin after one, or after a line break.
@@ -21,7 +21,7 @@ _WRITTEN = {"probability": "probability of", "pressure": "pressure on", "forced"
 _COLUMNS = ("value", "row", "seed", "side", "label", "correct", "error", *_MEASURED)
 
 
-def run_records(runs: Sequence[Run]) -> list[dict[str, Any]]:
+def run_records(runs: Sequence[ExperimentRun]) -> list[dict[str, Any]]:
     """One for each run and side, all with the same keys."""
     guided = [run.guided for run in runs if run.guided]
     phrases = dict.fromkeys(phrase for each in guided for phrase in each.holds)
@@ -30,7 +30,7 @@ def run_records(runs: Sequence[Run]) -> list[dict[str, Any]]:
     paths = dict.fromkeys(path for run in runs for path in run.fields)
     written = Counter(path for run in runs for path in run.written).most_common(MAX_FIELDS)
 
-    def record(run: Run, side: str, own: Measures | None) -> dict[str, Any]:
+    def record(run: ExperimentRun, side: str, own: Measures | None) -> dict[str, Any]:
         cells = [run.value, run.row, run.seed, side, run.label, run.correct if own is run.guided else None, run.error]
         cells += [own and getattr(own, key) for key in _MEASURED]
         flat = dict(zip(_COLUMNS, cells, strict=True))

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from playground.experiments.labels import nodes
-from playground.experiments.measures import Run
+from playground.experiments.measures import ExperimentRun
 from playground.experiments.rows import name_rows
 
 _LISTED = 20
@@ -16,7 +16,7 @@ _PATHS_NAMED = 10
 _LEAD = re.compile(r"(?<= by )(\d+\.\d+)(?=, )")  # of a near tie, which differs in every row
 
 
-def run_warnings(runs: Sequence[Run]) -> list[str]:
+def run_warnings(runs: Sequence[ExperimentRun]) -> list[str]:
     """Those about labels come first, since they make the accuracy wrong, and then the commonest."""
     alike: dict[tuple[str, ...], list[tuple[int | None, list[str]]]] = defaultdict(list)
     for run in runs:
@@ -39,7 +39,7 @@ def _span(figures: Sequence[str]) -> str:
     return " to ".join(dict.fromkeys([min(figures, key=float), max(figures, key=float)]))
 
 
-def _absent_fields(runs: Sequence[Run]) -> Iterator[str]:
+def _absent_fields(runs: Sequence[ExperimentRun]) -> Iterator[str]:
     """A labelled field that no reply has is most likely mistyped."""
     labelled = dict.fromkeys(path for run in runs for path in run.fields)
     replies = (run.guided.parsed for run in runs if run.guided and labelled)

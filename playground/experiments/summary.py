@@ -11,7 +11,7 @@ from typing import Any
 from playground.experiments.field_scores import FieldScore, score_fields
 from playground.experiments.intervals import Share
 from playground.experiments.labels import meant_by, spelling_key
-from playground.experiments.measures import Measures, Run, clusters
+from playground.experiments.measures import ExperimentRun, Measures, clusters
 from playground.experiments.reliability import Reliability
 
 
@@ -45,7 +45,7 @@ class Summary:
     reliability: Reliability | None  # of a select
 
 
-def summarise(value: Any, runs: Sequence[Run]) -> Summary:
+def summarise(value: Any, runs: Sequence[ExperimentRun]) -> Summary:
     """The figures for one value's runs."""
     cluster = clusters(runs)
     judged = [run for run in runs if run.correct is not None]
@@ -71,7 +71,7 @@ def summarise(value: Any, runs: Sequence[Run]) -> Summary:
     )
 
 
-def _confusion(runs: Sequence[Run]) -> dict[str, dict[str, int]]:
+def _confusion(runs: Sequence[ExperimentRun]) -> dict[str, dict[str, int]]:
     """Each class has one spelling: its option's, or else the first that the model wrote."""
     confusion: dict[str, Counter[str]] = defaultdict(Counter)
     spellings: dict[object, str] = {}

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
-from backends import Backend
-from playground.engine.compiling.second_models import Roles
 from playground.engine.decoders.place import DrawPlace
 from playground.engine.probing.probe import Probe
 from playground.engine.probing.trial import TRIAL_LENGTH, Trial
@@ -23,42 +20,20 @@ from playground.errors import PresetError
 from playground.explain.what_if import NoTokenLeftError, step_under
 from playground.preset.limits import MAX_MAGNITUDE
 from playground.preset.sampling import Sampling
-from playground.preset.schema import Preset
-from playground.runs.result import Comparison, Result
 from playground.steering.bias import BiasState, check_ids
 from playground.steering.layers import Layers
 from playground.steering.pipeline import Pipeline, PipelineStage, with_stage
-from playground.steering.python_rules import Rule
 from playground.steering.stage import StepState
 
 _GOES_BY_LOGITS = ("python", "guidance", "unseen")  # a bias may get a token past these kinds of stage
 _SCANNED = [quarter / 4 for quarter in range(1, 161)]  # where a win need not last as the bias grows
 
 
-def bias_to_win(
-    model: Backend,
-    result: Result | Comparison,
-    step: int,
-    token_id: int,
-    preset: Preset | None = None,
-    *,
-    rules: Iterable[Rule] | None = None,
-    models: Roles | None = None,
-    **keys: Any,
-) -> float | None:
-    """The least bias from 0 up, to four decimals, that makes a token this step's pick. None if no bias can.
-
-    It is for one more rule, `{"ids": [token_id], "bias": ...}`. Under a sampler that can turn against a token as its
-    logit rises, the bias is sure to win but may not be the least. The other arguments are as in `what_if`.
-    """
-    return winning_biases(Probe(model, result, preset, rules, keys, models=models), step, [token_id]).biases[0]
-
-
 @dataclass(frozen=True)
-class WinningBiases:
-    """The bias to win of some tokens at one step."""
+class WinningBias:
+    """The bias to win of a token at one step, or a list for several tokens. It is null where none can win."""
 
-    biases: list[float | None]
+    bias: float | list[float | None] | None
     least: bool  # more bias can only help a token under these samplers, so no smaller one can win
     approximate: bool  # the server did not report every token
 
@@ -69,22 +44,27 @@ def _only_helps(sampling: Sampling) -> bool:
     return not (turns and sampling.temperature)
 
 
-def winning_biases(probe: Probe, step: int, tokens: Sequence[int], decimals: int = 4) -> WinningBiases:
-    """`bias_to_win` for several tokens, rounded up to so many decimals."""
+def winning_bias(probe: Probe, step: int, token_id: int | list[int], decimals: int) -> WinningBias:
+    """The least bias from 0 up that makes each token the pick, rounded up to so many decimals."""
+    tokens = token_id if isinstance(token_id, list) else [token_id]
     step = probe.check_step("step", step)
     if not all(isinstance(token, Integral) and int(token) >= 0 for token in tokens):
         raise PresetError("token_id", "it is not a token id. Give a candidate's id.")
     tokens = list(map(int, tokens))
     check_ids("token_id", tokens, probe.model.vocabulary)
+    biases, least = _winning_biases(probe, step, tokens, decimals)
+    return WinningBias(biases if isinstance(token_id, list) else biases[0], least, probe.steps[step].seen is not None)
+
+
+def _winning_biases(probe: Probe, step: int, tokens: list[int], decimals: int) -> tuple[list[float | None], bool]:
     if probe.steps[step].source == "fed":
-        return WinningBiases([0.0 if token == probe.steps[step].token.id else None for token in tokens], True, False)
+        return [0.0 if token == probe.steps[step].token.id else None for token in tokens], True
     place = probe.reach(step, TRIAL_LENGTH, traced=False)
     wins = _Drawing(probe, place).wins if isinstance(place, DrawPlace) else partial(_is_selected, probe, step)
     sampling = place.stepper.segment.settings.sampling
     biases = [_search(partial(wins, token), 10**decimals, scans=bool(sampling.adaptive_target)) for token in tokens]
     setup = place.stepper.segment.setup
-    least = _only_helps(sampling) and not (setup.rules or setup.named("plugins"))
-    return WinningBiases(biases, least, probe.steps[step].seen is not None)
+    return biases, _only_helps(sampling) and not (setup.rules or setup.named("plugins"))
 
 
 def _search(wins: Callable[[float], bool | None], steps: int, *, scans: bool) -> float | None:

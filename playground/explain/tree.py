@@ -4,31 +4,29 @@ from __future__ import annotations
 
 import heapq
 import math
-import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
-from backends import Backend, Tokens
+from backends import Tokens
 from playground.engine import partial_rows
-from playground.engine.compiling.second_models import Roles
 from playground.engine.decoders.place import DrawPlace
 from playground.engine.decoders.position import Position
 from playground.engine.events import RunEndedError
-from playground.engine.probing.probe import Probe, Source
+from playground.engine.probing.probe import Probe
 from playground.engine.probing.trial import Trial
 from playground.engine.step import Weighing
 from playground.errors import PresetError
 from playground.preset.schema import Preset
+from playground.progress import Reporting, SoFar
 from playground.runs.captions import describe, text_before
 from playground.runs.drawing import captioned, new_figure, token_label
 from playground.runs.names import Names
 from playground.runs.step import fields_to_json
 from playground.steering.bias import check_ids
-from playground.steering.python_rules import Rule
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -79,35 +77,8 @@ class Tree(Node):
     settings: str = ""  # the model and the rules, in words
 
 
-def explore(
-    model: Backend,
-    preset: Source,
-    min_probability: float = 0.02,
-    *,
-    at: int = 0,
-    max_nodes: int = NODES,
-    cancel: threading.Event | None = None,
-    rules: Iterable[Rule] | None = None,
-    models: Roles | None = None,
-    **keys: Any,
-) -> Tree:
-    """Every continuation with at least `min_probability`, by the model's own odds or after the rules.
-
-    A run in place of `preset` gives the tree from its step `at`. `keys` replace the preset's, and `max_tokens` is the
-    depth. After `max_nodes`, or once `cancel` is set, the tree so far is returned.
-    """
-    return grow(Probe(model, preset, None, rules, keys, cancel, models), at, min_probability, max_nodes)
-
-
-def grow(
-    probe: Probe,
-    at: int,
-    min_probability: float,
-    max_nodes: int,
-    under: Tokens = (),
-    progress: Callable[[Tree], object] = lambda tree: None,
-) -> Tree:
-    """`explore`, for a front that has a probe. `under` is a branch that is taken as written, to look closer at it."""
+def grow(probe: Probe, at: int, min_probability: float, max_nodes: int, under: Tokens) -> Reporting[Tree]:
+    """The tree from step `at`. `under` is a branch that is taken as written, to look closer at it."""
     at = probe.check_step("at", at, or_end=True)
     if not isinstance(min_probability, Real) or not 0 <= float(min_probability) <= 1:
         raise PresetError("min_probability", "give a probability from 0 to 1, such as 0.02 for 2%.")
@@ -133,7 +104,7 @@ def grow(
             None,
             Names(program.preset, program.vocabulary.label),
         )
-        _Grower(probe, place, min_probability, max_nodes).grow(tree, progress)
+        yield from _Grower(probe, place, min_probability, max_nodes).grow(tree)
     return tree
 
 
@@ -146,7 +117,7 @@ class _Grower:
         self._open: list[tuple[float, int, Node, Position, bool]] = []  # a heap. The last item is "on the run's path"
         self._order = count()
 
-    def grow(self, tree: Tree, progress: Callable[[Tree], object]) -> None:
+    def grow(self, tree: Tree) -> Reporting[None]:
         head, on_path = self._head, True
         for token in tree.token_ids:
             on_path = on_path and self._trial.recall(head) == token
@@ -160,7 +131,7 @@ class _Grower:
             self._probe.do(self._drawer.stepper.logits([(position.context.tokens, 1) for _, position, _ in batch]))
             for node, position, on_path in batch:
                 self._add_children(node, position, self._trial.recall(position) if on_path else None)
-            progress(tree)
+            yield SoFar(lambda: tree)
         tree.complete = not self._open and self._room >= 0
 
     def _add_children(self, node: Node, position: Position, written: int | None) -> None:

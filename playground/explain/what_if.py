@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
 
-from backends import Backend
-from playground.engine.compiling.second_models import Roles
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.place import DrawPlace, SelectPlace
 from playground.engine.decoders.position import Position
@@ -17,10 +13,7 @@ from playground.engine.decoders.select import Selector, after_option
 from playground.engine.probing.probe import ROWS_AT_ONCE, Probe
 from playground.engine.probing.trial import TRIAL_LENGTH, Trial
 from playground.errors import PresetError
-from playground.preset.schema import Preset
-from playground.runs.result import Comparison, Result
 from playground.runs.step import Step
-from playground.steering.python_rules import Rule
 
 
 class NoTokenLeftError(PresetError):
@@ -30,41 +23,8 @@ class NoTokenLeftError(PresetError):
         super().__init__("preset", f"its rules leave no token at step {step}. Loosen one of them.")
 
 
-def what_if(
-    model: Backend,
-    result: Result | Comparison,
-    step: int,
-    preset: Preset | None = None,
-    *,
-    rules: Iterable[Rule] | None = None,
-    models: Roles | None = None,
-    **keys: Any,
-) -> Step:
-    """The step that other settings give at one place, after the same tokens and with the same dice.
-
-    `keys` replace those of `preset`, which by default is the one that wrote the step. `rules` and `models` are as in
-    `resume`.
-    The step's logits are kept for a while, so asking again costs no pass of the model.
-    """
-    return step_under(Probe(model, result, preset, rules, keys, models=models), step)
-
-
-def first_change(
-    model: Backend,
-    result: Result | Comparison,
-    preset: Preset | None = None,
-    *,
-    since: int = 0,
-    rules: Iterable[Rule] | None = None,
-    models: Roles | None = None,
-    **keys: Any,
-) -> int | None:
-    """The first step from `since` on at which `what_if` picks another token, or None. Length limits do not count."""
-    return find_change(Probe(model, result, preset, rules, keys, models=models), since)
-
-
 def step_under(probe: Probe, step: int) -> Step:
-    """`what_if`, for a front that has a probe."""
+    """The step that the probe's settings give at one place, after the same tokens and with the same dice."""
     step = probe.check_step("step", step)
     if probe.steps[step].source == "fed":  # no rule acts on it
         return probe.steps[step]
@@ -90,7 +50,7 @@ def selected_steps(probe: Probe, place: SelectPlace) -> list[Step]:
 
 
 def find_change(probe: Probe, since: int) -> int | None:
-    """`first_change`, for a front that has a probe."""
+    """The first step from `since` on at which `step_under` picks another token. Length limits do not count."""
     changes = [stretch.until for stretch in probe.result.earlier] if probe.result else []
 
     def decoder(index: int) -> tuple[str, int | None, int]:
@@ -98,7 +58,7 @@ def find_change(probe: Probe, since: int) -> int | None:
         step = probe.steps[index]
         return "drawn" if step.source == "forced" else step.source, step.entry, bisect_right(changes, index)
 
-    indexes = range(probe.check_step("since", since, or_end=True), len(probe.steps))
+    indexes = range(probe.check_step("at", since, or_end=True), len(probe.steps))
     for (source, *_), group in groupby(indexes, decoder):
         start, *rest = group
         if (

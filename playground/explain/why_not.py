@@ -5,30 +5,26 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from backends import Backend, Tokens
-from playground.engine.compiling.second_models import Roles
+from backends import Tokens
 from playground.engine.decoders.place import DrawPlace, Place, SelectPlace
 from playground.engine.decoders.position import Position
-from playground.engine.probing.probe import ROWS_AT_ONCE, Probe, Source
+from playground.engine.probing.probe import ROWS_AT_ONCE, Probe
 from playground.engine.probing.trial import TRIAL_LENGTH, Trial
 from playground.errors import PresetError
 from playground.explain.what_if import selected_steps
 from playground.preset.limits import check_characters
 from playground.preset.naming import quote
 from playground.preset.rules import Select
-from playground.preset.schema import Preset
 from playground.runs.names import Names
 from playground.runs.sentences import one_in, percent, tokens_kept
 from playground.runs.step import Step, Token, fields_to_json
 from playground.steering.layers import Layers
-from playground.steering.python_rules import Rule
 from playground.steering.select import separator
 from playground.steering.stage import StepState
 
@@ -61,28 +57,8 @@ class WhyNot:
         return f"<WhyNot: {self.reason} {self.odds}>"
 
 
-def why_not(
-    model: Backend,
-    result: Source,
-    text: str,
-    at: int = 0,
-    preset: Preset | None = None,
-    *,
-    exact: bool = True,
-    rules: Iterable[Rule] | None = None,
-    models: Roles | None = None,
-    **keys: Any,
-) -> WhyNot:
-    """Why `text` was not written from step `at` on. A preset in place of `result` asks about the start of its run.
-
-    Give the text with its leading space, or `exact=False` to have one added between words. The other arguments are as
-    in `what_if`.
-    """
-    return try_phrase(Probe(model, result, preset, rules, keys, models=models), text, at, exact=exact)
-
-
 def try_phrase(probe: Probe, text: str, at: int, *, exact: bool) -> WhyNot:
-    """`why_not`, for a front that has a probe."""
+    """Why `text` was not written from step `at` on. Unless `exact`, a space is added where the words need one."""
     at = probe.check_step("at", at, or_end=True)
     if not isinstance(text, str) or not text:
         raise PresetError("text", "there is no phrase. Type the text that you expected.")

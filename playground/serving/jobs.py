@@ -109,11 +109,21 @@ class Job:
         """Uses the model, then lets the others who wait go first. Does nothing once the job is cancelled."""
         if self._wait():
             on_own_thread(work).result()
-            (first, ticket), *later = self._held
-            del self._held[1:]
-            for queue, own in later:
-                queue.leave(own)
-            first.give_way(ticket)
+            self._give_way()
+
+    def turns(self, work: Callable[[], bool]) -> None:
+        """Calls `work` while it has more to do, with the others who wait in between. It must heed `cancel`."""
+        while on_own_thread(work).result():
+            self._give_way()
+            self._wait()
+        self.leave()
+
+    def _give_way(self) -> None:
+        (first, ticket), *later = self._held
+        del self._held[1:]
+        for queue, own in later:
+            queue.leave(own)
+        first.give_way(ticket)
 
     def _join(self, queue: FairQueue) -> None:
         queue.join(ticket := Ticket(self._client, self.cancel))

@@ -24,17 +24,20 @@ def collect_result(
             on_event(event)
             yield event
 
-    failure = None
     try:
-        sides = results(relayed())
-    except RuleError as error:
-        sides, failure = dict(error.results), ServingError(refusal_code(error.__cause__), str(error), error.problems)
-    except (PresetError, ServingError):
-        raise
+        return run.outcome(results(relayed())), None
     except PlaygroundError as error:
-        cause = error.__cause__
-        failure = cause if isinstance(cause, ServingError) else ServingError("model_failed", str(error))
-        if not isinstance(error, RunError) or len(error.results) < len(run.sides):
-            raise failure from None
-        sides = dict(error.results)
-    return run.outcome(sides), failure
+        return cut_short(run, error)
+
+
+def cut_short(run: Run, error: PlaygroundError) -> tuple[Result | Comparison, ServingError]:
+    """The run as far as it got, and the error with its code. An error that leaves no result is raised."""
+    cause = error.__cause__
+    if isinstance(error, RuleError):
+        return run.outcome(error.results), ServingError(refusal_code(cause), str(error), error.problems)
+    if isinstance(error, PresetError | ServingError):
+        raise error
+    failure = cause if isinstance(cause, ServingError) else ServingError("model_failed", str(error))
+    if not isinstance(error, RunError) or len(error.results) < len(run.sides):
+        raise failure from None
+    return run.outcome(error.results), failure

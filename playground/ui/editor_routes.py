@@ -6,31 +6,30 @@ from itertools import islice
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Response
-from pydantic import FailFast
+from fastapi import Request as HttpRequest
 
 from backends import Vocabulary
-from playground.api.encoding import dump
 from playground.api.errors import problems
 from playground.api.request_bodies import JsonRoute
-from playground.api.responses import JobResponse, vocabulary_response
+from playground.api.responses import answer_response
 from playground.engine.run import Run
 from playground.errors import PlaygroundError, PresetError
-from playground.experiments.derive import derive
 from playground.experiments.repeated_phrases import repeated_phrases
 from playground.experiments.template import checked_data, real_faults
+from playground.operations.jobs import ServedRequest
+from playground.operations.request import Answer, Needs, Reports, Request, Resources
 from playground.preset.limits import check_data
 from playground.preset.rules import Ban, Bias
 from playground.preset.run_limits import PHRASE, check_runnable
 from playground.preset.schema import Preset
 from playground.preset.syntax import parse, to_yaml
 from playground.runs.browser_json import safe_seed
-from playground.serving.jobs import Job
+from playground.runs.step import Token
 from playground.serving.models import Models
 from playground.steering.bias import spell
 from playground.steering.python_rules import plugin_schemas
 
 Text = Annotated[str, Body(embed=True)]
-Texts = Annotated[list[str], FailFast(), Body(embed=True)]
 Data = Annotated[dict[str, Any], Body(embed=True)]
 
 _FOUND = 60
@@ -78,15 +77,8 @@ def editor_routes(models: Models) -> APIRouter:
         return _spellings(getattr(preset, kind)[0], loaded.vocabulary)[:_SPELLINGS] if loaded else []
 
     @routes.post("/vocabulary")
-    def search(query: Text, model: Text) -> Response:
-        return vocabulary_response(models, model, lambda loaded: _search(query, loaded.vocabulary))
-
-    @routes.post("/derive")
-    async def derive_rule(word: Text, like: Texts, unlike: Texts, model: Text) -> Response:
-        def work(job: Job) -> None:
-            job.send(dump(job.turn(lambda loaded: derive(loaded, word, like, unlike, cancel=job.cancel)).to_dict()))
-
-        return JobResponse(Job(models, model, work))
+    def search(http: HttpRequest, query: Text, model: Text) -> Response:
+        return answer_response(ServedRequest(_TokenSearch(query=query), models, model, {}), http)
 
     @routes.post("/phrases")
     def phrases(text: Text) -> list[tuple[str, int]]:
@@ -95,13 +87,21 @@ def editor_routes(models: Models) -> APIRouter:
     return routes
 
 
-def _search(query: str, vocabulary: Vocabulary) -> list[dict[str, Any]]:
-    wanted = query.encode(errors="ignore").lower()
-    found = [token for token, piece in enumerate(vocabulary.pieces) if wanted and wanted in piece.lower()]
-    found.sort(key=lambda token: len(vocabulary.pieces[token].strip()))
-    if query.isdecimal() and len(query) < 10 and int(query) < len(vocabulary):
-        found.insert(0, int(query))
-    return [{"id": token, "text": vocabulary.label(token)} for token in islice(dict.fromkeys(found), _FOUND)]
+class _TokenSearch(Request):
+    query: str
+
+    @property
+    def needs(self) -> Needs:
+        return "vocabulary"
+
+    def run(self, resources: Resources) -> Reports:
+        query, vocabulary = self.query, resources.model.vocabulary
+        wanted = query.encode(errors="ignore").lower()
+        found = [token for token, piece in enumerate(vocabulary.pieces) if wanted and wanted in piece.lower()]
+        found.sort(key=lambda token: len(vocabulary.pieces[token].strip()))
+        if query.isdecimal() and len(query) < 10 and int(query) < len(vocabulary):
+            found.insert(0, int(query))
+        yield Answer([Token(token, vocabulary.label(token)) for token in islice(dict.fromkeys(found), _FOUND)])
 
 
 def _unless_unfilled(data: Any) -> Preset | None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from backends import load_model
-from playground.engine.run import compare
+from playground.library import compare
 from playground.preset.gallery import FOLDER, gallery_names, gallery_preset
 
 

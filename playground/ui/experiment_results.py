@@ -17,7 +17,7 @@ from playground.runs.sentences import endings
 from playground.ui.narration import Message
 
 
-class ChangesOrder(BaseModel):
+class ChangesForm(BaseModel):
     """Two evaluations to compare. The earlier one is `old`, or else the content of a `file`."""
 
     new: dict[str, Any]

@@ -11,10 +11,10 @@ from pydantic import FailFast
 from playground.api.request_bodies import JsonRoute
 from playground.api.schemas import SMALL_BODY
 from playground.serving.history import HISTORY_VERSION, MAX_BYTES, MAX_ENTRIES, Footprint, History, Kind, to_evict
-from playground.ui.orders import EntryId, Kept
+from playground.ui.forms import EntryId, HistoryEntry
 
 
-class Entry(Kept):
+class Entry(HistoryEntry):
     """A whole entry, to add or replace."""
 
     id: EntryId

@@ -9,29 +9,30 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Request
 from fastapi.responses import StreamingResponse
+from fastapi.sse import EventSourceResponse
 from starlette.types import Receive, Scope, Send
 
 from backends.loading import needs_llama_cpp
 from backends.on_disk import Listing, find_models
+from playground.api.encoding import server_event
 from playground.api.request_bodies import JsonRoute
-from playground.api.responses import client_of
+from playground.api.responses import client_of, error_event
 from playground.api.schemas import SMALL_BODY
 from playground.errors import PlaygroundError
 from playground.serving.memory import Wish
 from playground.serving.models import Models
 from playground.serving.picking import Picking
 from playground.serving.roles import MAX_ROLES
-from playground.ui.runner import error_line, line
 
 Name = Annotated[str, Body(max_length=4096)]
 Tab = Annotated[str, Body(max_length=64, embed=True)]  # drawn at random by each opened page
 
 
-class _Lines(StreamingResponse):
+class _Events(StreamingResponse):
     """Calls `on_end` also if the reader goes away, which does not close a generator."""
 
-    def __init__(self, lines: Iterator[str | bytes], on_end: Callable[[], object]) -> None:
-        super().__init__(lines, media_type="application/x-ndjson")
+    def __init__(self, events: Iterator[bytes], on_end: Callable[[], object]) -> None:
+        super().__init__(events, media_type=EventSourceResponse.media_type)
         self._on_end = on_end
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -71,7 +72,7 @@ def model_routes(models: Models, folders: Sequence[Path] | None) -> APIRouter:
         beside: Annotated[Sequence[Name], Body(max_length=MAX_ROLES)] = (),
         install: Annotated[bool, Body()] = False,
     ) -> StreamingResponse:
-        """Answers with JSON Lines: lines for the status bar, or an error. It replaces the tab's request before it.
+        """Answers with a stream of lines for the status bar, or an error. It replaces the tab's request before it.
 
         `instead_of` is given when the user has chosen this model. A tab that only opens changes nothing.
         `beside` are the tab's second models. `install` is the user's answer to `canInstall`.
@@ -81,22 +82,24 @@ def model_routes(models: Models, folders: Sequence[Path] | None) -> APIRouter:
         key, wish = (client_of(request), tab), Wish(name, beside, instead_of)
         picking.begin(key, wish)
 
-        def progress() -> Iterator[str | bytes]:
+        def progress() -> Iterator[bytes]:
             try:
                 for text in picking.progress(wish):
                     models.shutdown.check()
                     if gguf.progress and not wish.model.done() and needs_llama_cpp(name):
-                        yield line({"type": "installing", "text": "Waiting for GGUF support…"})
+                        yield server_event({"type": "installing", "text": "Waiting for GGUF support…"})
                     else:
-                        yield line({"type": "status", "text": text})
+                        yield server_event({"type": "status", "text": text})
                 if instead_of:
                     picking.confirm(key, wish)
-                    yield line({"type": "chosen", "text": text, "warnings": list(wish.model.result().warnings)})
+                    yield server_event({"type": "chosen", "text": text, "warnings": list(wish.model.result().warnings)})
             except PlaygroundError as error:
-                yield line({"type": "failed", "text": "Not loaded", "canInstall": local and gguf.is_lacking_for(name)})
-                yield error_line(error)
+                yield server_event(
+                    {"type": "failed", "text": "Not loaded", "canInstall": local and gguf.is_lacking_for(name)}
+                )
+                yield error_event(error)
 
-        return _Lines(progress(), lambda: picking.end(key, wish))
+        return _Events(progress(), lambda: picking.end(key, wish))
 
     @routes.post("/model/cancel", max_body_size=SMALL_BODY)
     def cancel(request: Request, name: Name, tab: Tab = "") -> None:

@@ -27,22 +27,21 @@ class Narrator:
         self._names = {side.name: Names(side.program.preset, side.program.vocabulary.label) for side in run.sides}
         self._rewinds = {side.name: list(side.replay.rewinds) for side in run.sides}
         self._written: dict[int, str] = {}
+        self._unsaid = self._opening()
 
     @property
     def text(self) -> str:
         return "".join([*self._written.values()])
 
-    def messages(self, events: Iterable[Event]) -> Iterator[Message]:
-        """A run that is refused before its first event gives none."""
-        opening = self._opening()
-        for event in events:
-            yield from opening
-            if isinstance(event, StepEvent):
-                yield self._step(event)
-            elif isinstance(event, RewindEvent):
-                yield self._rewind(event)
-            elif isinstance(event, DoneEvent):
-                yield _done(event.side, event.result)
+    def messages(self, event: Event) -> Iterator[Message]:
+        """The first event also opens each side, so a run that is refused before it gives no message."""
+        yield from self._unsaid
+        if isinstance(event, StepEvent):
+            yield self._step(event)
+        elif isinstance(event, RewindEvent):
+            yield self._rewind(event)
+        elif isinstance(event, DoneEvent):
+            yield _done(event.side, event.result)
 
     def _opening(self) -> Iterator[Message]:
         """What each side starts from. The numbers of kept steps stay with the run that made them."""

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Request
+from fastapi import APIRouter, Body, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from backends.loading import options_for
 from playground.api.request_bodies import JsonRoute
+from playground.api.responses import answer_response, json_response
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.template import checked_data, unfilled_data
-from playground.exporting import FORMATS, export
+from playground.exporting import FORMATS
 from playground.formats.adding import add, from_stated_data, stated_data
 from playground.formats.importing import read_file
+from playground.operations.jobs import ServedRequest
+from playground.operations.texts import ExportRequest
 from playground.preset.encoding import ENCODINGS, decode, guessed_encoding
 from playground.preset.imported import OWN_FORMAT
 from playground.preset.limits import check_size
@@ -106,15 +108,12 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
         return await run_in_threadpool(_imported, await _upload(request), name, encoding, answers)
 
     @routes.post("/export")
-    def export_to(preset: Data, format: Text, model: Text) -> dict[str, Any]:
+    def export_to(request: Request, preset: Data, format: Text, model: Text) -> Response:
         if format == "yaml":
-            return {"text": to_yaml(checked_data(preset)), "filename": "preset.yaml", "groups": [], "usage": ""}
-        loaded = models.peek(model)
-        # A visitor is not told how the host's machine is set up.
-        options = {} if store is None else options_for(model, models.options)
-        vocabulary = loaded.vocabulary if loaded else None
-        exported = export(Preset.from_dict(preset), format, vocabulary, model=model, load_options=options)
-        return asdict(replace(exported, marks=[]))
+            text = to_yaml(checked_data(preset))
+            return json_response({"text": text, "filename": "preset.yaml", "groups": [], "usage": ""})
+        export = ExportRequest.read({"preset": preset, "format": format, "token_ids": bool(models.peek(model))})
+        return answer_response(ServedRequest(export, models, model, {}), request)
 
     @routes.post("/link")
     def link(preset: Data, base: Text) -> str | None:

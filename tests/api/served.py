@@ -122,7 +122,7 @@ def sent(server, path, body):
 
 
 def events(response):
-    lines = [line.removeprefix("data: ") for line in response.text.split("\n\n") if line]
+    lines = [line.removeprefix("data: ") for line in response.text.split("\n") if line]
     return [json.loads(line) for line in lines if line != "[DONE]"]
 
 

@@ -44,7 +44,7 @@ def route_table(app, prefix=""):
 def test_every_route_refuses_a_caller_without_the_password():
     page = client(auth="ann:sésame")
     table = set(route_table(page.app))
-    assert {"/v1/completions", "/page/run", "/page/static/x", "/gradio_api/upload"} <= {path for _, path in table}
+    assert {"/v1/completions", "/page/x", "/page/static/x", "/gradio_api/upload"} <= {path for _, path in table}
     for method, path in table:
         for wrong in ({}, {"auth": ("ann", "wrong")}, {"headers": {"authorization": "Bearer ann"}}):
             assert page.request(method, path, **wrong).status_code == 401, path

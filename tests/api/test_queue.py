@@ -10,7 +10,7 @@ import pytest
 from playground.api import responses
 from playground.serving import jobs, output_buffer
 from playground.serving import models as pool
-from tests.api.served import HELLO, Held, eventually, sent, served, tiny, wordy
+from tests.api.served import HELLO, Held, events, eventually, sent, served, tiny, wordy
 
 ENDLESS = {"prompt": "a", "max_tokens": 10**6}
 
@@ -24,7 +24,7 @@ def test_the_page_and_the_api_share_one_bounded_queue():
     with served(tiny(held), page=True, queue=2) as server, sent(server, "/api/v1/generate", ENDLESS):
         eventually(lambda: held.prompts)
         with server.http.stream("POST", "/page/run", json=order({"prompt": "b", "max_tokens": 1})) as page:
-            lines = map(json.loads, filter(None, page.iter_lines()))
+            lines = (json.loads(line.removeprefix("data: ")) for line in page.iter_lines() if line)
             assert "number 1 in line" in next(lines)["text"]
             with sent(server, "/page/derive", {"word": "a", "like": ["a"], "unlike": ["b"], "model": "tiny"}):
                 eventually(lambda: server.places() == 3)
@@ -85,7 +85,7 @@ def test_an_experiment_gives_way_between_batches_and_each_has_its_own_thread(ser
         eventually(lambda: server.places() == 2)
         held.opened.set()
     assert "".join(held.prompts) == "ee" + "c" + "ee" * 2  # a run has two sides
-    assert len(json.loads(many.result().text.splitlines()[-1])["evaluation"]["runs"]) == 3
+    assert len(events(many.result())[-1]["evaluation"]["runs"]) == 3
     assert len(threads) == 4
     eventually(lambda: not any(thread.is_alive() for thread in threads))
 
@@ -128,4 +128,5 @@ def test_a_visitor_can_neither_stop_anothers_run_nor_unload_a_model(monkeypatch)
             with httpx.Client(headers={"x-forwarded-for": "192.0.2.7"}, trust_env=False) as other:  # as a proxy says
                 other.post(server.url + "page/stop", json={"id": "run"})
             held.opened.set()
-            assert json.loads(page.read().splitlines()[-1])["result"]["finish_reason"] == "length"
+            page.read()
+            assert events(page)[-1]["result"]["finish_reason"] == "length"

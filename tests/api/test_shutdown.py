@@ -1,6 +1,5 @@
 """A server that is told to stop answers every request that is still open."""
 
-import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -53,7 +52,8 @@ def test_running_and_waiting_requests_end_with_an_error(stoppable, capfd):
     assert chunks and {chunk["choices"][0]["finish_reason"] for chunk in chunks} == {None}
     assert last["error"]["code"] == "shutting_down" and "[DONE]" not in running.text
     for reply in lines:
-        assert "shutting down" in json.loads(reply.read().splitlines()[-1])["problems"][0][1]
+        reply.read()
+        assert "shutting down" in events(reply)[-1]["problems"][0][1]
     assert "Traceback" not in capfd.readouterr().err
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 import playground
 from playground import Preset
 from playground.engine.compiling.program import Program
+from playground.engine.resuming import with_exact_ids
 from playground.runs.saved import read_result
-from playground.ui.orders import with_exact_ids
 from tests.chat.templates import CALLS, CHANNELS, OPENS, THINKS, template
 from tests.engine.runs import greedy, quick, run, strict_json
 from tests.support.real_templates import model_with, replies, templates

@@ -68,7 +68,7 @@ def test_a_stopped_experiment_never_passes():
         (["--label", "l", "--fail-under", "nan"], "not an accuracy"),
         (["--label", "l", "--fail-under", "101"], "not an accuracy"),
         (["--against", "absent.json", "--fail-on-regression"], "only be measured with labels"),
-        (["--label", "l", "--fail-on-regression"], "Give --against"),
+        (["--label", "l", "--fail-on-regression"], "Give against"),
         (["--against", "absent.json"], "cannot read it"),
         (["--field", "=l"], "blank"),
     ],

@@ -3,8 +3,7 @@ import math
 
 import pytest
 
-from playground import PlaygroundError, Preset, generate
-from playground.experiments.derive import derive
+from playground import PlaygroundError, Preset, derive, generate
 
 LIKE = ["The nurse's", "He recovered under the doctor's gentle"]
 UNLIKE = ["His room wasn't complex and was", "The design of the website is clean and "]

@@ -5,7 +5,6 @@ import pytest
 import playground
 from playground.engine.run import results
 from playground.experiments.experiment import Experiment
-from playground.experiments.rows import rows_of
 from playground.experiments.template import Template
 from tests.support.table_model import ASCII, TableModel, constant
 
@@ -55,7 +54,7 @@ def test_a_column_of_seeds_is_used_as_it_is():
 
 
 def test_a_run_opens_with_the_seed_that_it_was_stored_with():
-    experiment = Experiment(Template.of(STORY), data=lambda *columns: rows_of(ROWS[:2], *columns), label="l")
+    experiment = Experiment(Template.of(STORY), data=ROWS[:2], label="l")
     run = [run for batch in experiment.batches(coin()) for run in batch][1]
     assert results(experiment.replay(coin(), 1, run.batch))["guided"].text == run.guided.text
     stored = results(experiment.replay(coin(), 1, run.batch, seeds={1: 0}))["guided"]

@@ -3,14 +3,13 @@
 import base64
 import json
 import zlib
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import playground
 from playground import Preset
 from playground.cli import terminal
 from playground.experiments.experiment import Experiment
-from playground.experiments.rows import read_rows_file
 from playground.experiments.template import Template, read_change, read_sweep
 from playground.exporting import FORMATS, export
 from playground.formats.importing import read_file
@@ -117,7 +116,7 @@ def rows(dice):
     texts[damaged] = mutations.text(dice, texts[damaged])
     preset = {"prompt": "{{text}}", "max_tokens": 1, "bans": ["{{label}}"], "biases": [{"text": "a", "bias": 1}]}
     changes = [read_change(texts[2])] if damaged == 2 else []
-    data = partial(read_rows_file, decode(as_bytes(dice, texts[0])))
+    data = decode(as_bytes(dice, texts[0]))
     experiment = Experiment(Template.of(preset, changes=changes), data=data, label="label", sweep=read_sweep(texts[1]))
     experiment.evaluation(model(), list(next(experiment.batches(model())))).to_csv()
 

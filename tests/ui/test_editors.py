@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 import playground
-from playground.experiments.derive import derive
+from playground import derive
 from playground.formats.importing import read_preset
 from playground.preset.syntax import to_yaml
 from tests.ui.conftest import written

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import operator
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
 
 from backends import Backend, Capabilities
 from playground.engine.compiling.second_models import Roles
@@ -18,26 +15,13 @@ from playground.engine.scheduler import drive
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.row_seeds import row_seed
 from playground.preset.schema import Preset
+from playground.progress import GiveWay, Progress, Reporting, SoFar
 from playground.runs.result import Result
 
 MAX_TOKENS_IN_ALL = 1_000_000
 MAX_SEEDS = 100
 _BATCH_RUNS = 16
 _BATCH_PROMPTS = 2048  # tokens; attention in a batch looks at every prompt in it
-
-
-@dataclass(frozen=True)
-class Control:
-    """What the caller brings to the work. `take_turn` is given each batch to do, as in `conduct`."""
-
-    progress: Callable[[int, int], object] | None = None
-    cancel: threading.Event | None = None
-    models: Roles | None = None  # for the roles that negative prompts name
-    take_turn: Callable[[Callable[[], None]], object] = operator.call
-
-    @property
-    def is_stopped(self) -> bool:
-        return bool(self.cancel and self.cancel.is_set())
 
 
 @dataclass(frozen=True)
@@ -55,12 +39,18 @@ class Sampler:
     """
 
     def __init__(
-        self, model: Backend, prompts: Sequence[str], variants: Sequence[Variant], seeds: int, control: Control
+        self,
+        model: Backend,
+        prompts: Sequence[str],
+        variants: Sequence[Variant],
+        seeds: int,
+        cancel: threading.Event | None,
+        models: Roles | None,
     ) -> None:
-        check_seeds(seeds)
         self.planned = len(prompts) * seeds
         self.warnings: dict[str, None] = {}
-        self._model, self._variants, self._control = model, variants, control
+        self._model, self._variants, self._models = model, variants, models
+        self._cancel = cancel or threading.Event()
         self._prompts = prompts
         self._next = self._reported = 0
         self._length = max(1, variants[0].preset.max_tokens)
@@ -70,16 +60,21 @@ class Sampler:
                 f"{MAX_TOKENS_IN_ALL:,} tokens in all. Use fewer prompts or seeds, or lower max_tokens."
             )
 
-    def batches(self) -> Iterator[list[tuple[Result, ...]]]:
-        """For each prompt of a batch, a result of each variant. After Stop they may be `cancelled`, with some text.
+    def write(
+        self, keep: Callable[[tuple[Result, ...]], object], so_far: Callable[[], object] | None = None
+    ) -> Reporting[None]:
+        """`keep` gets a result of each variant, for each prompt. After Stop they may be `cancelled`, with some text.
 
         Ctrl-C, or a failure after the first batch, ends it without losing the earlier batches.
         """
-        while self._next < self.planned and not self._control.is_stopped:
-            written: list[tuple[Result, ...]] = []
+        while self._next < self.planned and not self._cancel.is_set():
             is_first = not self._next
             try:
-                self._control.take_turn(partial(self._write, written))
+                yield from self._write_batch(keep)
+                if so_far and self._next < self.planned:
+                    yield SoFar(so_far)
+                if self._next < self.planned:
+                    yield GiveWay()
             except KeyboardInterrupt:
                 return
             except PlaygroundError as error:
@@ -87,22 +82,23 @@ class Sampler:
                     raise
                 self.warnings[f"It ended early. {error}"] = None
                 return
-            yield written
 
-    def _write(self, written: list[tuple[Result, ...]]) -> None:
+    def _write_batch(self, keep: Callable[[tuple[Result, ...]], object]) -> Reporting[None]:
         before = self._next * len(self._variants)
         sides = [side for run in self._gather() for side in run.generations(traced=False)]
         done: dict[Generation, Result] = {}
         shares = dict.fromkeys(sides, 0.0)  # of each text's length. A batch's texts end together, which is too coarse.
-        for side, event in drive(sides, self._control.cancel) if sides else ():
+        for side, event in drive(sides, self._cancel) if sides else ():
             if isinstance(event, StepEvent):
                 shares[side] = min(1.0, event.position / self._length)
             elif isinstance(event, DoneEvent):
                 done[side], shares[side] = event.result, 1.0
                 self.warnings |= dict.fromkeys(event.result.warnings)
-            self._report(before + int(sum(shares.values())))
-        results = map(done.__getitem__, sides)
-        written.extend(iter(lambda: tuple(islice(results, len(self._variants))), ()))
+            if (count := before + int(sum(shares.values()))) > self._reported and not self._cancel.is_set():
+                self._reported = count
+                yield Progress(count, self.planned * len(self._variants))
+        for at in range(0, len(sides), len(self._variants)):
+            keep(tuple(done[side] for side in sides[at : at + len(self._variants)]))
 
     def _gather(self) -> list[Run]:
         """The runs of as many of the next prompts as gain from running together."""
@@ -129,7 +125,7 @@ class Sampler:
                     self._model,
                     each.preset.replace(prompt=prompt),
                     seed=((each.preset.seed or 0) + each.shift + row_seed([prompt]) + lap) % 2**64,
-                    models=self._control.models,
+                    models=self._models,
                 )
                 for each in self._variants
             ]
@@ -139,11 +135,6 @@ class Sampler:
                 raise
             self.warnings[f"The prompt that begins {prompt[:30]!r} was left out: {message}"] = None
             return []
-
-    def _report(self, done: int) -> None:
-        if done > self._reported and self._control.progress and not self._control.is_stopped:
-            self._reported = done
-            self._control.progress(done, self.planned * len(self._variants))
 
 
 def check_seeds(seeds: int) -> None:

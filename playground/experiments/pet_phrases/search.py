@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,15 +16,27 @@ from playground.errors import PresetError
 from playground.experiments.pet_phrases.ordinary import check_language
 from playground.experiments.pet_phrases.prompts import built_in, check_prompts, free_writing, hold_back
 from playground.experiments.pet_phrases.ranking import SEVERAL, Corpus, Phrase, Reference, Text, rank
-from playground.experiments.pet_phrases.sampling import Control, Sampler, Variant, check_seeds
+from playground.experiments.pet_phrases.sampling import Sampler, Variant, check_seeds
 from playground.experiments.pet_phrases.text_files import FILES, read_texts, within_limits
+from playground.preset.encoding import Decoded
 from playground.preset.files import read_text
 from playground.preset.schema import Preset
+from playground.progress import Reporting
+from playground.runs.result import Result
 
 TOP = 20
 MAX_TOP = 1_000
 
-TextSource: TypeAlias = str | os.PathLike[str] | Mapping[str, str] | Text
+
+@dataclass(frozen=True)
+class TextFile:
+    """A file on disk or an upload, which is read only if those before it are within the limits."""
+
+    name: str
+    read: Callable[[], Decoded]
+
+
+TextSource: TypeAlias = str | os.PathLike[str] | Mapping[str, str] | Text | TextFile
 
 
 @dataclass(frozen=True)
@@ -55,61 +68,26 @@ class PetPhrases:
         return asdict(self) | {"phrases": phrases}
 
 
-def find_phrases(
-    model: Backend | None = None,
-    preset: Preset | None = None,
-    *,
-    prompts: Sequence[str] | None = None,
-    texts: Sequence[TextSource] | None = None,
-    writing: Sequence[TextSource] = (),
-    language: str | None = None,
-    seeds: int = 1,
-    top: int = TOP,
-    progress: Callable[[int, int], object] | None = None,
-    cancel: threading.Event | None = None,
-    encoding: str | None = None,
-    models: Roles | None = None,
-) -> PetPhrases:
-    """The words and phrases that a model uses far more often than ordinary language does, or than `writing` does.
-
-    The model writes `seeds` texts for each of `prompts`, or of the built-in ones, under the preset's samplers and
-    rules. Given `texts`, those are searched instead, and no model is needed. One of `texts` or `writing` is a string,
-    a mapping with `text` and `prompt`, or a file's `Path`.
-    `progress(done, planned)` counts texts. Setting `cancel`, or Ctrl-C, returns what has been found.
-    `encoding` is as in `evaluate`, and `models` as in `generate`.
-    """
-    notes: list[str] = []
-    given = None if texts is None else _read("texts", texts, encoding, notes)
-    own = _read("writing", writing, encoding, notes)
-    search = Search(preset, prompts, given, own, language=language, seeds=seeds, top=top, notes=notes)
-    if given is not None:
-        return search.in_texts()
-    if model is None:
-        raise PresetError("model", "give a model to sample, or texts that one wrote.")
-    return search.in_samples(model, Control(progress, cancel, models))
-
-
-class Search:
-    """Raises for anything past a limit. No model is needed for that. `notes` are warnings from reading the files."""
+class PhraseSearch:
+    """Raises for anything past a limit. No model is needed for that."""
 
     def __init__(
         self,
         preset: Preset | None,
         prompts: Sequence[str] | None,
-        texts: Sequence[Text] | None,
-        writing: Sequence[Text],
+        sources: Sequence[TextSource] | None,
+        own: Sequence[TextSource],
         *,
-        language: str | None = None,
-        seeds: int = 1,
-        top: int = TOP,
-        notes: Sequence[str] = (),
+        language: str | None,
+        seeds: int,
+        top: int,
     ) -> None:
+        notes: list[str] = []
+        texts, writing = None if sources is None else _read("texts", sources, notes), _read("writing", own, notes)
         check_language(language)
         check_seeds(seeds)
         if not 1 <= top <= MAX_TOP:
             raise PresetError("top", f"{top} is out of range. Give a whole number from 1 to {MAX_TOP:,}.")
-        within_limits("texts", texts or ())
-        within_limits("writing", writing)
         if writing and not any(char.isalpha() for each in writing for char in each.text):
             raise PresetError("writing", "it contains no words. Give some pages that you wrote.")
         self._prompts: list[str] | None = None
@@ -127,23 +105,21 @@ class Search:
             return replace(found, warnings=[*found.warnings, caveat])
         return found
 
-    def in_samples(
-        self, model: Backend, control: Control, so_far: Callable[[Callable[[], PetPhrases]], object] | None = None
-    ) -> PetPhrases:
-        """Has the model write. After each batch, `so_far` is given a function that ranks what there is."""
+    def in_samples(self, model: Backend, cancel: threading.Event | None, models: Roles | None) -> Reporting[PetPhrases]:
+        """Has the model write."""
         settings, warnings = free_writing(self._preset, checked.backend(model))
         prompts = self._prompts or built_in("search", settings)
-        sampler = Sampler(model, prompts, [Variant(settings)], self._seeds, control)
+        sampler = Sampler(model, prompts, [Variant(settings)], self._seeds, cancel, models)
         texts: list[Text] = []
 
         def found() -> PetPhrases:
             return self._found(texts, model.name, sampler.planned, [*warnings, *sampler.warnings])
 
-        for batch in sampler.batches():
+        def keep(results: tuple[Result, ...]) -> None:
             # The prompt as the model saw it, since a template's system message suggests words too.
-            texts += [Text(each.answer, each.prompt_text) for (each,) in batch if each.steps]
-            if so_far:
-                so_far(found)
+            texts.extend(Text(each.answer, each.prompt_text) for each in results if each.steps)
+
+        yield from sampler.write(keep, found)
         return found()
 
     def _found(self, texts: Sequence[Text], model: str, planned: int, warnings: list[str]) -> PetPhrases:
@@ -167,23 +143,26 @@ class Search:
         )
 
 
-def _read(place: str, sources: Sequence[TextSource], encoding: str | None, notes: list[str]) -> list[Text]:
-    if isinstance(sources, str | os.PathLike | Mapping):
-        sources = [sources]
-    paths = [Path(source) for source in sources if isinstance(source, os.PathLike)]
-    texts = read_files(place, paths, encoding, notes)
-    for source in sources:
+def with_files_opened(sources: Sequence[TextSource], encoding: str | None) -> list[TextSource]:
+    """With a `TextFile` in place of each path."""
+    listed = [sources] if isinstance(sources, str | os.PathLike | Mapping) else sources
+    return [
+        TextFile(Path(each).name, partial(read_text, Path(each), encoding)) if isinstance(each, os.PathLike) else each
+        for each in listed
+    ]
+
+
+def _read(place: str, sources: Sequence[TextSource], notes: list[str]) -> list[Text]:
+    """What had to be guessed or left out is added to `notes`."""
+
+    def texts_in(source: TextSource) -> list[Text]:
+        if isinstance(source, TextFile):
+            return read_texts(source.read(), source.name, notes, own=place == "writing")
         if isinstance(source, Text | str):
-            texts.append(source if isinstance(source, Text) else Text(source))
-        elif isinstance(source, Mapping) and isinstance(source.get("text"), str):
-            texts.append(Text(source["text"], str(source.get("prompt") or "")))
-        elif not isinstance(source, os.PathLike):
-            raise PresetError(place, "each one must be a string, a Path, or a mapping with text and perhaps prompt.")
-    return texts
+            return [source if isinstance(source, Text) else Text(source)]
+        if isinstance(source, Mapping) and isinstance(source.get("text"), str):
+            return [Text(source["text"], str(source.get("prompt") or ""))]
+        raise PresetError(place, "each one must be a string, a Path, or a mapping with text and perhaps prompt.")
 
-
-def read_files(place: str, paths: Sequence[Path], encoding: str | None, notes: list[str]) -> list[Text]:
-    """The texts in the files, for `texts` or `writing`. What had to be guessed or left out is added to `notes`."""
-    FILES.check(place, len(paths))
-    files = (read_texts(read_text(path, encoding), path.name, notes, own=place == "writing") for path in paths)
-    return within_limits(place, (each for texts in files for each in texts))
+    FILES.check(place, sum(isinstance(source, TextFile) for source in sources))
+    return within_limits(place, (text for source in sources for text in texts_in(source)))

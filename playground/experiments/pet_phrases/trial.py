@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from operator import itemgetter
 from statistics import fmean
@@ -17,11 +17,12 @@ from playground.errors import PresetError
 from playground.experiments.intervals import spread_of_sum
 from playground.experiments.pet_phrases.prompts import built_in, check_prompts, free_writing
 from playground.experiments.pet_phrases.ranking import Phrase, in_context
-from playground.experiments.pet_phrases.sampling import Control, Sampler, Variant, check_seeds
+from playground.experiments.pet_phrases.sampling import Sampler, Variant, check_seeds
 from playground.experiments.word_runs import WORD
 from playground.preset.rules import Ban
 from playground.preset.run_limits import check_texts
 from playground.preset.schema import Preset
+from playground.progress import Reporting
 from playground.runs.result import Result
 from playground.steering.words import fold, word_pattern
 
@@ -106,27 +107,6 @@ class BanTrial:
         return data
 
 
-def try_bans(
-    model: Backend,
-    phrases: Sequence[str | Phrase],
-    preset: Preset | None = None,
-    *,
-    penalty: float | None = None,
-    prompts: Sequence[str] | None = None,
-    seeds: int = 1,
-    progress: Callable[[int, int], object] | None = None,
-    cancel: threading.Event | None = None,
-    models: Roles | None = None,
-) -> BanTrial:
-    """Writes under each prompt without the bans, with them, and without them again under another seed.
-
-    `penalty` makes the bans soft. Without `prompts` it uses built-in ones that `find_phrases` never searches under.
-    The other arguments are as in `find_phrases`.
-    """
-    trial = Trial(phrases, preset, penalty=penalty, prompts=prompts, seeds=seeds)
-    return trial.run(model, Control(progress, cancel, models))
-
-
 def with_bans(preset: Preset | None, phrases: Sequence[str | Phrase], penalty: float | None = None) -> Preset:
     """The preset with a ban on each phrase, in place of any that it had on the same one. `penalty` makes them soft."""
     texts = _texts(phrases)
@@ -139,17 +119,16 @@ def with_bans(preset: Preset | None, phrases: Sequence[str | Phrase], penalty: f
     return preset.replace(bans=[*_other_bans(preset, texts), *bans])
 
 
-class Trial:
+class BanTrialPlan:
     """Raises for a bad phrase, penalty or list of prompts. No model is needed for that."""
 
     def __init__(
         self,
         phrases: Sequence[str | Phrase],
         preset: Preset | None,
-        *,
-        penalty: float | None = None,
-        prompts: Sequence[str] | None = None,
-        seeds: int = 1,
+        penalty: float | None,
+        prompts: Sequence[str] | None,
+        seeds: int,
     ) -> None:
         self._phrases = _texts(phrases)
         if not self._phrases:
@@ -159,7 +138,7 @@ class Trial:
         self._prompts = None if prompts is None else check_prompts(prompts)
         self._preset, self._penalty, self._seeds = preset, penalty, seeds
 
-    def run(self, model: Backend, control: Control) -> BanTrial:
+    def run(self, model: Backend, cancel: threading.Event | None, models: Roles | None) -> Reporting[BanTrial]:
         """The side without the bans loses any that the preset already had on these phrases."""
         settings, warnings = free_writing(self._preset, checked.backend(model))
         plain = settings.replace(bans=_other_bans(settings, self._phrases))
@@ -168,18 +147,21 @@ class Trial:
             Variant(with_bans(plain, self._phrases, self._penalty)),
             Variant(plain, _OTHER_SEED),
         ]
-        sampler = Sampler(model, self._prompts or built_in("fresh", settings), variants, self._seeds, control)
+        sampler = Sampler(model, self._prompts or built_in("fresh", settings), variants, self._seeds, cancel, models)
         names = {f"bans[{index}]": phrase for index, phrase in enumerate(self._phrases, len(plain.bans))}
         rewinds = settings.ban_strategy == "rewind" and settings.conditioning == "local"
         if not rewinds:
             warnings.append("What took a phrase's place is known only where bans rewind, as they do by default.")
         written: list[tuple[_Sample, ...]] = []
         replaced: dict[str, list[tuple[str, str, str]]] = defaultdict(list)
-        for results in (results for batch in sampler.batches() for results in batch):
+
+        def keep(results: tuple[Result, ...]) -> None:
             if all(each.finish_reason != "cancelled" and each.mean_logprob is not None for each in results):
                 written.append(tuple(_Sample.of(each, self._phrases) for each in results))
                 for phrase, example in _replacements(results[1], names) if rewinds else ():
                     replaced[phrase].append(example)
+
+        yield from sampler.write(keep)
         varies = len(written) >= _FEWEST_FOR_SPREAD and settings.sampling.temperature > 0
         before, after = (sum((samples[side].uses for samples in written), Counter[str]()) for side in (0, 1))
         return BanTrial(

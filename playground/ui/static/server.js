@@ -53,7 +53,7 @@ export const parseLines = (lines) =>
     .map((line) => JSON.parse(line));
 
 /**
- * A streamed reply's messages, in the batches in which they arrive. It throws what the server reports as wrong.
+ * The messages in a reply of server-sent events, in the batches in which they arrive. It throws what the server reports as wrong.
  * @param {Promise<Response>} response
  * @returns {AsyncGenerator<Message[]>}
  */
@@ -67,7 +67,7 @@ export async function* messagesOf(response) {
     });
     if (done) return;
     const end = value.lastIndexOf("\n") + 1;
-    const batch = end ? parseLines(rest + value.slice(0, end)) : [];
+    const batch = end ? parseLines((rest + value.slice(0, end)).replace(/^data: /gm, "")) : [];
     rest = end ? value.slice(end) : rest + value;
     yield batch.filter(({ type }) => type !== "error");
     const fault = batch.find(({ type }) => type === "error");
@@ -84,6 +84,18 @@ export async function* messagesOf(response) {
 export function startWork(path, order, id = randomId()) {
   const response = send(path, { ...order, id });
   return { messages: messagesOf(response), stop: () => response.then(() => ask("stop", { id })).catch(() => {}) };
+}
+
+/**
+ * An operation's answer, for a caller that shows nothing on the way.
+ * @param {string} operation
+ * @param {object} request
+ */
+export async function answerTo(operation, request) {
+  /** @type {Message} */
+  let answer = {};
+  for await (const batch of startWork(operation, request).messages) answer = batch.at(-1) ?? answer;
+  return answer;
 }
 
 /**

@@ -122,7 +122,7 @@ export class LiveStep extends EventTarget {
       fill(this.#outlook, status);
     };
     try {
-      await this.#askers.step.ask(place, { kind: "step", preset }, show, cover);
+      await this.#askers.step.ask(place, { operation: "what-if", preset }, show, cover);
     } catch (error) {
       inspector.showPreview(null);
       cover(`There is none, and the step is shown as it was written. ${faultOf(error)}`);
@@ -158,15 +158,16 @@ export class LiveStep extends EventTarget {
       this.#showWins({ ...answer, tokens });
       if (this.inspector.tab === "probabilities") this.inspector.draw();
     };
+    const question = { operation: "bias-to-win", preset: this.preset, token_id: tokens, decimals: 1 };
     // Nobody asked for them, so it is no fault if another model wrote this step.
-    await this.#askers.wins.ask(place, { kind: "wins", preset: this.preset, tokens }, show).catch(() => {});
+    await this.#askers.wins.ask(place, question, show).catch(() => {});
   }
 
   /** @param {Message | null} wins */
   #showWins(wins) {
     /** @param {Token} token */
     const cell = (token) => {
-      const bias = wins?.biases[wins.tokens.indexOf(token.id)];
+      const bias = wins?.bias[wins.tokens.indexOf(token.id)];
       if (bias === null) return h("span.lp-help", { title: "No bias can make this token win here." }, "none");
       const text = `${wins?.approximate ? "≈" : wins?.least ? "" : "≤"}+${bias?.toFixed(1)}`;
       const add = () => store.addRules("biases", [{ ids: [token.id], bias }]);
@@ -198,7 +199,7 @@ export class LiveStep extends EventTarget {
         side === "guided" && button("Rewrite from there", () => writer.apply(found), { "data-primary": true }),
       );
     };
-    const question = { kind: "change", preset, at: run.narration[side].kept };
+    const question = { operation: "first-change", preset, at: run.narration[side].kept };
     await this.#askers.change.ask(place, question, show).catch((error) => this.#say(faultOf(error)));
   }
 }

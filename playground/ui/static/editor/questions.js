@@ -28,12 +28,12 @@ export class Asker {
   /**
    * Resolves to true once it is answered, and to false if it was stopped.
    * @param {Place | null} place Null for the end of the text, which `question` then holds.
-   * @param {{kind: string, preset?: Preset | null} & Message} question
+   * @param {{operation: string, preset?: Preset | null} & Message} question
    * @param {(answer: Message) => unknown} onanswer
    * @param {(status: string) => unknown} [onwait]
    * @returns {Promise<boolean>}
    */
-  async ask(place, question, onanswer, onwait = () => {}) {
+  async ask(place, { operation, ...question }, onanswer, onwait = () => {}) {
     this.stop();
     /** @type {{stop?: () => unknown}} */
     const own = (this.#current = {});
@@ -44,7 +44,7 @@ export class Asker {
       for (let again = true; again && own === this.#current;) {
         again = false;
         const subject = place && about(place);
-        const work = startWork("question", { model, models: roleModels(), ...subject, ...question });
+        const work = startWork(operation, { model, models: roleModels(), ...subject, ...question });
         own.stop = work.stop;
         for await (const batch of work.messages)
           for (const message of own === this.#current ? batch : []) {

@@ -72,7 +72,7 @@ export class TreePanel {
     };
     const levels = this.#zoom.map(({ text }, depth) => ["›", button(shorten(visible(text), 30), zoomOut(depth + 1))]);
     fill(this.#path, levels.length > 0 && [button("Whole tree", zoomOut(0)), levels]);
-    const question = { kind: "tree", preset: this.#preset, tokens: this.#zoom.at(-1)?.ids };
+    const question = { operation: "explore", preset: this.#preset, max_nodes: 300, under: this.#zoom.at(-1)?.ids };
     let isComplete = false;
     const grow = async () => {
       const draw = (/** @type {any} */ tree) => {

@@ -63,7 +63,7 @@ export class WhyNot {
     return showOutcome(fault, async () => {
       const about = place ? { preset: this.#preset } : await endOfText();
       const wait = (/** @type {string} */ status) => fill(this.#answer, h("p.lp-help", {}, status));
-      await this.#asker.ask(place, { kind: "why_not", text, ...about }, show, wait);
+      await this.#asker.ask(place, { operation: "why-not", text, exact: false, ...about }, show, wait);
     }).then(() => {
       if (fault.firstChild) fill(this.#answer, fault);
       if (!this.#asker.busy) this.#answer.ariaBusy = null;

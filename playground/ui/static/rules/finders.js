@@ -5,7 +5,7 @@ import { button, checkbox, fill, h } from "../viewer/dom.js";
 import { chip, percent, plural, visible } from "../viewer/format.js";
 import { showOutcome, workButton } from "../notices.js";
 import { folded } from "./rules.js";
-import { ask, latest } from "../server.js";
+import { answerTo, ask, latest } from "../server.js";
 import { listOf, ruleKey } from "../state/settings.js";
 import { store } from "../state/store.js";
 
@@ -63,7 +63,7 @@ export const derivedBias = () =>
     const outcome = h(".lp-group");
     async function derive() {
       fill(outcome, "Asking the model…");
-      const found = await ask("derive", {
+      const found = await answerTo("derive", {
         word: word.value,
         like: linesOf(like),
         unlike: linesOf(unlike),

@@ -55,7 +55,7 @@ async function historyTexts() {
     const lines = (await history.read(id)).split("\n").filter((line) => line.includes('"prompt_text"'));
     const ends = parseLines(lines.join("\n")).filter(({ type }) => type === "done");
     const { result } = ends.find(({ side }) => side === "unguided") ?? ends[0] ?? {};
-    if (result) texts.push([result.answer, result.prompt_text]);
+    if (result) texts.push({ text: result.answer, prompt: result.prompt_text });
   }
   if (!texts.length) throw new Error("Your history has no finished run of this model. Look in new texts instead.");
   return texts;

@@ -7,10 +7,11 @@ import { dialog } from "../dialog.js";
 import { showOutcome } from "../notices.js";
 import { sourceForm } from "./pet-phrase-sources.js";
 import { phrasesTable, trialReport } from "./pet-phrase-tables.js";
-import { ask, startWork } from "../server.js";
+import { startWork } from "../server.js";
 import { listOf } from "../state/settings.js";
 import { store } from "../state/store.js";
 
+const LISTED = 40; // phrases
 const STRENGTHS = [
   ["", "Hard bans: never"],
   ["3", "Soft bans: seldom (penalty 3)"],
@@ -101,12 +102,9 @@ class Finder {
 
   find() {
     return this.#start(async () => {
-      const [{ files, texts, ...order }, model] = [await this.form.search(), store.model];
-      /** @param {Message} message */
-      const show = ({ found }) => this.#keep({ model, found });
+      const [order, model] = [{ ...(await this.form.search()), top: LISTED }, store.model];
       this.ticked.clear();
-      if (files || texts) show(await ask("pet-phrases/in-texts", { files, texts, writing: order.writing }));
-      else await this.#follow(order, "Looking for pet phrases", show);
+      await this.#follow("find-phrases", order, "Looking for pet phrases", (found) => this.#keep({ model, found }));
     });
   }
 
@@ -114,7 +112,7 @@ class Finder {
   async tryOut(phrases) {
     await this.#start(async () => {
       const order = { ...(await this.form.settings()), prompts: this.kept?.found?.fresh_prompts };
-      await this.#follow({ ...order, phrases, penalty: this.penalty }, "Trying the bans", ({ trial }) =>
+      await this.#follow("try-bans", { ...order, phrases, penalty: this.penalty }, "Trying the bans", (trial) =>
         this.#keep({ ...this.kept, trial: { ...trial, texts: trial.texts.slice(0, 24) } }),
       );
     });
@@ -164,12 +162,13 @@ class Finder {
   }
 
   /**
+   * @param {string} operation
    * @param {object} order
    * @param {string} doing
    * @param {(message: Message) => void} show
    */
-  async #follow(order, doing, show) {
-    const work = (this.work = startWork("pet-phrases", { ...order, model: store.model }));
+  async #follow(operation, order, doing, show) {
+    const work = (this.work = startWork(operation, { ...order, model: store.model }));
     this.stop.hidden = false;
     this.onBusy(true);
     this.draw();

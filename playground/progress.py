@@ -1,0 +1,36 @@
+"""What long work tells its reader on the way."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How many runs have ended."""
+
+    done: int
+    planned: int
+
+    def line(self, began: float) -> str:
+        """`began` is a reading of `time.monotonic`."""
+        minutes, seconds = divmod(round((time.monotonic() - began) / self.done * (self.planned - self.done)), 60)
+        return f"{self.done:,} of {self.planned:,} runs, about {minutes}:{seconds:02} left"
+
+
+@dataclass(frozen=True)
+class SoFar:
+    """Offers the answer as it stands. Summing it up takes time, so the reader decides how often to ask."""
+
+    answer: Callable[[], Any]
+
+
+class GiveWay:
+    """Between two batches, where a server lets others use the model."""
+
+
+_T = TypeVar("_T")
+Reporting: TypeAlias = Generator[Progress | SoFar | GiveWay, None, _T]
