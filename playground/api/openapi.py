@@ -41,14 +41,16 @@ class DescribedApi(FastAPI):
     def openapi(self) -> dict[str, Any]:
         description = super().openapi()
         if "security" not in description:  # FastAPI keeps the description, so it is added to once
-            _describe_as_sent(description["components"]["schemas"])
+            describe_as_sent(description["components"]["schemas"])
             schemes = {scheme: {"type": "http", "scheme": scheme} for scheme in ("basic", "bearer")}
             description["components"]["securitySchemes"] = schemes
             description["security"] = [{}, *({scheme: []} for scheme in schemes)]
         return description
 
 
-def _describe_as_sent(schemas: dict[str, Any]) -> None:
+def describe_as_sent(schemas: dict[str, Any]) -> None:
+    """Adds the schemas of errors, events and runs, with what their `to_dict` adds."""
+
     def schema_of(kind: Any) -> dict[str, Any]:
         roots, found = TypeAdapter.json_schemas([("", "validation", TypeAdapter(kind))], ref_template=REF_TEMPLATE)
         schemas.update(found.get("$defs", {}) | schemas)
@@ -57,10 +59,8 @@ def _describe_as_sent(schemas: dict[str, Any]) -> None:
     schema_of(Error)
     schemas["Event"] = schema_of(Event)
     for kind in (Result, Comparison):  # `to_dict` sends their properties beside their fields
+        schema_of(kind)
         schemas[kind.__name__]["properties"] |= {name: schema_of(hint) for name, hint in _properties(kind).items()}
-    for field in (*schemas["Step"]["properties"].values(), *schemas["WhyNot"]["properties"].values()):
-        if field.get("type") == "number":
-            field["type"] = ["number", "null"]  # null where it is not finite
     ban = schemas["Ban"]
     schemas["Ban"] = {"anyOf": [{"type": "string"}, ban], "description": ban["description"]}
 

@@ -23,7 +23,7 @@ from playground.preset.naming import quote
 from playground.preset.rules import Select
 from playground.runs.names import Names
 from playground.runs.sentences import one_in, percent, tokens_kept
-from playground.runs.step import Step, Token, fields_to_json
+from playground.runs.step import Step, Token, Unbounded, fields_to_json
 from playground.steering.layers import Layers
 from playground.steering.select import separator
 from playground.steering.stage import StepState
@@ -40,8 +40,8 @@ class WhyNot:
     at: int
     seed: int  # of the draws
     steps: list[Step]  # one for each of its tokens. After a grammar's refusal they have only the model's numbers
-    logprob: float  # of all its tokens, under the unsteered model
-    guided_logprob: float  # after the rules and before the samplers; -inf if a rule forbids it
+    logprob: Unbounded  # of all its tokens, under the unsteered model
+    guided_logprob: Unbounded  # after the rules and before the samplers; -inf if a rule forbids it
     fails_at: int | None  # the first of `steps` that would not have been kept
     cause: Cause | None
     rule: str | None  # the stage that stopped it

@@ -7,15 +7,19 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from itertools import groupby
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import WithJsonSchema
 
 from playground.steering.layers import SAMPLERS, StageKind
 from playground.steering.moves import Evidence
 
 Source = Literal["drawn", "forced", "selected", "fed"]
 Numbers: TypeAlias = tuple[float | None, ...]  # aligned with a step's candidates; None where a token is ruled out
-_RARE = {"chosen", "variation", "adaptive", "set_aside", "thought", "pressure", "wanted"}
-_RARE |= {"refused", "conditioned", "other_model"}
+# A float that may be infinite, which strict JSON writes as null.
+Unbounded: TypeAlias = Annotated[float, WithJsonSchema({"anyOf": [{"type": "number"}, {"type": "null"}]})]
+RARE_KEYS = {"chosen", "variation", "adaptive", "set_aside", "thought", "pressure", "wanted"}
+RARE_KEYS |= {"refused", "conditioned", "other_model"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,9 +78,9 @@ class Step:
     source: Source
     entry: int | None  # the script entry's index
     label: str | None  # the part of a tool call
-    logprob: float  # under the unsteered model
+    logprob: Unbounded  # under the unsteered model
     entropy: float  # of the unsteered model, in nats
-    kl: float  # of the distribution after the masks from the model's
+    kl: Unbounded  # of the distribution after the masks from the model's
     candidates: tuple[Token, ...] = ()
     stages: tuple[Stage, ...] = ()
     text: str = ""  # the whole characters that the token adds
@@ -96,7 +100,7 @@ class Step:
 
     def to_dict(self) -> dict[str, Any]:
         """The keys from `chosen` on are there only if they apply."""
-        return {key: value for key, value in fields_to_json(self).items() if key not in _RARE or _applies(value)}
+        return {key: value for key, value in fields_to_json(self).items() if key not in RARE_KEYS or _applies(value)}
 
     def __repr__(self) -> str:
         stages = [stage.name for stage in self.stages]

@@ -2,7 +2,8 @@
 // Keeps the inspector's step in line with the settings as they change, and finds each candidate's bias to win.
 /** @import { Inspector, Place } from "../viewer/inspector.js" */
 /** @import { Message } from "../server.js" */
-/** @import { Preset, Step, Token } from "../viewer/types.js" */
+/** @import { Step, Token } from "../viewer/record.js" */
+/** @import { Preset } from "../viewer/types.js" */
 import { button, fill, h } from "../viewer/dom.js";
 import { visible } from "../viewer/format.js";
 import { withTip } from "../viewer/terms.js";

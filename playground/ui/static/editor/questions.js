@@ -2,13 +2,13 @@
 // Asks the server about a step of a run. The answers are worked out there.
 /** @import { Place } from "../viewer/inspector.js" */
 /** @import { Message } from "../server.js" */
-/** @import { Preset, Result } from "../viewer/types.js" */
+/** @import { Preset, Side } from "../viewer/types.js" */
 import { baselineModel, roleModels } from "../second-models.js";
 import { startWork } from "../server.js";
 import { randomId, store } from "../state/store.js";
 import { withoutNumbers } from "./takes.js";
 
-/** @type {WeakMap<Result, string>} The key under which the server holds each result that it has been sent. */
+/** @type {WeakMap<Side, string>} The key under which the server holds each result that it has been sent. */
 const sentAs = new WeakMap();
 
 /** One question at a time: the next one stops the one before, whose answers are then dropped. */
@@ -67,7 +67,7 @@ export class Asker {
 
 /** @param {Place} place */
 function about({ run, side, index }) {
-  const result = /** @type {Result} */ (run[side]);
+  const result = /** @type {Side} */ (run[side]);
   const known = sentAs.get(result);
   const key = known ?? randomId();
   sentAs.set(result, key);

@@ -1,6 +1,6 @@
 // @ts-check
 // A run as part of the user's text, and the order that asks the server for the next one.
-/** @import { Piece, Preset, Result, Run, SideName } from "../viewer/types.js" */
+/** @import { Piece, Preset, Run, Side, SideName } from "../viewer/types.js" */
 import { piecesOf } from "../viewer/run.js";
 import { readsTheSame } from "../state/pieces.js";
 import { same } from "../state/settings.js";
@@ -59,13 +59,13 @@ export function endsInRun(run, at, pieces, settings) {
  * @param {number} at
  */
 export const goesOnFrom = (run, at) =>
-  ["length", "cancelled"].includes(run.guided.finish_reason) ||
+  ["length", "cancelled"].includes(run.guided.finish_reason ?? "") ||
   piecesOf(run, "guided").some(({ step = 0, text }) => step >= at && text);
 
 /**
  * The candidates and their numbers are most of a trace. The server needs them only where a run from an earlier
  * release was rewound, as they show which tokens were set aside.
- * @param {Result} result
+ * @param {Side} result
  */
 export function withoutNumbers(result) {
   const rewound = new Set(result.rewinds.map(({ position }) => position));

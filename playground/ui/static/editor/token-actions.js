@@ -1,7 +1,7 @@
 // @ts-check
 // What can be done with a candidate in the inspector, or with text that the user has marked.
 /** @import { Place } from "../viewer/inspector.js" */
-/** @import { Token } from "../viewer/types.js" */
+/** @import { Token } from "../viewer/record.js" */
 import { button } from "../viewer/dom.js";
 import { shorten, visible } from "../viewer/format.js";
 import { menuButton } from "../viewer/menu.js";

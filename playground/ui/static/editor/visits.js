@@ -1,5 +1,6 @@
 // @ts-check
 // Runs that were made elsewhere: a file, an API client's, or one of an experiment. Looking at one changes nothing.
+/** @import { Result } from "../viewer/record.js" */
 /** @import { Place } from "../viewer/inspector.js" */
 /** @import { Message } from "../server.js" */
 import { button, fill, h } from "../viewer/dom.js";
@@ -29,13 +30,9 @@ class Visits extends EventTarget {
    */
   show(title, opened) {
     const run = openedRun(randomId(), opened);
+    const { text, model, seed } = /** @type {Result} */ (run.guided);
     const adopt = () => {
-      const heading = {
-        action: title,
-        text: run.guided.text.slice(0, 2000),
-        model: run.guided.model,
-        seed: `${run.guided.seed}`,
-      };
+      const heading = { action: title, text: text.slice(0, 2000), model, seed: `${seed}` };
       const body = asLine({ type: "take", ...run.take }) + asLine({ ...opened, type: "run" });
       rememberRun(run);
       outbox.write({ id: run.id, kind: "run", heading, needs: [], body });
@@ -45,8 +42,8 @@ class Visits extends EventTarget {
     /** @type {(place: Place, tokens: number[]) => void} */
     const branch = (place, tokens) => {
       adopt();
-      const model = offeredAs(run.guided.model);
-      if (model && model !== store.model) useModel(model); // the token's id means something only there
+      const offered = offeredAs(model);
+      if (offered && offered !== store.model) useModel(offered); // the token's id means something only there
       writer.branch(place, tokens);
     };
     this.close();

@@ -2,7 +2,8 @@
 // "Why not…?": a phrase, the sentence on what stops it, and a row for each of its tokens.
 /** @import { Place } from "../viewer/inspector.js" */
 /** @import { Message } from "../server.js" */
-/** @import { Preset, Step } from "../viewer/types.js" */
+/** @import { Step } from "../viewer/record.js" */
+/** @import { Preset } from "../viewer/types.js" */
 import { roughly } from "../viewer/approximate.js";
 import { isGreedy, probabilityTable } from "../viewer/candidates.js";
 import { button, cells, fill, h, redraw, table } from "../viewer/dom.js";

@@ -1,5 +1,6 @@
 // @ts-check
 // The history as the page uses it: writes that are tried again until they hold, and runs that are read when wanted.
+/** @import { Result } from "../viewer/record.js" */
 /** @import { Place, Written } from "./history-stores.js" */
 /** @import { Message } from "../server.js" */
 /** @import { Piece, Run, SideName } from "../viewer/types.js" */
@@ -117,7 +118,7 @@ async function readRun(id) {
  */
 export function openedRun(id, opened) {
   const run = applyMessage(emptyRun(id), { ...opened, type: "run" });
-  const { preset, prompt_text: seen } = run.guided;
+  const { preset, prompt_text: seen } = /** @type {Result} */ (run.guided);
   const start = piecesFor(preset);
   if (preset.prompt_format === "chat" && start.findLast(({ role }) => role)?.role !== "assistant")
     start.push(...turn("assistant"));

@@ -1,6 +1,6 @@
 // @ts-check
 // Small tools that write rules: a pasted list, a text's repeated phrases, a derived bias, and the vocabulary search.
-/** @import { Token } from "../viewer/types.js" */
+/** @import { Token } from "../viewer/record.js" */
 import { button, checkbox, fill, h } from "../viewer/dom.js";
 import { chip, percent, plural, visible } from "../viewer/format.js";
 import { showOutcome, workButton } from "../notices.js";

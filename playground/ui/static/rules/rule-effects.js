@@ -1,7 +1,8 @@
 // @ts-check
 // What each rule did in the last run, shown on the rule's own line for as long as the rule is unchanged.
 /** @import { Path } from "../state/settings.js" */
-/** @import { Effect, Run } from "../viewer/types.js" */
+/** @import { Effect } from "../viewer/record.js" */
+/** @import { Run } from "../viewer/types.js" */
 import { h } from "../viewer/dom.js";
 import { plural } from "../viewer/format.js";
 import { listOf, placeOf, ruleKey, valueAt } from "../state/settings.js";

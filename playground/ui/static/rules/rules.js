@@ -1,7 +1,7 @@
 // @ts-check
 // Editors for lists of rules and for groups of keys. They nest, so a script entry gets the same ones.
 /** @import { Path } from "../state/settings.js" */
-/** @import { Token } from "../viewer/types.js" */
+/** @import { Token } from "../viewer/record.js" */
 import { button, dropdown, fill, h } from "../viewer/dom.js";
 import { chip, plural, visible } from "../viewer/format.js";
 import { field, input, installedPlugins, schemaAt, sliderAndBox, writeTo } from "./fields.js";

@@ -43,7 +43,7 @@ export function offerModelOf({
 /** @param {string} name */
 export async function openExample(name) {
   const run = /** @type {Run} */ (await loadRun(`example:${name}`));
-  openRun(run, { example: { name: run.guided.preset.name, description: run.guided.preset.description } });
+  openRun(run, { example: { name: run.guided.preset?.name, description: run.guided.preset?.description } });
   store.setView({ compare: run.guided.text !== run.unguided?.text, pinned: undefined, folded: false });
 }
 

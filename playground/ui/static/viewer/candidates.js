@@ -1,7 +1,7 @@
 // @ts-check
 // A step's candidates as tables: their probabilities as bars, and their logits after each stage.
 /** @import { Series } from "./charts.js" */
-/** @import { Stage, Step, Token } from "./types.js" */
+/** @import { Stage, Step, Token } from "./record.js" */
 import { roughly } from "./approximate.js";
 import { button, cells, h, table } from "./dom.js";
 import { fixed, odds, percent, plural, shorten, visible } from "./format.js";

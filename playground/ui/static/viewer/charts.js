@@ -1,7 +1,7 @@
 // @ts-check
 // The figures of a step and of a run. They place tokens by position, as labels may repeat.
 /** @import { Figure } from "./plotting.js" */
-/** @import { Step } from "./types.js" */
+/** @import { Step } from "./record.js" */
 import { roughly } from "./approximate.js";
 import { fixed, odds, shorten, visible } from "./format.js";
 import { plain } from "./plotting.js";

@@ -1,6 +1,7 @@
 // @ts-check
 // The report on each value of a JSON reply or a tool call.
-/** @import { Field, Run, SideName } from "./types.js" */
+/** @import { Field } from "./record.js" */
+/** @import { Run, SideName } from "./types.js" */
 import { cells, h, table } from "./dom.js";
 import { fixed, percent, plural, shorten } from "./format.js";
 import { withTip } from "./terms.js";

@@ -2,7 +2,8 @@
 // Why one token was written: in sentences, as probabilities, as logits, and among the totals of its run.
 /** @import { StepView } from "./candidates.js" */
 /** @import { MenuItem } from "./menu.js" */
-/** @import { Run, SideName, Step, Token } from "./types.js" */
+/** @import { Step, Token } from "./record.js" */
+/** @import { Run, SideName } from "./types.js" */
 import { logitName, stepCaveat } from "./approximate.js";
 import { isGreedy, likeliestFirst, logitTable, probabilityTable, stageViews } from "./candidates.js";
 import { candidatesFigure, modelsFigure, runFigure, waterfallFigure } from "./charts.js";

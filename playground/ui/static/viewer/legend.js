@@ -1,7 +1,7 @@
 // @ts-check
 // What stands around the texts: the choice of tint, the key to the marks, and a run's warnings and files.
 /** @import { MenuItem } from "./menu.js" */
-/** @import { Effect, Run } from "./types.js" */
+/** @import { Run } from "./types.js" */
 import { isCaveat } from "./approximate.js";
 import { runAsCsv } from "./csv.js";
 import { download, dropdown, h } from "./dom.js";
@@ -60,7 +60,7 @@ export const warningsOf = (run) =>
  * @param {Run} run
  */
 export function idleNote({ guided: { effects }, narration }) {
-  /** @type {Effect[]} */
+  if (!effects) return false;
   const idle = effects.rules.filter(isIdle);
   const count = idle.length + effects.idle_unlisted;
   const names = idle.map(({ rule }) => narration.guided.rules[rule] ?? rule).join(", ");

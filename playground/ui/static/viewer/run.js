@@ -1,6 +1,7 @@
 // @ts-check
 // A run as the page holds it: built up from the server's messages, and read out as pieces of text.
-/** @import { Narration, Piece, Result, Run, SideName, Stage, Step } from "./types.js" */
+/** @import { Result, Stage, Step } from "./record.js" */
+/** @import { Narration, Piece, Run, Side, SideName } from "./types.js" */
 import { fieldsOf, flagOf } from "./field-report.js";
 
 /** @type {SideName[]} */
@@ -36,7 +37,7 @@ export function applyMessage(run, { type, side: sideName, ...message }) {
     return message.notes.reduce(applyMessage, Object.assign(run, { guided, unguided: unguided ?? undefined, titles }));
   }
   const side = /** @type {SideName} */ (sideName);
-  const [result, narration] = [/** @type {Result} */ (run[side]), run.narration[side]];
+  const [result, narration] = [/** @type {Side} */ (run[side]), run.narration[side]];
   if (type === "begin") {
     const { steps, rewinds, ...facts } = message;
     run[side] = { steps: [...steps], rewinds: [...rewinds] };
@@ -124,7 +125,8 @@ export function piecesOf(run, side) {
   const struck = struckAt(result, names);
   const flagged = fieldsOf(run, side).filter(flagOf);
   const flags = new Map(flagged.flatMap((field) => field.steps.map((index) => [index, flagOf(field)])));
-  let room = result.finish_reason === "stop" ? result.text.length : Infinity;
+  const endsItself = ["eos", "complete", "invalid"].includes(result.finish_reason ?? "");
+  let room = result.finish_reason === "stop" && result.text !== undefined ? result.text.length : Infinity;
   return result.steps.flatMap((step, index) => {
     const before = room;
     room -= step.text.length;
@@ -145,15 +147,14 @@ export function piecesOf(run, side) {
     if (piece.field !== flags.get(index)) piece = { ...piece, field: flags.get(index) };
     piecesMade.set(step, piece);
     if (room < 0) return { ...piece, text: step.text.slice(0, Math.max(0, before)), ending: "stop string" };
-    const ends =
-      index === result.steps.length - 1 && !step.text && ["eos", "complete", "invalid"].includes(result.finish_reason);
+    const ends = endsItself && index === result.steps.length - 1 && !step.text;
     return ends ? { ...piece, ending: "end token" } : piece;
   });
 }
 
 /**
  * What was taken back before each step. A rewind inside text that was later rewound moves back with it.
- * @param {Result} result
+ * @param {Side} result
  * @param {string[]} names
  */
 function struckAt({ rewinds }, names) {
@@ -175,7 +176,7 @@ function struckAt({ rewinds }, names) {
   );
 }
 
-/** @type {Record<string, string>} */
+/** @type {Record<Result["finish_reason"], string>} */
 const FINISHES = {
   eos: "the model ended the text",
   stop: "reached a stop string",
@@ -198,7 +199,7 @@ export function sideFacts(run, side) {
   return [
     hasTwoModels(run) && shortModel(run.narration[side].model),
     `${count.toLocaleString("en")} token${count === 1 ? "" : "s"}`,
-    FINISHES[reason] ?? (!run.streaming && "cut off"),
+    reason ? FINISHES[reason] : !run.streaming && "cut off",
     steps.some((step) => typeof step.seen === "number") && "approximate",
   ]
     .filter(Boolean)

@@ -6,11 +6,6 @@ import { percent } from "./format.js";
 import { withTip } from "./terms.js";
 
 /**
- * @typedef {{tries: number, attempts: {text: string, refused_by: string | null}[],
- *   particles: {text: string, weight: number, copies: number, chosen: boolean}[]}} Search
- */
-
-/**
  * @param {Run} run
  * @param {SideName} side
  * @param {(index: number) => void} goTo
@@ -27,16 +22,16 @@ export function acceptanceOf(run, side, goTo) {
  */
 export function searchesOf(run, side) {
   const { searches: sentences = [], rules } = run.narration[side];
-  return (run[side]?.searches ?? []).map((/** @type {Search} */ search, /** @type {number} */ at) => {
-    const first = search.tries - search.attempts.length + 1;
-    const attempts = search.attempts.map(({ text, refused_by: rule }, index) =>
+  return (run[side]?.searches ?? []).map(({ tries, attempts: tried = [], particles: left = [] }, at) => {
+    const first = tries - tried.length + 1;
+    const attempts = tried.map(({ text, refused_by: rule }, index) =>
       h(
         "tr",
         { "data-picked": rule === null },
         cells(text || "(nothing)", first + index, rule === null ? "accepted" : `refused by ${rules[rule] ?? rule}`),
       ),
     );
-    const particles = search.particles.map(({ text, weight, copies, chosen }) =>
+    const particles = left.map(({ text, weight, copies, chosen }) =>
       h("tr", { "data-picked": chosen }, cells(text || "(nothing)", copies, percent(weight))),
     );
     const weight = withTip("Weight", "Its chance of being the result.");

@@ -1,6 +1,7 @@
 // @ts-check
 // The whole run: what each rule did, what that cost, and the selections, captures and calls.
-/** @import { Effect, Run, SideName } from "./types.js" */
+/** @import { Effect, Effects, Result, Selection } from "./record.js" */
+/** @import { Run, SideName } from "./types.js" */
 import { roughly, runCaveat } from "./approximate.js";
 import { cells, h, table } from "./dom.js";
 import { chip, fixed, percent, plural, shorten } from "./format.js";
@@ -21,7 +22,7 @@ export const isIdle = (effect) => !(effect.steps_moved + effect.picks_changed + 
  * @param {(index: number) => void} goTo
  */
 export function summaryOf(run, side, goTo) {
-  const result = run[side];
+  const result = /** @type {Required<Result> | undefined} */ (run[side]);
   if (!result?.finish_reason) return h("p.lp-help", {}, "The totals appear when a run has come to its end.");
   const costs = SIDES.flatMap((each) => {
     const mean = run[each]?.mean_logprob;
@@ -55,7 +56,7 @@ export function summaryOf(run, side, goTo) {
 }
 
 /**
- * @param {{rules: Effect[], idle_unlisted: number, folded?: number}} effects
+ * @param {Effects} effects
  * @param {Record<string, string>} names
  */
 function effectsTable({ rules, idle_unlisted: idle, folded = 0 }, names) {
@@ -97,8 +98,7 @@ export function outcomesOf(run) {
     if (!result?.finish_reason) return [];
     const mark = roughly(result.steps.filter((step) => step.source === "selected"));
     const captures = Object.entries(side === "guided" ? (result.captures ?? {}) : {});
-    /** @type {{selections: any[], tool_calls: {name: string, arguments: unknown}[]}} */
-    const { selections, tool_calls: calls } = /** @type {any} */ (result);
+    const { selections = [], tool_calls: calls = [] } = result;
     return [
       ...searchesOf(run, side),
       ...selections.map((each) => selectionView(each, sideTitle(run, side), mark, run.narration[side].rules)),
@@ -111,8 +111,7 @@ export function outcomesOf(run) {
 }
 
 /**
- * @param {{method: string, chosen: string | null, options: Record<string, any>[], total_probability: number,
- *   winners: Record<string, string | null>, instead_of?: string | null}} selection
+ * @param {Selection} selection
  * @param {string} title
  * @param {string} mark
  * @param {Record<string, string>} names
@@ -127,7 +126,7 @@ function selectionView(
   const hasOffsets = options.some((option) => option.offset);
   const best = options.toSorted((a, b) => b.probability - a.probability).slice(0, OPTIONS_LISTED);
   const rows = best.map((option) => {
-    const tokens = option.tokens.map((/** @type {{logprob: number | null}} */ token) =>
+    const tokens = option.tokens.map((token) =>
       chip(token, ...(token.logprob === null ? [] : [fixed(token.logprob, 2)])),
     );
     const share = scoring ? Math.exp(option.logprob ?? -Infinity) : option.probability;
@@ -135,7 +134,7 @@ function selectionView(
       option.status === "scored"
         ? [fixed(option.logprob), fixed(option.score), percent(share)].map((figure) => mark + figure)
         : [option.rule ? `ruled out by ${names[option.rule] ?? option.rule}` : "not followed to its end", "", ""];
-    if (hasOffsets) numbers.splice(1, 0, (option.offset > 0 ? "+" : "") + fixed(option.offset));
+    if (hasOffsets) numbers.splice(1, 0, (Number(option.offset) > 0 ? "+" : "") + fixed(option.offset));
     return h("tr", { "data-picked": option.text === chosen }, cells(shorten(option.text, 40), tokens, ...numbers));
   });
   const head = [

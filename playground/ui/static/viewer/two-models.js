@@ -1,6 +1,7 @@
 // @ts-check
 // Both models' odds at a step, and how far they are apart over the whole text.
-/** @import { Run, SideName, Step } from "./types.js" */
+/** @import { Step } from "./record.js" */
+/** @import { Run, SideName } from "./types.js" */
 import { cells, h, table } from "./dom.js";
 import { percent, visible } from "./format.js";
 import { shortModel } from "./run.js";

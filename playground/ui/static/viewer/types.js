@@ -1,23 +1,11 @@
 // @ts-check
-// The shapes that the scripts share. docs/python.md describes a result and its steps.
+// The shapes that the page adds to a run. Those of the run itself are generated into record.d.ts.
+/** @import { Result } from "./record.js" */
 
 /**
  * @typedef {"guided" | "unguided"} SideName
  * @typedef {Record<string, any>} Preset As it was typed, so any key may hold a fault.
- * @typedef {{id: number, text: string}} Token
- * @typedef {{position: number, rule: string, text: string}} Rewind
- * @typedef {{rule: string, about: string, steps_moved: number, picks_changed: number, rewinds: number,
- *   options_hit: number}} Effect
- * @typedef {{name: string, logits: (number | null)[], logprobs: (number | null)[], negative_logprobs?: number[],
- *   weights?: number[], removed?: number, rules?: string[], survivors?: number}} Stage
- * @typedef {{token: Token, text: string, source: string, label: string | null, logprob: number | null,
- *   entropy: number, kl: number | null, candidates: Token[], stages: Stage[], changed_by: string | null,
- *   instead_of: Token | null, seen: number | null, variation?: string, chosen?: boolean, set_aside?: object[],
- *   thought?: boolean, conditioned?: string, other_model?: OtherModel}} Step
- * @typedef {{model: string, logprobs: (number | null)[], kl: number, same_top: boolean}} OtherModel
- * @typedef {{path: string, value: unknown, steps: number[], step: number, probability: number, pressure: number,
- *   forced: boolean, doubtful: boolean, unfinished?: boolean}} Field
- * @typedef {{steps: Step[], rewinds: Rewind[]} & Record<string, any>} Result Only its steps and rewinds, until it ends.
+ * @typedef {Pick<Result, "steps" | "rewinds"> & Partial<Result>} Side Only its steps and rewinds, until it ends.
  */
 
 /**
@@ -54,8 +42,8 @@
 /**
  * @typedef {object} Run
  * @property {string} id
- * @property {Result} guided
- * @property {Result} [unguided]
+ * @property {Side} guided
+ * @property {Side} [unguided]
  * @property {Record<SideName, Narration>} narration
  * @property {Record<SideName, string>} [titles]
  * @property {Take} [take]

@@ -1,7 +1,8 @@
 // @ts-check
 // Shows a finished run that is not being edited: in a saved HTML file, or when the page has opened one.
 /** @import { Place } from "./inspector.js" */
-/** @import { Piece, Result, Run, SideName, Token } from "./types.js" */
+/** @import { Token } from "./record.js" */
+/** @import { Piece, Run, Side, SideName } from "./types.js" */
 import { h } from "./dom.js";
 import { Inspector } from "./inspector.js";
 import { idleNote, legendOf, tintMenu, warningsOf } from "./legend.js";
@@ -10,10 +11,10 @@ import { neighbour, readingSheet, revealIn, sameToken } from "./sheet.js";
 
 /**
  * A result's prompt as a reader wants it: the turns of a chat, and not its template.
- * @param {Result} result
+ * @param {Side} result
  * @returns {Piece[]}
  */
-function promptPieces({ preset, prompt_text: seen }) {
+function promptPieces({ preset = {}, prompt_text: seen = "" }) {
   if (preset.prompt_format !== "chat") return [{ text: seen }];
   const { system, history = [], prompt, prefill = "" } = preset;
   const turns = [{ role: "system", content: system }, ...history, { role: "user", content: prompt }];
@@ -70,7 +71,7 @@ export class Viewer {
       () => this.selected,
     );
     const fork = divergence(run);
-    sheet.show([...promptPieces(/** @type {Result} */ (run[side])), ...piecesOf(run, side)]);
+    sheet.show([...promptPieces(/** @type {Side} */ (run[side])), ...piecesOf(run, side)]);
     sheet.mark("lp-fork", (piece) => piece.step === fork);
     return sheet;
   }
