@@ -10,7 +10,7 @@ from playground.runs.captions import settings_line, text_before
 from playground.runs.drawing import as_label, captioned, colour_of, new_figure, token_label
 from playground.runs.names import Names
 from playground.runs.record import Record
-from playground.runs.sentences import is_sampler, percent
+from playground.runs.sentences import percent
 from playground.runs.step import Stage
 
 if TYPE_CHECKING:
@@ -24,8 +24,8 @@ def step_figure(result: Record, index: int, *, logits: bool) -> Figure:
     step, names = result.steps[index], Names.of(result)(index)
     if not step.stages:
         raise PresetError("step", f"step {index} has no candidates, as it was fed or not traced. Choose another.")
-    model, ruled = step.stages[0], [stage for stage in step.stages if not is_sampler(stage)][-1]
-    is_greedy = step.stages[-1].name == "sampling.temperature" and step.stages[-1].removed is not None
+    model, ruled = step.stages[0], [stage for stage in step.stages if not stage.is_sampler][-1]
+    is_greedy = step.stages[-1].kind == "greedy"
     rough = "≈ " * (step.seen is not None)
     series = [(names(stage.name, step.entry), stage) for stage in step.stages]
     if not logits:

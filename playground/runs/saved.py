@@ -163,13 +163,13 @@ def _completed(step: Any) -> Any:
     filled = {key: value for key, value in filled.items() if step.get(key, 0) is None}
     if isinstance(stages := step.get("stages"), list):
         filled["stages"] = [
-            each | {"kind": _kind_of(each)} if isinstance(each, dict) and "kind" not in each else each
-            for each in stages
+            each | {"kind": kind_of(each)} if isinstance(each, dict) and "kind" not in each else each for each in stages
         ]
     return step | filled
 
 
-def _kind_of(stage: dict[str, Any]) -> StageKind:
+def kind_of(stage: dict[str, Any]) -> StageKind:
+    """For a stage of an earlier release, which recorded none."""
     name = str(stage.get("name"))
     if name == "sampling.temperature" and stage.get("removed") is not None:
         return "greedy"

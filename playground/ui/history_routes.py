@@ -10,6 +10,7 @@ from pydantic import FailFast
 
 from playground.api.request_bodies import JsonRoute
 from playground.api.schemas import SMALL_BODY
+from playground.runs.saved import kind_of
 from playground.serving.history import HISTORY_VERSION, MAX_BYTES, MAX_ENTRIES, Footprint, History, Kind, to_evict
 from playground.ui.forms import EntryId, HistoryEntry
 
@@ -33,6 +34,10 @@ def history_routes(history: History | Literal["browser", "off"]) -> APIRouter:
     @routes.post("/to-evict")
     def evict(entries: Annotated[list[Footprint], FailFast(), Body(embed=True)]) -> list[str]:
         return list(to_evict(entries, MAX_BYTES, MAX_ENTRIES))
+
+    @routes.post("/kinds")
+    def kinds(stages: Annotated[list[dict[str, Any]], FailFast(), Body(embed=True)]) -> list[str]:
+        return list(map(kind_of, stages))
 
     if not isinstance(history, History):
         return routes

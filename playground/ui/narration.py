@@ -14,7 +14,7 @@ from playground.runs.notes import run_words, step_note
 from playground.runs.record import FinishReason
 from playground.runs.result import Result
 from playground.runs.sentences import standing
-from playground.runs.step import Rewind, Step, to_json
+from playground.runs.step import Rewind, Stage, Step, to_json
 
 Message: TypeAlias = dict[str, Any]
 
@@ -77,7 +77,7 @@ def _begin(side: str, kept: Iterable[Step], rewinds: Iterable[Rewind]) -> Messag
 
 def _bare(step: Step) -> list[Message]:
     """The stages' names, from which the rules' totals are counted."""
-    return [{"name": stage.name, "rules": stage.rules, "logits": [], "logprobs": []} for stage in step.stages]
+    return [to_json(Stage(stage.name, stage.kind, (), (), rules=stage.rules)) for stage in step.stages]
 
 
 def _done(side: str, result: Result) -> Message:

@@ -22,7 +22,7 @@ def served(tab, words):
     run = replace(result, steps=steps, warnings=[*approximations(steps, counted=True), "another warning"]).to_dict()
     run["environment"] |= {"backend": "llama-server", "logits": "log-probabilities"}
     last = run["steps"][-1]
-    last["stages"] = [last["stages"][0], last["stages"][0] | {"name": "unseen", "removed": 0.43}]
+    last["stages"] = [last["stages"][0], last["stages"][0] | {"name": "unseen", "kind": "unseen", "removed": 0.43}]
     tab.open_run(run)
     expect(tab.page.locator(".lp-pane-bar")).to_contain_text("approximate")
     tab.inspect(0)

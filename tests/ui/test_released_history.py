@@ -5,6 +5,7 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
+from playground.runs.saved import read_result
 from playground.serving.history import History
 from tests.release.conftest import assert_holds, recorded
 from tests.ui.test_history import entries, keeping, restore
@@ -23,11 +24,16 @@ _WRITE_DATABASE = """async ({ version, entries, parts }) => {
 }"""
 
 
+def kinds_in(run):
+    return [stage["kind"] for step in run.get("guided", run)["steps"] for stage in step["stages"]]
+
+
 def assert_shows(tab, then):
     story = then["story"]
     expect(tab.editor).to_have_value(story["text"])
     assert tab.preset().to_dict() == story["preset"]
-    assert_holds(tab.trace(), story["trace"])
+    assert_holds(trace := tab.trace(), story["trace"])
+    assert kinds_in(trace) == kinds_in(read_result(story["trace"]).to_dict())
     tab.button("Previous take").click()
     assert tab.text() == then["first take"]
     tab.inspect(1)

@@ -71,7 +71,7 @@ export function withoutNumbers(result) {
   const rewound = new Set(result.rewinds.map(({ position }) => position));
   const steps = result.steps.map((step, index) => {
     if (rewound.has(index) && !step.set_aside) return step;
-    const stages = step.stages.map(({ name, rules }) => ({ name, rules, logits: [], logprobs: [] }));
+    const stages = step.stages.map(({ name, kind, rules }) => ({ name, kind, rules, logits: [], logprobs: [] }));
     return { ...step, candidates: [], stages };
   });
   return { ...result, steps };

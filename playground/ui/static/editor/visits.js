@@ -6,7 +6,7 @@
 import { button, fill, h } from "../viewer/dom.js";
 import { forgetFigure } from "../viewer/plotting.js";
 import { Viewer } from "../viewer/viewer.js";
-import { asLine, openedRun, outbox, rememberRun } from "../history/history.js";
+import { asLine, fillKinds, openedRun, outbox, rememberRun } from "../history/history.js";
 import { offeredAs, useModel } from "../models.js";
 import { notices } from "../notices.js";
 import { offerModelOf, openRun } from "../state/opening.js";
@@ -78,7 +78,9 @@ class Visits extends EventTarget {
         .then(JSON.parse)
         .catch(() => null);
       const run = data?.constructor === Object ? data : {};
-      this.show(file.name, { run, notes: await ask("notes", { run }) });
+      const notes = await ask("notes", { run });
+      await fillKinds({ guided: run, ...run });
+      this.show(file.name, { run, notes });
       notices.clear("run");
     } catch (error) {
       notices.report(error);

@@ -1,9 +1,9 @@
 // @ts-check
 // The history as the page uses it: writes that are tried again until they hold, and runs that are read when wanted.
-/** @import { Result } from "../viewer/record.js" */
+/** @import { Result, Stage } from "../viewer/record.js" */
 /** @import { Place, Written } from "./history-stores.js" */
 /** @import { Message } from "../server.js" */
-/** @import { Piece, Run, SideName } from "../viewer/types.js" */
+/** @import { Piece, Run, Side, SideName } from "../viewer/types.js" */
 import { applyMessage, emptyRun } from "../viewer/run.js";
 import { historyAt } from "./history-stores.js";
 import { runsIn } from "../state/pieces.js";
@@ -105,9 +105,33 @@ export function loadRun(id) {
 
 /** @param {string} id */
 async function readRun(id) {
-  if (id.startsWith("example:")) return openedRun(id, await ask(`examples/${id.slice("example:".length)}`));
+  const run = id.startsWith("example:")
+    ? openedRun(id, await ask(`examples/${id.slice("example:".length)}`))
+    : await storedRun(id);
+  if (run) await fillKinds(run);
+  return run;
+}
+
+/** @type {(id: string) => Promise<Run | null>} */
+async function storedRun(id) {
   const messages = parseLines(outbox.waiting.get(id)?.body ?? (await history.read(id)));
   return messages.length ? messages.reduce(applyMessage, emptyRun(id)) : null;
+}
+
+/**
+ * Stages that an earlier release traced have no kind. They get the one that Python's reader would give them.
+ * @param {{guided: Side, unguided?: Side}} run
+ */
+export async function fillKinds({ guided, unguided }) {
+  const stages = [...guided.steps, ...(unguided?.steps ?? [])].flatMap((step) => step.stages);
+  const lacking = stages.filter(({ kind }) => !kind);
+  if (!lacking.length) return;
+  /** @type {(stage: Stage) => string} */
+  const key = ({ name, removed }) => `${removed === undefined} ${name}`;
+  const distinct = new Map(lacking.map((stage) => [key(stage), { name: stage.name, removed: stage.removed }]));
+  const answers = await ask("history/kinds", { stages: [...distinct.values()] });
+  const kinds = new Map([...distinct.keys()].map((each, at) => [each, answers[at]]));
+  for (const stage of lacking) stage.kind = kinds.get(key(stage));
 }
 
 /**

@@ -20,7 +20,7 @@ export function stepCaveat(step) {
   if (!isApproximate(step)) return null;
   return [
     `${seenLine(step)} Figures marked ≈ use an estimate of the rest.`,
-    step.stages.some(({ name }) => name === "unseen") && [
+    step.stages.some(({ kind }) => kind === "unseen") && [
       " The stage ",
       h("b", {}, "unseen"),
       " rules out the tokens that it would not report.",

@@ -19,7 +19,7 @@ import { TERMS, withTip } from "./terms.js";
  */
 
 /** @type {(stage: Stage) => boolean} */
-export const isGreedy = (stage) => stage.name === "sampling.temperature" && stage.removed !== undefined;
+export const isGreedy = (stage) => stage.kind === "greedy";
 
 /**
  * The candidates' places, with those first that were likeliest before or after the rules.

@@ -75,14 +75,11 @@ export function divergence(run) {
 /** @type {(step: Step) => number} */
 export const pickIndex = (step) => step.candidates.findIndex((token) => token.id === step.token.id);
 
-/**
- * Penalties are among the sampling keys, but they act with the rules.
- * @type {(stage: Stage) => boolean}
- */
-export const isSampler = ({ name }) => name.startsWith("sampling.") && !/(_penalty|dry_multiplier)$/.test(name);
+/** @type {(stage: Stage) => boolean} */
+export const isSampler = ({ kind }) => kind === "sampler" || kind === "greedy";
 
 /** @type {(stage: Stage) => boolean} */
-export const isRule = (stage) => !["model", "unseen"].includes(stage.name) && !isSampler(stage);
+export const isRule = (stage) => stage.kind !== "model" && stage.kind !== "unseen" && !isSampler(stage);
 
 /**
  * Of the steps that the run itself wrote, the one that best shows what the rules did.
