@@ -218,7 +218,10 @@ class _Walk:
         if rule in self._stepper.segment.bans.names:
             self._fail(count, "banned", rule, f"banned by {name}")
         elif rule == self._stepper.segment.constraint:
-            self._fail(count, "refused", rule, self._refusal())
+            how, tip = self._refusal(), self._tip
+            if tip.constraint and token in tip.constraint.allowed(tip.context.tokens):
+                how += ", as it needs an exponent or an escape that the model would not choose here"
+            self._fail(count, "refused", rule, how)
         else:
             self._fail(count, "ruled_out", rule, f"ruled out by {'the model' if rule == 'model' else name}")
         return False

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import re
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
@@ -107,9 +108,24 @@ class Grammar:
         self._start, self._given = start, given
         self._restart()
 
+    def own(self, tokens: Tokens) -> Tokens:
+        """Those that it reads."""
+        return self._given + tokens[self._start :]
+
+    def rewritten(self, rewrite: Callable[[str], str]) -> Grammar | None:
+        """With other Lark text, unless that comes out the same. It is to be asked about this one's `own` tokens."""
+        sources = json.loads(self._text)["grammars"]
+        text = json.dumps({"grammars": [each | {"lark_grammar": rewrite(each["lark_grammar"])} for each in sources]})
+        if text == self._text:
+            return None
+        other = copy.copy(self)
+        other._text, other._start, other._given = text, 0, ()
+        other._restart()
+        return other
+
     def accepts(self, tokens: Tokens) -> bool:
         """Whether the tokens are the beginning of something that the grammar allows."""
-        wanted = self._given + tokens[self._start :]
+        wanted = self.own(tokens)
         known = 0 if self._matcher.is_error() else shared_length(wanted, self._consumed)
         return self._after(wanted[:known]).validate_tokens(list(wanted[known:])) == len(wanted) - known
 
@@ -145,7 +161,7 @@ class Grammar:
 
     def _at(self, tokens: Tokens) -> LLMatcher:
         if tokens is not self._asked or self._matcher.is_error():  # a step asks several times
-            self._after(self._given + tokens[self._start :])
+            self._after(self.own(tokens))
             self._asked = tokens
         return self._matcher
 

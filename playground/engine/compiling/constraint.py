@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from backends import Tokens, Vocabulary
@@ -12,6 +14,7 @@ from playground.engine.compiling.thought import ReplyShape
 from playground.steering.context import Context
 from playground.steering.distribution import Ids
 from playground.steering.grammar import Grammar
+from playground.steering.json_schema.plain_numbers import PlainNumbers
 from playground.steering.tools.cursor import Bookmarks
 from playground.steering.tools.grammar import ToolGrammar
 from playground.steering.tools.reader import Reading, read_reply
@@ -70,6 +73,11 @@ class Constraint:
     @property
     def reads_calls(self) -> bool:
         return self._syntax is not None
+
+    @cached_property
+    def plain_numbers(self) -> PlainNumbers:
+        """Only for a JSON Schema or tools."""
+        return PlainNumbers(self._grammars, self._vocabulary)
 
     def accepts(self, tokens: Tokens) -> bool:
         """Whether the tokens are the beginning of something that is allowed."""

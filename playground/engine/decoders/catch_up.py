@@ -103,6 +103,11 @@ def _choose(drawer: Drawer, head: Position, token: int, *, is_last: bool) -> Wor
     (weighing,) = yield from drawer.weigh([head], required=(token,))
     if weighing.layers.model.logprob(token) == float("-inf") or weighing.layers.current.empty:
         raise ResumeError("token", f"{shown} cannot be written here. Choose another token, or an earlier step.")
+    if is_last and (yield from drawer.spellings.pushes(head, weighing.state, token)):
+        raise ResumeError(
+            drawer.segment.constraint,
+            f"it allows {shown} here only with an exponent, which the model would not write. Give the whole number.",
+        )
     tip = drawer.pick(head, weighing, token)
     for match in drawer.hard_matches(tip, at_end=is_last or bool(tip.finish)):
         banned = tip.context.text[match.start : match.end]

@@ -14,6 +14,7 @@ from playground.engine.compiling.constraint import Constraint
 from playground.engine.decoders.dice import Dice, Noise
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.scanning import start_scan
+from playground.engine.decoders.spellings import Spellings
 from playground.engine.decoders.stops import Stops
 from playground.engine.decoders.thinking import Thinking
 from playground.engine.events import Work
@@ -44,6 +45,7 @@ class Drawer:
         self._last_depth = start.depth + limit
         self._ahead: dict[Tokens, Sequence[Row]] = {}  # for forced tokens, which are evaluated together
         self._rolled: dict[Dice, Noise] = {}
+        self.spellings = Spellings(stepper)
         context = start.context
         after_prefill = self.program.start is context and self.segment.entry is None
         self._shape, self._thinking = self.program.shape, Thinking(self.program)
@@ -151,13 +153,16 @@ class Drawer:
         state.mean_probability, state.trial_bias = position.mean_probability, self.trial_bias
         state.answer = self._thinking.steered(context)
         state.spared = state.answer is None
+        rows = self._ahead.pop(context.tokens)
         if constraint:
             state.allowed = constraint.allowed(context.tokens)
+            if not forced:
+                state.allowed = yield from self.spellings.allowed(position, state, rows, required)
         elif forced:
             state.closing = forced[0]
         noise = self._rolled.get(dice) or Noise(dice)
         allowed = constraint.allowed if constraint else None
-        weigh = partial(self.stepper.weigh, source, state, self._ahead.pop(context.tokens), noise, allowed=allowed)
+        weigh = partial(self.stepper.weigh, source, state, rows, noise, allowed=allowed)
         weighing = yield from weigh(picks=picks, required=required)
         if self.strategy == "mask" and weighing.layers.current.empty:  # the way on may be through a longer word
             state.last_resort = True
@@ -204,7 +209,7 @@ class Drawer:
         if given_json and (constraint.json_start(context.tokens) or 0) >= len(context.text):
             warnings.append(
                 f"prefill: it is no beginning that {self.segment.constraint} allows, so a new value starts after it. "
-                "Give its keys in the schema's order."
+                "Give its required keys in the schema's order."
             )
         return constraint
 

@@ -1,7 +1,7 @@
 """Terminals for numbers, with a fraction or an exponent wherever that spells a valid one.
 
-A mask cannot know whether an exponent will follow. So a mantissa that is not valid by itself, as 8 is not under a
-maximum of 5, commits a model that wanted that very number to an exponent. Such mantissas are kept short.
+A mantissa that is not valid by itself, as 8 is not under a maximum of 5, commits the text to an exponent. So every
+exponent of a number with limits begins with the terminal `EXPONENT`, which plain_numbers.py takes out.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from typing import NamedTuple
 from playground.steering.grammar import compiles
 from playground.steering.lark import Lark
 
+EXPONENT = "/[eE]/ // of a number with limits"
 _TEN = Fraction(10)
 _WHOLE = "(0|[1-9][0-9]*)"
 _DECIMAL = rf"/{_WHOLE}(\.[0-9]+)?/"
@@ -76,21 +77,22 @@ class Numbers:
         )
 
 
-def fixed_number(value: Fraction) -> str:
+def fixed_number(lark: Lark, value: Fraction) -> str:
     """A terminal's text for one number."""
     if not value:
-        return rf"/-?0(\.{_ZEROS})?([eE][-+]?[0-9]{{1,3}})?/"
+        return rf"(/-?0(\.{_ZEROS})?/ ({lark.terminal(EXPONENT)} /[-+]?[0-9]{{1,3}}/)?)"
     order = _order(abs(value))
     whole = order + 1 - len("".join(_digits(abs(value))).strip("0"))  # the exponent at which the mantissa is whole
-    ways = [_padded(abs(value) / _TEN**each) + _exponent(each) for each in sorted({order, whole})]
-    return f"/{'-' * (value < 0)}({'|'.join([_padded(abs(value)), *ways])})/"
+    sign = "-" * (value < 0)
+    ways = [f"/{sign}{_padded(abs(value) / _TEN**each)}/ {_exponent(lark, each)}" for each in sorted({order, whole})]
+    return f"(/{sign}{_padded(abs(value))}/ | {' | '.join(ways)})"
 
 
 def number_choices(lark: Lark, numbers: Numbers) -> tuple[list[str], list[str]]:
     """The terminals and the rules that together spell a set."""
     if numbers == Numbers():
         return [rf"/-?{_WHOLE}(\.[0-9]+)?([eE][-+]?[0-9]+)?/"], []
-    terminals = ["/-?0/" if numbers.only_digits else fixed_number(Fraction(0))] * numbers.holds(Fraction(0))
+    terminals = ["/-?0/" if numbers.only_digits else fixed_number(lark, Fraction(0))] * numbers.holds(Fraction(0))
     for sign in (1, -1):
         if not (sizes := numbers.positive(sign)).is_empty and (ways := _spellings(lark, sizes)):
             terminals.append('"-" ' * (sign < 0) + lark.terminal(*ways))
@@ -139,7 +141,7 @@ def _scientific(lark: Lark, sizes: Numbers) -> list[str]:
             ways.append(f"{mantissa} {_exponents(lark, inner)}")
         for power in (each for each in range(int(first), int(last) + 1) if each not in inner):
             limits = _between(low.times(_TEN**-power), high and high.times(_TEN**-power))
-            ways.append(f"({' & '.join([mantissa, *limits])}) /{_exponent(power)}/")
+            ways.append(f"({' & '.join([mantissa, *limits])}) {_exponent(lark, power)}")
     return ways
 
 
@@ -159,8 +161,9 @@ def _scientific_multiples(lark: Lark, sizes: Numbers) -> list[str]:
     return [f"/{'|'.join(mantissas)}/ {_exponents(lark, powers)}" for powers, mantissas in by_powers.items()]
 
 
-def _exponent(power: int) -> str:
-    return "[eE]" + ("-" if power < 0 else r"\+?" if power else "[-+]?") + "0?" * (abs(power) < 10) + str(abs(power))
+def _exponent(lark: Lark, power: int) -> str:
+    sign = "-" if power < 0 else r"\+?" if power else "[-+]?"
+    return f"{lark.terminal(EXPONENT)} /{sign}{'0?' * (abs(power) < 10)}{abs(power)}/"
 
 
 def _exponents(lark: Lark, powers: range) -> str:
@@ -168,8 +171,8 @@ def _exponents(lark: Lark, powers: range) -> str:
     ways = []
     for sign, (low, high) in {"-": (-powers[-1], -powers[0]), r"\+?": (powers[0], powers[-1])}.items():
         padded = f"0[{max(0, low)}-{min(9, high)}]|" * (low < 10)
-        ways += [f"/[eE]{sign}({padded}{_naturals(max(0, low), high)})/"] * (high >= 0)
-    return lark.terminal(*ways)
+        ways += [f"/{sign}({padded}{_naturals(max(0, low), high)})/"] * (high >= 0)
+    return f"{lark.terminal(EXPONENT)} {lark.terminal(*ways)}"
 
 
 def _naturals(low: int, high: int) -> str:

@@ -131,7 +131,9 @@ class JsonRules:
             return f'"\\"" {self._strings.any_of(shape) or NOTHING} "\\""'
         if isinstance(shape.value, str):
             return self._strings.fixed(shape.value, '"') or NOTHING
-        return fixed_number(shape.value) if isinstance(shape.value, Fraction) else f'"{json.dumps(shape.value)}"'
+        if isinstance(shape.value, Fraction):
+            return fixed_number(self._lark, shape.value)
+        return f'"{json.dumps(shape.value)}"'
 
     def _array(self, shape: Array) -> list[str]:
         opening = self._signs["["]
