@@ -14,7 +14,8 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
@@ -83,6 +84,10 @@ class StepState:
     def add(self, *states: object) -> None:
         """Hands some rules their own state."""
         self._states.update({type(state): state for state in states})
+
+    def allowing(self, allowed: Ids | None) -> StepState:
+        """A copy, for weighing the same step under another constraint."""
+        return replace(self, allowed=allowed, _states={kind: copy(state) for kind, state in self._states.items()})
 
     def of(self, kind: type[_T]) -> _T:
         """A rule's own state at this step."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from backends import Tokens, Vocabulary
@@ -11,6 +13,7 @@ from playground.engine.compiling.thought import ReplyShape
 from playground.steering.context import Context
 from playground.steering.distribution import Ids
 from playground.steering.grammar import Grammar
+from playground.steering.json_schema.plain_numbers import PlainNumbers
 from playground.steering.json_schema.rules import in_any_layout
 from playground.steering.json_values import open_values
 from playground.steering.tools.cursor import Bookmarks
@@ -72,6 +75,11 @@ class Constraint:
     @property
     def reads_calls(self) -> bool:
         return self._syntax is not None
+
+    @cached_property
+    def plain_numbers(self) -> PlainNumbers:
+        """Only for a JSON Schema or tools."""
+        return PlainNumbers(self._grammars, self._vocabulary)
 
     def accepts(self, tokens: Tokens) -> bool:
         """Whether the tokens are the beginning of something that is allowed."""
