@@ -14,7 +14,7 @@ from typing import Any
 from playground.preset.rules import Ban, Bias, NegativePrompt, Plugin
 from playground.preset.schema import RULE_LISTS, Preset, Steering
 from playground.runs.searches import Search
-from playground.runs.step import Rewind, Selection, Step, option_spans
+from playground.runs.step import Rewind, Selection, Step, Unbounded, option_spans
 
 _IDLE_LISTED = 20
 _FOLDED_KINDS: dict[type, str] = {Bias: "bias", Ban: "ban"}
@@ -124,7 +124,7 @@ class Agreement:
     same_top: int  # steps at which both have the same likeliest token
     mean_kl: float
     widest_at: int  # the step with the highest KL
-    mean_logprob: float  # of the written tokens under the other model, to set beside the result's own
+    mean_logprob: Unbounded  # of the written tokens under the other model, to set beside the result's own
 
 
 def measure_agreement(steps: Sequence[Step]) -> Agreement | None:

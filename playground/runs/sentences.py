@@ -85,10 +85,6 @@ def percent(logprob: float | None) -> str:
     return f"{share:.1f}%" if 99 < share < 100 else f"{share:.0f}%" if share >= 10 else f"{share:.2g}%"
 
 
-def is_sampler(stage: Stage) -> bool:
-    return stage.is_sampler
-
-
 def one_in(logprob: float) -> str:
     """A percentage, or for a chance under 1% the odds, as in `1 in 160,000`."""
     tens = -logprob / math.log(10)

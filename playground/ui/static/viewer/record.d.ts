@@ -132,7 +132,7 @@ export interface Agreement {
   same_top: number;
   mean_kl: number;
   widest_at: number;
-  mean_logprob: number;
+  mean_logprob: number | null;
 }
 
 export interface Effects {
