@@ -93,6 +93,10 @@ def test_a_reply_that_is_missing_from_a_batch_is_named():
 
 
 def test_capabilities_have_defaults_and_pass_through_wrappers():
-    assert Capabilities.of(PrivateModel(letters(), "a")) == Capabilities(1, False, None)
+    assert Capabilities.of(PrivateModel(letters(), "a")) == Capabilities(
+        batch_size=1, frees_cpu=False, longest_top=None
+    )
     able = letters(batch_size=16, frees_cpu=True, longest_top=20)
-    assert Capabilities.of(PrivateModel(BatchedModel(able, 4), "a")) == Capabilities(4, True, 20)
+    assert Capabilities.of(PrivateModel(BatchedModel(able, 4), "a")) == Capabilities(
+        batch_size=4, frees_cpu=True, longest_top=20
+    )

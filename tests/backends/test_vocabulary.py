@@ -72,13 +72,13 @@ def test_a_prompt_has_one_bos_whoever_writes_it(model, keys):
     assert (ids[0], ids.count(1)) == (1, 1)
 
 
-def test_a_special_tokens_text_is_plain_in_an_option_and_in_a_rule(model):
+def test_a_special_tokens_name_is_plain_in_an_option_and_that_token_in_a_bias(model):
     chosen = generate(model, Preset(prompt="the", select={"options": ["</s>"]}))
     assert chosen.text == " </s>"
     rule = {"text": "</s>", "exact": True, "bias": 100, "shape": "first"}
     biased = generate(model, Preset(prompt="the", biases=[rule], max_tokens=1, sampling=GREEDY))
-    assert biased.text == "<"
-    assert model.vocabulary.special_ids.isdisjoint(chosen.token_ids + biased.token_ids)
+    assert biased.token_ids == [model.vocabulary.special_id("</s>")]
+    assert model.vocabulary.special_ids.isdisjoint(chosen.token_ids)
 
 
 def test_each_end_id_ends_a_run_and_ignore_eos_forbids_them_all(tiny, runtime):

@@ -129,10 +129,11 @@ def test_evaluate_gives_a_summary_for_each_value_in_order(run, tmp_path):
     (tmp_path / "preset.yaml").write_text('select: {options: "{{options}}"}\nbiases: [{text: blue, bias: 0}]')
     arguments = [tmp_path / "preset.yaml", "--prompt", "{{q}}", "--data", tmp_path / "rows.csv", "--label", "right"]
     out, err = run("evaluate", *arguments, "--sweep", "biases.0.bias=9,-inf,0.5", "--json", "--csv", tmp_path / "o.csv")
-    assert [(each["value"], each["accuracy"]) for each in json.loads(out)["summary"]] == [(9, 0), ("-inf", 1), (0.5, 1)]
+    accuracies = [(each["value"], each["accuracy"]) for each in json.loads(out)["summary"]]
+    assert accuracies == [(9, 0), ("-inf", 0.5), (0.5, 0.5)]  # the second row fails, and so is not right
     assert "failed: row 2" in err
     assert len((tmp_path / "o.csv").read_text().splitlines()) == 7
-    assert "100.0% (20.7% to 100.0%)" in run("evaluate", *arguments).out
+    assert "50.0% (2.7% to 97.3%)" in run("evaluate", *arguments).out
 
 
 @pytest.mark.parametrize(

@@ -38,12 +38,12 @@ def test_a_template_that_writes_bos_gets_no_second_one_and_rules_get_none():
     assert run(model, prompt="a").prompt_ids == model.ids("<s>", "a")
 
 
-def test_special_token_text_in_a_bias_is_plain_text():
+def test_a_special_tokens_name_in_a_bias_is_that_token():
     model = chatty()
     result = greedy(
         model, prompt="a", biases=[{"text": END, "exact": True, "bias": 99, "shape": "first"}], max_tokens=1
     )
-    assert result.token_ids == model.ids("<")
+    assert result.token_ids == model.ids(END)
 
 
 @pytest.mark.parametrize("end", ["<one>", "<two>"])

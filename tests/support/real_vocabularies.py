@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from contextlib import nullcontext
 from functools import cache
 from types import SimpleNamespace
 
@@ -31,7 +32,7 @@ def real_vocabulary(name):
     model = loaded(name)
     from backends.llama_cpp.tokenizer import read_vocabulary
 
-    return read_vocabulary(SimpleNamespace(model=model, check_open=lambda: None), None)
+    return read_vocabulary(SimpleNamespace(model=model, check_open=lambda: None, keep_open=nullcontext()), None)
 
 
 def writer(vocabulary, prompt, chances):
