@@ -10,8 +10,7 @@ from backends import Vocabulary
 from playground.errors import PlaygroundError
 from playground.formats import koboldcpp, llama_cpp, openai_requests, python, transformers
 from playground.formats.sillytavern import writing as sillytavern
-from playground.formats.writing.report import ExportReport
-from playground.formats.writing.result import Exported
+from playground.formats.writing.report import Exported, ExportReport
 from playground.preset.run_limits import check_phrases
 from playground.preset.schema import Preset
 from playground.steering.bias import check_ids

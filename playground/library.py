@@ -43,7 +43,7 @@ from playground.operations.table import operations
 from playground.preset.base import suggest
 from playground.preset.files import read_text
 from playground.preset.schema import Preset
-from playground.progress import Progress
+from playground.progress import RunProgress
 from playground.runs.record import SideName
 from playground.runs.result import Comparison, Result, sides_of
 from playground.runs.step import Step, to_json
@@ -382,7 +382,7 @@ def try_bans(
 
 
 def _telling(progress: Callable[[int, int], object] | None) -> Callable[[Report], object]:
-    return lambda report: progress and isinstance(report, Progress) and progress(report.done, report.planned)
+    return lambda report: progress and isinstance(report, RunProgress) and progress(report.done, report.planned)
 
 
 def _place(source: Result | Comparison | Preset, preset: Preset | None) -> dict[str, Any]:

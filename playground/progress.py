@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 
 
 @dataclass(frozen=True)
-class Progress:
+class RunProgress:
     """How many runs have ended."""
 
     done: int
@@ -33,4 +33,4 @@ class GiveWay:
 
 
 _T = TypeVar("_T")
-Reporting: TypeAlias = Generator[Progress | SoFar | GiveWay, None, _T]
+Reporting: TypeAlias = Generator[RunProgress | SoFar | GiveWay, None, _T]

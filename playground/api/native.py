@@ -25,7 +25,7 @@ from playground.operations.runs import RunRequest
 from playground.operations.table import operations
 from playground.preset.schema import Preset
 from playground.runs.result import Comparison, Result, sides_of
-from playground.serving.jobs import Job
+from playground.serving.jobs import QueuedJob
 from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
 from playground.serving.results import cut_short
@@ -77,7 +77,9 @@ def _endpoint(kind: type[Request], models: Models, recent: RecentRuns) -> Callab
     return endpoint
 
 
-def _write_run(served: ServedRequest, stream: bool, keep: Callable[[Result | Comparison], object], job: Job) -> None:
+def _write_run(
+    served: ServedRequest, stream: bool, keep: Callable[[Result | Comparison], object], job: QueuedJob
+) -> None:
     run: Run | None = None
 
     def relay(report: Report) -> None:

@@ -17,7 +17,7 @@ from playground.errors import PlaygroundError
 from playground.operations.jobs import ServedRequest
 from playground.operations.request import Answer
 from playground.runs.step import to_json
-from playground.serving.jobs import Job
+from playground.serving.jobs import QueuedJob
 from playground.serving.output_buffer import OutputBuffer
 from playground.serving.queue import Client
 
@@ -41,7 +41,7 @@ class JobResponse(Response):
 
     def __init__(
         self,
-        job: Job,
+        job: QueuedJob,
         media_type: str = "application/json",
         format_error: Callable[[PlaygroundError], bytes] = lambda error: b"",
         pause: Callable[[float], float] = lambda elapsed: 0.0,
@@ -84,7 +84,7 @@ def answer_response(served: ServedRequest, connection: HTTPConnection) -> Respon
     if answer := served.at_once(client_of(connection)):
         return json_response(to_json(answer.value))
 
-    def work(job: Job) -> None:
+    def work(job: QueuedJob) -> None:
         served.follow(job, lambda report: job.send(dump(to_json(report.value))) if isinstance(report, Answer) else None)
 
     return JobResponse(served.job(work))

@@ -29,7 +29,7 @@ from playground.preset.files import read_text, write_text
 from playground.preset.links import to_link
 from playground.preset.loading import open_preset, preset_yaml
 from playground.preset.schema import Preset
-from playground.progress import Progress
+from playground.progress import RunProgress
 from playground.runs.html import run_as_html
 from playground.runs.result import Comparison, Result, sides_of
 from playground.serving.batching import MAX_BATCH
@@ -170,7 +170,7 @@ def ask(arguments: Arguments, request: Request, listen: Callable[[Report], objec
     stoppable = cancelled_by_ctrl_c(arguments.cancel) if request.needs in ("model", "kept_logits") else nullcontext()
     with stoppable, terminal.progress() as show:
         try:
-            return request.ask(resources, lambda each: show(each) if isinstance(each, Progress) else listen(each))
+            return request.ask(resources, lambda each: show(each) if isinstance(each, RunProgress) else listen(each))
         except (RunEndedError, PlaygroundError):
             if arguments.cancel.is_set():
                 raise KeyboardInterrupt from None

@@ -18,8 +18,8 @@ from rich.table import Table
 from rich.text import Text
 
 from playground.errors import PlaygroundError
-from playground.formats.writing.result import Exported
-from playground.progress import Progress
+from playground.formats.writing.report import Exported
+from playground.progress import RunProgress
 from playground.runs.field_sentences import alternatives_line, chance, field_flag, field_name, field_verdict, value_text
 from playground.runs.names import Names
 from playground.runs.result import Comparison, Result
@@ -151,7 +151,7 @@ def export_report(exported: Exported) -> str:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[Progress], None]]:
+def progress() -> Iterator[Callable[[RunProgress], None]]:
     """Gives a function that draws a bar on standard error. A log gets a line now and then."""
     console = Console(stderr=True)
     live = sys.stderr.isatty() and console.is_interactive
@@ -161,7 +161,7 @@ def progress() -> Iterator[Callable[[Progress], None]]:
     task = bar.add_task("")
     with ExitStack() as shown:
 
-        def report(now: Progress) -> None:
+        def report(now: RunProgress) -> None:
             nonlocal logged
             line = now.line(began)
             bar.update(task, completed=now.done, total=now.planned, description=line)

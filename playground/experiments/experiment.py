@@ -31,7 +31,7 @@ from playground.preset.encoding import Decoded
 from playground.preset.rules import Ban
 from playground.preset.run_limits import Limit, check_texts
 from playground.preset.schema import Preset
-from playground.progress import GiveWay, Progress, Reporting, SoFar
+from playground.progress import GiveWay, Reporting, RunProgress, SoFar
 from playground.runs.result import Result
 from playground.steering.python_rules import NamedRule
 
@@ -117,7 +117,7 @@ class Experiment:
             for batch in self.batches(model, cancel):
                 for run in batch:
                     runs.append(run)
-                    yield Progress(len(runs), self.size)
+                    yield RunProgress(len(runs), self.size)
                 if len(runs) < self.size:
                     yield SoFar(lambda: self.evaluation(model, runs))
                     yield GiveWay()

@@ -11,14 +11,14 @@ from pydantic import ValidationError
 from playground.errors import PlaygroundError
 from playground.experiments.labels import Verdict, json_container
 from playground.preset.base import explain
-from playground.preset.faults import FewFaults
+from playground.preset.fail_fast import FailFastModel
 from playground.preset.limits import check_data
 
 MAX_EVALUATION_FILE = 256 * 1024 * 1024  # a run takes about 1 kB
 _REMEDY = "Give the JSON that evaluate wrote, or that Save JSON gave in the page's Experiments tab."
 
 
-class SavedAnswer(FewFaults):
+class SavedAnswer(FailFastModel):
     """A run's guided side."""
 
     text: str
@@ -37,7 +37,7 @@ class SavedAnswer(FewFaults):
         return value.get("arguments") if isinstance(value, dict) and is_call else value
 
 
-class SavedRun(FewFaults):
+class SavedRun(FailFastModel):
     """One run. The first release kept no `input` and no `fields`, and no `label` for a run that failed."""
 
     value: Any
@@ -50,7 +50,7 @@ class SavedRun(FewFaults):
     fields: dict[str, Verdict] = {}
 
 
-class SavedEvaluation(FewFaults):
+class SavedEvaluation(FailFastModel):
     """An evaluation's runs."""
 
     sweep: str | None

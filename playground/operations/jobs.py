@@ -10,7 +10,7 @@ from backends.loading import options_for
 from playground.engine.probing.probe import ModelNeededError
 from playground.operations.request import Answer, Report, Request, Resources
 from playground.progress import GiveWay
-from playground.serving.jobs import Job
+from playground.serving.jobs import QueuedJob
 from playground.serving.models import Models
 from playground.serving.queue import Client
 
@@ -39,11 +39,11 @@ class ServedRequest:
                 return Answer(self._request.ask(resources))
         return None
 
-    def job(self, work: Callable[[Job], object]) -> Job:
+    def job(self, work: Callable[[QueuedJob], object]) -> QueuedJob:
         """One whose `work` calls `follow`."""
-        return Job(self._models, self._name, work, baseline=self._baseline, roles=self._roles)
+        return QueuedJob(self._models, self._name, work, baseline=self._baseline, roles=self._roles)
 
-    def follow(self, job: Job, relay: Callable[[Report], object]) -> None:
+    def follow(self, job: QueuedJob, relay: Callable[[Report], object]) -> None:
         """Runs the request in the job's turns. The answer is relayed once the models are free for others."""
         resources = replace(self._resources, model=job.model(), cancel=job.cancel)
         reports = self._request.run(replace(resources, models=job.models, baseline_model=job.baseline_model))

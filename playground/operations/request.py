@@ -16,8 +16,8 @@ from playground.engine.events import Event
 from playground.engine.run import Run
 from playground.errors import PresetError
 from playground.preset.base import explain, suggest
-from playground.preset.faults import FewFaults
-from playground.progress import GiveWay, Progress, SoFar
+from playground.preset.fail_fast import FailFastModel
+from playground.progress import GiveWay, RunProgress, SoFar
 from playground.runs.result import Comparison, Result
 from playground.runs.saved import read_result
 from playground.steering.python_rules import Rule
@@ -44,12 +44,12 @@ class Answer:
     value: Any
 
 
-Report: TypeAlias = Run | Event | Progress | SoFar | GiveWay | Answer  # a `Run` comes before its own events
+Report: TypeAlias = Run | Event | RunProgress | SoFar | GiveWay | Answer  # a `Run` comes before its own events
 Reports: TypeAlias = Generator[Report, None, None]
 Needs: TypeAlias = Literal["nothing", "vocabulary", "kept_logits", "model"]  # only the last must wait for a turn
 
 
-class Request(FewFaults):
+class Request(FailFastModel):
     """Its fields are an operation's arguments. `model_post_init` raises for the mistakes that take no model to find."""
 
     model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)

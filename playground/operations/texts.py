@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from playground.exporting import FORMATS, export
-from playground.formats.writing.result import Exported
+from playground.formats.writing.report import Exported
 from playground.operations.request import Answer, Needs, Reports, Request, Resources
 from playground.preset.schema import Preset
 from playground.runs.step import Token

@@ -21,12 +21,12 @@ from pydantic import (
 )
 
 from playground.errors import PresetError
-from playground.preset.faults import FewFaults
+from playground.preset.fail_fast import FailFastModel
 from playground.preset.limits import MAX_MAGNITUDE
 from playground.preset.patterns import check_pattern
 
 
-class Part(FewFaults):
+class Part(FailFastModel):
     """An immutable group of keys. It refuses an unknown key, and takes null as a key left out."""
 
     model_config = ConfigDict(

@@ -16,7 +16,7 @@ from pydantic_core import SchemaValidator
 
 from playground.errors import PlaygroundError
 from playground.preset.base import explain
-from playground.preset.faults import first_fault_reader
+from playground.preset.fail_fast import first_fault_reader
 from playground.preset.files import write_text
 from playground.preset.limits import MAX_RULES
 from playground.preset.schema import CONSTRAINTS, Preset, Steering

@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 
 from playground.errors import PlaygroundError
-from playground.experiments.pet_phrases.ranking import Text
+from playground.experiments.pet_phrases.ranking import ModelText
 from playground.serving.history import History
 
 LATEST = 200  # runs
 
 
-def written_texts(history: History, model: str | None = None) -> list[Text]:
+def written_texts(history: History, model: str | None = None) -> list[ModelText]:
     """Of the latest finished runs, or of one model's. A run's unguided side is taken if it has one."""
     entries = history.entries("run") if history.path.exists() else []
     texts = []
@@ -20,7 +20,7 @@ def written_texts(history: History, model: str | None = None) -> list[Text]:
         messages = map(json.loads, (line for line in history.read(entry["id"]).split("\n") if '"prompt_text"' in line))
         sides = {each["side"]: each["result"] for each in messages if each.get("type") == "done"}
         if result := sides.get("unguided") or sides.get("guided"):
-            texts.append(Text(result["answer"], result["prompt_text"]))
+            texts.append(ModelText(result["answer"], result["prompt_text"]))
     if not texts:
         models = ", ".join(sorted({str(each["heading"]["model"]) for each in entries if "model" in each["heading"]}))
         others = f" It has runs of {models}." if model and models else " Write something in the page first."

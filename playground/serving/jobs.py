@@ -22,7 +22,7 @@ MAX_MODELS = 4  # that one job holds in memory
 _T = TypeVar("_T")
 
 
-class Job:
+class QueuedJob:
     """Runs `work` on a thread of its own, where it takes turns on the model `name` and sends its output.
 
     Nothing happens until `start`. `on_waiting` is told each new position in the queue, where 1 is next.
@@ -32,7 +32,7 @@ class Job:
         self,
         models: Models,
         name: str,
-        work: Callable[[Job], object],
+        work: Callable[[QueuedJob], object],
         *,
         baseline: str = "",
         roles: Mapping[str, str] | None = None,

@@ -20,7 +20,7 @@ from playground.operations.experiments import EvaluateRequest
 from playground.operations.request import Answer, Reports, Request, Resources
 from playground.operations.runs import ResumeRequest, RunRequest
 from playground.preset.encoding import Decoded, decode
-from playground.preset.faults import FewFaults
+from playground.preset.fail_fast import FailFastModel
 from playground.preset.limits import check_size
 from playground.preset.schema import Preset
 from playground.runs.browser_json import run_data
@@ -34,7 +34,7 @@ from playground.ui.narration import Message
 EntryId = Annotated[str, Field(pattern=r"^[0-9a-f]{16,32}$")]
 
 
-class Form(FewFaults):
+class Form(FailFastModel):
     """A request's keys, beside the id by which it can be stopped and the models that the tab has chosen."""
 
     model_config = ConfigDict(extra="allow")
@@ -54,7 +54,7 @@ class Form(FewFaults):
         return {"type": "answer", **to_json(answer), **words}
 
 
-class HistoryEntry(FewFaults):
+class HistoryEntry(FailFastModel):
     """What the page wants the history to hold. The server does not read it."""
 
     heading: dict[str, Any]
@@ -103,7 +103,7 @@ class RunForm(Form):
     keep: HistoryEntry | None = None
 
 
-class Upload(FewFaults):
+class Upload(FailFastModel):
     """A file as it was saved. An empty `encoding` leaves that to be guessed."""
 
     name: str = Field(max_length=1000)

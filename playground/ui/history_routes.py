@@ -15,7 +15,7 @@ from playground.serving.history import HISTORY_VERSION, MAX_BYTES, MAX_ENTRIES, 
 from playground.ui.forms import EntryId, HistoryEntry
 
 
-class Entry(HistoryEntry):
+class WholeEntry(HistoryEntry):
     """A whole entry, to add or replace."""
 
     id: EntryId
@@ -51,7 +51,7 @@ def history_routes(history: History | Literal["browser", "off"]) -> APIRouter:
         return PlainTextResponse(history.read(entry), headers={"Cache-Control": "no-store"})
 
     @routes.post("/write")
-    def write(entry: Entry) -> None:
+    def write(entry: WholeEntry) -> None:
         history.write(entry.id, entry.kind, entry.heading, entry.needs, entry.body)
 
     @routes.post("/{entry}/mark", max_body_size=SMALL_BODY)

@@ -24,9 +24,9 @@ from playground.operations.questions import ProbeRequest
 from playground.operations.request import Answer, Report
 from playground.operations.table import operations
 from playground.preset.base import explain
-from playground.progress import Progress, SoFar
+from playground.progress import RunProgress, SoFar
 from playground.serving.history import History
-from playground.serving.jobs import Job
+from playground.serving.jobs import QueuedJob
 from playground.serving.models import Models
 from playground.serving.queue import Client
 from playground.serving.run_log import RunLog
@@ -49,7 +49,7 @@ class Runner:
         self._operations = operations()
         self._operations.update(run=ContinueRequest, experiment=EvaluateRequest)
         # By address and id. The page draws each id at random, so only it can stop its own run.
-        self._running: dict[tuple[str, str], Job] = {}
+        self._running: dict[tuple[str, str], QueuedJob] = {}
         self._asked = AskedRuns()
 
     def stop(self, client: Client, run_id: str) -> None:
@@ -76,7 +76,7 @@ class Runner:
         job = served.job(partial(self._work, served, form, (client.address, form.id)))
         return JobResponse(job, EventSourceResponse.media_type, error_event, _pause)
 
-    def _work(self, served: ServedRequest, form: Form, key: tuple[str, str], job: Job) -> None:
+    def _work(self, served: ServedRequest, form: Form, key: tuple[str, str], job: QueuedJob) -> None:
         if self._running.setdefault(key, job) is not job:
             raise PlaygroundError("id: another run has it. Run again.")
         with ExitStack() as stack:
@@ -93,7 +93,7 @@ class Runner:
 class _Relay:
     """Sends one job's events as the page's messages. A run's also go into the history, until `stack` closes."""
 
-    def __init__(self, job: Job, form: Form, history: History | None, stack: ExitStack) -> None:
+    def __init__(self, job: QueuedJob, form: Form, history: History | None, stack: ExitStack) -> None:
         self._job, self._form, self._history, self._stack = job, form, history, stack
         self._began = self._due = time.monotonic()
         self._log: RunLog | None = None
@@ -106,7 +106,7 @@ class _Relay:
                 if self._log:
                     self._log.add(text + "\n")
                 self._job.send(format_sse_event(data_str=text))
-        elif isinstance(report, Progress):
+        elif isinstance(report, RunProgress):
             _say(self._job, report.line(self._began))
         elif isinstance(report, SoFar) and (now := time.monotonic()) >= self._due:
             self._job.send(server_event(self._form.shown(report.answer())))
@@ -137,5 +137,5 @@ def _pause(elapsed: float) -> float:
     return min(_SLOWEST, _QUICKEST + elapsed / 2)
 
 
-def _say(job: Job, text: str) -> None:
+def _say(job: QueuedJob, text: str) -> None:
     job.send(server_event({"type": "status", "text": text}))

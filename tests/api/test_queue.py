@@ -103,7 +103,7 @@ def test_a_reader_that_stalls_holds_neither_the_model_nor_memory(server, monkeyp
 
 def test_a_reply_that_is_never_read_is_dropped(monkeypatch):
     monkeypatch.setattr(responses, "WRITE_TIMEOUT", 0.01)
-    job = jobs.Job(pool.Models(["tiny"], {}), "tiny", lambda job: job.send("{}") or job.cancel.wait(30))
+    job = jobs.QueuedJob(pool.Models(["tiny"], {}), "tiny", lambda job: job.send("{}") or job.cancel.wait(30))
 
     async def never(message=None):
         if message is None or message["type"] != "http.response.start":

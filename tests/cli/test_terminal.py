@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from playground.cli import terminal
-from playground.progress import Progress
+from playground.progress import RunProgress
 
 
 def test_wide_and_combining_characters_keep_the_columns_aligned():
@@ -32,9 +32,9 @@ def test_a_table_is_never_wrapped_cut_or_coloured(monkeypatch):
 def test_progress_in_a_log_is_a_plain_line_now_and_then(capsys, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
     with terminal.progress() as report:
-        report(Progress(1, 4))
+        report(RunProgress(1, 4))
         monkeypatch.setattr(terminal, "_LOG_INTERVAL", -1)
-        report(Progress(4, 4))
+        report(RunProgress(4, 4))
     assert tuple(capsys.readouterr()) == ("", "4 of 4 runs, about 0:00 left\n")
 
 
@@ -44,6 +44,6 @@ def test_progress_on_a_terminal_is_a_bar(monkeypatch):
     monkeypatch.setattr(sys, "stderr", screen)
     monkeypatch.setenv("TERM", "xterm")
     with terminal.progress() as report:
-        report(Progress(2, 4))
+        report(RunProgress(2, 4))
     assert "━" in screen.getvalue()
     assert "2 of 4 runs" in screen.getvalue()

@@ -3,7 +3,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from playground.serving.errors import ServingError
-from playground.serving.jobs import Job
+from playground.serving.jobs import QueuedJob
 from playground.serving.models import Models
 from playground.serving.queue import Client, Ticket
 from tests.api.served import tiny
@@ -40,7 +40,7 @@ def test_the_reader_gets_every_write_in_order_and_then_the_error():
 
     models = loaded()
     written = "".join(f"{number} " for number in range(5000)).encode()
-    assert outcome(Job(models, "tiny", work)) == (written, "internal_error")
+    assert outcome(QueuedJob(models, "tiny", work)) == (written, "internal_error")
     assert not len(models.queue("tiny"))
 
 
@@ -48,6 +48,6 @@ def test_a_job_that_is_stopped_while_it_waits_never_uses_the_model():
     models, used = loaded(), threading.Event()
     queue = models.queue("tiny")
     queue.join(Ticket(Client("b")))
-    job = Job(models, "tiny", lambda job: job.turn(lambda model: used.set()))
+    job = QueuedJob(models, "tiny", lambda job: job.turn(lambda model: used.set()))
     assert outcome(job, job.stop) == (b"", None)
     assert (used.is_set(), len(queue)) == (False, 1)

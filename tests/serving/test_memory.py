@@ -8,7 +8,7 @@ import pytest
 from backends.supervision import claim_memory
 from playground import PlaygroundError
 from playground.serving import models as pool
-from playground.serving.jobs import Job
+from playground.serving.jobs import QueuedJob
 from playground.serving.memory import Wish
 from playground.serving.picking import Picking
 from tests.api.served import eventually, tiny
@@ -125,7 +125,7 @@ def test_a_job_keeps_its_models_between_its_turns(gpu, models):
         models.get("third")
         job.send(" ".join(gpu.held))
 
-    assert outcome(Job(models, "old", work, roles={"small": "second"})) == (b"old second third", None)
+    assert outcome(QueuedJob(models, "old", work, roles={"small": "second"})) == (b"old second third", None)
     assert models.memory.free(["old", "second"]) == ["old", "second"]
 
 

@@ -24,7 +24,7 @@ from playground.errors import PlaygroundError, PresetError
 from playground.preset.schema import Preset
 from playground.runs.result import Result
 from playground.serving.errors import ServingError
-from playground.serving.jobs import Job
+from playground.serving.jobs import QueuedJob
 from playground.serving.results import collect_result
 
 
@@ -46,7 +46,7 @@ class Completion:
         self._prompt_scores: list[Score] = []
         self._per_token = 0 if request.top_logprobs is None else request.top_logprobs + 1
 
-    def work(self, job: Job) -> None:
+    def work(self, job: QueuedJob) -> None:
         """All of the job's work."""
         request, model = self._request, job.model()
         preset, warnings = request_preset(self._named, request, model)
@@ -70,7 +70,7 @@ class Completion:
             job.send(dump(self._reply.whole(self._choices)))
 
     def _choose(
-        self, job: Job, model: Backend, compile_run: Callable[[], Run], index: int, warnings: list[str]
+        self, job: QueuedJob, model: Backend, compile_run: Callable[[], Run], index: int, warnings: list[str]
     ) -> None:
         request, reply, run = self._request, self._reply, compile_run()
         (side,) = run.sides

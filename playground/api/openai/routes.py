@@ -23,7 +23,7 @@ from playground.preset.gallery import gallery_names, gallery_preset
 from playground.preset.schema import Preset
 from playground.preset.store import PresetStore
 from playground.serving.errors import ServingError
-from playground.serving.jobs import Job
+from playground.serving.jobs import QueuedJob
 from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
 
@@ -39,7 +39,7 @@ def openai_routes(models: Models, store: PresetStore | None, recent: RecentRuns)
         name = models.choose(runs_on if named or not parsed.model else parsed.model)
         title = parsed.model or name
         keep = partial(recent.add, request.url.path, title) if recent.keep else None
-        job = Job(
+        job = QueuedJob(
             models,
             name,
             Completion(parsed, named, title, keep).work,

@@ -31,7 +31,7 @@ _SENTENCES = regex.compile(r"(?<=[.!?…。！？][\"'”’»]?)(?![\"'”’»
 
 
 @dataclass(frozen=True)
-class Text:
+class ModelText:
     """Something that a model wrote, and the prompt that it had, if that is known."""
 
     text: str
@@ -61,7 +61,7 @@ class _Candidate(NamedTuple):
 class Corpus:
     """The texts' words, and the source of each: a prompt, or else a passage."""
 
-    def __init__(self, texts: Sequence[Text]) -> None:
+    def __init__(self, texts: Sequence[ModelText]) -> None:
         by_prompt: dict[str, list[str]] = defaultdict(list)
         passages: dict[str, None] = {}  # one that comes twice was copied, and not written twice
         for each in texts:
@@ -86,7 +86,7 @@ class Corpus:
         return sum(-count * math.expm1(-frequency * size) for size, count in self.sizes.items())
 
 
-class Reference:
+class ReferenceRates:
     """What the texts are compared with: the user's own `writing` if there is any, and else ordinary language."""
 
     def __init__(self, corpus: Corpus, writing: Sequence[str], language: str | None) -> None:
@@ -121,7 +121,7 @@ class Reference:
         return self._next[lead].get(words[-1], ())
 
 
-def rank(corpus: Corpus, reference: Reference, top: int) -> list[Phrase]:
+def rank(corpus: Corpus, reference: ReferenceRates, top: int) -> list[Phrase]:
     """The most surprising first. A word of the texts counts for one phrase only, so overlapping ones are listed once.
 
     Surprise is measured on how many sources hold a phrase, so a text that repeats itself counts no more than another.
@@ -145,7 +145,7 @@ def rank(corpus: Corpus, reference: Reference, top: int) -> list[Phrase]:
     return found
 
 
-def _candidates(corpus: Corpus, reference: Reference) -> Iterator[_Candidate]:
+def _candidates(corpus: Corpus, reference: ReferenceRates) -> Iterator[_Candidate]:
     for size, starts in corpus.words.repeats():
         words = corpus.words.folded[starts[0] : starts[0] + size]
         if len(starts) < SEVERAL or (size < 3 and is_unspaced(words)) or any(map(_has_digit, words)):

@@ -15,7 +15,7 @@ from playground.engine.scheduler import drive
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.row_seeds import row_seed
 from playground.preset.schema import Preset
-from playground.progress import GiveWay, Progress, Reporting, SoFar
+from playground.progress import GiveWay, Reporting, RunProgress, SoFar
 from playground.runs.result import Result
 
 MAX_TOKENS_IN_ALL = 1_000_000
@@ -96,7 +96,7 @@ class Sampler:
                 self.warnings |= dict.fromkeys(event.result.warnings)
             if (count := before + int(sum(shares.values()))) > self._reported and not self._cancel.is_set():
                 self._reported = count
-                yield Progress(count, self.planned * len(self._variants))
+                yield RunProgress(count, self.planned * len(self._variants))
         for at in range(0, len(sides), len(self._variants)):
             keep(tuple(done[side] for side in sides[at : at + len(self._variants)]))
 

@@ -15,7 +15,7 @@ from playground.engine.compiling.second_models import Roles
 from playground.errors import PresetError
 from playground.experiments.pet_phrases.ordinary import check_language
 from playground.experiments.pet_phrases.prompts import built_in, check_prompts, free_writing, hold_back
-from playground.experiments.pet_phrases.ranking import SEVERAL, Corpus, Phrase, Reference, Text, rank
+from playground.experiments.pet_phrases.ranking import SEVERAL, Corpus, ModelText, Phrase, ReferenceRates, rank
 from playground.experiments.pet_phrases.sampling import Sampler, Variant, check_seeds
 from playground.experiments.pet_phrases.text_files import FILES, read_texts, within_limits
 from playground.preset.encoding import Decoded
@@ -36,7 +36,7 @@ class TextFile:
     read: Callable[[], Decoded]
 
 
-TextSource: TypeAlias = str | os.PathLike[str] | Mapping[str, str] | Text | TextFile
+TextSource: TypeAlias = str | os.PathLike[str] | Mapping[str, str] | ModelText | TextFile
 
 
 @dataclass(frozen=True)
@@ -110,21 +110,21 @@ class PhraseSearch:
         settings, warnings = free_writing(self._preset, checked.backend(model))
         prompts = self._prompts or built_in("search", settings)
         sampler = Sampler(model, prompts, [Variant(settings)], self._seeds, cancel, models)
-        texts: list[Text] = []
+        texts: list[ModelText] = []
 
         def found() -> PetPhrases:
             return self._found(texts, model.name, sampler.planned, [*warnings, *sampler.warnings])
 
         def keep(results: tuple[Result, ...]) -> None:
             # The prompt as the model saw it, since a template's system message suggests words too.
-            texts.extend(Text(each.answer, each.prompt_text) for each in results if each.steps)
+            texts.extend(ModelText(each.answer, each.prompt_text) for each in results if each.steps)
 
         yield from sampler.write(keep, found)
         return found()
 
-    def _found(self, texts: Sequence[Text], model: str, planned: int, warnings: list[str]) -> PetPhrases:
+    def _found(self, texts: Sequence[ModelText], model: str, planned: int, warnings: list[str]) -> PetPhrases:
         corpus = Corpus(texts)
-        reference = Reference(corpus, self._writing, self._language)
+        reference = ReferenceRates(corpus, self._writing, self._language)
         phrases = rank(corpus, reference, self._top) if reference.is_usable else []
         if corpus.sources < SEVERAL:
             warnings.append(f"A phrase must appear under {SEVERAL} prompts or in {SEVERAL} paragraphs. Give more text.")
@@ -152,16 +152,16 @@ def with_files_opened(sources: Sequence[TextSource], encoding: str | None) -> li
     ]
 
 
-def _read(place: str, sources: Sequence[TextSource], notes: list[str]) -> list[Text]:
+def _read(place: str, sources: Sequence[TextSource], notes: list[str]) -> list[ModelText]:
     """What had to be guessed or left out is added to `notes`."""
 
-    def texts_in(source: TextSource) -> list[Text]:
+    def texts_in(source: TextSource) -> list[ModelText]:
         if isinstance(source, TextFile):
             return read_texts(source.read(), source.name, notes, own=place == "writing")
-        if isinstance(source, Text | str):
-            return [source if isinstance(source, Text) else Text(source)]
+        if isinstance(source, ModelText | str):
+            return [source if isinstance(source, ModelText) else ModelText(source)]
         if isinstance(source, Mapping) and isinstance(source.get("text"), str):
-            return [Text(source["text"], str(source.get("prompt") or ""))]
+            return [ModelText(source["text"], str(source.get("prompt") or ""))]
         raise PresetError(place, "each one must be a string, a Path, or a mapping with text and perhaps prompt.")
 
     FILES.check(place, sum(isinstance(source, TextFile) for source in sources))

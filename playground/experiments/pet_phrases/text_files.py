@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from playground.errors import PlaygroundError
-from playground.experiments.pet_phrases.ranking import Text
+from playground.experiments.pet_phrases.ranking import ModelText
 from playground.experiments.rows import Row, column_key, json_records, name_rows, read_rows
 from playground.formats.reading.csv_table import find_header
 from playground.preset.encoding import Decoded
@@ -23,7 +23,7 @@ _PROMPT_COLUMNS = ("prompt", "instruction", "question", "input")
 _RECENT_TURNS = 4  # of the others' before a reply, which stand for its prompt
 
 
-def read_texts(file: Decoded, name: str, notes: list[str], *, own: bool = False) -> list[Text]:
+def read_texts(file: Decoded, name: str, notes: list[str], *, own: bool = False) -> list[ModelText]:
     """The file's name tells prose from a table or a chat log. Of a chat, `own` takes the user's turns.
 
     What had to be guessed or left out is added to `notes`. An error names the file.
@@ -31,13 +31,13 @@ def read_texts(file: Decoded, name: str, notes: list[str], *, own: bool = False)
     notes.extend(filter(None, [file.note]))
     try:
         if not _is_table(name):
-            texts = [Text(file.text)]
+            texts = [ModelText(file.text)]
         elif chats := _chats(records := json_records(file.text) or []):
             texts = within_limits("", (each for turns in chats for each in _replies(turns, own)))
             notes += [f"{name}: left out, because {bad}" for bad in records if isinstance(bad, PlaygroundError)][:5]
         else:
             rows = _rows(file.text, name, notes, _TEXT_COLUMNS, _PROMPT_COLUMNS)
-            texts = [Text(text, "".join(prompt)) for text, *prompt in rows]
+            texts = [ModelText(text, "".join(prompt)) for text, *prompt in rows]
         if texts := [each for each in texts if each.text.strip()]:
             return texts
         raise PlaygroundError("it contains no text. Choose another file.")
@@ -56,7 +56,7 @@ def read_prompts(file: Decoded, name: str, notes: list[str]) -> list[str]:
     return [line.strip() for line in file.text.split("\n") if line.strip()]
 
 
-def within_limits(place: str, texts: Iterable[Text]) -> list[Text]:
+def within_limits(place: str, texts: Iterable[ModelText]) -> list[ModelText]:
     """Raises as soon as they come to too much. A chat's replies repeat its start, so a small file can be a lot."""
     kept, written, asked = [], 0, 0
     for each in texts:
@@ -114,11 +114,11 @@ def _turns(message: Any) -> Iterator[tuple[str, str]]:
         yield str(message["role"]), "\n".join(str(part.get("text", "")) for part in parts if isinstance(part, Mapping))
 
 
-def _replies(turns: list[tuple[str, str]], own: bool) -> Iterator[Text]:
+def _replies(turns: list[tuple[str, str]], own: bool) -> Iterator[ModelText]:
     """A reply's prompt is the start of the chat and the others' latest turns. Its own earlier replies are not in it."""
     others: list[str] = []
     for role, text in turns:
         if role == ("user" if own else "assistant"):
-            yield Text(text, "\n".join([*others[:1], *others[1:][-_RECENT_TURNS:]]))
+            yield ModelText(text, "\n".join([*others[:1], *others[1:][-_RECENT_TURNS:]]))
         else:
             others.append(text)

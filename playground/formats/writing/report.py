@@ -5,14 +5,15 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from backends import Vocabulary
 from playground.formats.writing import parts
-from playground.formats.writing.result import Fidelity, Mark, MarkGroup
 from playground.preset.naming import part_name
 from playground.preset.schema import Preset
 
+Fidelity = Literal["exact", "approximate", "left_out"]
 _IDLE = "This format has no counterpart. With these settings it does nothing here either."
 _OWN_WAY = "The other tool holds to bans and constraints in its own way."
 _WORST_FIRST = ("left_out", "approximate", "exact")
@@ -29,6 +30,36 @@ _WHY_NOT = {
         ["ban_strategy", "lookahead", "max_rewinds", "conditioning", "particles", "max_attempts"], _OWN_WAY
     ),
 }
+
+
+@dataclass(frozen=True)
+class Mark:
+    """How faithfully one rule or setting was exported. The note says what differs, or why it was left out."""
+
+    rule: str  # its place in the preset, such as biases[2] or sampling.top_k
+    fidelity: Fidelity
+    note: str
+
+
+@dataclass(frozen=True)
+class MarkGroup:
+    """The parts that were exported with the same fidelity, for the same reason."""
+
+    fidelity: Fidelity
+    count: int
+    parts: str  # all of them, by their content: `ban "red", ban "blue"`
+    note: str
+
+
+@dataclass(frozen=True)
+class Exported:
+    """An exported file, with a name to save it under and a mark for each rule and each key that is set."""
+
+    text: str
+    filename: str
+    marks: list[Mark]  # in the preset's order
+    groups: list[MarkGroup]  # the marks for people to read, with what is lost first
+    usage: str  # a sentence on where the text goes
 
 
 class ExportReport:

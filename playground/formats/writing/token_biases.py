@@ -10,7 +10,7 @@ from backends import Tokens, Vocabulary
 from playground.formats.writing.report import ExportReport
 from playground.preset.rules import Ban, Bias
 from playground.steering.bias import sequence_shape, spell
-from playground.steering.bias.spelling import Spelling
+from playground.steering.bias.spelling import TokenSpelling
 
 NEEDS_MODEL = "It needs a model's token ids. Export again with the model loaded."
 _NO_ROOM = "This format takes biases on {:,} tokens in all, and there is no room for more."
@@ -106,13 +106,13 @@ def _write_as_text(report: ExportReport, name: str, rule: Bias, write: Callable[
     report.approximate(name, "With no model loaded it is written as text, and each of its tokens is biased everywhere.")
 
 
-def _spell(rule: Bias, vocabulary: Vocabulary | None) -> list[Spelling]:
+def _spell(rule: Bias, vocabulary: Vocabulary | None) -> list[TokenSpelling]:
     if vocabulary is not None:
         return spell(rule, vocabulary)
     if rule.sequence:
         earlier = [float(sequence_shape(rule) == "flat")] * (len(rule.sequence) - 1)
-        return [Spelling(tuple(rule.sequence), [*earlier, 1.0], False)]
-    return [Spelling((token,), [1.0], False) for token in rule.ids or ()]
+        return [TokenSpelling(tuple(rule.sequence), [*earlier, 1.0], False)]
+    return [TokenSpelling((token,), [1.0], False) for token in rule.ids or ()]
 
 
 def _sequences(report: ExportReport, name: str, rule: Bias, phrases: bool) -> dict[Tokens, float]:

@@ -15,7 +15,7 @@ from playground.preset.rules import Bias
 from playground.steering.bias.characters import finishing_tokens
 from playground.steering.bias.conditions import Conditions, Strengths
 from playground.steering.bias.outlook import Lead, Leads, Outlook
-from playground.steering.bias.spelling import Spelling, check_ids, first_tokens, spell
+from playground.steering.bias.spelling import TokenSpelling, check_ids, first_tokens, spell
 from playground.steering.context import Context, decode
 from playground.steering.distribution import Distribution
 from playground.steering.layers import Layers
@@ -97,7 +97,7 @@ class Biases:
         finishing = partial(finishing_tokens, self._vocabulary, context) if self._splits_characters else None
         return Outlook(context.tokens, self._conditioned(moves, strengths), leads, strengths, finishing)
 
-    def _add(self, index: int, spelling: Spelling) -> None:
+    def _add(self, index: int, spelling: TokenSpelling) -> None:
         node, (tokens, weights, starts_word, whole) = self._roots[-1], spelling
         weighted = [place for place, weight in enumerate(weights) if weight]
         for start, end in pairwise([0, *(place + 1 for place in weighted)]):

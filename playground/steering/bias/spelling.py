@@ -16,7 +16,7 @@ from playground.preset.rules import Bias, Shape
 from playground.steering.words import classify, spellings
 
 
-class Spelling(NamedTuple):
+class TokenSpelling(NamedTuple):
     """One way to write a bias's text, with the share of the bias that each token gets."""
 
     tokens: Tokens
@@ -25,19 +25,19 @@ class Spelling(NamedTuple):
     whole: bool = False  # a weight is for its token and the weightless ones before it together: see outlook.py
 
 
-def spell(rule: Bias, vocabulary: Vocabulary) -> list[Spelling]:
+def spell(rule: Bias, vocabulary: Vocabulary) -> list[TokenSpelling]:
     """The token sequences that a rule stands for. Its ids must be in the vocabulary."""
     if rule.ids is not None:
-        return [Spelling((token,), [1.0], False) for token in rule.ids]
+        return [TokenSpelling((token,), [1.0], False) for token in rule.ids]
     if rule.text is None:
         tokens = tuple(rule.sequence or ())
-        return [Spelling(tokens, _weights(tokens, sequence_shape(rule), vocabulary), False)]
+        return [TokenSpelling(tokens, _weights(tokens, sequence_shape(rule), vocabulary), False)]
     found = _cuts(rule.text, vocabulary, exact=rule.exact)
     if rule.shape:
-        return [Spelling(tokens, _weights(tokens, rule.shape, vocabulary), starts) for tokens, starts in found]
+        return [TokenSpelling(tokens, _weights(tokens, rule.shape, vocabulary), starts) for tokens, starts in found]
     if rule.bias > 0:
-        return [Spelling(tokens, _word_ends(tokens, vocabulary), starts, whole=True) for tokens, starts in found]
-    return [Spelling(tokens, _weights(tokens, "last", vocabulary), starts, whole=True) for tokens, starts in found]
+        return [TokenSpelling(tokens, _word_ends(tokens, vocabulary), starts, whole=True) for tokens, starts in found]
+    return [TokenSpelling(tokens, _weights(tokens, "last", vocabulary), starts, whole=True) for tokens, starts in found]
 
 
 def sequence_shape(rule: Bias) -> Shape:

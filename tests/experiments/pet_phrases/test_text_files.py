@@ -4,7 +4,7 @@ import pytest
 
 import playground
 from playground import PlaygroundError
-from playground.experiments.pet_phrases.ranking import Text
+from playground.experiments.pet_phrases.ranking import ModelText
 from playground.experiments.pet_phrases.text_files import read_prompts, read_texts
 from playground.preset.encoding import Decoded
 
@@ -26,13 +26,13 @@ TURNS = [{"role": "user", "content": "Ask"}, {"role": "assistant", "content": [{
     ],
 )
 def test_tables_and_chats_give_each_text_with_its_prompt(name, content):
-    assert read_texts(Decoded(content), name, []) == [Text("Told", "Ask")]
+    assert read_texts(Decoded(content), name, []) == [ModelText("Told", "Ask")]
 
 
 def test_a_sillytavern_log_has_both_the_models_writing_and_the_users():
     turns = [{"name": "Me", "is_user": True, "mes": "Ask"}, {"name": "Mira", "is_user": False, "mes": "Told"}]
     log = Decoded(lines({"user_name": "Me", "chat_metadata": {}}, *turns))
-    assert read_texts(log, "chat.jsonl", []) == [Text("Told", "Me\nAsk\nMira")]
+    assert read_texts(log, "chat.jsonl", []) == [ModelText("Told", "Me\nAsk\nMira")]
     assert [each.text for each in read_texts(log, "chat.jsonl", [], own=True)] == ["Ask"]
 
 

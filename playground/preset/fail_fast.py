@@ -10,24 +10,24 @@ from pydantic import BaseModel, TypeAdapter, ValidationError, ValidationInfo, fi
 from pydantic import ValidatorFunctionWrapHandler as Read
 from pydantic_core import SchemaValidator
 
-FAULTS = 50  # in one list, after which the rest of it is not read
+MAX_FAULTS = 50  # in one list, after which the rest of it is not read
 
 
-class FewFaults(BaseModel):
+class FailFastModel(BaseModel):
     """A model that reads a long list or mapping in batches, and only as far as its first faults."""
 
     @field_validator("*", mode="wrap")
     @classmethod
     def _read_in_batches(cls, value: Any, read: Read, info: ValidationInfo) -> Any:
         kind = type(value)
-        if kind not in (list, dict) or len(value) <= FAULTS:
+        if kind not in (list, dict) or len(value) <= MAX_FAULTS:
             return read(value)
         for rule in cls.__pydantic_fields__[info.field_name or ""].metadata:
             if len(value) > getattr(rule, "max_length", math.inf):
                 raise ValueError(f"{len(value):,} items are over the limit of {rule.max_length:,}.")
         rest, faults = iter(value.items() if kind is dict else value), 0
         items: list[Any] = []
-        while faults < FAULTS and (batch := kind(islice(rest, FAULTS))):
+        while faults < MAX_FAULTS and (batch := kind(islice(rest, MAX_FAULTS))):
             try:
                 if type(checked := read(batch)) is not kind:  # the keys of one model
                     return read(value)
