@@ -13,7 +13,7 @@ from playground.formats.sillytavern import writing as sillytavern
 from playground.formats.writing.report import Exported, ExportReport
 from playground.preset.run_limits import check_phrases
 from playground.preset.schema import Preset
-from playground.steering.bias import check_ids
+from playground.steering.bias.spelling import check_ids
 
 
 class _Format(NamedTuple):

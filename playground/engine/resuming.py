@@ -16,7 +16,7 @@ from playground.engine.compiling.prompt import with_date
 from playground.engine.compiling.second_models import Roles, in_text
 from playground.engine.compiling.segment import without_steering
 from playground.engine.decoders.replay import ResumeError
-from playground.engine.kept import (
+from playground.engine.resume_plan import (
     PROMPT_KEYS,
     first_preset,
     plan_replay,
@@ -28,7 +28,7 @@ from playground.engine.run import Run, Side, results, with_keys
 from playground.preset.schema import Preset
 from playground.runs.record import SideName
 from playground.runs.result import Comparison, Result, sides_of
-from playground.steering.bias import check_ids
+from playground.steering.bias.spelling import check_ids
 from playground.steering.python_rules import NamedRule, Rule, name_rules
 
 

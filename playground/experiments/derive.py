@@ -16,7 +16,8 @@ from playground.errors import PlaygroundError, PresetError
 from playground.preset.rules import Bias, When
 from playground.preset.run_limits import SHORT_TEXT, Limit
 from playground.preset.schema import Preset
-from playground.steering.bias import first_tokens, weigh_evidence
+from playground.steering.bias.conditions import weigh_evidence
+from playground.steering.bias.spelling import first_tokens
 from playground.steering.context import Context
 from playground.steering.distribution import Distribution
 

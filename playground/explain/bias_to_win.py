@@ -20,7 +20,8 @@ from playground.errors import PresetError
 from playground.explain.what_if import NoTokenLeftError, step_under
 from playground.preset.limits import MAX_MAGNITUDE
 from playground.preset.sampling import Sampling
-from playground.steering.bias import BiasState, check_ids
+from playground.steering.bias import BiasState
+from playground.steering.bias.spelling import check_ids
 from playground.steering.layers import Layers
 from playground.steering.pipeline import Pipeline, PipelineStage, with_stage
 from playground.steering.stage import StepState

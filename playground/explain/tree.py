@@ -26,7 +26,7 @@ from playground.runs.captions import describe, text_before
 from playground.runs.drawing import captioned, new_figure, token_label
 from playground.runs.names import Names
 from playground.runs.step import fields_to_json
-from playground.steering.bias import check_ids
+from playground.steering.bias.spelling import check_ids
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

@@ -26,7 +26,7 @@ from playground.preset.syntax import parse, to_yaml
 from playground.runs.browser_json import safe_seed
 from playground.runs.step import Token
 from playground.serving.models import Models
-from playground.steering.bias import spell
+from playground.steering.bias.spelling import spell
 from playground.steering.python_rules import plugin_schemas
 
 Text = Annotated[str, Body(embed=True)]

@@ -1,6 +1,7 @@
 """What users stored with a release opens whole, and its seeds write the same text."""
 
 import json
+from copy import deepcopy
 
 import pytest
 
@@ -48,3 +49,20 @@ def test_a_stored_stage_is_given_the_kind_that_a_new_one_records(name):
     run["usage"]["seconds"] = 0.0
     kinds = [stage.pop("kind") for step in run["steps"] for stage in step["stages"]]
     assert [stage.kind for step in read_result(run).steps for stage in step.stages] == kinds
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("rules[0].bans", "python"),
+        ("script[1].plugins[0]", "python"),
+        ("script[2].json_schema", "constraint"),
+        ("max_thinking_tokens", "thinking_budget"),
+        ("unseen", "unseen"),
+    ],
+)
+def test_a_stored_stage_of_a_rare_kind_is_known_by_its_name(name, kind):
+    run = recorded("run.json")
+    run = deepcopy(run.get("guided", run))
+    run["steps"][0]["stages"][-1]["name"] = name
+    assert read_result(run).steps[0].stages[-1].kind == kind

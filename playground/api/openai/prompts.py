@@ -8,7 +8,7 @@ from typing import Any
 from backends import Backend, Tokens, Vocabulary
 from playground.engine.compiling.lengths import check_fits, check_length
 from playground.errors import ContextLengthError, PresetError
-from playground.steering.bias import check_ids
+from playground.steering.bias.spelling import check_ids
 
 Prompt = str | Tokens
 

@@ -10,7 +10,7 @@ from playground.errors import PresetError
 from playground.preset.json_schemas import Schema, subschemas
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
-from playground.steering.bias import check_ids
+from playground.steering.bias.spelling import check_ids
 
 # A preset's example. A script belongs to it, since its fed text goes on from that prompt.
 _EXAMPLE = {"prompt_format", "history", "prompt", "skip_empty_prompt", "prefill", "prefill_ids", "exact_ids"}

@@ -24,7 +24,7 @@ from playground.preset.run_limits import check_runnable
 from playground.preset.schema import Preset
 from playground.runs.result import Result
 from playground.steering.ban import Scan
-from playground.steering.bias import check_ids, first_tokens
+from playground.steering.bias.spelling import check_ids, first_tokens
 from playground.steering.context import Context
 from playground.steering.python_rules import NamedRule
 

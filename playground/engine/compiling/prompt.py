@@ -20,7 +20,7 @@ from playground.preset.cells import plain_spans
 from playground.preset.rules import NegativePrompt
 from playground.preset.schema import Preset
 from playground.runs.result import Result
-from playground.steering.bias import check_ids
+from playground.steering.bias.spelling import check_ids
 from playground.steering.context import Context, decode
 from playground.steering.select import Option
 

@@ -54,7 +54,7 @@ class Target:
 
     def _odds(self, position: Position, weighing: Weighing) -> Odds:
         layers, constraint = weighing.layers.layers, self._drawer.segment.constraint
-        free = layers[-2 if layers[-1].name == constraint else -1].distribution
+        free = layers[-2 if layers[-1].kind == "constraint" else -1].distribution
         if weighing.layers.current.empty:
             return Odds(np.zeros(free.size), [], constraint or layers[-1].name)
         logits = free.logits.astype(np.float64)

@@ -116,7 +116,7 @@ class Selector:
         allowed = self._allowed_after if self._select.method in ("greedy", "beam") else None
         weighing = yield from self._stepper.weigh("selected", state, row, required=tokens, allowed=allowed)
         # An option is scored among all that the model could write, and not only among the other options.
-        steered = next(layer for layer in reversed(weighing.layers.layers) if layer.name != self._field).distribution
+        steered = next(layer for layer in reversed(weighing.layers.layers) if layer.kind != "constraint").distribution
         for token, child in branch.children.items():
             child.logprob = (branch.logprob or 0.0) + steered.logprob(token)
             if child.children:

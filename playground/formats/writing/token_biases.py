@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator
 from backends import Tokens, Vocabulary
 from playground.formats.writing.report import ExportReport
 from playground.preset.rules import Ban, Bias
-from playground.steering.bias import sequence_shape, spell
-from playground.steering.bias.spelling import TokenSpelling
+from playground.steering.bias.spelling import TokenSpelling, sequence_shape, spell
 
 NEEDS_MODEL = "It needs a model's token ids. Export again with the model loaded."
 _NO_ROOM = "This format takes biases on {:,} tokens in all, and there is no room for more."
