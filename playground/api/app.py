@@ -1,12 +1,16 @@
-"""The API as an application, to which the page adds its own routes."""
+"""The API as an application, to which the page adds its own routes, and the server that runs it."""
 
 from __future__ import annotations
 
+import asyncio
+import socket
 from collections.abc import Sequence
 
+import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from playground.api.access_control import AccessControl
 from playground.api.errors import HttpError, error_response
@@ -20,10 +24,13 @@ from playground.preset.store import PresetStore
 from playground.serving.errors import as_user_error
 from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
+from playground.serving.shutdown import Shutdown, shutting_down
 from playground.version import VERSION
 
 _METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 _OTHER_APIS = {"responses": "OpenAI's Responses API", "messages": "Anthropic's Messages API"}
+_LAST_WRITES = 1  # seconds for the clients to read their errors
+_LAST_STEPS = 5  # seconds for the runs to reach their next token
 
 
 def create_api(
@@ -75,3 +82,38 @@ async def _answer_error(request: Request, error: Exception) -> Response:
         plain = HttpError(error.status_code, "http_error", error.detail)
         error = cause if isinstance(cause, PlaygroundError | MemoryError) else plain
     return error_response(as_user_error(error))
+
+
+class HttpServer(uvicorn.Server):
+    """uvicorn's, but on Ctrl-C or SIGTERM each open request ends with the error `shutting_down`."""
+
+    def __init__(self, app: ASGIApp, jobs: Shutdown) -> None:
+        config = uvicorn.Config(_AnswerCancelled(app), log_level="warning", timeout_graceful_shutdown=_LAST_WRITES)
+        super().__init__(config)
+        self._jobs = jobs
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._jobs.begin()
+        await super().shutdown(sockets)
+        await asyncio.to_thread(self._jobs.wait, _LAST_STEPS)
+
+
+class _AnswerCancelled:
+    """uvicorn cancels what outlasts its patience, such as a slow upload, and would print a traceback and send a 500."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = False
+
+        async def noting(message: Message) -> None:
+            nonlocal started
+            started = True
+            await send(message)
+
+        try:
+            await self.app(scope, receive, noting)
+        except asyncio.CancelledError:
+            if scope["type"] == "http" and not started:
+                await error_response(shutting_down())(scope, receive, send)

@@ -6,9 +6,11 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic import BaseModel, ConfigDict
 from starlette.responses import Response
 
 from playground.errors import PlaygroundError, PresetError
+from playground.runs.result import Comparison, Result
 from playground.serving.errors import ErrorCode, ServingError, refusal_code
 
 STATUSES: dict[ErrorCode, int] = {
@@ -35,6 +37,28 @@ class HttpError(PlaygroundError):
     def __init__(self, status: int, code: str, message: str, *, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
         self.status, self.code, self.headers = status, code, headers
+
+
+class ErrorDetails(BaseModel):
+    """OpenAI's error object. If a run failed on the way, `text` and `result` hold its output so far."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    message: str
+    type: str
+    param: str | None
+    code: str
+    text: str | None = None
+    result: Result | Comparison | None = None
+
+
+class Error(BaseModel):
+    """What went wrong. Each of `problems` is [field, message]."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    error: ErrorDetails
+    problems: list[tuple[str, str]]
 
 
 def problems(error: PlaygroundError) -> list[tuple[str, str]]:

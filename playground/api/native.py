@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from inspect import signature
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 from fastapi import Request as HttpRequest
 from fastapi.sse import EventSourceResponse
 
-from playground.api.encoding import dump, server_event
 from playground.api.openapi import may_stream
-from playground.api.request_bodies import JsonRoute
-from playground.api.responses import JobResponse, answer_response, error_event
-from playground.api.schemas import MAX_RUN_BODY, BaselineQuery, ModelQuery, StreamQuery, WithQuery
+from playground.api.request_bodies import MAX_RUN_BODY, JsonRoute
+from playground.api.responses import JobResponse, answer_response, dump, error_event, server_event
 from playground.engine.events import Event
 from playground.engine.run import Run
 from playground.errors import PlaygroundError
@@ -25,11 +23,17 @@ from playground.operations.runs import RunRequest
 from playground.operations.table import operations
 from playground.preset.schema import Preset
 from playground.runs.result import Comparison, Result, sides_of
+from playground.serving.errors import cut_short
 from playground.serving.jobs import QueuedJob
-from playground.serving.models import Models
+from playground.serving.models import Models, read_roles
 from playground.serving.recent_runs import RecentRuns
-from playground.serving.results import cut_short
-from playground.serving.roles import read_roles
+
+ModelQuery = Annotated[str, Query(description="A model that the operator has named. Leave it out for the default.")]
+BaselineQuery = Annotated[str, Query(description="Another such model, to write the unguided side.")]
+WithQuery = Annotated[
+    tuple[str, ...], Query(alias="with", description="ROLE=MODEL: the second model of a negative prompt. Repeatable.")
+]
+StreamQuery = Annotated[bool, Query(description="Send the run's events as they occur.")]
 
 
 def native_routes(models: Models, recent: RecentRuns) -> APIRouter:

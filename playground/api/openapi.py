@@ -11,7 +11,7 @@ from fastapi.openapi.constants import REF_PREFIX, REF_TEMPLATE
 from fastapi.sse import EventSourceResponse
 from pydantic import TypeAdapter
 
-from playground.api.schemas import Error
+from playground.api.errors import Error
 from playground.engine.events import Event
 from playground.runs.result import Comparison, Result
 

@@ -19,6 +19,8 @@ from playground.preset.base import explain
 from playground.preset.limits import MAX_DEPTH, check_characters, too_deep
 from playground.preset.syntax import parse_json
 
+SMALL_BODY = 64 * 1024  # bytes, for a route that takes only names
+MAX_RUN_BODY = 64 * 1024 * 1024  # bytes; a saved run is larger than any preset
 MAX_BRACKETS = 1_000_000  # an empty list takes 20 times as much memory as its text
 _BYTES_A_BRACKET = 24  # a larger body may have more of them, as a saved run does
 _WRAPPERS = 3  # levels around a preset that is in one side of a run

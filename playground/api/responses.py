@@ -1,17 +1,19 @@
-"""The HTTP response that carries a job's output."""
+"""Replies as JSON and as server-sent events, and the response that carries a job's output."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import json
 import time
 from collections.abc import Callable
+from typing import Any
 
+from fastapi.sse import format_sse_event
 from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from playground.api.encoding import dump, server_event
 from playground.api.errors import error_body
 from playground.errors import PlaygroundError
 from playground.operations.jobs import ServedRequest
@@ -23,6 +25,7 @@ from playground.serving.queue import Client
 
 WRITE_TIMEOUT = 60.0  # seconds that a reader may take over one chunk
 _CHUNK = 256 * 1024
+_BULKY = ("guided", "unguided", "result", "steps")
 
 
 def client_of(connection: HTTPConnection) -> Client:
@@ -108,3 +111,22 @@ async def _write(data: bytes, send: Send) -> None:
 async def _disconnect(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
+
+
+def dump(data: Any) -> str:
+    """Compact JSON. A trace is written step by step, as one long call to the encoder would hold up other threads.
+
+    It can still take long, so call it off the event loop.
+    """
+    if isinstance(data, dict) and data.keys() & _BULKY:
+        return "{" + ",".join(f"{json.dumps(key)}:{_dump_part(key, value)}" for key, value in data.items()) + "}"
+    return json.dumps(data, separators=(",", ":"))
+
+
+def _dump_part(key: str, value: Any) -> str:
+    return "[" + ",".join(map(dump, value)) + "]" if key == "steps" else dump(value)
+
+
+def server_event(data: dict[str, Any]) -> bytes:
+    """One event of a stream, with `data` as its one line of JSON."""
+    return format_sse_event(data_str=dump(data))

@@ -6,14 +6,12 @@ import argparse
 import gc
 import signal
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from backends import Backend, LoadOptions, load_model
+from backends import LoadOptions, load_model
 from backends.loading import check_backend_options, options_for
 from backends.on_disk import check_folders
 from playground.cli import terminal
@@ -33,7 +31,7 @@ from playground.progress import RunProgress
 from playground.runs.html import run_as_html
 from playground.runs.result import Comparison, Result, sides_of
 from playground.serving.batching import MAX_BATCH
-from playground.serving.roles import read_roles
+from playground.serving.models import read_roles
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 OFFERED_MODELS = (DEFAULT_MODEL, "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2")
@@ -165,23 +163,28 @@ def options_of(arguments: Arguments, *names: str) -> dict[str, Any]:
 
 
 def ask(arguments: Arguments, request: Request, listen: Callable[[Report], object] = lambda report: None) -> Any:
-    """The request's answer, with a bar for its progress. After Ctrl-C it is the answer so far, if there is one."""
-    resources = _resources(arguments, loads=request.needs != "nothing")
-    stoppable = cancelled_by_ctrl_c(arguments.cancel) if request.needs in ("model", "kept_logits") else nullcontext()
-    with stoppable, terminal.progress() as show:
-        try:
+    """The request's answer, with a bar for its progress. Ctrl-C gives the answer so far; a second ends the program."""
+    resources = resources_of(arguments, loads=request.needs != "nothing")
+
+    def interrupt(number: int, frame: object) -> None:
+        arguments.cancel.set()
+        signal.signal(signal.SIGINT, previous)
+        if request.needs in ("nothing", "vocabulary"):  # such work does not look at `cancel`
+            raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGINT, interrupt)
+    try:
+        with terminal.progress() as show:
             return request.ask(resources, lambda each: show(each) if isinstance(each, RunProgress) else listen(each))
-        except (RunEndedError, PlaygroundError):
-            if arguments.cancel.is_set():
-                raise KeyboardInterrupt from None
-            raise
+    except (RunEndedError, PlaygroundError):
+        if arguments.cancel.is_set():  # it had no answer yet
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
-def model_of(arguments: Arguments) -> Backend:
-    return _resources(arguments, loads=True).model
-
-
-def _resources(arguments: Arguments, *, loads: bool) -> Resources:
+def resources_of(arguments: Arguments, *, loads: bool = True) -> Resources:
     """A command loads each model once, however often it is named or asked."""
     name, baseline = arguments.model or DEFAULT_MODEL, arguments.baseline_model
     if arguments.options is None:
@@ -195,18 +198,3 @@ def _resources(arguments: Arguments, *, loads: bool) -> Resources:
             loaded[each] = load_model(each, **options_for(each, arguments.options))
     models = {role: loaded[each] for role, each in roles.items()}
     return Resources(loaded[name], models, loaded.get(baseline), arguments.cancel, name=name)
-
-
-@contextmanager
-def cancelled_by_ctrl_c(cancel: threading.Event) -> Iterator[None]:
-    """The first Ctrl-C ends the run with the text so far; a second one ends the program."""
-
-    def interrupt(number: int, frame: object) -> None:
-        cancel.set()
-        signal.signal(signal.SIGINT, previous)
-
-    previous = signal.signal(signal.SIGINT, interrupt)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import getpass
+import os
+import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
+from pathlib import PurePath
 
 from backends.installing.diagnosis import Finding, diagnose
 from playground.cli import terminal
-from playground.cli.anonymity import anonymous
 from playground.cli.commands import Arguments, options_of
 from playground.cli.model_check import examine_apart
 from playground.errors import PlaygroundError
 from playground.version import VERSION
 
 _SUBJECT_WIDTH = 12
+_SEPARATOR = r"[/\\]+"  # a repr doubles backslashes
+# Also another account's, Windows' as WSL mounts it, and one that a message has cut short.
+_ANY_HOME = rf"(?:\b[A-Z]:|/mnt/[a-z])?{_SEPARATOR}(?:home|Users){_SEPARATOR}[^/\\\s'\":,;)]+"
+_TELLING = 5  # letters; a shorter name is also a part of many words, so it is only taken out where it stands alone
 
 
 def run_doctor(arguments: Arguments) -> int:
@@ -55,3 +63,19 @@ def run_doctor(arguments: Arguments) -> int:
     elif not any(finding.advice for finding in findings):
         print("\nThe runtimes fit this machine.")
     return status
+
+
+def anonymous(text: str) -> str:
+    """With `~` for the home folder, and `USER` for the name."""
+    home = os.path.expanduser("~")
+    names = {PurePath(home).name}
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        names.add(getpass.getuser())
+    for folder in sorted({home, os.path.realpath(home)}, key=len, reverse=True):
+        if PurePath(folder).name:
+            pattern = _SEPARATOR.join(map(re.escape, re.split(_SEPARATOR, folder.rstrip("/\\"))))
+            text = re.sub(rf"{pattern}(?![\w-])", "~", text, flags=re.IGNORECASE)
+    for name in sorted(names - {"", "~"}, key=len, reverse=True):
+        pattern = re.escape(name) if len(name) >= _TELLING else rf"(?<![^\W\d_]){re.escape(name)}(?![^\W\d_])"
+        text = re.sub(pattern, "USER", text, flags=re.IGNORECASE)
+    return re.sub(_ANY_HOME, "~", text)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from playground.cli import terminal
-from playground.cli.commands import Arguments, ask, changes_of, model_of, preset_of, presets_of
+from playground.cli.commands import Arguments, ask, changes_of, preset_of, presets_of, resources_of
 from playground.errors import PlaygroundError
 from playground.experiments.derive import Derivation
 from playground.experiments.template import Template
@@ -49,7 +49,7 @@ def run_what_if(arguments: Arguments) -> None:
         print(terminal.as_json({"step": step, "bias_to_win": biases, "first_change": change}))
         return
     result = sides_of(given["result"])["guided"]
-    names = Names(given.get("preset") or result.stretch_at(at).preset, model_of(arguments).vocabulary.label)
+    names = Names(given.get("preset") or result.stretch_at(at).preset, resources_of(arguments).model.vocabulary.label)
     print(terminal.harmless(preview(step, result.steps[at].token, names)))
     column = ["bias to win", *("none" if bias is None else f"+{bias:.2f}" if bias else "" for bias in wins.bias)]
     print(terminal.candidates_table(step, names, column))
@@ -103,7 +103,7 @@ def _print_tokens(found: Tokenized, arguments: Arguments) -> None:
 
 
 def _print_derived(found: Derivation, arguments: Arguments) -> None:
-    print(to_yaml(Preset(model=model_of(arguments).name, biases=[found.rule]).to_dict()), end="")
+    print(to_yaml(Preset(model=resources_of(arguments).model.name, biases=[found.rule]).to_dict()), end="")
     for context, strength in zip([*arguments.like, *arguments.unlike], [*found.like, *found.unlike], strict=True):
         terminal.say(f"strength {strength:.2f} after {terminal.quoted(context)}")
 

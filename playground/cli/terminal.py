@@ -12,8 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, TextColumn
-from rich.progress import Progress as ProgressBar
+from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -157,7 +156,7 @@ def progress() -> Iterator[Callable[[RunProgress], None]]:
     live = sys.stderr.isatty() and console.is_interactive
     began = logged = time.monotonic()
     columns = BarColumn(), TextColumn("{task.description}")
-    bar = ProgressBar(*columns, console=console, transient=True, refresh_per_second=4, disable=not live)
+    bar = Progress(*columns, console=console, transient=True, refresh_per_second=4, disable=not live)
     task = bar.add_task("")
     with ExitStack() as shown:
 

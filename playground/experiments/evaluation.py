@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from playground.errors import PlaygroundError
+from playground.errors import PlaygroundError, PresetError
 from playground.experiments.changes import Changes, find_changes
 from playground.experiments.figures import evaluation_figure, reliability_figure
 from playground.experiments.gate import shortfalls
 from playground.experiments.measures import ExperimentRun
 from playground.experiments.records import as_csv, run_records
-from playground.experiments.saved import SavedEvaluation, load_evaluation, read_evaluation
+from playground.experiments.saved import load_evaluation, read_evaluation
 from playground.experiments.summary import Summary
 from playground.runs.step import fields_to_json, to_json
 
@@ -93,29 +93,42 @@ class CheckedEvaluation:
     changes: Changes | None
     fault: str  # why its figures, or its comparison, mean nothing. It is the first of the evaluation's warnings too
 
-    @classmethod
-    def of(
-        cls,
-        evaluation: Evaluation,
-        minimums: Mapping[str | None, float],
-        old: SavedEvaluation | None,
-        fail_on_regression: bool,
-    ) -> CheckedEvaluation:
-        """`minimums` are by a field's path, and under None for the whole answer."""
-        changes, fault = None, ""
-        if evaluation.runs and all(run.error for run in evaluation.runs):
-            fault = f"Every run failed. The first: {evaluation.runs[0].error}"
-        try:
-            changes = find_changes(old, read_evaluation(evaluation.to_dict())) if old else None
-        except PlaygroundError as error:  # the runs are still worth having
-            fault = fault or str(error)
-        short = [reason for path, least in minimums.items() for reason in evaluation.shortfalls(least, path)]
-        regressions = [] if not fail_on_regression else changes.regressions if changes else [fault]
-        passed = not (short or regressions) if minimums or fail_on_regression else None
-        evaluation = replace(evaluation, warnings=[*filter(None, [fault]), *evaluation.warnings])
-        return cls(evaluation, passed, list(dict.fromkeys(short)), regressions, changes, fault)
-
     def to_dict(self) -> dict[str, Any]:
         """The evaluation's keys, with the verdict beside them."""
         verdict = {"passed": self.passed, "reasons": [*self.shortfalls, *self.regressions], "against": self.changes}
         return self.evaluation.to_dict() | dict(to_json(verdict))
+
+
+class Gate:
+    """What an evaluation has to pass. It raises for what cannot be checked, before any run."""
+
+    def __init__(
+        self, minimums: Mapping[str | None, float | None], against: object, fail_on_regression: bool, *, labelled: bool
+    ) -> None:
+        """`minimums` are by a field's path, and under None for the whole answer. `against` is JSON data or a `Path`."""
+        self._minimums = {path: least for path, least in minimums.items() if least is not None}
+        self._fail_on_regression, self._old = fail_on_regression, None
+        if (self._minimums or fail_on_regression) and not labelled:
+            key = "fail_under" if self._minimums else "fail_on_regression"
+            raise PresetError(key, "accuracy can only be measured with labels. Give a label or a field.")
+        if fail_on_regression and against is None:
+            raise PresetError("fail_on_regression", "there are no earlier results to compare with. Give against.")
+        try:
+            if against is not None:
+                self._old = load_evaluation(against) if isinstance(against, Path) else read_evaluation(against)
+        except PlaygroundError as error:
+            raise PresetError("against", str(error)) from None
+
+    def check(self, evaluation: Evaluation) -> CheckedEvaluation:
+        changes, fault = None, ""
+        if evaluation.runs and all(run.error for run in evaluation.runs):
+            fault = f"Every run failed. The first: {evaluation.runs[0].error}"
+        try:
+            changes = find_changes(self._old, read_evaluation(evaluation.to_dict())) if self._old else None
+        except PlaygroundError as error:  # the runs are still worth having
+            fault = fault or str(error)
+        short = [reason for path, least in self._minimums.items() for reason in evaluation.shortfalls(least, path)]
+        regressions = [] if not self._fail_on_regression else changes.regressions if changes else [fault]
+        passed = not (short or regressions) if self._minimums or self._fail_on_regression else None
+        evaluation = replace(evaluation, warnings=[*filter(None, [fault]), *evaluation.warnings])
+        return CheckedEvaluation(evaluation, passed, list(dict.fromkeys(short)), regressions, changes, fault)

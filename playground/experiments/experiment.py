@@ -20,13 +20,11 @@ from playground.engine.scheduler import drive
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.evaluation import Evaluation
 from playground.experiments.labels import Labels, Verdict, judge
-from playground.experiments.measures import ExperimentRun, measure, own_phrases, possible_answers
-from playground.experiments.remarks import run_warnings
+from playground.experiments.measures import ExperimentRun, measure, own_phrases, possible_answers, written_fields
 from playground.experiments.row_seeds import row_seed
 from playground.experiments.rows import Row, read_rows_file, rows_of
-from playground.experiments.summary import summarise
+from playground.experiments.summary import run_warnings, summarise
 from playground.experiments.template import Template, as_text
-from playground.experiments.written_fields import written_fields
 from playground.preset.encoding import Decoded
 from playground.preset.rules import Ban
 from playground.preset.run_limits import Limit, check_texts

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import nlargest
 from itertools import islice
@@ -14,12 +17,12 @@ import regex
 from pydantic_core import to_jsonable_python
 
 from backends import Vocabulary
-from playground.experiments.labels import Verdict, json_container
-from playground.experiments.written_fields import WrittenField
+from playground.experiments.labels import MAX_FIELDS, Verdict, json_container
 from playground.preset.base import Rule
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
 from playground.preset.stacking import overlay
+from playground.runs.field import Field
 from playground.runs.result import Result
 from playground.steering.ban import Bans
 from playground.steering.context import Context
@@ -28,6 +31,45 @@ OPTIONS_KEPT = 200  # of a select, the likeliest
 _COUNTED = 20  # of a preset's own phrases
 _RUN = 3  # tokens in the runs that `repetition` counts
 _Rule = TypeVar("_Rule", bound=Rule)
+_INDEX = re.compile(r"\[\d+\]")
+_PART_ENDS = re.compile(r"[.\[]|\Z")
+
+
+@dataclass(frozen=True)
+class WrittenField:
+    """How a field came to be written. One that holds several values has the figures of them all together."""
+
+    probability: float
+    pressure: float
+    forced: bool
+    doubtful: bool
+    wanted: str | None  # where it was forced
+
+
+def written_fields(fields: Sequence[Field], labelled: Collection[str]) -> dict[str, WrittenField]:
+    """A value counts for each `labelled` path that holds it. The others of one list share a path: `items[].size`."""
+    spelled = {path.casefold(): path for path in labelled}
+    groups: dict[str, list[Field]] = defaultdict(list, {path: [] for path in labelled})
+    for each in fields:
+        if each.call:  # only the first call is scored
+            continue
+        outer = (each.path[: end.start()] for end in _PART_ENDS.finditer(each.path))
+        holders = [path if path in labelled else spelled.get(path.casefold()) for path in outer]
+        for path in list(filter(None, holders)) or [_INDEX.sub("[]", each.path)]:
+            groups[path].append(each)
+    kept = islice(groups.items(), len(labelled) + MAX_FIELDS)
+    return {path: _together(own) for path, own in kept if own}
+
+
+def _together(fields: Sequence[Field]) -> WrittenField:
+    forced = [field for field in fields if field.forced]
+    return WrittenField(
+        probability=math.prod(field.probability for field in fields),
+        pressure=sum(field.pressure for field in fields),
+        forced=bool(forced),
+        doubtful=any(field.doubtful for field in fields),
+        wanted=max(forced, key=lambda field: field.pressure).wanted if forced else None,
+    )
 
 
 @dataclass(frozen=True)

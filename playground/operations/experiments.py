@@ -9,15 +9,14 @@ from typing import Annotated, Any, get_type_hints
 
 from pydantic import Field, PrivateAttr, create_model
 
-from playground.errors import PlaygroundError, PresetError
+from playground.errors import PresetError
 from playground.experiments.calibration import Calibration, fit_calibration, offsets_place
 from playground.experiments.changes import Changes
 from playground.experiments.derive import Derivation, derive_bias
-from playground.experiments.evaluation import CheckedEvaluation, Evaluation
+from playground.experiments.evaluation import Evaluation, Gate
 from playground.experiments.experiment import Experiment
 from playground.experiments.pet_phrases.search import TOP, PetPhrases, PhraseSearch, TextFile
 from playground.experiments.pet_phrases.trial import BanTrial, BanTrialPlan
-from playground.experiments.saved import SavedEvaluation, load_evaluation, read_evaluation
 from playground.experiments.template import Template
 from playground.operations.request import Answer, Needs, Reports, Request, Resources, or_object
 from playground.preset.encoding import Decoded, decode_as
@@ -56,7 +55,7 @@ class ExperimentRequest(Request):
         return Template.of(self.preset)
 
     def _plan(self, **keys: Any) -> None:
-        template = self.template
+        template = self.template  # it checks the size of the data too
         data = Decoded(decode_as(self.data.encode(), "utf-8")) if isinstance(self.data, str) else self.data
         self._experiment = Experiment(template, data=data, label=self.label, **keys)
 
@@ -88,30 +87,18 @@ class EvaluateRequest(ExperimentRequest):
     """An earlier answer, to compare with row by row."""
     fail_on_regression: bool = False
     """Do not pass if an accuracy has fallen since `against`, by more than sampling explains."""
-    _old: SavedEvaluation | None = None
+    _gate: Gate = PrivateAttr()
 
     def model_post_init(self, context: Any) -> None:
         if (keys := len(self.sweep)) > 1:
             raise PresetError("sweep", f"a sweep can vary only one key, not {keys}. Run an experiment for each.")
         self._plan(fields=self.fields, seeds=self.seeds, sweep=next(iter(self.sweep.items()), None), count=self.count)
-        if (self._minimums() or self.fail_on_regression) and not self._experiment.labels:
-            key = "fail_under" if self._minimums() else "fail_on_regression"
-            raise PresetError(key, "accuracy can only be measured with labels. Give a label or a field.")
-        if self.fail_on_regression and self.against is None:
-            raise PresetError("fail_on_regression", "there are no earlier results to compare with. Give against.")
-        try:
-            if (old := self.against) is not None:
-                self._old = load_evaluation(old) if isinstance(old, Path) else read_evaluation(old)
-        except PlaygroundError as error:
-            raise PresetError("against", str(error)) from None
-
-    def _minimums(self) -> dict[str | None, float]:
-        given = [(None, self.fail_under), *self.fields_fail_under.items()]
-        return {path: least for path, least in given if least is not None}
+        minimums = dict([(None, self.fail_under), *self.fields_fail_under.items()])
+        self._gate = Gate(minimums, self.against, self.fail_on_regression, labelled=bool(self._experiment.labels))
 
     def run(self, resources: Resources) -> Reports:
         evaluation = yield from self.experiment(resources).run(resources.model, resources.cancel)
-        yield Answer(CheckedEvaluation.of(evaluation, self._minimums(), self._old, self.fail_on_regression))
+        yield Answer(self._gate.check(evaluation))
 
 
 class CalibrateRequest(ExperimentRequest):

@@ -45,8 +45,8 @@ class ServedRequest:
 
     def follow(self, job: QueuedJob, relay: Callable[[Report], object]) -> None:
         """Runs the request in the job's turns. The answer is relayed once the models are free for others."""
-        resources = replace(self._resources, model=job.model(), cancel=job.cancel)
-        reports = self._request.run(replace(resources, models=job.models, baseline_model=job.baseline_model))
+        model = job.model()
+        reports = self._request.run(Resources(model, job.models, job.baseline_model, job.cancel, name=self._name))
 
         def until_giving_way() -> bool:
             for report in reports:

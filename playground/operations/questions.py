@@ -80,10 +80,8 @@ class ProbeRequest(Request):
         return Probe(given.model, source, preset, given.rules, self.changes, given.cancel, given.models, given.offline)
 
 
-class WhatIfRequest(ProbeRequest):
-    """Gives a step under other settings, after the same tokens and with the same dice."""
-
-    operation, answer = "what-if", Step
+class StepRequest(ProbeRequest):
+    """A question about one step."""
 
     result: RunData
     step: int
@@ -91,26 +89,26 @@ class WhatIfRequest(ProbeRequest):
     @property
     def needs(self) -> Needs:
         return "kept_logits"
+
+
+class WhatIfRequest(StepRequest):
+    """Gives a step under other settings, after the same tokens and with the same dice."""
+
+    operation, answer = "what-if", Step
 
     def run(self, resources: Resources) -> Reports:
         yield Answer(step_under(self.probe(resources), self.step))
 
 
-class BiasToWinRequest(ProbeRequest):
+class BiasToWinRequest(StepRequest):
     """Finds the least bias that makes a token a step's pick."""
 
     operation, answer = "bias-to-win", WinningBias
 
-    result: RunData
-    step: int
     token_id: int | Annotated[list[int], Field(max_length=_MAX_TOKENS)]
     """A token that is to win the step. A list of them gives a list of biases."""
     decimals: int = Field(default=4, ge=0, le=4)
     """The bias is rounded up to so many."""
-
-    @property
-    def needs(self) -> Needs:
-        return "kept_logits"
 
     def run(self, resources: Resources) -> Reports:
         yield Answer(winning_bias(self.probe(resources), self.step, self.token_id, self.decimals))

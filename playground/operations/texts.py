@@ -56,7 +56,7 @@ class ExportRequest(Request):
 
     @property
     def needs(self) -> Needs:
-        return "vocabulary" if self.token_ids and self.format != "python" else "nothing"
+        return "vocabulary" if self.token_ids and self.format in FORMATS.keys() - {"python"} else "nothing"
 
     def run(self, resources: Resources) -> Reports:
         vocabulary = resources.model.vocabulary if self.needs == "vocabulary" else None

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from contextlib import ExitStack
-from typing import TypeVar
 
 from backends import Backend
 from playground.engine.compiling.second_models import Roles
@@ -19,7 +18,6 @@ from playground.serving.queue import Client, FairQueue, Ticket
 from playground.serving.threads import on_own_thread
 
 MAX_MODELS = 4  # that one job holds in memory
-_T = TypeVar("_T")
 
 
 class QueuedJob:
@@ -96,14 +94,6 @@ class QueuedJob:
     def models(self) -> Roles:
         """The second model of each role, during its turn."""
         return {role: self._in_use[name] for role, name in self._roles.items()}
-
-    def turn(self, work: Callable[[Backend], _T]) -> _T:
-        """Uses the model once, and leaves the queue."""
-        try:
-            model = self.model()
-            return on_own_thread(lambda: work(model)).result()
-        finally:
-            self.leave()
 
     def batch_turn(self, work: Callable[[], object]) -> None:
         """Uses the model, then lets the others who wait go first. Does nothing once the job is cancelled."""

@@ -6,7 +6,7 @@ import hmac
 import logging
 import secrets
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError, wait
 from typing import Any
 from weakref import WeakValueDictionary
@@ -15,7 +15,8 @@ from backends import Backend, load_model
 from backends.loading import options_for
 from backends.private import PrivateModel
 from backends.servers.connection import origin_of
-from playground.errors import PlaygroundError
+from playground.errors import PlaygroundError, PresetError
+from playground.preset.naming import quote
 from playground.serving.batching import BatchedModel, gains_from_batches
 from playground.serving.errors import ServingError, as_user_error
 from playground.serving.gguf_support import GgufSupport
@@ -23,6 +24,8 @@ from playground.serving.memory import Memory, Wish
 from playground.serving.queue import DEFAULT_SIZE, Client, FairQueue
 from playground.serving.recent_models import RecentModels
 from playground.serving.shutdown import Shutdown
+
+MAX_ROLES = 100
 
 
 class Models:
@@ -167,3 +170,17 @@ class Models:
             logging.getLogger(__name__).error("%s", message)
             message = f"model: {name} failed to load. Choose another, or ask the operator, whose terminal says why."
         raise ServingError("model_not_loaded", message)
+
+
+def read_roles(given: Iterable[str]) -> dict[str, str]:
+    """From texts such as `small=distilbert/distilgpt2`."""
+    roles: dict[str, str] = {}
+    for text in given:
+        role, _, name = (part.strip() for part in text.partition("="))
+        if not (role and name):
+            raise PresetError("with", f"{quote(text)} is not ROLE=MODEL. Write it as in small=distilbert/distilgpt2.")
+        if roles.setdefault(role, name) != name:
+            raise PresetError("with", f"{quote(role)} is given two models. Keep one of them.")
+        if len(roles) > MAX_ROLES:
+            raise PresetError("with", f"it is over the limit of {MAX_ROLES} roles. Leave some out.")
+    return roles

@@ -1,19 +1,20 @@
-"""The latest API runs, for the operator to open in the inspector."""
+"""Runs that are held in memory: the latest API runs for the operator to open, and those that pages ask about."""
 
 from __future__ import annotations
 
 import secrets
 import threading
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from dataclasses import dataclass
 from typing import Any
 
-from playground.runs.result import Comparison, Result
+from playground.runs.result import Comparison, Result, sides_of
 from playground.serving.errors import ServingError
 
 MAX_RUNS = 50
 MAX_WEIGHT = 64 * 1024 * 1024  # bytes, as `_weight` estimates them
+_ASKED_RUNS, _ASKED_STEPS = 16, 50_000  # that are held, over all visitors
 _SUMMARY = 80
 
 
@@ -57,6 +58,25 @@ class RecentRuns:
         raise ServingError(
             "run_not_found", "That run is no longer kept. Choose a later one, or send the request again."
         )
+
+
+class AskedRuns:
+    """The runs that were last asked about, so that a slider does not send its run again at each move."""
+
+    def __init__(self) -> None:
+        self._runs: OrderedDict[str, Result] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def find(self, key: str, sent: Result | Comparison | None) -> Result | None:
+        """None if the page has to send it again."""
+        with self._lock:
+            if sent:
+                self._runs[key] = sides_of(sent)["guided"]
+            if result := self._runs.get(key):
+                self._runs.move_to_end(key)
+            while len(self._runs) > _ASKED_RUNS or sum(len(each.steps) for each in self._runs.values()) > _ASKED_STEPS:
+                self._runs.popitem(last=False)
+            return result
 
 
 def _weight(result: Result) -> int:

@@ -14,8 +14,8 @@ from playground.api.request_bodies import JsonRoute
 from playground.api.responses import answer_response
 from playground.engine.run import Run
 from playground.errors import PlaygroundError, PresetError
-from playground.experiments.repeated_phrases import repeated_phrases
 from playground.experiments.template import checked_data, real_faults
+from playground.experiments.word_runs import repeated_phrases
 from playground.operations.jobs import ServedRequest
 from playground.operations.request import Answer, Needs, Reports, Request, Resources
 from playground.preset.limits import check_data

@@ -1,20 +1,27 @@
-"""What the Experiments tab is sent: an evaluation with its files and offsets, and its changes since another."""
+"""What the Experiments tab is sent: an evaluation with its files and offsets, its changes, and its charts."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Base64Bytes, BaseModel
+from fastapi import APIRouter, Body
+from pydantic import Base64Bytes, BaseModel, FailFast
 
+from playground.api.request_bodies import SMALL_BODY, JsonRoute
 from playground.errors import PlaygroundError
 from playground.experiments.calibration import fit_calibration
 from playground.experiments.changes import Changes, find_changes
 from playground.experiments.evaluation import Evaluation
+from playground.experiments.figures import SweepPoint, reliability_chart, sweep_charts
+from playground.experiments.reliability import Reliability
 from playground.experiments.saved import parse_evaluation, read_evaluation
 from playground.preset.stacking import split_path
+from playground.runs.drawing import Chart
 from playground.runs.field_sentences import wanted_in_words
 from playground.runs.sentences import endings
 from playground.ui.narration import Message
+
+chart_routes = APIRouter(prefix="/charts", route_class=JsonRoute)
 
 
 class ChangesForm(BaseModel):
@@ -56,3 +63,13 @@ def _calibration(preset: dict[str, Any], found: Evaluation) -> Message:
     data = {key: value for key, value in fitted.to_dict().items() if key != "preset"}
     path = [int(part) if part.isdigit() else part for part in split_path(fitted.place)]
     return data | {"path": path, "warnings": [each for each in fitted.warnings if each not in found.warnings]}
+
+
+@chart_routes.post("/sweep", max_body_size=8 * 1024 * 1024)
+def sweep(summary: Annotated[list[SweepPoint], FailFast(), Body()], name: Annotated[str, Body()]) -> list[Chart]:
+    return list(sweep_charts(summary, name, small=True))
+
+
+@chart_routes.post("/reliability", max_body_size=SMALL_BODY)
+def reliability(lines: Annotated[list[tuple[str, Reliability]], FailFast(), Body(embed=True)]) -> list[Chart]:
+    return [reliability_chart(lines)]

@@ -27,7 +27,7 @@ from playground.runs.browser_json import run_data
 from playground.runs.notes import notes_of
 from playground.runs.result import Comparison, Result, sides_of
 from playground.runs.step import to_json
-from playground.serving.roles import MAX_ROLES
+from playground.serving.models import MAX_ROLES
 from playground.ui.experiment_results import evaluation_message
 from playground.ui.narration import Message
 

@@ -8,8 +8,7 @@ from fastapi import APIRouter, Body
 from fastapi.responses import PlainTextResponse
 from pydantic import FailFast
 
-from playground.api.request_bodies import JsonRoute
-from playground.api.schemas import SMALL_BODY
+from playground.api.request_bodies import SMALL_BODY, JsonRoute
 from playground.runs.saved import kind_of
 from playground.serving.history import HISTORY_VERSION, MAX_BYTES, MAX_ENTRIES, Footprint, History, Kind, to_evict
 from playground.ui.forms import EntryId, HistoryEntry

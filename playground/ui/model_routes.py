@@ -14,15 +14,12 @@ from starlette.types import Receive, Scope, Send
 
 from backends.loading import needs_llama_cpp
 from backends.on_disk import Listing, find_models
-from playground.api.encoding import server_event
-from playground.api.request_bodies import JsonRoute
-from playground.api.responses import client_of, error_event
-from playground.api.schemas import SMALL_BODY
+from playground.api.request_bodies import SMALL_BODY, JsonRoute
+from playground.api.responses import client_of, error_event, server_event
 from playground.errors import PlaygroundError
 from playground.serving.memory import Wish
-from playground.serving.models import Models
+from playground.serving.models import MAX_ROLES, Models
 from playground.serving.picking import Picking
-from playground.serving.roles import MAX_ROLES
 
 Name = Annotated[str, Body(max_length=4096)]
 Tab = Annotated[str, Body(max_length=64, embed=True)]  # drawn at random by each opened page

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import threading
-from collections import OrderedDict
 from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
@@ -21,13 +19,10 @@ from playground.operations.request import Answer, Needs, Reports, Request, Resou
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
 from playground.runs.names import Names
-from playground.runs.result import Result, sides_of
 from playground.runs.sentences import preview
 from playground.runs.step import Step
 from playground.ui.forms import Form
 from playground.ui.narration import Message
-
-_RUNS, _STEPS = 16, 50_000  # that are held, over all visitors
 
 
 class QuestionForm(Form):
@@ -83,25 +78,6 @@ class _Inspection(Request):
         if isinstance(found, WhyNot):
             return found.to_dict() | {"steps": [_shown(step, names) for step in found.steps]}
         return found
-
-
-class AskedRuns:
-    """The runs that were last asked about, so that a slider does not send its run again at each move."""
-
-    def __init__(self) -> None:
-        self._runs: OrderedDict[str, Result] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def find(self, question: QuestionForm) -> Result | None:
-        """None if the page has to send it again."""
-        with self._lock:
-            if question.result:
-                self._runs[question.key] = sides_of(question.result)["guided"]
-            if result := self._runs.get(question.key):
-                self._runs.move_to_end(question.key)
-            while len(self._runs) > _RUNS or sum(len(each.steps) for each in self._runs.values()) > _STEPS:
-                self._runs.popitem(last=False)
-            return result
 
 
 def _settings(data: dict[str, Any]) -> Preset:

@@ -7,9 +7,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
 
-from playground.api.request_bodies import JsonRoute
+from playground.api.request_bodies import MAX_RUN_BODY, SMALL_BODY, JsonRoute
 from playground.api.responses import client_of, json_response
-from playground.api.schemas import MAX_RUN_BODY, SMALL_BODY
 from playground.runs.html import PLOTLY, run_as_html
 from playground.runs.notes import notes_of
 from playground.runs.result import sides_of

@@ -12,9 +12,8 @@ from fastapi import Response
 from fastapi.sse import EventSourceResponse, format_sse_event
 from pydantic import ValidationError
 
-from playground.api.encoding import dump, server_event
 from playground.api.errors import HttpError
-from playground.api.responses import JobResponse, error_event
+from playground.api.responses import JobResponse, dump, error_event, server_event
 from playground.engine.events import Event
 from playground.engine.run import Run
 from playground.errors import PlaygroundError
@@ -29,10 +28,11 @@ from playground.serving.history import History
 from playground.serving.jobs import QueuedJob
 from playground.serving.models import Models
 from playground.serving.queue import Client
+from playground.serving.recent_runs import AskedRuns
 from playground.serving.run_log import RunLog
 from playground.ui.forms import ContinueRequest, ExperimentForm, Form, PhrasesForm, RunForm
 from playground.ui.narration import Message, Narrator
-from playground.ui.questions import AskedRuns, QuestionForm
+from playground.ui.questions import QuestionForm
 
 # Seconds between updates. While the browser paints one it takes a core, which a small machine's model needs.
 _QUICKEST = 0.1
@@ -67,7 +67,7 @@ class Runner:
             raise explain(error) from None
         self._models.check(name := form.model or self._models.default)
         if isinstance(form, QuestionForm) and form.key:
-            form.result = self._asked.find(form)
+            form.result = self._asked.find(form.key, form.result)
             if form.result is None:
                 return _only({"type": "unknown"})
         served = ServedRequest(form.request(kind), self._models, name, form.models, form.baseline_model)

@@ -19,8 +19,7 @@ from backends.installing import gguf
 from backends.loading import needs_llama_cpp
 from backends.on_disk import find_models
 from playground.api.access_control import is_loopback
-from playground.api.app import create_api
-from playground.api.http_server import HttpServer
+from playground.api.app import HttpServer, create_api
 from playground.errors import PlaygroundError
 from playground.preset.store import PresetStore
 from playground.runs.html import STATIC
@@ -31,8 +30,8 @@ from playground.serving.models import Models
 from playground.serving.recent_models import RecentModels, holds_secret
 from playground.serving.recent_runs import RecentRuns
 from playground.serving.threads import on_own_thread
-from playground.ui.chart_routes import chart_routes
 from playground.ui.editor_routes import editor_routes
+from playground.ui.experiment_results import chart_routes
 from playground.ui.gradio_allowlist import GradioAllowlist
 from playground.ui.history_routes import history_routes
 from playground.ui.model_routes import model_routes

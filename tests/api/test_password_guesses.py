@@ -1,7 +1,7 @@
 import pytest
 from fastapi.testclient import TestClient
 
-from playground.api import password_guesses
+from playground.api import access_control
 from playground.api.app import create_api
 from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
@@ -10,7 +10,7 @@ from playground.serving.recent_runs import RecentRuns
 @pytest.fixture
 def clock(monkeypatch):
     now = [1000.0]
-    monkeypatch.setattr(password_guesses, "monotonic", lambda: now[0])
+    monkeypatch.setattr(access_control, "monotonic", lambda: now[0])
     return now
 
 

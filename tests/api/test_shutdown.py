@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from playground.api.http_server import HttpServer
+from playground.api.app import HttpServer
 from playground.serving import models as pool
 from playground.ui.server import create_app
 from tests.api.served import Held, events, eventually, tiny, wordy

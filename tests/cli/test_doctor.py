@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from backends.installing.diagnosis import Finding
-from playground.cli import anonymity, doctor, main, model_check
+from playground.cli import doctor, main, model_check
 from tests.backends.conftest import install_plugin, subjects, tiny  # noqa: F401
 from tests.support.letters_backend import Letters
 
@@ -90,6 +90,6 @@ def test_our_speed_stands_beside_the_runtimes_own(subjects, in_this_process, cap
     ],
 )
 def test_names_go_and_other_words_stay(monkeypatch, user, folder, text, expected):
-    monkeypatch.setattr(anonymity.getpass, "getuser", lambda: user)
+    monkeypatch.setattr(doctor.getpass, "getuser", lambda: user)
     monkeypatch.setenv("HOME", folder)
-    assert anonymity.anonymous(text) == expected
+    assert doctor.anonymous(text) == expected

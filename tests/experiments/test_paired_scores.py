@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import playground
-from playground.experiments.paired_scores import Marks, PairedScore, regressions
+from playground.experiments.changes import Marks, PairedScore, regressions
 from tests.experiments.test_changes import RELEASED, answered, replied
 from tests.experiments.test_row_seeds import ROWS, TOSS, coin
 

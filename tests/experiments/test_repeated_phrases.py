@@ -3,8 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from playground import PlaygroundError
-from playground.experiments.repeated_phrases import repeated_phrases
-from playground.experiments.word_runs import LONGEST
+from playground.experiments.word_runs import LONGEST, repeated_phrases
 from playground.preset.rules import Ban
 from playground.steering.ban.phrases import PhraseMatcher, Phrases
 

@@ -36,7 +36,8 @@ def test_the_reader_gets_every_write_in_order_and_then_the_error():
     def work(job):
         for number in range(5000):
             job.send(f"{number} ")
-        job.turn(lambda model: 1 / 0)
+        job.model()
+        job.turns(lambda: 1 / 0)
 
     models = loaded()
     written = "".join(f"{number} " for number in range(5000)).encode()
@@ -48,6 +49,6 @@ def test_a_job_that_is_stopped_while_it_waits_never_uses_the_model():
     models, used = loaded(), threading.Event()
     queue = models.queue("tiny")
     queue.join(Ticket(Client("b")))
-    job = QueuedJob(models, "tiny", lambda job: job.turn(lambda model: used.set()))
+    job = QueuedJob(models, "tiny", lambda job: (job.model(), job.turns(used.set)))
     assert outcome(job, job.stop) == (b"", None)
     assert (used.is_set(), len(queue)) == (False, 1)

@@ -10,22 +10,21 @@ from typing import Any
 from fastapi.sse import format_sse_event
 
 from backends import Backend
-from playground.api.encoding import dump, server_event
 from playground.api.openai.limits import MAX_LOGPROBS
 from playground.api.openai.output_parser import OutputParser
 from playground.api.openai.prompts import check_room, count_tokens, prompt_keys
 from playground.api.openai.reply import ChoiceWriter, ReplyWriter
 from playground.api.openai.request import ParsedRequest
 from playground.api.openai.request_preset import request_preset
+from playground.api.responses import dump, server_event
 from playground.engine.events import Event
 from playground.engine.run import Run
 from playground.engine.scoring import Score, score_tokens
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.schema import Preset
 from playground.runs.result import Result
-from playground.serving.errors import ServingError
+from playground.serving.errors import ServingError, collect_result
 from playground.serving.jobs import QueuedJob
-from playground.serving.results import collect_result
 
 
 class Completion:

@@ -9,15 +9,14 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.sse import EventSourceResponse
 
-from playground.api.encoding import server_event
 from playground.api.errors import error_body
+from playground.api.native import ModelQuery
 from playground.api.openai import schemas
 from playground.api.openai.completion import Completion
 from playground.api.openai.request import parse_request
 from playground.api.openapi import may_stream
 from playground.api.request_bodies import JsonRoute
-from playground.api.responses import JobResponse
-from playground.api.schemas import ModelQuery
+from playground.api.responses import JobResponse, server_event
 from playground.errors import PlaygroundError
 from playground.preset.gallery import gallery_names, gallery_preset
 from playground.preset.schema import Preset
