@@ -16,6 +16,8 @@ import pytest
 
 from playground.cli import main
 from playground.cli.arguments import parse_arguments
+from playground.cli.commands import run_serve
+from playground.cli.machine import run_setup
 from tests.docs.manual import ROOT
 
 # Commands that are not run, by how they begin. Where one is ours, its flags are still parsed.
@@ -34,8 +36,8 @@ NOT_RUN = {
 }
 # Our own commands, of which only the flags are parsed, by the function that would run them.
 PARSED_ONLY = {
-    "run_serve": "it serves on a fixed port until it is stopped; test_installation.py starts it",
-    "run_setup": "it changes the environment; backends/installing/test_gguf.py runs the installer",
+    run_serve: "it serves on a fixed port until it is stopped; test_installation.py starts it",
+    run_setup: "it changes the environment; backends/installing/test_gguf.py runs the installer",
 }
 # Likewise benchmarks, which take minutes, and commands on these data sets, which are not in the repository.
 ABSENT_DATA = {"copa-dev.jsonl", "sst2-dev.jsonl"}
@@ -83,7 +85,7 @@ def run(command):
 
 
 def _playground(arguments, file=None):
-    if parse_arguments([*arguments]).run.__name__ in PARSED_ONLY or ABSENT_DATA.intersection(arguments):
+    if parse_arguments([*arguments]).run in PARSED_ONLY or ABSENT_DATA.intersection(arguments):
         return None
     with redirect_stdout(io.StringIO()) as output, redirect_stderr(io.StringIO()) as notes:
         status = main(arguments)

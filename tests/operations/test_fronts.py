@@ -21,6 +21,7 @@ from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
 from playground.ui.server import create_app
 from tests.api.served import events, tiny
+from tests.docs.manual import ROOT, blocks
 
 KEYS = {"prompt": " the", "seed": 1, "max_tokens": 4, "bans": ["red"], "ignore_eos": True}
 PRESET, SHORT = Preset(**KEYS), {"max_tokens": 3, "seed": 1}
@@ -206,22 +207,7 @@ def test_every_front_says_that_every_run_failed(http, command, tmp_path):
     assert (status, err.splitlines()[-1]) == (2, f"error: {said}")
 
 
-COUNT_TOKENS = '''
-from playground.operations.request import Answer, Reports, Request, Resources
-
-
-class CountTokensRequest(Request):
-    """Counts the tokens of a text."""
-
-    operation, answer = "count-tokens", dict[str, int]
-
-    text: str
-    special: bool = False
-    """Read a special token's text as that token."""
-
-    def run(self, resources: Resources) -> Reports:
-        yield Answer({"count": len(resources.model.vocabulary.encode(self.text, special=self.special))})
-'''
+(COUNT_TOKENS,) = (each.text for each in blocks(ROOT / "docs/architecture.md") if each.filename == "count_tokens.py")
 
 
 def test_one_new_file_gives_an_operation_every_front(monkeypatch, tmp_path, command, request):
