@@ -88,7 +88,11 @@ def same_models_on_offer(models, offered):
 @pytest.fixture(scope="session")
 def url(offered, models, store):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(page_models, "load_model", lambda name: offered.get(name) or playground.load_model(name))
+
+        def load(name, **options):  # other folders' tests may run while this is in place
+            return offered.get(name) or playground.load_model(name, **options)
+
+        patch.setattr(page_models, "load_model", load)
         with serving(create_app(models, store)) as address:
             yield address
 
