@@ -57,7 +57,7 @@ def soak(clients=16, requests=1000, on_progress=lambda done: None):
 
         def ask(http, number, path, body):
             reply = http.post(path, json=body | ({"id": str(number)} if "id" in body else {}))
-            lines = [line for line in reply.text.splitlines() if "in line" not in line]
+            lines = [line for line in reply.text.splitlines() if line and "in line" not in line]
             return reply.status_code, _VARYING.sub("", "\n".join(lines))
 
         def fault(http, number, kind, pick):
