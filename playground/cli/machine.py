@@ -31,19 +31,21 @@ def run_models(arguments: argparse.Namespace) -> None:
     else:
         notes.append(_NONE_FOUND)
     for note in [*notes, *listing.skipped]:
-        _say(f"note: {note}")
+        terminal.say(f"note: {note}")
 
 
 def run_setup(arguments: argparse.Namespace) -> None:
     """Install GGUF support, or replace a build that does not fit."""
     _install(again=True, wheel=arguments.wheel)
-    _say("GGUF support is installed.")
+    terminal.say("GGUF support is installed.")
 
 
 def install_if_wanted(name: str) -> None:
     """Before this model loads, in an environment that `./run` keeps."""
     if gguf.is_automatic() and needs_llama_cpp(name) and gguf.is_missing():
-        _say("This model needs GGUF support, which is installed once. If it has to be compiled, that takes minutes.")
+        terminal.say(
+            "This model needs GGUF support, which is installed once. If it has to be compiled, that takes minutes."
+        )
         _install()
 
 
@@ -60,12 +62,8 @@ def _install(*, again: bool = False, wheel: str | None = None) -> None:
             bar.update(task, completed=min(progress.share or 0, 0.99), description=str(progress))  # 1 stops the clock
             if not live and (step := (progress.doing, int(10 * (progress.share or 0)))) not in logged:
                 logged.add(step)
-                _say(str(progress))
+                terminal.say(str(progress))
 
         warnings = gguf.install(report, again=again, wheel=wheel)
     for warning in warnings:
-        _say(f"warning: {warning}")
-
-
-def _say(text: str) -> None:
-    print(terminal.harmless(text), file=sys.stderr, flush=True)
+        terminal.say(f"warning: {warning}")

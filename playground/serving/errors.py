@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
-from playground.engine.events import Event
-from playground.engine.run import Run, results
+from playground.engine.run import Run
 from playground.errors import ContextLengthError, PlaygroundError, PresetError, RuleError, RunError
 from playground.runs.result import Comparison, Result
 
@@ -54,25 +53,6 @@ def as_user_error(error: BaseException) -> PlaygroundError:
         return ServingError("out_of_memory", f"model: the server ran out of memory. {remedy}")
     message = f"This failed with {type(error).__name__}. The server's terminal has details."
     return ServingError("internal_error", message)
-
-
-def collect_result(
-    run: Run, events: Iterable[Event], on_event: Callable[[Event], object]
-) -> tuple[Result | Comparison, ServingError | None]:
-    """Passes each of the run's `events` to `on_event`, and returns the run with the error that cut it short, if any.
-
-    A failure that leaves no result is raised instead.
-    """
-
-    def relayed() -> Iterator[Event]:
-        for event in events:
-            on_event(event)
-            yield event
-
-    try:
-        return run.outcome(results(relayed())), None
-    except PlaygroundError as error:
-        return cut_short(run, error)
 
 
 def cut_short(run: Run, error: PlaygroundError) -> tuple[Result | Comparison, ServingError]:

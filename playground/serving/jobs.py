@@ -95,12 +95,6 @@ class QueuedJob:
         """The second model of each role, during its turn."""
         return {role: self._in_use[name] for role, name in self._roles.items()}
 
-    def batch_turn(self, work: Callable[[], object]) -> None:
-        """Uses the model, then lets the others who wait go first. Does nothing once the job is cancelled."""
-        if self._wait():
-            on_own_thread(work).result()
-            self._give_way()
-
     def turns(self, work: Callable[[], bool]) -> None:
         """Calls `work` while it has more to do, with the others who wait in between. It must heed `cancel`."""
         while on_own_thread(work).result():

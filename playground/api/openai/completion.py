@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import secrets
+from collections import deque
 from collections.abc import Callable, Iterable
-from functools import partial
+from itertools import product
 from typing import Any
 
 from fastapi.sse import format_sse_event
@@ -18,12 +19,12 @@ from playground.api.openai.request import ParsedRequest
 from playground.api.openai.request_preset import request_preset
 from playground.api.responses import dump, server_event
 from playground.engine.events import Event
-from playground.engine.run import Run
+from playground.engine.run import Run, results
 from playground.engine.scoring import Score, score_tokens
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.schema import Preset
 from playground.runs.result import Result
-from playground.serving.errors import ServingError, collect_result
+from playground.serving.errors import ServingError, cut_short
 from playground.serving.jobs import QueuedJob
 
 
@@ -53,25 +54,27 @@ class Completion:
             tokens = count_tokens(request.prompts, model, writes=preset.max_tokens > 0)
             self._check_size(tokens * request.n * self._per_token if request.echo else 0)
         seed = secrets.randbits(32) if preset.seed is None else preset.seed
-        for place, prompt in enumerate(request.prompts):
-            prompted = preset.replace(**prompt_keys(prompt, model.vocabulary))
-            for take in range(request.n):
-                if job.cancel.is_set():
-                    return
-                own_seed = (seed + take) % 2**64
-                own = prompted.replace(seed=own_seed) if take and preset.seed is not None else prompted
-                compile_run = partial(Run.compile, model, own, seed=own_seed, models=job.models)
-                job.batch_turn(partial(self._choose, job, model, compile_run, place * request.n + take, warnings))
-        job.leave()
+        waiting = deque(enumerate(product(request.prompts, range(request.n))))
+
+        def next_choice() -> bool:
+            if job.cancel.is_set():
+                return False
+            index, (prompt, take) = waiting.popleft()
+            own, own_seed = preset.replace(**prompt_keys(prompt, model.vocabulary)), (seed + take) % 2**64
+            own = own.replace(seed=own_seed) if take and preset.seed is not None else own
+            self._choose(job, model, Run.compile(model, own, seed=own_seed, models=job.models), index, warnings)
+            return bool(waiting)
+
+        job.turns(next_choice)
+        if waiting:
+            return
         if request.stream:
             job.send(_events(self._reply.closing()) + format_sse_event(data_str="[DONE]"))
         else:
             job.send(dump(self._reply.whole(self._choices)))
 
-    def _choose(
-        self, job: QueuedJob, model: Backend, compile_run: Callable[[], Run], index: int, warnings: list[str]
-    ) -> None:
-        request, reply, run = self._request, self._reply, compile_run()
+    def _choose(self, job: QueuedJob, model: Backend, run: Run, index: int, warnings: list[str]) -> None:
+        request, reply = self._request, self._reply
         (side,) = run.sides
         program = side.program
         if program.preset.max_tokens:
@@ -91,13 +94,17 @@ class Completion:
             job.send(_events([*map(reply.chunk, unsent), reply.chunk(part) | notes]))
             unsent.clear()
 
-        def relay(event: Event) -> None:
+        def relay(event: Event) -> Event:
             delta = output.read(event)
             if delta and request.stream and (self._per_token or delta.thought or delta.content or delta.calls):
                 send(choice.part(delta))
+            return event
 
-        events = run.events(job.cancel, traced=bool(self._keep or request.top_logprobs))
-        result, failure = collect_result(run, events, relay)
+        events, failure = run.events(job.cancel, traced=bool(self._keep or request.top_logprobs)), None
+        try:
+            result = run.outcome(results(map(relay, events)))
+        except PlaygroundError as error:
+            result, failure = cut_short(run, error)
         assert isinstance(result, Result)
         if self._keep:
             self._keep(result)
