@@ -27,9 +27,8 @@ def read_counts(rows: list[Any]) -> Imported:
 def read_multipliers(rows: list[Any]) -> Imported:
     """`[phrase, multiplier]` rows as substring bans with a penalty of -ln(multiplier). 0 is a hard ban."""
     builder = PresetBuilder()
-    latest: dict[str, tuple[str, float]] = {}  # there the last row for a phrase wins, and here penalties add
 
-    def read(row: object) -> None:
+    def read(row: object) -> tuple[str, float]:
         written, number = values.pair(row)
         phrase, multiplier = values.text(written), values.number(number)
         if multiplier >= 1:
@@ -38,9 +37,10 @@ def read_multipliers(rows: list[Any]) -> Imported:
             )
         if not phrase:
             raise values.Unreadable("its phrase is empty")
-        latest[phrase.lower()] = phrase, multiplier
+        return phrase, multiplier
 
-    builder.each("row", rows, read)
+    # There the last row for a phrase wins, and here penalties add.
+    latest = {row[0].lower(): row for row in builder.each("row", rows, read)}
     for phrase, multiplier in latest.values():
         with builder.attempt(repr(phrase[:40])):
             penalty = float(f"{-math.log(multiplier):.7g}") if multiplier else None  # all that float32 holds

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from playground.errors import PresetError
 from playground.formats import (
@@ -28,6 +28,7 @@ from playground.formats import (
 )
 from playground.formats.phrase_lines import Lines
 from playground.formats.reading import values
+from playground.formats.reading.builder import PresetBuilder
 from playground.formats.sillytavern import chat_completion, novelai, text_completion
 from playground.preset.encoding import Decoded
 from playground.preset.imported import OWN_FORMAT, Imported, Note, Split
@@ -40,27 +41,58 @@ from playground.preset.syntax import parse
 # A list of phrases may begin with `[laughs]`, `[1, 2]` or `{name}`, which YAML would take for its own brackets.
 _BRACKETED_PHRASE = re.compile(r"""\[(?!\s*+["'\]])[^\[\]{}"]*+\].{0,80}|\{++[^{}:"]++\}.{0,80}""")
 
-_Readers = list[tuple[Callable[[dict[str, Any]], bool], Callable[[dict[str, Any]], Imported]]]
+
+class _ToolFile(NamedTuple):
+    """A kind of file that is a mapping of another tool's keys. `telltale` is a test, or keys of which one will do."""
+
+    title: str
+    telltale: Set[str] | Callable[[dict[str, Any]], bool]
+    read_keys: Callable[[PresetBuilder], None]
+
+    def recognises(self, data: dict[str, Any]) -> bool:
+        return self.telltale(data) if callable(self.telltale) else not self.telltale.isdisjoint(data)
+
+    def read(self, data: dict[str, Any]) -> Imported:
+        builder = PresetBuilder(data)
+        self.read_keys(builder)
+        return builder.finish(self.title)
+
+
 # JSON files that have a `name`, a `version` or a `description`, and so would pass for one of ours with a typo.
-_LOOKALIKES: _Readers = [
-    (chat_completion.is_preset, chat_completion.read_preset),
-    (novelai.is_preset, novelai.read_preset),
-    (text_completion.is_instruct, text_completion.read_instruct),
-    (text_completion.is_system_prompt, text_completion.read_system_prompt),
-    (koboldcpp_launch.is_launch_file, koboldcpp_launch.read_launch_file),
-    (lm_studio.is_preset, lm_studio.read_preset),
-    (ollama.is_request, ollama.read_request),
-    (grammar_files.is_schema, grammar_files.read_schema),
-]  # In the order in which they are tried: a file may have the telltale keys of a later tool too.
-_TOOLS: _Readers = [
-    (text_completion.is_preset, text_completion.read_preset),
-    (text_completion.is_master, text_completion.read_master),
-    (koboldcpp.is_save, koboldcpp.read_save),
-    (koboldcpp.is_request, server_requests.KOBOLDCPP.read),
-    (llama_cpp.is_request, server_requests.LLAMA_CPP.read),
-    (openai.is_request, server_requests.OPENAI.read),
-    (transformers.is_config, transformers.read_config),
-    (server_requests.is_webui_settings, server_requests.WEBUI.read),
+_LOOKALIKES = [
+    _ToolFile(
+        "SillyTavern chat-completion preset",
+        {"chat_completion_source", "openai_max_tokens", "openai_max_context", "prompt_order"},
+        chat_completion.read_preset,
+    ),
+    _ToolFile("SillyTavern NovelAI preset", novelai.KEYS, novelai.read_preset),
+    _ToolFile(
+        "SillyTavern instruct template",
+        lambda data: {"input_sequence", "output_sequence"} <= data.keys(),
+        text_completion.read_instruct,
+    ),
+    _ToolFile(
+        "SillyTavern system prompt",
+        lambda data: {"name", "content"} <= data.keys() <= {"name", "content", "post_history", "extensions"},
+        text_completion.read_system_prompt,
+    ),
+    _ToolFile("KoboldCpp launch file", koboldcpp_launch.KEYS, koboldcpp_launch.read_launch_file),
+    _ToolFile("LM Studio preset", lm_studio.is_preset, lm_studio.read_preset),
+    _ToolFile("Ollama request", ollama.is_request, ollama.read_request),
+]
+_OPENAI = _ToolFile("OpenAI request", openai.KEYS, server_requests.OPENAI.read)
+_WEBUI = _ToolFile("text-generation-webui settings", server_requests.WEBUI_KEYS, server_requests.WEBUI.read)
+# In the order in which they are tried: a file may have the telltale keys of a later tool too.
+_TOOLS = [
+    _ToolFile("SillyTavern KoboldAI preset", text_completion.is_kobold_preset, text_completion.read_preset),
+    _ToolFile("SillyTavern preset", text_completion.is_preset, text_completion.read_preset),
+    _ToolFile("SillyTavern master export", text_completion.is_master, text_completion.read_master),
+    _ToolFile("KoboldAI Lite save", koboldcpp.SAVE_KEYS, koboldcpp.read_save),
+    _ToolFile("KoboldCpp request", koboldcpp.is_request, server_requests.KOBOLDCPP.read),
+    _ToolFile("llama.cpp server request", llama_cpp.is_request, server_requests.LLAMA_CPP.read),
+    _OPENAI,
+    _ToolFile("transformers generation_config.json", transformers.KEYS, transformers.read_config),
+    _WEBUI,
 ]
 
 
@@ -130,25 +162,29 @@ def _read_data(text: str, *, as_json: bool) -> Imported:
         return Imported(preset, "saved run", [Note("carried", "the run's preset and seed")])
     if as_json and not recognition.has_only_our_key(data):
         refusals.check_holds_settings(data)
-        if lookalike := next((read for recognises, read in _LOOKALIKES if recognises(data)), None):
-            return lookalike(parse(text, typed=True))
+        if lookalike := next((each for each in _LOOKALIKES if each.recognises(data)), None):
+            return lookalike.read(parse(text, typed=True))
+        if grammar_files.is_schema(data):
+            return grammar_files.read_schema(parse(text, typed=True))
     if recognition.is_bias_map(data, as_json=as_json):
-        return openai.read_bias_map(data)
+        builder = PresetBuilder(ids_note=openai.IDS_NOTE)
+        openai.read_biases(builder, "entry", data)
+        return builder.finish("OpenAI logit_bias map")
     if recognition.is_own(data, as_json=as_json):
         return _read_own(data)
-    read = next((read for recognises, read in _TOOLS if recognises(data)), None)
-    if read is None and not recognition.is_mistyped(data):
+    tool = next((each for each in _TOOLS if each.recognises(data)), None)
+    if tool is None and not recognition.is_mistyped(data):
         if data.keys() & recognition.SAMPLER_KEYS:
-            read = server_requests.OPENAI.read if "prompt" in data else server_requests.WEBUI.read
+            tool = _OPENAI if "prompt" in data else _WEBUI
         elif {"model", "prompt"} <= data.keys():
-            read = server_requests.OPENAI.read
-    if read is None and recognition.is_strange(data):
+            tool = _OPENAI
+    if tool is None and recognition.is_strange(data):
         raise PresetError(
             "",
             f"This is in no known format: neither a preset nor another tool has the key {next(iter(data))[:40]!r}. "
             "If it is a list of phrases, put quotes around each line that contains a colon.",
         )
-    return read(parse(text, typed=True)) if read else _read_own(data)
+    return tool.read(parse(text, typed=True)) if tool else _read_own(data)
 
 
 def _read_own(data: object) -> Imported:
@@ -161,12 +197,14 @@ def _read_rows(rows: list[Any]) -> Imported:
     pairs = [(row[0], row[1]) for row in rows if isinstance(row, list) and len(row) == 2]
     if 2 * len(pairs) >= len(rows) > 0 and any(values.is_number(value) or value is False for _, value in pairs):
         if llama_cpp.is_bias_list(pairs):
-            return llama_cpp.read_bias_list(rows)
+            builder = PresetBuilder()
+            builder.each("row", rows, lambda row: llama_cpp.read_bias(builder, row))
+            return builder.finish("llama.cpp logit_bias list")
         return antislop.read_counts(rows) if antislop.is_count_list(pairs) else antislop.read_multipliers(rows)
     if 2 * sum(isinstance(row, dict) and {"text", "value"} <= row.keys() for row in rows) >= len(rows) > 0:
         return chat_completion.read_biases(rows)
     if 2 * sum(isinstance(row, dict) and "role" in row for row in rows) >= len(rows) > 0:
-        return server_requests.OPENAI.read({"messages": rows})
+        return _OPENAI.read({"messages": rows})
     if rows and all(type(row) is int for row in rows):
         return phrase_list.read_lines([(1, str(rows))])
     if rows and not any(isinstance(row, list | dict) for row in rows):

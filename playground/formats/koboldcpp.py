@@ -11,11 +11,9 @@ from typing import Any
 from playground.formats import openai, samplers
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.unsupported import report_unsupported
-from playground.formats.samplers import ADAPTIVE, DRY, PENALTIES, XTC
+from playground.formats.samplers import PENALTIES
 from playground.formats.writing import request_fields, token_biases
-from playground.formats.writing.report import ExportReport, json_text, same_names
-from playground.preset.imported import Imported
+from playground.formats.writing.report import ExportReport, json_text
 
 USUAL_ORDER = [6, 0, 1, 3, 4, 2, 5]
 _TEMPERATURE, _CUTS = 5, {0, 2, 4}
@@ -28,20 +26,8 @@ _STEPS = {
 }
 FIXED = ("top_n_sigma", "xtc_probability")  # before and after all that `sampler_order` lists
 MAX_BIAS = 100
+SAVE_KEYS = {"savedsettings", "logitbiasdict", "tokenbans", "extrastopseq"}  # only Lite's saves have these
 
-_SAMPLER_NAMES = (
-    {
-        "typical_p": "typical",
-        "top_n_sigma": "nsigma",
-        "repetition_penalty": "rep_pen",
-        "penalty_window": "rep_pen_range",
-    }
-    | same_names(
-        "temperature", "top_k", "top_p", "min_p", "presence_penalty", "smoothing_factor", *DRY, *XTC, *ADAPTIVE
-    )
-    | request_fields.DYNAMIC_NAMES
-    | {"dry_breakers": "dry_sequence_breakers"}
-)
 _DIFFERENCES = {
     "presence_penalty": request_fields.COUNTS_PROMPT,
     "top_n_sigma": "KoboldCpp skips most other cuts while it is on.",
@@ -58,11 +44,6 @@ def is_request(data: dict[str, Any]) -> bool:
     """Whether it has a key of KoboldCpp's API. SillyTavern shares some of those, but calls the temperature `temp`."""
     own_keys = {"rep_pen", "max_context_length", "stop_sequence", "banned_tokens", "banned_strings"}
     return "temp" not in data and bool(data.keys() & own_keys)
-
-
-def is_save(data: dict[str, Any]) -> bool:
-    """Whether it has a key that only KoboldAI Lite's saves have."""
-    return bool(data.keys() & {"savedsettings", "logitbiasdict", "tokenbans", "extrastopseq"})
 
 
 def read_request_bans(builder: PresetBuilder) -> None:
@@ -103,26 +84,26 @@ def read_order(builder: PresetBuilder) -> None:
     samplers.read_order(builder, "sampler_order", take_order(builder, places_temperature=True), FIXED)
 
 
-def read_save(data: dict[str, Any]) -> Imported:
+def read_save(builder: PresetBuilder) -> None:
     """The settings, bans and biases of a KoboldAI Lite save. Its story is not copied."""
-    builder = PresetBuilder(data)
-    read_save_keys(builder)
-    return builder.finish("KoboldAI Lite save")
-
-
-def read_save_keys(builder: PresetBuilder) -> None:
-    """Read all of a save, which a launch file may hold too."""
     if any(builder.unread.get(key) for key in ("prompt", "memory", "actions")):
         builder.left_out("prompt, memory, actions: the story is not a setting, and was not copied.")
     if saved := builder.take("savedsettings", values.mapping):
         builder.unread |= saved
-        _read_saved_settings(builder)
+        given = dict(builder.unread)
+        settings.read_sampling(builder)
+        apply_window(builder, given)
+        read_order(builder)
+        settings.read_length(builder, "max_length")
+        settings.read_seed(builder, "sampler_seed", lowest=1)
+        settings.read_guidance(builder, "guidance_prompt")
+        read_grammar(builder)
     if builder.take("eos_ban_mode", values.whole) == 2:
         builder.put("ignore_eos", True, "eos_ban_mode")
     builder.put("stop", builder.take("extrastopseq", _split), "extrastopseq")
     read_bans(builder, "tokenbans", _split)
-    openai.read_biases(builder, "logitbiasdict", MAX_BIAS)
-    report_unsupported(builder, name_others=False)
+    openai.read_biases(builder, "logitbiasdict entry", builder.take("logitbiasdict", values.mapping), MAX_BIAS)
+    settings.report_unsupported(builder, name_others=False)
 
 
 def take_order(builder: PresetBuilder, *, places_temperature: bool) -> list[str]:
@@ -142,31 +123,19 @@ def _order_keys(order: list[int]) -> list[str]:
     return [FIXED[0], *(key for step in dict.fromkeys(order) for key in _STEPS.get(step, ())), FIXED[1]]
 
 
-def _read_saved_settings(builder: PresetBuilder) -> None:
-    given = dict(builder.unread)
-    settings.read_sampling(builder)
-    apply_window(builder, given)
-    read_order(builder)
-    settings.read_length(builder, "max_length")
-    settings.read_seed(builder, "sampler_seed", lowest=1)
-    settings.read_guidance(builder, "guidance_prompt")
-    read_grammar(builder)
-
-
 def _split(value: object) -> list[str]:
     return values.texts(values.text(value).replace("\\n", "\n").split("||$||"))
 
 
 def write(report: ExportReport) -> str:
     """The body of a request to /api/v1/generate, or to /v1/chat/completions for a chat."""
-    preset, window = report.preset, request_fields.window(report)
+    preset = report.preset
     request_fields.route(report, "/api/v1/generate")
     data = request_fields.prompt_keys(report) | request_fields.limits(report, "max_length", "stop_sequence", _MAX_STOPS)
-    data |= report.sampling(_SAMPLER_NAMES, _DIFFERENCES) | {"rep_pen_range": window, "dry_penalty_last_n": window}
+    data |= report.sampling(samplers.KOBOLDCPP_NAMES, _DIFFERENCES) | request_fields.windows(report, "rep_pen_range")
     data["dry_sequence_breakers"] = request_fields.dry_breakers(report, _MAX_BREAKERS)
     data |= {"sampler_order": write_order(report), "adaptive_target": data["adaptive_target"] or -1}
-    report.exact("sampling.temperature_last")
-    report.exact("ignore_eos")
+    report.exact("sampling.temperature_last", "ignore_eos")
     report.approximate("json_schema", request_fields.OTHER_COMPILER)
     data |= {"sampler_seed": report.seed(), "ban_eos_token": preset.ignore_eos}
     if preset.seed == 0:

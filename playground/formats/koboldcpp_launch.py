@@ -8,32 +8,25 @@ from playground.errors import PresetError
 from playground.formats import koboldcpp, openai, server_requests
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.preset.imported import Imported
 
-_OWN_KEYS = {"model_param", "gpulayers", "contextsize", "blasbatchsize", "gendefaults", "defaultgenamt", "preloadstory"}
+KEYS = {"model_param", "gpulayers", "contextsize", "blasbatchsize", "gendefaults", "defaultgenamt", "preloadstory"}
 _READ = ("jinjathink", "preloadstory")
 
 
-def is_launch_file(data: dict[str, Any]) -> bool:
-    """Whether it has one of the launcher's own flags as a key."""
-    return bool(data.keys() & _OWN_KEYS)
-
-
-def read_launch_file(data: dict[str, Any]) -> Imported:
+def read_launch_file(builder: PresetBuilder) -> None:
     """The defaults for requests, and the settings of a save that is built in. Raises if there are none."""
-    builder = PresetBuilder(data)
     length = builder.take("defaultgenamt", values.whole)
     limit = builder.take("genlimit", values.whole) or 0
     openai.read_thinking(builder, "jinja_kwargs")
-    if (thinks := str(data.get("jinjathink")).lower()) in ("true", "false"):
+    if (thinks := str(builder.source.get("jinjathink")).lower()) in ("true", "false"):
         builder.put("thinking", thinks == "true", "jinjathink")
     defaults = builder.take("gendefaults", _defaults)
     if koboldcpp.read_bans(builder, "bantokens"):
         builder.changed("bantokens: KoboldCpp forbade each token that holds such a text. Here the text is banned.")
     others = [key[:40] for key, value in builder.unread.items() if key not in _READ and settings.is_on(value)]
-    if isinstance(story := data.get("preloadstory"), dict):
+    if isinstance(story := builder.source.get("preloadstory"), dict):
         builder.unread = dict(story)
-        koboldcpp.read_save_keys(builder)
+        koboldcpp.read_save(builder)
     elif story:
         builder.left_out("preloadstory: it names a KoboldAI Lite save. Import that file too, and add it to this.")
     if defaults:
@@ -51,7 +44,6 @@ def read_launch_file(data: dict[str, Any]) -> Imported:
         )
     if others:
         builder.left_out(f"{', '.join(others)}: a preset has no such launch options.")
-    return builder.finish("KoboldCpp launch file")
 
 
 def _defaults(value: object) -> dict[str, Any]:

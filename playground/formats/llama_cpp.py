@@ -10,20 +10,13 @@ from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.formats.samplers import ADAPTIVE, CUTS, DRY, DYNAMIC, PENALTIES, XTC
 from playground.formats.writing import request_fields, token_biases
-from playground.formats.writing.report import ExportReport, json_text, same_names
-from playground.preset.imported import Imported
+from playground.formats.writing.report import ExportReport, json_text
 
 _LETTERS = {"e": "penalties", "d": "dry", "s": "top_n_sigma", "k": "top_k", "y": "typ_p", "p": "top_p", "m": "min_p"}
 _LETTERS |= {"x": "xtc", "t": "temperature", "a": "adaptive_p"}
 USUAL_ORDER = "edskypmxt"
 _RANDOM_SEED = 2**32 - 1
 
-_SAMPLER_NAMES = (
-    same_names("temperature", *CUTS, "frequency_penalty", "presence_penalty", *DRY, *XTC, *ADAPTIVE)
-    | request_fields.DYNAMIC_NAMES
-    | {"repetition_penalty": "repeat_penalty", "penalty_window": "repeat_last_n"}
-    | {"dry_breakers": "dry_sequence_breakers"}
-)
 _DIFFERENCES = dict.fromkeys(("frequency_penalty", "presence_penalty"), request_fields.COUNTS_PROMPT)
 _DIFFERENCES |= {"dry_breakers": request_fields.OTHER_DRY, "xtc_probability": request_fields.OTHER_XTC}
 _MAX_BREAKERS = 64
@@ -42,22 +35,6 @@ def is_bias_list(pairs: list[tuple[Any, Any]]) -> bool:
     )
 
 
-def read_bias_list(rows: list[Any]) -> Imported:
-    """`[token id or text, bias]` rows. A bias of `false` forbids the token."""
-    builder = PresetBuilder()
-    _read_biases(builder, "row", rows)
-    return builder.finish("llama.cpp logit_bias list")
-
-
-def read_sampling(builder: PresetBuilder) -> None:
-    """The samplers as llama.cpp runs them, also inside Ollama and LM Studio."""
-    given = dict(builder.unread)
-    settings.read_sampling(builder)
-    apply_windows(builder, given)
-    read_samplers(builder)
-    settings.drop_idle_window(builder)
-
-
 def apply_windows(builder: PresetBuilder, given: dict[str, Any], *, dry: bool = True) -> None:
     """Turn off the penalties, and DRY, if the keys that were `given` have a window of 0 for them."""
     windows = [("repeat_last_n", PENALTIES, "the penalties"), *[("dry_penalty_last_n", DRY, "DRY")] * dry]
@@ -73,16 +50,29 @@ def read_seed(builder: PresetBuilder) -> None:
     settings.read_seed(builder)
 
 
-def read_stated_sampling(builder: PresetBuilder) -> None:
-    """As `read_sampling`, but a file that names no sampler says nothing of their order either."""
-    if any(builder.unread.keys() & names for key, names in settings.NAMES.items() if key != "penalty_window"):
-        read_sampling(builder)
+def read_sampling(builder: PresetBuilder) -> None:
+    """As llama.cpp runs them inside Ollama and LM Studio. A file that names none says nothing of their order."""
+    if any(builder.unread.keys() & names for key, names in samplers.NAMES.items() if key != "penalty_window"):
+        given = dict(builder.unread)
+        settings.read_sampling(builder)
+        apply_windows(builder, given)
+        read_samplers(builder)
+        settings.drop_idle_window(builder)
     builder.drop("repeat_last_n")
 
 
 def read_biases(builder: PresetBuilder) -> None:
     """Read `logit_bias`, as a list of pairs or as a map."""
-    _read_biases(builder, "logit_bias entry", builder.take("logit_bias", _entries) or [])
+    builder.each("logit_bias entry", builder.take("logit_bias", _entries), lambda row: read_bias(builder, row))
+
+
+def read_bias(builder: PresetBuilder, row: object) -> None:
+    """`[token id or text, bias]`. A bias of `false` forbids the token."""
+    target, written = values.pair(row)
+    if bias := values.bias(written):
+        builder.token_bias(target if isinstance(target, str) else values.token_ids(target), bias)
+        if isinstance(target, str) and values.is_id(target):
+            builder.changed("A number in quotes is text to llama.cpp, and here too. Without them it is a token id.")
 
 
 def read_samplers(builder: PresetBuilder) -> None:
@@ -109,34 +99,17 @@ def _entries(value: object) -> list[Any]:
     return values.items(value)
 
 
-def _read_biases(builder: PresetBuilder, place: str, rows: list[Any]) -> None:
-    def read(row: object) -> None:
-        target, written = values.pair(row)
-        bias = values.bias(written)
-        if bias and isinstance(target, str):
-            builder.token_bias(target, bias)
-            if values.is_id(target):
-                builder.changed("A number in quotes is text to llama.cpp, and here too. Without them it is a token id.")
-        elif bias:
-            builder.bias(ids=values.token_ids(target), bias=bias)
-
-    builder.each(place, rows, read)
-
-
 def write(report: ExportReport) -> str:
     """The body of a request to /completion, or to /v1/chat/completions for a chat."""
     preset, sampling = report.preset, report.preset.sampling
     data = (
         request_fields.prompt_keys(report, thought="reasoning_content")
         | request_fields.limits(report, "n_predict", "stop")
-        | report.sampling(_SAMPLER_NAMES, _DIFFERENCES)
+        | report.sampling(samplers.LLAMA_CPP_NAMES, _DIFFERENCES)
     )
     request_fields.route(report, "/completion")
-    window = request_fields.window(report)
     order = samplers.as_names(sampling, samplers.LLAMA_CPP) + ["adaptive_p"] * bool(data["adaptive_target"])
-    report.exact("sampling.order")
-    report.exact("sampling.temperature_last")
-    report.exact("ignore_eos")
+    report.exact("sampling.order", "sampling.temperature_last", "ignore_eos")
     report.approximate("json_schema", request_fields.OTHER_COMPILER)
     if not sampling.dry_breakers:
         report.left_out("sampling.dry_breakers", "llama-server refuses an empty list, so its own breakers apply.")
@@ -150,8 +123,7 @@ def write(report: ExportReport) -> str:
     data |= {
         "top_n_sigma": sampling.top_n_sigma or -1,
         "adaptive_target": data["adaptive_target"] or -1,
-        "repeat_last_n": window,
-        "dry_penalty_last_n": window,
+        **request_fields.windows(report, "repeat_last_n"),
         "dry_sequence_breakers": request_fields.dry_breakers(report, _MAX_BREAKERS),
         "samplers": ["penalties", "dry", *order],
         "seed": None if seed is None else seed % _RANDOM_SEED,

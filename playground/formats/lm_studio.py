@@ -8,8 +8,6 @@ from playground.errors import PresetError
 from playground.formats import llama_cpp
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.unsupported import report_unsupported
-from playground.preset.imported import Imported
 
 _PREFIX = "llm.prediction."
 # A field's key, less the prefix, and the name under which the shared readers know it. Other keys keep theirs.
@@ -44,9 +42,8 @@ def is_preset(data: dict[str, Any]) -> bool:
     )
 
 
-def read_preset(data: dict[str, Any]) -> Imported:
+def read_preset(builder: PresetBuilder) -> None:
     """The samplers, system prompt, stop strings and structured output. A setting whose box is not checked is off."""
-    builder = PresetBuilder(data)
     builder.put("name", builder.take("name", values.text))
     load, load_before = (builder.take(key, values.mapping) or {} for key in ("load", "load_params"))
     if load.get("fields") or load_before:
@@ -57,22 +54,21 @@ def read_preset(data: dict[str, Any]) -> Imported:
     if not builder.unread:
         raise PresetError("", "This is an LM Studio preset with no generation settings in it.")
     settings.note_unsent(builder, "LM Studio", _DEFAULTS)
-    llama_cpp.read_stated_sampling(builder)
+    llama_cpp.read_sampling(builder)
     settings.read_length(builder, "maxPredictedTokens", "n_predict")
     settings.read_seed(builder)
     for key in ("systemPrompt", "pre_prompt"):
         builder.put_system(builder.take(key, values.text), key)
     for key in ("stopStrings", "antiprompt"):
         settings.read_stop(builder, key)
-    settings.read_switch(builder, "enableThinking", "thinking")
+    settings.read_switches(builder, "thinking", "enableThinking")
     builder.put("max_thinking_tokens", builder.take("reasoning.budgetTokens", values.whole), "reasoning.budgetTokens")
     _read_constraint(builder)
     llama_cpp.read_biases(builder)
     if templates := [key for key in ("promptTemplate", *_TURN_MARKERS) if builder.unread.pop(key, None)]:
         builder.left_out(f"{', '.join(templates)}: {_OWN_TEMPLATE}")
     builder.drop(*_NO_BEARING, *_NO_BEARING_BEFORE)
-    report_unsupported(builder)
-    return builder.finish("LM Studio preset")
+    settings.report_unsupported(builder)
 
 
 def _read_field(builder: PresetBuilder, field: dict[str, Any]) -> None:

@@ -11,7 +11,6 @@ from playground.formats import llama_cpp, openai
 from playground.formats.phrase_lines import Lines
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.unsupported import report_unsupported
 from playground.preset.imported import Imported
 from playground.preset.limits import check_rule_count
 from playground.preset.schema import Message
@@ -72,18 +71,16 @@ def read_modelfile(text: str) -> Imported:
         builder.put("prompt_format", "chat")
     builder.put("stop", values.texts(stops) or None)
     _read_options(builder)
-    report_unsupported(builder)
+    settings.report_unsupported(builder)
     return builder.finish("Ollama Modelfile")
 
 
 def is_request(data: dict[str, Any]) -> bool:
-    """Whether it has its samplers under `options`."""
     return isinstance(data.get("options"), dict) and bool(data.keys() & {"model", "prompt", "messages"})
 
 
-def read_request(data: dict[str, Any]) -> Imported:
+def read_request(builder: PresetBuilder) -> None:
     """A request to /api/generate, which is a chat unless it is `raw`, or to /api/chat."""
-    builder = PresetBuilder(data)
     builder.unread |= builder.take("options", values.mapping) or {}
     if not builder.take("raw", values.switch):
         builder.put("prompt_format", "chat")
@@ -91,20 +88,19 @@ def read_request(data: dict[str, Any]) -> Imported:
     if builder.unread.get("think") in ("low", "medium", "high", "max"):
         builder.put("template_variables", {"reasoning_effort": builder.unread["think"]}, "think")
         builder.unread["think"] = True
-    settings.read_switch(builder, "think", "thinking")
+    settings.read_switches(builder, "thinking", "think")
     schema = builder.take("format", lambda form: {"type": "object"} if form == "json" else values.mapping(form))
     builder.put("json_schema", schema, "format")
     builder.drop("keep_alive")
     _read_options(builder)
     openai.read_shared(builder)
-    report_unsupported(builder)
-    return builder.finish("Ollama request")
+    settings.report_unsupported(builder)
 
 
 def _read_options(builder: PresetBuilder) -> None:
     settings.note_unsent(builder, "Ollama, or the base model,", _DEFAULTS)
     builder.unread.setdefault("repeat_last_n", _USUAL_WINDOW)
-    llama_cpp.read_stated_sampling(builder)
+    llama_cpp.read_sampling(builder)
     settings.read_length(builder, "num_predict")
     settings.read_seed(builder)
     if loading := [key for key in _LOADING if builder.unread.pop(key, None) is not None]:

@@ -11,11 +11,12 @@ from pydantic_core import from_json
 from playground.chat.turns import switches
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.preset.imported import Imported
 from playground.preset.json_schemas import closed
 from playground.preset.limits import check_data
 from playground.preset.schema import Message
 
+# The keys that presets lack. Other servers take them too, so their formats are tried first.
+KEYS = {"messages", "logit_bias", "structured_outputs", "bad_words"}
 IDS_NOTE = (
     "Token ids: if they were chosen for an OpenAI model, they mean other words on a local one. "
     "Check them, or replace them with text."
@@ -23,27 +24,25 @@ IDS_NOTE = (
 _STRUCTURES = {"json": "json_schema", "regex": "regex", "grammar": "grammar", "choice": "select"}
 
 
-def is_request(data: dict[str, Any]) -> bool:
-    """Whether it has a key of this API that presets lack. Other servers take those too, so try their formats first."""
-    return bool(data.keys() & {"messages", "logit_bias", "structured_outputs", "bad_words"})
-
-
 def lift_extra_body(builder: PresetBuilder) -> None:
     """Have the keys under `extra_body` read as if they were at the top."""
     builder.unread |= builder.take("extra_body", values.mapping) or {}
 
 
-def read_bias_map(data: dict[str, Any]) -> Imported:
-    """A `logit_bias` on its own. Keys that are not token ids become biases on text."""
-    builder = PresetBuilder()
-    builder.ids_note = IDS_NOTE
-    _read_biases(builder, "entry", data, math.inf)
-    return builder.finish("OpenAI logit_bias map")
-
-
-def read_biases(builder: PresetBuilder, key: str, limit: float) -> None:
+def read_biases(builder: PresetBuilder, place: str, biases: dict[str, Any] | None, limit: float = math.inf) -> None:
     """A map from token ids or words to biases. KoboldCpp has a `limit` to which it clamps them."""
-    _read_biases(builder, f"{key} entry", builder.take(key, values.mapping) or {}, limit)
+
+    def read(entry: tuple[str, object]) -> None:
+        key, bias = entry[0], values.bias(entry[1])
+        if limit < abs(bias) < math.inf:
+            builder.changed(f"Biases were clamped to ±{limit:g}, as KoboldCpp does.")
+            bias = math.copysign(limit, bias)
+        if bias and values.is_id(key):
+            builder.bias(ids=values.token_ids(key), bias=bias)
+        elif bias:
+            builder.bias(text=key, bias=bias)
+
+    builder.each(place, biases.items() if biases else (), read)
 
 
 def read_shared(builder: PresetBuilder) -> None:
@@ -56,7 +55,7 @@ def read_shared(builder: PresetBuilder) -> None:
     builder.drop("model")
     settings.read_length(builder, "max_completion_tokens", "max_tokens")
     settings.read_seed(builder)
-    settings.read_ignore_eos(builder, "ignore_eos")
+    settings.read_switches(builder, "ignore_eos", "ignore_eos")
     settings.read_stop(builder, "stop")
     read_thinking(builder)
     functions = builder.take("tools", values.items) or []
@@ -81,8 +80,7 @@ def read_thinking(builder: PresetBuilder, name: str = "chat_template_kwargs") ->
         variables.setdefault("reasoning_effort", effort)
         if all(builder.unread.get(key) is None for key in switches(False)):
             builder.unread["thinking"] = effort != "none"
-    for key in switches(False):
-        settings.read_switch(builder, key, "thinking")
+    settings.read_switches(builder, "thinking", *switches(False))
     builder.put("template_variables", variables or None, name)
     for key in ("reasoning_budget_tokens", "thinking_budget_tokens", "thinking_token_budget"):
         if (budget := builder.take(key, values.whole)) is not None and budget >= 0:
@@ -112,8 +110,7 @@ def read_extensions(builder: PresetBuilder) -> None:
 
 def read_messages(builder: PresetBuilder) -> None:
     """Read `messages` into `system`, `history` and `prompt`. A last turn of the assistant becomes the `prefill`."""
-    turns: list[Message] = []
-    builder.each("message", builder.take("messages", values.items), lambda turn: turns.append(_message(builder, turn)))
+    turns = builder.each("message", builder.take("messages", values.items), partial(_message, builder))
     continues = _continues(builder)
     if not turns:
         return
@@ -224,17 +221,3 @@ def _schema(value: object) -> dict[str, Any] | None:
         return {"type": "object"}
     check_data(schema)  # closing it copies it
     return closed(values.mapping(schema)) if described.get("strict") is True else values.mapping(schema)
-
-
-def _read_biases(builder: PresetBuilder, place: str, biases: dict[str, Any], limit: float) -> None:
-    def read(entry: tuple[str, object]) -> None:
-        key, bias = entry[0], values.bias(entry[1])
-        if limit < abs(bias) < math.inf:
-            builder.changed(f"Biases were clamped to ±{limit:g}, as KoboldCpp does.")
-            bias = math.copysign(limit, bias)
-        if bias and values.is_id(key):
-            builder.bias(ids=values.token_ids(key), bias=bias)
-        elif bias:
-            builder.bias(text=key, bias=bias)
-
-    builder.each(place, biases.items(), read)

@@ -8,7 +8,7 @@ from typing import Any
 
 from backends import Vocabulary
 from playground.formats.writing import request_fields, token_biases
-from playground.formats.writing.report import ExportReport, json_text, same_names
+from playground.formats.writing.report import ExportReport, json_text
 
 _MAX_BIAS, _MAX_SETTING, _MAX_STOPS, _MAX_BIASED_TOKENS = 100.0, 2.0, 4, 1024
 _MAX_BAD_WORDS, _MAX_BAD_TOKENS = 128, 1024  # vLLM's defaults, which count a word with and without a space before it
@@ -97,7 +97,7 @@ def _sequence_lengths(word: str, vocabulary: Vocabulary | None) -> list[int]:
 
 
 def _write_settings(report: ExportReport, keys: tuple[str, ...]) -> dict[str, Any]:
-    data = report.sampling(same_names(*keys))
+    data = report.sampling({key: key for key in keys})
     for key in ("temperature", "frequency_penalty", "presence_penalty"):
         if abs(data[key]) > _MAX_SETTING:
             report.approximate(f"sampling.{key}", f"This format clamps it to ±{_MAX_SETTING:g}.")

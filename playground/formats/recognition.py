@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from itertools import islice, pairwise
 from typing import Any
 
+from playground.formats import samplers
 from playground.formats.phrase_lines import Lines
-from playground.formats.reading import settings, unsupported, values
+from playground.formats.reading import settings, values
 from playground.formats.server_requests import WEBUI_KEYS
 from playground.preset.sampling import Sampling
 from playground.preset.schema import Preset
@@ -20,14 +21,14 @@ _SHARED |= {"max_tokens", "ignore_eos", "token_healing", "regex", "json_schema",
 _NOT_IN_WEBUI_FILES = _SHARED - {"seed"}
 SAMPLER_KEYS = frozenset(
     [
-        *(name for names in settings.NAMES.values() for name in names),
+        *(name for names in samplers.NAMES.values() for name in names),
         *settings.DYNAMIC_NAMES,
         "do_sample",
         "guidance_scale",
-        *unsupported.SAMPLERS,
+        *settings.UNSUPPORTED,
     ]
 )
-_FOREIGN = SAMPLER_KEYS | unsupported.KNOWN_KEYS | WEBUI_KEYS | {"negative_prompt", "mode", "preset", "prompts"}
+_FOREIGN = SAMPLER_KEYS | settings.KNOWN_KEYS | WEBUI_KEYS | {"negative_prompt", "mode", "preset", "prompts"}
 _NUMERIC = {"version", "seed", "max_tokens", "max_rewinds", "trace_top_k", "guidance_min_p", *Sampling.model_fields}
 _KEY = re.compile(r"""(?:-\s++)?\{?\s*+(["']?)([\w.-]{1,60})\1\s*[:=]""")
 _YAML_KEY = re.compile(r"(?:- \{?)?[\w-]{1,60}:(?:\s|$)")

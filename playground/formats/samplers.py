@@ -17,6 +17,34 @@ ADAPTIVE = ("adaptive_target", "adaptive_decay")
 SWITCHES = {key: group[0] for group in (DRY, XTC, DYNAMIC, ADAPTIVE) for key in group}
 WHOLE_CONTEXT = 131_072  # our `penalty_window` of 0, for the tools that have no value for "all"
 
+# Our key, and its name in SillyTavern, KoboldCpp, llama.cpp and any other tool. It is empty where the tool lacks it.
+# No name means different things in two tools, so a reader takes the first that it finds.
+_NAMES_BY_TOOL = {
+    "temperature": ("temp", "temperature", "temperature"),
+    "top_k": ("top_k",) * 3,
+    "top_p": ("top_p",) * 3,
+    "min_p": ("min_p",) * 3,
+    "typical_p": ("typical_p", "typical", "typical_p", "typ_s"),
+    "top_n_sigma": ("nsigma", "nsigma", "top_n_sigma"),
+    "temperature_last": ("temperature_last", "", ""),
+    "repetition_penalty": ("rep_pen", "rep_pen", "repeat_penalty", "repetition_penalty"),
+    "frequency_penalty": ("freq_pen", "", "frequency_penalty"),
+    "presence_penalty": ("presence_pen", "presence_penalty", "presence_penalty"),
+    "penalty_window": ("rep_pen_range", "rep_pen_range", "repeat_last_n", "repetition_penalty_range"),
+    **{key: (key,) * 3 for key in DRY},
+    "dry_breakers": ("dry_sequence_breakers",) * 3,
+    **{key: (key,) * 3 for key in XTC},
+    "dynamic_temperature": ("", "dynatemp_range", "dynatemp_range"),
+    "dynamic_exponent": ("dynatemp_exponent", "dynatemp_exponent", "dynatemp_exponent", "dynamic_exponent"),
+    "smoothing_factor": ("smoothing_factor", "smoothing_factor", ""),
+    **{key: (key,) * 3 for key in ADAPTIVE},
+}
+NAMES = {key: tuple(filter(None, names)) for key, names in _NAMES_BY_TOOL.items()}
+SILLYTAVERN_NAMES, KOBOLDCPP_NAMES, LLAMA_CPP_NAMES = (
+    {key: names[tool] for key, names in _NAMES_BY_TOOL.items() if names[tool]} for tool in range(3)
+)
+
+# What a tool's list of the samplers in order calls them.
 LLAMA_CPP = {"typical_p": "typ_p", "xtc_probability": "xtc", "smoothing_factor": ""}
 WEBUI = {"temperature": "temperature dynamic_temperature", "smoothing_factor": "quadratic_sampling"}
 WEBUI |= {"xtc_probability": "xtc"}

@@ -13,9 +13,7 @@ from typing import Any
 from playground.formats import koboldcpp, llama_cpp, openai, samplers
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.unsupported import report_unsupported
 from playground.formats.samplers import PENALTIES, WHOLE_CONTEXT
-from playground.preset.imported import Imported
 
 LENGTHS = ("n_predict", "max_completion_tokens", "max_tokens", "max_new_tokens", "num_predict", "max_length")
 _ORDERS = ("sampler_order", "samplers", "sampler_priority")
@@ -35,28 +33,24 @@ WEBUI_KEYS = frozenset(
 class Server:
     """What a server does about the keys that a request leaves out. That counts for a file, and not over HTTP."""
 
-    title: str  # of its files
     assumed: Mapping[str, Any] = field(default_factory=dict)  # details of a sampler that the file turns on
     unsent: Mapping[str, float] = field(default_factory=dict)  # samplers that it turns on by itself, which are noted
 
-    def read(self, data: dict[str, Any]) -> Imported:
+    def read(self, builder: PresetBuilder) -> None:
         """A file that holds a request for this server."""
-        builder = PresetBuilder(data)
         if self is OPENAI:
             builder.ids_note = openai.IDS_NOTE
         settings.note_unsent(builder, "the server", self.unsent)
         read_keys(builder, self)
-        return builder.finish(self.title)
 
 
-KOBOLDCPP = Server("KoboldCpp request", {"sampler_order": koboldcpp.USUAL_ORDER}, {"top_k": 100, "top_p": 0.92})
+KOBOLDCPP = Server({"sampler_order": koboldcpp.USUAL_ORDER}, {"top_k": 100, "top_p": 0.92})
 LLAMA_CPP = Server(
-    "llama.cpp server request",
     {"samplers": llama_cpp.USUAL_ORDER},
     {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05, "repeat_last_n": 64},
 )
-OPENAI = Server("OpenAI request")
-WEBUI = Server("text-generation-webui settings", {"repetition_penalty_range": 1024, "xtc_threshold": 0.1})
+OPENAI = Server()
+WEBUI = Server({"repetition_penalty_range": 1024, "xtc_threshold": 0.1})
 
 
 def read_keys(builder: PresetBuilder, server: Server | None = None) -> None:
@@ -75,7 +69,7 @@ def read_keys(builder: PresetBuilder, server: Server | None = None) -> None:
     settings.read_seed(builder, "sampler_seed", lowest=1)
     if for_llama_cpp:
         llama_cpp.read_seed(builder)
-    settings.read_ignore_eos(builder, "ban_eos_token", "use_default_badwordsids")
+    settings.read_switches(builder, "ignore_eos", "ban_eos_token", "use_default_badwordsids")
     for key in ("stop", "stop_sequence", "stopping_strings"):
         settings.read_stop(builder, key)
     settings.read_stop(builder, "custom_stopping_strings", values.quoted_texts)
@@ -90,15 +84,16 @@ def read_keys(builder: PresetBuilder, server: Server | None = None) -> None:
     if for_llama_cpp or isinstance(builder.unread.get("logit_bias"), list):
         llama_cpp.read_biases(builder)
     else:
-        openai.read_biases(builder, "logit_bias", koboldcpp.MAX_BIAS if for_kobold else math.inf)
+        limit = koboldcpp.MAX_BIAS if for_kobold else math.inf
+        openai.read_biases(builder, "logit_bias entry", builder.take("logit_bias", values.mapping), limit)
     if server is WEBUI and builder.unread.pop("preset", None):
         builder.left_out("preset: it names a file of sampler settings. Import that file too, and add it to this.")
     builder.drop(*_NO_BEARING.split())
-    report_unsupported(builder)
+    settings.report_unsupported(builder)
 
 
 def _read_sampling(builder: PresetBuilder, *, for_kobold: bool) -> None:
-    for key in (*settings.NAMES["typical_p"], *settings.NAMES["repetition_penalty"]):
+    for key in (*samplers.NAMES["typical_p"], *samplers.NAMES["repetition_penalty"]):
         if builder.unread.get(key) == 0:  # no sampler could use 0, and some front ends send it for "off"
             builder.drop(key)
     given = dict(builder.unread)
@@ -136,11 +131,6 @@ def _read_prompt(builder: PresetBuilder) -> None:
     for key in ("add_bos_token", "add_special_tokens"):
         if builder.take(key, values.switch) is False and not is_chat:
             builder.put("add_bos", False, key)
-
-
-def is_webui_settings(data: dict[str, Any]) -> bool:
-    """Whether it has a key that only text-generation-webui uses. Its presets have the keys of its requests."""
-    return bool(data.keys() & WEBUI_KEYS)
 
 
 def _take_priority(builder: PresetBuilder) -> list[str]:

@@ -8,31 +8,25 @@ from typing import Any
 from playground.errors import PresetError
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.unsupported import report_unsupported
 from playground.formats.writing import request_fields, token_biases
-from playground.formats.writing.report import ExportReport, json_text, same_names
-from playground.preset.imported import Imported
+from playground.formats.writing.report import ExportReport, json_text
 
+# Only transformers writes these. A model's config.json has some of them too.
+KEYS = {"transformers_version", "eos_token_id", "sequence_bias", "bad_words_ids"}
+KEYS |= {"suppress_tokens", "begin_suppress_tokens"}
 _SAMPLERS = ("temperature", "top_k", "top_p", "min_p", "typical_p")
 _USUAL_TOP_K = 50
 
 
-def is_config(data: dict[str, Any]) -> bool:
-    """Whether it has a key that only transformers writes. A model's config.json has some of them too."""
-    lists = {"sequence_bias", "bad_words_ids", "suppress_tokens", "begin_suppress_tokens"}
-    return bool(data.keys() & {"transformers_version", "eos_token_id", *lists})
-
-
-def read_config(data: dict[str, Any]) -> Imported:
+def read_config(builder: PresetBuilder) -> None:
     """The settings, with transformers' defaults where they differ from ours. Raises for a model's config.json."""
-    if "architectures" in data:
+    if "architectures" in builder.source:
         raise PresetError("", "This is a model's config.json, with no settings. Import its generation_config.json.")
-    builder = PresetBuilder(data)
     if not builder.take("do_sample", values.switch):
         if idle := [key for key in _SAMPLERS if builder.unread.pop(key, None) is not None]:
             builder.left_out(f"{', '.join(idle)}: without do_sample, transformers takes the best token.")
         builder.put("temperature", 0, "do_sample")
-    elif "top_k" not in data:
+    elif "top_k" not in builder.source:
         builder.put("top_k", _USUAL_TOP_K)
         builder.changed(f"top_k: the file leaves it out, which means {_USUAL_TOP_K} to transformers.")
     settings.read_sampling(builder)
@@ -46,17 +40,15 @@ def read_config(data: dict[str, Any]) -> Imported:
     builder.ban_ids(builder.take("suppress_tokens", values.token_ids))
     if builder.unread.pop("begin_suppress_tokens", None):
         builder.left_out("begin_suppress_tokens: it acts on the first step only. A script's first entry can do that.")
-    report_unsupported(builder)
-    return builder.finish("transformers generation_config.json")
+    settings.report_unsupported(builder)
 
 
 def _read_sequences(builder: PresetBuilder) -> None:
     ends = [[token] for token in builder.take("eos_token_id", values.token_ids) or []]
-    latest: dict[tuple[int, ...], float] = {}  # transformers keeps the last bias of a sequence
 
-    def read_bias(row: object) -> None:
+    def read_bias(row: object) -> tuple[float, tuple[int, ...]]:
         ids, bias = values.pair(row)
-        latest[tuple(values.token_ids(ids))] = values.number(bias)
+        return values.number(bias), tuple(values.token_ids(ids))
 
     def read_bad_word(ids: object) -> None:
         if values.token_ids(ids) not in ends:
@@ -65,7 +57,7 @@ def _read_sequences(builder: PresetBuilder) -> None:
     rows = builder.take(
         "sequence_bias", lambda rows: list(rows.items()) if isinstance(rows, dict) else values.items(rows)
     )
-    builder.each("sequence_bias entry", rows, read_bias)
+    latest = {ids: bias for bias, ids in builder.each("sequence_bias entry", rows, read_bias)}  # the last one wins
     for ids, bias in latest.items():
         with builder.attempt("sequence_bias"):
             builder.bias(sequence=list(ids), bias=bias, shape="last")
@@ -77,10 +69,9 @@ def write(report: ExportReport) -> str:
     preset = report.preset
     ends = list(report.vocabulary.end_ids) if report.vocabulary is not None else []
     drawing = () if report.greedy else _SAMPLERS
-    data: dict[str, Any] = {"do_sample": not report.greedy} | report.sampling(
-        same_names(*drawing, "repetition_penalty")
-    )
-    report.exact("sampling.temperature")
+    data: dict[str, Any] = {"do_sample": not report.greedy}
+    data |= report.sampling({key: key for key in (*drawing, "repetition_penalty")})
+    report.exact("sampling.temperature", "ignore_eos")
     if preset.max_tokens:  # transformers refuses 0
         data["max_new_tokens"] = request_fields.max_tokens(report)
     report.approximate("stop", "transformers keeps the stop string in the text, and needs tokenizer= to find it.")
@@ -94,7 +85,6 @@ def write(report: ExportReport) -> str:
     report.left_out("prefill", "The file holds no prompt. Add the prefill to the text that you pass.")
     for key in ("system", "history", "thinking", "template_variables"):
         report.left_out(key, "The file holds no chat. Pass this to the tokenizer's apply_chat_template.")
-    report.exact("ignore_eos")
 
     amounts = token_biases.biased_sequences(report, phrases=True)
     token_biases.add_bans(report, amounts, phrases=True)

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from playground.api.openai.limits import MAX_CHOICES, MAX_N, check_fields
 from playground.api.openai.prompts import Prompt, after_memory, read_prompts
 from playground.errors import PresetError
-from playground.formats import openai, server_requests
+from playground.formats import openai, samplers, server_requests
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
 from playground.preset.base import explain
@@ -173,7 +173,7 @@ def _read_extras(draft: PresetBuilder) -> Preset:
     keys = Preset.model_fields.keys() - _SHARED_KEYS - _meant_otherwise(draft.unread)
     extras = {key: value for key in keys if (value := draft.take(key, lambda value: value)) is not None}
     for key in Sampling.model_fields:
-        if key not in (*settings.NAMES.get(key, ()), *settings.DYNAMIC_NAMES):
+        if key not in (*samplers.NAMES.get(key, ()), *settings.DYNAMIC_NAMES):
             draft.put(key, draft.take(key, lambda value: value))
     return Preset.from_dict(extras)
 

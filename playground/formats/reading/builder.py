@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -20,6 +20,7 @@ from playground.preset.rules import Ban, Bias
 from playground.preset.sampling import Sampling
 from playground.preset.schema import CONSTRAINTS, RULE_LISTS, Preset
 
+_Row = TypeVar("_Row")
 _Value = TypeVar("_Value")
 _KINDS: tuple[Kind, ...] = ("carried", "changed", "left_out")
 _COMBINED = {"tools": {"json_schema"}, "json_schema": {"tools"}}  # the constraints that can go together
@@ -35,11 +36,12 @@ class PresetBuilder:
     A reader takes the file's keys out of `unread` and puts ours in. A value that cannot be used is noted and skipped.
     """
 
-    def __init__(self, source: dict[str, Any] | None = None) -> None:
-        self.unread = dict(source or {})
+    def __init__(self, source: dict[str, Any] | None = None, ids_note: str = _FOREIGN_IDS) -> None:
+        self.source = source or {}
+        self.unread = dict(self.source)
         self.keys: dict[str, Any] = {}
         self.sampling: dict[str, Any] = {}
-        self.ids_note = _FOREIGN_IDS
+        self.ids_note = ids_note
         self._off: set[str] = set()
         self._origins: dict[str, str] = {}  # our key to the file's
         self._notes: dict[Note, None] = {}
@@ -96,15 +98,18 @@ class PresetBuilder:
 
     def bias(self, **rule: Any) -> None:
         """Add a rule with these fields of `Bias`."""
-        self._add("biases", Bias(**rule))
+        self.keys.setdefault("biases", []).append(Bias(**rule))
 
-    def token_bias(self, text: str, bias: float) -> None:
-        """The nearest rule to one that biases each of a text's tokens."""
-        self.bias(text=text, exact=True, shape="flat", bias=bias)
-        self.changed(
-            "Biases on text: the other tool moves each of a text's tokens wherever it occurs. Here a token is moved "
-            "once those before it are written, which is the same for one token and narrower for more."
-        )
+    def token_bias(self, target: str | Sequence[int], bias: float) -> None:
+        """The nearest rule to one that biases each of these ids, or each of a text's tokens. 0 makes no rule."""
+        if bias and isinstance(target, str):
+            self.bias(text=target, exact=True, shape="flat", bias=bias)
+            self.changed(
+                "Biases on text: the other tool moves each of a text's tokens wherever it occurs. Here a token is "
+                "moved once those before it are written, which is the same for one token and narrower for more."
+            )
+        elif bias:
+            self.bias(ids=list(target), bias=bias)
 
     def ban(self, text: str, **rule: Any) -> None:
         """Add a phrase ban, or a regex ban if the text depends on its kind of white space."""
@@ -112,24 +117,25 @@ class PresetBuilder:
             pattern = regex.escape(text, literal_spaces=True).replace("\\\n", r"\n").replace("\\\t", r"\t")
             self.ban_pattern(f"(?i){pattern}" if text.lower() != text.upper() else pattern, rule.get("penalty"))
         else:
-            self._add("bans", Ban(text=text, **rule))
+            self.keys.setdefault("bans", []).append(Ban(text=text, **rule))
 
     def ban_pattern(self, pattern: str, penalty: float | None = None) -> None:
         """Add a regex ban, which is hard unless it has a penalty."""
-        self._add("bans", Ban(regex=pattern, penalty=penalty))
+        self.keys.setdefault("bans", []).append(Ban(regex=pattern, penalty=penalty))
 
     def ban_ids(self, ids: list[int] | None) -> None:
         """Forbid these tokens, if there are any, with a bias of -inf."""
         if ids:
             self.bias(ids=ids, bias=-math.inf)
 
-    def each(self, place: str, rows: Iterable[_Value] | None, read: Callable[[_Value], object]) -> None:
-        """Read every row, and note those that cannot be used."""
-        rows = list(rows or ())
+    def each(self, place: str, rows: Iterable[_Row] | None, read: Callable[[_Row], _Value]) -> list[_Value]:
+        """What `read` makes of each row. Those that cannot be used are noted."""
+        rows, found = list(rows or ()), []
         check_rule_count(len(rows))
         for count, row in enumerate(rows, 1):
             with self.attempt(f"{place} {count}"):
-                read(row)
+                found.append(read(row))
+        return found
 
     @contextmanager
     def attempt(self, place: str) -> Iterator[None]:
@@ -169,9 +175,6 @@ class PresetBuilder:
         preset = Preset(**self.keys, **({"sampling": sampling | self.sampling} if sampling or self.sampling else {}))
         off = (self._off & Preset.model_fields.keys()) - self.keys.keys()
         return preset.model_copy(update={key: getattr(preset, key) for key in off})  # validation would drop a None
-
-    def _add(self, key: str, rule: Bias | Ban) -> None:
-        self.keys.setdefault(key, []).append(rule)
 
 
 def _in_ranges(places: list[str]) -> str:

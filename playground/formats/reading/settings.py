@@ -1,4 +1,4 @@
-"""The sampler settings that the tools share, under whatever names, and the values that mean "off"."""
+"""The settings that the tools share, the values that mean "off", and the settings that have no counterpart here."""
 
 from __future__ import annotations
 
@@ -7,40 +7,47 @@ from typing import Any
 
 from playground.formats.reading import values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.samplers import PENALTIES, SWITCHES, WHOLE_CONTEXT
+from playground.formats.samplers import NAMES, PENALTIES, SWITCHES, WHOLE_CONTEXT
 from playground.preset.sampling import Sampling
 
-# Our key, and what the tools call it. No name means different things in two of them.
-NAMES: dict[str, tuple[str, ...]] = {
-    "temperature": ("temp", "temperature"),
-    "top_k": ("top_k",),
-    "top_p": ("top_p",),
-    "min_p": ("min_p",),
-    "typical_p": ("typical_p", "typical", "typ_s"),
-    "top_n_sigma": ("nsigma", "top_n_sigma"),
-    "temperature_last": ("temperature_last",),
-    "repetition_penalty": ("rep_pen", "repeat_penalty", "repetition_penalty"),
-    "frequency_penalty": ("freq_pen", "frequency_penalty"),
-    "presence_penalty": ("presence_pen", "presence_penalty"),
-    "penalty_window": ("rep_pen_range", "repeat_last_n", "repetition_penalty_range"),
-    "dry_multiplier": ("dry_multiplier",),
-    "dry_base": ("dry_base",),
-    "dry_allowed_length": ("dry_allowed_length",),
-    "dry_breakers": ("dry_sequence_breakers",),
-    "xtc_probability": ("xtc_probability",),
-    "xtc_threshold": ("xtc_threshold",),
-    "dynamic_temperature": ("dynatemp_range",),
-    "dynamic_exponent": ("dynatemp_exponent", "dynamic_exponent"),
-    "smoothing_factor": ("smoothing_factor",),
-    "adaptive_target": ("adaptive_target",),
-    "adaptive_decay": ("adaptive_decay",),
-}
 # Dynamic temperature as a switch with two ends.
 _DYNAMIC_SWITCHES = ("dynatemp", "dynamic_temperature")
 _DYNAMIC_ENDS = (("min_temp", "dynatemp_low", "dynatemp_min"), ("max_temp", "dynatemp_high", "dynatemp_max"))
 DYNAMIC_NAMES = (*_DYNAMIC_SWITCHES, *_DYNAMIC_ENDS[0], *_DYNAMIC_ENDS[1])
 _READERS: dict[object, Any] = {float: values.number, int: values.whole, bool: values.switch}
 _OFF_UP_TO_ZERO = ("top_k", "top_n_sigma", "min_p", "penalty_window", "smoothing_factor", *SWITCHES.values())
+
+# Samplers that have no counterpart here, by the values at which they are off.
+_OFF_AT_ZERO = """
+    top_a top_h epsilon_cutoff eta_cutoff mirostat mirostat_mode miro_type
+    no_repeat_ngram_size encoder_no_repeat_ngram_size penalty_alpha min_length min_new_tokens
+    min_tokens skew rep_pen_decay diversity_penalty begin_suppress_tokens exponential_decay_length_penalty
+    forced_bos_token_id forced_eos_token_id use_beam_search allowed_token_ids stop_token_ids min_keep n_indent
+    phrase_rep_pen repetition_penalty_slope
+"""
+_OFF_AT_ONE = """
+    tfs tfs_z tfs_s num_beams num_beam_groups encoder_rep_pen encoder_repetition_penalty n best_of num_return_sequences
+    rep_pen_slope tail_free_sampling
+"""
+_OFF = (
+    dict.fromkeys(_OFF_AT_ZERO.split(), (0.0,))
+    | dict.fromkeys(_OFF_AT_ONE.split(), (0.0, 1.0))
+    | {"smoothing_curve": (1.0,), "dry_penalty_last_n": (-1.0, 0.0, WHOLE_CONTEXT)}
+)
+_NEEDS = {"rep_pen_slope": "repetition_penalty", "rep_pen_decay": "repetition_penalty"}
+_NEEDS |= {"repetition_penalty_slope": "repetition_penalty"}
+_NEEDS |= {"dry_penalty_last_n": "dry_multiplier", "smoothing_curve": "smoothing_factor"}
+
+# Details of a sampler whose switch is reported instead, and keys that have no bearing on the text.
+_UNREPORTED = """
+    mirostat_tau mirostat_eta miro_tau miro_eta length_penalty early_stopping rep_pen_size
+    add_bos_token skip_special_tokens spaces_between_special_tokens include_reasoning speculative_ngram
+    stream stream_options streaming cache_prompt n_probs logprobs top_logprobs id_slot quiet genkey trim_stop user
+    max_context_length truncation_length max_tokens_second json_schema_allow_empty
+    transformers_version _from_model_config bos_token_id eos_token_id pad_token_id use_cache cache_implementation
+"""
+UNSUPPORTED = frozenset(_OFF) - {"n", "skew"}  # less the plain words, which a map of biases may hold
+KNOWN_KEYS = frozenset([*_OFF, *_UNREPORTED.split()])
 
 
 def read_sampling(builder: PresetBuilder) -> None:
@@ -57,9 +64,8 @@ def read_sampling(builder: PresetBuilder) -> None:
             _put(builder, key, value, name)
         builder.drop(*names)
     if builder.sampling.get("temperature") == 0 and (spread := builder.sampling.get("dynamic_temperature")):
-        builder.sampling |= dict.fromkeys(
-            ["temperature", "dynamic_temperature"], spread / 2
-        )  # here, 0 is always greedy
+        # Here, 0 is always greedy.
+        builder.sampling |= dict.fromkeys(["temperature", "dynamic_temperature"], spread / 2)
     if builder.take("do_sample", values.switch) is False:
         builder.put("temperature", 0, "do_sample")
     drop_idle_window(builder)
@@ -107,17 +113,12 @@ def read_stop(builder: PresetBuilder, name: str, read: Callable[[Any], list[str]
         builder.put("stop", list(dict.fromkeys([*builder.keys.get("stop", ()), *stops])), name)
 
 
-def read_ignore_eos(builder: PresetBuilder, *names: str) -> None:
-    """Set `ignore_eos` if any of the switches `names` is on."""
+def read_switches(builder: PresetBuilder, key: str, *names: str) -> None:
+    """Turn on `key`, which is off by default, if any of the file's switches `names` is on."""
     for name in names:
-        read_switch(builder, name, "ignore_eos")
-
-
-def read_switch(builder: PresetBuilder, name: str, key: str) -> None:
-    """Read the file's switch `name` into `key`, which is off by default."""
-    if (on := builder.take(name, values.switch)) is False:
-        builder.state_off(key)
-    builder.put(key, on or None, name)
+        if (on := builder.take(name, values.switch)) is False:
+            builder.state_off(key)
+        builder.put(key, on or None, name)
 
 
 def read_guidance(builder: PresetBuilder, name: str = "negative_prompt") -> None:
@@ -139,6 +140,32 @@ def is_on(value: object, off: Sequence[float] = (0,)) -> bool:
     if isinstance(value, bool):
         return value
     return values.number(value) not in off if values.is_number(value) else True
+
+
+def report_unsupported(builder: PresetBuilder, *, name_others: bool = True) -> None:
+    """Note the unread keys that are on, but never their values. Call it last.
+
+    `name_others` is for files in which an unknown key is likely to be a setting, and not the state of a page.
+    """
+    if builder.unread.get("add_bos_token") is False:
+        builder.left_out("add_bos_token: to leave that token off a raw prompt, set add_bos to false.")
+    builder.drop(*_UNREPORTED.split(), *(key for key, needed in _NEEDS.items() if needed not in builder.sampling))
+    if (
+        "dry_multiplier" in builder.sampling
+        and "penalty_window" in builder.sampling
+        and builder.unread.get("dry_penalty_last_n") not in (None, builder.sampling["penalty_window"])
+    ):
+        builder.changed("DRY has no window of its own here: it looks as far back as the penalties do.")
+    others = []
+    for key, value in builder.unread.items():
+        if key == "dry_penalty_last_n" and value == builder.sampling.get("penalty_window"):
+            continue
+        if key in _OFF and is_on(value, _OFF[key]):
+            builder.left_out(f"{key}: it is on, and has no counterpart here.")
+        elif key not in _OFF and is_on(value):
+            others.append(key[:40])
+    if others and name_others:
+        builder.left_out(f"{', '.join(others)}: a preset has no such setting.")
 
 
 def _read_dynamic_ends(builder: PresetBuilder) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.unsupported import report_unsupported
 from playground.formats.sillytavern import rules
 from playground.preset.imported import Imported
 from playground.preset.naming import quote
@@ -14,30 +13,23 @@ from playground.preset.naming import quote
 _EVERY_CHARACTER = "100001"  # the id under which SillyTavern keeps the order of prompts that it uses
 
 
-def is_preset(data: dict[str, Any]) -> bool:
-    """Whether it has a key that only these presets have."""
-    return bool(data.keys() & {"chat_completion_source", "openai_max_tokens", "openai_max_context", "prompt_order"})
-
-
-def read_preset(data: dict[str, Any]) -> Imported:
+def read_preset(builder: PresetBuilder) -> None:
     """The samplers, and as the system message the prompts that come before the chat."""
-    builder = PresetBuilder(data)
     builder.put("prompt_format", "chat")
     settings.read_sampling(builder)
     settings.read_length(builder, "openai_max_tokens")
     settings.read_seed(builder)
     with builder.attempt("prompts"):
         _read_prompts(builder)
-    if data.get("chat_completion_source") == "claude":  # no other source is sent it
+    if builder.source.get("chat_completion_source") == "claude":  # no other source is sent it
         builder.put("prefill", builder.take("assistant_prefill", values.text), "assistant_prefill")
     if (effort := builder.take("reasoning_effort", values.text)) in ("low", "medium", "high"):
         builder.put("template_variables", {"reasoning_effort": effort}, "reasoning_effort")
-    if data.get("bias_preset_selected") not in (None, "", "Default (none)"):
+    if builder.source.get("bias_preset_selected") not in (None, "", "Default (none)"):
         builder.left_out("bias_preset_selected: the biases are not in this file. Export them too, and import that.")
     rules.report_macros(builder)
-    report_unsupported(builder, name_others=False)
+    settings.report_unsupported(builder, name_others=False)
     builder.left_out("The choice of API and model, and the texts for SillyTavern's own buttons, have no use here.")
-    return builder.finish("SillyTavern chat-completion preset")
 
 
 def read_biases(rows: list[Any]) -> Imported:

@@ -10,7 +10,7 @@ from playground.formats.reading.builder import PresetBuilder
 
 def read_rules(builder: PresetBuilder) -> None:
     """Read `logit_bias` and `banned_tokens`."""
-    read_biases(builder, "logit_bias row", builder.take("logit_bias", values.items) or [], verbatim=False)
+    read_biases(builder, "logit_bias row", builder.take("logit_bias", values.items), verbatim=False)
     lines = "\n".join(builder.take("banned_tokens", values.texts) or []).split("\n")
     builder.each("banned_tokens line", map(str.strip, lines), lambda line: _read_ban(builder, line))
 
@@ -32,15 +32,14 @@ def _read_ban(builder: PresetBuilder, line: str) -> None:
         builder.changed("banned_tokens: a line without quotes bans each of its tokens there, and the whole word here.")
 
 
-def read_biases(builder: PresetBuilder, place: str, rows: list[Any], *, verbatim: bool) -> None:
+def read_biases(builder: PresetBuilder, place: str, rows: list[Any] | None, *, verbatim: bool) -> None:
     """`{text, value}` rows. Unless `verbatim`, a text gains a space before it, or loses the braces around it."""
     latest: dict[str | tuple[int, ...], float] = {}  # there the last row for a token wins, and here rules add
 
     def read(row: object) -> None:
         fields = values.mapping(row)
         written = values.text("" if fields.get("text") is None else fields["text"])
-        target = _target(written if verbatim else written.strip(), verbatim)
-        if target:
+        if target := _target(written if verbatim else written.strip(), verbatim):
             bias = values.number(fields.get("value"))
             latest.pop(target, None)
             latest[target] = bias
@@ -48,10 +47,7 @@ def read_biases(builder: PresetBuilder, place: str, rows: list[Any], *, verbatim
     builder.each(place, rows, read)
     for target, bias in latest.items():
         with builder.attempt(place):
-            if bias and isinstance(target, str):
-                builder.token_bias(target, bias)
-            elif bias:
-                builder.bias(ids=list(target), bias=bias)
+            builder.token_bias(target, bias)
 
 
 def _target(written: str, verbatim: bool) -> str | tuple[int, ...]:

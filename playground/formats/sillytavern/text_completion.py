@@ -8,10 +8,8 @@ from playground.errors import PresetError
 from playground.formats import koboldcpp, samplers
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
-from playground.formats.reading.unsupported import report_unsupported
 from playground.formats.samplers import PENALTIES
 from playground.formats.sillytavern import rules
-from playground.preset.imported import Imported
 from playground.preset.sampling import Sampling
 
 _TEMPLATES = ("context", "reasoning", "srw")
@@ -25,35 +23,28 @@ def is_preset(data: dict[str, Any]) -> bool:
     return "temp" in data and bool(data.keys() & {"top_k", "top_p", "rep_pen"})
 
 
+def is_kobold_preset(data: dict[str, Any]) -> bool:
+    return is_preset(data) and "typical" in data and "typical_p" not in data
+
+
 def is_master(data: dict[str, Any]) -> bool:
-    """Whether it has one of the sections of a master export."""
     return any(isinstance(data.get(key), dict) for key in ("preset", "sysprompt", "instruct", "context"))
 
 
-def read_preset(data: dict[str, Any]) -> Imported:
-    """The samplers, biases, bans and constraint of a text-completion preset."""
-    builder = PresetBuilder(data)
-    _read_settings(builder)
-    for_kobold = "typical" in data and "typical_p" not in data
-    return builder.finish("SillyTavern KoboldAI preset" if for_kobold else "SillyTavern preset")
-
-
-def read_master(data: dict[str, Any]) -> Imported:
+def read_master(builder: PresetBuilder) -> None:
     """The preset, the system prompt and the stop sequence of a master export. Its templates are left out."""
-    builder = PresetBuilder(data)
     _read_system(builder, builder.take("sysprompt", values.mapping) or {})
     if instruct := builder.take("instruct", values.mapping):
         _read_instruct_keys(builder, instruct)
     for key in _TEMPLATES:
         if builder.unread.pop(key, None):
             builder.left_out(f"{key}: {_NOT_USED}")
-    nested = builder.take("preset", values.mapping)
-    builder.unread |= nested or {}
-    _read_settings(builder)
-    return builder.finish("SillyTavern master export")
+    builder.unread |= builder.take("preset", values.mapping) or {}
+    read_preset(builder)
 
 
-def _read_settings(builder: PresetBuilder) -> None:
+def read_preset(builder: PresetBuilder) -> None:
+    """The samplers, biases, bans and constraint of a text-completion preset."""
     for_kobold = "temperature_last" not in builder.unread and "sampler_order" in builder.unread
     builder.put("name", builder.take("name", values.text))
     no_window = str(builder.unread.get("rep_pen_range")) == "0"
@@ -67,14 +58,14 @@ def _read_settings(builder: PresetBuilder) -> None:
     settings.read_length(builder, "genamt")
     builder.drop("max_length")  # the context size
     settings.read_seed(builder)
-    settings.read_ignore_eos(builder, "ban_eos_token", "ignore_eos_token", "use_default_badwordsids")
+    settings.read_switches(builder, "ignore_eos", "ban_eos_token", "ignore_eos_token", "use_default_badwordsids")
     settings.read_guidance(builder)
     builder.put("json_schema", builder.take("json_schema", values.mapping) or None)
     for key in ("grammar_string", "grammar"):
         builder.put("grammar", builder.take(key, values.text), key)
     rules.read_rules(builder)
     rules.report_macros(builder)
-    report_unsupported(builder)
+    settings.report_unsupported(builder)
 
 
 def _read_order(builder: PresetBuilder, *, for_kobold: bool) -> None:
@@ -95,20 +86,13 @@ def _read_order(builder: PresetBuilder, *, for_kobold: bool) -> None:
     return None
 
 
-def is_system_prompt(data: dict[str, Any]) -> bool:
-    """Whether it has a name, a text and little else."""
-    return {"name", "content"} <= data.keys() <= {"name", "content", "post_history", "extensions"}
-
-
-def read_system_prompt(data: dict[str, Any]) -> Imported:
+def read_system_prompt(builder: PresetBuilder) -> None:
     """The text as a chat's system message. Raises if it is blank."""
-    builder = PresetBuilder(data)
     builder.put("name", builder.take("name", values.text))
-    _read_system(builder, data)
+    _read_system(builder, builder.source)
     if "system" not in builder.keys:
         raise PresetError("", "This is a SillyTavern system prompt with no text in it.")
     rules.report_macros(builder)
-    return builder.finish("SillyTavern system prompt")
 
 
 def _read_system(builder: PresetBuilder, prompt: dict[str, Any]) -> None:
@@ -119,15 +103,9 @@ def _read_system(builder: PresetBuilder, prompt: dict[str, Any]) -> None:
         builder.left_out("post_history: a preset has no text that follows the chat's last turn.")
 
 
-def is_instruct(data: dict[str, Any]) -> bool:
-    """Whether it has the markers of both sides' turns."""
-    return {"input_sequence", "output_sequence"} <= data.keys()
-
-
-def read_instruct(data: dict[str, Any]) -> Imported:
+def read_instruct(builder: PresetBuilder) -> None:
     """The stop sequence, and the system prompt that older templates have. Raises if there is neither."""
-    builder = PresetBuilder(data)
-    _read_instruct_keys(builder, data)
+    _read_instruct_keys(builder, builder.source)
     if not builder.keys:
         raise PresetError(
             "",
@@ -136,7 +114,6 @@ def read_instruct(data: dict[str, Any]) -> Imported:
         )
     builder.put("name", builder.take("name", values.text))
     rules.report_macros(builder)
-    return builder.finish("SillyTavern instruct template")
 
 
 def _read_instruct_keys(builder: PresetBuilder, template: dict[str, Any]) -> None:

@@ -9,18 +9,11 @@ from collections import defaultdict
 from typing import Any
 
 from playground.formats import koboldcpp, samplers
-from playground.formats.samplers import ADAPTIVE, DRY, PENALTIES, XTC
+from playground.formats.samplers import PENALTIES
 from playground.formats.writing import request_fields, token_biases
-from playground.formats.writing.report import ExportReport, json_text, same_names
+from playground.formats.writing.report import ExportReport, json_text
 from playground.preset.sampling import Sampling
 
-_SAMPLER_NAMES = (
-    {"temperature": "temp", "top_n_sigma": "nsigma", "repetition_penalty": "rep_pen", "penalty_window": "rep_pen_range"}
-    | {"frequency_penalty": "freq_pen", "presence_penalty": "presence_pen"}
-    | same_names("top_k", "top_p", "min_p", "typical_p", "temperature_last", "smoothing_factor", *DRY, *XTC, *ADAPTIVE)
-    | {"dynamic_temperature": "dynatemp", "dynamic_exponent": "dynatemp_exponent"}
-    | {"dry_breakers": "dry_sequence_breakers"}
-)
 _DIFFERENCES = dict.fromkeys(("frequency_penalty", "presence_penalty"), "Some backends count the prompt's tokens too.")
 _DIFFERENCES |= {
     "penalty_window": "Some backends, such as vLLM, have no window and look at the whole context.",
@@ -37,16 +30,16 @@ _STRONGEST = -100.0
 def write(report: ExportReport) -> str:
     """A text-completion preset. The format has no place for the prompt or the stop strings."""
     preset = report.preset
-    data = report.sampling(_SAMPLER_NAMES, _DIFFERENCES)
+    data = report.sampling(samplers.SILLYTAVERN_NAMES, _DIFFERENCES)
     data["dry_sequence_breakers"] = json.dumps(preset.sampling.dry_breakers, ensure_ascii=False)
-    data |= dict.fromkeys(("rep_pen_range", "dry_penalty_last_n"), request_fields.window(report)) | _OTHERS_OFF
+    data |= request_fields.windows(report, "rep_pen_range") | _OTHERS_OFF
     report.usage = "In SillyTavern, import this as a Text Completion preset."
     report.left_out("system", "SillyTavern keeps the system prompt apart from presets, under Advanced Formatting.")
     for key in ("prompt_format", "history", "prompt", "prefill"):
         report.left_out(key, "A SillyTavern preset holds no text. Paste it into a chat there.")
     data |= _write_dynamic_ends(preset.sampling) | _write_orders(report)
     request_fields.no_prompt(report)
-    report.exact("ignore_eos")
+    report.exact("ignore_eos", "sampling.dynamic_temperature")
     report.approximate("json_schema", request_fields.OTHER_COMPILER)
     report.left_out("stop", "SillyTavern keeps stop strings apart from presets, under Advanced Formatting.")
     seed = report.seed()

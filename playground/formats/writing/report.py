@@ -90,9 +90,10 @@ class ExportReport:
         """Mark every part, for an export that holds the `given` preset whole."""
         self._marks = {rule: Mark(rule, "exact", "") for rule in self._marks}
 
-    def exact(self, rule: str) -> None:
-        """Mark a part that means the same in the other tool."""
-        self._mark(rule, "exact", "")
+    def exact(self, *rules: str) -> None:
+        """Mark parts that mean the same in the other tool."""
+        for rule in rules:
+            self._mark(rule, "exact", "")
 
     def approximate(self, rule: str, note: str) -> None:
         """Mark a part that was written, with how its meaning differs."""
@@ -147,11 +148,6 @@ class ExportReport:
     def _why_not(self, rule: str) -> str:
         usual = _IDLE if parts.is_idle(self.preset, rule) else "This format has no counterpart."
         return self._withheld.get(rule) or _WHY_NOT.get(rule.partition("[")[0], usual)
-
-
-def same_names(*keys: str) -> dict[str, str]:
-    """A table of names for `ExportReport.sampling`, for keys that the tool calls what we do."""
-    return {key: key for key in keys}
 
 
 def json_text(data: Mapping[str, Any], *, keep_empty: bool = False) -> str:

@@ -23,7 +23,6 @@ COUNTS_PROMPT = "There it counts the prompt's tokens too."
 OTHER_DRY = "The breakers are cut into tokens in another way."
 OTHER_XTC = "There it may also remove a line break or the end token."
 _SHOWN = ("schema_in_prompt", "select.list_in_prompt")  # the keys that add to the prompt
-DYNAMIC_NAMES = {"dynamic_temperature": "dynatemp_range", "dynamic_exponent": "dynatemp_exponent"}
 
 
 def prompt_keys(report: ExportReport, *, prefills: bool = True, thought: str = "") -> dict[str, Any]:
@@ -32,8 +31,7 @@ def prompt_keys(report: ExportReport, *, prefills: bool = True, thought: str = "
     `prefills` is whether the tool continues a last turn of the assistant, and `thought` its key for a turn's thought.
     """
     preset = report.preset
-    for key in ("prompt_format", "system", "history", "prompt", *_SHOWN):
-        report.exact(key)
+    report.exact("prompt_format", "system", "history", "prompt", *_SHOWN)
     if not thought and any(turn.reasoning for turn in preset.history):
         report.approximate("history", "The assistant's earlier thoughts are not sent.")
     if preset.prompt_format == "raw":
@@ -85,10 +83,9 @@ def thinking_keys(report: ExportReport, budget: str) -> dict[str, Any]:
     preset = report.preset
     if preset.prompt_format != "chat":
         return {}
-    report.exact("thinking")
+    report.exact("thinking", "template_variables")
     if preset.constraints:
         report.approximate("thinking", "The constraint waits for the answer only if the server recognises the thought.")
-    report.exact("template_variables")
     report.approximate("max_thinking_tokens", "It acts only if the server recognises the model's thought.")
     variables = switches(preset.thinking) | preset.template_variables
     return {"chat_template_kwargs": variables, budget: preset.max_thinking_tokens}
@@ -122,9 +119,9 @@ def dry_breakers(report: ExportReport, most: int) -> list[str]:
     return breakers[:most]
 
 
-def window(report: ExportReport) -> int:
-    """`penalty_window` for a tool in which 0 turns the penalties off."""
-    return report.preset.sampling.penalty_window or WHOLE_CONTEXT
+def windows(report: ExportReport, name: str) -> dict[str, int]:
+    """`penalty_window` under `name`, and as DRY's, for a tool in which 0 turns the penalties off."""
+    return dict.fromkeys((name, "dry_penalty_last_n"), report.preset.sampling.penalty_window or WHOLE_CONTEXT)
 
 
 def tool_keys(report: ExportReport) -> dict[str, Any]:
