@@ -59,7 +59,7 @@ def main():
         assert Grammar("grammar", source, vocabulary, start=0).accepts(tokens), name
         rows.append([name, masks(source, vocabulary, tokens)])
         try:
-            converted = {"lark_grammar": gbnf_to_lark(text)}
+            converted = gbnf_to_lark(text)
             fits = Grammar("grammar", converted, vocabulary, start=0).accepts(tokens)
             rows[-1].append(masks(converted, vocabulary, tokens) if fits else "refuses the text")
         except Exception:  # the converter raises bare exceptions

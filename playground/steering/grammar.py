@@ -21,7 +21,7 @@ from playground.errors import PresetError
 from playground.steering.distribution import Ids
 from playground.steering.gbnf.parser import GbnfError
 from playground.steering.gbnf.translation import gbnf_to_lark
-from playground.steering.grammar_limits import check_source
+from playground.steering.grammar_limits import check_lark
 from playground.steering.lark import Lark
 
 # GBNF is parsed letter by letter, which takes many more items than llguidance expects.
@@ -30,24 +30,23 @@ _LIMITS = LLParserLimits(
     verbose_errors=False, max_items_in_row=50_000, step_max_items=500_000, initial_lexer_fuel=10_000_000
 )
 
-Source = dict[str, Any]  # one grammar in llguidance's own format
+Source = str  # a grammar in llguidance's Lark
 
 
 def from_regex(pattern: str) -> Source:
     """The whole output must match."""
-    source: Source = json.loads(LLMatcher.grammar_from_regex(pattern))["grammars"][0]
-    return source
+    return str(json.loads(LLMatcher.grammar_from_regex(pattern))["grammars"][0]["lark_grammar"])
 
 
 def from_text(field: str, grammar: str, vocabulary: Vocabulary) -> tuple[Source, list[str]]:
     """GBNF or Lark, with its warnings."""
     if is_lark(grammar):
-        return {"lark_grammar": grammar}, []
+        return grammar, []
     try:
         lark, notes = gbnf_to_lark(grammar, vocabulary)
     except GbnfError as error:
         raise PresetError(field, str(error)) from None
-    return {"lark_grammar": lark}, [f"{field}: {note}" for note in dict.fromkeys(notes)]
+    return lark, [f"{field}: {note}" for note in dict.fromkeys(notes)]
 
 
 def is_lark(grammar: str) -> bool:
@@ -57,9 +56,8 @@ def is_lark(grammar: str) -> bool:
 
 def check(field: str, source: Source, vocabulary: Vocabulary) -> list[str]:
     """Raises for a grammar that cannot be used. Returns llguidance's warnings."""
-    check_source(field, source)
-    grammar = json.dumps({"grammars": [source]})
-    failed, notes = LLMatcher.validate_grammar_with_warnings(grammar, _tokenizer(vocabulary), limits=_LIMITS)
+    check_lark(field, source)
+    failed, notes = LLMatcher.validate_grammar_with_warnings(_packed(source), _tokenizer(vocabulary), limits=_LIMITS)
     if failed:
         raise PresetError(field, f"{_tidy(notes[0])}\nChange that part, or leave it out.")
     return [f"{field}: {note}" for note in notes]
@@ -72,8 +70,8 @@ def compiles(schema: Mapping[str, Any]) -> bool:
 
 def has_text(source: Source) -> bool | None:
     """Whether a grammar of one terminal allows any text at all. None if llguidance cannot tell."""
-    check_source("", source)
-    matcher = LLMatcher(_bytes(), json.dumps({"grammars": [source]}), log_level=0, limits=_LIMITS)
+    check_lark("", source)
+    matcher = LLMatcher(_bytes(), _packed(source), log_level=0, limits=_LIMITS)
     if not matcher.is_error() and any(matcher.compute_bitmask()) and not matcher.is_error():
         return True
     return False if "NoExtension" in matcher.get_error() + matcher.stop_reason() else None
@@ -96,14 +94,13 @@ class Grammar:
 
         `given` stands for a beginning that the prompt already holds.
         """
-        check_source(field, source)
-        grammars = [source]
+        check_lark(field, source)
+        self._sources = [source]
         if healed or before:
             lark = Lark(vocabulary)
             lark.rule(f"{json.dumps(healed.decode()) if healed else ''} {lark.literal(before)} @body", name="start")
-            grammars = [{"lark_grammar": str(lark)}, {**source, "name": "body"}]
+            self._sources = [str(lark), source]
         self.field = field
-        self._text = json.dumps({"grammars": grammars})
         self._vocabulary = vocabulary
         self._start, self._given = start, given
         self._restart()
@@ -114,12 +111,10 @@ class Grammar:
 
     def rewritten(self, rewrite: Callable[[str], str]) -> Grammar | None:
         """With other Lark text, unless that comes out the same. It is to be asked about this one's `own` tokens."""
-        sources = json.loads(self._text)["grammars"]
-        text = json.dumps({"grammars": [each | {"lark_grammar": rewrite(each["lark_grammar"])} for each in sources]})
-        if text == self._text:
+        if (sources := list(map(rewrite, self._sources))) == self._sources:
             return None
         other = copy.copy(self)
-        other._text, other._start, other._given = text, 0, ()
+        other._sources, other._start, other._given = sources, 0, ()
         other._restart()
         return other
 
@@ -153,7 +148,7 @@ class Grammar:
         return matcher.is_stopped() and matcher.is_accepting()
 
     def _restart(self) -> None:
-        self._matcher = LLMatcher(_tokenizer(self._vocabulary), self._text, log_level=0, limits=_LIMITS)
+        self._matcher = LLMatcher(_tokenizer(self._vocabulary), _packed(*self._sources), log_level=0, limits=_LIMITS)
         self._consumed: Tokens = ()
         self._asked: Tokens | None = None
         if self._matcher.is_error():
@@ -175,6 +170,12 @@ class Grammar:
             self._matcher.consume_token(token)
         self._consumed, self._asked = wanted, None
         return self._matcher
+
+
+def _packed(*sources: Source) -> str:
+    """As llguidance takes them. The first may refer to the last as `@body`."""
+    *outer, body = ({"lark_grammar": source} for source in sources)
+    return json.dumps({"grammars": [*outer, body | {"name": "body"}]})
 
 
 def _tidy(message: str) -> str:

@@ -8,8 +8,8 @@ import pytest
 
 from playground import generate
 from playground.errors import PresetError
-from playground.steering.grammar_limits import check_schema, check_source
-from playground.steering.grammar_limits.graphs import components, heaviest_path
+from playground.steering.grammar_limits import check_lark, check_schema
+from playground.steering.graphs import components, heaviest_path
 from tests.support.table_model import TableModel
 
 
@@ -55,7 +55,7 @@ def test_a_chain_of_references_runs_until_it_is_past_the_limit(kind):
 
 def test_many_parts_side_by_side_are_not_deep():
     names = [f"r{n}" for n in range(2000)]
-    check_source("", {"lark_grammar": f"start: {' | '.join(names)}\n" + "".join(f'{n}: "{n}"\n' for n in names)})
+    check_lark("", f"start: {' | '.join(names)}\n" + "".join(f'{n}: "{n}"\n' for n in names))
     schema = {"anyOf": [{"$ref": f"#/$defs/{n}"} for n in names], "$defs": {n: {"const": n} for n in names}}
     assert check_schema("", schema) == 3
 

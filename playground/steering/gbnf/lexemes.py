@@ -9,24 +9,12 @@ from __future__ import annotations
 from functools import cache, partial
 from itertools import pairwise
 
-from playground.steering.gbnf.parser import LAST_CHARACTER, CharacterSet, GbnfRule, Item, Ranges
+from playground.steering.characters import Ranges
+from playground.steering.gbnf.parser import Atom, CharacterSet, GbnfRule, Item
+from playground.steering.graphs import components
 
-_WRITABLE = ((1, 0xD7FF), (0xE000, LAST_CHARACTER))  # llama.cpp never lets NUL through
 _KINDS = 4  # of strings
 _DEEPEST = 4  # rules within a string's body
-
-
-def character_ranges(characters: CharacterSet) -> Ranges:
-    """The characters that the set allows, in order."""
-    ranges = sorted((low, high) for low, high in characters.ranges if low <= high)
-    if characters.negated:
-        gaps, start = [], 0
-        for low, high in ranges:
-            gaps.append((start, low - 1))
-            start = max(start, high + 1)
-        ranges = [*gaps, (start, LAST_CHARACTER)]
-    cut = ((max(low, first), min(high, last)) for low, high in ranges for first, last in _WRITABLE)
-    return tuple((low, high) for low, high in cut if low <= high)
 
 
 def join_quoted(rules: list[GbnfRule], used: list[int]) -> set[int]:
@@ -45,7 +33,11 @@ def join_quoted(rules: list[GbnfRule], used: list[int]) -> set[int]:
                 if parts in strings:
                     items[at : at + 3] = [Item(strings[parts])]
     openings = [str(parts[0].atom) for parts in strings]
-    if len(openings) > min(len(set(openings)), _KINDS) or any(_is_used(joined, len(rules), sign) for sign in openings):
+    if len(openings) > min(len(set(openings)), _KINDS):
+        return set()
+    ordinary = components([0], lambda index: (each for each in joined[index].references() if each < len(rules)))
+    atoms = {atom for indexes in ordinary for index in indexes for atom in joined[index].atoms()}
+    if any(_can_match(atom, sign) for atom in atoms for sign in openings):
         return set()
     added = set(range(len(rules), len(joined)))
     rules[:] = joined
@@ -67,7 +59,7 @@ def _firsts(rules: list[GbnfRule], item: Item, depth: int) -> Ranges | None:
     if item.fewest != item.most or not item.fewest or not depth:
         return None
     if isinstance(atom, CharacterSet):
-        return character_ranges(atom)
+        return atom.ranges
     if isinstance(atom, str):
         return ((ord(atom[0]), ord(atom[0])),) if atom else None
     if not isinstance(atom, int) or sum(map(len, rules[atom].choices)) > 12:
@@ -99,20 +91,7 @@ def _copied(joined: list[GbnfRule], rules: list[GbnfRule], item: Item, copies: d
     return item._replace(atom=copies[index])
 
 
-def _is_used(rules: list[GbnfRule], ordinary: int, sign: str) -> bool:
-    """Whether one of the first `ordinary` rules that the root leads to can match it."""
-    seen, todo = {0}, [0]
-    while todo:
-        for atom in (item.atom for items in rules[todo.pop()].choices for item in items):
-            if isinstance(atom, int) and atom < ordinary and atom not in seen:
-                seen.add(atom)
-                todo.append(atom)
-            elif _can_match(atom, sign):
-                return True
-    return False
-
-
-def _can_match(atom: object, sign: str) -> bool:
+def _can_match(atom: Atom, sign: str) -> bool:
     if isinstance(atom, CharacterSet):
-        return any(low <= ord(sign) <= high for low, high in character_ranges(atom))
+        return any(low <= ord(sign) <= high for low, high in atom.ranges)
     return isinstance(atom, str) and sign in atom

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
 from playground.errors import PlaygroundError
+from playground.steering.characters import SCALARS, Ranges, merged, without
 
 MAX_REPEAT = 2000  # llama.cpp refuses a higher minimum, and takes a higher maximum as none
-LAST_CHARACTER = 0x10FFFF
+_UNWRITABLE = ((0, 0), (0xD800, 0xDFFF), (0x110000, 0xFFFFFFFF))  # llama.cpp never lets NUL through
 
 _BLANKS = re.compile(r"(?:[ \t]|#[^\r\n]*)*+")
 _SPACE = re.compile(r"(?:[ \t\r\n]|#[^\r\n]*)*+")
@@ -20,8 +23,6 @@ _COUNTS = re.compile(r"\{\s*([0-9]{1,18})\s*(?:(,)\s*([0-9]{1,18})?\s*)?\}")
 _TOKEN = re.compile(r"(!?)(?:<\[([0-9]{1,9}(?:-[0-9]{1,9})?(?:,[0-9]{1,9}(?:-[0-9]{1,9})?)*)\]>|(<[^\[>][^>]*>))")
 _SIGNS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
-Ranges = tuple[tuple[int, int], ...]  # each includes both ends
-
 
 class GbnfError(PlaygroundError):
     """The text is not a grammar that can be used."""
@@ -29,25 +30,33 @@ class GbnfError(PlaygroundError):
 
 @dataclass(frozen=True)
 class CharacterSet:
-    """One character that is among `ranges` or, if `negated`, is not."""
+    """One character."""
 
     ranges: Ranges
-    negated: bool
+
+    @classmethod
+    def among(cls, listed: Iterable[tuple[int, int]], *, negated: bool = False) -> CharacterSet:
+        """Of the ranges as they are written in [ ]."""
+        ranges = merged((low, high) for low, high in listed if low <= high)
+        return cls(without(SCALARS, ranges + _UNWRITABLE) if negated else without(ranges, _UNWRITABLE))
 
 
 @dataclass(frozen=True)
 class TokenSet:
     """One token, given by its ids or by its `text`."""
 
-    ranges: Ranges
+    ranges: tuple[tuple[int, int], ...]
     negated: bool
     text: str = ""
 
 
-class Item(NamedTuple):
-    """A literal, a set or a rule's index, and how often it comes."""
+Atom = str | CharacterSet | TokenSet | int  # a literal, a set or a rule's index
 
-    atom: str | CharacterSet | TokenSet | int
+
+class Item(NamedTuple):
+    """An atom, and how often it comes."""
+
+    atom: Atom
     fewest: int = 1
     most: int | None = 1
 
@@ -58,6 +67,12 @@ class GbnfRule:
 
     name: str
     choices: list[list[Item]] = field(default_factory=list)  # empty until it is defined
+
+    def atoms(self) -> Iterator[Atom]:
+        return (item.atom for items in self.choices for item in items)
+
+    def references(self) -> Iterator[int]:
+        return (atom for atom in self.atoms() if isinstance(atom, int))
 
 
 class Parser:
@@ -142,7 +157,7 @@ class Parser:
             return fewest, None
         return fewest, most
 
-    def _atom(self) -> str | CharacterSet | TokenSet | int | None:
+    def _atom(self) -> Atom | None:
         if self._take('"'):
             parts = []
             while not self._take('"'):
@@ -154,9 +169,9 @@ class Parser:
                 low = self._character("]")
                 is_range = not self._text.startswith("-]", self._at) and self._take("-")
                 ranges.append((low, self._character("]") if is_range else low))
-            return CharacterSet(tuple(ranges), negated) if ranges else ""
+            return CharacterSet.among(ranges, negated=negated) if ranges else ""
         if self._take("."):
-            return CharacterSet((), negated=True)
+            return CharacterSet.among((), negated=True)
         if token := self._read(_TOKEN):
             spans = (span.split("-") for span in token[2].split(",")) if token[2] else ()
             return TokenSet(tuple((int(span[0]), int(span[-1])) for span in spans), bool(token[1]), token[3] or "")
@@ -175,7 +190,7 @@ class Parser:
         if found[4]:
             return ord({"t": "\t", "r": "\r", "n": "\n"}.get(found[4], found[4]))
         code = int(found[1] or found[2] or found[3], 16)
-        if closing == '"' and (code > LAST_CHARACTER or 0xD800 <= code <= 0xDFFF):
+        if closing == '"' and (code > sys.maxunicode or 0xD800 <= code <= 0xDFFF):
             self._fail(rf"{found[0]} is not a character. Write an emoji as itself, or as \U0001F600.")
         return code
 

@@ -11,11 +11,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain
 
 from backends import Vocabulary
 from playground.preset.limits import MAX_GRAMMAR, MAX_GRAMMAR_DEPTH
-from playground.steering.gbnf.lexemes import character_ranges, join_quoted
+from playground.steering.characters import set_of
+from playground.steering.gbnf.lexemes import join_quoted
 from playground.steering.gbnf.parser import CharacterSet, GbnfError, GbnfRule, Item, Parser, TokenSet
+from playground.steering.graphs import components, heaviest_path
 from playground.steering.lark import Lark
 
 
@@ -25,45 +29,26 @@ def gbnf_to_lark(text: str, vocabulary: Vocabulary) -> tuple[str, list[str]]:
         raise GbnfError(f"it is over the limit of {MAX_GRAMMAR:,} characters. Shorten it.")
     parser = Parser(text)
     rules, lark = parser.rules, Lark(vocabulary)
-    used, recursive = _inner_first(rules)
+
+    def references(index: int) -> Iterator[int]:
+        return rules[index].references()
+
+    if heaviest_path([0], references, lambda index: 1) > MAX_GRAMMAR_DEPTH:
+        raise GbnfError(f"its rules are nested over the limit of {MAX_GRAMMAR_DEPTH} levels. Flatten them.")
+    cycles = list(components([0], references))
+    used = [index for cycle in cycles for index in reversed(cycle)]  # inner ones first
     _check_size(rules, used)
-    atoms = [item.atom for index in used for items in rules[index].choices for item in items]
-    has_tokens = any(
-        isinstance(atom, TokenSet) or (isinstance(atom, str) and not lark.is_plain(atom)) for atom in atoms
-    )
+    atoms = (atom for index in used for atom in rules[index].atoms())
     lexemes = set(used)
-    if recursive or has_tokens:
-        lexemes = set() if has_tokens else join_quoted(rules, used)
-        used = _inner_first(rules)[0]
+    if any(isinstance(atom, TokenSet) or (isinstance(atom, str) and not lark.is_plain(atom)) for atom in atoms):
+        lexemes = set()
+    elif any(cycle[0] in references(index) for cycle in cycles for index in cycle):
+        lexemes = join_quoted(rules, used)
     writer = _Writer(lark, vocabulary, lexemes)
-    for index in used:
+    for index in chain.from_iterable(components([0], references)):
         writer.write(index, rules[index])
     lark.rule(writer.name(0), name="start")
     return str(lark), parser.warnings
-
-
-def _references(rule: GbnfRule) -> Iterator[int]:
-    return (item.atom for items in rule.choices for item in items if isinstance(item.atom, int))
-
-
-def _inner_first(rules: list[GbnfRule]) -> tuple[list[int], bool]:
-    """The rules that the root leads to, and whether one of them leads back to itself."""
-    path = {0: _references(rules[0])}
-    heights: dict[int, int] = {}
-    recursive = False
-    while path:
-        index = next(reversed(path))
-        inner = next(path[index], None)
-        if inner is None:
-            del path[index]
-            heights[index] = 1 + max((heights.get(each, 0) for each in _references(rules[index])), default=0)
-            if heights[index] > MAX_GRAMMAR_DEPTH:
-                raise GbnfError(f"its rules are nested over the limit of {MAX_GRAMMAR_DEPTH} levels. Flatten them.")
-        elif inner in path:
-            recursive = True
-        elif inner not in heights:
-            path[inner] = _references(rules[inner])
-    return list(heights), recursive
 
 
 def _check_size(rules: list[GbnfRule], used: list[int]) -> None:
@@ -114,7 +99,7 @@ class _Writer:
         parts = []
         for part in self._lark.cut(text):
             letters = part if isinstance(part, str) else self._vocabulary.label(part)
-            spelled = " ".join(_character(CharacterSet(((code, code),), negated=False)) for code in map(ord, letters))
+            spelled = " ".join(map(_letter, letters))
             is_text = isinstance(part, str) or part in self._vocabulary.end_ids
             parts.append(spelled if is_text else f"(<[{part}]> | {spelled})")
         return " ".join(parts)
@@ -134,8 +119,12 @@ class _Writer:
         return f"<[{'^' * tokens.negated}{','.join(f'{low}-{high}' for low, high in ranges)}]>"
 
 
+@lru_cache(maxsize=1024)
+def _letter(letter: str) -> str:
+    return _character(CharacterSet.among(set_of(letter)))
+
+
 def _character(characters: CharacterSet) -> str:
-    ranges = character_ranges(characters)
-    if not ranges:
+    if not characters.ranges:
         raise GbnfError("a character class in [ ] matches nothing. Write each range from low to high, as in [a-z].")
-    return "/[" + "".join(rf"\x{{{low:x}}}-\x{{{high:x}}}" for low, high in ranges) + "]/"
+    return "/[" + "".join(rf"\x{{{low:x}}}-\x{{{high:x}}}" for low, high in characters.ranges) + "]/"

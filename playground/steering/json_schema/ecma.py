@@ -12,7 +12,7 @@ from typing import NoReturn, TypeAlias
 
 import regex
 
-from playground.steering.json_schema.characters import Ranges, complement, matched_by, merged
+from playground.steering.characters import Ranges, complement, matched_by, merged
 
 MAX_GROUP_DEPTH = 50
 MAX_RANGES = 20_000  # in the classes that are looked up in Unicode's tables; \p{L} has about 700

@@ -17,8 +17,8 @@ from llguidance import regex_to_lark
 from backends import Vocabulary
 from playground.errors import PresetError
 from playground.preset.json_schemas import Schema
+from playground.steering.characters import JSON
 from playground.steering.grammar import Source, check
-from playground.steering.json_schema.characters import JSON
 from playground.steering.json_schema.members import Member, array_choices, object_choices
 from playground.steering.json_schema.numbers import Numbers, fixed_number, number_choices
 from playground.steering.json_schema.reading import read_schema
@@ -54,7 +54,7 @@ def in_any_layout(place: str, schema: Schema) -> Source:
 def _source(place: str, schema: Schema, layout: Layout) -> tuple[Source, list[str]]:
     lark, (value, warnings) = Lark(), read_schema(place, schema)
     lark.rule(JsonRules(lark, layout, options_of(place, schema)).rule(value), name="start")
-    return {"lark_grammar": str(lark)}, warnings
+    return str(lark), warnings
 
 
 def options_of(place: str, schema: Schema) -> Layout:

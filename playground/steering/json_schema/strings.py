@@ -6,8 +6,8 @@ import json
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from playground.steering.characters import JSON, SCALARS, Ranges, Spelling, set_of, spelt
 from playground.steering.grammar import has_text
-from playground.steering.json_schema.characters import JSON, SCALARS, Ranges, Spelling, set_of, spelt
 from playground.steering.json_schema.ecma import Anchor, Characters, Group, Node, Pattern, Reference, Repeat, within
 from playground.steering.json_schema.patterns import UNBOUNDED, is_found, parsed
 from playground.steering.lark import EMPTY, Lark, repeated
@@ -107,7 +107,7 @@ def is_empty(text: Text) -> bool | None:
     if (terminal := Strings(lark).any_of(text)) is None:
         return True
     lark.rule(lark.terminal(f'"<" {terminal} "\\""'), name="start")
-    found = has_text({"lark_grammar": str(lark)})
+    found = has_text(str(lark))
     return None if found is None else not found
 
 

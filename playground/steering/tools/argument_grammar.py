@@ -8,7 +8,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 from playground.preset.json_schemas import Schema
-from playground.steering.json_schema.characters import Spelling, set_of
+from playground.steering.characters import Spelling, set_of
 from playground.steering.json_schema.members import Member, array_choices, object_choices
 from playground.steering.json_schema.numbers import Numbers
 from playground.steering.json_schema.reading import read_schema

@@ -51,7 +51,7 @@ class ToolGrammar:
             start = re.escape(syntax.opening[:1]).replace("/", r"\/") or r"\s"
             choices.append(rf"/\s*[^\s{start}](?s:.*)/")
         lark.rule(*choices, name="start")
-        return {"lark_grammar": str(lark)}
+        return str(lark)
 
     def _words(self, rest: str) -> str:
         """Prose, which may turn into calls."""
