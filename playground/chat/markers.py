@@ -6,6 +6,7 @@ import re
 
 from backends import Vocabulary
 from backends.protocol import shared_length
+from backends.vocabulary import per_vocabulary
 
 MARKER = re.compile(r"<[^<>\s]+>|\[/?[A-Z_]+\]")
 _UNIT = re.compile(rf"{MARKER.pattern}|\w+|.", re.DOTALL)
@@ -49,3 +50,16 @@ def before_end_token(text: str, vocabulary: Vocabulary) -> str:
     for token in vocabulary.end_ids:
         text = text.partition(vocabulary.label(token) or "\0")[0]
     return text
+
+
+def cut_at_specials(text: str, vocabulary: Vocabulary) -> list[str | int]:
+    """Its stretches of plain text, and the ids of the special tokens between them."""
+    ids, pattern = _specials(vocabulary)
+    return [ids[part] if place % 2 else part for place, part in enumerate(pattern.split(text)) if part]
+
+
+@per_vocabulary
+def _specials(vocabulary: Vocabulary) -> tuple[dict[str, int], re.Pattern[str]]:
+    ids = {vocabulary.label(token): token for token in sorted(vocabulary.special_ids, reverse=True)}
+    texts = sorted((text for text in ids if text.strip()), key=len, reverse=True)
+    return ids, re.compile(f"({'|'.join(map(re.escape, texts)) or '(?!)'})")

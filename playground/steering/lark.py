@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 
 from backends import Vocabulary
-from backends.vocabulary import per_vocabulary
+from playground.chat.markers import cut_at_specials
 
 
 class Lark:
@@ -21,6 +21,8 @@ class Lark:
         self._terminals: dict[str, str] = {}  # their names, by their text
         self._rules = ["ANY: /(?s:.*)/"]
         self._count = 0
+        self._promised: dict[Hashable, str] = {}  # their names
+        self._unwritten: list[tuple[str, Callable[[], list[str]]]] = []
 
     def __str__(self) -> str:
         return "\n".join(self._rules)
@@ -35,6 +37,19 @@ class Lark:
         name = name or self.name()
         self._rules.append(f"{name}{options}: {' | '.join(choice.strip() or EMPTY for choice in choices)}")
         return name
+
+    def promise(self, key: Hashable, choices: Callable[[], list[str]]) -> str:
+        """The name of a rule that may reach itself. `finish` writes it, so that no recursion follows a schema's."""
+        if key not in self._promised:
+            self._promised[key] = self.name()
+            self._unwritten.append((self._promised[key], choices))
+        return self._promised[key]
+
+    def finish(self) -> None:
+        """Writes the promised rules, and those that they promise."""
+        while self._unwritten:
+            name, choices = self._unwritten.pop()
+            self.rule(*choices(), name=name)
 
     def terminal(self, *choices: str) -> str:
         """The name of a terminal, which is added unless there is one like it."""
@@ -73,10 +88,7 @@ class Lark:
 
     def cut(self, text: str) -> list[str | int]:
         """Its stretches of plain text, and the ids of the special tokens between them."""
-        if self._vocabulary is None:
-            return [text] if text else []
-        ids, pattern = _specials(self._vocabulary)
-        return [ids[part] if place % 2 else part for place, part in enumerate(pattern.split(text)) if part]
+        return cut_at_specials(text, self._vocabulary) if self._vocabulary is not None else [text] * bool(text)
 
 
 EMPTY = '""'
@@ -85,10 +97,3 @@ EMPTY = '""'
 def repeated(name: str, fewest: int, most: int | None) -> str:
     """A piece of a rule or a terminal."""
     return EMPTY if most == 0 else f"{name}{{{fewest},{'' if most is None else most}}}"
-
-
-@per_vocabulary
-def _specials(vocabulary: Vocabulary) -> tuple[dict[str, int], re.Pattern[str]]:
-    ids = {vocabulary.label(token): token for token in sorted(vocabulary.special_ids, reverse=True)}
-    texts = sorted((text for text in ids if text.strip()), key=len, reverse=True)
-    return ids, re.compile(f"({'|'.join(map(re.escape, texts)) or '(?!)'})")

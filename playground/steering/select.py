@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 
 import regex
 
@@ -39,6 +40,7 @@ class Branch:
     children: dict[int, Branch] = field(default_factory=dict)
     options: list[Option] = field(default_factory=list)  # those that end here
     logprob: float | None = None
+    first_below: str | None = None  # of the longer options, in the order of text; it breaks ties
 
     def path(self) -> list[Branch]:
         """From the root's child to this branch."""
@@ -80,10 +82,8 @@ def cut_options(select: Select, before: str, own: Tokens, vocabulary: Vocabulary
     for text, body, tokens in drafts:
         stop = len((lead + body).encode())
         start = stop - len((text.lstrip(" ") or text).encode())
-        offset, own_tokens = 0, 0
-        for size in (len(vocabulary.pieces[token]) for token in tokens):
-            own_tokens += offset < stop and offset + size > start
-            offset += size
+        offsets = accumulate((len(vocabulary.pieces[token]) for token in tokens), initial=0)
+        own_tokens = sum(first < stop and last > start for first, last in pairwise(offsets))
         options.append(Option(text, body + end, tokens[kept:], max(1, own_tokens)))
     return len(tail) - kept, options
 
@@ -94,6 +94,7 @@ def grow_tree(options: Iterable[Option]) -> tuple[Branch, dict[Option, Branch]]:
     for option in sorted(options, key=lambda option: (option.tokens, option.text)):
         branch = root
         for token in option.tokens:
+            branch.first_below = option.text if branch.first_below is None else min(branch.first_below, option.text)
             branch = branch.children.setdefault(token, Branch(token, branch))
         branch.options.append(option)
         leaves[option] = branch
@@ -120,24 +121,22 @@ class Beam:
             paths += [(child.logprob or 0.0, not child.children, child) for child in branch.children.values()]
             if branch.options:
                 paths.append((_remainder(branch, branch.children.values()), True, branch))
-        paths = sorted(paths, key=lambda path: (-path[0], _first_text(path[2], stops=path[1])))[: self._width]
+        paths.sort(key=lambda path: (-path[0], path[2].options[0].text if path[1] else path[2].first_below))
+        del paths[self._width :]
         self._stopped = [path for path in paths if path[1]]
         self.open = [branch for _, stopped, branch in paths if not stopped]
 
 
 def exclusive_logprob(leaf: Branch, expanded: set[Branch] | None = None) -> float:
     """An option's log-probability, less what goes on to longer options, as far as a search has `expanded` them."""
-
-    def rivals() -> Iterator[Branch]:
-        todo = list(leaf.children.values())
-        while todo:
-            branch = todo.pop()
-            if branch.options or (expanded is not None and branch not in expanded):
-                yield branch
-            else:
-                todo += branch.children.values()
-
-    return _remainder(leaf, rivals())
+    rivals, todo = [], list(leaf.children.values())
+    while todo:
+        branch = todo.pop()
+        if branch.options or (expanded is not None and branch not in expanded):
+            rivals.append(branch)
+        else:
+            todo += branch.children.values()
+    return _remainder(leaf, rivals)
 
 
 def _remainder(branch: Branch, taken: Iterable[Branch]) -> float:
@@ -146,19 +145,6 @@ def _remainder(branch: Branch, taken: Iterable[Branch]) -> float:
         return total
     share = sum(math.exp((other.logprob or 0.0) - total) for other in taken)
     return total + math.log1p(-share) if share < 1 else -math.inf
-
-
-def _first_text(branch: Branch, *, stops: bool) -> str:
-    """Breaks ties: the first, in the order of text, of the options that a path leads to."""
-    if stops:
-        return min(option.text for option in branch.options)
-    texts: list[str] = []
-    todo = list(branch.children.values())
-    while todo:
-        below = todo.pop()
-        texts += (option.text for option in below.options)
-        todo += below.children.values()
-    return min(texts)
 
 
 def _recuttable_tail(own: Tokens, vocabulary: Vocabulary) -> Tokens:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from backends import Tokens, Vocabulary
 from backends.vocabulary import per_vocabulary
+from playground.chat.markers import cut_at_specials
 from playground.errors import PresetError
 from playground.preset.rules import Bias, Shape
 from playground.steering.words import classify, spellings
@@ -33,11 +34,10 @@ def spell(rule: Bias, vocabulary: Vocabulary) -> list[TokenSpelling]:
         tokens = tuple(rule.sequence or ())
         return [TokenSpelling(tokens, _weights(tokens, sequence_shape(rule), vocabulary), False)]
     found = _cuts(rule.text, vocabulary, exact=rule.exact)
-    if rule.shape:
-        return [TokenSpelling(tokens, _weights(tokens, rule.shape, vocabulary), starts) for tokens, starts in found]
-    if rule.bias > 0:
+    if rule.shape is None and rule.bias > 0:
         return [TokenSpelling(tokens, _word_ends(tokens, vocabulary), starts, whole=True) for tokens, starts in found]
-    return [TokenSpelling(tokens, _weights(tokens, "last", vocabulary), starts, whole=True) for tokens, starts in found]
+    shape, whole = rule.shape or "last", rule.shape is None
+    return [TokenSpelling(tokens, _weights(tokens, shape, vocabulary), starts, whole) for tokens, starts in found]
 
 
 def sequence_shape(rule: Bias) -> Shape:
@@ -61,33 +61,25 @@ def check_ids(field: str, ids: Sequence[int], vocabulary: Vocabulary) -> None:
 
 def _cuts(text: str, vocabulary: Vocabulary, *, exact: bool) -> list[tuple[Tokens, bool]]:
     """The tokens of each spelling, and whether it applies only where a word can begin."""
-    names = _special_names(vocabulary)
-    if exact:
-        forms = [text]
-    elif named := names.findall(text):  # a name has one spelling, and takes no space
-        forms = [form for form in spellings(text) if names.findall(form) == named]
-        forms = [form for form in forms if not (form[0] == " " and names.match(form, 1))]
-    else:
-        forms = spellings(text)
-    cuts = [(_encode(form, vocabulary), not exact and classify(form[0]).in_word) for form in forms]
+    forms = {form: cut_at_specials(form, vocabulary) for form in ([text] if exact else spellings(text))}
+    if not exact and (named := _names(cut_at_specials(text, vocabulary))):  # a name has one spelling, and no space
+        forms = {form: parts for form, parts in forms.items() if _names(parts) == named and parts[0] != " "}
+    cuts = [(_encode(parts, vocabulary), not exact and classify(form[0]).in_word) for form, parts in forms.items()]
     return [cut for cut in cuts if cut[0]]
 
 
-def _encode(text: str, vocabulary: Vocabulary) -> Tokens:
+def _names(parts: list[str | int]) -> list[int]:
+    return [part for part in parts if isinstance(part, int)]
+
+
+def _encode(parts: list[str | int], vocabulary: Vocabulary) -> Tokens:
     """A special token's name is that token. Nothing is written after an end token."""
     tokens: Tokens = ()
-    for place, part in enumerate(_special_names(vocabulary).split(text)):
-        special = vocabulary.special_id(part) if place % 2 else None
-        tokens += vocabulary.encode(part) if special is None else (special,)
-        if special in vocabulary.end_ids:
+    for part in parts:
+        tokens += vocabulary.encode(part) if isinstance(part, str) else (part,)
+        if part in vocabulary.end_ids:
             break
     return tokens
-
-
-@per_vocabulary
-def _special_names(vocabulary: Vocabulary) -> re.Pattern[str]:
-    names = {vocabulary.label(token) for token in vocabulary.special_ids if vocabulary.pieces[token].strip()}
-    return re.compile(f"({'|'.join(map(re.escape, sorted(names, key=len, reverse=True))) or '(?!)'})")
 
 
 def _weights(tokens: Tokens, shape: Shape, vocabulary: Vocabulary) -> list[float]:

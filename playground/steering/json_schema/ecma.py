@@ -14,6 +14,7 @@ import regex
 
 from playground.steering.characters import Ranges, complement, matched_by, merged
 
+UNBOUNDED = 10**9  # a higher count than this is no limit, as no text is that long
 MAX_GROUP_DEPTH = 50
 MAX_RANGES = 20_000  # in the classes that are looked up in Unicode's tables; \p{L} has about 700
 _LOOKUP = 100  # what looking one up costs, in ranges
@@ -103,15 +104,14 @@ class Pattern:
         return tuple(map(tuple, choices))
 
     def _repeated(self, node: Node) -> Node:
-        is_assertion = isinstance(node, Anchor) or (isinstance(node, Group) and node.look)
-        if is_assertion or not (count := self._take(_COUNT)):
+        if is_assertion(node) or not (count := self._take(_COUNT)):
             return node
         fewest, most = int(count[0] == "+"), 1 if count[0] == "?" else None
         if count[1]:
             fewest, most = int(count[1]), None if count[3] == "" else int(count[3] or count[1])
         if most is not None and most < fewest:
             self._refuse(f"the numbers in {count[0]} are out of order")
-        return Repeat(node, fewest, most, self._skips("?"))
+        return Repeat(node, fewest, None if most and most > UNBOUNDED else most, self._skips("?"))
 
     def _atom(self, depth: int) -> Node:
         if _COUNT.match(self._text, self._at):
@@ -216,6 +216,11 @@ class Pattern:
 
     def _refuse(self, cause: str) -> NoReturn:
         raise ValueError(f"{cause} (near character {max(1, self._at)})")
+
+
+def is_assertion(node: Node) -> bool:
+    """An anchor or a look-around."""
+    return isinstance(node, Anchor) or (isinstance(node, Group) and bool(node.look))
 
 
 def within(node: Node) -> list[Node]:

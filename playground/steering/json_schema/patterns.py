@@ -9,8 +9,6 @@ import regex
 from playground.preset.patterns import MAX_PATTERN, TIMEOUT, compile_pattern
 from playground.steering.json_schema.ecma import Anchor, Characters, Group, Node, Pattern, Reference, Repeat, within
 
-UNBOUNDED = 10**9  # a higher count than this is no limit, as no text is that long
-
 _ANCHORS = {"^": r"\A", "$": r"\Z", r"\b": r"(?a:\b)", r"\B": r"(?!(?a:\b))"}
 
 
@@ -58,7 +56,7 @@ def _compiled(source: str) -> regex.Pattern[str]:
                 return "" if any(each is node for each in within(group)) else rf"\g<g{group.number}>"
             case Repeat():
                 parts = [emptied(node.node), written(node.node, backwards)]
-                most = "" if node.most is None or node.most > UNBOUNDED else node.most
+                most = "" if node.most is None else node.most
                 return f"(?:{''.join(parts[::-1] if backwards else parts)}){{{node.fewest},{most}}}{'?' * node.lazy}"
             case Group():
                 backwards = node.look.startswith("<") if node.look else backwards

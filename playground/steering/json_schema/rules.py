@@ -10,6 +10,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
+from functools import cache, partial
 from typing import Any
 
 from llguidance import regex_to_lark
@@ -54,6 +55,7 @@ def in_any_layout(place: str, schema: Schema) -> Source:
 def _source(place: str, schema: Schema, layout: Layout) -> tuple[Source, list[str]]:
     lark, (value, warnings) = Lark(), read_schema(place, schema)
     lark.rule(JsonRules(lark, layout, options_of(place, schema)).rule(value), name="start")
+    lark.finish()
     return str(lark), warnings
 
 
@@ -89,42 +91,24 @@ class JsonRules:
             escapes = tuple(each for each in JSON.escapes if each[1] in letters)
             spelling = replace(JSON, escapes=escapes, hexadecimal="u" in letters)
         self._strings = Strings(lark, spelling)
-        self._names: dict[Value | Shape | tuple[Shape, ...], str] = {}
-        self._numbers: dict[Numbers, tuple[list[str], list[str]]] = {}
-        self._unwritten: list[Array | Object] = []
+        self._names: dict[tuple[Shape, ...], str] = {}
+        self._numbers = cache(partial(number_choices, lark))
 
     def rule(self, value: Value) -> str:
-        """The name of its rule."""
-        name = self._value(value)
-        while self._unwritten:
-            shape = self._unwritten.pop()
-            choices = self._array(shape) if isinstance(shape, Array) else self._object(shape)
-            self._lark.rule(*choices, name=self._names[shape])
-        return name
-
-    def _value(self, value: Value) -> str:
+        """The name of its rule, which is whole once the grammar is finished."""
+        lark = self._lark
         if (shapes := tuple(value.shapes)) not in self._names:
             terminals = [self._scalar(each) for each in shapes if isinstance(each, Constant | Text)]
-            rules = [self._container(each) for each in shapes if isinstance(each, Array | Object)]
-            for numbers in (each for each in shapes if isinstance(each, Numbers)):
-                if numbers not in self._numbers:
-                    self._numbers[numbers] = number_choices(self._lark, numbers)
-                terminals += self._numbers[numbers][0]
-                rules += self._numbers[numbers][1]
+            containers = (each for each in shapes if isinstance(each, Array | Object))
+            rules = [lark.promise((self, each), partial(self._container, each)) for each in containers]
+            for spelt, checked in (self._numbers(each) for each in shapes if isinstance(each, Numbers)):
+                terminals += spelt
+                rules += checked
             if terminals:
                 starts = range(0, len(terminals), _CHOICES)
-                rules.append(
-                    self._lark.terminal(*(self._lark.terminal(*terminals[at : at + _CHOICES]) for at in starts))
-                )
-            self._names[shapes] = rules[0] if len(rules) == 1 and rules[0].isalnum() else self._lark.rule(*rules)
+                rules.append(lark.terminal(*(lark.terminal(*terminals[at : at + _CHOICES]) for at in starts)))
+            self._names[shapes] = rules[0] if len(rules) == 1 and rules[0].isalnum() else lark.rule(*rules)
         return self._names[shapes]
-
-    def _container(self, shape: Array | Object) -> str:
-        """Its rule is written later, so that no recursion follows the schema's."""
-        if shape not in self._names:
-            self._names[shape] = self._lark.name()
-            self._unwritten.append(shape)
-        return self._names[shape]
 
     def _scalar(self, shape: Constant | Text) -> str:
         if isinstance(shape, Text):
@@ -135,15 +119,16 @@ class JsonRules:
             return fixed_number(self._lark, shape.value)
         return f'"{json.dumps(shape.value)}"'
 
-    def _array(self, shape: Array) -> list[str]:
-        opening = self._signs["["]
-        return array_choices(self._lark, shape, self._value, (opening, self._comma, self._signs["]"], f'{opening} "]"'))
-
-    def _object(self, shape: Object) -> list[str]:
+    def _container(self, shape: Array | Object) -> list[str]:
+        if isinstance(shape, Array):
+            opening = self._signs["["]
+            return array_choices(
+                self._lark, shape, self.rule, (opening, self._comma, self._signs["]"], f'{opening} "]"')
+            )
         opening = self._signs["{"]
 
         def member(key: Constant | Text, value: Value, *, required: bool = False) -> Member:
-            text = f"{self._lark.terminal(self._scalar(key))} {self._colon} {self._value(value)}"
+            text = f"{self._lark.terminal(self._scalar(key))} {self._colon} {self.rule(value)}"
             return Member(f"{opening} {text}", f"{self._comma} {text}", required)
 
         listed = [

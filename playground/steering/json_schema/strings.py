@@ -8,8 +8,19 @@ from functools import lru_cache
 
 from playground.steering.characters import JSON, SCALARS, Ranges, Spelling, set_of, spelt
 from playground.steering.grammar import has_text
-from playground.steering.json_schema.ecma import Anchor, Characters, Group, Node, Pattern, Reference, Repeat, within
-from playground.steering.json_schema.patterns import UNBOUNDED, is_found, parsed
+from playground.steering.json_schema.ecma import (
+    UNBOUNDED,
+    Anchor,
+    Characters,
+    Group,
+    Node,
+    Pattern,
+    Reference,
+    Repeat,
+    is_assertion,
+    within,
+)
+from playground.steering.json_schema.patterns import is_found, parsed
 from playground.steering.lark import EMPTY, Lark, repeated
 
 Terminal = str | None  # None matches nothing
@@ -77,12 +88,11 @@ class Strings:
         return Strings(self.lark, self._spelling, every_way=True)
 
     def _any_of(self, text: Text) -> Terminal:
-        longest = None if text.longest is None or text.longest > UNBOUNDED else text.longest
         parts = [_Search(self, parsed(each), looks_ahead=text.looks_ahead).terminal() for each in text.patterns]
-        if None in parts or text.shortest > (UNBOUNDED if longest is None else longest):
+        if None in parts or text.shortest > (UNBOUNDED if text.longest is None else text.longest):
             return None
-        if text.shortest or longest is not None or not parts:
-            parts.append(self.lark.terminal(repeated(self.character, text.shortest, longest)))
+        if text.shortest or text.longest is not None or not parts:
+            parts.append(self.lark.terminal(repeated(self.character, text.shortest, text.longest)))
         every = self.in_every_way()
         others = [_Search(every, parsed(each)).terminal() for each in text.unlike if is_exact(each)]
         if ruled_out := [each for each in (*others, *map(every.fixed, text.other_than)) if each]:
@@ -137,7 +147,7 @@ class _Search:
         return self._either(at_start, self._joined(self._strings.character, self._anything, later))
 
     def _before(self, node: Node, rest: Rest) -> Rest:
-        if not any(map(_is_assertion, within(node))):
+        if not any(map(is_assertion, within(node))):
             return self._text_before(node, rest)
         match node:
             case Anchor("^"):
@@ -158,7 +168,7 @@ class _Search:
         for choice in group.choices:
             after, plain = rest, list[Node]()
             for node in reversed(choice):
-                if any(map(_is_assertion, within(node))):
+                if any(map(is_assertion, within(node))):
                     after, plain = self._before(node, self._text_before(Group((tuple(plain),)), after)), []
                 else:
                     plain.insert(0, node)
@@ -190,10 +200,9 @@ class _Search:
         if isinstance(node, Characters):
             return self._strings.one_of(node.ranges)
         if isinstance(node, Repeat):
-            most = None if node.most is None or node.most > UNBOUNDED else node.most
             if (once := self._text(node.node, is_copy=is_copy)) in (None, EMPTY):
                 return once if node.fewest else EMPTY
-            return self._lark.terminal(repeated(str(once), node.fewest, most))
+            return self._lark.terminal(repeated(str(once), node.fewest, node.most))
         if isinstance(node, Group) and not node.look:
             choices = (self._joined(*(self._text(each, is_copy=is_copy) for each in row)) for row in node.choices)
             return self._either(*choices)
@@ -216,10 +225,6 @@ class _Search:
         if one is None or other is None:
             return None
         return other if one == self._anything and other[0] != "~" else self._lark.terminal(f"{one} & {other}")
-
-
-def _is_assertion(node: Node) -> bool:
-    return isinstance(node, Anchor) or (isinstance(node, Group) and bool(node.look))
 
 
 def _may_be_empty(node: Node) -> bool:

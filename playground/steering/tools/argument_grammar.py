@@ -6,6 +6,7 @@ import json
 import re
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 
 from playground.preset.json_schemas import Schema
 from playground.steering.characters import Spelling, set_of
@@ -33,14 +34,9 @@ class ArgumentsGrammar:
     def __init__(self, lark: Lark, syntax: Syntax, schema: Schema) -> None:
         self._lark, self._syntax, self._options = lark, syntax, options_of("tools", schema)
         self._styles: dict[Json, JsonRules] = {}
-        self._containers: dict[tuple[Shape, int], str] = {}  # their rules, since a value can hold itself
-        self._unwritten: list[tuple[Array | Object, Notation, str]] = []
         shapes = [each for each in read_schema("tools", schema)[0].shapes if isinstance(each, Object)]
         self.rule = lark.rule(*(self._container(each, syntax.arguments) for each in shapes))
-        while self._unwritten:
-            shape, notation, name = self._unwritten.pop()
-            choices = self._object(shape, notation) if isinstance(shape, Object) else self._list(shape, notation)
-            lark.rule(*choices, name=name)
+        lark.finish()
 
     def _json(self, shape: Shape, style: Json) -> str:
         if style not in self._styles:
@@ -55,10 +51,8 @@ class ArgumentsGrammar:
     def _container(self, shape: Array | Object, notation: Json | Notation) -> str:
         if isinstance(notation, Json):
             return self._json(shape, notation)
-        if (shape, id(notation)) not in self._containers:
-            name = self._containers[shape, id(notation)] = self._lark.name()
-            self._unwritten.append((shape, notation, name))
-        return self._containers[shape, id(notation)]
+        write = partial(self._object, shape) if isinstance(shape, Object) else partial(self._list, shape)
+        return self._lark.promise((self, shape, id(notation)), partial(write, notation))
 
     def _object(self, shape: Object, notation: Notation) -> list[str]:
         lark, listed = self._lark, []
@@ -93,7 +87,7 @@ class ArgumentsGrammar:
         is_anything = len(set(map(_kind, value.shapes))) == 6
         for shape in value.shapes:
             kind = _kind(shape)
-            if kind in notation.around and (kind not in ("array", "object") or self._inside(kind, notation)):
+            if kind in notation.around and (kind not in ("array", "object") or self._syntax.inside(kind, notation)):
                 before, after = notation.around[kind]
                 by_start.setdefault(before, []).append(self._value(shape, notation, after.replace(KEY, key)))
             elif kind != "null" and not is_anything:
@@ -107,7 +101,7 @@ class ArgumentsGrammar:
         if isinstance(shape, Text):
             return self._string(shape, notation, after)
         if isinstance(shape, Array | Object):
-            inside = self._inside(_kind(shape), notation)
+            inside = self._syntax.inside(_kind(shape), notation)
             assert inside is not None
             return f"{self._container(shape, inside)} {lark.literal(after)}"
         if isinstance(shape, Numbers) or isinstance(shape.value, Fraction):
@@ -116,9 +110,6 @@ class ArgumentsGrammar:
             start, text, end = _quoted(shape.value, notation)
             return lark.literal(start + KEY + end + after, {KEY: text})
         return lark.literal(notation.constants[(True, False, None).index(shape.value)] + after)
-
-    def _inside(self, kind: Kind, notation: Notation) -> Json | Notation | None:
-        return self._syntax.nested.get(kind) if notation is self._syntax.arguments else notation
 
     def _list(self, shape: Array, notation: Notation) -> list[str]:
         def item(value: Value) -> str:

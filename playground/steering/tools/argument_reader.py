@@ -186,10 +186,8 @@ class _NotationReader:
             cursor.labels[start:] = ["parameter-value"] * (len(cursor.labels) - start)
 
     def _container(self, schemas: list[Any], notation: Notation) -> Any:
-        cursor, syntax = self._cursor, self._syntax
-        nested = (
-            syntax.nested.get("object" if cursor.sees("{") else "array") if notation is syntax.arguments else notation
-        )
+        cursor = self._cursor
+        nested = self._syntax.inside("object" if cursor.sees("{") else "array", notation)
         if not isinstance(nested, Notation):
             value, end = _JSON.raw_decode(cursor.text, len(cursor.labels))
             cursor.take(end - len(cursor.labels), "parameter-value")

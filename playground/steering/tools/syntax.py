@@ -73,6 +73,10 @@ class Syntax:
         """The text that all calls begin with."""
         return SLOT.split(self.heads[0])[0]
 
+    def inside(self, kind: Kind, notation: Notation) -> Json | Notation | None:
+        """How a list or an object is written that is a value in `notation`. None if that is not known."""
+        return self.nested.get(kind) if notation is self.arguments else notation
+
 
 def terminator(after: str) -> tuple[str, str, str]:
     """Cuts what follows a bare string into white space, the marker that ends the string, and the rest."""
