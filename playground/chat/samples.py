@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any, TypeVar, cast
 
@@ -92,7 +92,7 @@ class Samples:
             (each for each in tried if NAMES[0] in self.calls({KEYS[0]: 1}, dialect=each)), TemplateDialect()
         )
         reply = Message(role="assistant", content=ANSWER, reasoning=THOUGHT)
-        for each in dialect.with_each_kind_of_thought():
+        for each in (dialect, dialect._replace(thought_in="parts"), dialect._replace(thought_in="blocks")):
             before = self.render([each.turn(reply)], thinking=True).partition(ANSWER)[0]
             if THOUGHT in before and "type" not in before:  # not a printout of the blocks
                 dialect = each
@@ -106,12 +106,9 @@ class Samples:
 
 def samples_for(vocabulary: Vocabulary, variables: Mapping[str, Any]) -> Samples:
     """The same object for the same `template_variables`, so that what was learned from it is kept."""
-    kept, key = _kept(vocabulary), json.dumps(variables, sort_keys=True)
-    if key not in kept and len(kept) >= _KEPT:
-        kept.clear()
-    return kept.setdefault(key, Samples(vocabulary, variables))
+    return _kept(vocabulary)(json.dumps(variables))
 
 
 @per_vocabulary
-def _kept(vocabulary: Vocabulary) -> dict[str, Samples]:
-    return {}
+def _kept(vocabulary: Vocabulary) -> Callable[[str], Samples]:
+    return lru_cache(_KEPT)(lambda variables: Samples(vocabulary, json.loads(variables)))

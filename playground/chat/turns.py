@@ -25,10 +25,6 @@ class TemplateDialect(NamedTuple):
     thought_in: Literal["keys", "parts", "blocks"] = "keys"
     short_ids: bool = False  # a call's id must be nine letters and digits
 
-    def with_each_kind_of_thought(self) -> list[TemplateDialect]:
-        """The usual kind comes first."""
-        return [self, self._replace(thought_in="parts"), self._replace(thought_in="blocks")]
-
     def turn(self, message: Message) -> Turn:
         """One message."""
         turn: Turn = {"role": message.role, "content": message.content}

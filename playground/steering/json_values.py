@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from playground.steering.markup import decoded
+
 Path = tuple[str | int, ...]
 
 _STRING = r'"(?:[^"\\]|\\.)*+'
@@ -16,9 +18,6 @@ _PIECE = re.compile(
     re.DOTALL,
 )
 _CUT_PIECE = re.compile(rf"\s*+(?:{_STRING}\\?|[-+.\deE]++|t(?:ru?)?|f(?:a(?:ls?)?)?|n(?:ul?)?)?", re.DOTALL)
-_WHOLE_CHARACTERS = re.compile(
-    r'"(?:[^"\\]++|\\["\\/bfnrt]|\\u(?i:(?!d[89ab])[0-9a-f]{4}|d[89ab][0-9a-f]{2}\\u[0-9a-f]{4}))*+'
-)
 _OPENER = re.compile(r"[{\[]")
 _MAX_DEPTH = 200
 
@@ -79,15 +78,9 @@ def scan_json(text: str, start: int = 0) -> JsonScan:
     is_due = text.endswith(":", start, scan.end) or (bool(rest) and None not in path)
     if is_due and _CUT_PIECE.fullmatch(rest):
         keys = tuple(key for key in path if key is not None)
-        scan.cut = Span(keys, _so_far(rest), lead, len(text) - len(rest), len(text), unfinished=True)
+        so_far = decoded(rest[1:]) if rest.startswith('"') else rest
+        scan.cut = Span(keys, so_far, lead, len(text) - len(rest), len(text), unfinished=True)
     return scan
-
-
-def _so_far(piece: str) -> str:
-    """A string's characters, less an escape that is not whole. Of another value, its text."""
-    if not (found := _WHOLE_CHARACTERS.match(piece)):
-        return piece
-    return str(json.loads(found[0] + '"', strict=False))
 
 
 def open_values(text: str, start: int = 0) -> list[int]:

@@ -6,8 +6,9 @@ import json
 import re
 import string
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cache
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from playground.steering.words import MARKS, Char, classify
 
@@ -20,6 +21,7 @@ _BEGUN = rf"(?:u{_HEX}{{0,3}})?\Z"
 _SHORT = r"""["'\\/bfnrt]"""  # tools in Python's notation also escape an apostrophe
 _ESCAPE = re.compile(rf"\\(?:{_HIGH}\\{_LOW}|(?P<begun>{_BEGUN}|{_HIGH}(?:\\{_BEGUN}|\Z))|u{_HEX}{{4}}|{_SHORT})")
 _ESCAPABLE = frozenset(string.punctuation + "\n")  # in Markdown
+_NEWER = 512  # characters
 
 
 def escapes(text: str, start: int) -> Iterator[tuple[int, int, str | None]]:
@@ -86,3 +88,65 @@ def markdown(spared: frozenset[str] = frozenset()) -> Edits:
                 yield first, end, ""
 
     return edits
+
+
+class _Shift(NamedTuple):
+    """An edit that a view has made. They are linked, so that the views of many steps share them."""
+
+    earlier: _Shift | None
+    seen_start: int
+    seen_end: int
+    written_end: int
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """A text as its reader sees it. It only grows: markup at its end is left unread until its meaning is known."""
+
+    edits: Edits
+    read: int = 0  # characters of the written text
+    older: str = ""  # the start of `text`. It changes seldom, so that the views of many steps share it
+    newer: str = ""
+    latest: _Shift | None = None
+
+    @property
+    def text(self) -> str:
+        return self.older + self.newer
+
+    def advance(self, written: str) -> View:
+        older, newer, read, latest, stop = self.older, self.newer, self.read, self.latest, len(written)
+        for start, end, seen in self.edits(written, read):
+            if seen is None:
+                stop = start
+                break
+            newer += written[read:start] + seen
+            length, read = len(older) + len(newer), end
+            latest = _Shift(latest, length - len(seen), length, end)
+        newer += written[read:stop]
+        if len(newer) > _NEWER:
+            older, newer = older + newer, ""
+        return View(self.edits, stop, older, newer, latest)
+
+    def is_same_as(self, written: str) -> bool:
+        return self.latest is None and self.read == len(written)
+
+    def start_of(self, offset: int) -> int:
+        """Where the character at this offset of the view was written."""
+        shift = self._last(lambda each: each.seen_end <= offset)
+        return offset - shift.seen_end + shift.written_end
+
+    def end_of(self, offset: int) -> int:
+        """Where the character before this offset of the view ends in the written text."""
+        shift = self._last(lambda each: each.seen_start < offset)
+        return offset - shift.seen_end + shift.written_end
+
+    def place_of(self, offset: int) -> int:
+        """An offset of the written text, as one of the view."""
+        shift = self._last(lambda each: each.written_end <= offset)
+        return min(offset, self.read) - shift.written_end + shift.seen_end
+
+    def _last(self, fits: Callable[[_Shift], bool]) -> _Shift:
+        shift = self.latest
+        while shift and not fits(shift):
+            shift = shift.earlier
+        return shift or _Shift(None, 0, 0, 0)

@@ -12,14 +12,12 @@ from backends import Vocabulary
 from playground.chat.framing import Framing
 from playground.chat.splitter import Splitter
 from playground.preset.rules import Ban
-from playground.steering.ban.answers import AnswerMatcher
 from playground.steering.ban.exclusions import Exclusions
 from playground.steering.ban.mask import Mask
-from playground.steering.ban.match import Given, Match, Matcher, Matchers
+from playground.steering.ban.match import AnswerMatcher, BothWays, Given, Match, Matcher, Matchers
 from playground.steering.ban.phrases import PhraseMatcher, Phrases
 from playground.steering.ban.regexes import RegexBan
 from playground.steering.ban.repeats import RepeatMatcher
-from playground.steering.ban.views import BothWays
 from playground.steering.context import Context
 from playground.steering.layers import Layers
 from playground.steering.markup import escapes, markdown, no_edits

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from backends import Logits, Vocabulary
 from backends.vocabulary import per_vocabulary
+from playground.steering.ban.match import BothWays
 from playground.steering.ban.phrases import ENDS, Node, PhraseMatcher, Phrases
-from playground.steering.ban.views import BothWays
 from playground.steering.context import Context, decode
 from playground.steering.markup import decoded
 from playground.steering.moves import Moves

@@ -12,10 +12,9 @@ import numpy as np
 
 from backends import Tokens, Vocabulary
 from playground.preset.rules import Bias
-from playground.steering.bias.characters import finishing_tokens
 from playground.steering.bias.conditions import Conditions, Strengths
 from playground.steering.bias.outlook import Lead, Leads, Outlook
-from playground.steering.bias.spelling import TokenSpelling, check_ids, first_tokens, spell
+from playground.steering.bias.spelling import TokenSpelling, check_ids, finishing_tokens, first_tokens, spell
 from playground.steering.context import Context, decode
 from playground.steering.distribution import Distribution
 from playground.steering.layers import Layers

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from backends.protocol import shared_length
 from playground.preset.rules import Ban, Bias
-from playground.steering.ban.match import Given, Match
+from playground.steering.ban.match import BothWays, Given, Match
 from playground.steering.ban.phrases import PhraseMatcher, Phrases
-from playground.steering.ban.views import BothWays
 from playground.steering.context import Context
 from playground.steering.markup import escapes
 

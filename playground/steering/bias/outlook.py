@@ -22,7 +22,7 @@ from playground.preset.rules import Bias
 from playground.steering.bias.conditions import Strengths, needs_evidence
 from playground.steering.distribution import Distribution, Ids
 from playground.steering.layers import Layers
-from playground.steering.logits import log_sum_exp
+from playground.steering.logits import log_sum, log_sum_exp
 from playground.steering.moves import Moves
 
 _NEGLIGIBLE = math.log(1e-5)  # of a token's odds; a rule that changes less of them is left out
@@ -152,8 +152,8 @@ class Outlook:
         if self._branches:
             rises = rises.copy()
             for token, branches in self._branches.items():
-                now = _log_sum([each.weight for each in branches])
-                most = _log_sum([each.weight + each.rise for each in branches])
+                now = log_sum([each.weight for each in branches])
+                most = log_sum([each.weight + each.rise for each in branches])
                 rises[np.searchsorted(ids, token)] = most - now if now > -math.inf else 0.0
         return ids, rises
 
@@ -161,7 +161,7 @@ class Outlook:
         """Those about one of the tokens of `rises`."""
         if token not in self._branches:
             self._branches[token] = [_Branch((token,), 0.0, {}, list(self._words_after(token)))]
-        whole = _log_sum([each.weight for each in self._branches[token]])
+        whole = log_sum([each.weight for each in self._branches[token]])
         return [
             Doubt(each.path, stake - whole, tuple({word[len(each.path)] for _, word, up in each.ahead if up > 0}))
             for each in self._branches[token]
@@ -183,7 +183,7 @@ class Outlook:
         inside, others = logits[list(onward)].tolist(), logits.copy()
         others[list(onward)] = -np.inf
         outside = log_sum_exp(others)  # not 1 - q, which rounds to 0 or far too much where the model is sure
-        total = _log_sum([outside, *inside])
+        total = log_sum([outside, *inside])
         if total == -math.inf:  # a dead end, which no bias makes better or worse
             branches.append(branch._replace(ahead=[]))
             return
@@ -238,7 +238,7 @@ class Outlook:
 
 def _share_out(branches: list[_Branch]) -> Iterator[tuple[int, float]]:
     """What each rule adds to the first token's logit, on top of the rules before it."""
-    floor = _log_sum([each.weight for each in branches]) + _NEGLIGIBLE
+    floor = log_sum([each.weight for each in branches]) + _NEGLIGIBLE
     places = defaultdict(list)
     for place, branch in enumerate(branches):
         if max(branch.logprob, branch.weight) > floor:
@@ -261,7 +261,3 @@ def _rise(words: Iterable[tuple[int, Tokens, float]]) -> float:
         if amount > 0:
             gains[word][rule] = amount
     return max((sum(amounts.values()) for amounts in gains.values()), default=0.0)
-
-
-def _log_sum(values: list[float]) -> float:
-    return log_sum_exp(np.array(values, dtype=np.float64))

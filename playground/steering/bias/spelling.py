@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import codecs
 import math
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from itertools import accumulate
 from typing import NamedTuple
+
+import numpy as np
 
 from backends import Tokens, Vocabulary
 from backends.vocabulary import per_vocabulary
 from playground.chat.markers import cut_at_specials
 from playground.errors import PresetError
 from playground.preset.rules import Bias, Shape
+from playground.steering.context import Context
+from playground.steering.distribution import Ids
 from playground.steering.words import classify, spellings
 
 
@@ -122,3 +128,30 @@ def _rarity(word: bytes, vocabulary: Vocabulary) -> float:
 @per_vocabulary
 def _merged_ids(vocabulary: Vocabulary) -> list[int]:
     return sorted(token for piece, token in vocabulary.plain_ids.items() if len(piece) > 1)
+
+
+def finishing_tokens(vocabulary: Vocabulary, context: Context, path: Tokens) -> Ids | None:
+    """The tokens that go on with the character in which `context` and then `path` end. None between characters.
+
+    A bias against a character's last byte must not leave its first bytes stranded.
+    """
+    after = context.extend(path, vocabulary.decode(path)) if path else context
+    return _finishers(vocabulary)(after.undecoded) if after.undecoded and not after.healed else None
+
+
+@per_vocabulary
+def _finishers(vocabulary: Vocabulary) -> Callable[[bytes], Ids]:
+    tails = [(token, piece) for token, piece in enumerate(vocabulary.pieces) if b"\x80" <= piece < b"\xc0"]
+    return lru_cache(maxsize=256)(partial(_fitting, tails))
+
+
+def _fitting(tails: list[tuple[int, bytes]], begun: bytes) -> Ids:
+    return np.array([token for token, piece in tails if _is_text(begun + piece)], dtype=np.int64)
+
+
+def _is_text(data: bytes) -> bool:
+    try:
+        rest = data[codecs.utf_8_decode(data, "strict", False)[1] :]
+    except UnicodeDecodeError:
+        return False
+    return rest < b"\xed\xa0" or rest >= b"\xee"  # Python refuses a surrogate only at its third byte

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from backends import Tokens, Vocabulary
 from backends.vocabulary import per_vocabulary
 from playground.steering.distribution import Ids
+from playground.steering.markup import escapes
 
 _NEEDED = (r"\n", r"\"", r"\\")  # a string that can hold one of these has a backslash in any grammar
 _OPTIONAL = re.compile(rb"\\(?:[u/]|\Z)")
-_UNFINISHED = re.compile(r"(?i)(?<!\\)(?:\\\\)*\\(?:u[0-9a-f]{0,3}|ud[89ab][0-9a-f]{2})?\Z")
 _TAIL = 64  # characters
 
 
@@ -26,7 +26,7 @@ def needless_escapes(vocabulary: Vocabulary, accepts: Callable[[Tokens], bool], 
 
 def ends_in_escape(text: str) -> bool:
     """An unfinished one, or the first half of a surrogate pair."""
-    return bool(_UNFINISHED.search(text[-_TAIL:]))
+    return any(seen is None for _, _, seen in escapes(text[-_TAIL:], 0))
 
 
 @per_vocabulary

@@ -9,6 +9,7 @@ from typing import Any
 
 from playground.chat.markers import overlap
 from playground.preset.json_schemas import Schema
+from playground.steering.markup import decoded
 from playground.steering.tools.cursor import Bookmark, Cursor, Label, UnreadableError
 from playground.steering.tools.schemas import KINDS, branches, kind_of
 from playground.steering.tools.syntax import CDATA, KEY, NAME, SLOT, Json, Kind, Notation, Syntax, terminator
@@ -20,7 +21,6 @@ _SCALAR = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?|[Tt]rue|[Ff]alse|null|None")
 _OPEN_QUOTE = re.compile(r"""'(?:[^'\\]++|\\.)*+|"(?:[^"\\]++|\\.)*+""", re.DOTALL)
 _CONSTANTS = ("true", "True", "false", "False", "null", "None")
 _FREE_KEY = re.compile(r"[\w-]*")
-_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
 def read_arguments(cursor: Cursor, syntax: Syntax, schema: Schema, name: str, as_json: list[str]) -> dict[str, Any]:
@@ -164,9 +164,10 @@ class _NotationReader:
             cursor.take(len(notation.quote), "parameter-value")
             return text
         if len(notation.quote) == 1 and (opened := cursor.peek(_OPEN_QUOTE)):
-            self._string = _unquoted(opened, escapes=notation.escapes)
+            quote, body = opened[0], opened[1:]
+            self._string = decoded(body) if notation.escapes else body.replace("\\" + quote, quote)
             cursor.take(len(opened), "parameter-value")
-            if not cursor.sees(opened[0]):
+            if not cursor.sees(quote):
                 cursor.run_out("parameter-value")
             cursor.take(1, "parameter-value")
             return self._string
@@ -216,10 +217,3 @@ def _stays_a_string(begun: str, kinds: Set[Kind], *, cdata: bool) -> bool:
 
 def _dump(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
-
-
-def _unquoted(opened: str, *, escapes: bool) -> str:
-    """Of a string with only its opening quote."""
-    if not escapes:
-        return opened[1:].replace("\\" + opened[0], opened[0])
-    return re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), opened[1:], flags=re.DOTALL)

@@ -7,9 +7,8 @@ from typing import NamedTuple
 from playground.chat.samples import Samples
 from playground.preset.rules import Tools
 from playground.steering.json_schema.rules import from_schema
-from playground.steering.tools.argument_grammar import UnwritableError
 from playground.steering.tools.formats import FORMATS
-from playground.steering.tools.grammar import ToolGrammar
+from playground.steering.tools.grammar import ToolGrammar, UnwritableError
 from playground.steering.tools.learning import UnknownSyntaxError, learn_syntax
 from playground.steering.tools.schemas import arguments_schema
 from playground.steering.tools.syntax import Syntax
