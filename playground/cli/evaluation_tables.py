@@ -11,10 +11,9 @@ from playground.cli.terminal import harmless, quoted, table
 from playground.experiments.calibration import FOLDS, Calibration
 from playground.experiments.changes import ChangedRow, Changes
 from playground.experiments.evaluation import Evaluation
-from playground.experiments.field_scores import FieldScore
 from playground.experiments.intervals import Difference
 from playground.experiments.rows import name_rows
-from playground.experiments.summary import SideSummary
+from playground.experiments.summary import FieldScore, SideSummary
 from playground.runs.field_sentences import wanted_in_words
 from playground.runs.sentences import endings
 

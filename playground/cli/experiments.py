@@ -9,7 +9,7 @@ from playground.cli import terminal
 from playground.cli.commands import Arguments, ask, changes_of
 from playground.cli.terminal import say
 from playground.errors import PlaygroundError
-from playground.experiments.gate import read_minimum
+from playground.experiments.evaluation import read_minimum
 from playground.experiments.template import Template, read_sweep
 from playground.operations.experiments import CalibrateRequest, EvaluateRequest
 from playground.operations.request import Report

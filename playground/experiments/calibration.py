@@ -22,10 +22,9 @@ from playground.experiments.intervals import Difference, Share
 from playground.experiments.labels import meant_by
 from playground.experiments.measures import OPTIONS_KEPT, cluster_of
 from playground.experiments.reliability import Reliability
-from playground.preset.files import write_text
 from playground.preset.schema import CONSTRAINTS
 from playground.preset.stacking import assign
-from playground.preset.syntax import to_json, to_yaml
+from playground.preset.store import write_preset
 from playground.runs.step import fields_to_json
 
 if TYPE_CHECKING:
@@ -63,14 +62,11 @@ class Calibration:
     failed: int  # rows, which count as wrong
     warnings: list[str]
 
-    def to_dict(self) -> dict[str, Any]:
-        """Strict JSON data."""
-        return fields_to_json(self)
+    to_dict = fields_to_json
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the preset as YAML, or as JSON if the name ends in .json."""
-        file = Path(path).expanduser()
-        write_text(file, (to_json if file.suffix.lower() == ".json" else to_yaml)(self.preset))
+        write_preset(Path(path).expanduser(), self.preset)
 
     def plot(self) -> Figure:
         """The reliability plot, without offsets and with them on held-out rows."""

@@ -113,9 +113,7 @@ class Changes:
     warnings: list[str]
     regressions: list[str]  # a sentence for each reason to fail a build; none if it passes
 
-    def to_dict(self) -> dict[str, Any]:
-        """Strict JSON data."""
-        return fields_to_json(self)
+    to_dict = fields_to_json
 
 
 def find_changes(old: SavedEvaluation, new: SavedEvaluation) -> Changes:
@@ -190,7 +188,7 @@ def _pair(old: _Runs, new: _Runs, columns: Sequence[str]) -> tuple[_Pairs, list[
         earlier = before.pop(key if key in before or runs[0].guided else spare.get(runs[0].row), None)
         if earlier is None:
             added.append(runs[0].row)
-        elif not columns and _labels_differ(earlier[0].label, runs[0].label):
+        elif not columns and len({spelling_key(own[0].label) for own in (earlier, runs) if own[0].label}) > 1:
             relabelled.append(runs[0].row)
         else:
             pairs.append((earlier, runs))
@@ -205,10 +203,6 @@ def _pair(old: _Runs, new: _Runs, columns: Sequence[str]) -> tuple[_Pairs, list[
             named = name_rows(filter(None, rows)) if all(rows) else f"{len(rows):,} of the seeds"
             warnings.append(f"against: {reason.format(named)}, which the comparison leaves out.")
     return pairs, warnings
-
-
-def _labels_differ(one: str | None, other: str | None) -> bool:
-    return one is not None and other is not None and spelling_key(one) != spelling_key(other)
 
 
 def _compare(value: Any, pairs: _Pairs, dice: Dice, place: str) -> tuple[ValueChanges, list[PairedScore]]:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.changes import Changes, find_changes
 from playground.experiments.figures import evaluation_figure, reliability_figure
-from playground.experiments.gate import shortfalls
 from playground.experiments.measures import ExperimentRun
 from playground.experiments.records import as_csv, run_records
 from playground.experiments.saved import load_evaluation, read_evaluation
@@ -33,9 +34,7 @@ class Evaluation:
     planned: int  # more than there are runs, if it was stopped
     warnings: list[str]
 
-    def to_dict(self) -> dict[str, Any]:
-        """Strict JSON data."""
-        return fields_to_json(self)
+    to_dict = fields_to_json
 
     def to_records(self) -> list[dict[str, Any]]:
         """A flat record for each run and side, for `pandas.DataFrame`."""
@@ -50,8 +49,22 @@ class Evaluation:
 
         An experiment that was stopped falls short.
         """
-        stopped = [f"only {len(self.runs):,} of {self.planned:,} runs were done"] * (len(self.runs) < self.planned)
-        return stopped + shortfalls(self.summary, self.sweep, minimum, field)
+        if not isinstance(minimum, int | float) or not 0 <= minimum <= 1:
+            raise PlaygroundError(f"minimum: {minimum!r} is out of range. Give a number from 0 to 1.")
+        found = [f"only {len(self.runs):,} of {self.planned:,} runs were done"] * (len(self.runs) < self.planned)
+        for each in self.summary:
+            name = "accuracy" if field is None else f"accuracy of {field}"
+            name += f" at {self.sweep}={each.value}" if self.sweep else ""
+            right, judged = each.right, each.judged
+            if field is not None:
+                own = [score for score in each.fields if score.path.casefold() == field.casefold()]
+                right, judged = sum(score.judged - score.wrong for score in own), sum(score.judged for score in own)
+            if not judged:
+                found.append(f"the {name} is unknown, because no row has a label for it")
+            elif (share := right / judged) < minimum:
+                failures = f", counting {each.failed:,} failed as wrong" * bool(each.failed)
+                found.append(f"the {name} is {share:.1%} ({right:,} of {judged:,}{failures}), under {minimum * 100:g}%")
+        return found
 
     def against(self, old: Evaluation | Mapping[str, Any] | str | os.PathLike[str]) -> Changes:
         """The rows that changed since `old`: an evaluation, its `to_dict()`, or a JSON file that holds that."""
@@ -132,3 +145,13 @@ class Gate:
         passed = not (short or regressions) if self._minimums or self._fail_on_regression else None
         evaluation = replace(evaluation, warnings=[*filter(None, [fault]), *evaluation.warnings])
         return CheckedEvaluation(evaluation, passed, list(dict.fromkeys(short)), regressions, changes, fault)
+
+
+def read_minimum(text: str) -> tuple[float, str | None]:
+    """`0.9`, `90%` or `90`, with `FIELD=` in front if it is for one field. Gives the share and the field."""
+    field, _, number = text.rpartition("=")
+    if typed := re.fullmatch(r"\s*(\d{1,3}(?:\.\d*)?|\.\d+)\s*(%?)\s*", number, re.ASCII):
+        share = Decimal(typed[1]) / (100 if typed[2] or Decimal(typed[1]) > 1 else 1)
+        if share <= 1:
+            return float(share), field.strip() or None
+    raise PlaygroundError(f"--fail-under: {text[:60]!r} is not an accuracy. Write 0.9 or 90%, or order_id=90%.")

@@ -11,17 +11,16 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
-from backends import Backend, Capabilities, Vocabulary, checked
-from playground.engine.compiling.program import joint_plans
+from backends import Backend, Vocabulary, checked
 from playground.engine.compiling.second_models import Roles
 from playground.engine.events import DoneEvent, Event
 from playground.engine.run import Run
 from playground.engine.scheduler import drive
 from playground.errors import PlaygroundError, PresetError
+from playground.experiments.batches import BATCH_RUNS, BatchRoom, row_seed
 from playground.experiments.evaluation import Evaluation
 from playground.experiments.labels import Labels, Verdict, judge
 from playground.experiments.measures import ExperimentRun, measure, own_phrases, possible_answers, written_fields
-from playground.experiments.row_seeds import row_seed
 from playground.experiments.rows import Row, read_rows_file, rows_of
 from playground.experiments.summary import run_warnings, summarise
 from playground.experiments.template import Template, as_text
@@ -37,8 +36,6 @@ SEEDS = 20  # when there are no rows
 MAX_RUNS = 1_000_000
 SWEEP = Limit(10_000, "values")
 _KEPT_PRESETS = 64
-_BATCH_RUNS = 16
-_BATCH_PROMPTS = 2048  # tokens; attention in a batch looks at every prompt in it
 _SAME_TEXT = "sampling.temperature: at 0 every seed gives the same text, so more seeds add nothing. Raise it."
 
 
@@ -209,9 +206,8 @@ class Experiment:
         """As many of the first `indexes` as gain from running together, and the faults among them."""
         trials: list[_Planned] = []
         faults: dict[int, str] = {}
-        prompts: set[tuple[int, ...]] = set()
-        width = 0
-        for index in indexes[:_BATCH_RUNS]:
+        room = BatchRoom(model)
+        for index in indexes[:BATCH_RUNS]:
             row_at, seed_at, value_at = self._place(index)
             try:
                 preset = self._preset(row_at, value_at)
@@ -225,11 +221,7 @@ class Experiment:
                     raise
                 faults[index] = str(error)
                 continue
-            plans = [joint_plans(program.plans())[0][1] for program in run.programs]
-            prompts.update(prompt for plan in plans for prompt in plan.prompts)
-            width += sum(plan.width for plan in plans)
-            crowded = sum(map(len, prompts)) > max(_BATCH_PROMPTS, sum(map(len, plans[0].prompts)))
-            if trials and (crowded or width > Capabilities.of(model).batch_size):
+            if not room.admits([run]):
                 break
             trials.append(_Planned(index, seed, run))
         return trials, faults

@@ -12,6 +12,7 @@ from playground.errors import PlaygroundError
 from playground.experiments.labels import Verdict, json_container
 from playground.preset.base import explain
 from playground.preset.fail_fast import FailFastModel
+from playground.preset.files import naming_file
 from playground.preset.limits import check_data
 
 MAX_EVALUATION_FILE = 256 * 1024 * 1024  # a run takes about 1 kB
@@ -59,15 +60,8 @@ class SavedEvaluation(FailFastModel):
 
 
 def load_evaluation(path: Path) -> SavedEvaluation:
-    """An error names the file."""
-    try:
-        with path.expanduser().open("rb") as file:
-            content = file.read(MAX_EVALUATION_FILE + 1)
-        return parse_evaluation(content)
-    except OSError as error:
-        raise PlaygroundError(f"{path}: cannot read it: {error.strerror}. Check the path.") from error
-    except PlaygroundError as error:
-        raise PlaygroundError(f"{path}: {error}") from None
+    with naming_file(path), path.expanduser().open("rb") as file:
+        return parse_evaluation(file.read(MAX_EVALUATION_FILE + 1))
 
 
 def parse_evaluation(content: bytes) -> SavedEvaluation:

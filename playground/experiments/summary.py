@@ -5,14 +5,13 @@ from __future__ import annotations
 import operator
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from playground.experiments.field_scores import FieldScore, score_fields
 from playground.experiments.intervals import Share
-from playground.experiments.labels import meant_by, nodes, spelling_key
+from playground.experiments.labels import MAX_FIELDS, meant_by, nodes, spelling_key
 from playground.experiments.measures import ExperimentRun, Measures, clusters
 from playground.experiments.reliability import Reliability
 from playground.experiments.rows import name_rows
@@ -32,6 +31,24 @@ class SideSummary:
     repetition: float | None
     rewinds: float | None  # a run, on average
     finish_reasons: dict[str, int]
+
+
+@dataclass(frozen=True)
+class FieldScore:
+    """One field over many runs."""
+
+    path: str
+    judged: int  # runs that have a label for it, and those that failed before their labels were read
+    wrong: int
+    accuracy: float | None
+    accuracy_interval: tuple[float, float] | None
+    wrong_rows: list[int]
+    written: int  # runs that wrote it under a schema or as a call's argument
+    forced: int
+    doubtful: int
+    forced_rows: list[int]
+    wanted: str | None  # what the model most often began to write where it was forced
+    probability: float | None  # of its value, on average
 
 
 @dataclass(frozen=True)
@@ -73,8 +90,45 @@ def summarise(value: Any, runs: Sequence[ExperimentRun]) -> Summary:
         confusion=_confusion(judged) or None,
         judged=len(judged),
         right=sum(bool(run.correct) for run in judged),
-        fields=score_fields(runs, cluster),
+        fields=_score_fields(runs, cluster),
         reliability=Reliability.of(selected) if selected else None,
+    )
+
+
+def _score_fields(runs: Sequence[ExperimentRun], cluster: Mapping[int, Hashable]) -> list[FieldScore]:
+    """The most often wrong come first, and then the most often forced. `cluster` is by a run's index."""
+    by_path: dict[str, list[ExperimentRun]] = defaultdict(list)
+    for run in runs:
+        for path in run.fields | run.written:
+            by_path[path].append(run)
+    unread = [run for run in runs if run.error and not run.fields]
+    scores = [_score(path, own, unread, cluster) for path, own in by_path.items()]
+    scores.sort(key=lambda score: (-score.wrong, -score.forced))
+    return [score for place, score in enumerate(scores) if score.judged or place < MAX_FIELDS]
+
+
+def _score(
+    path: str, runs: Sequence[ExperimentRun], unread: Sequence[ExperimentRun], cluster: Mapping[int, Hashable]
+) -> FieldScore:
+    judged = [(run, bool(run.fields[path].correct)) for run in runs if path in run.fields]
+    judged += [(run, False) for run in unread if judged]
+    wrong = [run for run, correct in judged if not correct]
+    right = Share.of((cluster[run.index], correct) for run, correct in judged) if judged else None
+    written = [run.written[path] for run in runs if path in run.written]
+    wanted = Counter(field.wanted for field in written if field.wanted)
+    return FieldScore(
+        path=path,
+        judged=len(judged),
+        wrong=len(wrong),
+        accuracy=right.share if right else None,
+        accuracy_interval=right.interval if right else None,
+        wrong_rows=sorted({run.row for run in wrong if run.row}),
+        written=len(written),
+        forced=sum(field.forced for field in written),
+        doubtful=sum(field.doubtful for field in written),
+        forced_rows=sorted({run.row for run in runs if run.row and path in run.written and run.written[path].forced}),
+        wanted=max(wanted, key=wanted.__getitem__, default=None),
+        probability=_mean(field.probability for field in written),
     )
 
 

@@ -5,25 +5,25 @@ from __future__ import annotations
 import os
 import secrets
 import shutil
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from playground.errors import PlaygroundError
 from playground.preset.encoding import Decoded, decode, decode_as
 from playground.preset.limits import MAX_BYTES, check_size
 
-_Text = TypeVar("_Text")
-
 
 def read_text(path: Path, encoding: str | None = None) -> Decoded:
     """A user's file, in whatever encoding it was saved; see `decode`. An error names the file."""
-    return _read(path, lambda content: decode(content, encoding, path.name))
+    with naming_file(path):
+        return decode(_content(path), encoding, path.name)
 
 
 def read_utf8(path: Path) -> str:
     """A file of our own, whose encoding is never guessed. An error names the file."""
-    return _read(path, lambda content: decode_as(content, "utf-8"))
+    with naming_file(path):
+        return decode_as(_content(path), "utf-8")
 
 
 def write_text(path: Path, text: str) -> None:
@@ -48,14 +48,19 @@ def write_text(path: Path, text: str) -> None:
         raise PlaygroundError(f"{path}: cannot write it: {error.strerror}. Choose another place.") from error
 
 
-def _read(path: Path, to_text: Callable[[bytes], _Text]) -> _Text:
+@contextmanager
+def naming_file(path: Path) -> Iterator[None]:
+    """A failure to read the file, or a fault in it, becomes an error that names it."""
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+        yield
     except OSError as error:
         raise PlaygroundError(f"{path}: cannot read it: {error.strerror}. Check the path.") from error
-    try:
-        check_size(len(content))
-        return to_text(content)
     except PlaygroundError as error:
         raise PlaygroundError(f"{path}: {error}") from None
+
+
+def _content(path: Path) -> bytes:
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    check_size(len(content))
+    return content

@@ -10,14 +10,13 @@ from pathlib import Path
 
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.encoding import Decoded, check_encoding
-from playground.preset.files import read_text, write_text
+from playground.preset.files import read_text
 from playground.preset.gallery import gallery_names, gallery_preset
 from playground.preset.imported import OWN_FORMAT, Imported, Split
-from playground.preset.limits import check_size
 from playground.preset.links import is_link
 from playground.preset.schema import Preset
-from playground.preset.store import PresetStore
-from playground.preset.syntax import to_json, to_yaml
+from playground.preset.store import PresetStore, write_preset
+from playground.preset.syntax import to_yaml
 
 _read_file: Callable[[Decoded, str, Split], Imported]
 
@@ -68,10 +67,7 @@ def open_preset(source: str | os.PathLike[str], *, encoding: str | None = None, 
 
 def save_preset(preset: Preset, path: str | os.PathLike[str]) -> None:
     """As YAML, or as JSON if the name ends in .json. The file is replaced whole or not at all."""
-    file = Path(os.path.expanduser(path))
-    text = to_json(preset.to_dict()) if file.suffix.lower() == ".json" else preset_yaml(preset)
-    check_size(len(text.encode()))  # or it could not be opened again
-    write_text(file, text)
+    write_preset(Path(os.path.expanduser(path)), preset.to_dict())
 
 
 def preset_yaml(preset: Preset) -> str:

@@ -6,6 +6,8 @@ import os
 import re
 import threading
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -22,13 +24,20 @@ from playground.preset.syntax import parse, to_json, to_yaml
 _UNSAFE = re.compile(r'(?i)[\x00-\x1f\x7f%/\\:*?"<>|]|^\.|^(?=(?:con|prn|aux|nul|com\d|lpt\d) *(?:\.|$)).')
 _MAX_NAME_BYTES = 200
 _SUFFIXES = (".yaml", ".yml", ".json")  # of two files with one stem, the earlier has the plain name
-_changing = threading.Lock()  # two tabs must not both find a name free
+_lock = threading.Lock()  # two tabs must not both find a name free
 
 
 def data_folder() -> Path:
     """Where the user's presets and history are kept."""
     data = os.environ.get("LOGIT_PLAYGROUND_DATA") or platformdirs.user_data_dir("logit-playground", False)
     return Path(data).expanduser()
+
+
+def write_preset(path: Path, data: dict[str, Any]) -> None:
+    """As YAML, or as JSON if the name ends in .json."""
+    text = to_json(data) if path.suffix.lower() == ".json" else to_yaml(data)
+    check_size(len(text.encode()))  # or it could not be opened again
+    write_text(path, text)
 
 
 class NameTakenError(PlaygroundError):
@@ -58,37 +67,26 @@ class PresetStore:
 
         Data is for a preset with placeholders, which is valid only once an experiment has filled them.
         """
-        data = preset.to_dict() if isinstance(preset, Preset) else preset
-        with _changing:
+        with self._changing():
             path = self._path(name)
-            text = to_json(data) if path.suffix.lower() == ".json" else to_yaml(data)
-            check_size(len(text.encode()))  # or it could not be opened again
             if not overwrite and os.path.exists(path):
                 raise _taken(name)
-            try:
-                self.folder.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise self._failed(error) from error
-            write_text(path, text)
+            self.folder.mkdir(parents=True, exist_ok=True)
+            write_preset(path, preset.to_dict() if isinstance(preset, Preset) else preset)
 
     def rename(self, old: str, new: str) -> None:
         """Raises `NameTakenError` if another preset has the new name."""
-        with _changing:
+        with self._changing():
             source = self._existing(old)
             target = self._path(new, source.suffix)
-            try:
-                if target.exists() and not target.samefile(source):  # the same, where case does not count
-                    raise _taken(new)
-                source.rename(target)
-            except OSError as error:
-                raise self._failed(error) from error
+            if target.exists() and not target.samefile(source):  # the same, where case does not count
+                raise _taken(new)
+            source.rename(target)
 
     def delete(self, name: str) -> None:
         """Remove the file for good. Raises `PlaygroundError` if there is no such preset."""
-        try:
+        with self._changing():
             self._existing(name).unlink()
-        except OSError as error:
-            raise self._failed(error) from error
 
     def _files(self) -> dict[str, Path]:
         """By name. It includes files that were copied into the folder."""
@@ -114,10 +112,14 @@ class PresetStore:
             raise PlaygroundError(f"name: it is over the limit of {_MAX_NAME_BYTES} bytes. Shorten it.")
         return self._files().get(name, self.folder / f"{stem}{suffix}")
 
-    def _failed(self, error: OSError) -> PlaygroundError:
-        return PlaygroundError(
-            f"{self.folder}: cannot change it: {error.strerror}. Set LOGIT_PLAYGROUND_DATA to a folder you can write."
-        )
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        try:
+            with _lock:
+                yield
+        except OSError as error:
+            remedy = "Set LOGIT_PLAYGROUND_DATA to a folder you can write."
+            raise PlaygroundError(f"{self.folder}: cannot change it: {error.strerror}. {remedy}") from error
 
 
 def _tidy(name: str) -> str:

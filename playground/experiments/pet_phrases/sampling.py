@@ -6,22 +6,20 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from backends import Backend, Capabilities
+from backends import Backend
 from playground.engine.compiling.second_models import Roles
 from playground.engine.events import DoneEvent, StepEvent
 from playground.engine.generation import Generation
 from playground.engine.run import Run
 from playground.engine.scheduler import drive
 from playground.errors import PlaygroundError, PresetError
-from playground.experiments.row_seeds import row_seed
+from playground.experiments.batches import BATCH_RUNS, BatchRoom, row_seed
 from playground.preset.schema import Preset
 from playground.progress import GiveWay, Reporting, RunProgress, SoFar
 from playground.runs.result import Result
 
 MAX_TOKENS_IN_ALL = 1_000_000
 MAX_SEEDS = 100
-_BATCH_RUNS = 16
-_BATCH_PROMPTS = 2048  # tokens; attention in a batch looks at every prompt in it
 
 
 @dataclass(frozen=True)
@@ -103,13 +101,9 @@ class Sampler:
     def _gather(self) -> list[Run]:
         """The runs of as many of the next prompts as gain from running together."""
         runs: list[Run] = []
-        width = tokens = 0
-        while self._next < self.planned and len(runs) + len(self._variants) <= _BATCH_RUNS:
-            own = self._compile(self._next)
-            plans = [plan for run in own for _, plan in run.programs[0].plans()]
-            width += sum(plan.width for plan in plans)
-            tokens += sum(map(len, {prompt for plan in plans for prompt in plan.prompts}))
-            if runs and (width > Capabilities.of(self._model).batch_size or tokens > _BATCH_PROMPTS):
+        room = BatchRoom(self._model)
+        while self._next < self.planned and len(runs) + len(self._variants) <= BATCH_RUNS:
+            if (own := self._compile(self._next)) and not room.admits(own):
                 break
             runs += own
             self._next += 1
@@ -137,6 +131,6 @@ class Sampler:
             return []
 
 
-def check_seeds(seeds: int) -> None:
-    if not 1 <= seeds <= MAX_SEEDS:
-        raise PresetError("seeds", f"{seeds} is out of range. Give a whole number from 1 to {MAX_SEEDS}.")
+def check_count(place: str, count: int, most: int) -> None:
+    if not 1 <= count <= most:
+        raise PresetError(place, f"{count} is out of range. Give a whole number from 1 to {most:,}.")

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from backends import Backend, checked
 from playground.engine.compiling.second_models import Roles
@@ -16,13 +16,14 @@ from playground.errors import PresetError
 from playground.experiments.pet_phrases.ordinary import check_language
 from playground.experiments.pet_phrases.prompts import built_in, check_prompts, free_writing, hold_back
 from playground.experiments.pet_phrases.ranking import SEVERAL, Corpus, ModelText, Phrase, ReferenceRates, rank
-from playground.experiments.pet_phrases.sampling import Sampler, Variant, check_seeds
+from playground.experiments.pet_phrases.sampling import MAX_SEEDS, Sampler, Variant, check_count
 from playground.experiments.pet_phrases.text_files import FILES, read_texts, within_limits
 from playground.preset.encoding import Decoded
 from playground.preset.files import read_text
 from playground.preset.schema import Preset
 from playground.progress import Reporting
 from playground.runs.result import Result
+from playground.runs.step import fields_to_json
 
 TOP = 20
 MAX_TOP = 1_000
@@ -62,10 +63,7 @@ class PetPhrases:
         texts = f"{self.texts:,} text{'s' * (self.texts != 1)}"
         return f"{self.words:,} words in {texts}{stopped}, compared with {against}{code}."
 
-    def to_dict(self) -> dict[str, Any]:
-        """Strict JSON data."""
-        phrases = [asdict(each) | {"examples": list(map(list, each.examples))} for each in self.phrases]
-        return asdict(self) | {"phrases": phrases}
+    to_dict = fields_to_json
 
 
 class PhraseSearch:
@@ -85,9 +83,8 @@ class PhraseSearch:
         notes: list[str] = []
         texts, writing = None if sources is None else _read("texts", sources, notes), _read("writing", own, notes)
         check_language(language)
-        check_seeds(seeds)
-        if not 1 <= top <= MAX_TOP:
-            raise PresetError("top", f"{top} is out of range. Give a whole number from 1 to {MAX_TOP:,}.")
+        check_count("seeds", seeds, MAX_SEEDS)
+        check_count("top", top, MAX_TOP)
         if writing and not any(char.isalpha() for each in writing for char in each.text):
             raise PresetError("writing", "it contains no words. Give some pages that you wrote.")
         self._prompts: list[str] | None = None

@@ -6,10 +6,9 @@ import threading
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from operator import itemgetter
 from statistics import fmean
-from typing import Any
 
 from backends import Backend, checked
 from playground.engine.compiling.second_models import Roles
@@ -17,13 +16,14 @@ from playground.errors import PresetError
 from playground.experiments.intervals import spread_of_sum
 from playground.experiments.pet_phrases.prompts import built_in, check_prompts, free_writing
 from playground.experiments.pet_phrases.ranking import Phrase, in_context
-from playground.experiments.pet_phrases.sampling import Sampler, Variant, check_seeds
+from playground.experiments.pet_phrases.sampling import MAX_SEEDS, Sampler, Variant, check_count
 from playground.experiments.word_runs import WORD
 from playground.preset.rules import Ban
 from playground.preset.run_limits import check_texts
 from playground.preset.schema import Preset
 from playground.progress import Reporting
 from playground.runs.result import Result
+from playground.runs.step import fields_to_json
 from playground.steering.words import fold, word_pattern
 
 _OTHER_SEED = 2**32  # past the seeds of all the prompts
@@ -99,12 +99,7 @@ class BanTrial:
         spread = f"{verdict} the ±{fluency.spread:.3f} that a change of seed alone can make"
         return [uses, f"{cost} That {'gain' if change > 0 else 'cost'} of {abs(change):.3f} is {spread}."]
 
-    def to_dict(self) -> dict[str, Any]:
-        """Strict JSON data."""
-        data = asdict(self)
-        for replacement in (each for phrase in data["phrases"] for each in phrase["replacements"]):
-            replacement["example"] = list(replacement["example"])
-        return data
+    to_dict = fields_to_json
 
 
 def with_bans(preset: Preset | None, phrases: Sequence[str | Phrase], penalty: float | None = None) -> Preset:
@@ -134,7 +129,7 @@ class BanTrialPlan:
         if not self._phrases:
             raise PresetError("phrases", "no phrases were given. Choose some to ban.")
         with_bans(None, self._phrases, penalty)
-        check_seeds(seeds)
+        check_count("seeds", seeds, MAX_SEEDS)
         self._prompts = None if prompts is None else check_prompts(prompts)
         self._preset, self._penalty, self._seeds = preset, penalty, seeds
 

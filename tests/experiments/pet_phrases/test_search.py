@@ -7,8 +7,8 @@ import pytest
 
 import playground
 from playground import PlaygroundError, Preset
+from playground.experiments.batches import row_seed
 from playground.experiments.pet_phrases.prompts import built_in
-from playground.experiments.row_seeds import row_seed
 from tests.experiments.pet_phrases.planted import PLAIN, PLANTED, PROMPTS, planted_model
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import playground
 from playground import PlaygroundError, Preset
-from playground.experiments.row_seeds import row_seed
+from playground.experiments.batches import row_seed
 from tests.experiments.pet_phrases.planted import PLAIN, PLANTED, PROMPTS, planted_model
 from tests.support.table_model import ASCII, TableModel, constant, writes
 
