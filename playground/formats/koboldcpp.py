@@ -28,12 +28,6 @@ FIXED = ("top_n_sigma", "xtc_probability")  # before and after all that `sampler
 MAX_BIAS = 100
 SAVE_KEYS = {"savedsettings", "logitbiasdict", "tokenbans", "extrastopseq"}  # only Lite's saves have these
 
-_DIFFERENCES = {
-    "presence_penalty": request_fields.COUNTS_PROMPT,
-    "top_n_sigma": "KoboldCpp skips most other cuts while it is on.",
-    "dry_breakers": request_fields.OTHER_DRY,
-    "xtc_probability": request_fields.OTHER_XTC,
-}
 _FIXED_PLACES = (
     "In KoboldCpp, min_p always follows top_p, smoothing follows the temperature, and top_n_sigma and XTC do not move."
 )
@@ -132,10 +126,10 @@ def write(report: ExportReport) -> str:
     preset = report.preset
     request_fields.route(report, "/api/v1/generate")
     data = request_fields.prompt_keys(report) | request_fields.limits(report, "max_length", "stop_sequence", _MAX_STOPS)
-    data |= report.sampling(samplers.KOBOLDCPP_NAMES, _DIFFERENCES) | request_fields.windows(report, "rep_pen_range")
-    data["dry_sequence_breakers"] = request_fields.dry_breakers(report, _MAX_BREAKERS)
-    data |= {"sampler_order": write_order(report), "adaptive_target": data["adaptive_target"] or -1}
-    report.exact("sampling.temperature_last", "ignore_eos")
+    data |= request_fields.local_sampling(report, samplers.KOBOLDCPP_NAMES, _MAX_BREAKERS)
+    data["sampler_order"] = write_order(report)
+    report.approximate("sampling.top_n_sigma", "KoboldCpp skips most other cuts while it is on.")
+    report.exact("ignore_eos")
     report.approximate("json_schema", request_fields.OTHER_COMPILER)
     data |= {"sampler_seed": report.seed(), "ban_eos_token": preset.ignore_eos}
     if preset.seed == 0:

@@ -16,9 +16,6 @@ _LETTERS = {"e": "penalties", "d": "dry", "s": "top_n_sigma", "k": "top_k", "y":
 _LETTERS |= {"x": "xtc", "t": "temperature", "a": "adaptive_p"}
 USUAL_ORDER = "edskypmxt"
 _RANDOM_SEED = 2**32 - 1
-
-_DIFFERENCES = dict.fromkeys(("frequency_penalty", "presence_penalty"), request_fields.COUNTS_PROMPT)
-_DIFFERENCES |= {"dry_breakers": request_fields.OTHER_DRY, "xtc_probability": request_fields.OTHER_XTC}
 _MAX_BREAKERS = 64
 
 
@@ -105,11 +102,11 @@ def write(report: ExportReport) -> str:
     data = (
         request_fields.prompt_keys(report, thought="reasoning_content")
         | request_fields.limits(report, "n_predict", "stop")
-        | report.sampling(samplers.LLAMA_CPP_NAMES, _DIFFERENCES)
+        | request_fields.local_sampling(report, samplers.LLAMA_CPP_NAMES, _MAX_BREAKERS)
     )
     request_fields.route(report, "/completion")
-    order = samplers.as_names(sampling, samplers.LLAMA_CPP) + ["adaptive_p"] * bool(data["adaptive_target"])
-    report.exact("sampling.order", "sampling.temperature_last", "ignore_eos")
+    order = samplers.as_names(sampling, samplers.LLAMA_CPP) + ["adaptive_p"] * bool(sampling.adaptive_target)
+    report.exact("sampling.order", "ignore_eos")
     report.approximate("json_schema", request_fields.OTHER_COMPILER)
     if not sampling.dry_breakers:
         report.left_out("sampling.dry_breakers", "llama-server refuses an empty list, so its own breakers apply.")
@@ -122,9 +119,6 @@ def write(report: ExportReport) -> str:
     biases += [(token, amount) for (token,), amount in amounts.items()]
     data |= {
         "top_n_sigma": sampling.top_n_sigma or -1,
-        "adaptive_target": data["adaptive_target"] or -1,
-        **request_fields.windows(report, "repeat_last_n"),
-        "dry_sequence_breakers": request_fields.dry_breakers(report, _MAX_BREAKERS),
         "samplers": ["penalties", "dry", *order],
         "seed": None if seed is None else seed % _RANDOM_SEED,
         "ignore_eos": preset.ignore_eos,

@@ -19,9 +19,12 @@ from playground.steering.select import separator
 
 GREEDY_CHOICE = "A server takes the best token at each step, and does not score each option as a whole."
 OTHER_COMPILER = "The server compiles the schema itself, so white space and the keywords it supports can differ."
-COUNTS_PROMPT = "There it counts the prompt's tokens too."
 OTHER_DRY = "The breakers are cut into tokens in another way."
-OTHER_XTC = "There it may also remove a line break or the end token."
+_LOCAL_DIFFERENCES = {
+    **dict.fromkeys(("frequency_penalty", "presence_penalty"), "There it counts the prompt's tokens too."),
+    "dry_breakers": OTHER_DRY,
+    "xtc_probability": "There it may also remove a line break or the end token.",
+}
 _SHOWN = ("schema_in_prompt", "select.list_in_prompt")  # the keys that add to the prompt
 
 
@@ -111,12 +114,15 @@ def limits(report: ExportReport, length: str, stop: str, most_stops: int | None 
     return {length: max_tokens(report), stop: stops[:most_stops]}
 
 
-def dry_breakers(report: ExportReport, most: int) -> list[str]:
-    """As many as the tool takes."""
-    breakers = report.preset.sampling.dry_breakers
-    if len(breakers) > most:
-        report.qualify("sampling.dry_breakers", f"This format takes only the first {most}.")
-    return breakers[:most]
+def local_sampling(report: ExportReport, names: dict[str, str], breakers: int) -> dict[str, Any]:
+    """The samplers of llama.cpp's server, or of KoboldCpp, which is built on it. `breakers` is the most for DRY."""
+    sampling = report.preset.sampling
+    data = report.sampling(names, _LOCAL_DIFFERENCES) | windows(report, names["penalty_window"])
+    report.exact("sampling.temperature_last")
+    if len(sampling.dry_breakers) > breakers:
+        report.qualify("sampling.dry_breakers", f"This format takes only the first {breakers}.")
+    data["dry_sequence_breakers"] = sampling.dry_breakers[:breakers]
+    return data | {"adaptive_target": sampling.adaptive_target or -1}
 
 
 def windows(report: ExportReport, name: str) -> dict[str, int]:
