@@ -3,6 +3,7 @@
 The checks rest on picks that win by far more than another CPU's rounding could change.
 """
 
+import inspect
 import json
 import math
 import re
@@ -120,7 +121,7 @@ def negative_prompt(guided, unguided):
     assert not unguided.text.startswith(" red")
 
 
-def negative_scale(guided, unguided):
+def negative_scale(guided):
     assert first_chance(guided, " red", "model") > 0.03
     assert first_chance(guided, " red", "negative_prompts[0]") < 0.001
 
@@ -145,7 +146,7 @@ def json_schema(guided, unguided):
     assert json.loads(guided.text) == {"country": "France", "capital": "Paris"}
 
 
-def forced_field(guided, unguided):
+def forced_field(guided):
     assert "order_id" in [field.path for field in guided.fields if field.forced]
     assert isinstance(guided.parsed["order_id"], int)
 
@@ -156,7 +157,7 @@ def conditioning(guided, unguided):
     assert not guided.text.startswith(" Mount")
 
 
-def tool_call(guided, unguided):
+def tool_call(guided):
     assert [(call.name, call.arguments) for call in guided.tool_calls] == [("get_weather", {"city": "Oslo"})]
 
 
@@ -169,9 +170,14 @@ def trolls(guided, unguided):
 @pytest.mark.parametrize("name", gallery_names())
 @pytest.mark.slow
 def test_a_preset_has_the_effect_that_it_claims(name, model):
-    both = playground.compare(model, gallery_preset(name))
-    globals()[name.replace("-", "_")](both.guided, both.unguided)
-    assert not both.guided.warnings
+    check, preset = globals()[name.replace("-", "_")], gallery_preset(name)
+    if "unguided" in inspect.signature(check).parameters:
+        both = playground.compare(model, preset)
+        sides = [both.guided, both.unguided]
+    else:  # with no constraint to end it, the unguided side can be most of the work
+        sides = [playground.generate(model, preset)]
+    check(*sides)
+    assert not sides[0].warnings
 
 
 @pytest.mark.slow
