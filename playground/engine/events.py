@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -73,16 +73,17 @@ class SecondQuery(Query):
     model: Backend = field(kw_only=True, compare=False)
 
 
-def by_model(asked: Iterable[tuple[Backend, Query]]) -> list[tuple[Backend, list[int], list[Query]]]:
-    """Sorts queries, each given with its side's model, into a batch for each model, with their places."""
-    batches: dict[int, tuple[Backend, list[int], list[Query]]] = {}
+def by_model(asked: Iterable[tuple[Backend, Query]], answer: Callable[[Backend, list[Query]], list[_T]]) -> list[_T]:
+    """Answers queries, each given with its side's model, in order and from one batch for each model."""
+    batches: dict[int, tuple[Backend, dict[int, Query]]] = {}
     for place, (model, query) in enumerate(asked):
         if isinstance(query, SecondQuery):
             model, query = query.model, Query(query.tokens, query.rows)
-        _, places, queries = batches.setdefault(id(model), (model, [], []))
-        places.append(place)
-        queries.append(query)
-    return list(batches.values())
+        batches.setdefault(id(model), (model, {}))[1][place] = query
+    answers: dict[int, _T] = {}
+    for model, queries in batches.values():
+        answers.update(zip(queries, answer(model, list(queries.values())), strict=True))
+    return [answers[place] for place in range(len(answers))]
 
 
 def ask(queries: list[Query]) -> Work[list[Sequence[Row]]]:

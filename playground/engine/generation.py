@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 
 from playground.engine.compiling.program import Program
 from playground.engine.compiling.segment import Segment
 from playground.engine.conditioning.decoder import write_conditioned
-from playground.engine.decoders.catch_up import branch, catch_up, check_cut, clean_beginning
 from playground.engine.decoders.dice import Dice
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.feed import Feeder
 from playground.engine.decoders.place import DrawPlace, PlaceReachedError, SelectPlace
 from playground.engine.decoders.position import Position
-from playground.engine.decoders.replay import Replay, ResumeError
+from playground.engine.decoders.replay import Replay, ResumeError, branch, catch_up, check_cut, clean_beginning
 from playground.engine.decoders.select import Selector, after_option
-from playground.engine.events import DoneEvent, Event, RunEndedError, Work, ask
-from playground.engine.fields.output import StructuredOutput
+from playground.engine.events import DoneEvent, RunEndedError, Work, ask
+from playground.engine.fields import StructuredOutput
 from playground.engine.loop import Loop
 from playground.engine.partial_rows import approximations
 from playground.engine.step import Stepper
@@ -35,48 +35,50 @@ from playground.version import VERSION
 _ENDS_THE_RUN = ("cancelled", "dead_end", "context", "invalid")  # any other finish ends only its entry
 
 
+@dataclass(frozen=True)
+class Side:
+    """The guided or the unguided half of a run. A `replay` resumes it."""
+
+    name: SideName
+    program: Program
+    seed: int
+    replay: Replay = field(default_factory=Replay)
+
+
 class Generation:
     """`run` does the work, and its last event holds the result."""
 
     def __init__(
         self,
-        program: Program,
-        seed: int,
-        name: SideName = "guided",
-        *,
+        side: Side,
         leader: Generation | None = None,
-        traced: bool = True,
+        *,
+        traced: bool,
         every_method: bool = False,
-        replay: Replay | None = None,
         pauses: bool = False,
     ) -> None:
-        """`leader` is the guided side, whose script entries this one may not outrun. `replay` resumes a run.
+        """`leader` is the guided side, whose script entries this one may not outrun.
 
         One that `pauses` raises `PlaceReachedError` in place of its first new draw or select.
         """
-        self._replay = replay = replay or Replay()
+        self._replay = replay = replace(side.replay)  # a copy, since a replay is used up
         self._pauses = pauses
-        self.program = program
+        self.program = program = side.program
         self.evaluated = 0
-        self.warnings = [*program.warnings, *replay.warnings]
         self.written: dict[int | None, int] = {}  # tokens generated, by finished script entry
         self.done = False
         self.failure: PlaygroundError | None = None
-        self._seed, self._leader, self._traced, self._every_method = seed, leader, traced, every_method
+        self._seed, self._leader, self._traced, self._every_method = side.seed, leader, traced, every_method
         self._began = time.perf_counter()
-        dice = Dice.seeded(seed)
-        for token in program.start.reply:
-            dice = dice.after(token)
-        self._transcript = Transcript(
-            name, Position(program.start, dice, 0), program.vocabulary, program.shape.splitter
-        )
-        self._feeder = Feeder(program, self._transcript, replay)
-        self._transcript.rewinds += replay.rewinds
+        start = Position(program.start, reduce(Dice.after, program.start.reply, Dice.seeded(side.seed)), 0)
+        self.transcript = Transcript(side.name, start, program.vocabulary, program.shape.splitter)
+        self.transcript.rewinds += replay.rewinds
+        self.transcript.searches += replay.searches
+        self.transcript.warnings += [*program.warnings, *replay.warnings]
+        self._feeder, self._output = Feeder(program, self.transcript, replay), StructuredOutput(self.transcript)
         self._selections = list(replay.selections)
         self._captures = dict(replay.captures)
-        self._output = StructuredOutput(self._transcript, self.warnings)
         self._endings: list[Ending] = []
-        self._searches = list(replay.searches)
 
     def run(self) -> Work[None]:
         """Writes each segment in turn."""
@@ -100,17 +102,13 @@ class Generation:
             raise
         except PlaygroundError as error:  # a rule has failed, or a server's tokenizer
             finish, self.failure = "cancelled", error
-            self.warnings.append(str(error))
+            self.transcript.warnings.append(str(error))
         self.done = True
-        yield from self._transcript.finalise(self._transcript.head, whole=True)
-        yield DoneEvent(self._transcript.side, self._result(finish))
-
-    def flush(self) -> Iterator[Event]:
-        """Records what has been put off, while `run` waits for the model."""
-        return self._transcript.flush()
+        yield from self.transcript.finalise(self.transcript.head, whole=True)
+        yield DoneEvent(self.transcript.side, self._result(finish))
 
     def _run_segment(self, stepper: Stepper, *, last: bool) -> Work[FinishReason]:
-        transcript, segment = self._transcript, stepper.segment
+        transcript, segment = self.transcript, stepper.segment
         limit = yield from self._limit(segment)
         if not (yield from self._feeder.add(stepper)):
             return "context"
@@ -130,7 +128,7 @@ class Generation:
     def _limit(self, segment: Segment) -> Work[int]:
         limit = segment.settings.max_tokens
         if segment.entry is None:  # a thought and its answer share the limit
-            return max(0, limit - sum(step.source != "fed" for step in self._transcript.steps))
+            return max(0, limit - sum(step.source != "fed" for step in self.transcript.steps))
         if self._leader is None:
             return limit if self._replay.limits is None else self._replay.limits.get(segment.entry, 0)
         while segment.entry not in self._leader.written and not self._leader.done:
@@ -142,11 +140,11 @@ class Generation:
         return self._leader.written.get(segment.entry, 0)
 
     def _draw(self, stepper: Stepper, limit: int) -> Work[FinishReason]:
-        segment, transcript, replay = stepper.segment, self._transcript, self._replay
-        drawer = Drawer(stepper, transcript.head, limit, self.warnings)
+        segment, transcript, replay = stepper.segment, self.transcript, self._replay
+        drawer = Drawer(stepper, transcript.head, limit, transcript.warnings)
         transcript.head = drawer.start
         kept, over = replay.take(segment.entry, "drawn", "forced")
-        began = yield from catch_up(drawer, kept, replay, transcript, self.warnings)
+        began = yield from catch_up(drawer, kept, replay, transcript)
         finish: FinishReason = "complete"
         if over:
             constraint = transcript.head.constraint
@@ -161,14 +159,13 @@ class Generation:
             raise PlaceReachedError(DrawPlace(stepper, transcript, transcript.head, drawer))
         else:
             yield from branch(drawer, transcript, replay.take_tokens())
-            search = write_conditioned(drawer, transcript, self._searches, self.warnings, began)
-            loop = Loop(drawer, transcript, self.warnings, replay.free_rewinds)
-            finish = yield from loop.run(search if segment.searches else None)
+            search = write_conditioned(drawer, transcript, began) if segment.searches else None
+            finish = yield from Loop(drawer, transcript, replay.free_rewinds).run(search)
             constraint = transcript.head.constraint
         return self._output.read(stepper, constraint, finish) if constraint else finish
 
     def _select(self, stepper: Stepper, options: list[Option]) -> Work[FinishReason]:
-        segment, head, replay = stepper.segment, self._transcript.head, self._replay
+        segment, head, replay = stepper.segment, self.transcript.head, self._replay
         assert segment.select is not None
         if self.program.room(segment, head.context.tokens) < max(len(option.tokens) for option in options):
             return "context"
@@ -180,13 +177,13 @@ class Generation:
             chosen = replay.take_tokens()
             begun = (*(step.token.id for step in kept), *chosen)
             if self._pauses:
-                raise PlaceReachedError(SelectPlace(stepper, self._transcript, head, options, begun))
-            selector = Selector(stepper, segment.select, head, options, begun)
+                raise PlaceReachedError(SelectPlace(stepper, self.transcript, head, options, begun))
+            selector, warnings = Selector(stepper, segment.select, head, options, begun), self.transcript.warnings
             try:
-                selection, winner = yield from selector.run(every_method=self._every_method, warnings=self.warnings)
+                selection, winner = yield from selector.run(every_method=self._every_method, warnings=warnings)
             except (RunEndedError, PlaygroundError):
                 kept = clean_beginning(self.program, segment, head.context, kept, replay)
-                yield from self._transcript.extend(after_option(head, kept, self.program.vocabulary))
+                yield from self.transcript.extend(after_option(head, kept, self.program.vocabulary))
                 raise
             self._selections.append(selection)
             if selection.chosen is not None and segment.name:
@@ -194,21 +191,21 @@ class Generation:
             steps += [replace(step, chosen=True) for step in winner[len(kept) : len(begun)]] + winner[len(begun) :]
             if not winner:
                 steps, finish = list(clean_beginning(self.program, segment, head.context, kept, replay)), "dead_end"
-        yield from self._transcript.extend(after_option(head, steps, self.program.vocabulary))
+        yield from self.transcript.extend(after_option(head, steps, self.program.vocabulary))
         if over:
             yield from self._restore_ending(segment)
         return finish
 
     def _end_entry(self, stepper: Stepper, finish: FinishReason) -> Work[None]:
-        entry, depth = stepper.segment.entry, self._transcript.head.depth
+        entry, depth = stepper.segment.entry, self.transcript.head.depth
         text = yield from self._feeder.drop_ending(stepper, finish)
-        if entry is not None and (dropped := depth - self._transcript.head.depth):
+        if entry is not None and (dropped := depth - self.transcript.head.depth):
             self._endings.append(Ending(entry, dropped, text))
 
     def _restore_ending(self, segment: Segment) -> Work[None]:
         """What `_end_entry` did in the run that is replayed."""
         if segment.entry is not None:
-            ending = self._replay.ending(segment.entry, self._transcript.head.context.healed)
+            ending = self._replay.ending(segment.entry, self.transcript.head.context.healed)
             self._endings += [ending] if ending.tokens or ending.text else []
             yield from self._feeder.add_text(ending.text.encode())
 
@@ -217,12 +214,12 @@ class Generation:
 
     def _evasions(self) -> Iterator[str]:
         since = max((stretch.until for stretch in self._replay.earlier), default=0)  # earlier names mean other rules
-        rewinds = [rewind for rewind in self._transcript.rewinds if rewind.position >= since]
-        return evasions(self.program.preset, self._transcript.steps, rewinds)
+        rewinds = [rewind for rewind in self.transcript.rewinds if rewind.position >= since]
+        return evasions(self.program.preset, self.transcript.steps, rewinds)
 
     def _result(self, finish: FinishReason) -> Result:
-        program, steps, calls = self.program, self._transcript.steps, self._output.calls
-        warnings = [*self.warnings, *self._evasions(), *approximations(steps, counted=self._traced)]
+        program, steps, calls = self.program, self.transcript.steps, self._output.calls
+        warnings = [*self.transcript.warnings, *self._evasions(), *approximations(steps, counted=self._traced)]
         return Result(
             version=RESULT_VERSION,
             model=program.model.name,
@@ -232,11 +229,11 @@ class Generation:
             prompt_text=program.start.text,
             prompt_ids=list(program.start.tokens),
             healed=program.start.healed.decode(errors="backslashreplace"),
-            text=self._transcript.text,
+            text=self.transcript.text,
             token_ids=[step.token.id for step in steps],
             finish_reason=finish,
             steps=steps,
-            rewinds=self._transcript.rewinds,
+            rewinds=self.transcript.rewinds,
             selections=self._selections,
             captures=self._captures,
             tool_calls=[call for call in self._replay.tool_calls if call not in calls] + calls,
@@ -245,9 +242,9 @@ class Generation:
             rules=program.rules,
             earlier=[replace(each, until=min(each.until, len(steps))) for each in self._replay.earlier],
             endings=self._endings,
-            reasoning=self._transcript.reasoning,
-            answer=self._transcript.answer,
-            searches=self._searches,
+            reasoning=self.transcript.reasoning,
+            answer=self.transcript.answer,
+            searches=self.transcript.searches,
             models=program.models,
             parsed=self._output.parsed,
             fields=tuple(self._output.fields),

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from backends import Capabilities
 from playground.engine.decoders.draw import Drawer
-from playground.engine.decoders.lookahead import look_ahead
 from playground.engine.decoders.position import Position
-from playground.engine.decoders.rewind import Backoff, Rewinder
+from playground.engine.decoders.rewind import Backoff, Rewinder, look_ahead
 from playground.engine.events import RunEndedError, Work
 from playground.engine.trace.transcript import Transcript
 from playground.errors import PlaygroundError
@@ -20,10 +19,9 @@ _NAMED = 8  # rules in a dead end's warning
 class Loop:
     """Writes one segment: draws a token, and goes back when a ban matches or no token is left."""
 
-    def __init__(self, drawer: Drawer, transcript: Transcript, warnings: list[str], free_rewinds: int) -> None:
+    def __init__(self, drawer: Drawer, transcript: Transcript, free_rewinds: int) -> None:
         self._drawer = drawer
         self._transcript = transcript
-        self._warnings = warnings
         self._rewinder, self._backoff = Rewinder(drawer), Backoff(drawer)
         self._max_rewinds = drawer.program.preset.max_rewinds
         self._free_rewinds = free_rewinds
@@ -51,7 +49,7 @@ class Loop:
     def _turn(self, head: Position) -> Work[FinishReason | None]:
         if head.kept and head.finish:  # a resumed run that writes nothing
             return head.finish
-        if match := self._rewinder.hard_match(head):
+        if match := self._drawer.hard_match(head):
             return (yield from self._take_back(head, match))
         if self._may_rewind and (soft := self._rewinder.penalise(head, masked=self._strategy == "mask")):
             yield from self._transcript.rewind(*soft)
@@ -80,7 +78,7 @@ class Loop:
         variation = None
         if self._strategy == "lookahead":
             try:
-                variation = yield from look_ahead(self._drawer, self._rewinder, head, match)
+                variation = yield from look_ahead(self._drawer, head, match)
             except (RunEndedError, PlaygroundError):  # the run ends here, and the match must not stay
                 yield from self._transcript.rewind(before, rule)
                 raise
@@ -94,7 +92,7 @@ class Loop:
     def _back_out(self, head: Position, layers: Layers) -> Work[FinishReason | None]:
         """No token is left at the head."""
         constraint = head.constraint
-        if constraint and constraint.satisfied(head.context.tokens) and self._rewinder.is_clean_end(head):
+        if constraint and constraint.satisfied(head.context.tokens) and self._is_clean_end(head):
             return "complete"
         rule = self._rewinder.blame(layers)
         if not self._strategy or head.is_fixed:
@@ -105,21 +103,26 @@ class Loop:
         yield from self._transcript.rewind(self._backoff.target(head, rule) or before, rule)
         return None
 
+    def _is_clean_end(self, position: Position) -> bool:
+        return not self._drawer.hard_matches(position, at_end=True)
+
     def _dead_end(self, cause: str) -> FinishReason:
         constraint = self._drawer.segment.constraint
         rules = list(dict.fromkeys(filter(None, [constraint, *self._rewinder.conflicts])))
         named = ", ".join(rules[:_NAMED]) + (f" and {len(rules) - _NAMED} more" if len(rules) > _NAMED else "")
-        self._warnings.append(f"dead_end: {cause}. The rules in conflict: {named}. Loosen one of them.")
+        self._transcript.warnings.append(f"dead_end: {cause}. The rules in conflict: {named}. Loosen one of them.")
         return "dead_end"
 
     def _drop_waiting_matches(self) -> Work[bool]:
         """Ending here would confirm a match that was waiting for a word boundary. Tells whether there was one."""
         head = self._transcript.head
-        clean = next(position for position in head.lineage() if self._rewinder.is_clean_end(position))
+        clean = next(position for position in head.lineage() if self._is_clean_end(position))
         if clean is not head:
             rule = self._drawer.bans.names[self._drawer.hard_matches(head, at_end=True)[0].rule]
             self._rewinder.conflicts[rule] = None
             if any(position.kept for position in head.since(clean)):
-                self._warnings.append(f"{rule}: the kept steps ended in a word that it bans, which was taken back.")
+                self._transcript.warnings.append(
+                    f"{rule}: the kept steps ended in a word that it bans, which was taken back."
+                )
             yield from self._transcript.rewind(clean, rule, recorded=self._may_rewind)
         return clean is not head

@@ -16,6 +16,7 @@ from playground.engine.compiling.prompt import with_date
 from playground.engine.compiling.second_models import Roles, in_text
 from playground.engine.compiling.segment import without_steering
 from playground.engine.decoders.replay import ResumeError
+from playground.engine.generation import Side
 from playground.engine.resume_plan import (
     PROMPT_KEYS,
     first_preset,
@@ -24,7 +25,7 @@ from playground.engine.resume_plan import (
     steering_of,
     written_by_entry,
 )
-from playground.engine.run import Run, Side, results, with_keys
+from playground.engine.run import Run, results, with_keys
 from playground.preset.schema import Preset
 from playground.runs.record import SideName
 from playground.runs.result import Comparison, Result, sides_of

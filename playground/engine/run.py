@@ -5,32 +5,21 @@ from __future__ import annotations
 import secrets
 import threading
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from backends import Backend, checked
 from playground.engine.compiling.program import Program
 from playground.engine.compiling.prompt import with_date
 from playground.engine.compiling.second_models import Roles, in_text
-from playground.engine.decoders.replay import Replay
 from playground.engine.events import DoneEvent, Event, StepEvent, TextEvent
-from playground.engine.generation import Generation
+from playground.engine.generation import Generation, Side
 from playground.engine.scheduler import drive
 from playground.errors import PlaygroundError, PresetError, RuleError, RunError
 from playground.preset.schema import Preset
 from playground.runs.record import SideName
 from playground.runs.result import Comparison, Result
 from playground.steering.python_rules import NamedRule
-
-
-@dataclass(frozen=True)
-class Side:
-    """The guided or the unguided half of a run."""
-
-    name: SideName
-    program: Program
-    seed: int
-    replay: Replay = field(default_factory=Replay)
 
 
 @dataclass(frozen=True)
@@ -80,9 +69,7 @@ class Run:
         made: list[Generation] = []
         for side in self.sides:
             leader = made[0] if made and self.twins else None
-            replay = replace(side.replay)  # a copy, since a replay is used up
-            options = {"traced": traced, "every_method": every_method}
-            made.append(Generation(side.program, side.seed, side.name, leader=leader, replay=replay, **options))
+            made.append(Generation(side, leader, traced=traced, every_method=every_method))
         return made
 
     def events(

@@ -7,10 +7,10 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from itertools import count, islice
+from itertools import islice
 from typing import Any, TypeAlias
 
-from backends import Capabilities, Query, Reply, checked
+from backends import Capabilities, Query, checked
 from playground.engine.compiling.program import joint_plans
 from playground.engine.events import Event, RunEndedError, Work, by_model
 from playground.engine.generation import Generation
@@ -46,7 +46,7 @@ def _in_step(
                 waiting[side] = queries
         answered = None if failure or cancel.is_set() else start(partial(_answer, waiting))
         for side in waiting:
-            for event in side.flush():
+            for event in side.transcript.flush():  # what it has put off until it waits for the model
                 yield side, event
                 answered = None if cancel.is_set() else answered
         if answered:
@@ -55,9 +55,13 @@ def _in_step(
                 continue
             except Exception as error:  # running out of memory, say, need not cost the text either
                 failure = error
-                known = isinstance(error, PlaygroundError)
+                note = (
+                    str(error)
+                    if isinstance(error, PlaygroundError)
+                    else f"model: it failed with {type(error).__name__}."
+                )
                 for side in waiting:
-                    side.warnings.append(str(error) if known else f"model: it failed with {type(error).__name__}.")
+                    side.transcript.warnings.append(note)
         answers = {side: RunEndedError() for side in waiting}
     if failure:
         raise failure
@@ -99,10 +103,9 @@ def _advance(
 
 
 def _answer(waiting: dict[Generation, list[Query]]) -> dict[Generation, Any]:
-    replies: dict[int, Reply] = {}
-    for model, places, queries in by_model((side.program.model, each) for side in waiting for each in waiting[side]):
-        replies.update(zip(places, checked.logits(model, queries), strict=True))
-    in_order = map(replies.__getitem__, count())
+    in_order = iter(
+        by_model(((side.program.model, each) for side in waiting for each in waiting[side]), checked.logits)
+    )
     answers = {}
     for side, own in waiting.items():
         mine = list(islice(in_order, len(own)))

@@ -18,7 +18,7 @@ from playground.engine.decoders.position import Position
 from playground.engine.events import RunEndedError
 from playground.engine.probing.probe import Probe
 from playground.engine.probing.trial import Trial
-from playground.engine.step import Weighing
+from playground.engine.weighing import Weighing
 from playground.errors import PresetError
 from playground.preset.schema import Preset
 from playground.progress import Reporting, SoFar

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import playground
-from playground.engine.step import Stepper
+from playground.engine.trace.recorder import Recorder
 from tests.engine.runs import quick, replay
 from tests.support.table_model import TableModel, noise
 
@@ -50,7 +50,7 @@ def test_events_and_results_are_those_of_a_plain_run(keys):
 
 def test_a_step_is_recorded_during_the_next_pass(monkeypatch):
     passes, recorded, order = threading.Semaphore(0), threading.Semaphore(0), []
-    with_numbers = Stepper.with_numbers
+    with_numbers = Recorder.with_numbers
 
     def table(own, tokens):
         if len(tokens) > 1:
@@ -64,7 +64,7 @@ def test_a_step_is_recorded_during_the_next_pass(monkeypatch):
             recorded.release()
         return with_numbers(*arguments, **keys)
 
-    monkeypatch.setattr(Stepper, "with_numbers", record)
+    monkeypatch.setattr(Recorder, "with_numbers", record)
     playground.generate(model(frees_cpu=True, table=table), prompt="a", max_tokens=4, ignore_eos=True)
     assert order == [True] * 3
 

@@ -14,7 +14,7 @@ from backends import Vocabulary
 from playground.api.openai.output_parser import CallDelta, Delta
 from playground.api.openai.request import ParsedRequest
 from playground.chat.samples import samples_for
-from playground.engine.run import Side
+from playground.engine.generation import Side
 from playground.engine.scoring import Score
 from playground.runs.result import Result
 from playground.runs.step import Step

@@ -13,9 +13,8 @@ from playground.engine.compiling.constraint import Constraint
 from playground.engine.compiling.lengths import check_length, check_lengths
 from playground.engine.compiling.prompt import Prompter, PromptTokens, mark_cells
 from playground.engine.compiling.second_models import Roles, guiding_model, why_odds_differ
-from playground.engine.compiling.segment import Segment, compile_segments, without_steering
+from playground.engine.compiling.segment import Segment, check_conditioning, compile_segments, without_steering
 from playground.engine.compiling.thought import after_thought
-from playground.engine.conditioning.support import check_conditioning
 from playground.engine.events import SecondQuery
 from playground.engine.partial_rows import check_support
 from playground.errors import ContextLengthError

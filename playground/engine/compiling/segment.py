@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from backends import Tokens, Vocabulary
+from backends import Backend, Tokens, Vocabulary
 from playground.chat.samples import Samples, samples_for
+from playground.engine.partial_rows import lists_top
+from playground.errors import PresetError
 from playground.preset.rules import NegativePrompt, Select, Tools
 from playground.preset.schema import Preset, Steering
 from playground.preset.stacking import overlay
@@ -16,6 +18,7 @@ from playground.steering.ban import Bans
 from playground.steering.json_schema.rules import from_schema
 from playground.steering.pipeline import Pipeline
 from playground.steering.python_rules import NamedRule
+from playground.steering.samplers import GREEDY
 from playground.steering.select import Option, cut_options
 from playground.steering.stage import Setup
 from playground.steering.tools.choosing import compile_tools
@@ -28,6 +31,7 @@ _UNCUT = (
     "sampling.adaptive_target: without a cut, thousands of unlikely tokens together outweigh the likely ones, "
     "which makes the text nonsense. Set min_p to about 0.05."
 )
+_OR_LOCAL = "or set conditioning to local."
 
 
 @dataclass(frozen=True)
@@ -155,3 +159,36 @@ def _constraint(place: str, settings: Steering, vocabulary: Vocabulary) -> tuple
     else:
         return None, warnings
     return source, warnings + grammar.check(place, source, vocabulary)
+
+
+def check_conditioning(model: Backend, segment: Segment) -> list[str]:
+    """Raises for settings that `conditioning` cannot sample under. Returns warnings."""
+    settings, method = segment.settings, segment.settings.conditioning
+    if method == "local" or not settings.max_tokens:
+        return []
+    if segment.select:
+        return [f"conditioning: {method} is not used for a select, which already weighs whole options."]
+    if lists_top(model):
+        raise PresetError(
+            "conditioning",
+            f"{method} needs all tokens' probabilities, and a server lists only some. Use a local model, {_OR_LOCAL}",
+        )
+    if settings.sampling.temperature < GREEDY:
+        raise PresetError(
+            "conditioning", f"{method} needs random sampling, which temperature 0 turns off. Raise it, {_OR_LOCAL}"
+        )
+    on = [key for key in segment.pipeline.sampler_keys if key != "temperature"]
+    on += ["guidance_min_p"] if settings.guidance_min_p and segment.negatives else []
+    if on:
+        raise PresetError(
+            "conditioning",
+            f"{method} cannot be used with samplers other than temperature. Turn off {', '.join(on)}, {_OR_LOCAL}",
+        )
+    for name, penalty in zip(segment.bans.names, segment.bans.penalties, strict=True):
+        if penalty is not None:
+            raise PresetError(
+                name, f"a ban with a penalty cannot be used with {method}. Make it a negative bias, {_OR_LOCAL}"
+            )
+    if not segment.searches and segment.entry is None and not segment.until:
+        return [f"conditioning: {method} changes nothing here, as there is no ban and no constraint."]
+    return []

@@ -17,9 +17,7 @@ from playground.runs.searches import Search
 _LISTED = 50  # attempts, from the last
 
 
-def write_conditioned(
-    drawer: Drawer, transcript: Transcript, searches: list[Search], warnings: list[str], began: Position | None = None
-) -> Work[FinishReason]:
+def write_conditioned(drawer: Drawer, transcript: Transcript, began: Position | None) -> Work[FinishReason]:
     """In place of the generation loop. No text is final, and so none is streamed, until the search has ended.
 
     A run that is resumed inside a search's text does that search again, from where it `began`.
@@ -29,14 +27,14 @@ def write_conditioned(
         return head.finish
     tip, search, failure = yield from _search(drawer, began or head)
     if began and not (tip and tip.context.tokens[: len(head.context.tokens)] == head.context.tokens):
-        warnings.append(
+        transcript.warnings.append(
             f"conditioning: the text from step {head.depth} on is chosen anew. The model's or the rules' numbers "
             "have changed, and the run's search did not find the kept steps again."
         )
         tip, search, failure = yield from _search(drawer, head)
-    searches.append(search)
+    transcript.searches.append(search)
     if tip is None:
-        warnings.append(f"dead_end: {failure}.")
+        transcript.warnings.append(f"dead_end: {failure}.")
         return "dead_end"
     yield from transcript.extend((yield from _traced(drawer, head, tip)))
     assert tip.finish

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.position import Position
 from playground.engine.events import Work
-from playground.engine.step import Weighing
+from playground.engine.weighing import Weighing
 
 CHECKED = 16  # of a step's likeliest tokens, which are tried against the bans before one is drawn
 
@@ -48,9 +48,8 @@ class Target:
 
     def _try(self, position: Position, token: int) -> tuple[Position, str | None]:
         following = self._drawer.advance(position, token)
-        for match in self._drawer.hard_matches(following, at_end=following.finish is not None):
-            return following, self._drawer.bans.names[match.rule]
-        return following, None
+        match = self._drawer.hard_match(following)
+        return following, self._drawer.bans.names[match.rule] if match else None
 
     def _odds(self, position: Position, weighing: Weighing) -> Odds:
         layers, constraint = weighing.layers.layers, self._drawer.segment.constraint

@@ -10,13 +10,14 @@ from functools import partial
 
 from backends import Row, Tokens
 from playground.engine.compiling.constraint import Constraint, begun_at
+from playground.engine.compiling.thought import Thinking
 from playground.engine.decoders.dice import Dice, Noise
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.spellings import Spellings
 from playground.engine.decoders.stops import Stops
-from playground.engine.decoders.thinking import Thinking
 from playground.engine.events import Work
-from playground.engine.step import Stepper, Weighing
+from playground.engine.step import Stepper
+from playground.engine.weighing import Weighing
 from playground.runs.record import FinishReason
 from playground.runs.step import SetAside, Source, Step
 from playground.steering.ban import NO_SCAN, BanState, Scan
@@ -49,7 +50,8 @@ class Drawer:
         self.spellings = Spellings(stepper)
         context = start.context
         after_prefill = self.program.start is context and self.segment.entry is None
-        self._shape, self._thinking = self.program.shape, Thinking(self.program)
+        self._shape = self.program.shape
+        self._thinking = Thinking(self._shape, self.program.preset, self._vocabulary)
         self._stops = Stops(self.settings.stop, len((self.program.prompt.given if after_prefill else context).text))
         self._first_char = len(context.text)
         self.start = Position(context, start.dice, start.depth, self._first_scan(context, len(context.text)))
@@ -90,13 +92,13 @@ class Drawer:
     ) -> Position:
         """The position after a draw, or after `token` in place of one. With `later`, its step is still bare."""
         assert weighing.noise is not None
-        sampled, by_dice = self.stepper.sample(weighing), token is None
+        sampled, by_dice, recorder = weighing.sample(weighing.layers.current), token is None, self.stepper.recorder
         token = weighing.noise.draw(sampled.current) if token is None else token
         ends = token in self._vocabulary.end_ids
         context = position.context.append(token, b"" if ends else self._vocabulary.pieces[token])
         label = position.constraint.label(position.context, context) if position.constraint else None
-        step = self.stepper.bare(weighing, token, label)
-        numbers = partial(self.stepper.with_numbers, weighing=weighing, sampled=sampled.layers[1:], by_dice=by_dice)
+        step = recorder.bare(weighing, token, label)
+        numbers = partial(recorder.with_numbers, weighing=weighing, sampled=sampled.layers[1:], by_dice=by_dice)
         if sampled.layers[-1].name == ADAPTIVE:
             step = replace(step, adaptive=math.exp(sampled.layers[-2].distribution.logprob(token)))
         if exclusions := weighing.state.of(BanState).exclusions:
@@ -132,6 +134,10 @@ class Drawer:
         """Those that the position's token made certain, or with `at_end` would if the text ended there."""
         matches = position.scan.matches(at_end=at_end)
         return [match for match in matches if self.bans.penalties[match.rule] is None and match not in self.excused]
+
+    def hard_match(self, position: Position) -> Match | None:
+        """The first that stands at the position, where the text may have ended."""
+        return next(iter(self.hard_matches(position, at_end=position.finish is not None)), None)
 
     def follow(self, position: Position, step: Step, *, may_end: bool, may_stop: bool) -> Position:
         """The position after a step of an earlier run, which went on unless this was its last step."""

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.position import Position
+from playground.engine.events import Work
 from playground.steering.ban.match import Match
 from playground.steering.layers import Layer, Layers
 
@@ -22,15 +25,8 @@ class Rewinder:
 
     def __init__(self, drawer: Drawer) -> None:
         self.conflicts: dict[str, None] = {}  # the rules that closed a way, in order
-        self._drawer = drawer
         self._bans = drawer.bans
         self._exclusions = drawer.exclusions
-
-    def hard_match(self, position: Position) -> Match | None:
-        return next(iter(self._drawer.hard_matches(position, at_end=position.finish is not None)), None)
-
-    def is_clean_end(self, position: Position) -> bool:
-        return not self._drawer.hard_matches(position, at_end=True)
 
     def condemn(self, head: Position, rule: str) -> Position:
         """Marks the head's token as dead, and returns the position before it."""
@@ -147,3 +143,42 @@ class Backoff:
         starts = range(min(len(vocabulary.pieces[taken[0]]), len(failed)))
         pieces = (failed[start:end] for start in starts for end in range(start + 1, len(failed) + 1))
         return {taken[0], *(vocabulary.plain_ids[piece] for piece in pieces if piece in vocabulary.plain_ids)}
+
+
+def look_ahead(drawer: Drawer, head: Position, match: Match) -> Work[tuple[Position, Position] | None]:
+    """The `lookahead` strategy, which rewrites the lead-up to a match too.
+
+    Gives the fork and the tip of the clean variation with the best mean log-probability, if there is one.
+    """
+    reach = drawer.settings.lookahead
+    drawn = drawn_tokens(head, match)
+    if not drawn:
+        return None
+    lead_up = head.since(head.at_depth(drawn[0][0].depth - reach.tokens))
+    taken = next(each for each in lead_up if not each.kept and each.step and each.step.source == "drawn")
+    fork = taken.parent
+    assert fork is not None
+    goal = head.depth + (len(head.context.text) <= match.end)
+
+    (weighing,) = yield from drawer.weigh([fork], reach.branches)
+    if weighing.layers.current.empty:
+        return None
+    # The same dice would lead the token that was taken into the same match again.
+    tokens = [token for token in weighing.ranked(reach.branches) if token != taken.context.tokens[-1]]
+    growing = [drawer.pick(fork, weighing, token) for token in tokens]
+    for first in growing:
+        first.step = first.step and replace(first.step, variation=drawer.bans.names[match.rule])
+    grown: list[Position] = []
+    while growing := [tip for tip in growing if not drawer.hard_match(tip)]:
+        grown += [tip for tip in growing if tip.finish or tip.depth >= goal]
+        growing = [tip for tip in growing if tip not in grown]
+        weighed = zip(growing, (yield from drawer.weigh(growing)), strict=True)
+        growing = [drawer.pick(tip, each) for tip, each in weighed if not each.layers.current.empty]
+
+    def mean_logprob(tip: Position) -> float:
+        path = tip.since(fork)
+        penalties = sum(drawer.bans.penalties[match.rule] or 0 for position in path for match in position.matches)
+        return (sum(position.score for position in path) - penalties) / len(path)
+
+    clean = [tip for tip in grown if not drawer.hard_matches(tip, at_end=True)]
+    return (fork, max(clean, key=mean_logprob)) if clean else None

@@ -17,7 +17,8 @@ from backends import Row, Tokens
 from playground.engine.decoders.dice import Dice, Noise
 from playground.engine.decoders.position import Position
 from playground.engine.events import Work, ask
-from playground.engine.step import Stepper, Weighing
+from playground.engine.step import Stepper
+from playground.engine.weighing import Weighing
 from playground.steering.bias import BiasState
 from playground.steering.distribution import Ids
 from playground.steering.json_schema.escapes import ends_in_escape, needless_escapes
@@ -107,10 +108,7 @@ class Spellings:
 
     def _pick(self, state: StepState, dice: Dice, rows: Sequence[Row]) -> Work[tuple[int | None, Weighing]]:
         """Particles roll dice of their own, so for them it is the likeliest token."""
-        noise = Noise(dice)
-        weighing = yield from self._stepper.weigh("drawn", state, rows, noise)
+        weighing = yield from self._stepper.weigh("drawn", state, rows, Noise(dice))
         if (steered := weighing.layers.current).empty:
             return None, weighing
-        if self._segment.searches:
-            return int(steered.top(1)[0]), weighing
-        return noise.draw(self._stepper.sample(weighing).current), weighing
+        return int(steered.top(1)[0]) if self._segment.searches else weighing.draw(steered), weighing

@@ -87,7 +87,7 @@ class Probe:
             # A negative prompt is left out, so that it and the reply after it are evaluated in one pass.
             prompts = plan.prompts if Capabilities.of(model).may_change else plan.prompts[:1]  # a hook sees the passes
             self._plans[id(model)] = Plan(prompts, plan.width * width, plan.room, resume=True)
-        generation = Generation(side.program, side.seed, traced=traced, replay=side.replay, pauses=True)
+        generation = Generation(side, traced=traced, pauses=True)
         try:
             self.do(generation.run())
         except PlaceReachedError as reached:
@@ -131,10 +131,7 @@ class Probe:
     def _answer(self, queries: list[Query]) -> list[Sequence[Row]]:
         if self.cancel and self.cancel.is_set():
             raise RunEndedError
-        rows: dict[int, Sequence[Row]] = {}
-        for model, places, own in by_model((self.model, query) for query in queries):
-            rows.update(zip(places, self._rows(model, own), strict=True))
-        return [rows[place] for place in range(len(queries))]
+        return by_model(((self.model, query) for query in queries), self._rows)
 
     def _rows(self, model: Backend, queries: list[Query]) -> list[Sequence[Row]]:
         may_change = Capabilities.of(model).may_change

@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
 
-from backends import Vocabulary
+from playground.engine.compiling.program import Program
+from playground.engine.compiling.segment import Segment
+from playground.engine.partial_rows import in_sight, reported, seen
+from playground.engine.weighing import Weighing
 from playground.runs.step import Numbers, OtherModel, Stage, Step, Token
 from playground.steering.distribution import Distribution
-from playground.steering.layers import Layer, StageKind
+from playground.steering.layers import Layer, Layers, StageKind
 from playground.steering.logits import as_float32
 from playground.steering.moves import RuleMoves
 
 _MOVED = 8  # tokens shown because a rule moved them, for each kind of rule
 _RULES = 64  # rules of one kind that get a stage each in one step
-
-Draw = Callable[[Distribution], int]
+_REFUSED = 10  # of the best tokens, among which the one that a grammar refused is looked for
 
 
 class _Part(NamedTuple):
@@ -43,30 +45,53 @@ class _Part(NamedTuple):
 class Recorder:
     """Chooses the candidates of each step, and gives their numbers after every stage."""
 
-    def __init__(self, vocabulary: Vocabulary, top_k: int, watched: Sequence[int]) -> None:
+    def __init__(self, program: Program, segment: Segment, *, traced: bool) -> None:
+        vocabulary = program.vocabulary
         self.token = cache(lambda token: Token(token, vocabulary.label(token)))  # steps share their candidates
-        self._top_k = top_k
-        self._watched = watched
+        self._program, self._segment, self._traced, self._top_k = program, segment, traced, program.preset.trace_top_k
 
-    def detail(
-        self,
-        step: Step,
-        rules: list[Layer],
-        sampling: list[Layer],
-        draw: Draw | None,
-        known: Callable[[list[int]], list[int]],
-        other: Distribution | None = None,
+    def bare(self, weighing: Weighing, token: int, label: str | None = None) -> Step:
+        """The step without its numbers, which the next step does not need."""
+        return Step(self.token(token), weighing.source, self._segment.entry, label, 0.0, 0.0, 0.0)
+
+    def with_numbers(
+        self, step: Step, weighing: Weighing, sampled: Sequence[Layer] = (), *, by_dice: bool = False
     ) -> Step:
-        """The step with its candidates and stages.
+        """Completes a `bare` step. If it was picked `by_dice`, that also names the stage that turned the pick."""
+        layers, model = weighing.layers, weighing.layers.model
+        step = replace(
+            step,
+            logprob=model.logprob(step.token.id),
+            kl=layers.current.divergence_from(model),
+            entropy=model.entropy,
+            seen=seen(layers),
+            refused=layers.refused(),
+        )
+        if self._segment.schema_place or self._segment.tools:
+            step = self._with_pressure(step, layers)
+        if self._traced and weighing.source != "fed":
+            step = self._with_stages(step, weighing, list(sampled), by_dice=by_dice)
+        if self._program.other and weighing.other:
+            step = self._beside(step, model, weighing.other, self._program.other.name)
+        return step
 
-        `draw` tells what the step's dice would pick from a distribution, and `known` which tokens may be shown.
-        The best of an `other` model are candidates too.
-        """
-        pick, top_k = step.token.id, self._top_k
-        plain = draw(rules[0].distribution) if draw and len(rules) > 1 else pick
+    def _with_pressure(self, step: Step, layers: Layers) -> Step:
+        for (_, before), (name, after) in pairwise((layer.name, layer.distribution) for layer in layers.layers):
+            if name == self._segment.constraint:
+                best = reported(layers, list(before.leaders(_REFUSED).ids[:_REFUSED]))
+                refused = (token for token, logit in zip(best, after.listed(best), strict=True) if logit == -math.inf)
+                wanted = next(map(self.token, refused), None)
+                return replace(step, pressure=max(0.0, before.normaliser - after.normaliser), wanted=wanted)
+        return step
+
+    def _with_stages(self, step: Step, weighing: Weighing, sampling: list[Layer], *, by_dice: bool) -> Step:
+        """The best of another model are candidates too. A token that a server has not reported is not."""
+        pick, top_k, rules, other = step.token.id, self._top_k, weighing.layers.layers, weighing.other
+        draw = partial(_redraw, weighing)
+        plain = draw(rules[0].distribution) if by_dice and len(rules) > 1 else pick
         best = [token for layer in rules + sampling for token in layer.distribution.leaders(top_k).ids[:top_k]]
         shown = dict.fromkeys(
-            [*best, pick, plain, *self._watched, *(other.leaders(top_k).ids[:top_k] if other else ())]
+            [*best, pick, plain, *self._program.watched, *(other.leaders(top_k).ids[:top_k] if other else ())]
         )
         for before, layer in pairwise(rules):
             shown.update(dict.fromkeys(_notable(before.distribution, layer)))
@@ -76,14 +101,14 @@ class Recorder:
             parts = _tell_apart(rules, ids)
             shown.update(dict.fromkeys(self._best_of_rules(parts)))
 
-        ids = known(ids)
-        if draw and plain != pick:
+        ids = reported(weighing.layers, ids)
+        if plain != pick:
             turned = bisect_left(parts, True, 1, len(parts) - 1, key=lambda part: draw(part.distribution) == pick)
             step = replace(step, changed_by=parts[turned].name, instead_of=self.token(plain))
         stages = _stages([*parts, *map(_sampled, sampling)], ids)
         return replace(step, candidates=tuple(map(self.token, ids)), stages=tuple(stages))
 
-    def beside(self, step: Step, model: Distribution, other: Distribution, name: str) -> Step:
+    def _beside(self, step: Step, model: Distribution, other: Distribution, name: str) -> Step:
         """The step with another model's odds at the same place."""
         ids, top = [step.token.id, *(token.id for token in step.candidates)], other.leaders().ids[0]
         logprobs, same = _numbers(other.listed(ids), other.normaliser), top == model.leaders().ids[0]
@@ -98,6 +123,12 @@ class Recorder:
                 ids, logits, _ = part.distribution.leaders(self._top_k)
                 bar = logits[self._top_k - 1] if len(ids) >= self._top_k else -math.inf
                 yield from ids[: self._top_k]
+
+
+def _redraw(weighing: Weighing, earlier: Distribution) -> int:
+    """What the same dice would pick from an earlier stage."""
+    assert weighing.noise is not None
+    return weighing.noise.draw(weighing.pipeline.sample(in_sight(weighing, earlier), weighing.state).current)
 
 
 def _notable(before: Distribution, layer: Layer) -> list[int]:

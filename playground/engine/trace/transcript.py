@@ -11,6 +11,7 @@ from playground.chat.splitter import Splitter
 from playground.engine.decoders.position import Position
 from playground.engine.events import Event, RewindEvent, StepEvent, TextEvent, Work
 from playground.runs.record import SideName
+from playground.runs.searches import Search
 from playground.runs.step import Rewind, Step
 from playground.steering.context import decode
 
@@ -26,6 +27,8 @@ class Transcript:
         self.head = start
         self.steps: list[Step] = []
         self.rewinds: list[Rewind] = []
+        self.searches: list[Search] = []
+        self.warnings: list[str] = []
         self.reasoning = self.answer = ""  # as far as they are final
         self._vocabulary, self._splitter = vocabulary, splitter
         self._start = self._final = len(start.context.text)

@@ -1,0 +1,312 @@
+"""Inference servers report only their likeliest tokens. This estimates the others, and asks for those that matter.
+
+The rest of the engine sees ordinary distributions. On a whole row, these functions change nothing.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from backends import Backend, Capabilities, PartialRow, Query, Row, Tokens, Vocabulary, checked
+from playground.engine.events import Work, ask
+from playground.engine.weighing import Weighing
+from playground.errors import PlaygroundError, PresetError
+from playground.preset.sampling import Sampling
+from playground.preset.schema import Steering
+from playground.runs.step import Step, seen_percent
+from playground.steering.distribution import Distribution, Ids
+from playground.steering.layers import Layers, StageKind
+from playground.steering.samplers import GREEDY
+
+_LEAST_UNSEEN = 1e-9  # a server's rounding can make the reported tokens add up to more than 1
+_ROUNDS = 8
+_CONTENDERS = 128  # the likeliest winners, for when all that could win are too many to ask for
+NAMED = 1024  # tokens in a group that is asked for by name; a larger one takes a longer list
+UNSEEN: StageKind = "unseen"  # the stage that rules out what a server would not report
+
+
+class Estimate(Distribution):
+    """Reported tokens have their real log-probabilities. The others share what is left evenly."""
+
+    def __init__(self, row: PartialRow) -> None:
+        self.unknown = np.isnan(row.logprobs)
+        self.seen = min(1 - _LEAST_UNSEEN, float(np.exp(row.logprobs[~self.unknown], dtype=np.float64).sum()))
+        share = min(row.ceiling, math.log((1 - self.seen) / np.count_nonzero(self.unknown)))
+        self.slack = row.ceiling - share  # how much higher an unknown token's logit could really be
+        super().__init__(np.where(self.unknown, np.float32(share), row.logprobs))
+        self.normaliser = 0.0
+
+
+class Unreported:
+    """The tokens whose logits, in one step's layers, rest on an estimate."""
+
+    def __init__(self, layers: Layers) -> None:
+        estimates = _estimates(layers)
+        self.mask = np.zeros(layers.model.size, dtype=bool)
+        for estimate in estimates:
+            self.mask |= estimate.unknown
+        self.slack = max((estimate.slack for estimate in estimates), default=0.0)  # guidance aside
+
+    def reaching(self, distribution: Distribution, ids: Ids) -> Ids:
+        """Those that could be as good as the worst of `ids`."""
+        return np.flatnonzero(self.mask & (distribution.logits >= distribution.at(ids).min() - self.slack))
+
+
+def is_partial(rows: Sequence[Row]) -> bool:
+    """Whether a server has left any token out."""
+    return any(isinstance(row, PartialRow) for row in rows)
+
+
+def seen(layers: Layers) -> float | None:
+    """The least probability that the reported tokens hold in any of a step's rows. None if all are known."""
+    return min((estimate.seen for estimate in _estimates(layers)), default=None)
+
+
+def reported(layers: Layers, ids: list[int]) -> list[int]:
+    """Those of the tokens whose numbers are real."""
+    return np.compress(~Unreported(layers).mask[ids], ids).tolist() if _estimates(layers) else ids
+
+
+def read_row(row: Row, vocabulary: Vocabulary) -> Distribution:
+    """With padding ruled out. Raises for logits that are not numbers."""
+    if isinstance(row, PartialRow):
+        return Estimate(row)
+    if padding := vocabulary.padding_ids:
+        row = row.copy()
+        row[padding] = -np.inf
+    if not row.max() < math.inf:
+        raise PlaygroundError("model: its logits are not numbers, which half precision can cause. Use float32.")
+    return Distribution(row)
+
+
+def _estimates(layers: Layers) -> list[Estimate]:
+    rows = (layers.model, *(layer.negative for layer in layers.layers))
+    return [row for row in rows if isinstance(row, Estimate)]
+
+
+def lists_top(model: Backend) -> bool:
+    """Whether it may leave unlikely tokens out of a row."""
+    return Capabilities.of(model).longest_top is not None
+
+
+def check_support(model: Backend, settings: Steering, top_k: int) -> None:
+    """Refuses, by name, what a server cannot give the numbers for."""
+    sampling, longest = settings.sampling, Capabilities.of(model).longest_top
+    if longest is None:
+        return
+    lift = f"the server lists only {longest}. Start vLLM with --max-logprobs -1"
+    if sampling.repetition_penalty != 1:
+        raise PresetError(
+            "sampling.repetition_penalty",
+            "it scales raw logits, and a server gives only log-probabilities. "
+            "Leave it at 1, and use presence_penalty or dry_multiplier.",
+        )
+    if longest >= len(model.vocabulary):
+        return
+    if top_k > longest:
+        raise PresetError("trace_top_k", f"it asks for the best {top_k} tokens, and {lift}, or lower it.")
+    if sampling.top_n_sigma:
+        raise PresetError("sampling.top_n_sigma", f"it needs every token's logit, and {lift}, or use min_p.")
+    if (depth := evidence_depth(settings)) > longest:
+        raise PresetError("biases", f"when.top_k needs the best {depth} tokens, and {lift}, or lower it.")
+
+
+def approximations(steps: Sequence[Step], *, counted: bool) -> Iterator[str]:
+    """A result's warning. Without counts, it is the same for all the runs of an experiment."""
+    if seen := [step.seen for step in steps if step.seen is not None]:
+        counts = f" (on {len(seen)} of {len(steps)} steps, at least {seen_percent(min(seen))} of the probability)"
+        yield (
+            f"approximate: the server reported only its likeliest tokens{counts if counted else ''}. Entropy, KL and "
+            "the probabilities after a rule rest on an estimate of the others. A larger top_logprobs narrows it."
+        )
+    if cut := sum(any(stage.kind == UNSEEN for stage in step.stages) for step in steps):
+        yield (
+            f"{UNSEEN}: on {cut} steps the server would not list enough tokens, so the draw was among fewer than the "
+            "preset allows. Start vLLM with --max-logprobs -1."
+        )
+
+
+class Demands(NamedTuple):
+    """What a step needs real numbers for, beside the tokens that its rules name."""
+
+    required: Tokens
+    watched: Sequence[int]
+    top_k: int  # of the trace
+    picks: int  # how many of the best noisy tokens will be taken
+
+
+def settle_step(
+    model: Backend,
+    queries: Sequence[Query],
+    rows: Sequence[Row],
+    steer: Callable[[Sequence[Row]], Weighing],
+    demands: Demands,
+) -> Work[Weighing]:
+    """A step's weighing, once the server has reported what it will. A token that is still in doubt cannot be drawn."""
+
+    def doubts(rows: Sequence[Row]) -> Iterator[Ids]:
+        layers = (weighing := steer(rows)).layers
+        yield np.array(demands.watched, dtype=np.int64)
+        yield from _in_rules(layers, demands.top_k, evidence_depth(weighing.settings))
+        for steered in dict.fromkeys([layers.current, layers.model]):  # the trace also names the unsteered pick
+            if weighing.noise and not steered.empty:
+                yield from PartialDraw(weighing, demands.picks).doubts(steered)
+
+    weighing = steer((yield from settle(model, queries, rows, demands.required, doubts)))
+    layers = weighing.layers
+    draws = weighing.noise and not layers.current.empty
+    if draws and (ids := PartialDraw(weighing, demands.picks).eligible(layers.current)) is not None:
+        layers.kind = UNSEEN
+        layers.keep(UNSEEN, ids)
+    return weighing
+
+
+def settle(
+    model: Backend,
+    queries: Sequence[Query],
+    rows: Sequence[Row],
+    required: Tokens,
+    doubts: Callable[[Sequence[Row]], Iterable[Ids]] = lambda rows: (),
+) -> Work[Sequence[Row]]:
+    """The rows with the `required` tokens, and with each group of `doubts`, which is asked again after every answer.
+
+    Doubts may remain: a large group if the server lists no more, and any group after a few rounds.
+    """
+    for _ in range(_ROUNDS):
+        partial = [row for row in rows if isinstance(row, PartialRow)]
+        if not partial:
+            break
+        unknown = np.any([np.isnan(row.logprobs) for row in partial], axis=0)
+        groups = [group[unknown[group]] for group in doubts(rows)]
+        wider = any(len(group) > NAMED for group in groups) and any(_can_widen(model, row) for row in partial)
+        needs = {token for token in required if unknown[token]}
+        needs.update(token for group in groups if len(group) <= NAMED and not wider for token in group.tolist())
+        if not needs and not wider:
+            break
+        replies = yield from ask([replace(query, needs=tuple(sorted(needs)), wider=wider) for query in queries])
+        rows = [row for (row,) in replies]
+    return rows
+
+
+def row_with_top(model: Backend, tokens: Tokens, top_k: int, known: Row | None = None) -> Row:
+    """The row after `tokens`, with real numbers for at least the `top_k` best: the one `known`, if it has them.
+
+    For use outside a run.
+    """
+    if known is not None and not (isinstance(known, PartialRow) and known.top < top_k):
+        return known
+    (row,) = checked.logits(model, [Query(tokens)])[0].logits
+    listed = -1
+    while isinstance(row, PartialRow) and row.top < top_k:
+        if row.top <= listed or not _can_widen(model, row):
+            raise PlaygroundError(f"top_k: the server lists only {row.top} tokens. Lower it.")
+        listed = row.top
+        (row,) = checked.logits(model, [Query(tokens, wider=True)])[0].logits
+    return row
+
+
+def _in_rules(layers: Layers, top_k: int, evidence: int) -> Iterator[Ids]:
+    """Tokens that a rule names or compares, or that could be among a stage's best."""
+    unreported = Unreported(layers)
+    for layer in layers.layers:
+        best = layer.distribution.top(max(top_k, 1, evidence if layer is layers.layers[0] else 0))
+        if len(best):
+            yield unreported.reaching(layer.distribution, best)
+        if layer.moves is not None:
+            yield layer.moves.ids[layer.moves.amounts > 0]
+            yield layer.moves.ids
+        if layer.negative is not None:  # guidance promotes a token that the other side finds unlikely
+            yield layers.model.top(NAMED // 2)[: _known_count(layers.model)]
+            yield layer.negative.top(NAMED // 2)[: _known_count(layer.negative)]
+
+
+def _can_widen(model: Backend, row: PartialRow) -> bool:
+    return row.top < (Capabilities.of(model).longest_top or 0)
+
+
+def _known_count(distribution: Distribution) -> int:
+    return distribution.size - int(distribution.unknown.sum() if isinstance(distribution, Estimate) else 0)
+
+
+def evidence_depth(settings: Steering) -> int:
+    """How many of the model's best tokens the conditional biases look at."""
+    conditions = (rule.when for rule in settings.biases if rule.enabled and rule.when)
+    return max((when.top_k for when in conditions if when.candidates or when.unless), default=0)
+
+
+def in_sight(weighing: Weighing, earlier: Distribution) -> Distribution:
+    """An earlier stage's distribution, less the tokens that could win its draw only on an estimate."""
+    ids = PartialDraw(weighing, 1).eligible(earlier) if _estimates(weighing.layers) else None
+    return earlier.keeping(ids) if ids is not None and len(ids) else earlier
+
+
+class PartialDraw:
+    """Tells which unreported tokens could change one draw, from which the `picks` best noisy tokens are taken."""
+
+    def __init__(self, weighing: Weighing, picks: int) -> None:
+        assert weighing.noise is not None
+        self.unreported, self.noise, self.picks = Unreported(weighing.layers), weighing.noise, picks
+        self.sample, is_drawn = weighing.sample, weighing.source == "drawn"
+        self.sampling = weighing.settings.sampling if is_drawn else Sampling()
+        self.samples_from_all = is_drawn and weighing.pipeline.samples_from_all
+
+    def doubts(self, steered: Distribution) -> Iterator[Ids]:
+        """Groups of tokens whose real logits could change the picks."""
+        sampling, unknown = self.sampling, self.unreported.mask
+        if sampling.temperature < GREEDY:
+            best = steered.top(self.picks)
+            yield self.unreported.reaching(steered, best)
+            yield steered.top(_CONTENDERS) if unknown[best].any() else best
+            return
+        if self.samples_from_all or self._turns_on_the_tail(steered):
+            yield steered.allowed()
+        if len(beyond := self._near_the_cut(steered)):
+            yield beyond  # which tokens take part comes before which of them wins
+            return
+        # At its highest possible logit, an unknown token may beat the known ones. Failing that, at its estimate.
+        final = self.sample(steered).current
+        hopeful = Distribution(
+            np.where(unknown, final.logits + self.unreported.slack / sampling.temperature, final.logits)
+        )
+        for distribution, limit in ((hopeful, NAMED + 1), (final, _CONTENDERS)):
+            ranked = np.array(self.noise.ranked(distribution, limit + self.picks))
+            yield ranked[np.cumsum(~unknown[ranked]) < self.picks]
+
+    def eligible(self, steered: Distribution) -> Ids | None:
+        """The tokens to draw from when the server would say no more. None if all may take part."""
+        unknown = self.unreported.mask
+        known = np.flatnonzero(~unknown & (steered.logits > -np.inf))
+        if self.sampling.temperature < GREEDY:
+            return known if unknown[steered.top(self.picks)].any() else None
+        if len(beyond := self._near_the_cut(steered)):  # a token that was asked for by name has no known rank
+            ranked = known[steered.at(known) >= steered.at(beyond).max() + self.unreported.slack - 1e-4]
+            return ranked if len(ranked) else known
+        return known if unknown[self.noise.ranked(self.sample(steered).current, self.picks)].any() else None
+
+    def _near_the_cut(self, steered: Distribution) -> Ids:
+        """The unknown tokens that could survive the cuts."""
+        sampled = self.sample(steered)
+        cut = any(layer.removes_only and layer.name != "sampling.xtc_probability" for layer in sampled.layers)
+        return self.unreported.reaching(steered, sampled.current.allowed()) if cut else np.empty(0, dtype=np.int64)
+
+    def _turns_on_the_tail(self, steered: Distribution) -> bool:
+        """Top-p and XTC go by probabilities, which after a temperature depend on how the unseen mass is shared out.
+
+        The estimate spreads it evenly. The other extreme packs it into as few tokens as it can.
+        """
+        if self.sampling.top_p == 1 and not self.sampling.xtc_probability:
+            return False
+        ids, slack = np.flatnonzero(self.unreported.mask), self.unreported.slack
+        packed = steered.logits.copy()
+        packed[ids] = -np.inf
+        few = ids[:: max(1, int(math.exp(min(slack, 20))))]
+        packed[few] = steered.logits[few] + slack
+        if not (packed > -np.inf).any():
+            return True
+        picks = [self.noise.ranked(self.sample(each).current, self.picks) for each in (steered, Distribution(packed))]
+        return picks[0] != picks[1]

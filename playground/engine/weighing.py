@@ -1,0 +1,42 @@
+"""The candidates at one place, and what the samplers and the dice make of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from playground.engine.decoders.dice import Noise
+from playground.preset.schema import Steering
+from playground.runs.step import Source
+from playground.steering.distribution import Distribution
+from playground.steering.layers import Layers
+from playground.steering.pipeline import Pipeline
+from playground.steering.samplers import GREEDY
+from playground.steering.stage import StepState
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """`layers` are those of every stage but the samplers."""
+
+    source: Source
+    state: StepState
+    layers: Layers
+    settings: Steering
+    pipeline: Pipeline
+    noise: Noise | None  # the dice, where a token is drawn or forced
+    other: Distribution | None  # of the model that this side's is compared with
+
+    def sample(self, steered: Distribution) -> Layers:
+        """A distribution after the rules, and then after each sampler."""
+        return self.pipeline.sample(steered, self.state) if self.source == "drawn" else Layers(steered)
+
+    def draw(self, steered: Distribution) -> int:
+        assert self.noise is not None
+        return self.noise.draw(self.sample(steered).current)
+
+    def ranked(self, count: int) -> list[int]:
+        """What would be drawn first, second, and so on."""
+        assert self.noise is not None
+        if self.settings.sampling.temperature < GREEDY:
+            return list(self.layers.current.top(count).tolist())
+        return self.noise.ranked(self.pipeline.sample(self.layers.current, self.state).current, count)
