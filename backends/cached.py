@@ -311,7 +311,7 @@ class CachedBackend:
 
     def _recall(self, query: Query) -> Iterator[Logits]:
         """The query's leading rows, as far as they are at hand."""
-        for end in range(len(query.tokens) - query.rows + 1, len(query.tokens) + 1):
+        for end in query.ends:
             tokens = query.tokens[:end]
             row = self._prompts.get(tokens, self._recent.get(tokens))
             if row is None:

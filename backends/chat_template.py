@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
+from functools import lru_cache
 from typing import Any, NoReturn
 
 from jinja2 import Template, TemplateError
@@ -42,7 +42,7 @@ class ChatTemplate:
         """The conversation, up to where the assistant's reply begins. The template takes `now` for the present."""
         given = {"add_generation_prompt": True, "strftime_now": (now or datetime.now()).strftime, **self.token_texts}
         try:
-            template = self._tool_template if self.tool_source and variables.get("tools") else self._template
+            template = _compile(self.tool_source if self.tool_source and variables.get("tools") else self.source)
             return template.render(given | deepcopy({"messages": messages, **variables}))
         except Exception as error:  # a template can raise anything that Python can
             raise PlaygroundError(
@@ -50,15 +50,8 @@ class ChatTemplate:
                 "Change the messages, use prompt_format: raw, or load the model with another chat_template."
             ) from error
 
-    @cached_property
-    def _template(self) -> Template:
-        return _compile(self.source)
 
-    @cached_property
-    def _tool_template(self) -> Template:
-        return _compile(self.tool_source)
-
-
+@lru_cache(maxsize=32)
 def _compile(source: str) -> Template:
     jinja = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
     jinja.filters["tojson"] = _to_json

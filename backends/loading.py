@@ -41,7 +41,7 @@ def load_model(name: str | os.PathLike[str] | Any, **options: Any) -> Backend:
     if plugin:
         return plugin.load(name, checked, {key: options[key] for key in options if key in own})
     if name.partition(":")[0].lower() in ("http", "https"):
-        from backends.servers.model import load_server
+        from backends.servers import load_server
 
         return load_server(name, checked)
     if name.startswith(ollama.PREFIX):
@@ -96,7 +96,16 @@ def _borrow(model: Any, /, tokenizer: object = None, **options: Any) -> Backend:
 
 
 def _load_gguf(name: str, options: LoadOptions) -> Backend:
-    _require_llama_cpp(name)
+    try:
+        import_llama_cpp()
+    except (ImportError, OSError, RuntimeError) as error:  # the last two: its shared library does not load
+        if gguf.is_missing() and not needs_llama_cpp(name):
+            raise PlaygroundError(f"model: there is no file {name}. Check the path.") from error
+        state = "is not installed" if gguf.is_missing() else f"does not work ({first_line(error)})"
+        raise PlaygroundError(
+            f"model: GGUF support {state}. Run `{gguf.setup_command()}`, which picks the build for this machine, "
+            "or `pip install llama-cpp-python`."
+        ) from error
     from backends.llama_cpp.model import load_gguf
 
     return load_gguf(name, options)
@@ -112,19 +121,6 @@ def _load_ollama(name: str, options: LoadOptions) -> Backend:
     model.name = name
     model.warnings = [*model.warnings, *(f"model: {note}" for note in found.notes if note not in mended)]
     return model
-
-
-def _require_llama_cpp(name: str) -> None:
-    try:
-        import_llama_cpp()
-    except (ImportError, OSError, RuntimeError) as error:  # the last two: its shared library does not load
-        if gguf.is_missing() and not needs_llama_cpp(name):
-            raise PlaygroundError(f"model: there is no file {name}. Check the path.") from error
-        state = "is not installed" if gguf.is_missing() else f"does not work ({first_line(error)})"
-        raise PlaygroundError(
-            f"model: GGUF support {state}. Run `{gguf.setup_command()}`, which picks the build for this machine, "
-            "or `pip install llama-cpp-python`."
-        ) from error
 
 
 def _check_options(options: dict[str, Any], own: Collection[str] = ()) -> LoadOptions:

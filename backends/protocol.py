@@ -63,6 +63,11 @@ class Query:
     # A hint for a cache: this is a peek, and the run's sequences are still needed as they are.
     aside: bool = field(default=False, compare=False)
 
+    @property
+    def ends(self) -> range:
+        """How many tokens come before each of its rows."""
+        return range(len(self.tokens) - self.rows + 1, len(self.tokens) + 1)
+
 
 @dataclass(frozen=True, eq=False)
 class PartialRow:

@@ -10,7 +10,6 @@ import sys
 from dataclasses import dataclass, replace
 
 from backends.installing import gguf
-from backends.installing.gguf_builds import builds_for
 from backends.installing.hardware import FIRST_DRIVER, Machine, this_machine
 from backends.installing.probe import Runtime, probe
 
@@ -78,7 +77,7 @@ def _torch(machine: Machine, torch: Runtime) -> Finding:
 
 def _llama_cpp(machine: Machine, llama: Runtime) -> Finding:
     finding = _describe("GGUF", gguf.PACKAGE, llama)
-    builds = builds_for(machine)
+    builds = gguf.builds_for(machine)
     if not llama.version or gguf.is_missing():
         advice = f"To install GGUF support now, starting with {builds[0]}:"
     elif llama.uses_gpu or not machine.gpus:

@@ -6,6 +6,7 @@ import ctypes
 import sys
 import weakref
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import llama_cpp
@@ -14,14 +15,56 @@ import numpy as np
 from backends.cached import CHUNK, CacheLostError, Job
 from backends.errors import NoMemoryError, PlaygroundError
 from backends.llama_cpp import ggml
-from backends.llama_cpp.pools import PoolSizes
 from backends.llama_cpp.weights import Weights
 from backends.long_rope import CacheFullError
+from backends.on_disk.gguf_header import GgufHeader
 from backends.protocol import Logits
 
+_PADDING = 256  # llama.cpp rounds a pool up to a multiple of this
+_NO_LIMIT = 1 << 31
+_LOWEST_THRESHOLD = 8192
 _ALL = -1  # in place of a sequence
 _NO_ROOM = 1  # from llama_decode
 _GPU_MARGIN = 256 << 20  # bytes; CUDA takes scratch memory during a pass, and ends the process if there is none
+
+
+@dataclass(frozen=True)
+class PoolSizes:
+    fewest: int = 2048
+    most: int = _NO_LIMIT
+
+    def above(self, cells: int) -> list[int]:
+        """The sizes that a full pool may grow to, the best first: twice as large, and then ever smaller steps."""
+        steps = min(cells, self.most - cells) // _PADDING
+        return [cells + (steps >> halvings) * _PADDING for halvings in range(steps.bit_length())]
+
+
+@dataclass(frozen=True)
+class Pools:
+    """`long` is for texts over `original_context` tokens, if the model has LongRoPE.
+
+    llama.cpp takes the long factors when the pool is larger than the original context, however short the texts in it
+    are. So short texts get a pool that stays under a threshold, and long ones a pool over it.
+    """
+
+    usual: PoolSizes = PoolSizes()
+    long: PoolSizes | None = None
+    original_context: int = 0
+    overrides: dict[str, int] = field(default_factory=dict)  # for the header, to move llama.cpp's threshold
+
+    @classmethod
+    def of(cls, header: GgufHeader, context_size: int) -> Pools:
+        if not any(name.endswith("rope_factors_long.weight") for name in header.tensor_sizes):
+            return cls()
+        key = "rope.scaling.original_context_length"
+        original = header.number(key) or header.number("context_length")
+        if context_size <= original:
+            return cls(overrides={f"{header.architecture}.{key}": _NO_LIMIT})
+        # The pool for one long text is this large anyway, so the short ones may have everything below it.
+        fewest_long = max(_LOWEST_THRESHOLD, 1 << (original + 2 * _PADDING - 1).bit_length())  # a power of two
+        threshold = fewest_long - _PADDING
+        overrides = {f"{header.architecture}.{key}": threshold}
+        return cls(PoolSizes(most=threshold), PoolSizes(fewest=fewest_long), original, overrides)
 
 
 class LlamaContext:

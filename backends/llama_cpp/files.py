@@ -13,8 +13,8 @@ from huggingface_hub.file_download import repo_folder_name
 
 from backends.downloading import download
 from backends.errors import PlaygroundError, load_failure
+from backends.on_disk.gguf_header import SPLIT, parts_of
 
-_PART = re.compile(r"-\d{5}(-of-(\d{5})\.gguf)$", re.IGNORECASE)
 _COMPANION = re.compile(r"mmproj|^imatrix\b|(^|-)(mtp|dflash|eagle3|dspark)-")  # of no use without their model
 _LISTED = 40  # files in a message
 
@@ -29,17 +29,10 @@ def find_files(name: str) -> list[Path]:
         except Exception as error:
             raise load_failure(name, error) from error
     else:
-        parts = [Path(part) for part in _parts(name)]
+        parts = [Path(part) for part in parts_of(name)]
     for part in parts:
         _check(part, name if len(parts) == 1 else f"{part.name}, one of the {len(parts)} parts of {name}")
     return parts
-
-
-def _parts(file: str) -> list[str]:
-    """The names of all the parts that go with this one."""
-    if not (split := _PART.search(file)) or not int(split[2]):
-        return [file]
-    return [f"{file[: split.start()]}-{number:05}{split[1]}" for number in range(1, int(split[2]) + 1)]
 
 
 def _check(path: Path, described: str) -> None:
@@ -72,13 +65,13 @@ def _fetch(repository: str, wanted: str) -> list[Path]:
             failure = load_failure(f"{repository}:{wanted}", error)
             raise PlaygroundError(f"{failure} Already downloaded: {_listing(cached)}.") from error
         first = _choose(repository, cached, wanted)
-        return [Path(part) for part in _parts(str(cached[first]))]
+        return [Path(part) for part in parts_of(str(cached[first]))]
     return _download(repository, _choose(repository, files, wanted))
 
 
 def _download(repository: str, file: str) -> list[Path]:
-    download(repository, _parts(file))
-    return [Path(hf_hub_download(repository, part)) for part in _parts(file)]
+    download(repository, parts_of(file))
+    return [Path(hf_hub_download(repository, part)) for part in parts_of(file)]
 
 
 def _cached_files(repository: str) -> dict[str, Path]:
@@ -108,14 +101,14 @@ def _choose(repository: str, files: Collection[str], wanted: str) -> str:
 def _matches(files: Collection[str], wanted: str) -> list[str]:
     """One file for each model that `wanted` could mean. A quantisation is a whole word: F16 is not BF16."""
     if wanted.lower().endswith(".gguf"):
-        pattern = rf"(^|/){re.escape(_parts(wanted)[0])}$"
+        pattern = rf"(^|/){re.escape(parts_of(wanted)[0])}$"
     else:
         pattern = rf"(^|[-._/]){re.escape(wanted)}[-./]"
-    matches = [file for file in _models(files) if wanted and re.search(pattern, _parts(file)[0], re.IGNORECASE)]
+    matches = [file for file in _models(files) if wanted and re.search(pattern, parts_of(file)[0], re.IGNORECASE)]
     # Some repositories offer one model both whole and split, or in a plain and a dynamic ("UD") quantisation.
     wholes = {PurePosixPath(file).name for file in matches}
     matches = [
-        file for file in matches if not _PART.search(file) or _PART.sub(".gguf", PurePosixPath(file).name) not in wholes
+        file for file in matches if not SPLIT.search(file) or SPLIT.sub(".gguf", PurePosixPath(file).name) not in wholes
     ]
     return [file for file in matches if f"ud-{wanted.lower()}" not in file.lower()] or matches
 
@@ -124,7 +117,7 @@ def _models(files: Collection[str]) -> list[str]:
     """The GGUF files that are language models, with the first part that is there standing for a split one."""
     models = (file for file in files if file.lower().endswith(".gguf"))
     models = (file for file in models if not _COMPANION.search(PurePosixPath(file).name))
-    return sorted({_parts(file)[0]: file for file in sorted(models, reverse=True)}.values())
+    return sorted({parts_of(file)[0]: file for file in sorted(models, reverse=True)}.values())
 
 
 def _listing(files: Collection[str]) -> str:

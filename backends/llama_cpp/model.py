@@ -13,15 +13,14 @@ import llama_cpp
 from backends.cached import CachedBackend
 from backends.errors import NoMemoryError, PlaygroundError
 from backends.llama_cpp import ggml
-from backends.llama_cpp.context import LlamaContext
+from backends.llama_cpp.context import LlamaContext, Pools
 from backends.llama_cpp.files import find_files
 from backends.llama_cpp.flaws import quality_warnings, repairs
 from backends.llama_cpp.placement import ALL, Placement
-from backends.llama_cpp.pools import Pools
 from backends.llama_cpp.tokenizer import read_vocabulary
 from backends.llama_cpp.weights import Weights, start_llama_cpp
 from backends.long_rope import LongRopeBackend
-from backends.on_disk.gguf_header import GgufHeader, read_whole_header
+from backends.on_disk.gguf_header import GgufHeader, read_header
 from backends.on_disk.listing import UnusableError
 from backends.protocol import Backend, LoadOptions
 from backends.saved_prompts import budget_of
@@ -42,7 +41,7 @@ def load_gguf(name: str, options: LoadOptions) -> Backend:
     claim_memory()
     start_llama_cpp()
     try:
-        header = read_whole_header(parts)
+        header = read_header(*parts, whole=True)
     except UnusableError as error:
         raise PlaygroundError(f"model: cannot load {name}: {error}. If it is truncated, download it again.") from error
     if header.keys.get("general.type") == "adapter":

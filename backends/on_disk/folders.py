@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+from itertools import takewhile
 from pathlib import Path
 
-from backends.on_disk.gguf_header import read_header
-from backends.on_disk.listing import ListedModel, Listing, Source, UnusableError, read_json
+from backends.on_disk.gguf_header import parts_of, read_header
+from backends.on_disk.listing import Listing, Source, UnusableError, read_json
 
 MAX_DEPTH = 6
 MAX_FOLDERS = 10_000  # under each folder that is searched
 
-_PART = re.compile(r"(.*)-(\d{5})-of-(\d{5})(\.gguf)", re.IGNORECASE)
 _QUANTIZATION = re.compile(
     r"(?<![a-z\d])(?:[IT]?Q\d(?:_[A-Z\d]{1,3}\b|_[A-Z\d](?=_))*|B?F16|F32|MXFP4)(?![a-z\d])", re.I
 )
@@ -51,19 +51,13 @@ class FolderSearch:
                         self._add_gguf(path, name, source)
 
     def _add_gguf(self, path: Path, name: str, source: Source) -> None:
-        parts = [path]
-        if split := _PART.fullmatch(path.name):
-            stem, number, total, suffix = split.groups()
-            parts = [path.with_name(f"{stem}-{each:05}-of-{total}{suffix}") for each in range(1, int(total) + 1)]
-            if any(part.exists() for part in parts[: int(number) - 1]):
-                return  # an earlier part stands for it
+        parts = [path.with_name(each) for each in parts_of(path.name)]
+        if any(part.exists() for part in takewhile(lambda part: part != path, parts)):
+            return  # an earlier part stands for it
         size = _size(parts)
-        if parts and read_header(path).generates_text and self._is_new(path):
+        if read_header(path).generates_text and self._is_new(path):
             named = _QUANTIZATION.findall(path.stem)
-            quantization = named[-1].upper() if named else None
-            self._add(
-                ListedModel(name=name, source=source, size=size, format="gguf", quantization=quantization, notes=[])
-            )
+            self._listing.add(name, source, size, "gguf", named[-1].upper() if named else None)
 
     def _add_transformers(self, folder: Path, name: str, source: Source) -> None:
         weights = _weights(folder)
@@ -82,17 +76,7 @@ class FolderSearch:
             raise UnusableError("it is quantised for MLX, which transformers cannot read")
         size = _size(weights)
         if self._is_new(weights[0]):
-            quantization = method if isinstance(method, str) and method.isascii() else None
-            self._add(
-                ListedModel(
-                    name=name, source=source, size=size, format="transformers", quantization=quantization, notes=[]
-                )
-            )
-
-    def _add(self, model: ListedModel) -> None:
-        if re.search("[\ud800-\udfff]", model["name"]):
-            raise UnusableError("its path is not valid Unicode. Rename it")
-        self._listing.models.append(model)
+            self._listing.add(name, source, size, "transformers", method)
 
     def _is_new(self, path: Path) -> bool:
         real = os.path.realpath(path)

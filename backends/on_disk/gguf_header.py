@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import mmap
+import re
 import struct
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 from backends.on_disk.listing import UnusableError
 
+SPLIT = re.compile(r"-\d{5}(-of-(\d{5})\.gguf)$", re.IGNORECASE)  # the end of a part's name
 _NUMBERS = dict(enumerate("BbHhIif?")) | {10: "Q", 11: "q", 12: "d"}  # GGUF's value types, as struct's codes
 _STRING, _ARRAY = 8, 9
 _LENGTH = struct.Struct("<Q")
@@ -53,21 +54,21 @@ class GgufHeader:
         )
 
 
-def read_header(path: Path) -> GgufHeader:
-    """The keys before the vocabulary, which are enough for a listing. The rest takes a hundred times as long.
+def parts_of(file: str) -> list[str]:
+    """The names of all the parts that go with this one."""
+    if not (split := SPLIT.search(file)) or not int(split[2]):
+        return [file]
+    return [f"{file[: split.start()]}-{number:05}{split[1]}" for number in range(1, int(split[2]) + 1)]
 
-    Raises `UnusableError` if the file does not begin as a GGUF file does.
+
+def read_header(*parts: Path, whole: bool = False) -> GgufHeader:
+    """The keys before the vocabulary, which are enough for a listing. The `whole` takes a hundred times as long.
+
+    Raises `UnusableError` if a file does not begin as a GGUF file does.
     """
     header = GgufHeader()
-    _read(path, header, whole=False)
-    return header
-
-
-def read_whole_header(parts: Sequence[Path]) -> GgufHeader:
-    """All the keys and tensors of a model, which may be split over several files. Raises as `read_header` does."""
-    header = GgufHeader()
     for path in parts:
-        _read(path, header, whole=True)
+        _read(path, header, whole=whole)
     return header
 
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict
 
 Source: TypeAlias = Literal["folder", "ollama", "lm-studio", "huggingface", "llama.cpp"]
+_Format: TypeAlias = Literal["gguf", "transformers"]
 
 _MAX_JSON = 16 << 20  # bytes; the index of a model with hundreds of experts has several million
 
@@ -18,7 +20,7 @@ class ListedModel(TypedDict):
     name: str
     source: Source
     size: int  # of its weights, in bytes
-    format: Literal["gguf", "transformers"]
+    format: _Format
     quantization: str | None
     notes: list[str]
 
@@ -31,6 +33,17 @@ class UnusableError(Exception):
 class Listing:
     models: list[ListedModel] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+
+    def add(
+        self, name: str, source: Source, size: int, form: _Format, method: object, notes: Sequence[str] = ()
+    ) -> None:
+        """`method` is what the model's files say of its quantisation, which may be anything."""
+        if re.search("[\ud800-\udfff]", name):
+            raise UnusableError("its path is not valid Unicode. Rename it")
+        method = method if isinstance(method, str) and method.isascii() else None
+        self.models.append(
+            ListedModel(name=name, source=source, size=size, format=form, quantization=method, notes=[*notes])
+        )
 
     def skip(self, what: object, reason: str) -> None:
         self.skipped.append(f"Skipped {what}: {reason}.".encode(errors="backslashreplace").decode())

@@ -13,7 +13,7 @@ from typing import Any
 from backends.errors import PlaygroundError
 from backends.on_disk import places
 from backends.on_disk.gguf_header import GgufHeader, has_chat_template, read_header
-from backends.on_disk.listing import ListedModel, Listing, UnusableError, read_json
+from backends.on_disk.listing import Listing, UnusableError, read_json
 
 PREFIX = "ollama:"
 OWN_LAYOUT = (
@@ -46,7 +46,7 @@ _OWN_ARCHITECTURES = (
 class OllamaModel:
     path: Path
     header: GgufHeader
-    quantization: str | None
+    quantization: object
     notes: list[str]
 
 
@@ -55,16 +55,7 @@ def add_models(listing: Listing) -> None:
         with listing.skipping(name):
             model = _read(manifest)
             if model.header.generates_text:
-                listing.models.append(
-                    ListedModel(
-                        name=name,
-                        source="ollama",
-                        size=model.path.stat().st_size,
-                        format="gguf",
-                        quantization=model.quantization,
-                        notes=model.notes,
-                    )
-                )
+                listing.add(name, "ollama", model.path.stat().st_size, "gguf", model.quantization, model.notes)
 
 
 def find(name: str) -> OllamaModel:
@@ -165,9 +156,7 @@ def _model(store: Path, data: dict[str, Any]) -> OllamaModel:
     if {"system", "messages"} & layers.keys():
         notes.append(OWN_PROMPT)
     kind = config.get("file_type")
-    return OllamaModel(
-        path, header, kind if isinstance(kind, str) and kind.isascii() and kind != "unknown" else None, notes
-    )
+    return OllamaModel(path, header, None if kind == "unknown" else kind, notes)
 
 
 def _blob(store: Path, layer: Any) -> Path:

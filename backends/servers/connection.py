@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import httpx
@@ -58,12 +59,25 @@ class Connection:
             else:
                 if response.status_code not in _PASSING:
                     return self._read(path, response)
-                cause = f"HTTP {response.status_code}, {self._complaint(response)}"
+                cause = self._complaint(response)
             time.sleep(pause)
         raise self.failure(f"cannot be reached ({cause}). Check that it is running and has loaded its model.")
 
-    def failure(self, what: str) -> PlaygroundError:
-        return PlaygroundError(self._message(what))
+    def model_card(self) -> Any:
+        return self.call("/v1/models")["data"][0]
+
+    @contextmanager
+    def understood(self) -> Iterator[None]:
+        """For code that reads the answers as if they had the shape that it expects."""
+        try:
+            yield
+        except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+            raise self.failure(
+                "gave an answer that was not understood. Use a recent llama-server or vLLM that serves one model."
+            ) from error
+
+    def failure(self, what: str, kind: type[PlaygroundError] = PlaygroundError) -> PlaygroundError:
+        return kind(f"model: the server at {self.address} {what}")
 
     def close(self) -> None:
         self._client.close()
@@ -74,8 +88,8 @@ class Connection:
                 raise self.failure(f"refused the API key. Set {KEY_VARIABLE}, or api_key in Python, to its key.")
             raise self.failure(f"wants an API key. Set {KEY_VARIABLE} to its key, and name the server with --model.")
         if not response.is_success:
-            cause = f"HTTP {response.status_code}, {self._complaint(response)}"
-            raise RefusedError(self._message(f"refused {path} ({cause}). Check the address and the server's log."))
+            cause = self._complaint(response)
+            raise self.failure(f"refused {path} ({cause}). Check the address and the server's log.", RefusedError)
         try:
             return response.json()
         except ValueError:
@@ -84,15 +98,10 @@ class Connection:
     def _complaint(self, response: httpx.Response) -> str:
         try:
             body = response.json()
-            return self._without_key(str(body.get("error", body)["message"]))[:300]
+            said = str(body.get("error", body)["message"])
         except (ValueError, AttributeError, KeyError, TypeError):
-            return response.reason_phrase
-
-    def _message(self, what: str) -> str:
-        return f"model: the server at {self.address} {what}"
-
-    def _without_key(self, text: str) -> str:
-        return text.replace(self._key, "…") if self._key else text
+            said = response.reason_phrase
+        return f"HTTP {response.status_code}, {(said.replace(self._key, '…') if self._key else said)[:300]}"
 
 
 def origin_of(name: str) -> tuple[str, str, int | None] | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from backends.chat_template import ChatTemplate
-from backends.protocol import LoadOptions, Logits, Tokens
-from backends.servers.connection import Connection
-from backends.servers.dialect import Report
+from backends.protocol import LoadOptions, Logits, Query, Reply, Tokens
+from backends.servers.model import ServerBackend
 from backends.servers.slots import Slots
 from backends.vocabulary import Vocabulary
 
@@ -23,17 +22,16 @@ _UNDERFLOW = -104.0  # below this the server's float32 probabilities are 0
 _ONE_TOKEN = {"n_predict": 1, "samplers": ["top_k"], "mirostat": 0, "backend_sampling": False, "seed": 0}
 
 
-class LlamaServer:
-    """The `ServerDialect` of llama.cpp's server, which supplies the vocabulary itself."""
+class LlamaServer(ServerBackend):
+    """The server supplies the vocabulary itself."""
 
     usual_top = 1000
 
-    def __init__(self, connection: Connection, card: dict[str, Any], options: LoadOptions) -> None:
-        self._connection = connection
-        properties = connection.call("/props")
-        self.longest_top: int = card["meta"]["n_vocab"]
-        self.context_size: int = properties["default_generation_settings"]["n_ctx"] - 1  # it needs room to draw
-        self.environment: Mapping[str, str] = {
+    def _examine(self, card: dict[str, Any], options: LoadOptions) -> None:
+        properties = self._connection.call("/props")
+        self.longest_top = card["meta"]["n_vocab"]
+        self.context_size = properties["default_generation_settings"]["n_ctx"] - 1  # it needs room to draw
+        self.environment = {
             "backend": "llama-server",
             "served_model": PurePath(card["id"]).name,
             "llama.cpp": str(properties.get("build_info")),
@@ -42,36 +40,33 @@ class LlamaServer:
         self._letter: int = self._tokenize("a", False)[-1]
         self.vocabulary = self._read_vocabulary(properties, options.chat_template)
         self._slots = Slots(self._touch, properties["total_slots"], self.longest_top)
-        self.warnings: Sequence[str] = self._slots.warnings
+        self.warnings = self._slots.warnings
 
-    def begin(self, *, resume: bool) -> None:
-        if not resume:
-            self._slots.forget()
+    def _forget(self) -> None:
+        super()._forget()
+        self._slots.forget()
 
-    def prepare(self, sequences: Sequence[Tokens]) -> None:
-        self._slots.protect(sequences)
+    def _answer(self, queries: Sequence[Query]) -> list[Reply]:
+        self._slots.protect([query.tokens for query in queries])
+        return super()._answer(queries)
 
-    def top(self, tokens: Tokens, count: int) -> Report:
-        place, spent = self._slots.place(tokens)
-        answer = self._complete(tokens, n_probs=count, **place)
+    def _top(self, tokens: Tokens, count: int) -> dict[int, float]:
+        answer = self._complete(tokens, n_probs=count, **self._slots.place(tokens))
         listed = answer["completion_probabilities"][0]["top_logprobs"]
-        logprobs = {each["id"]: max(each["logprob"], _UNDERFLOW) for each in listed}
-        return Report(logprobs, spent + answer["timings"]["prompt_n"])
+        return {each["id"]: max(each["logprob"], _UNDERFLOW) for each in listed}
 
-    def named(self, tokens: Tokens, ids: Sequence[int], known: Logits) -> Report:
+    def _named(self, tokens: Tokens, ids: Sequence[int], known: Logits) -> dict[int, float]:
         """Lifts them above the rest with a known token, and reads their odds against that one after the top-k cut."""
         reported = np.flatnonzero(known > -np.inf)
         likeliest = reported[np.argsort(-known[reported], kind="stable")].tolist()
         anchor = next((token for token in likeliest if _is_whole(self.vocabulary.pieces[token])), likeliest[0])
         biases = [[anchor, _LIFT + _LEAD], *([token, _LIFT] for token in ids)]
-        place, spent = self._slots.place(tokens)
-        size = len(biases)
+        place, size = self._slots.place(tokens), len(biases)
         answer = self._complete(tokens, n_probs=size, top_k=size, logit_bias=biases, post_sampling_probs=True, **place)
         listed = answer["completion_probabilities"][0]["top_probs"]
         lifted = {each["id"]: math.log(each["prob"]) for each in listed if each["prob"]}
         shift = float(known[anchor]) + _LEAD - lifted[anchor]
-        logprobs = {token: lifted[token] + shift if token in lifted else _UNDERFLOW for token in ids}
-        return Report(logprobs, spent + answer["timings"]["prompt_n"])
+        return {token: lifted[token] + shift if token in lifted else _UNDERFLOW for token in ids}
 
     def _complete(self, tokens: Tokens, **settings: Any) -> Any:
         usual = {
@@ -79,7 +74,9 @@ class LlamaServer:
             "logit_bias": [[self._letter, 5 * _LIFT]],
             "response_fields": ["completion_probabilities", "timings"],
         }
-        return self._connection.call("/completion", {"prompt": tokens, **_ONE_TOKEN, **usual, **settings})
+        answer = self._connection.call("/completion", {"prompt": tokens, **_ONE_TOKEN, **usual, **settings})
+        self._evaluated += answer["timings"]["prompt_n"]
+        return answer
 
     def _touch(self, tokens: Tokens, settings: dict[str, Any]) -> int:
         evaluated: int = self._complete(tokens, **settings)["timings"]["prompt_n"]
@@ -96,7 +93,7 @@ class LlamaServer:
         """No route lists it. One full list of probabilities has every plain token's bytes, and echoes the biases that
         `ignore_eos` puts on the end tokens.
         """
-        wanted = ["completion_probabilities", "generation_settings"]
+        wanted = ["completion_probabilities", "timings", "generation_settings"]
         answer = self._complete((self._letter,), n_probs=self.longest_top, ignore_eos=True, response_fields=wanted)
         spelt = {each["id"]: bytes(each["bytes"]) for each in answer["completion_probabilities"][0]["top_logprobs"]}
         pieces = [spelt[token] for token in range(self.longest_top)]

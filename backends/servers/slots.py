@@ -54,10 +54,11 @@ class Slots:
         """More sequences than slots are a select's options, which can take turns in one."""
         self._growing = sequences if len(sequences) <= len(self._held) else ()
 
-    def place(self, tokens: Tokens) -> tuple[dict[str, Any], int]:
-        """A request's settings, and the tokens evaluated to make way for it."""
+    def place(self, tokens: Tokens) -> dict[str, Any]:
+        """Makes way for a request, and gives its settings."""
         slot = min(range(len(self._held)), key=lambda each: self._cost(tokens, self._held[each]))
-        spent = self._touch(self._stranger, {}) if self._swapped and self._last not in (slot, -1) else 0
+        if self._swapped and self._last not in (slot, -1):
+            self._touch(self._stranger, {})
         # What an earlier run left was rounded in other batches. Only for a long prompt is it worth that difference.
         held, owner = self._held[slot], owner_of(tokens)
         reuse = (bool(held) or len(tokens) > CHUNK) and self._owners[slot] == owner
@@ -69,9 +70,9 @@ class Slots:
         elif self._swapped and self._last != -1 and not held:
             settings["id_slot"] = 0  # or it would take the cache of the sequence that it branches from
         if self._recurrent and reuse and (not held or held[: len(tokens)] == tokens):
-            spent += self._touch(self._ending_otherwise(tokens), settings)
+            self._touch(self._ending_otherwise(tokens), settings)
         self._held[slot], self._owners[slot], self._last = tokens, owner, slot
-        return settings, spent
+        return settings
 
     def _cost(self, tokens: Tokens, held: Tokens) -> tuple[int, int]:
         shared = shared_length(tokens, held)

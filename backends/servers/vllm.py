@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from backends.errors import PlaygroundError, first_line
 from backends.private import owner_of
 from backends.protocol import LoadOptions, Logits, Tokens
-from backends.servers.connection import Connection, RefusedError
-from backends.servers.dialect import Report
+from backends.servers.connection import RefusedError
+from backends.servers.model import ServerBackend
 from backends.vocabulary import Vocabulary
 
 _NAMED = 128  # the most `logprob_token_ids` in a request
@@ -20,54 +20,46 @@ _SAMPLE = "The 1,024 naïve cats\n  sat. 猫"
 _ONE_TOKEN = {"max_tokens": 1, "temperature": 0, "repetition_penalty": 1, "return_tokens_as_token_ids": True}
 
 
-class Vllm:
-    """The `ServerDialect` of vLLM. It needs the served model's tokenizer, from a folder or from Hugging Face."""
+class Vllm(ServerBackend):
+    """It needs the served model's tokenizer, from a folder or from Hugging Face. Its prefix cache needs no help."""
 
     usual_top = _NAMED
+    own_options = (*ServerBackend.own_options, "tokenizer")
 
-    def __init__(self, connection: Connection, card: dict[str, Any], options: LoadOptions) -> None:
-        self._connection = connection
-        self._model: str = card["id"]
-        self.context_size: int = card["max_model_len"] - 1  # it needs room to draw
-        self.environment: Mapping[str, str] = {"backend": "vLLM", "served_model": self._model}
-        self.vocabulary = self._read_vocabulary(options.tokenizer or card.get("root") or self._model, options)
+    def _examine(self, card: dict[str, Any], options: LoadOptions) -> None:
+        self.context_size = card["max_model_len"] - 1  # it needs room to draw
+        self.environment = {"backend": "vLLM", "served_model": self._served}
+        self.vocabulary = self._read_vocabulary(options.tokenizer or card.get("root") or self._served, options)
         self._probe = self.vocabulary.encode(_SAMPLE)
         self.longest_top = self._longest_top()
         self._takes_names = self._check_reports()
-        self.warnings: Sequence[str] = []
 
-    def begin(self, *, resume: bool) -> None:
-        """Its prefix cache needs no help."""
-
-    def prepare(self, sequences: Sequence[Tokens]) -> None:
-        pass
-
-    def top(self, tokens: Tokens, count: int) -> Report:
+    def _top(self, tokens: Tokens, count: int) -> dict[int, float]:
         return self._complete(tokens, logprobs=count)
 
-    def named(self, tokens: Tokens, ids: Sequence[int], known: Logits) -> Report:
+    def _named(self, tokens: Tokens, ids: Sequence[int], known: Logits) -> dict[int, float]:
         if not self._takes_names:
-            return self.top(tokens, self.longest_top)
-        parts = (ids[at : at + _NAMED] for at in range(0, len(ids), _NAMED))
-        reports = [self._complete(tokens, logprobs=0, logprob_token_ids=part) for part in parts]
-        logprobs = {token: logprob for report in reports for token, logprob in report.logprobs.items()}
-        return Report(logprobs, sum(report.evaluated for report in reports))
+            return self._top(tokens, self.longest_top)
+        logprobs: dict[int, float] = {}
+        for at in range(0, len(ids), _NAMED):
+            logprobs |= self._complete(tokens, logprobs=0, logprob_token_ids=ids[at : at + _NAMED])
+        return logprobs
 
-    def _complete(self, tokens: Tokens, **settings: Any) -> Report:
-        body = {"model": self._model, "prompt": tokens, **_ONE_TOKEN, **settings}
+    def _complete(self, tokens: Tokens, **settings: Any) -> dict[int, float]:
+        body = {"model": self._served, "prompt": tokens, **_ONE_TOKEN, **settings}
         if owner := owner_of(tokens):
             body["cache_salt"] = owner
         answer = self._connection.call("/v1/completions", body)
         listed = answer["choices"][0]["logprobs"]["top_logprobs"][0]
-        cached = (answer["usage"].get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-        return Report(
-            {int(key.removeprefix("token_id:")): value for key, value in listed.items()}, len(tokens) - cached
+        self._evaluated += len(tokens) - (
+            (answer["usage"].get("prompt_tokens_details") or {}).get("cached_tokens") or 0
         )
+        return {int(key.removeprefix("token_id:")): value for key, value in listed.items()}
 
     def _longest_top(self) -> int:
         """No route gives --max-logprobs, but the text of a refusal does. If that is worded otherwise, it is raised."""
         try:
-            return len(self.top(self._probe, 2**24).logprobs)
+            return len(self._top(self._probe, 2**24))
         except RefusedError as error:
             limit = re.search(r"max allowed: (\d+)", str(error))
             if limit is None:
@@ -78,11 +70,11 @@ class Vllm:
 
     def _check_reports(self) -> bool:
         """Whether it knows `logprob_token_ids`. An older one ignores that field in silence."""
-        best = self.top(self._probe, 2).logprobs
+        best = self._top(self._probe, 2)
         if not 1e-9 < sum(math.exp(min(logprob, 1)) for logprob in best.values()) < 1.01:
             raise self._connection.failure("reports logits. Start it with --logprobs-mode raw_logprobs.")
         other = min({0, 1, 2} - best.keys())
-        if other in self._complete(self._probe, logprobs=0, logprob_token_ids=[other]).logprobs:
+        if other in self._complete(self._probe, logprobs=0, logprob_token_ids=[other]):
             return True
         if self.longest_top < len(self.vocabulary):
             raise self._connection.failure(
@@ -101,7 +93,7 @@ class Vllm:
             raise
         except Exception as error:
             raise PlaygroundError(f"tokenizer: cannot load {name}: {first_line(error)}. {remedy}") from error
-        body = {"model": self._model, "prompt": _SAMPLE, "add_special_tokens": False}
+        body = {"model": self._served, "prompt": _SAMPLE, "add_special_tokens": False}
         if self._connection.call("/tokenize", body)["tokens"] != list(vocabulary.tokenize(_SAMPLE, True)):
             raise PlaygroundError(f"tokenizer: {name} tokenises text differently from the server. {remedy}")
         return vocabulary

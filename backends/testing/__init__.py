@@ -9,7 +9,7 @@ from backends import checked
 from backends.checked import ContractError
 from backends.errors import first_line
 from backends.protocol import Backend, Capabilities
-from backends.testing.laws import LAWS, check_pieces, check_repeats
+from backends.testing.laws import LAWS, check_partial_rows, check_pieces, check_repeats
 from backends.testing.session import BrokenLawError, Reference, Session
 
 __all__ = ["BrokenLawError", "ContractError", "LawOutcome", "check", "outcomes"]
@@ -41,8 +41,8 @@ def check(model: Backend, *, reference: Reference | None = None, atol: float | N
 def outcomes(model: Backend, *, reference: Reference | None = None, atol: float | None = None) -> Iterator[LawOutcome]:
     """Each law's outcome as soon as it is known. Raises only for a model that lacks a member or has a wrong one."""
     capabilities = Capabilities.of(checked.backend(model))
-    for name, law, applies in LAWS:
-        if not applies(capabilities):
+    for name, law in LAWS.items():
+        if law is check_partial_rows and capabilities.longest_top is None:
             continue
         try:
             session = Session(model, reference, atol)

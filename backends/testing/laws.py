@@ -9,7 +9,7 @@ from random import Random
 import numpy as np
 
 from backends.cached import CHUNK
-from backends.protocol import Capabilities, PartialRow, Plan, Query, Row, Tokens
+from backends.protocol import PartialRow, Plan, Query, Row, Tokens
 from backends.testing.session import BrokenLawError, Session, values
 from backends.vocabulary import Vocabulary
 
@@ -172,17 +172,13 @@ def check_partial_rows(session: Session) -> None:
         raise BrokenLawError(f"with Query.wider, a row lists {wider.top} tokens again, and longest_top is {longest}.")
 
 
-def _always(capabilities: Capabilities) -> bool:
-    return True
-
-
-LAWS: list[tuple[str, Callable[[Session], str | None], Callable[[Capabilities], bool]]] = [
-    ("vocabulary", check_pieces, _always),
-    ("repeats", check_repeats, _always),
-    ("steps", check_steps, _always),
-    ("rewinds", check_rewinds, _always),
-    ("batches", check_batches, _always),
-    ("long prompts", check_long_prompts, _always),
-    ("later runs", check_later_runs, _always),
-    ("partial rows", check_partial_rows, lambda capabilities: capabilities.longest_top is not None),
-]
+LAWS: dict[str, Callable[[Session], str | None]] = {
+    "vocabulary": check_pieces,
+    "repeats": check_repeats,
+    "steps": check_steps,
+    "rewinds": check_rewinds,
+    "batches": check_batches,
+    "long prompts": check_long_prompts,
+    "later runs": check_later_runs,
+    "partial rows": check_partial_rows,
+}

@@ -65,8 +65,7 @@ def _server(name: str, options: LoadOptions, environment: Mapping[str, str]) -> 
     from backends.servers.connection import Connection
 
     with closing(Connection(name, options.timeout, options.api_key)) as connection:
-        served = connection.call("/v1/models")["data"][0]["id"]
-        settings = {"model": served, "temperature": 0, "ignore_eos": True}
+        settings = {"model": connection.model_card()["id"], "temperature": 0, "ignore_eos": True}
         if environment["backend"] == "llama-server":
             settings["cache_prompt"] = False  # as for our own short prompts
 

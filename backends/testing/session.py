@@ -56,7 +56,7 @@ class Session:
         replies = checked.logits(self.model, fitted)
         for query, reply in zip(fitted, replies, strict=True):
             self._answers.append(_Answer(query, list(reply.logits), [values(r).copy() for r in reply.logits], doing))
-            for end, row in enumerate(reply.logits, len(query.tokens) - query.rows + 1):
+            for end, row in zip(query.ends, reply.logits, strict=True):
                 self._check_numbers(row, query.tokens[end : end + 1] or query.needs, doing)
         return replies
 
@@ -70,7 +70,7 @@ class Session:
         gaps = [
             self.agree(row, fresh, f"{answer.doing}, with {end} tokens", "a fresh pass")
             for answer in answers
-            for end, row, fresh in zip(_ends(answer.query), answer.rows, self._fresh_rows(answer.query), strict=True)
+            for end, row, fresh in zip(answer.query.ends, answer.rows, self._fresh_rows(answer.query), strict=True)
         ]
         return f"{len(gaps)} rows are within {max(gaps, default=0):.2g} of a fresh pass"
 
@@ -139,7 +139,7 @@ class Session:
     def _fresh_rows(self, query: Query) -> list[Row]:
         if self._reference:
             return list(np.asarray(self._reference(query.tokens))[-query.rows :])
-        return [self._fresh_row(query.tokens[:end], query.needs) for end in _ends(query)]
+        return [self._fresh_row(query.tokens[:end], query.needs) for end in query.ends]
 
     def _fresh_row(self, tokens: Tokens, needs: Tokens) -> Row:
         """As a new visitor's prompt, for which not even a server's cache has anything."""
@@ -150,8 +150,3 @@ class Session:
             self._check_numbers(row, needs, "in a fresh pass")
             self._fresh[tokens] = row if isinstance(row, PartialRow) else row.copy()
         return self._fresh[tokens]
-
-
-def _ends(query: Query) -> range:
-    """How many tokens come before each of its rows."""
-    return range(len(query.tokens) - query.rows + 1, len(query.tokens) + 1)

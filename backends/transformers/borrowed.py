@@ -13,8 +13,7 @@ from backends.cached import CHUNK, Cache, CachedBackend
 from backends.errors import PlaygroundError
 from backends.long_rope import LongRopeBackend
 from backends.protocol import Backend, Capabilities, LoadOptions, Plan, Query, Reply
-from backends.transformers.forward import Forward
-from backends.transformers.long_rope import LongForward, original_context
+from backends.transformers.forward import Forward, LongForward, original_context
 from backends.transformers.model import best_cache, context_size, environment, logit_count, tolerance
 from backends.transformers.multimodal import check_continues_text, sample_logits
 from backends.transformers.separate_cache import SeparateCache

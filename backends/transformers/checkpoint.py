@@ -21,8 +21,7 @@ from transformers.utils.import_utils import is_peft_available
 from backends.downloading import download_weights
 from backends.errors import PlaygroundError
 from backends.transformers.files import optional_file, optional_json, source
-from backends.transformers.hub_kernels import avoid_kernels, wants_kernels
-from backends.transformers.quantisation import explained, quantisation
+from backends.transformers.quantisation import avoid_kernels, explained, quantisation, wants_kernels
 
 _FLOATS = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
 # The first acts only after certain tokens, which transformers does not tell it. The second names a module to import.

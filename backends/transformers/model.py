@@ -16,12 +16,11 @@ from backends.supervision import claim_memory
 from backends.transformers.checkpoint import Checkpoint
 from backends.transformers.devices import choose_device, choose_dtype, placement, places, spill_warnings
 from backends.transformers.files import cached_settings
-from backends.transformers.forward import Forward
-from backends.transformers.hub_kernels import unpacking_warnings
+from backends.transformers.forward import Forward, LongForward, original_context
 from backends.transformers.linear import gains_from_onednn, lay_out_linear_layers
-from backends.transformers.long_rope import LongForward, original_context
 from backends.transformers.multimodal import check_continues_text, sample_logits
 from backends.transformers.packed_cache import PackedCache, can_pack
+from backends.transformers.quantisation import unpacking_warnings
 from backends.transformers.separate_cache import SeparateCache
 from backends.transformers.tokenizer import processor_template, read_vocabulary
 

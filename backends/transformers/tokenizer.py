@@ -9,17 +9,15 @@ from typing import Any
 
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
+from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from backends.chat_template import ChatTemplate
 from backends.errors import PlaygroundError
 from backends.transformers.files import optional_json
 from backends.vocabulary import Vocabulary
 
-# Byte-level tokenizers write a visible Latin-1 byte as itself, and the others, in order, from U+0100 up.
-_VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-_BYTE_OF = {chr(byte): byte for byte in _VISIBLE} | {
-    chr(0x100 + place): byte for place, byte in enumerate(sorted(set(range(256)) - set(_VISIBLE)))
-}
+# A byte-level tokenizer names its tokens with one visible character for each byte.
+_BYTE_OF = {character: byte for byte, character in bytes_to_unicode().items()}  # type: ignore[no-untyped-call]
 
 
 def load_vocabulary(name: str, chat_template: str | None) -> Vocabulary:

@@ -12,7 +12,7 @@ from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
 from backends import LoadOptions
-from backends.installing.gguf_builds import WHEELS
+from backends.installing.gguf import WHEELS
 from backends.saved_prompts import DEFAULT_MB
 from playground.cli import commands, doctor, experiments, machine, phrases
 from playground.cli.commands import DEFAULT_PORT, Arguments

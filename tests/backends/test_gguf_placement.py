@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from backends import PlaygroundError, load_model
-from backends.on_disk.gguf_header import read_whole_header
+from backends.on_disk.gguf_header import read_header
 from playground import generate
 from tests.support.gguf_files import random_gguf
 from tests.support.optional import need_llama_cpp
@@ -52,7 +52,7 @@ def gpu(monkeypatch):
 def test_a_header_gives_the_sizes_that_ggufs_own_reader_does(tmp_path, parts):
     random_gguf(tmp_path / "phi3.gguf", "phi3", parts=parts)
     paths = sorted(tmp_path.iterdir())
-    header = read_whole_header(paths)
+    header = read_header(*paths, whole=True)
     assert header.tensor_sizes == {each.name: each.n_bytes for path in paths for each in gguf.GGUFReader(path).tensors}
     assert (len(paths), header.architecture, header.number("context_length")) == (parts, "phi3", 1024)
 

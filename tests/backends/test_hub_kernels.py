@@ -10,7 +10,7 @@ from transformers.quantizers import AutoQuantizationConfig, quantizer_mxfp4
 
 from backends import PlaygroundError, load_model
 from backends.transformers.checkpoint import Checkpoint
-from backends.transformers.hub_kernels import unpacking_warnings
+from backends.transformers.quantisation import unpacking_warnings
 from playground import generate
 from tests.backends.test_loading import edit
 

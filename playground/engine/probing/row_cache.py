@@ -64,7 +64,7 @@ def _by_model(vocabulary: Vocabulary) -> dict[int, RowCache]:
 
 def _keys(model: Backend, query: Query) -> list[Tokens]:
     tokens = model.mark(query.tokens) if isinstance(model, PrivateModel) else query.tokens
-    return [tokens[:end] for end in range(len(tokens) - query.rows + 1, len(tokens) + 1)]
+    return [tokens[:end] for end in query.ends]
 
 
 def _size(key: Tokens, row: Row) -> int:

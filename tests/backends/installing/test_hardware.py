@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from backends.installing import diagnosis, gguf, hardware
-from backends.installing.gguf_builds import builds_for
+from backends.installing.gguf import builds_for
 from backends.installing.hardware import Gpu, Machine
 from backends.installing.probe import Runtime
 
