@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from typing import Any, TypeAlias
@@ -24,7 +23,9 @@ def drive(
 ) -> Generator[tuple[Generation, Event], None, None]:
     """If the model or a rule fails, each side still ends with the text that it has, and then the error is raised."""
     plans = joint_plans(plan for side in sides for plan in side.program.plans())
-    with _caller(apart=all(Capabilities.of(model).frees_cpu for model, _ in plans)) as start:
+    with ThreadPoolExecutor(1, "playground-passes") as thread:
+        apart = all(Capabilities.of(model).frees_cpu for model, _ in plans)
+        start: _Start = partial(_start_on, thread) if apart else lambda call: call  # made when its result is wanted
         for model, plan in plans:
             payer = next((side for side in sides if side.program.model is model), sides[0])
             payer.evaluated += start(partial(checked.begin, model, plan))()
@@ -67,25 +68,16 @@ def _in_step(
         raise failure
 
 
-@contextmanager
-def _caller(*, apart: bool) -> Iterator[_Start]:
-    """With `apart`, a call begins at once on another thread. Otherwise it is made when its result is wanted."""
-    if not apart:
-        yield lambda call: call
-        return
-    begun = threading.Semaphore(0)
+def _start_on(thread: ThreadPoolExecutor, call: Callable[[], Any]) -> Callable[[], Any]:
+    begun = threading.Event()
 
-    def start(call: Callable[[], Any]) -> Callable[[], Any]:
-        def work() -> Any:
-            begun.release()
-            return call()
+    def work() -> Any:
+        begun.set()
+        return call()
 
-        future = thread.submit(work)
-        begun.acquire()  # or this thread would keep Python's lock, and the pass could not begin
-        return future.result
-
-    with ThreadPoolExecutor(1, "playground-passes") as thread:
-        yield start
+    future = thread.submit(work)
+    begun.wait()  # or this thread would keep Python's lock, and the pass could not begin
+    return future.result
 
 
 def _advance(

@@ -105,8 +105,8 @@ class Recorder:
         if plain != pick:
             turned = bisect_left(parts, True, 1, len(parts) - 1, key=lambda part: draw(part.distribution) == pick)
             step = replace(step, changed_by=parts[turned].name, instead_of=self.token(plain))
-        stages = _stages([*parts, *map(_sampled, sampling)], ids)
-        return replace(step, candidates=tuple(map(self.token, ids)), stages=tuple(stages))
+        parts += [_whole(layer, layer.distribution.count if layer.removes_only else None) for layer in sampling]
+        return replace(step, candidates=tuple(map(self.token, ids)), stages=tuple(_stages(parts, ids)))
 
     def _beside(self, step: Step, model: Distribution, other: Distribution, name: str) -> Step:
         """The step with another model's odds at the same place."""
@@ -145,13 +145,8 @@ def _notable(before: Distribution, layer: Layer) -> list[int]:
     return list(dict.fromkeys([*firsts.values(), *tokens[:_MOVED]]))[:_MOVED]
 
 
-def _whole(layer: Layer) -> _Part:
-    return _Part(layer.name, layer.kind, layer.distribution, layer.removes_only, layer.negative)
-
-
-def _sampled(layer: Layer) -> _Part:
-    survivors = layer.distribution.count if layer.removes_only else None
-    return _Part(layer.name, layer.kind, layer.distribution, layer.removes_only, survivors=survivors)
+def _whole(layer: Layer, survivors: int | None = None) -> _Part:
+    return _Part(layer.name, layer.kind, layer.distribution, layer.removes_only, layer.negative, survivors=survivors)
 
 
 def _tell_apart(layers: list[Layer], shown: list[int]) -> list[_Part]:
