@@ -19,7 +19,7 @@ from playground.engine.decoders.place import DrawPlace, PlaceReachedError, Selec
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.replay import Replay, ResumeError, branch, catch_up, check_cut, clean_beginning
 from playground.engine.decoders.select import Selector, after_option
-from playground.engine.events import DoneEvent, RunEndedError, Work, ask
+from playground.engine.events import DoneEvent, Event, RunEndedError, Work, ask
 from playground.engine.fields import StructuredOutput
 from playground.engine.loop import Loop
 from playground.engine.partial_rows import approximations
@@ -106,6 +106,10 @@ class Generation:
         self.done = True
         yield from self.transcript.finalise(self.transcript.head, whole=True)
         yield DoneEvent(self.transcript.side, self._result(finish))
+
+    def flush(self) -> Iterator[Event]:
+        """Records what has been put off, while `run` waits for the model."""
+        return self.transcript.flush()
 
     def _run_segment(self, stepper: Stepper, *, last: bool) -> Work[FinishReason]:
         transcript, segment = self.transcript, stepper.segment

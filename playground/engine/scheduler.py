@@ -47,7 +47,7 @@ def _in_step(
                 waiting[side] = queries
         answered = None if failure or cancel.is_set() else start(partial(_answer, waiting))
         for side in waiting:
-            for event in side.transcript.flush():  # what it has put off until it waits for the model
+            for event in side.flush():
                 yield side, event
                 answered = None if cancel.is_set() else answered
         if answered:
