@@ -62,12 +62,14 @@ def crossed(model, preset):
 def assert_resumes_anywhere(model, preset):
     both, reached = crossed(model, preset)
     saved = read_result(strict_json(both))
-    assert record(saved) == record(both)
+    expected = record(both)
+    assert record(saved) == expected
+    guided = record(both.guided)
     places = [(step.source, step.entry) for step in both.guided.steps]
     reached |= {at for at in range(1, len(places)) if places[at][0] == "selected" and places[at - 1] == places[at]}
     for at in {*range(len(both.guided.steps) + 1)} - reached:
-        assert record(resume(model, both.guided, at=at)) == record(both.guided), at
-        assert record(resume(model, saved, at=at)) == record(both), at
+        assert record(resume(model, both.guided, at=at)) == guided, at
+        assert record(resume(model, saved, at=at)) == expected, at
 
 
 @pytest.mark.parametrize("name", PRESETS)

@@ -15,9 +15,10 @@ from backends.installing.gguf import VERSION
 APP = Path(__file__).parents[2] / "app.py"
 STEM = f"llama_cpp_python-{VERSION}"
 WHEEL = f"{STEM}-py3-none-any.whl"
+METADATA = f"{STEM}.dist-info/METADATA"
 RECORDS = {
-    f"{STEM}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: llama_cpp_python\nVersion: {VERSION}\n"
-    "Requires-Dist: numpy\nRequires-Dist: only-for-its-server; extra == 'server'\n",
+    METADATA: f"Metadata-Version: 2.1\nName: llama_cpp_python\nVersion: {VERSION}\n"
+    "Requires-Dist: only-for-its-server; extra == 'server'\n",
     f"{STEM}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     f"{STEM}.dist-info/RECORD": "",
 }
@@ -80,9 +81,12 @@ class Environment:
         (self.folder / "tools" / name).write_text(f"#!/bin/sh\necho '{prints}'\n")
         (self.folder / "tools" / name).chmod(0o755)
 
-    def offer_wheel(self, build, files=None):
+    def offer_wheel(self, build, files=None, needs=()):
+        """A wheel that `needs` other packages costs one more run of pip."""
+        metadata = {METADATA: RECORDS[METADATA] + "".join(f"Requires-Dist: {each}\n" for each in needs)}
+        files = files or {"llama_cpp/__init__.py": f"BUILD = {build!r}{MODULE}"}
         with zipfile.ZipFile(self._publish(build, WHEEL), "w") as wheel:
-            for name, data in (RECORDS | (files or {"llama_cpp/__init__.py": f"BUILD = {build!r}{MODULE}"})).items():
+            for name, data in (RECORDS | metadata | files).items():
                 wheel.writestr(name, data)
 
     def offer_source(self):

@@ -63,7 +63,7 @@ def test_a_cuda_wheel_borrows_the_libraries_that_torch_brings(environment):
     needy = (
         "import sys\nif 'torch' not in sys.modules: raise RuntimeError('libcudart.so.13: cannot open')\nBUILD = 'cu130'"
     )
-    environment.offer_wheel("cu130", {"llama_cpp/__init__.py": needy + MODULE})
+    environment.offer_wheel("cu130", {"llama_cpp/__init__.py": needy + MODULE}, needs=["numpy"])
     assert "warning" not in environment.run("setup").stderr
     assert (environment.packages / "llama_cpp/__init__.py").read_text().startswith(needy)
 
