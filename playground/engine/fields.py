@@ -25,9 +25,8 @@ from playground.runs.step import Step
 from playground.steering.json_schema.integers import Integers
 from playground.steering.json_schema.validation import InvalidValueError, validated
 from playground.steering.json_values import Path, Span, path_text, scan_json
-from playground.steering.tools.reader import ToolCall
+from playground.steering.tools.reader import ToolCall, argument_spans
 from playground.steering.tools.schemas import arguments_schema, branches
-from playground.steering.tools.spans import argument_spans
 
 MAX_SCORED = 256  # alternatives in one run
 FORCED = math.log(2)  # one step's pressure when the grammar refuses half of the probability

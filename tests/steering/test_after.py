@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playground.errors import PresetError
-from playground.steering.bias import after
-from playground.steering.bias.after import GrowingSearch
+from playground.steering.bias import conditions
+from playground.steering.bias.conditions import GrowingSearch
 from tests.engine.runs import greedy, quick
 from tests.support.table_model import TableModel, constant
 
@@ -32,14 +32,14 @@ def test_it_agrees_with_a_whole_search_as_the_text_grows_and_is_rewound(source, 
 
 @pytest.mark.parametrize("source", ["(?s)a.*zzq$", "(?s)a.*zzq"])
 def test_a_step_looks_only_at_where_new_matches_could_end(source, monkeypatch):
-    places, ending = [], after.ending_pattern(source)
+    places, ending = [], conditions.ending_pattern(source)
 
     class Counting:
         def search(self, text, start, timeout):
             places.append(len(text) - start)
             return ending.search(text, start, timeout=timeout)
 
-    monkeypatch.setattr(after, "ending_pattern", lambda source: Counting())
+    monkeypatch.setattr(conditions, "ending_pattern", lambda source: Counting())
     model = TableModel(["a", "b", "zzq"], constant({"a": 1, "b": 0}))
     keys = {"biases": [{"text": "b", "exact": True, "bias": 5, "when": {"after": source}}]}
     assert greedy(model, prompt="a", max_tokens=300, **keys).text == "a" * 300
@@ -49,7 +49,7 @@ def test_a_step_looks_only_at_where_new_matches_could_end(source, monkeypatch):
 
 def test_searches_that_are_slow_on_average_stop_the_run(monkeypatch):
     clock = iter(range(10**6))
-    monkeypatch.setattr(after.time, "thread_time", lambda: next(clock) * 0.5)
+    monkeypatch.setattr(conditions.time, "thread_time", lambda: next(clock) * 0.5)
     search = GrowingSearch("biases[0].when.after", "a(?=.*z)")
     assert not any(search.finds("a" * length) for length in range(10))
     with pytest.raises(PresetError, match=r"biases\[0\].when.after: .*10 ms a token on average"):

@@ -13,8 +13,8 @@ from playground.engine.compiling.thought import ReplyShape
 from playground.steering.context import Context
 from playground.steering.distribution import Ids
 from playground.steering.grammar import Grammar
-from playground.steering.json_schema.plain_numbers import PlainNumbers
 from playground.steering.json_schema.rules import in_any_layout
+from playground.steering.json_schema.spellings import PlainNumbers
 from playground.steering.json_values import open_values
 from playground.steering.tools.cursor import Bookmarks
 from playground.steering.tools.grammar import ToolGrammar

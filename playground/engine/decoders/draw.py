@@ -20,8 +20,7 @@ from playground.engine.step import Stepper
 from playground.engine.weighing import Weighing
 from playground.runs.record import FinishReason
 from playground.runs.step import SetAside, Source, Step
-from playground.steering.ban import NO_SCAN, BanState, Scan
-from playground.steering.ban.exclusions import Exclusions
+from playground.steering.ban import NO_SCAN, BanState, Exclusions, Scan
 from playground.steering.ban.match import Match
 from playground.steering.bias import BiasState
 from playground.steering.context import Context

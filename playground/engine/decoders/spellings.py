@@ -21,8 +21,7 @@ from playground.engine.step import Stepper
 from playground.engine.weighing import Weighing
 from playground.steering.bias import BiasState
 from playground.steering.distribution import Ids
-from playground.steering.json_schema.escapes import ends_in_escape, needless_escapes
-from playground.steering.json_schema.plain_numbers import LONGEST
+from playground.steering.json_schema.spellings import LONGEST, ends_in_escape, needless_escapes
 from playground.steering.samplers import AdaptiveState
 from playground.steering.stage import StepState
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -10,6 +11,7 @@ from referencing.jsonschema import specification_with
 
 from playground.errors import PresetError
 from playground.preset.json_schemas import Schema, resolve, subschemas
+from playground.steering.grammar import compiles
 from playground.steering.json_schema.ecma import MAX_RANGES
 from playground.steering.json_schema.patterns import parsed
 from playground.steering.json_schema.validation import draft_of
@@ -27,6 +29,7 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "type": ((str, list), "a name or a list of names"),
 }
 _MAX_WARNINGS = 10
+_REACH = 8  # references and inner unions that are followed
 _DRAFTS = validators.SPECIFICATIONS  # their own schemas, which a reference may point into
 
 
@@ -118,3 +121,59 @@ class Keywords:
             self._resolvers[id(resource.contents)] = resolver
             inner = (each for each in resource.subresources() if isinstance(each.contents, dict))
             waiting += [(each, resolver.in_subresource(each)) for each in inner]
+
+
+def tag_of(union: Schema, root: Schema) -> str | None:
+    """The key that its `discriminator` names. It has to be written, though pydantic lists it as optional."""
+    discriminator = union.get("discriminator")
+    tag = discriminator.get("propertyName") if isinstance(discriminator, dict) else None
+    if not isinstance(tag, str):
+        return None
+    listed = [member.get("properties") for member in _members(union, root, set())]
+    return tag if any(isinstance(properties, dict) and tag in properties for properties in listed) else None
+
+
+def is_exclusive(union: Schema, root: Schema) -> bool:
+    """Whether the members' types or tags tell them apart. Only then can a grammar promise that just one fits.
+
+    llguidance sees that itself only without references.
+    """
+    outlines = [_outline(member, root, with_keys=True) for member in _members(union, root, set())]
+    shared = {key: union[key] for key in ("type", "required") if key in union}
+    if tag := tag_of(union, root):
+        outlines = [each | {"required": [tag, *_required(each)]} for each in outlines]
+    return compiles(shared | {"oneOf": outlines})
+
+
+def _members(union: Schema, root: Schema, seen: set[int]) -> Iterator[Schema]:
+    """With references followed, and a member that is only a union replaced by its own."""
+    members = union.get("oneOf") or union.get("anyOf")
+    for member in (_followed(each, root) for each in members) if isinstance(members, list) else ():
+        is_union = "type" not in member and ("oneOf" in member or "anyOf" in member)
+        if is_union and id(member) not in seen and len(seen) < _REACH:
+            seen.add(id(member))
+            yield from _members(member, root, seen)
+        else:
+            yield member
+
+
+def _required(node: Schema) -> list[object]:
+    return required if isinstance(required := node.get("required"), list) else []
+
+
+def _followed(node: object, root: Schema) -> Schema:
+    for _ in range(_REACH):
+        node = resolve(node["$ref"], root) if isinstance(node, dict) and "$ref" in node else node
+    return node if isinstance(node, dict) else {}
+
+
+def _outline(node: Schema, root: Schema, *, with_keys: bool) -> Schema:
+    """A schema without references that allows all that `node` does."""
+    outline: Schema = {key: node[key] for key in ("type", "const", "enum", "required") if key in node}
+    if with_keys and isinstance(properties := node.get("properties"), dict):
+        outline["properties"] = {
+            key: _outline(_followed(value, root), root, with_keys=False) for key, value in properties.items()
+        }
+        if node.get("additionalProperties") is False and "patternProperties" not in node:
+            outline["additionalProperties"] = False
+    return outline

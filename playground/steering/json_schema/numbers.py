@@ -1,7 +1,7 @@
 """Terminals for numbers, with a fraction or an exponent wherever that spells a valid one.
 
 A mantissa that is not valid by itself, as 8 is not under a maximum of 5, commits the text to an exponent. So every
-exponent of a number with limits begins with the terminal `EXPONENT`, which plain_numbers.py takes out.
+exponent of a number with limits begins with the terminal `EXPONENT`, which spellings.py takes out.
 """
 
 from __future__ import annotations

@@ -14,13 +14,12 @@ from playground.preset.json_schemas import Schema
 from playground.steering.grammar_limits import check_schema
 from playground.steering.json_schema.ecma import UNBOUNDED
 from playground.steering.json_schema.formats import FORMATS
-from playground.steering.json_schema.keywords import Keywords
+from playground.steering.json_schema.keywords import Keywords, is_exclusive, tag_of
 from playground.steering.json_schema.members import can_count, keeps_order
 from playground.steering.json_schema.numbers import Bound, Numbers, common_multiple
 from playground.steering.json_schema.patterns import is_found
 from playground.steering.json_schema.shapes import Array, Constant, Object, Shape, Value, prune
 from playground.steering.json_schema.strings import Text, is_empty, is_exact, simplified
-from playground.steering.json_schema.unions import is_exclusive, tag_of
 from playground.steering.json_schema.validation import can_check_format, knows_keyword
 
 MAX_STEPS = 500_000  # unions beside unions multiply

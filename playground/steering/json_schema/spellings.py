@@ -1,10 +1,10 @@
-"""Tells which tokens a schema's grammar allows only because an exponent may follow."""
+r"""Tells which tokens a schema's grammar allows only for the sake of another spelling: 2e-4, \u00e9 or \/."""
 
 from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import partial
 from itertools import accumulate
@@ -18,11 +18,15 @@ from playground.steering.distribution import Ids
 from playground.steering.grammar import Grammar
 from playground.steering.json_schema.numbers import EXPONENT
 from playground.steering.json_schema.strings import NOTHING
+from playground.steering.markup import escapes
 
 LONGEST = 40  # tokens of a number with an exponent
 _BEGUN = re.compile(rb"(?<![\d.])-?\d[\d.]*+(?:[eE][-+]?\d*)?\Z")
 _ENDED = re.compile(rb"(?<![\d.])-?\d[\d.]*+[eE][-+]?\d{1,3}(?=\D)")
 _without_exponents = partial(re.compile(rf"(?m)(?<=: ){re.escape(EXPONENT)}$").sub, lambda _: NOTHING)
+_NEEDED = (r"\n", r"\"", r"\\")  # a string that can hold one of these has a backslash in any grammar
+_OPTIONAL = re.compile(rb"\\(?:[u/]|\Z)")
+_TAIL = 64  # characters
 
 
 class PlainNumbers:
@@ -104,3 +108,19 @@ def _in_numbers(vocabulary: Vocabulary) -> NDArray[np.bool_]:
     found = np.array([bool(pattern.match(piece)) for piece in vocabulary.pieces])
     found[[*vocabulary.special_ids, *vocabulary.end_ids]] = False
     return found
+
+
+def needless_escapes(vocabulary: Vocabulary, accepts: Callable[[Tokens], bool], tokens: Tokens, allowed: Ids) -> Ids:
+    """Those of the `allowed` tokens that begin an escape where the string needs none."""
+    ids = allowed[_beginning_escapes(vocabulary)[allowed]]
+    return ids[:0] if len(ids) and any(accepts(tokens + vocabulary.encode(each)) for each in _NEEDED) else ids
+
+
+def ends_in_escape(text: str) -> bool:
+    """An unfinished one, or the first half of a surrogate pair."""
+    return any(seen is None for _, _, seen in escapes(text[-_TAIL:], 0))
+
+
+@per_vocabulary
+def _beginning_escapes(vocabulary: Vocabulary) -> NDArray[np.bool_]:
+    return np.array([bool(_OPTIONAL.search(piece)) for piece in vocabulary.pieces])
