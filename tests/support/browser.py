@@ -94,6 +94,14 @@ class Tab:
         self.button(menu).click()
         self.page.get_by_role("menuitem", name=item).click()
 
+    def press(self, name):
+        """Clicks a command, whether it is a button or an item of a menu."""
+        self.button(name).click()
+
+    def output(self, kind):
+        """Chooses the kind of output, and gives its section."""
+        return self.section("select" if kind == "Select" else "grammar")
+
     def section(self, key):
         """Opens a section of the controls, or the folded part of one that is always in view."""
         section = self.page.locator(f"#lp-section-{key}")
