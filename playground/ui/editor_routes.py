@@ -16,18 +16,20 @@ from playground.engine.run import Run
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.template import checked_data, real_faults
 from playground.experiments.word_runs import repeated_phrases
+from playground.formats.adding import stated_data
 from playground.operations.jobs import ServedRequest
 from playground.operations.request import Answer, Needs, Reports, Request, Resources
 from playground.preset.limits import check_data
 from playground.preset.rules import Ban, Bias
 from playground.preset.run_limits import PHRASE, check_runnable
 from playground.preset.schema import Preset
-from playground.preset.syntax import parse, to_yaml
+from playground.preset.syntax import parse
 from playground.runs.browser_json import safe_seed
 from playground.runs.step import Token
 from playground.serving.models import Models
 from playground.steering.bias.spelling import spell
 from playground.steering.python_rules import plugin_schemas
+from playground.ui.yaml_edits import edited_yaml
 
 Text = Annotated[str, Body(embed=True)]
 Data = Annotated[dict[str, Any], Body(embed=True)]
@@ -58,13 +60,14 @@ def editor_routes(models: Models) -> APIRouter:
         return {"problems": [], "warnings": [each for each in warnings if each.startswith("model: the token ids")]}
 
     @routes.post("/yaml")
-    def write_yaml(preset: Data) -> str:
+    def write_yaml(preset: Data, text: Text = "") -> str:
+        """`text` is the YAML as it was, whose comments are kept."""
         check_data(preset)
-        return to_yaml(preset)
+        return edited_yaml(text, preset)
 
     @routes.post("/parse")
     def read_yaml(text: Text) -> dict[str, Any]:
-        return safe_seed(checked_data(parse(text) or {}))
+        return safe_seed(chosen_data(parse(text) or {}))
 
     @routes.post("/tokens")
     def tokens(kind: Text, rule: Data, model: Text) -> list[list[dict[str, Any]]]:
@@ -85,6 +88,16 @@ def editor_routes(models: Models) -> APIRouter:
         return repeated_phrases(text)
 
     return routes
+
+
+def chosen_data(preset: Preset | dict[str, Any]) -> dict[str, Any]:
+    """Checked, with the values that were set to their defaults, since adding the preset to others applies those."""
+    checked = preset if isinstance(preset, Preset) else _unless_unfilled(preset)
+    if checked is None:
+        return checked_data(preset)
+    needed = checked.to_dict()
+    blank = (None, "", [], {}, "raw")
+    return {key: value for key, value in stated_data(checked).items() if key in needed or value not in blank}
 
 
 class _TokenSearch(Request):

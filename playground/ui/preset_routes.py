@@ -11,7 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 from playground.api.request_bodies import JsonRoute
 from playground.api.responses import answer_response, json_response
 from playground.errors import PlaygroundError, PresetError
-from playground.experiments.template import checked_data, unfilled_data
+from playground.experiments.template import unfilled_data
 from playground.exporting import FORMATS
 from playground.formats.adding import add, from_stated_data, stated_data
 from playground.formats.importing import read_file
@@ -26,7 +26,7 @@ from playground.preset.store import NameTakenError, PresetStore
 from playground.preset.syntax import parse, to_yaml
 from playground.runs.browser_json import preset_data, safe_seed
 from playground.serving.models import Models
-from playground.ui.editor_routes import Data, Text
+from playground.ui.editor_routes import Data, Text, chosen_data
 from playground.ui.examples import gallery_cards
 
 Flag = Annotated[bool, Body(embed=True)]
@@ -57,16 +57,16 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
     @routes.post("/presets/validate")
     def validate(preset: Data) -> dict[str, Any]:
         """In the current format, with its version."""
-        return safe_seed(checked_data(preset))
+        return safe_seed(chosen_data(preset))
 
     @routes.post("/presets/open")
     def open_named(name: Text) -> dict[str, Any]:
-        return safe_seed(checked_data(parse(own().text(name))))
+        return safe_seed(chosen_data(parse(own().text(name))))
 
     @routes.post("/presets/save")
     def save(name: Text, preset: Data, overwrite: Flag = False) -> dict[str, bool]:
         try:
-            own().save(name, checked_data(preset), overwrite=overwrite)
+            own().save(name, chosen_data(preset), overwrite=overwrite)
         except NameTakenError:
             return {"taken": True}
         return {"taken": False}
@@ -81,7 +81,7 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
 
     @routes.post("/presets/stack")
     def add_on_top(preset: Data, added: Data) -> dict[str, Any]:
-        return preset_data(add(Preset.from_dict(preset), from_stated_data(added)).preset)
+        return safe_seed(chosen_data(add(Preset.from_dict(preset), from_stated_data(added)).preset))
 
     @routes.post("/presets/changes")
     def changes(preset: Data, added: Data, model: Text) -> dict[str, Any]:
@@ -110,7 +110,7 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
     @routes.post("/export")
     def export_to(request: Request, preset: Data, format: Text, model: Text) -> Response:
         if format == "yaml":
-            text = to_yaml(checked_data(preset))
+            text = to_yaml(chosen_data(preset))
             return json_response({"text": text, "filename": "preset.yaml", "groups": [], "usage": ""})
         export = ExportRequest.read({"preset": preset, "format": format, "token_ids": bool(models.peek(model))})
         return answer_response(ServedRequest(export, models, model, {}), request)
@@ -119,7 +119,7 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
     def link(preset: Data, base: Text) -> str | None:
         """None for a preset that is too large for a link."""
         try:
-            return to_link(checked_data(preset), base)
+            return to_link(chosen_data(preset), base)
         except LinkTooLongError:
             return None
 
@@ -133,10 +133,11 @@ def _imported(content: bytes, name: str, encoding: str, answers: dict[str, bool]
     except PresetError:
         if (data := unfilled_data(file.text)) is None:
             raise
-        data = safe_seed(checked_data(data))
+        data = safe_seed(chosen_data(data))
         return {"preset": data, "stated": data, "format": OWN_FORMAT, "notes": [], "questions": [], "question_count": 0}
+    is_own = imported.format == OWN_FORMAT  # other tools write out every setting, chosen or not
     return {
-        "preset": preset_data(imported.preset),
+        "preset": safe_seed(chosen_data(imported.preset)) if is_own else preset_data(imported.preset),
         "stated": safe_seed(stated_data(imported.preset)),
         "format": imported.format,
         "questions": list(map(asdict, imported.questions[:_QUESTIONS_LISTED])),
