@@ -60,6 +60,22 @@ test("every take can be had back, with its edits and its own takes", () => {
   assert.deepEqual([...text.runsIn(edited)], ["a"]);
 });
 
+test("deleting a turn keeps its other takes, each with the turns that followed it", () => {
+  const [user, model] = ["user", "assistant"].map((role) => ({ text: "", role }));
+  const first = [user, { text: "Q" }, model, ...tokens("a", "b"), user, { text: "more" }];
+  const second = [...text.newTake(first, 4), ...tokens("c")];
+  const third = [...text.newTake(second, 3), ...tokens("d")];
+  const said = (pieces) => pieces.map(({ role, text }) => (role ? "|" : text)).join("");
+  const every = (pieces, from = 0) => {
+    const fork = pieces.findIndex(({ takes }, at) => takes && at >= from);
+    if (fork < 0) return [said(pieces)];
+    return pieces[fork].takes.flatMap((_, take) => every(text.switchTake(pieces, fork, take), fork + 1));
+  };
+  assert.deepEqual(every(text.withoutTurn(third, 1)), ["|Q", "|Q|ab|more", "|Q|ac"]);
+  assert.deepEqual(every(text.withoutTurn(third, 0)), ["|ab|more", "|ac", "|d"]);
+  assert.deepEqual(every(text.withoutTurn(first, 1)), ["|Q|more"]);
+});
+
 test("a token's word is the whole word", () => {
   const pieces = tokens(" the", " E", "iffel", " Tower", ".");
   assert.deepEqual(

@@ -20,6 +20,17 @@ test("typed YAML and controls that were changed meanwhile both count", () => {
   assert.deepEqual(merged(base, edited, current), { seed: 2, bans: ["red"], sampling: { top_k: 4, min_p: 0.1 } });
 });
 
+test("both may add to one list, and change different keys of one rule", () => {
+  const cat = { text: "cat", bias: 1 };
+  const base = { bans: ["a", "b", "c"], biases: [cat] };
+  const edited = { bans: ["a", "c", "typed"], biases: [{ ...cat, times: 2 }] };
+  const current = { bans: [{ text: "a", enabled: false }, "b", "added"], biases: [{ ...cat, bias: 5 }] };
+  assert.deepEqual(merged(base, edited, current), {
+    bans: [{ text: "a", enabled: false }, "typed", "added"],
+    biases: [{ text: "cat", bias: 5, times: 2 }],
+  });
+});
+
 test("changes and places are given in words", () => {
   const [before, after] = [
     { bans: ["red", "cat"], seed: 1 },

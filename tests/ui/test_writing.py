@@ -58,14 +58,15 @@ def test_an_edit_leaves_the_other_tokens_and_their_trace(tab, words):
     assert tab.trace()["guided"]["prompt_ids"] == [*words.ids(" and", " the"), *spelled, *words.ids(*" skxy")]
 
 
-def test_retry_and_rewrite_keep_what_they_replace(tab, first, words):
-    tab.run("Retry")
+def test_another_take_and_rewrite_keep_what_they_replace(tab, first, words):
+    tab.run("Another take")
     again = written(words, **PRESET | {"seed": 4})
     assert tab.text() == again != first.text
     expect(tab.field("Seed")).to_have_value("4")
     kept = "".join(tab.tokens().all_text_contents()[:2])
     tab.inspect(2)
-    tab.run("Rewrite from here")
+    with tab.running():
+        tab.choose("More takes", "Rewrite from here")
     assert tab.text().startswith(kept)
     assert tab.tokens().count() == 2 + PRESET["max_tokens"]
     tab.inspect(3)
@@ -77,7 +78,8 @@ def test_retry_and_rewrite_keep_what_they_replace(tab, first, words):
 
 
 def test_three_takes_stand_side_by_side_and_the_picked_one_goes_on(tab, first):
-    tab.run("Three takes")
+    with tab.running():
+        tab.choose("More takes", "Three takes")
     takes = tab.page.locator(".lp-take p")
     texts, boxes = takes.all_text_contents(), [each.bounding_box() for each in takes.all()]
     assert len(set(texts)) == 3
@@ -92,7 +94,7 @@ def test_three_takes_stand_side_by_side_and_the_picked_one_goes_on(tab, first):
 
 def test_at_temperature_zero_three_takes_offers_a_higher_one(tab):
     tab.load(**PRESET, sampling={"temperature": 0})
-    tab.button("Three takes").click()
+    tab.choose("More takes", "Three takes")
     tab.run("Use temperature 0.8")
     expect(tab.page.locator(".lp-take")).to_have_count(3)
 

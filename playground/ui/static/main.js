@@ -6,10 +6,13 @@ import { startSaving } from "./history/autosave.js";
 import { header } from "./header.js";
 import { importDrops, openLink } from "./presets/importing.js";
 import { recallModel } from "./models.js";
-import { openExample } from "./state/opening.js";
+import { openExample, showOffers } from "./state/opening.js";
 import { ask, route } from "./server.js";
 import { sidebar } from "./sidebar.js";
-import { store } from "./state/store.js";
+import { page, work } from "./state/store.js";
+import { notices } from "./notices.js";
+import { visits } from "./editor/visits.js";
+import { writer } from "./editor/writer.js";
 import { workspace } from "./workspace.js";
 
 const styles = ["base", "text", "inspector", "layout", "controls", "questions", "pet-phrases"].map(
@@ -22,8 +25,10 @@ const styles = ["base", "text", "inspector", "layout", "controls", "questions", 
 );
 /** @type {import("./header.js").Listing} */
 const listing = await ask("presets");
+Object.assign(page, { notices, writer, visits });
+showOffers(page);
 recallModel();
-await startSaving(() => openExample(Object.keys(listing.gallery)[0]));
+await startSaving(() => openExample(page, Object.keys(listing.gallery)[0]));
 await openLink();
 await Promise.all(styles);
 addEventListener("hashchange", openLink);
@@ -46,8 +51,8 @@ export function mount(name, element) {
   if (name === "workspace") showTips(root);
   if (++mounted < Object.keys(PANELS).length) return;
   document.body.dataset.ready = "";
-  store.announce("mounted");
-  if (matchMedia("(hover: hover)").matches) store.announce("ready"); // on a phone, focus would bring up the keyboard
+  work.announce("mounted");
+  if (matchMedia("(hover: hover)").matches) work.announce("ready"); // on a phone, focus would bring up the keyboard
   requestAnimationFrame(() => setTimeout(endFrameLoops));
 }
 

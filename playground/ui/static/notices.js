@@ -3,6 +3,8 @@
 /** @import { MenuItem } from "./viewer/menu.js" */
 /** @import { Problem } from "./server.js" */
 /** @import { Path } from "./state/settings.js" */
+/** @import { Rules } from "./state/rules.js" */
+/** @import { Preset } from "./viewer/types.js" */
 import { button, fill, h } from "./viewer/dom.js";
 import { Problems } from "./server.js";
 import { placeName, placeOf } from "./state/settings.js";
@@ -10,31 +12,49 @@ import { store } from "./state/store.js";
 
 const LISTED = 3;
 
+/** @type {(error: any) => Problem[]} */
+const problemsOf = (error) => (error instanceof Problems ? error.problems : [["", error.message]]);
+
 /**
  * A place in which a field's faults are shown.
  * @type {(path: Path) => HTMLElement}
  */
 export const problemSlot = (path) => h(".lp-problem", { "data-place": placeOf(path) });
 
-/** @type {(problem: Problem) => string} */
-export const inWords = ([field, message]) => (field ? `${placeName(store.preset, field)}: ${message}` : message);
+/**
+ * With the preset, a rule is named by its content, and without it by its number.
+ * @type {(problem: Problem, preset?: Preset) => string}
+ */
+export const inWords = ([field, message], preset = {}) =>
+  field ? `${placeName(preset, field)}: ${message}` : message;
 
 /**
  * A warning, which may begin with its place in the preset.
- * @type {(warning: string) => string}
+ * @type {(warning: string, preset?: Preset) => string}
  */
-export const plainWarning = (warning) =>
+export const plainWarning = (warning, preset = {}) =>
   warning
-    .replace(/^[a-z_][\w.[\]]*(?=: )/, (place) => placeName(store.preset, place))
+    .replace(/^[a-z_][\w.[\]]*(?=: )/, (place) => placeName(preset, place))
     .replace(/^./, (first) => first.toUpperCase());
 
-class Notices {
+export class Notices {
   /** @type {HTMLElement} */
   node = h(".lp-notices", { "aria-live": "polite" });
   /** @type {Map<string, HTMLElement[]>} By topic, which is what a later notice replaces. */
   #shown = new Map();
   /** @type {Problem[]} */
   #problems = [];
+  #rules;
+  #root;
+
+  /**
+   * @param {Rules} rules
+   * @param {ParentNode} root Holds the controls of these rules, and of no others.
+   */
+  constructor(rules, root) {
+    this.#rules = rules;
+    this.#root = root;
+  }
 
   /**
    * @param {string} topic
@@ -52,9 +72,8 @@ class Notices {
     const close = () => button("×", () => this.clear(topic), { "aria-label": "Dismiss", class: "lp-icon" });
     const lines = [texts]
       .flat()
-      .map((text) =>
-        h(".lp-notice", { role, "data-topic": topic }, h("p", {}, plainWarning(text)), offers.map(offered), close()),
-      );
+      .map((text) => h("p", {}, plainWarning(text, this.#rules.preset)))
+      .map((line) => h(".lp-notice", { role, "data-topic": topic }, line, offers.map(offered), close()));
     this.#shown.set(topic, lines);
     fill(this.node, [...this.#shown.values()]);
   }
@@ -69,10 +88,9 @@ class Notices {
    * @param {string} [topic]
    */
   report(error, topic = "run") {
-    const { message, offers = [] } = /** @type {Error & {offers?: MenuItem[]}} */ (error);
-    const problems = error instanceof Problems ? error.problems : [/** @type {Problem} */ (["", message])];
-    const fresh = problems.filter((problem) => !this.#problems.some((known) => `${known}` === `${problem}`));
-    this.say(topic, fresh.slice(0, LISTED).map(inWords), offers, "alert");
+    const { offers = [] } = /** @type {Error & {offers?: MenuItem[]}} */ (error);
+    const fresh = problemsOf(error).filter((problem) => !this.#problems.some((known) => `${known}` === `${problem}`));
+    this.say(topic, this.#listed(fresh), offers, "alert");
   }
 
   /**
@@ -83,9 +101,9 @@ class Notices {
     if (problems) {
       if (problems.length || this.#problems.length) this.clear("run");
       this.#problems = problems;
-      this.say("settings", problems.slice(0, LISTED).map(inWords), [], "alert");
+      this.say("settings", this.#listed(problems), [], "alert");
     }
-    const slots = [...document.querySelectorAll(".lp-problem[data-place]")].map((slot) => ({
+    const slots = [...this.#root.querySelectorAll(".lp-problem[data-place]")].map((slot) => ({
       slot: fill(slot),
       place: slot.getAttribute("data-place") ?? "",
     }));
@@ -96,20 +114,26 @@ class Notices {
       nearest?.slot.append(h("p", {}, rest ? `${placeName({}, rest)}: ${message}` : message));
     }
   }
+
+  /** @param {Problem[]} problems */
+  #listed(problems) {
+    return problems.slice(0, LISTED).map((problem) => inWords(problem, this.#rules.preset));
+  }
 }
 
-export const notices = new Notices();
+export const notices = new Notices(store.rules, document);
 
 /**
  * Fills `node` with what `work` gives, or with the reason why it failed.
  * @param {HTMLElement} node
  * @param {() => unknown} work
+ * @param {Rules} [rules] Those that a fault may be in.
  */
-export async function showOutcome(node, work) {
+export async function showOutcome(node, work, rules) {
   try {
     fill(node, await work());
   } catch (error) {
-    const lines = error instanceof Problems ? error.problems.map(inWords) : [/** @type {Error} */ (error).message];
+    const lines = problemsOf(error).map((problem) => inWords(problem, rules?.preset));
     fill(
       node,
       h(

@@ -1,6 +1,6 @@
 // @ts-check
 // Calls to the routes under /page.
-import { randomId } from "./state/store.js";
+import { randomId } from "./state/ids.js";
 
 /** @typedef {[field: string, message: string]} Problem */
 /** @typedef {Record<string, any>} Message */

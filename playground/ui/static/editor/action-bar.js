@@ -1,47 +1,51 @@
 // @ts-check
 // The buttons under the text, the switch between takes, and the page's keyboard shortcuts.
+/** @import { Page } from "../page.js" */
+/** @import { MenuItem } from "../viewer/menu.js" */
 /** @import { Desk } from "./desk.js" */
 import { button, fill, h } from "../viewer/dom.js";
-import { lastRunStart, switchTake } from "../state/pieces.js";
-import { store } from "../state/store.js";
-import { writer } from "./writer.js";
+import { menuButton } from "../viewer/menu.js";
+import { withPage } from "../state/store.js";
+import { lastRunStart, switchTake, turnsOf } from "../state/pieces.js";
 
-/** @param {Desk} desk */
-export function actionBar(desk) {
-  /** @type {(text: string, tip: string, action: () => unknown) => HTMLButtonElement} */
-  const command = (text, tip, action) => {
-    // A disabled button would lose the keyboard's focus.
-    const node = button(
-      text,
-      (/** @type {MouseEvent} */ { detail }) => detail < 2 && node.ariaDisabled !== "true" && action(),
-      { "data-tip": tip },
-    );
-    return node;
-  };
-  const run = command("Run", "Writes again from the end of what you typed, with the current rules and seed.", () =>
+/** @type {(text: string, tip: string, action: () => unknown) => HTMLButtonElement} */
+function command(text, tip, action) {
+  // A disabled button would lose the keyboard's focus.
+  const node = button(
+    text,
+    (/** @type {MouseEvent} */ { detail }) => detail < 2 && node.ariaDisabled !== "true" && action(),
+    { "data-tip": tip },
+  );
+  return node;
+}
+
+/**
+ * @param {Pick<Page, "text" | "writer">} page
+ * @param {Desk} desk
+ */
+export function actionBar({ text, writer }, desk) {
+  const run = command("Run", "Writes from the end of what you typed, with the current rules and the same seed.", () =>
     writer.run(),
   );
   const goOn = command("Continue", "Goes on from the end, with the current rules. Ctrl+Enter", () => writer.goOn());
-  const retry = command(
-    "Retry",
-    "Writes the passage that ends the text again, with another seed. Ctrl+Shift+Enter",
-    () => writer.retry(),
+  const another = command("Another take", "Writes the last passage again, with another seed. Ctrl+Shift+Enter", () =>
+    writer.anotherTake(),
   );
-  const three = command("Three takes", "Writes three ways to go on, for you to pick from.", () => writer.threeTakes());
-  const rewrite = command(
-    "Rewrite from here",
-    "Writes anew from the token that you clicked, or from the caret. What followed is kept as another take.",
-    () => writer.rewrite(desk.here),
-  );
+  /** @returns {(MenuItem | false)[]} */
+  const ways = () => [
+    ["Three takes, to pick from", () => writer.threeTakes()],
+    desk.here < text.pieces.length && ["Rewrite from here", () => writer.rewrite(desk.here)],
+  ];
+  const more = menuButton("▾", ways, { "aria-label": "More takes" });
   const stop = command("Stop", "Escape", () => writer.stop());
-  [stop.className, rewrite.className] = ["lp-stop", "lp-rewrite"];
+  stop.className = "lp-stop";
   const status = h("span.lp-help.lp-status", { role: "status" });
 
   /** @param {number} by */
   const step = (by) => {
     const place = desk.fork;
-    const { takes = [], take = 0 } = store.pieces[place];
-    store.setPieces(switchTake(store.pieces, place, (take + by + takes.length) % takes.length));
+    const { takes = [], take = 0 } = text.pieces[place];
+    text.setPieces(switchTake(text.pieces, place, (take + by + takes.length) % takes.length));
     desk.pointAt(place);
   };
   const count = button("", () => writer.compare(writer.comparing === null ? desk.fork : null), {
@@ -56,21 +60,15 @@ export function actionBar(desk) {
   );
 
   function draw() {
-    const { pieces } = store;
+    const { pieces, mode } = text;
     const { busy } = writer;
-    const hasPassage = lastRunStart(pieces) < pieces.length;
-    const isEmptyChat = store.mode === "chat" && !pieces.length;
-    /** @type {[HTMLElement, boolean][]} */
-    const usable = [
-      [run, true],
-      [goOn, true],
-      [three, true],
-      [retry, hasPassage],
-      [rewrite, desk.here < pieces.length],
-    ];
-    for (const [node, can] of usable) node.ariaDisabled = `${busy || isEmptyChat || !can}`;
-    stop.ariaDisabled = `${!busy}`;
-    goOn.toggleAttribute("data-primary", store.mode === "text");
+    const cannot = busy || (mode === "chat" && !turnsOf(pieces).length);
+    for (const node of [run, goOn]) node.ariaDisabled = `${cannot}`;
+    another.ariaDisabled = `${cannot || lastRunStart(pieces) === pieces.length}`;
+    more.disabled = cannot && !more.matches(":focus");
+    run.toggleAttribute("data-primary", mode === "text"); // a chat has Send
+    if (!busy && stop.matches(":focus")) run.focus();
+    stop.hidden = !busy;
     const mark = pieces[desk.fork];
     desk.markTakes(mark);
     takes.hidden = !mark?.takes || busy;
@@ -79,7 +77,7 @@ export function actionBar(desk) {
     if (status.textContent !== writer.status) fill(status, writer.status);
     document.body.toggleAttribute("data-running", busy);
   }
-  store.follow("change", draw);
+  text.follow("change", draw);
   writer.addEventListener("change", draw);
   desk.addEventListener("point", draw);
   return h(
@@ -87,9 +85,7 @@ export function actionBar(desk) {
     { role: "toolbar", "aria-label": "Write" },
     run,
     goOn,
-    retry,
-    three,
-    rewrite,
+    h(".lp-split", {}, another, more),
     stop,
     status,
     takes,
@@ -97,10 +93,11 @@ export function actionBar(desk) {
 }
 
 /**
+ * @param {Pick<Page, "work" | "writer">} page
  * @param {KeyboardEvent} event
  * @param {boolean} isWriting Whether the text is on screen.
  */
-export function shortcut(event, isWriting) {
+function shortcutIn({ work: { undo }, writer }, event, isWriting) {
   const { key, shiftKey, target, isComposing } = event;
   if (key === "Escape" && !isComposing && !document.querySelector(":popover-open:not(.lp-tip)")) return writer.stop();
   if (!(event.ctrlKey || event.metaKey) || event.altKey || isComposing) return;
@@ -111,12 +108,14 @@ export function shortcut(event, isWriting) {
     !target.closest(".lp-editor");
   /** @type {Record<string, false | (() => unknown)>} */
   const actions = {
-    enter: isWriting && (() => (shiftKey ? writer.retry() : writer.goOn())),
-    z: !inControl && (() => (shiftKey ? store.redo() : store.undo())),
-    y: !inControl && !event.metaKey && (() => store.redo()),
+    enter: isWriting && (() => (shiftKey ? writer.anotherTake() : writer.goOn())),
+    z: !inControl && (() => (shiftKey ? undo.forward() : undo.back())),
+    y: !inControl && !event.metaKey && (() => undo.forward()),
   };
   const action = actions[key.toLowerCase()];
   if (!action) return;
   event.preventDefault();
   action();
 }
+
+export const shortcut = withPage(shortcutIn);

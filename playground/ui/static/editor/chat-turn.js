@@ -1,14 +1,12 @@
 // @ts-check
 // One turn of a chat. A model's thought has an editor of its own above the answer, which folds away.
+/** @import { Page } from "../page.js" */
 /** @import { Piece } from "../viewer/types.js" */
 import { button, h } from "../viewer/dom.js";
 import { plural } from "../viewer/format.js";
 import { isToken } from "../viewer/sheet.js";
 import { Editor } from "./editor.js";
-import { notices } from "../notices.js";
-import { isTyped, turnsOf } from "../state/pieces.js";
-import { store } from "../state/store.js";
-import { writer } from "./writer.js";
+import { isTyped, turnsOf, withoutTurn } from "../state/pieces.js";
 
 /** @type {Record<string, string>} */
 const SPEAKERS = { user: "You", assistant: "Model", system: "System", tool: "Tool" };
@@ -25,21 +23,20 @@ export class Turn {
   #isThinking = false;
 
   /**
+   * @param {Page} page
    * @param {string} role
    * @param {number} index
    * @param {(piece: Piece) => void} select
    */
-  constructor(role, index, select) {
+  constructor(page, role, index, select) {
+    this.page = page;
     this.role = role;
     this.index = index;
     this.select = select;
     const [speaker, name] = [SPEAKERS[role] ?? role, `turn ${index + 1}`];
     this.answer = this.#editor(`${speaker}, ${name}`, (old, own) => [...old.slice(0, thoughtLength(old)), ...own]);
-    const regenerate = () => writer.regenerate(role === "assistant" ? index - 1 : index);
-    const remove = () => {
-      const { from, to } = turnsOf(store.pieces)[index];
-      store.setPieces(store.pieces.toSpliced(from - 1, to - from + 1));
-    };
+    const regenerate = () => page.writer.regenerate(role === "assistant" ? index - 1 : index);
+    const remove = () => page.text.setPieces(withoutTurn(page.text.pieces, index));
     this.answer.area.onkeydown = (/** @type {KeyboardEvent} */ event) => {
       if (role !== "user" || event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
       event.preventDefault();
@@ -68,10 +65,11 @@ export class Turn {
   /**
    * A thought is unfolded until its answer begins, unless the user is in it.
    * @param {Piece[]} pieces The turn's own.
+   * @param {boolean} streamed
    */
-  show(pieces) {
+  show(pieces, streamed) {
     const count = thoughtLength(pieces);
-    showChanged(this.answer, pieces.slice(count));
+    showChanged(this.answer, pieces.slice(count), streamed);
     this.#fold.hidden = !count;
     const isThinking = count > 0 && !pieces.slice(count).some(({ text }) => text);
     const isInUse = this.#fold.querySelector(":focus, .lp-selected");
@@ -86,7 +84,7 @@ export class Turn {
       this.#fold.append(this.#thought.node);
     }
     const thought = pieces.slice(0, count);
-    if (showChanged(this.#thought, thought))
+    if (showChanged(this.#thought, thought, streamed))
       this.#summary.textContent = `Thought: ${plural(thought.filter(isToken).length, "token")}`;
   }
 
@@ -95,16 +93,14 @@ export class Turn {
    * @param {(old: Piece[], own: Piece[]) => Piece[]} join The turn's pieces after an edit of this editor's own.
    */
   #editor(label, join) {
-    return new Editor(label, "", {
+    return new Editor(this.page, label, "", {
       edit: (own, burst) => {
-        const { pieces } = store;
+        const { text } = this.page;
+        const { pieces } = text;
         const { from, to } = turnsOf(pieces)[this.index];
-        store.setPieces([...pieces.slice(0, from), ...join(pieces.slice(from, to), own), ...pieces.slice(to)], {
-          burst,
-        });
+        text.type([...pieces.slice(0, from), ...join(pieces.slice(from, to), own), ...pieces.slice(to)], burst);
       },
       select: this.select,
-      refuse: (message) => notices.report(new Error(message)),
     });
   }
 }
@@ -112,10 +108,11 @@ export class Turn {
 /**
  * @param {Editor} editor
  * @param {Piece[]} pieces
+ * @param {boolean} streamed
  */
-function showChanged(editor, pieces) {
+function showChanged(editor, pieces, streamed) {
   const old = editor.sheet.pieces;
   const changed = !pieces.length || pieces.length !== old.length || pieces.some((piece, at) => piece !== old[at]);
-  if (changed) editor.show(pieces);
+  if (changed) editor.show(pieces, streamed);
   return changed;
 }

@@ -1,26 +1,31 @@
 // @ts-check
 // A chat: its turns, and the reply box.
+/** @import { Page } from "../page.js" */
 /** @import { Piece } from "../viewer/types.js" */
 import { button, h } from "../viewer/dom.js";
 import { patchChildren } from "../viewer/sheet.js";
 import { Turn } from "./chat-turn.js";
-import { input } from "../rules/fields.js";
 import { turnsOf } from "../state/pieces.js";
-import { live } from "../rules/rules.js";
-import { store } from "../state/store.js";
-import { writer } from "./writer.js";
 
 export class Chat {
   /** @type {Turn[]} */
   #turns = [];
   #list = h(".lp-turns");
 
-  /** @param {(piece: Piece) => void} select */
-  constructor(select) {
+  /**
+   * @param {Page} page
+   * @param {(piece: Piece) => void} select
+   */
+  constructor(page, select) {
+    const { text } = (this.page = page);
     this.select = select;
-    const system = live(["system"], () =>
-      input(["system"], { placeholder: "Optional: who the model is, and how it should answer" }),
-    );
+    /** @type {HTMLTextAreaElement} */
+    const system = h("textarea", {
+      "aria-label": "System message",
+      placeholder: "Optional: who the model is, and how it should answer",
+      rows: 1,
+      oninput: () => text.typeSystem(system.value),
+    });
     this.node = h(
       ".lp-chat",
       {},
@@ -33,7 +38,7 @@ export class Chat {
       "aria-label": "Your message",
       placeholder: "Your message. Enter sends it, and Shift+Enter adds a line.",
       rows: 1,
-      oninput: () => store.setView({ reply: this.reply.value }),
+      oninput: () => text.typeReply(this.reply.value),
     });
     this.reply.onkeydown = (event) => {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing || !this.reply.value.trim()) return;
@@ -41,10 +46,10 @@ export class Chat {
       event.stopPropagation();
       this.send();
     };
-    store.follow(
-      "view",
-      () => this.reply.value !== (store.view.reply ?? "") && (this.reply.value = store.view.reply ?? ""),
-    );
+    text.follow("change", () => {
+      if (system.value !== text.state.system) system.value = text.state.system;
+      if (this.reply.value !== text.state.reply) this.reply.value = text.state.reply;
+    });
     this.replyBox = h(
       ".lp-reply",
       {},
@@ -62,15 +67,19 @@ export class Chat {
   }
 
   send() {
-    if (this.reply.value.trim()) writer.send(this.reply.value);
+    if (this.reply.value.trim()) this.page.writer.send();
     this.reply.focus();
   }
 
-  /** @param {Piece[]} pieces */
-  show(pieces) {
+  /**
+   * @param {Piece[]} pieces
+   * @param {boolean} streamed
+   */
+  show(pieces, streamed) {
     this.#turns = turnsOf(pieces).map(({ mark: { role = "" }, from, to }, index) => {
-      const turn = this.#turns[index]?.role === role ? this.#turns[index] : new Turn(role, index, this.select);
-      turn.show(pieces.slice(from, to));
+      const old = this.#turns[index];
+      const turn = old?.role === role ? old : new Turn(this.page, role, index, this.select);
+      turn.show(pieces.slice(from, to), streamed);
       return turn;
     });
     patchChildren(

@@ -1,5 +1,6 @@
 // @ts-check
 // Where the user writes: the text or the chat, the other pane, and the inspector for the token that was clicked.
+/** @import { Page } from "../page.js" */
 /** @import { Place } from "../viewer/inspector.js" */
 /** @import { Piece, Run } from "../viewer/types.js" */
 import { button, fill, h } from "../viewer/dom.js";
@@ -12,17 +13,15 @@ import { Chat } from "./chat.js";
 import { Editor } from "./editor.js";
 import { loadRun, ownerOf } from "../history/history.js";
 import { LiveStep } from "./live-step.js";
-import { notices } from "../notices.js";
 import { OtherPane } from "./other-pane.js";
 import { ownTextEnd, readsTheSame } from "../state/pieces.js";
 import { showEffects } from "../rules/rule-effects.js";
-import { store } from "../state/store.js";
+import { page as thePage } from "../state/store.js";
 import { takePieces } from "./takes.js";
 import { takesPanel } from "./takes-panel.js";
 import { candidateActions, markedTextActions } from "./token-actions.js";
 import { TreePanel } from "./tree.js";
 import { WhyNot } from "./why-not.js";
-import { writer } from "./writer.js";
 
 const PLACEHOLDER = "Begin a story, or type any prompt. Ctrl+Enter lets the model go on.";
 const GONE = "This token's numbers are no longer in History.";
@@ -48,20 +47,22 @@ export class Desk extends EventTarget {
   marked = h("span.lp-marked");
   legend = h("span.lp-legend");
 
-  constructor() {
+  /** @param {Page} [page] */
+  constructor(page = thePage) {
     super();
+    const { work, text, writer } = (this.page = page);
     /** @param {Piece} piece */
     const pick = (piece) => {
       this.#point(piece);
       this.#select(piece);
     };
-    this.editor = new Editor("Your text", PLACEHOLDER, {
-      edit: (pieces, burst) => store.setPieces(pieces, { burst }),
+    this.editor = new Editor(page, "Your text", PLACEHOLDER, {
+      edit: (pieces, burst) => text.type(pieces, burst),
       select: pick,
-      refuse: (message) => notices.report(new Error(message)),
     });
-    this.chat = new Chat(pick);
+    this.chat = new Chat(page, pick);
     this.other = new OtherPane(
+      page,
       (piece) => this.#select(piece),
       () => this.selected,
     );
@@ -73,8 +74,8 @@ export class Desk extends EventTarget {
     const previewed = () => this.live.preset;
     this.inspector = new Inspector({
       move: (by) => {
-        const isOwn = store.pieces.some((piece) => sameToken(piece, this.selected));
-        const next = neighbour(isOwn ? store.pieces : this.other.sheet.pieces, this.selected, by);
+        const isOwn = text.pieces.some((piece) => sameToken(piece, this.selected));
+        const next = neighbour(isOwn ? text.pieces : this.other.sheet.pieces, this.selected, by);
         if (next) (isOwn ? pick : (/** @type {Piece} */ piece) => this.#select(piece))(next);
       },
       select: goTo,
@@ -84,7 +85,7 @@ export class Desk extends EventTarget {
     /** @type {LiveStep} */
     this.live = new LiveStep(this.inspector, goTo);
     this.live.addEventListener("change", () => this.#markSelected());
-    this.fold = button("", () => store.setView({ folded: !store.view.folded }), { class: "lp-icon lp-fold" });
+    this.fold = button("", () => work.setView({ folded: !work.view.folded }), { class: "lp-icon lp-fold" });
     this.inspector.bar.append(this.fold);
 
     this.caption = h("p.lp-caption");
@@ -98,7 +99,7 @@ export class Desk extends EventTarget {
       this.chat.replyBox,
     );
     const texts = h(".lp-texts", {}, this.other.node, this.pane);
-    const tint = tintMenu(texts, store.view.tint, (chosen) => store.setView({ tint: chosen }));
+    const tint = tintMenu(texts, work.view.tint, (chosen) => work.setView({ tint: chosen }));
     const key = h(".lp-legend", {}, this.legend, h(".lp-gap"), tint);
     /** @type {HTMLElement} */
     this.node = h(
@@ -107,17 +108,21 @@ export class Desk extends EventTarget {
       this.caption,
       texts,
       key,
-      takesPanel(),
-      actionBar(this),
+      takesPanel(page),
+      actionBar(page, this),
       h(".lp-notice-place"),
       this.inspector.node,
     );
 
     document.addEventListener("selectionchange", () => this.#followSelection());
-    store.follow("change", ({ streamed, opened }) => this.#drawText(Boolean(opened), Boolean(streamed)));
-    store.follow("view", () => this.#drawRun());
-    store.addEventListener("ready", () => this.focus());
-    store.addEventListener("begin", () => {
+    text.follow("change", ({ streamed, opened }) => this.#drawText(Boolean(opened), Boolean(streamed)));
+    work.watch(
+      () => [work.caption],
+      () => this.#drawRun(),
+    );
+    work.follow("view", () => this.#drawRun());
+    work.addEventListener("ready", () => this.focus());
+    work.addEventListener("begin", () => {
       this.#select(null);
       this.focus();
     });
@@ -129,17 +134,17 @@ export class Desk extends EventTarget {
 
   /** The index of the piece that the user points at, or else of the token in the inspector, or the text's length. */
   get here() {
-    const index = store.pieces.findIndex(
+    const index = this.page.text.pieces.findIndex(
       (piece) => piece === this.#pointed || (!this.#pointed && sameToken(piece, this.selected)),
     );
-    return index < 0 ? store.pieces.length : index;
+    return index < 0 ? this.page.text.pieces.length : index;
   }
 
   /** The place of the takes that the arrows switch between: the last before `here`, or else the last of all. */
   get fork() {
     const { here } = this;
-    const before = store.pieces.findLastIndex(({ takes }, index) => takes && index <= here);
-    return before >= 0 ? before : store.pieces.findLastIndex(({ takes }) => takes);
+    const before = this.page.text.pieces.findLastIndex(({ takes }, index) => takes && index <= here);
+    return before >= 0 ? before : this.page.text.pieces.findLastIndex(({ takes }) => takes);
   }
 
   /** @param {Piece | undefined} mark */
@@ -149,18 +154,18 @@ export class Desk extends EventTarget {
 
   /** @param {number} index */
   pointAt(index) {
-    this.#point(store.pieces[index]);
+    this.#point(this.page.text.pieces[index]);
   }
 
   /** Puts the caret where the user goes on writing. */
   focus() {
-    const area = store.mode === "chat" ? this.chat.reply : this.editor.area;
+    const area = this.page.text.mode === "chat" ? this.chat.reply : this.editor.area;
     area.setSelectionRange(area.value.length, area.value.length);
     area.focus({ preventScroll: true });
   }
 
   get #editors() {
-    return store.mode === "chat" ? this.chat.editors : [this.editor];
+    return this.page.text.mode === "chat" ? this.chat.editors : [this.editor];
   }
 
   /** @param {Piece | null} piece */
@@ -192,21 +197,22 @@ export class Desk extends EventTarget {
    */
   #drawText(opened, streamed) {
     const { scroller } = this;
-    const { pieces, mode, state } = store;
+    const { work, text, writer } = this.page;
+    const { pieces, mode } = text;
     const shown = mode === "chat" ? this.chat.node : this.editor.node;
     const beginsRun = writer.streaming && writer.streaming !== this.run;
     const toEnd = opened || beginsRun || scroller.firstChild !== shown || (streamed && this.#followsEnd);
     if (scroller.firstChild !== shown) fill(scroller, shown);
     this.chat.replyBox.hidden = mode !== "chat";
-    if (mode === "chat") this.chat.show(pieces);
-    else if (this.editor.sheet.pieces !== pieces) this.editor.show(pieces);
+    if (mode === "chat") this.chat.show(pieces, streamed);
+    else if (this.editor.sheet.pieces !== pieces) this.editor.show(pieces, streamed);
     if (toEnd) this.#scrollToEnd();
     if (opened) this.#point(null);
     if (writer.streaming) return;
     const last = pieces.findLast(({ run }) => run)?.run;
     // The last run may have added nothing to the text, and so be known only by the text that it followed.
-    const isLast = this.run?.id === store.view.lastRun && this.run && !takePieces(this.run).length;
-    if ((last !== this.run?.id && !isLast) || state.example !== this.example) this.#drawRun();
+    const isLast = this.run?.id === work.view.lastRun && this.run && !takePieces(this.run).length;
+    if (last !== this.run?.id && !isLast) this.#drawRun();
     else this.#markSelected();
   }
 
@@ -227,8 +233,9 @@ export class Desk extends EventTarget {
   /** Finds the runs that are on screen, and draws all that comes from them. */
   async #drawRun() {
     const own = ++this.#drawn;
-    const { view, pieces, state } = store;
-    this.example = state.example;
+    const { work, text, writer, notices } = this.page;
+    const [{ view }, { pieces }] = [work, text];
+    this.example = work.caption;
     this.inspector.node.toggleAttribute("data-folded", Boolean(view.folded));
     Object.assign(this.fold, {
       ariaLabel: view.folded ? "Show the inspector" : "Hide the inspector",
@@ -261,14 +268,14 @@ export class Desk extends EventTarget {
       example && [h("b", {}, `${example.name}. `), example.description, " "],
       isRecorded && h("span.lp-recorded", {}, recorded),
     );
-    const own = store.mode === "chat" ? "Chat" : "Your text";
+    const own = this.page.text.mode === "chat" ? "Chat" : "Your text";
     fill(this.title, this.other.node.hidden ? own : `${own}, guided`);
     const isLater = run?.take?.start.some((piece) => piece.run);
     fill(this.facts, isLater && "last passage: ", run && sideFacts(run, "guided"));
     const compared = run && (this.other.node.hidden || this.#pinned ? { ...run, unguided: undefined } : run);
     fill(this.legend, compared && legendOf(compared));
     const fork = compared && divergence(compared);
-    const last = store.mode === "chat" ? this.chat.lastEditors : [this.editor];
+    const last = this.page.text.mode === "chat" ? this.chat.lastEditors : [this.editor];
     for (const { sheet } of [...this.#editors, this.other]) {
       const isCompared = last.some((editor) => editor.sheet === sheet) || sheet === this.other.sheet;
       sheet.mark(
@@ -281,6 +288,7 @@ export class Desk extends EventTarget {
 
   /** @param {Run | undefined} finished */
   #followWriter(finished) {
+    const { writer, notices } = this.page;
     if (finished) {
       this.run = finished;
       this.#drawPanes();
@@ -290,7 +298,7 @@ export class Desk extends EventTarget {
       if (this.#kept && again?.length) this.#select(again[this.#kept.step] ?? again[again.length - 1]);
       else this.#selectTelling();
       notices.say("warnings", warningsOf(finished));
-      if (!takePieces(finished).some(({ text }) => text)) explainSilence(finished);
+      if (!takePieces(finished).some(({ text }) => text)) explainSilence(this.page, finished);
     } else if (writer.streaming) {
       this.run = writer.streaming;
       this.#drawPanes();
@@ -302,7 +310,7 @@ export class Desk extends EventTarget {
   #keepStep() {
     const { selected } = this;
     if (selected?.step === undefined || !(this.#isPicked || this.live.preset)) return;
-    const rewritten = store.pieces.slice(ownTextEnd(store.pieces)).filter(isToken);
+    const rewritten = this.page.text.pieces.slice(ownTextEnd(this.page.text.pieces)).filter(isToken);
     const step = selected.side ? selected.step : rewritten.findIndex((piece) => sameToken(piece, selected));
     this.#kept = step < 0 ? null : { side: selected.side, step };
   }
@@ -310,7 +318,7 @@ export class Desk extends EventTarget {
   /** Someone who is only writing keeps the inspector's room for the text, until they click a token. */
   #selectTelling() {
     const step = this.run && (this.selected || this.example || !this.other.node.hidden) ? tellingStep(this.run) : null;
-    this.#select(store.pieces.findLast((piece) => piece.run === this.run?.id && piece.step === step) ?? null, false);
+    this.#select(this.page.text.pieces.findLast((piece) => piece.run === this.run?.id && piece.step === step) ?? null, false);
   }
 
   #markSelected() {
@@ -360,11 +368,12 @@ const textEndsAs = (run, pieces) => readsTheSame(run.take?.start ?? [], pieces);
 
 /**
  * Says why a run wrote nothing, where the reason is not a warning of its own.
+ * @param {Page} page
  * @param {Run} run
  */
-function explainSilence({ guided: { finish_reason: reason } }) {
+function explainSilence({ rules, writer, notices }, { guided: { finish_reason: reason } }) {
   const goOnAnyway = () => {
-    store.set(["ignore_eos"], true);
+    rules.set(["ignore_eos"], true);
     writer.goOn();
   };
   if (reason === "eos")

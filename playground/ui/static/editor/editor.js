@@ -2,10 +2,10 @@
 // An editable text. It is a real text area, so typing, pasting and input methods are the browser's own. The tokens'
 // marks are drawn on a sheet that lies under it.
 /** @import { Piece } from "../viewer/types.js" */
+/** @import { Page } from "../page.js" */
 import { h } from "../viewer/dom.js";
 import { Sheet, displayed, isToken, pieceTip } from "../viewer/sheet.js";
 import { difference, indexAt, splice, textOf } from "../state/pieces.js";
-import { store } from "../state/store.js";
 
 const MAX_LENGTH = 2_000_000; // characters
 const MOVES_THE_CARET = /^(Arrow|Home$|End$|Page)/;
@@ -14,14 +14,14 @@ export class Editor {
   sheet = new Sheet();
 
   /**
+   * @param {Pick<Page, "work" | "notices">} page
    * @param {string} label
    * @param {string} placeholder
    * @param {object} on
    * @param {(pieces: Piece[], burst: string) => void} on.edit
    * @param {(piece: Piece) => void} on.select
-   * @param {(message: string) => void} on.refuse
    */
-  constructor(label, placeholder, { edit, select, refuse }) {
+  constructor({ work: { undo }, notices }, label, placeholder, { edit, select }) {
     /** @type {HTMLTextAreaElement} */
     const area = (this.area = h("textarea", { "aria-label": label, placeholder, spellcheck: "false" }));
     this.sheet.node.ariaHidden = "true";
@@ -32,20 +32,21 @@ export class Editor {
       const { pieces } = this.sheet;
       if (area.value.length > MAX_LENGTH) {
         this.show(pieces);
-        return refuse(`That would take the text over its limit of ${MAX_LENGTH.toLocaleString("en")} characters.`);
+        const limit = MAX_LENGTH.toLocaleString("en");
+        return notices.report(new Error(`That would take the text over its limit of ${limit} characters.`));
       }
       const { from, to, inserted } = difference(displayed(textOf(pieces)), area.value, area.selectionEnd);
       const { inputType = "", isComposing } = /** @type {InputEvent} */ (event);
       const burst = isComposing ? "composing" : /^(insertText|deleteContent)/.test(inputType) ? inputType : "";
       if (from < to || inserted) edit(splice(pieces, from, to, inserted), burst);
     });
-    area.addEventListener("compositionend", () => store.endBurst());
+    area.addEventListener("compositionend", () => undo.endBurst());
     // The browser's own undo knows nothing of tokens, or of what the model wrote.
     area.addEventListener("beforeinput", (event) => {
       if (!event.inputType.startsWith("history")) return;
       event.preventDefault();
-      if (event.inputType === "historyUndo") store.undo();
-      else store.redo();
+      if (event.inputType === "historyUndo") undo.back();
+      else undo.forward();
     });
     area.onclick = (event) => {
       const piece = this.sheet.tokenAt(event);
@@ -72,16 +73,21 @@ export class Editor {
   }
 
   /**
-   * If the text differs from what was typed, the caret goes to the end of the difference.
+   * If the text differs from what was typed, the caret goes to the end of the difference. While the model writes, a
+   * caret or a selection that the user has put in the text stays where it is.
    * @param {Piece[]} pieces
+   * @param {boolean} [streamed]
    */
-  show(pieces) {
+  show(pieces, streamed = false) {
     const { area } = this;
     const text = displayed(textOf(pieces));
     this.sheet.show(pieces);
     if (area.value === text) return;
     const { from, inserted } = difference(area.value, text);
+    const { selectionStart: start, selectionEnd: end, selectionDirection: direction } = area;
+    const stays = streamed && start < area.value.length;
     area.value = text;
-    area.setSelectionRange(from + inserted.length, from + inserted.length);
+    if (stays) area.setSelectionRange(start, end, direction);
+    else area.setSelectionRange(from + inserted.length, from + inserted.length);
   }
 }

@@ -1,5 +1,6 @@
 // @ts-check
 // The pane beside the user's text: the last run without the rules, or a run that has been pinned.
+/** @import { Page } from "../page.js" */
 /** @import { Piece, Run } from "../viewer/types.js" */
 import { button, fill, h } from "../viewer/dom.js";
 import { shortModel, sideFacts } from "../viewer/run.js";
@@ -7,7 +8,6 @@ import { readingSheet } from "../viewer/sheet.js";
 import { withTip } from "../viewer/terms.js";
 import { plainStart } from "../history/history.js";
 import { baselinePicker } from "../second-models.js";
-import { store } from "../state/store.js";
 import { otherPieces, takePieces } from "./takes.js";
 
 const UNGUIDED = "The same prompt and seed, with your rules turned off.";
@@ -19,10 +19,12 @@ export class OtherPane {
   #hint = h("p.lp-help.lp-hint");
 
   /**
+   * @param {Page} page
    * @param {(piece: Piece, among: Piece[]) => void} select
    * @param {() => Piece | null} selected
    */
-  constructor(select, selected) {
+  constructor({ work }, select, selected) {
+    this.work = work;
     this.sheet = readingSheet("Unguided text", select, selected);
     this.scroller = h(".lp-scroller", {}, this.#hint, this.sheet.node);
     this.node = h(".lp-pane", { "data-side": "unguided" }, this.#bar, this.scroller);
@@ -33,12 +35,12 @@ export class OtherPane {
    * @param {Run | null} pinned
    */
   show(run, pinned) {
-    this.node.hidden = !pinned && store.view.compare === false;
+    this.node.hidden = !pinned && this.work.view.compare === false;
     if (this.node.hidden) return this.sheet.show([]);
     const last = this.sheet.pieces.at(-1);
     if (pinned) {
       const { seed, model } = pinned.narration.guided;
-      const unpin = button("Unpin", () => store.setView({ pinned: undefined }));
+      const unpin = button("Unpin", () => this.work.setView({ pinned: undefined }));
       if (this.node.dataset.pinned !== pinned.id)
         fill(
           this.#bar,

@@ -1,14 +1,14 @@
 // @ts-check
 // The takes at one place in the text, side by side, to pick from.
+/** @import { Page } from "../page.js" */
 import { button, h, redraw } from "../viewer/dom.js";
 import { shorten } from "../viewer/format.js";
 import { switchTake, takesAt, textOf } from "../state/pieces.js";
-import { store } from "../state/store.js";
-import { writer } from "./writer.js";
 
 const SHOWN = 1500; // characters of a take
 
-export function takesPanel() {
+/** @param {Page} page */
+export function takesPanel({ work, text, writer }) {
   const cards = h(".lp-takes");
   const close = button("×", () => writer.compare(null), { "aria-label": "Close the takes", class: "lp-icon" });
   const bar = h(
@@ -24,24 +24,24 @@ export function takesPanel() {
   /** @type {(fork: number, take: number) => Promise<void>} */
   async function pick(fork, take) {
     await writer.stop();
-    store.setPieces(switchTake(store.pieces, fork, take));
+    text.setPieces(switchTake(text.pieces, fork, take));
     writer.compare(null);
-    store.announce("begin");
+    work.announce("begin");
   }
 
   function draw() {
     const fork = writer.comparing;
-    node.hidden = fork === null || (!store.pieces[fork]?.takes && !writer.busy);
+    node.hidden = fork === null || (!text.pieces[fork]?.takes && !writer.busy);
     if (fork === null || node.hidden) return;
-    const [takes, count] = [takesAt(store.pieces, fork), cards.childElementCount];
-    const current = store.pieces[fork]?.take ?? 0;
+    const [takes, count] = [takesAt(text.pieces, fork), cards.childElementCount];
+    const current = text.pieces[fork]?.take ?? 0;
     const made = takes.map((pieces, take) => {
-      const text = textOf(pieces.map((piece) => (piece.role ? { text: "\n\n" } : piece)));
+      const words = textOf(pieces.map((piece) => (piece.role ? { text: "\n\n" } : piece)));
       const use = button(`Use take ${take + 1}`, () => pick(fork, take), { "data-primary": take === current });
       return h(
         ".lp-take",
         { "data-current": take === current },
-        h("p", { tabindex: 0 }, shorten(text.trim(), SHOWN)),
+        h("p", { tabindex: 0 }, shorten(words.trim(), SHOWN)),
         use,
       );
     });
@@ -53,6 +53,6 @@ export function takesPanel() {
   }
 
   writer.addEventListener("change", draw);
-  store.addEventListener("change", draw);
+  text.addEventListener("change", draw);
   return node;
 }

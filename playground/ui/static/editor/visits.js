@@ -1,5 +1,6 @@
 // @ts-check
 // Runs that were made elsewhere: a file, an API client's, or one of an experiment. Looking at one changes nothing.
+/** @import { Page } from "../page.js" */
 /** @import { Result } from "../viewer/record.js" */
 /** @import { Place } from "../viewer/inspector.js" */
 /** @import { Message } from "../server.js" */
@@ -11,24 +12,32 @@ import { offeredAs, useModel } from "../models.js";
 import { notices } from "../notices.js";
 import { offerModelOf, openRun } from "../state/opening.js";
 import { ask } from "../server.js";
-import { randomId, store } from "../state/store.js";
+import { randomId } from "../state/ids.js";
+import { work } from "../state/store.js";
 import { candidateActions } from "./token-actions.js";
 import { writer } from "./writer.js";
 
 const MAX_RUN_FILE = 256 * 2 ** 20;
 
 /** Announces `change` when a visit begins or ends. */
-class Visits extends EventTarget {
+export class Visits extends EventTarget {
   /** @type {Viewer | null} */
   viewer = null;
   /** @type {HTMLElement} */
   node = h(".lp-visit");
+
+  /** @param {Omit<Page, "visits">} page */
+  constructor(page) {
+    super();
+    this.page = page;
+  }
 
   /**
    * @param {string} title
    * @param {Message} opened The run's saved form as `run`, and the server's `notes`.
    */
   show(title, opened) {
+    const { page } = this;
     const run = openedRun(randomId(), opened);
     const { text, model, seed } = /** @type {Result} */ (run.guided);
     const adopt = () => {
@@ -36,15 +45,15 @@ class Visits extends EventTarget {
       const body = asLine({ type: "take", ...run.take }) + asLine({ ...opened, type: "run" });
       rememberRun(run);
       outbox.write({ id: run.id, kind: "run", heading, needs: [], body });
-      openRun(run);
-      offerModelOf(run);
+      openRun(page, run);
+      offerModelOf(page, run);
     };
     /** @type {(place: Place, tokens: number[]) => void} */
     const branch = (place, tokens) => {
       adopt();
       const offered = offeredAs(model);
-      if (offered && offered !== store.model) useModel(offered); // the token's id means something only there
-      writer.branch(place, tokens);
+      if (offered && offered !== page.work.model) useModel(offered); // the token's id means something only there
+      page.writer.branch(place, tokens);
     };
     this.close();
     this.viewer = new Viewer(run, (place, token) => candidateActions(place, token, branch));
@@ -81,11 +90,11 @@ class Visits extends EventTarget {
       const notes = await ask("notes", { run });
       await fillKinds({ guided: run, ...run });
       this.show(file.name, { run, notes });
-      notices.clear("run");
+      this.page.notices.clear("run");
     } catch (error) {
-      notices.report(error);
+      this.page.notices.report(error);
     }
   }
 }
 
-export const visits = new Visits();
+export const visits = new Visits({ work, text: work.text, rules: work.rules, notices, writer });

@@ -1,12 +1,13 @@
 // @ts-check
 // Asks the model for more text, and streams it into the user's own. What a run replaces is kept as another take.
+/** @import { Page } from "../page.js" */
 /** @import { Place } from "../viewer/inspector.js" */
 /** @import { Message } from "../server.js" */
 /** @import { Piece, Preset, Run, Take } from "../viewer/types.js" */
 import { applyMessage, emptyRun } from "../viewer/run.js";
 import { saveNow } from "../history/autosave.js";
 import { asLine, history, loadRun, needsOf, outbox, plainStart, rememberRun } from "../history/history.js";
-import { notices } from "../notices.js";
+import { notices as theNotices } from "../notices.js";
 import {
   forkPlace,
   lastRunStart,
@@ -20,10 +21,11 @@ import {
 import { turn, withText } from "../state/prompt.js";
 import { baselineModel, roleModels } from "../second-models.js";
 import { startWork } from "../server.js";
-import { changesBetween } from "../state/settings.js";
-import { randomId, store } from "../state/store.js";
+import { changesBetween, withoutBlanks } from "../state/settings.js";
+import { Announcer } from "../state/document.js";
+import { randomId } from "../state/ids.js";
+import { work as theWork } from "../state/store.js";
 import { endsInRun, goesOnFrom, otherPieces, takePieces, withoutNumbers } from "./takes.js";
-import { settledPreset } from "../rules/yaml.js";
 
 const HEADING = 2000; // characters of a run's text that History lists and searches
 
@@ -31,7 +33,7 @@ const HEADING = 2000; // characters of a run's text that History lists and searc
  * @typedef {object} Request
  * @property {string} action Its name in History.
  * @property {Piece[]} head The text that the run follows.
- * @property {boolean} [newDice]
+ * @property {"same" | "new"} [dice] Without it, a resumed run keeps its seed, and a blank Seed is drawn anew.
  * @property {number} [length] In place of the preset's.
  * @property {{place: Place, tokens: number[]}} [branch] Without tokens, the step is drawn again.
  * @property {boolean} [alone] Without the unguided side.
@@ -41,7 +43,7 @@ const HEADING = 2000; // characters of a run's text that History lists and searc
  * Announces `change` when it starts, has more to show, or ends. The detail `finished` is the run that has ended.
  * Before Run it announces `again`.
  */
-class Writer extends EventTarget {
+export class Writer extends Announcer {
   status = "";
   /** @type {Run | null} The run that is streaming, once it has something to show. */
   streaming = null;
@@ -52,23 +54,57 @@ class Writer extends EventTarget {
   /** @type {Promise<unknown>} */
   #ended = Promise.resolve();
 
+  /** @param {Pick<Page, "work" | "notices">} page */
+  constructor({ work, notices }) {
+    super();
+    this.work = work;
+    this.text = work.text;
+    this.notices = notices;
+  }
+
   get busy() {
     return Boolean(this.#active);
   }
 
   /** Writes again from the end of the user's own text. */
   run() {
-    if (!this.busy) this.dispatchEvent(new Event("again"));
-    return this.#do(() => this.#write({ action: "Run", head: newTake(store.pieces, ownTextEnd(store.pieces)) }));
+    if (!this.busy) this.announce("again");
+    return this.#do(() => this.#write(this.#runRequest()));
+  }
+
+  /** What Run would send now. */
+  async runOrder() {
+    const request = this.#runRequest();
+    return (await this.#orderFor({ ...request, head: withReplyTurn(request.head, this.text.mode) })).order;
+  }
+
+  /**
+   * The seed that Run will use. A blank Seed means that of the run which it writes again, or else of the last run.
+   * @returns {Promise<number | string | undefined>} Undefined, if there has been none.
+   */
+  async seed() {
+    const { pieces } = this.text;
+    if (this.work.rules.preset.seed !== undefined) return this.work.rules.preset.seed;
+    const rewritten = pieces.slice(ownTextEnd(pieces)).find(({ run }) => run)?.run;
+    for (const id of [rewritten, this.work.view.lastRun]) {
+      const run = id && (await loadRun(id).catch(() => null));
+      if (run) return run.narration.guided.seed;
+    }
+  }
+
+  /** @returns {Request} */
+  #runRequest() {
+    const { pieces } = this.text;
+    return { action: "Run", head: newTake(pieces, ownTextEnd(pieces)), dice: "same" };
   }
 
   /** @param {number} [length] */
   goOn(length) {
-    return this.#do(() => this.#write({ action: "Continue", head: withoutEnding(store.pieces), length }));
+    return this.#do(() => this.#write({ action: "Continue", head: withoutEnding(this.text.pieces), length }));
   }
 
-  retry() {
-    return this.rewrite(lastRunStart(store.pieces), "Retry");
+  anotherTake() {
+    return this.rewrite(lastRunStart(this.text.pieces), "Another take");
   }
 
   /**
@@ -76,7 +112,7 @@ class Writer extends EventTarget {
    * @param {string} [action]
    */
   rewrite(index, action = "Rewrite") {
-    return this.#do(() => this.#writeAnew(action, newTake(store.pieces, index), store.pieces.slice(index)));
+    return this.#do(() => this.#writeAnew(action, newTake(this.text.pieces, index), this.text.pieces.slice(index)));
   }
 
   /**
@@ -85,9 +121,9 @@ class Writer extends EventTarget {
    * @param {Piece[]} replaced
    */
   async #writeAnew(action, head, replaced) {
-    const run = await this.#write({ action, head, newDice: true });
+    const run = await this.#write({ action, head, dice: "new" });
     const before = textOf(replaced);
-    if (run && isGreedy() && before && textOf(takePieces(run)) === before) offerTemperature(() => this.retry());
+    if (run && this.#isGreedy && before && textOf(takePieces(run)) === before) this.#offerTemperature(() => this.anotherTake());
   }
 
   /**
@@ -95,16 +131,16 @@ class Writer extends EventTarget {
    * @returns {unknown}
    */
   threeTakes() {
-    if (isGreedy()) return offerTemperature(() => this.threeTakes());
+    if (this.#isGreedy) return this.#offerTemperature(() => this.threeTakes());
     return this.#do(async () => {
-      const { pieces } = store;
+      const { pieces } = this.text;
       const run = pieces.at(-1)?.run && (await loadRun(pieces.at(-1)?.run ?? ""));
-      const isOver = run && (store.mode === "chat" || !goesOnFrom(run, Infinity));
+      const isOver = run && (this.text.mode === "chat" || !goesOnFrom(run, Infinity));
       let fork = forkPlace(pieces, isOver ? lastRunStart(pieces) : pieces.length);
       for (let count = 0; count < 3 && !this.#active?.stopped; count++) {
-        const head = withReplyTurn(newTake(store.pieces, fork));
+        const head = withReplyTurn(newTake(this.text.pieces, fork), this.text.mode);
         this.comparing = fork = forkPlace(head, head.length);
-        if (!(await this.#write({ action: "One of three takes", head, newDice: true, alone: true }))) break;
+        if (!(await this.#write({ action: "One of three takes", head, dice: "new", alone: true }))) break;
       }
     });
   }
@@ -115,7 +151,7 @@ class Writer extends EventTarget {
    */
   regenerate(question) {
     return this.#do(async () => {
-      const { pieces } = store;
+      const { pieces } = this.text;
       const [asked, reply] = [turnsOf(pieces)[question], turnsOf(pieces)[question + 1]];
       const isAnswered = reply?.mark.role === "assistant";
       let head = newTake(pieces, isAnswered ? reply.from + Number(Boolean(pieces[reply.from]?.takes)) : asked.to);
@@ -132,28 +168,39 @@ class Writer extends EventTarget {
     });
   }
 
-  /** @param {string} message */
-  send(message) {
-    const head = [...store.pieces, ...turn("user", message)];
-    return this.#do(() => this.#write({ action: "Reply", head }));
+  /** Sends the chat's unsent message. Its box is empty at once, for the next one. If it is refused, it comes back. */
+  send() {
+    return this.#do(async () => {
+      const { text } = this;
+      const unsent = text.state;
+      text.send();
+      const sent = text.state;
+      try {
+        await this.#write({ action: "Reply", head: text.pieces });
+      } finally {
+        if (text.state === sent) text.revert(unsent);
+      }
+    });
   }
 
   /**
-   * Writes anew from a step, with the current rules and that run's own seed.
+   * Writes anew from a step, with the current rules and the seed that Run would use.
    * @param {Place} place
+   * @param {number} [length]
    */
-  apply(place) {
-    return this.branch(place, []);
+  apply(place, length) {
+    return this.branch(place, [], length);
   }
 
   /**
    * Goes on from a step with these tokens.
    * @param {Place} place
    * @param {number[]} tokens
+   * @param {number} [length]
    */
-  branch(place, tokens) {
+  branch(place, tokens, length) {
     return this.#do(async () => {
-      const { pieces } = store;
+      const { pieces } = this.text;
       const isGuided = place.side === "guided";
       const index = pieces.findIndex(({ run, step }) => run === place.run.id && step === place.index);
       if (isGuided && index < 0) throw new Error("That token is no longer in your text. Click one that is.");
@@ -161,6 +208,8 @@ class Writer extends EventTarget {
         action: tokens.length ? "Branch" : "Rewrite",
         head: isGuided ? newTake(pieces, index) : pieces,
         branch: { place, tokens },
+        length,
+        ...(!tokens.length && { dice: "same" }),
       });
     });
   }
@@ -184,10 +233,10 @@ class Writer extends EventTarget {
   #do(action) {
     if (this.#active) return this.#ended;
     [this.#active, this.comparing] = [{ stopped: false }, null];
-    notices.clear("run");
+    this.notices.clear("run");
     this.#say("Starting…");
     return (this.#ended = action()
-      .catch((error) => notices.report(error))
+      .catch((error) => this.notices.report(error))
       .finally(() => {
         this.#active = null;
         this.#say("");
@@ -199,10 +248,11 @@ class Writer extends EventTarget {
    * @returns {Promise<Run | null>} Null if nothing was written.
    */
   async #write({ head: given, ...request }) {
-    const { mode, pieces: before } = store;
-    await settledPreset();
-    const head = withReplyTurn(given);
-    const { order, take, heading } = await orderFor({ ...request, head });
+    const { work, text } = this;
+    const { mode, pieces: before } = text;
+    await work.rules.settled();
+    const head = withReplyTurn(given, mode);
+    const { order, take, heading } = await this.#orderFor({ ...request, head });
     const run = Object.assign(emptyRun(randomId()), { take, streaming: true });
     const entry = {
       id: run.id,
@@ -213,13 +263,13 @@ class Writer extends EventTarget {
     };
     if (!this.#active || this.#active.stopped) return null;
     const keep = history.append ? null : { heading, needs: entry.needs, body: entry.body };
-    const work = startWork("run", { ...order, keep }, run.id);
-    this.#active.stop = work.stop;
+    const job = startWork("run", { ...order, keep }, run.id);
+    this.#active.stop = job.stop;
     let shown = before; // the text as this run last left it
     let logged = Promise.resolve();
-    const isOurs = () => store.mode === mode && store.pieces === shown;
+    const isOurs = () => text.mode === mode && text.pieces === shown;
     try {
-      for await (const batch of work.messages) {
+      for await (const batch of job.messages) {
         const messages = this.#apply(run, batch);
         if (!isOurs()) this.stop(); // the user has typed, pressed Undo or opened other work
         if (!messages.length) continue;
@@ -230,17 +280,18 @@ class Writer extends EventTarget {
         shown = [...head, ...takePieces(run)];
         if (isFirst) {
           // The old text stays until there is something new to show, so that a refused run costs nothing.
-          if (request.newDice && store.preset.seed !== undefined) store.set(["seed"], order.preset.seed);
-          store.setPieces(shown, { unrecorded: request.newDice && store.preset.seed !== undefined });
-          store.setView({ pending: run.id, lastRun: run.id, ...(request.action === "Reply" && { reply: "" }) });
+          text.setPieces(shown, { unrecorded: request.action === "Reply", streamed: true });
+          if (request.dice === "new" && work.rules.preset.seed !== undefined)
+            work.rules.set(["seed"], order.preset.seed, { unrecorded: true });
+          work.setView({ pending: run.id, lastRun: run.id });
           saveNow();
-        } else store.stream(shown);
+        } else text.stream(shown);
         this.#announce();
       }
     } finally {
       const began = this.streaming === run;
       [run.streaming, this.streaming] = [false, null];
-      if (began && store.view.pending === run.id) store.setView({ pending: undefined });
+      if (began && work.view.pending === run.id) work.setView({ pending: undefined });
       if (began && isOurs()) this.#announce({ finished: run });
       await logged;
     }
@@ -270,31 +321,110 @@ class Writer extends EventTarget {
 
   /** @param {{finished?: Run}} [detail] */
   #announce(detail = {}) {
-    this.dispatchEvent(new CustomEvent("change", { detail }));
+    this.announce("change", detail);
+  }
+
+  get #isGreedy() {
+    return `${this.work.rules.get(["sampling", "temperature"])}` === "0";
+  }
+
+  /** @param {() => unknown} again */
+  #offerTemperature(again) {
+    const raise = () => {
+      this.work.rules.set(["sampling", "temperature"], 0.8);
+      again();
+    };
+    this.notices.say("run", "At temperature 0 the model always takes the likeliest token, so every take is the same.", [
+      ["Use temperature 0.8", raise],
+    ]);
+  }
+
+  /**
+   * The order for the server, and what the history is to say of the run.
+   * @param {Request} request
+   */
+  async #orderFor({ action, head, dice, length, branch, alone }) {
+    const { work } = this;
+    const settings = withoutBlanks(work.settings);
+    if (dice === "new" && settings.seed !== undefined) settings.seed = nextSeed(settings.seed);
+    const start = head.filter(({ takes }) => !takes);
+    const compare = work.view.compare !== false && !work.view.pinned && !alone;
+    const resumed = await this.#resumable(start, settings, branch);
+    if (length && !resumed && settings.script?.length)
+      throw new Error("A script sets its own lengths. Run it, and then go on a token at a time.");
+    const { preset, pieces } = promptOrder(start, settings);
+    if (dice === "same") preset.seed = await this.seed();
+    if (length && !resumed) preset.max_tokens = length;
+    if (dice === "new") preset.seed ??= crypto.getRandomValues(new Uint32Array(1))[0];
+
+    const baseline = compare || branch?.place.side === "unguided" ? baselineModel() : "";
+    /** @type {Take} */
+    const take = { start, otherStart: plainStart(start), settings, ...(baseline && { baseline }) };
+    let resume = null;
+    if (resumed) {
+      const { run, at } = resumed;
+      const side = branch?.place.side;
+      const atEnd = at === run.guided.steps.length;
+      const isSameModel = (run.take?.baseline ?? "") === baseline;
+      const bothSides = Boolean(
+        run.unguided?.preset && (side === "unguided" || (compare && isSameModel && (branch || atEnd))),
+      );
+      const result = {
+        guided: withoutNumbers(run.guided),
+        unguided: bothSides && run.unguided ? withoutNumbers(run.unguided) : null,
+      };
+      resume = { result, at: atEnd && !branch ? null : at, max_tokens: length, side: bothSides ? side : undefined };
+      Object.assign(take, { parent: run.id, bothSides });
+      if (bothSides)
+        take.otherStart = otherPieces(run, "unguided").filter(({ step = -1 }) => side !== "unguided" || step < at);
+    }
+    const previous = work.view.lastRun && (await loadRun(work.view.lastRun).catch(() => null));
+    const changes = changesBetween(previous?.take?.settings ?? {}, settings).slice(0, 12);
+    return {
+      order: {
+        model: work.model,
+        baseline_model: baseline,
+        models: roleModels(),
+        preset,
+        compare,
+        pieces,
+        resume,
+        tokens: branch?.tokens,
+      },
+      take,
+      heading: { action, changes, model: work.model },
+    };
+  }
+
+  /**
+   * The run in which the text ends, if that can go on from there. It then keeps its grammar, script or select.
+   * @param {Piece[]} start
+   * @param {Preset} settings
+   * @param {Request["branch"]} branch
+   * @returns {Promise<{run: Run, at: number} | null>}
+   */
+  async #resumable(start, settings, branch) {
+    if (branch?.place.side === "unguided") {
+      const run = await loadRun(this.work.view.lastRun);
+      if (!run?.unguided?.preset || !endsInRun(run, Infinity, start, settings))
+        throw new Error("Your text has changed since this unguided one was written. Press Run, and then branch.");
+      return { run, at: branch.place.index };
+    }
+    const last = start.at(-1);
+    const run = branch?.place.run ?? (last?.step !== undefined && (await loadRun(last.run ?? "")));
+    const at = branch?.place.index ?? (last?.step ?? 0) + 1;
+    return run && endsInRun(run, at, start, settings) && (branch || goesOnFrom(run, at)) ? { run, at } : null;
   }
 }
 
-export const writer = new Writer();
-
-const isGreedy = () => `${store.get(["sampling", "temperature"])}` === "0";
-
-/** @param {() => unknown} again */
-function offerTemperature(again) {
-  const raise = () => {
-    store.set(["sampling", "temperature"], 0.8);
-    again();
-  };
-  notices.say("run", "At temperature 0 the model always takes the likeliest token, so every take is the same.", [
-    ["Use temperature 0.8", raise],
-  ]);
-}
+export const writer = new Writer({ work: theWork, notices: theNotices });
 
 /**
  * In a chat, the model writes in a turn of its own.
- * @type {(pieces: Piece[]) => Piece[]}
+ * @type {(pieces: Piece[], mode?: import("../state/prompt.js").Mode) => Piece[]}
  */
-export const withReplyTurn = (pieces) =>
-  store.mode === "text" || turnsOf(pieces).at(-1)?.mark.role === "assistant"
+export const withReplyTurn = (pieces, mode = theWork.text.mode) =>
+  mode === "text" || turnsOf(pieces).at(-1)?.mark.role === "assistant"
     ? pieces
     : [...pieces, ...turn("assistant")];
 
@@ -329,86 +459,7 @@ export function promptOrder(text, settings) {
   const start = text.filter(({ takes }) => !takes);
   const ending = start.slice(start.findLastIndex(({ role }) => role) + 1);
   const pieces = ending.some(({ id }) => id !== undefined) ? ending.map(({ text, id }) => [text, id ?? null]) : [];
-  return { preset: withText({ ...store.preset, ...settings }, start), pieces };
-}
-
-/**
- * The order for the server, and what the history is to say of the run.
- * @param {Request} request
- */
-async function orderFor({ action, head, newDice, length, branch, alone }) {
-  /** @type {Preset} */
-  const settings = {
-    ...store.settings,
-    ...(newDice && store.preset.seed !== undefined && { seed: nextSeed(store.preset.seed) }),
-  };
-  const start = head.filter(({ takes }) => !takes);
-  const compare = store.view.compare !== false && !store.view.pinned && !alone;
-  const resumed = await resumable(start, settings, branch);
-  if (length && !resumed && settings.script?.length)
-    throw new Error("A script sets its own lengths. Run it, and then go on a token at a time.");
-  const { preset, pieces } = promptOrder(start, settings);
-  if (branch && !branch.tokens.length) preset.seed = branch.place.run.narration.guided.seed;
-  if (length && !resumed) preset.max_tokens = length;
-  if (newDice) preset.seed ??= crypto.getRandomValues(new Uint32Array(1))[0];
-
-  const baseline = compare || branch?.place.side === "unguided" ? baselineModel() : "";
-  /** @type {Take} */
-  const take = { start, otherStart: plainStart(start), settings, ...(baseline && { baseline }) };
-  let resume = null;
-  if (resumed) {
-    const { run, at } = resumed;
-    const side = branch?.place.side;
-    const atEnd = at === run.guided.steps.length;
-    const isSameModel = (run.take?.baseline ?? "") === baseline;
-    const bothSides = Boolean(
-      run.unguided?.preset && (side === "unguided" || (compare && isSameModel && (branch || atEnd))),
-    );
-    const result = {
-      guided: withoutNumbers(run.guided),
-      unguided: bothSides && run.unguided ? withoutNumbers(run.unguided) : null,
-    };
-    resume = { result, at: atEnd && !branch ? null : at, max_tokens: length, side: bothSides ? side : undefined };
-    Object.assign(take, { parent: run.id, bothSides });
-    if (bothSides)
-      take.otherStart = otherPieces(run, "unguided").filter(({ step = -1 }) => side !== "unguided" || step < at);
-  }
-  const previous = store.view.lastRun && (await loadRun(store.view.lastRun).catch(() => null));
-  const changes = changesBetween(previous?.take?.settings ?? {}, settings).slice(0, 12);
-  return {
-    order: {
-      model: store.model,
-      baseline_model: baseline,
-      models: roleModels(),
-      preset,
-      compare,
-      pieces,
-      resume,
-      tokens: branch?.tokens,
-    },
-    take,
-    heading: { action, changes, model: store.model },
-  };
-}
-
-/**
- * The run in which the text ends, if that can go on from there. It then keeps its grammar, script or select.
- * @param {Piece[]} start
- * @param {Preset} settings
- * @param {Request["branch"]} branch
- * @returns {Promise<{run: Run, at: number} | null>}
- */
-async function resumable(start, settings, branch) {
-  if (branch?.place.side === "unguided") {
-    const run = await loadRun(store.view.lastRun);
-    if (!run?.unguided?.preset || !endsInRun(run, Infinity, start, settings))
-      throw new Error("Your text has changed since this unguided one was written. Press Run, and then branch.");
-    return { run, at: branch.place.index };
-  }
-  const last = start.at(-1);
-  const run = branch?.place.run ?? (last?.step !== undefined && (await loadRun(last.run ?? "")));
-  const at = branch?.place.index ?? (last?.step ?? 0) + 1;
-  return run && endsInRun(run, at, start, settings) && (branch || goesOnFrom(run, at)) ? { run, at } : null;
+  return { preset: withText(settings, start), pieces };
 }
 
 /**

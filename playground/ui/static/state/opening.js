@@ -1,81 +1,90 @@
 // @ts-check
-// The ways to begin a piece of work: afresh, from an example, or from a run.
-/** @import { Preset, Run } from "../viewer/types.js" */
-/** @import { State } from "./store.js" */
+// The ways to begin a piece of work: afresh, from an example, from a run, or from a preset's text that is on offer.
+/** @import { Page } from "../page.js" */
+/** @import { Run } from "../viewer/types.js" */
+import { shorten } from "../viewer/format.js";
 import { shortModel } from "../viewer/run.js";
 import { loadRun } from "../history/history.js";
 import { offeredAs, useModel } from "../models.js";
-import { notices } from "../notices.js";
-import { without } from "./prompt.js";
-import { changesBetween } from "./settings.js";
-import { store } from "./store.js";
+import { withPage } from "./store.js";
+import { textOf } from "./pieces.js";
 import { takePieces } from "../editor/takes.js";
 
-/** @type {Preset} What suits writing. The examples use temperature 0 and a few tokens, to make one point each. */
-const WRITING = { max_tokens: 80, sampling: { temperature: 0.8, min_p: 0.05 } };
+/** @type {(run: Run) => import("../viewer/types.js").Piece[]} */
+const wholeText = (run) => [...(run.take?.start ?? []), ...takePieces(run)];
 
 /**
  * Makes a run the text on screen, with the settings that wrote it.
+ * @param {Pick<Page, "work">} page
  * @param {Run} run
- * @param {Partial<State>} [more]
  */
-export function openRun(run, more = {}) {
-  const { start = [], settings = {} } = run.take ?? {};
-  store.open(settings, [...start, ...takePieces(run)], more);
-  store.setView({ lastRun: run.id, experimenting: false });
+function openRunIn({ work }, run) {
+  work.open(run.take?.settings ?? {}, wholeText(run));
+  work.setView({ lastRun: run.id, experimenting: false });
 }
 
 /**
  * Offers the model that wrote a run, if the picker shows another.
+ * @param {Pick<Page, "work" | "notices">} page
  * @param {Run} run
  */
-export function offerModelOf({
-  narration: {
-    guided: { model = "" },
-  },
-}) {
+function offerModelOfIn({ work, notices }, run) {
+  const { model = "" } = run.narration.guided;
   const name = offeredAs(model);
-  if (name === store.model) return;
-  const text = `This was written by ${shortModel(model)}, and the model in use is ${shortModel(store.model)}.`;
+  if (name === work.model) return;
+  const text = `This was written by ${shortModel(model)}, and the model in use is ${shortModel(work.model)}.`;
   notices.say("model", text, name ? [[`Use ${shortModel(name)}`, () => useModel(name)]] : []);
 }
 
-/** @param {string} name */
-export async function openExample(name) {
+/**
+ * @param {Pick<Page, "work">} page
+ * @param {string} name
+ */
+async function openExampleIn({ work }, name) {
   const run = /** @type {Run} */ (await loadRun(`example:${name}`));
-  openRun(run, { example: { name: run.guided.preset?.name, description: run.guided.preset?.description } });
-  store.setView({ compare: run.guided.text !== run.unguided?.text, pinned: undefined, folded: false });
-}
-
-/** Whether the settings are still those of the example that was opened. */
-async function isExample() {
-  const run = store.state.example && store.view.lastRun && (await loadRun(store.view.lastRun).catch(() => null));
-  return Boolean(run?.take && (store.state.untouched || !changesBetween(run.take.settings, store.settings).length));
+  const compare = run.guided.text !== run.unguided?.text;
+  const view = { lastRun: run.id, experimenting: false, compare, folded: false };
+  work.openExample(run.take?.settings ?? {}, wholeText(run), view);
 }
 
 /**
  * An empty text or chat.
+ * @param {Pick<Page, "work">} page
  * @param {"keep" | "clear"} rules An example's rules are never kept.
  */
-export async function startAfresh(rules) {
-  const { prompt_format: format } = store.preset;
-  const isOwn = rules === "keep" && !(await isExample());
-  store.open(
-    isOwn ? without(store.settings, ["prefill_ids"]) : { ...WRITING, ...(format && { prompt_format: format }) },
-    [],
-  );
-  store.setView({ lastRun: undefined, experimenting: false, ...(!isOwn && { compare: false }) });
-  store.announce("begin");
+function startAfreshIn({ work }, rules) {
+  work.startAfresh(rules);
+  work.announce("begin");
 }
 
 /**
- * A chat that follows an untouched example begins with settings that suit a chat.
+ * @param {Pick<Page, "work">} page
  * @param {import("./prompt.js").Mode} mode
  */
-export async function switchMode(mode) {
-  if (mode !== store.mode && store.state.example && store.state.untouched) {
-    store.open({ ...WRITING, ...(mode === "chat" && { prompt_format: mode }) }, []);
-    store.setView({ lastRun: undefined, compare: false });
-  } else store.switchTo(mode);
-  store.setView({ experimenting: false });
+const switchModeIn = ({ work }, mode) => work.switchTo(mode);
+
+/**
+ * Keeps a notice up while a preset's text is on offer.
+ * @param {Pick<Page, "work" | "notices">} page
+ */
+export function showOffers({ work, notices }) {
+  work.follow("offer", () => {
+    if (!work.offer) return notices.clear("offer");
+    const { mode, system, example, [mode]: pieces } = work.offer.text;
+    const prompt = textOf(pieces.map((piece) => (piece.role ? { text: " " } : piece))).trim();
+    const [what, words] = prompt ? [mode, prompt] : ["system message", system];
+    const brought = `The ${example ? "example" : "preset"} has a ${what} of its own: “${shorten(words, 60)}”`;
+    /** @type {import("../viewer/menu.js").MenuItem[]} */
+    const offers = [[`Open it as a new ${mode}`, () => work.takeOffer()]];
+    if (system && work.text.mode === "chat") offers.push(["Use its system message", () => work.takeOfferedSystem()]);
+    notices.say("offer", `The new rules apply to your text. ${brought}`, offers);
+  });
 }
+
+export const [openRun, offerModelOf, openExample, startAfresh, switchMode] = [
+  openRunIn,
+  offerModelOfIn,
+  openExampleIn,
+  startAfreshIn,
+  switchModeIn,
+].map(withPage);

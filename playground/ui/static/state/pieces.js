@@ -184,6 +184,25 @@ export function turnsOf(pieces) {
 }
 
 /**
+ * A chat without one of its turns. Other takes that begin in that turn stay, each with its own version of it.
+ * @param {Piece[]} pieces
+ * @param {number} index Among the turns.
+ * @returns {Piece[]}
+ */
+export function withoutTurn(pieces, index) {
+  const { from, to } = turnsOf(pieces)[index];
+  const turn = pieces.slice(from - 1, to);
+  const others = turn.flatMap(({ takes = [], take }, at) => {
+    const lead = turn.slice(0, at).filter((piece) => !piece.takes);
+    return takes.filter((_, each) => each !== take).map((other) => [...lead, ...other]);
+  });
+  if (!others.length) return pieces.toSpliced(from - 1, turn.length);
+  const fork = forkPlace(pieces, from - 1);
+  const { takes = [[]], take = 0 } = pieces[fork];
+  return [...pieces.slice(0, fork), { text: "", takes: [...takes, ...others], take }, ...pieces.slice(to)];
+}
+
+/**
  * Whether the model would read the same in both.
  * @param {Piece[]} a
  * @param {Piece[]} b

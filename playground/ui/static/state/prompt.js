@@ -5,8 +5,10 @@ import { isTyped, textOf, turnsOf } from "./pieces.js";
 
 /** @typedef {"text" | "chat"} Mode */
 
-/** The keys that the text gives. All others are settings. */
+/** The keys that the pieces give. All others are settings. */
 export const TEXT_KEYS = ["prompt", "prefill", "history", "exact_ids"];
+/** The keys that the text holds. All others are rules. */
+export const KEYS_OF_THE_TEXT = [...TEXT_KEYS, "prompt_format", "system"];
 const LEADING_KEYS = ["version", "name", "description", "model", "prompt_format", "system"]; // in YAML, before the text
 
 /** @type {(preset: Preset) => Mode} */
@@ -15,6 +17,9 @@ export const modeOf = (preset) => (preset.prompt_format === "chat" ? "chat" : "t
 /** @type {(preset: Preset, keys: string[]) => Preset} */
 export const without = (preset, keys) =>
   Object.fromEntries(Object.entries(preset).filter(([key]) => !keys.includes(key)));
+
+/** @type {(preset: Preset, keys: string[]) => Preset} */
+export const only = (preset, keys) => Object.fromEntries(Object.entries(preset).filter(([key]) => keys.includes(key)));
 
 /** @type {(text: unknown, extra?: object) => Piece[]} */
 const typed = (text, extra = {}) => (text ? [{ text: `${text}`, ...extra }] : []);
@@ -55,7 +60,7 @@ export function piecesFor(preset) {
  * @returns {Preset}
  */
 export function withText(preset, pieces) {
-  const keys = modeOf(preset) === "chat" ? chatKeys(pieces) : { ...textKeys(pieces), history: preset.history };
+  const keys = modeOf(preset) === "chat" ? chatKeys(pieces) : textKeys(pieces);
   const filled = Object.entries(keys).filter(([, value]) => value?.length);
   const about = Object.entries(preset).filter(([key]) => LEADING_KEYS.includes(key));
   return { ...Object.fromEntries([...about, ...filled]), ...without(preset, TEXT_KEYS) };

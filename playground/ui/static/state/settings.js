@@ -106,24 +106,66 @@ export function withoutBlanks(preset, standIn) {
   return script.some((entry, index) => entry !== preset.script[index]) ? { ...result, script } : result;
 }
 
+/** @type {(value: unknown) => boolean} */
+const isGroup = (value) => value?.constructor === Object;
+
+/** Lists to which both sides may add. Any other, such as the samplers' order, is one value. */
+const COLLECTIONS = [...Object.keys(RULE_NOUNS), "script", "stop", "watch", "options", "functions", "dry_breakers"];
+
 /**
- * `current`, with whatever differs between `base` and `edited`. Groups such as `sampling` are merged key by key.
+ * `current`, with whatever differs between `base` and `edited`. Where both have changed one value, `edited` wins,
+ * unless it has removed it.
  * @param {Preset} base
  * @param {Preset} edited
  * @param {Preset} current
  * @returns {Preset}
  */
 export function merged(base, edited, current) {
-  if (base === current) return edited;
-  const keys = new Set([base, edited, current].flatMap(Object.keys));
+  const keys = new Set([edited, current].flatMap(Object.keys));
   const entries = [...keys].map((key) => {
-    if (key === "sampling") {
-      const sampling = merged(base[key] ?? {}, edited[key] ?? {}, current[key] ?? {});
-      return [key, Object.keys(sampling).length ? sampling : undefined];
-    }
-    return [key, same(base[key], edited[key]) ? current[key] : edited[key]];
+    const values = [base[key], edited[key], current[key]];
+    const [old, typed, now] = values;
+    if (same(old, typed)) return [key, now];
+    if (same(old, now)) return [key, typed];
+    const given = values.filter((value) => value !== undefined);
+    let both;
+    if (given.every(isGroup)) both = merged(old ?? {}, typed ?? {}, now ?? {});
+    else if (given.every(Array.isArray) && COLLECTIONS.includes(key))
+      both = mergedList(old ?? [], typed ?? [], now ?? []);
+    else return [key, typed ?? now];
+    return [key, Object.keys(both).length ? both : undefined];
   });
   return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
+}
+
+/**
+ * A rule is known by what it acts on, so one whose strength was changed on one side is still the same rule.
+ * @param {any[]} base
+ * @param {any[]} edited
+ * @param {any[]} current
+ */
+function mergedList(base, edited, current) {
+  const [old, typed, now] = [base, edited, current].map((list) => {
+    /** @type {Preset} */
+    const named = {};
+    for (const item of list) {
+      const { text, regex, ids, sequence, name, feed } = isGroup(item) ? item : { text: item };
+      let key = JSON.stringify([text, regex, ids, sequence, name, feed]);
+      while (key in named) key += "'";
+      named[key] = item;
+    }
+    return named;
+  });
+  /** @type {(item: unknown) => Preset} */
+  const whole = (item) => (isGroup(item) ? /** @type {Preset} */ (item) : { text: item });
+  return Object.keys({ ...typed, ...now }).flatMap((key) => {
+    if (!(key in typed && key in now)) {
+      const item = typed[key] ?? now[key];
+      return key in old && ruleKey(whole(old[key])) === ruleKey(whole(item)) ? [] : [item];
+    }
+    if (!isGroup(typed[key]) && !isGroup(now[key])) return [typed[key]];
+    return [merged(key in old ? whole(old[key]) : {}, whole(typed[key]), whole(now[key]))];
+  });
 }
 
 /**
