@@ -30,7 +30,7 @@ def describe(
     places = [name for prefix, part in parts for key in RULE_LISTS for name, _ in part.named(key, prefix)]
     places += [*settings.constraints, *python_rules]
     said = [PurePath(model).name, *(names(place) for place in places[:_RULES])]
-    said += [f"{len(places) - _RULES:,} more rules"] * (len(places) > _RULES)
+    said += [f"{more:,} more rule{'s' * (more > 1)}"] if (more := len(places) - _RULES) > 0 else []
     for key, field in Sampling.model_fields.items() if seed is not None else ():
         if (value := getattr(settings.sampling, key)) != field.default:
             listed = f" {', '.join(value)}" if key == "order" else ""

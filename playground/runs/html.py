@@ -7,7 +7,6 @@ import json
 import re
 import textwrap
 from collections.abc import Mapping
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -17,38 +16,32 @@ from playground.runs.record import Record, SideName
 
 STATIC = Path(__file__).parents[1] / "ui" / "static"
 _STYLES = ("base", "text", "inspector")
-PLOTLY = Path(str(files("plotly"))) / "package_data" / "plotly.min.js"
 
 _IMPORT = re.compile(r'^import [^;]*? from "(.+?)";\n', re.MULTILINE)
 
 
 def run_as_html(run: dict[str, Any], sides: Mapping[SideName, Record]) -> str:
     """A whole HTML document that shows `run`, which is a comparison's or a result's `to_dict()`."""
-    return _document(run, sides, PLOTLY.read_text(encoding="utf-8"))
-
-
-def run_in_notebook(run: dict[str, Any], sides: Mapping[SideName, Record]) -> str:
-    """A frame for a notebook's cell. It leaves out the charts, whose library would add 5 MB to each cell."""
-    document = html.escape(_document(run_data(run), sides, ""))
-    style = "width:100%;height:620px;border:0"
-    return (
-        f'<iframe title="A run" sandbox="allow-scripts allow-downloads" style="{style}" srcdoc="{document}"></iframe>'
-    )
-
-
-def _document(run: dict[str, Any], sides: Mapping[SideName, Record], plotly: str) -> str:
     preset = sides["guided"].preset
     title = preset.name or textwrap.shorten(preset.prompt, 70, placeholder="…") or "A saved run"
     shown = {"run": run, "notes": notes_of(sides)}
     parts = {
         "title": html.escape(title),
         "style": "".join((STATIC / "styles" / f"{name}.css").read_text(encoding="utf-8") for name in _STYLES),
-        "plotly": plotly.replace("</script", "<\\/script"),
         "viewer": _bundle(STATIC / "viewer" / "standalone.js", set()),
         "run": json.dumps(shown, separators=(",", ":")).replace("<", "\\u003c"),  # no text can close the script
     }
     template = (STATIC / "saved_run.html").read_text(encoding="utf-8")
     return re.sub(r"/\*(\w+)\*/", lambda slot: parts[slot[1]], template)
+
+
+def run_in_notebook(run: dict[str, Any], sides: Mapping[SideName, Record]) -> str:
+    """A frame for a notebook's cell."""
+    document = html.escape(run_as_html(run_data(run), sides))
+    style = "width:100%;height:680px;border:0"
+    return (
+        f'<iframe title="A run" sandbox="allow-scripts allow-downloads" style="{style}" srcdoc="{document}"></iframe>'
+    )
 
 
 def _bundle(module: Path, included: set[Path]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from typing import Literal
 
 from playground.preset.naming import key_name, rule_name
 from playground.preset.rules import Ban, Bias, NegativePrompt, Plugin
@@ -50,6 +51,12 @@ class Names:
         except IndexError:
             return None
         return rule
+
+    def ban_style(self, place: str) -> Literal["soft", "wildcard"] | None:
+        """None for a plain hard ban, and for any other rule."""
+        if not isinstance(rule := self.rule(place), Ban):
+            return None
+        return "soft" if rule.penalty else "wildcard" if rule.wildcards and "*" in (rule.text or "") else None
 
     def within(self, message: str) -> str:
         """A warning or an error, with each rule's place replaced by its name."""

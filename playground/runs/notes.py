@@ -43,9 +43,11 @@ def run_words(result: Record) -> dict[str, Any]:
     options = (option.rule for selection in result.selections for option in selection.options if option.rule)
     entries = (index for index, pair in enumerate(pairwise(result.steps), 1) if pair[0].entry != pair[1].entry)
     starts = {0, *entries, *(each.until for each in result.earlier)}
+    rewound = [(at(rewind.position), rewind.rule) for rewind in result.rewinds]
     return {
         "rules": {rule: names(rule) for rule in [*(effect.rule for effect in result.effects.rules), *options]},
-        "rewinds": [at(rewind.position)(rewind.rule) for rewind in result.rewinds],
+        "rewinds": [named(rule) for named, rule in rewound],
+        "styles": {named(rule): style for named, rule in rewound if (style := named.ban_style(rule))},
         "settings": [[start, settings_line(result, start)] for start in sorted(starts)],
         "warnings": [names.within(warning) for warning in result.warnings],
         "acceptance": {"says": acceptance_sentence(result), "step": hardest_step(result)},

@@ -66,7 +66,8 @@ class Narrator:
             self._written = {position: text for position, text in self._written.items() if position < event.position}
         if event.rule not in get_args(FinishReason):  # a script entry's ending is no rule's doing
             self._rewinds[event.side].append(Rewind(event.position, event.rule, event.text))
-            return event.to_dict() | {"name": self._names[event.side](event.rule)}
+            names = self._names[event.side]
+            return event.to_dict() | {"name": names(event.rule), "style": names.ban_style(event.rule)}
         return event.to_dict()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib.resources import files
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -9,7 +10,7 @@ from fastapi.responses import FileResponse
 
 from playground.api.request_bodies import MAX_RUN_BODY, SMALL_BODY, JsonRoute
 from playground.api.responses import client_of, json_response
-from playground.runs.html import PLOTLY, run_as_html
+from playground.runs.html import run_as_html
 from playground.runs.notes import notes_of
 from playground.runs.result import sides_of
 from playground.runs.saved import read_result
@@ -58,7 +59,7 @@ def run_routes(runner: Runner, recent: RecentRuns) -> APIRouter:
 
     @routes.get("/plotly.js")
     def plotly() -> FileResponse:
-        return FileResponse(PLOTLY)
+        return FileResponse(str(files("plotly") / "package_data" / "plotly.min.js"))
 
     @routes.post("/{operation}", max_body_size=MAX_BODY)
     def start(request: Request, operation: str, body: dict[str, Any]) -> Response:

@@ -214,18 +214,27 @@ class Tab:
         token.click(force=True)  # which scrolls to it, and finds it again if it has been redrawn
         self.shows(token.get_attribute("data-step"), side)
 
+    def candidate(self, name=None):
+        """Chooses a row of the inspector's picture, by default the best that was not written, and returns its id."""
+        rows = self.page.locator(".lp-numbers-box > .lp-picture-box tbody tr")
+        row = rows.filter(has=self.button(f"Candidate {name}")) if name else rows.locator(":scope:not([data-picked])")
+        expect(rows.first).to_be_visible()
+        if not row.count():
+            self.button("all other tokens").click()
+        row.first.click()
+        return int(row.first.get_attribute("data-id"))
+
     def branch(self, name=None):
-        """Goes on from a candidate of the step in the inspector, by default the best other one, and returns its id."""
-        take = self.button(f"Take {name}") if name else self.page.get_by_text("Take this").first
-        token = int(take.evaluate("(button) => button.closest('tr').dataset.id"))
+        """Goes on from a candidate of the step in the inspector, and returns its id."""
+        token = self.candidate(name)
         with self.running():
-            take.click()
+            self.page.get_by_text("Take this").click()
         return token
 
     def shows(self, step, side="guided"):
         expect(self.page.locator(".lp-inspector")).to_have_attribute("data-shown", f"{side} {step}")
 
-    def chart(self, name="candidates"):
+    def chart(self, name):
         """What Plotly has drawn: each series' values by name, and the labels as they stand on the axes."""
         self.page.wait_for_selector(f".lp-{name} .main-svg")
         return self.page.locator(f".lp-{name}").evaluate(

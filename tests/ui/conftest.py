@@ -153,27 +153,26 @@ def _share(logprob):
 
 
 def assert_bars_hold(tab, step, stages):
-    """The inspector's columns of bars are the trace's own probabilities after these stages."""
-    rows = tab.page.locator(".lp-probabilities tr[data-id]").evaluate_all(
-        """(rows) => rows.map((row) => [
-            Number(row.dataset.id),
-            [...row.querySelectorAll("td:not(:first-child, .lp-row-actions, :has(.lp-extra))")].map(
-                (cell) => Number(cell.querySelector(".lp-meter")?.dataset.share ?? 0)),
-        ])"""
+    """The picture has a column for each of these stages, and every number in it is the trace's own."""
+    picture = tab.page.locator(".lp-numbers-box > .lp-picture-box")
+    keys, rows, rests = picture.evaluate(
+        """(box) => {
+            const shares = (row) => [...row.querySelectorAll("[data-share]")].map((cell) => Number(cell.dataset.share));
+            return [
+                [...box.querySelectorAll("[data-stage]")].map((heading) => heading.dataset.stage),
+                [...box.querySelectorAll("tbody tr")].map((row) => [Number(row.dataset.id), shares(row)]),
+                shares(box.querySelector("tfoot tr")),
+            ];
+        }"""
     )
     logprobs = {stage["name"]: stage["logprobs"] for stage in step["stages"]}
-    assert dict(rows) == {
-        token["id"]: [pytest.approx(_share(logprobs[name][at]), rel=1e-9) for name in stages]
-        for at, token in enumerate(step["candidates"])
-    }
-
-
-def assert_chart_holds(chart, step, stages):
-    """The chart of logits has the trace's own, beside the right labels. `stages` maps their names to their titles."""
-    logits = {stage["name"]: stage["logits"] for stage in step["stages"]}
-    places = {visible(token["text"]): place for place, token in enumerate(step["candidates"])}
-    shown = [places[label.removeprefix("▸")] for label in chart["rows"]]
-    assert len(shown) >= min(len(places), 10)
-    assert f"▸{visible(step['token']['text'])}" in chart["rows"]
-    drawn = {title: values for title, values in chart["x"].items() if title != "ruled out"}
-    assert drawn == {title: [logits[name][place] for place in shown] for name, title in stages.items()}
+    logprobs |= {f"{stage['name']} alone": stage.get("negative_logprobs") for stage in step["stages"]}
+    logprobs |= {"other model": step.get("other_model", {}).get("logprobs")}
+    ids = [token["id"] for token in step["candidates"]]
+    assert set(stages) <= set(keys)
+    assert step["token"]["id"] in dict(rows)
+    for token, shares in rows:
+        assert shares == pytest.approx([_share(logprobs[key][ids.index(token)]) for key in keys], rel=1e-9)
+    assert [sum(column) for column in zip(rests, *dict(rows).values(), strict=True)] == pytest.approx(
+        [1] * len(keys), abs=1e-5
+    )

@@ -157,7 +157,7 @@ export class LiveStep extends EventTarget {
     const show = (answer) => {
       if (this.inspector.step !== step) return;
       this.#showWins({ ...answer, tokens });
-      if (this.inspector.tab === "probabilities") this.inspector.draw();
+      this.inspector.draw();
     };
     const question = { operation: "bias-to-win", preset: this.preset, token_id: tokens, decimals: 1 };
     // Nobody asked for them, so it is no fault if another model wrote this step.

@@ -5,7 +5,6 @@
 /** @import { Place } from "../viewer/inspector.js" */
 /** @import { Message } from "../server.js" */
 import { button, fill, h } from "../viewer/dom.js";
-import { forgetFigure } from "../viewer/plotting.js";
 import { Viewer } from "../viewer/viewer.js";
 import { asLine, fillKinds, openedRun, outbox, rememberRun } from "../history/history.js";
 import { offeredAs, useModel } from "../models.js";
@@ -71,8 +70,6 @@ export class Visits extends EventTarget {
 
   close() {
     if (!this.viewer) return;
-    const { chart, waterfall, byStep } = this.viewer.inspector;
-    [chart, waterfall, byStep].forEach(forgetFigure);
     this.viewer = null;
     this.dispatchEvent(new Event("change"));
   }

@@ -5,10 +5,10 @@
 /** @import { Step } from "../viewer/record.js" */
 /** @import { Preset } from "../viewer/types.js" */
 import { roughly } from "../viewer/approximate.js";
-import { isGreedy, probabilityTable } from "../viewer/candidates.js";
 import { button, cells, fill, h, redraw, table } from "../viewer/dom.js";
 import { odds, visible } from "../viewer/format.js";
-import { isRule, isSampler, pickIndex } from "../viewer/run.js";
+import { Picture } from "../viewer/picture.js";
+import { isGreedy, isRule, isSampler, pickIndex } from "../viewer/run.js";
 import { withTerms } from "../viewer/terms.js";
 import { dialog } from "../dialog.js";
 import { showOutcome } from "../notices.js";
@@ -87,12 +87,12 @@ export function whyNotDialog() {
  * @param {Place | null} place
  */
 function answerOf({ steps, fails_at: failsAt, reason, odds: chance, logprob, guided_logprob: guided }, place) {
-  const candidates = h(".lp-why-step");
+  const [candidates, picture] = [h(".lp-why-step"), new Picture()];
   /** @param {number} index */
   const open = (index) => {
     const { step, stages: names } = steps[index];
-    const view = { step, names, followed: -1, follow: () => {}, actions: null };
-    fill(candidates, step.candidates.length > 0 && probabilityTable(view));
+    fill(candidates, step.candidates.length > 0 && picture.node);
+    if (step.candidates.length) picture.show({ step, names });
     redraw(list, table("lp-numbers", ["Token", "Model", "After rules", "Chance of being drawn"], rowsOf(index)));
   };
   /** @param {number} opened */

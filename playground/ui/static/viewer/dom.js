@@ -12,6 +12,12 @@ export function h(tag, attributes = {}, ...children) {
   return fill(node, children);
 }
 
+export function svg(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [key, value] of Object.entries(attributes)) node.setAttribute(key, value);
+  return fill(node, children);
+}
+
 export function fill(node, ...children) {
   node.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
   return node;
@@ -49,6 +55,9 @@ export const table = (name, head, rows) =>
   );
 
 export const cells = (...items) => items.map((item) => h("td", {}, item));
+
+/** A cell with a number, which a narrow screen shows after its heading. */
+export const amount = (heading, text) => h("td.lp-amount", { "data-heading": heading }, text);
 
 /** Redraws `node` and gives the keyboard's focus back to the control of the same name. */
 export function redraw(node, ...children) {

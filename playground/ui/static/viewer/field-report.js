@@ -2,7 +2,7 @@
 // The report on each value of a JSON reply or a tool call.
 /** @import { Field } from "./record.js" */
 /** @import { Run, SideName } from "./types.js" */
-import { cells, h, table } from "./dom.js";
+import { amount, cells, h, table } from "./dom.js";
 import { fixed, percent, plural, shorten } from "./format.js";
 import { withTip } from "./terms.js";
 
@@ -52,10 +52,10 @@ export function fieldReport(run, side, index, goTo) {
       cells(
         h("button", { type: "button", title: `Show step ${field.step}` }, shorten(name, 60)),
         h("code", {}, shorten(JSON.stringify(field.value), 40)),
-        percent(field.probability),
-        fixed(field.pressure, 2),
-        [flag && h("b", { "data-field": flag }, flag), ` ${says}`, others && h("div.lp-help", {}, others)],
       ),
+      amount("probability", percent(field.probability)),
+      amount("pressure", fixed(field.pressure, 2)),
+      h("td", {}, flag && h("b", { "data-field": flag }, flag), ` ${says}`, others && h("div.lp-help", {}, others)),
     );
   });
   const head = [

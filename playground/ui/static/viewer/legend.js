@@ -32,12 +32,15 @@ export function tintMenu(texts, tint = TINTS[0][0], onchange = () => {}) {
 /** @param {Run} run */
 export function legendOf(run) {
   const { steps, rewinds } = run.guided;
+  const { rewinds: names, styles = {} } = run.narration.guided;
   const fork = divergence(run);
   const differs = `The texts differ from ${fork ? "here" : "the first token"}`;
   return [
     fork !== null && h("span.lp-divergence", {}, h("span.lp-fork"), differs),
     fork === null && run.unguided && !run.streaming && h("span.lp-divergence", {}, "Both texts are the same"),
-    rewinds.length > 0 && h("span", {}, h("del", {}, "word"), " taken back by a rule"),
+    [...new Set(rewinds.map((_, at) => styles[names[at]]))].map((style) =>
+      h("span", {}, h("del", { "data-ban": style }, "word"), ` ${style ? `${style} ban` : "taken back by a rule"}`),
+    ),
     Object.entries(SOURCES).map(
       ([source, text]) => steps.some((step) => step.source === source) && h("span", { "data-source": source }, text),
     ),

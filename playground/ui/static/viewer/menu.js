@@ -48,7 +48,7 @@ export function menuButton(text, items, attributes = {}) {
  * @param {string} label
  * @param {Record<string, string>} titles By key.
  * @param {(key: string) => void} onchoose
- * @returns {{node: HTMLElement, show: (key: string) => void}}
+ * @returns {{node: HTMLElement, show: (key: string, hidden?: string[]) => void}}
  */
 export function tabList(label, titles, onchoose) {
   const keys = Object.keys(titles);
@@ -63,5 +63,11 @@ export function tabList(label, titles, onchoose) {
     const shown = tabs.filter((tab) => tab.checkVisibility());
     shown.at((shown.findIndex((tab) => tab === event.target) + by) % shown.length)?.focus();
   };
-  return { node, show: (key) => tabs.forEach((tab, at) => (tab.ariaSelected = `${keys[at] === key}`)) };
+  return {
+    node,
+    show: (key, hidden = []) =>
+      keys.forEach((own, at) =>
+        Object.assign(tabs[at], { ariaSelected: `${own === key}`, hidden: hidden.includes(own) }),
+      ),
+  };
 }

@@ -1,6 +1,6 @@
 // @ts-check
-// Draws Plotly figures, and keeps each one fitted to its box and to the theme.
-import { download, h } from "./dom.js";
+// Draws the Plotly figures that Python makes of an experiment, and keeps each one fitted to its box and to the theme.
+import { h } from "./dom.js";
 
 /** @typedef {{data: object[], layout: Record<string, any>}} Figure */
 
@@ -15,11 +15,8 @@ new MutationObserver(() => [...shownFigures.keys()].forEach(paintFigure)).observ
   attributeFilter: ["class"],
 });
 
-/** False in a notebook's cell, which has neither the library nor a server to fetch it from. */
-export const hasCharts = "Plotly" in globalThis || !document.body.matches(".lp-saved");
-
 /**
- * The library is large, so the page fetches it when the first chart is wanted. A saved run has it inside.
+ * The library is large, so the page fetches it when the first chart is wanted.
  * @returns {Promise<any>}
  */
 async function plotly() {
@@ -41,15 +38,6 @@ export async function plot(node, figure) {
   shownFigures.set(node, figure);
   chartResizes.observe(node);
   await paintFigure(node);
-}
-
-/**
- * Frees the figure of a box that will not be used again.
- * @param {HTMLElement} node
- */
-export function forgetFigure(node) {
-  shownFigures.delete(node);
-  chartResizes.unobserve(node);
 }
 
 /** @param {HTMLElement} node */
@@ -81,58 +69,3 @@ function themed(layout, node) {
     yaxis: { ...axis, ...layout.yaxis },
   };
 }
-
-/**
- * Menu items that save a figure in the size of a slide, under two lines that say what it shows.
- * @param {string} title
- * @param {string} name Of the file.
- * @param {Figure} figure
- * @param {[string, string]} caption
- * @returns {[string, () => Promise<void>][]}
- */
-export function figureFiles(title, name, { data, layout }, [first, second]) {
-  /** @param {string} format */
-  const save = async (format) => {
-    const lines = second.match(/\S.{0,115}(?=\s|$)|\S{116}/gu) ?? [];
-    const base = themed(layout, document.body);
-    const slide = {
-      ...base,
-      font: { ...base.font, size: 20 },
-      margin: { l: 30, r: 70, t: 135 + 24 * lines.length, b: 30 },
-      yaxis: { ...base.yaxis, ticklabelstandoff: 12 },
-      title: {
-        text: plain(first),
-        font: { size: 24 },
-        subtitle: { text: [...lines.map(plain), layout.title?.text ?? ""].join("<br>"), font: { size: 18 } },
-        x: 0.025,
-        y: 0.94,
-        yanchor: "top",
-      },
-    };
-    const size = { format, width: 1280, height: 720, scale: format === "png" ? 2 : 1 };
-    /** @type {string} */
-    const url = await (await plotly()).toImage({ data, layout: slide }, size);
-    const content = url.slice(url.indexOf(",") + 1);
-    if (format === "svg") download(`${name}.svg`, decodeURIComponent(content), "image/svg+xml");
-    else
-      download(
-        `${name}.png`,
-        Uint8Array.from(atob(content), (byte) => byte.charCodeAt(0)),
-        "image/png",
-      );
-  };
-  return ["svg", "png"].map((format) => [`${title} chart (${format.toUpperCase()})`, () => save(format)]);
-}
-
-/**
- * Plotly reads tags and entities in any label. A saved SVG is XML, which cannot hold most control characters, so they
- * are shown by their pictures, such as ␛.
- * @type {(text: string) => string}
- */
-export const plain = (text) =>
-  text
-    .replaceAll("&", "&amp;")
-    .replaceAll("<", "&lt;")
-    .replaceAll(">", "&gt;")
-    .replace(/(?![\t\n\r])[^ -\u{10ffff}]/gu, (control) => String.fromCharCode(0x2400 + control.charCodeAt(0)))
-    .replace(/[\p{Surrogate}\ufffe\uffff]/gu, "\ufffd");

@@ -46,9 +46,10 @@ export function applyMessage(run, { type, side: sideName, ...message }) {
     result.steps.splice(message.position, Infinity, message.step);
     narration.notes[message.position] = message.note;
   } else if (type === "rewind") {
-    const { position, rule, text, name } = message;
+    const { position, rule, text, name, style } = message;
     result.steps.length = position;
     if (name) narration.rewinds[result.rewinds.push({ position, rule, text }) - 1] = name;
+    if (style) narration.styles = { ...narration.styles, [name]: style };
   } else if (type === "done") {
     run[side] = { ...message.result, steps: result.steps.slice(0, message.result.token_ids.length) };
     Object.assign(narration, message.words);
@@ -77,6 +78,9 @@ export const pickIndex = (step) => step.candidates.findIndex((token) => token.id
 
 /** @type {(stage: Stage) => boolean} */
 export const isSampler = ({ kind }) => kind === "sampler" || kind === "greedy";
+
+/** @type {(stage: Stage) => boolean} */
+export const isGreedy = ({ kind }) => kind === "greedy";
 
 /** @type {(stage: Stage) => boolean} */
 export const isRule = (stage) => stage.kind !== "model" && stage.kind !== "unseen" && !isSampler(stage);
@@ -118,8 +122,8 @@ const piecesMade = new WeakMap();
 export function piecesOf(run, side) {
   const result = run[side];
   if (!result) return [];
-  const { kept, rewinds: names } = run.narration[side];
-  const struck = struckAt(result, names);
+  const { kept } = run.narration[side];
+  const struck = struckAt(result, run.narration[side]);
   const flagged = fieldsOf(run, side).filter(flagOf);
   const flags = new Map(flagged.flatMap((field) => field.steps.map((index) => [index, flagOf(field)])));
   const endsItself = ["eos", "complete", "invalid"].includes(result.finish_reason ?? "");
@@ -152,9 +156,9 @@ export function piecesOf(run, side) {
 /**
  * What was taken back before each step. A rewind inside text that was later rewound moves back with it.
  * @param {Side} result
- * @param {string[]} names
+ * @param {Narration} narration
  */
-function struckAt({ rewinds }, names) {
+function struckAt({ rewinds }, { rewinds: names, styles = {} }) {
   /** @type {Map<number, {texts: string[], rules: Set<string>}>} */
   const groups = new Map();
   let position = Infinity;
@@ -166,10 +170,11 @@ function struckAt({ rewinds }, names) {
     groups.set(position, group);
   }
   return new Map(
-    [...groups].map(([at, { texts, rules }]) => [
-      at,
-      { struck: texts.slice(0, 8).join(" "), struckBy: [...rules].slice(0, 8).join(", ") },
-    ]),
+    [...groups].map(([at, { texts, rules }]) => {
+      const [style, ...others] = new Set([...rules].map((name) => styles[name]));
+      const struck = { struck: texts.slice(0, 8).join(" "), struckBy: [...rules].slice(0, 8).join(", ") };
+      return [at, style && !others.length ? { ...struck, struckAs: style } : struck];
+    }),
   );
 }
 

@@ -168,9 +168,8 @@ function pieceSpan(piece) {
   };
   // A label hangs on the word and not on its space, which may be at the end of the line before.
   const start = text.length - text.trimStart().length;
-  const word = piece.struck
-    ? [text.slice(0, start), h("span.lp-rewound", { "data-struck": shorten(piece.struck, 24) }, text.slice(start))]
-    : text;
+  const label = piece.struck && { "data-struck": shorten(piece.struck, 24), "data-ban": piece.struckAs };
+  const word = label ? [text.slice(0, start), h("span.lp-rewound", label, text.slice(start))] : text;
   return h("span.lp-token", attributes, word, piece.ending && h("span.lp-ending"));
 }
 

@@ -3,10 +3,10 @@
 /** @import { Effect, Effects, Result, Selection } from "./record.js" */
 /** @import { Run, SideName } from "./types.js" */
 import { roughly, runCaveat } from "./approximate.js";
-import { cells, h, table } from "./dom.js";
+import { amount, cells, h, table } from "./dom.js";
 import { chip, fixed, percent, plural, shorten } from "./format.js";
 import { SIDES, shortModel, sideTitle } from "./run.js";
-import { acceptanceOf, searchesOf } from "./searches.js";
+import { acceptanceOf } from "./searches.js";
 import { TERMS, withTerms, withTip } from "./terms.js";
 
 const OPTIONS_LISTED = 50;
@@ -32,10 +32,10 @@ export function summaryOf(run, side, goTo) {
   return [
     effectsTable(result.effects, run.narration[side].rules),
     acceptanceOf(run, side, goTo),
-    run.narration[side].agreement && h("p", {}, run.narration[side].agreement),
+    run.narration[side].agreement && h("p.lp-agreement", {}, run.narration[side].agreement),
     costs.length > 0 && h("p.lp-cost", {}, withTerms(cost)),
     h("p.lp-approximate", {}, runCaveat(result.steps)),
-    outcomesOf(run),
+    outputsOf(result),
     h(
       "details.lp-prompt",
       {},
@@ -88,27 +88,26 @@ function effectsTable({ rules, idle_unlisted: idle, folded = 0 }, names) {
 }
 
 /**
- * The selections, captures and calls of both sides.
- * @param {Run} run
- * @returns {HTMLElement[]}
+ * What a side captured, and the tools that it calls.
+ * @param {Result} result
  */
-export function outcomesOf(run) {
-  return SIDES.toReversed().flatMap((side) => {
-    const result = run[side];
-    if (!result?.finish_reason) return [];
-    const mark = roughly(result.steps.filter((step) => step.source === "selected"));
-    const captures = Object.entries(side === "guided" ? (result.captures ?? {}) : {});
-    const { selections = [], tool_calls: calls = [] } = result;
-    return [
-      ...searchesOf(run, side),
-      ...selections.map((each) => selectionView(each, sideTitle(run, side), mark, run.narration[side].rules)),
-      ...captures.map(([name, text]) => h("p", {}, "Captured ", h("b", {}, name), " ", chip({ text }))),
-      ...calls.map((call) =>
-        h("p.lp-call", {}, "Calls ", h("b", {}, call.name), " with ", h("code", {}, JSON.stringify(call.arguments))),
-      ),
-    ];
+const outputsOf = ({ captures = {}, tool_calls: calls = [] }) => [
+  Object.entries(captures).map(([name, text]) => h("p", {}, "Captured ", h("b", {}, name), " ", chip({ text }))),
+  calls.map((call) =>
+    h("p.lp-call", {}, "Calls ", h("b", {}, call.name), " with ", h("code", {}, JSON.stringify(call.arguments))),
+  ),
+];
+
+/**
+ * The scored options of both sides.
+ * @param {Run} run
+ */
+export const selectionsOf = (run) =>
+  SIDES.toReversed().flatMap((side) => {
+    const { steps = [], selections = [] } = run[side] ?? {};
+    const mark = roughly(steps.filter((step) => step.source === "selected"));
+    return selections.map((each) => selectionView(each, sideTitle(run, side), mark, run.narration[side].rules));
   });
-}
 
 /**
  * @param {Selection} selection
@@ -130,12 +129,17 @@ function selectionView(
       chip(token, ...(token.logprob === null ? [] : [fixed(token.logprob, 2)])),
     );
     const share = scoring ? Math.exp(option.logprob ?? -Infinity) : option.probability;
+    const why = option.rule ? `ruled out by ${names[option.rule] ?? option.rule}` : "not followed to its end";
     const numbers =
       option.status === "scored"
-        ? [fixed(option.logprob), fixed(option.score), percent(share)].map((figure) => mark + figure)
-        : [option.rule ? `ruled out by ${names[option.rule] ?? option.rule}` : "not followed to its end", "", ""];
-    if (hasOffsets) numbers.splice(1, 0, (Number(option.offset) > 0 ? "+" : "") + fixed(option.offset));
-    return h("tr", { "data-picked": option.text === chosen }, cells(shorten(option.text, 40), tokens, ...numbers));
+        ? [
+            amount("log-probability", mark + fixed(option.logprob)),
+            hasOffsets && amount("offset", (Number(option.offset) > 0 ? "+" : "") + fixed(option.offset ?? 0)),
+            amount("score", mark + fixed(option.score)),
+            amount(scoring ? "probability" : "share", mark + percent(share)),
+          ]
+        : h(option.rule ? "td.lp-out" : "td.lp-help", { colspan: hasOffsets ? 4 : 3 }, why);
+    return h("tr", { "data-picked": option.text === chosen }, cells(shorten(option.text, 40), tokens), numbers);
   });
   const head = [
     scoring ? "Text" : "Option",

@@ -14,6 +14,7 @@
  * @property {{says: string, stages: string[], models?: string}[]} notes For each step: its sentences, its stages' plain
  *   names, and how another model differs there.
  * @property {string[]} rewinds The plain name of each rewind's rule.
+ * @property {Record<string, "soft" | "wildcard">} [styles] Of those among them that are no plain hard bans, by name.
  * @property {Record<string, string>} rules Plain names, by place in the preset.
  * @property {string[]} warnings
  * @property {{says: string, step: number | null}} [acceptance]
@@ -67,6 +68,7 @@
  * @property {boolean} [thought] It is part of the model's thought, or was typed into one.
  * @property {string} [struck] Text that was taken back here.
  * @property {string} [struckBy]
+ * @property {"soft" | "wildcard"} [struckAs] If only such bans took it back.
  * @property {string} [ending] An end token or a stop string, which is no part of the text.
  * @property {string} [role] A mark: a chat's turn begins here.
  * @property {Record<string, any>} [message] That turn's other keys, such as `tool_calls`.
