@@ -68,6 +68,17 @@ def settings_from_here(
     return preset.replace(script=script), warnings
 
 
+def is_finished(old: Result, preset: Preset) -> bool:
+    """Whether the run has come to the end of a constraint that `preset` still has in the same place."""
+
+    def constraints(whole: Preset) -> list[list[object]]:
+        parts = [overlay(whole, entry) for entry in whole.script if entry.enabled] or [whole]
+        return [[getattr(part, key) for key in part.constraints] for part in parts]
+
+    ended = old.finish_reason in ("complete", "invalid")
+    return ended and constraints(preset) == constraints(old.preset) and bool(constraints(preset)[-1])
+
+
 def plan_replay(old: Result, preset: Preset, seed: int, rules: list[str], at: int, tokens: Tokens) -> Replay:
     """For a run that keeps `at` steps, and goes on under `preset` and the Python `rules`."""
     earlier = old.stretches(at)

@@ -19,6 +19,7 @@ from playground.engine.decoders.replay import ResumeError
 from playground.engine.resume_plan import (
     PROMPT_KEYS,
     first_preset,
+    is_finished,
     plan_replay,
     settings_from_here,
     steering_of,
@@ -30,6 +31,8 @@ from playground.runs.record import SideName
 from playground.runs.result import Comparison, Result, sides_of
 from playground.steering.bias.spelling import check_ids
 from playground.steering.python_rules import NamedRule, Rule, name_rules
+
+_FINISHED = "the reply is finished, and its format allows nothing after it"
 
 
 def compile_resumed(
@@ -105,6 +108,8 @@ def compile_continued(
     `result` is the run in which the text ends, if nothing has been edited since. Another model cannot resume it, and
     starts a new run from the same text. `tokens` are written first.
     """
+    if result and at is None and not tokens and is_finished(sides_of(result)["guided"], without_text(data)):
+        raise ResumeError("", f"{_FINISHED.capitalize()}. For a new one, ask for another take.")
     second: dict[str, Any] = {"baseline_model": baseline_model, "models": models}
     if result is None or not (tokens or same_name(sides_of(result)["guided"].model, model.name)):
         preset = with_exact_ids(data, pieces, model)
@@ -166,6 +171,8 @@ def _compile_side(
     preset, notes = settings_from_here(old, new, at, cut.new_tokens, counts_anew=cut.counts_anew)
     if names != old.rules and new is None and at == len(old.steps) and old.finish_reason == "length":
         notes.append("rules: the run is at its limit, so the new rules wrote nothing. Give max_tokens, or at.")
+    if cut.at is None and at == len(old.steps) and not cut.tokens and is_finished(old, preset):
+        notes.append(f"resume: {_FINISHED}. Give at, or a preset without that constraint.")
     seed = old.seed if preset.seed is None else preset.seed
     replay = plan_replay(old, preset, seed, names, at, cut.tokens)
     free = len(replay.rewinds) if new else 0

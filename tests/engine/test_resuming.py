@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import playground
 from playground import PlaygroundError, Preset, compare, generate, load_result, resume, save_result
-from playground.engine.resuming import compile_resumed
+from playground.engine.resuming import compile_continued, compile_resumed
 from playground.engine.run import results
 from playground.runs.saved import read_result
 from tests.engine.runs import GREEDY, CancelAfter, names, quick, strict_json
@@ -465,3 +465,28 @@ def test_arguments_in_the_wrong_place_are_named(tmp_path):
         resume(model, first, 2)
     with pytest.raises(PlaygroundError, match="Give the run first"):
         save_result(tmp_path / "run.json", first)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"json_schema": {"enum": ["a"]}},
+        {"regex": " red"},
+        {"select": {"options": ["red", "cat"]}},
+        {"script": [{"max_tokens": 1}, {"feed": " cat", "regex": " sky"}]},
+    ],
+)
+def test_a_finished_reply_says_so_and_goes_on_only_without_its_constraint(keys):
+    model, other = (TableModel([*WORDS, *BYTES], noise(seed=1)) for _ in range(2))
+    other.name = "other"
+    data = {"prompt": " red", "seed": 1, "ignore_eos": True, **keys}
+    first = generate(model, **data)
+    again = resume(model, first, max_tokens=5)
+    assert again.text == first.text
+    assert ["is finished" in warning for warning in again.warnings] == [True]
+    for writer in (model, other):
+        with pytest.raises(PlaygroundError, match="The reply is finished"):
+            compile_continued(writer, data, [], first)
+    freed = results(compile_continued(model, {"max_tokens": 2, "ignore_eos": True}, [], first).events())["guided"]
+    assert len(freed.steps) == len(first.steps) + 2
+    assert not any("is finished" in warning for warning in freed.warnings)
