@@ -50,6 +50,8 @@ export class Rules extends Document {
   #syntax;
   #foreign;
   #fault = { draft: "", message: "" };
+  /** @type {{text: string, keys: Preset, source: unknown} | null} YAML that has foreign keys, which the state never holds. */
+  #typed = null;
   /** @type {Map<string, object | undefined>} The other keys of a group that lacks its essential one. */
   #waiting = new Map();
 
@@ -119,13 +121,14 @@ export class Rules extends Document {
   }
 
   get yaml() {
-    return this.state.draft ?? this.state.source?.text ?? "";
+    const { draft, source } = this.state;
+    return draft ?? (this.#typed && this.#typed.source === source ? this.#typed.text : (source?.text ?? ""));
   }
 
   /** Whether `yaml` is what the user has typed, or says what the controls say. */
   get isYamlCurrent() {
     const { draft, source, preset } = this.state;
-    return draft !== undefined || (source !== undefined && same(without(source.says, this.#foreign), preset));
+    return draft !== undefined || (source !== undefined && same(source.says, preset));
   }
 
   get yamlFault() {
@@ -139,6 +142,13 @@ export class Rules extends Document {
 
   discardYaml() {
     this.commit({ draft: undefined });
+  }
+
+  /** Takes the foreign keys out of the YAML, once they would mislead. */
+  tidyYaml() {
+    if (!this.#typed) return;
+    this.#typed = null;
+    this.announce("yaml");
   }
 
   /** Brings the YAML into step with the controls. */
@@ -169,9 +179,12 @@ export class Rules extends Document {
    * @param {string} draft
    */
   async #apply(draft) {
-    let says;
+    let source, keys;
     try {
-      says = await this.#syntax.parse(draft);
+      const whole = await this.#syntax.parse(draft);
+      const says = without(whole, this.#foreign);
+      keys = only(whole, this.#foreign);
+      source = { says, text: Object.keys(keys).length ? await this.#syntax.write(says, draft) : draft };
     } catch (cause) {
       if (this.state.draft !== draft) return;
       this.#fault = { draft, message: /** @type {Error} */ (cause).message };
@@ -179,12 +192,12 @@ export class Rules extends Document {
       throw new YamlFault(this, cause);
     }
     if (this.state.draft !== draft) return;
-    const said = this.state.source?.says ?? {};
-    const preset = without(merged(said, says, this.preset), this.#foreign);
+    const preset = without(merged(this.state.source?.says ?? {}, source.says, this.preset), this.#foreign);
+    const isNew = !same(keys, this.#typed?.keys ?? {});
     this.#waiting.clear();
-    this.commit({ preset, source: { text: draft, says }, draft: undefined }, { unrecorded: true });
-    const foreign = only(says, this.#foreign);
-    if (!same(foreign, only(said, this.#foreign))) this.announce("foreign", foreign);
+    this.#typed = { text: draft, keys, source };
+    this.commit({ preset, source, draft: undefined }, { unrecorded: true });
+    if (isNew) this.announce("foreign", keys);
   }
 
   /**

@@ -51,12 +51,17 @@ export class Work extends Announcer {
     this.rules = new Rules(syntax, this.undo, KEYS_OF_THE_TEXT);
     for (const document of [this.text, this.rules]) document.on("change", (change) => this.announce("change", change));
     this.text.on("replacing", () => this.announce("replacing"));
+    let isFromYaml = false;
     this.rules.on("foreign", (keys) => {
       const before = this.text.state;
       const mayReplace = this.text.isSpare || before === this.#fromYaml;
-      this.#bring({ text: textOfPreset(keys, before.mode) }, mayReplace, { unrecorded: true });
+      const text = textOfPreset(keys, before.mode);
+      isFromYaml = true;
+      this.#bring({ text }, mayReplace, { unrecorded: true });
+      isFromYaml = false;
       if (this.text.state !== before) this.#fromYaml = this.text.state;
     });
+    this.text.on("change", () => isFromYaml || this.rules.tidyYaml());
   }
 
   get model() {
