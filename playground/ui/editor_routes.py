@@ -67,7 +67,8 @@ def editor_routes(models: Models) -> APIRouter:
 
     @routes.post("/parse")
     def read_yaml(text: Text) -> dict[str, Any]:
-        return safe_seed(chosen_data(parse(text) or {}))
+        typed = parse(text) or {}
+        return {key: value for key, value in safe_seed(chosen_data(typed)).items() if key in typed}
 
     @routes.post("/tokens")
     def tokens(kind: Text, rule: Data, model: Text) -> list[list[dict[str, Any]]]:

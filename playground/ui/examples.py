@@ -16,6 +16,22 @@ from backends import load_model
 from playground.library import compare
 from playground.preset.gallery import FOLDER, gallery_names, gallery_preset
 
+# Each string is a card: an example, then its variants. The page opens on the very first.
+_AIMS = {
+    "Keep words out": [
+        "no-red whole-words",
+        "no-cliches pet-phrases",
+        "ban-rewind ban-mask ban-lookahead conditioning",
+    ],
+    "Steer what it says": [
+        "token-bias conditional-bias",
+        "positive-phrase phrase-ramp",
+        "negative-prompt negative-scale stay-on-topic",
+    ],
+    "Get output that a program can read": ["select greedy-select", "json-schema forced-field", "tool-call"],
+    "See how a token is chosen": ["temperature", "why-not", "trolls"],
+}
+
 
 def recorded_run(name: str) -> dict[str, Any]:
     """As `Comparison.to_dict()` gave it. Raises `PlaygroundError` for a name that is not in the gallery."""
@@ -25,14 +41,16 @@ def recorded_run(name: str) -> dict[str, Any]:
 
 
 @cache
-def gallery_cards() -> dict[str, dict[str, str]]:
-    """Each example's title and point, with its prompt and what the two sides wrote."""
-    cards = {}
-    for name in gallery_names():
-        preset, run = gallery_preset(name), recorded_run(name)
-        texts = {side: run[side]["text"] for side in ("guided", "unguided")}
-        cards[name] = {"title": preset.name, "description": preset.description, "prompt": preset.prompt, **texts}
-    return cards
+def gallery_groups() -> list[dict[str, Any]]:
+    """The cards under each aim. A card has its first example's point and texts, and the titles of its variants."""
+    return [{"aim": aim, "cards": [_card(*names.split()) for names in cards]} for aim, cards in _AIMS.items()]
+
+
+def _card(name: str, *variants: str) -> dict[str, Any]:
+    preset, run = gallery_preset(name), recorded_run(name)
+    about = {"name": name, "title": preset.name, "description": preset.description, "prompt": preset.prompt}
+    texts = {side: run[side]["text"] for side in ("guided", "unguided")}
+    return about | texts | {"variants": [{"name": each, "title": gallery_preset(each).name} for each in variants]}
 
 
 def record(model_name: str, *names: str) -> None:

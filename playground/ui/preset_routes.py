@@ -27,7 +27,7 @@ from playground.preset.syntax import parse, to_yaml
 from playground.runs.browser_json import preset_data, safe_seed
 from playground.serving.models import Models
 from playground.ui.editor_routes import Data, Text, chosen_data
-from playground.ui.examples import gallery_cards
+from playground.ui.examples import gallery_groups
 
 Flag = Annotated[bool, Body(embed=True)]
 _QUESTIONS_LISTED = 30
@@ -45,7 +45,7 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
     @routes.get("/presets")
     def listing() -> dict[str, Any]:
         return {
-            "gallery": gallery_cards(),
+            "gallery": gallery_groups(),
             "folder": str(store.folder) if store else None,
             "formats": {"yaml": "Preset (YAML)", **FORMATS},
         }

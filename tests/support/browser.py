@@ -15,13 +15,25 @@ import uvicorn
 from playwright.sync_api import expect, sync_playwright
 
 from playground import Preset
-from playground.preset.syntax import parse, to_yaml
+from playground.preset.syntax import to_yaml
 
 TIMEOUT = 45_000  # ms; only a failure waits this long
 QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--disable-quic"]
 # Loopback counts as a secure context. Under this name the same server is plain http, as a shared address is.
 SHARED_HOST = "playground.test"
 ROUTING = [f"--host-resolver-rules=MAP {SHARED_HOST} 127.0.0.1", "--no-proxy-server"]
+MENUS = dict.fromkeys(["Gallery", "My presets", "Import", "Export"], "Presets") | {"Undo": "More", "Redo": "More"}
+_WORK = "(await import('./page/static/main.js')).page.work"
+_PRESET = f"async () => JSON.stringify(await {_WORK}.settledPreset())"
+_LOAD = f"""async (body) => {{
+    const work = {_WORK};
+    const reply = await (await fetch("page/import", {{ method: "POST", body }})).json();
+    if (!reply.preset) throw new Error(JSON.stringify(reply));
+    work.startAfresh("clear", reply.preset.prompt_format === "chat" ? "chat" : "text");
+    work.announce("begin");
+    work.openPreset(reply.preset);
+    work.setView({{ compare: true, pinned: undefined }});
+}}"""
 expect.set_options(timeout=TIMEOUT / 3)
 
 
@@ -96,18 +108,22 @@ class Tab:
 
     def press(self, name):
         """Clicks a command, whether it is a button or an item of a menu."""
-        self.button(name).click()
+        if name in MENUS:
+            self.choose(MENUS[name], name)
+        else:
+            self.button(name).click()
 
     def output(self, kind):
         """Chooses the kind of output, and gives its section."""
-        return self.section("select" if kind == "Select" else "grammar")
+        self.page.get_by_role("radio", name=kind, exact=True).check()
+        return self.section("output")
 
     def section(self, key):
-        """Opens a section of the controls, or the folded part of one that is always in view."""
-        section = self.page.locator(f"#lp-section-{key}")
-        folded = section if section.evaluate("node => node.matches('details')") else section.locator("> details")
-        if folded.get_attribute("open") is None:
-            folded.locator("> summary").click()
+        """A section of the controls, unfolded."""
+        section = self.page.locator(f'[data-section="{key}"]')
+        for part in self.page.locator('[data-section="advanced"]', has=section), section:
+            if (opener := part.locator('> .lp-opener[aria-expanded="false"]')).count():
+                opener.click()
         return section
 
     def yaml(self):
@@ -129,18 +145,11 @@ class Tab:
         return self.page.locator(".lp-reason")
 
     def load(self, **preset):
-        """Begins afresh with these settings, and with the unguided side shown."""
-        self.button("New").click()
-        self.button("Import").click()
-        self.field("Text to import").fill(to_yaml({"version": 1, "prompt_format": "raw", **preset}))
-        self.button("Replace my settings").click()
-        expect(self.page.locator("dialog")).to_have_count(0)
-        if preset.get("prompt_format") != "chat":
-            self.switch_to("Text")
-        self.page.get_by_label("Compare").check()
+        """Begins afresh with these settings, and with the unguided side shown. It skips the dialogs, to save time."""
+        self.page.evaluate(_LOAD, to_yaml({"version": 1, "prompt_format": "raw", **preset}))
 
     def example(self, title):
-        self.button("Gallery").click()
+        self.press("Gallery")
         self.button(title).click()
         expect(self.page.locator("dialog")).to_have_count(0)
 
@@ -158,14 +167,15 @@ class Tab:
 
     def exported(self):
         """The settings, as YAML."""
-        self.button("Export").click()
+        self.press("Export")
         self.page.get_by_label("Include my text").check()
         text = self.field("Exported text").input_value()
         self.button("Close").click()
         return text
 
     def preset(self):
-        return Preset.from_dict(parse(self.exported()))
+        """The text and the rules, as Run would take them."""
+        return Preset.from_dict(json.loads(self.page.evaluate(_PRESET)))
 
     def use_model(self, name):
         if name in self.field("Model").locator("option").all_text_contents():
@@ -247,9 +257,13 @@ class Tab:
         )
 
     def save(self, kind):
-        """The file that an item of the Save run menu gives."""
+        """The file that a choice under Save run gives."""
         with self.page.expect_download() as started:
-            self.choose("Save run", kind)
+            if self.url.startswith("file:"):
+                self.choose("Save run", kind)
+            else:
+                self.choose("More", "Save run")
+                self.page.locator(".lp-files").get_by_role("button", name=kind).click()
         return Path(started.value.path())
 
     def trace(self):

@@ -1,13 +1,12 @@
 import re
 
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 import playground
 from playground import derive
 from playground.formats.importing import read_preset
 from playground.preset.syntax import to_yaml
+from tests.support.table_model import BYTES, TableModel, noise
 from tests.ui.conftest import written
 
 
@@ -21,16 +20,16 @@ def test_each_control_writes_its_part_of_the_preset(tab, words):
     tab.field("Seed").fill("5")
     tab.field("Bias 1").press_sequentially("New York")
     rule(tab, "bias 1").get_by_label("Strength", exact=True).fill("-4")
-    tab.button("More of bias 1").click()
+    tab.button("Settings of bias 1").click()
     tokens = rule(tab, "bias 1").locator(".lp-preview > span").nth(1)
     expect(tokens).to_have_text(f"␣New{words.id(' New')}␣York{words.id(' York')}")
     tab.field("Ban 1").fill("gre+n")
-    tab.button("More of ban 1").click()
+    tab.button("Settings of ban 1").click()
     rule(tab, "ban 1").get_by_label("Kind").select_option("regex")
-    tab.section("bans").get_by_label("Ban strategy").first.select_option("lookahead")
+    tab.section("strategy").get_by_label("Ban strategy").select_option("lookahead")
     tab.field("Negative prompt 1").fill("cat")
-    tab.field("Options").fill("Yes\n010\n blue")
-    tab.section("sampling").get_by_label("Top-k", exact=True).fill("7")
+    tab.output("Select").get_by_label("Options").fill("Yes\n010\n blue")
+    tab.section("samplers").get_by_label("Top-k", exact=True).fill("7")
     tab.section("script").get_by_label("Entry 1", exact=True).fill(" and")
     expected = playground.Preset(
         prompt=" the sky is",
@@ -85,65 +84,79 @@ def test_yaml_and_controls_stay_in_step_and_lose_nothing(tab):
     }
     when = {"when": {"candidates": ["sky"], "top_k": 5}, "times": 2}
     yaml = tab.yaml()
-    yaml.fill(to_yaml({"prompt": "typed", "biases": [{"text": "cat", "bias": 1, **when}], **hidden}))
-    expect(tab.editor).to_have_value("typed")
+    yaml.fill(to_yaml({"biases": [{"text": "cat", "bias": 1, **when}], **hidden}))
+    expect(tab.field("Bias 1")).to_have_value("cat")
     tab.field("Bias 1").fill("dog")
     tab.field("Stop strings").press_sequentially("x")
     expect(yaml).to_have_value(re.compile("dog"))
     expect(yaml).to_have_value(re.compile("x"))
     preset = read_preset(yaml.input_value()).preset
     assert "".join(preset.stop).replace("x", "") == "".join(hidden["stop"])
-    expected = playground.Preset(prompt="typed", biases=[{"text": "dog", "bias": 1, **when}], **hidden)
+    expected = playground.Preset(biases=[{"text": "dog", "bias": 1, **when}], **hidden)
     assert preset.replace(stop=hidden["stop"]) == expected
 
-    yaml.fill("prompt: other\nbnas: [red]")
-    expect(tab.page.locator("#lp-section-yaml .lp-problem")).to_contain_text("Did you mean 'bans'")
-    expect(tab.editor).to_have_value("typed")
+
+def test_comments_outlive_the_controls_and_a_mistake_loses_nothing(tab):
+    tab.load(prompt=" the sky")
+    yaml = tab.yaml()
+    yaml.fill("# mine\nbans:\n  - red  # too common\n")
+    tab.field("Ban 2").fill("cat")
+    expect(yaml).to_have_value("# mine\nbans:\n  - red  # too common\n  - {text: cat}\n")
+    faulty = yaml.input_value() + "sede: 3\n"
+    yaml.fill(faulty)
+    expect(tab.section("yaml").get_by_role("alert")).to_contain_text("Did you mean 'seed'")
+    tab.field("Ban 3").fill("blue")
+    tab.button("Advanced").click()
+    expect(yaml).to_have_value(faulty)
+    yaml.fill(faulty.replace("sede", "seed"))
+    expect(yaml).to_have_value(re.compile("# mine.*# too common.*blue", re.DOTALL))
+    assert tab.preset() == playground.Preset(prompt=" the sky", bans=["red", "cat", "blue"], seed=3)
 
 
-TEXT = st.text(st.sampled_from(list(" \n\tab0:#'\"\\<*🦜é")), min_size=1, max_size=8)
-BIAS = st.fixed_dictionaries({"text": TEXT, "bias": st.sampled_from(["-inf", 0.1, -3, 1e-7]), "exact": st.booleans()})
-PRESETS = st.fixed_dictionaries(
-    {
-        "prompt": TEXT,
-        "stop": st.lists(TEXT, max_size=2),
-        "biases": st.lists(BIAS, min_size=1, max_size=2),
-        "bans": st.lists(TEXT.filter(str.strip) | st.sampled_from(["No", "010", "null"]), min_size=1, max_size=3),
-        "script": st.lists(st.fixed_dictionaries({"feed": TEXT, "max_tokens": st.sampled_from([0, 64])}), max_size=1),
-        "sampling": st.fixed_dictionaries({"top_k": st.integers(0, 5000), "min_p": st.floats(0, 1)}),
-    }
-)
+def paste(field, text):
+    field.focus()
+    field.evaluate(
+        """(node, text) => {
+            const clipboardData = new DataTransfer();
+            clipboardData.setData("text", text);
+            node.dispatchEvent(new ClipboardEvent("paste", { clipboardData, cancelable: true }));
+        }""",
+        text,
+    )
 
 
-@settings(max_examples=6, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
-@given(PRESETS)
-def test_any_preset_comes_back_from_the_page_unchanged(tab, keys):
-    tab.load(**keys)
-    assert tab.preset() == playground.Preset(**keys)
+def test_pasted_lines_are_a_ban_each_and_each_kind_has_its_own_look(tab):
+    tab.load(bans=["red", {"text": "cat", "penalty": 2}])
+    paste(tab.field("Ban 3"), "red\n\n  New York \nnestl*")
+    tab.field("Ban 5").press_sequentially("shiver* down")
+    wild = [{"text": text, "wildcards": True} for text in ("nestl*", "shiver* down")]
+    assert tab.preset() == playground.Preset(bans=["red", {"text": "cat", "penalty": 2}, "New York", *wild])
+    marks = tab.section("bans").locator(".lp-kind")
+    expect(marks).to_have_text(["", "soft", "", "wildcard", "wildcard", ""])
+    look = "(node) => [getComputedStyle(node).color, getComputedStyle(node).textDecorationLine].join()"
+    assert len({tab.field(f"Ban {number}").evaluate(look) for number in (1, 2, 5)}) == 3
 
 
-def test_bans_come_from_a_pasted_list_and_from_repeated_phrases(tab):
+def test_bans_come_from_the_phrases_that_a_text_repeats(tab):
     tab.load(prompt=" is", bans=["red"])
-    bans = tab.section("bans")
-    bans.get_by_text("Paste a list").click()
-    tab.field("Phrases to ban").fill("red\n\n  New York \nNo\nNo")
-    tab.button("Ban them all").click()
-    bans.get_by_text("Find the phrases").click()
+    tab.section("finders").get_by_text("Find the phrases").click()
     tab.field("Text to search").fill("Her eyes sparkled brightly. Rain fell. His eyes sparkled brightly too.")
     tab.button("Find").click()
     tab.field("eyes sparkled brightly (2)").check()
     tab.button("Ban the ticked ones").click()
-    assert [ban.text for ban in tab.preset().bans] == ["red", "New York", "No", "eyes sparkled brightly"]
+    assert [ban.text for ban in tab.preset().bans] == ["red", "eyes sparkled brightly"]
 
 
 def test_derive_and_the_vocabulary_search_add_biases(tab, words):
     tab.load(prompt=" is")
-    tab.section("biases").get_by_text("Derive a bias").click()
+    tab.section("finders").get_by_text("Derive a bias").click()
     tab.field("Word to bias").fill(" cat")
     tab.field("Contexts where it should apply").fill(" the sky")
     tab.field("Contexts where it should not").fill(" New York")
+    tab.button("Derive").dblclick()
+    expect(tab.section("finders")).to_contain_text("Added, with")
     tab.button("Derive").click()
-    expect(tab.page.locator("#lp-section-biases")).to_contain_text("Added, with")
+    expect(tab.section("finders")).to_contain_text("Replaced, with")
     search = tab.field("Search the vocabulary")
     search.fill("YOR")
     tab.button("Bias ␣York").click()
@@ -152,6 +165,17 @@ def test_derive_and_the_vocabulary_search_add_biases(tab, words):
     derived, *found = tab.preset().biases
     assert derived == derive(words, " cat", [" the sky"], [" New York"]).rule
     assert [bias.ids for bias in found] == [words.ids(" York"), words.ids(" sky")]
+
+
+def test_the_vocabulary_search_follows_the_model(tab, offered):
+    offered["other"] = TableModel([" York", *BYTES], noise(seed=1))
+    tab.load()
+    tab.section("finders").get_by_label("Search the vocabulary").fill("York")
+    expect(tab.button("Bias ␣York")).to_be_visible()
+    tab.use_model("other")
+    tab.button("Bias ␣York").click()
+    assert tab.preset().biases[0].ids == offered["other"].ids(" York") != offered["words"].ids(" York")
+    tab.use_model("words")
 
 
 def test_a_select_without_options_is_off_and_keeps_its_method_for_later(tab):
@@ -164,6 +188,7 @@ def test_a_select_without_options_is_off_and_keeps_its_method_for_later(tab):
 
 
 def test_an_examples_caption_goes_with_its_prompt_but_ones_own_stays(tab):
+    tab.load()
     tab.example("No red")
     expect(tab.page.locator(".lp-caption")).to_contain_text("No red")
     tab.editor.fill("The sea is")
@@ -183,7 +208,7 @@ def test_an_emptied_row_is_ignored(tab, words):
 
 def test_a_fault_in_json_is_given_with_its_place(tab):
     tab.load(prompt=" the")
-    section = tab.section("grammar")
+    section = tab.output("JSON")
     section.get_by_label("JSON Schema").fill('{\n  "type": "object",\n}')
     expect(section.locator(".lp-problem", has_text=re.compile(r"line \d, column \d"))).to_be_visible()
 
@@ -191,7 +216,7 @@ def test_a_fault_in_json_is_given_with_its_place(tab):
 def test_removing_the_last_rule_that_a_filter_shows_brings_back_the_others(tab):
     tab.load(bans=[f"word{number}x" for number in range(21)])
     tab.field("Filter the bans").fill("word7x")
-    rows = tab.page.locator("#lp-section-bans .lp-row:not([data-draft])")
+    rows = tab.page.locator("[data-section=bans] .lp-row:not([data-draft])")
     expect(rows).to_have_count(1)
     tab.button("Remove ban 8").click()
     expect(rows).to_have_count(20)
@@ -202,7 +227,7 @@ def test_a_rule_takes_one_line_and_says_what_it_did(tab, words):
     tab.load(**keys)
     tab.run()
     caught = len(playground.generate(words, **keys).rewinds)
-    badges = tab.page.locator("#lp-section-bans .lp-row:not([data-draft]) .lp-effect")
+    badges = tab.page.locator("[data-section=bans] .lp-row:not([data-draft]) .lp-effect")
     expect(badges).to_have_text(["none caught", f"caught {caught}×"])
     assert rule(tab, "ban 2").bounding_box()["height"] < 36
     tab.button("Remove ban 1").click()
@@ -211,25 +236,52 @@ def test_a_rule_takes_one_line_and_says_what_it_did(tab, words):
     expect(badges).to_have_text([""])
 
 
-def test_a_preset_opens_the_sections_that_it_uses(new_tab):
-    tab = new_tab()
-    for control in ("Bias 1", "Ban 1", "Options", "Negative prompt 1", "Temperature", "Top-p", "Min-p"):
-        expect(tab.field(control)).to_be_in_viewport()
-    tab.load(regex="a+", sampling={"top_k": 3})
-    expect(tab.field("Regex")).to_have_value("a+")
-    expect(tab.field("Top-k")).to_have_value("3")
-    expect(tab.field("Stop strings")).to_have_count(0)
+def test_a_setting_in_use_shows_while_advanced_is_folded(tab):
+    tab.load(regex="a+", sampling={"top_k": 3, "typical_p": 1}, script=[{"feed": "a"}], skip_empty_prompt=True)
+    if tab.button("Advanced").get_attribute("aria-expanded") == "true":
+        tab.button("Advanced").click()
+    for name, value in {"Regex": "a+", "Top-k": "3", "Entry 1": "a"}.items():
+        expect(tab.page.get_by_role("textbox", name=name, exact=True)).to_have_value(value)
+    expect(tab.field("Skip empty prompt")).to_be_visible()
+    expect(tab.field("Typical-p")).to_be_hidden()
+    tab.field("Top-k").fill("")
+    expect(tab.field("Top-k")).to_be_visible()
 
 
-def test_a_double_click_derives_once(tab):
-    tab.load(prompt=" is")
-    section = tab.section("biases")
-    if not tab.field("Word to bias").is_visible():
-        section.get_by_text("Derive a bias").click()
-    tab.field("Word to bias").fill(" cat")
-    tab.field("Contexts where it should apply").fill(" the sky")
-    tab.field("Contexts where it should not").fill(" New York")
-    tab.button("Derive").dblclick()
-    expect(tab.field("Bias 1")).to_have_value(" cat")
-    expect(tab.button("Derive")).not_to_have_attribute("aria-busy", "true")
-    assert len(tab.preset().biases) == 1
+def test_switching_the_output_keeps_what_was_typed_through_a_reload(tab):
+    tab.load(prompt=" is", select={"options": ["red"]})
+    tab.output("Regex").get_by_role("textbox").fill("a+")
+    assert tab.preset() == playground.Preset(prompt=" is", regex="a+")
+    tab.output("Free")
+    assert tab.preset() == playground.Preset(prompt=" is")
+    tab.saved()
+    tab.reload()
+    expect(tab.output("Regex").get_by_role("textbox")).to_have_value("a+")
+    tab.output("Select")
+    assert tab.preset() == playground.Preset(prompt=" is", select={"options": ["red"]})
+
+
+def test_two_editors_with_no_services_work_and_share_nothing(tab):
+    mount = """async (schema) => {
+        const paths = ["rules/preset-editor", "state/rules", "notices"];
+        const [{ presetEditor }, { Rules }, { Notices }] = await Promise.all(
+            paths.map((path) => import(`./page/static/${path}.js`)));
+        const box = document.querySelector("#lp-workspace .lp-root").appendChild(document.createElement("dialog"));
+        box.onclose = () => box.remove();
+        window.both = [0, 1].map(() => {
+            const [rules, root] = [new Rules({}), box.appendChild(document.createElement("div"))];
+            root.append(presetEditor({ rules, notices: new Notices(rules, root), schema, services: {} }));
+            return rules;
+        });
+        box.showModal();
+    }"""
+    tab.page.evaluate(mount, playground.Preset.model_json_schema())
+    first, second = tab.page.locator("dialog .lp-preset-editor").all()
+    first.get_by_label("Ban 1", exact=True).fill("red")
+    first.get_by_role("radio", name="Select").check()
+    second.get_by_role("radio", name="Regex").check()
+    second.get_by_role("textbox", name="Regex").fill("a+")
+    second.get_by_role("button", name="Advanced").click()
+    expect(second).not_to_contain_text(re.compile("YAML|Find"))
+    expect(first.get_by_role("radio", name="Select")).to_be_checked()
+    assert tab.page.evaluate("both.map((rules) => rules.preset)") == [{"bans": [{"text": "red"}]}, {"regex": "a+"}]

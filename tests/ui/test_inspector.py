@@ -62,8 +62,7 @@ def test_the_first_screen_is_a_recorded_run_with_its_chart_while_the_model_loads
 def test_every_example_shows_its_point_and_opens_with_its_own_settings(tab):
     for name in gallery_names():
         preset = gallery_preset(name)
-        tab.button("Gallery").click()
-        expect(tab.button(preset.name)).to_contain_text(preset.description)
+        tab.press("Gallery")
         tab.button(preset.name).click()
         expect(tab.page.locator(".lp-caption")).to_contain_text(preset.description)
         assert tab.text() == recorded_run(name)["guided"]["text"]
@@ -154,8 +153,8 @@ def test_terms_explain_themselves_and_help_leads_to_the_tour(tab, steered):
     expect(tab.page.get_by_role("tooltip")).to_contain_text("How unsure the model was")
     tab.button("Help").click()
     tab.page.keyboard.press("Enter")
-    expect(tab.page.get_by_role("dialog", name="Tour")).to_contain_text("1 of 8")
-    for _ in range(8):
+    expect(tab.page.get_by_role("dialog", name="Tour")).to_contain_text("1 of 10")
+    for _ in range(10):
         expect(tab.page.locator(".lp-toured")).to_be_in_viewport()
         tab.page.keyboard.press("Enter")
     expect(tab.page.locator(".lp-toured")).to_have_count(0)

@@ -27,7 +27,7 @@ def test_a_share_link_fills_the_controls_and_runs_nothing(tab, new_tab, offered)
 
 def test_a_preset_too_large_for_a_link_is_offered_as_a_file(tab):
     bans = [secrets.token_hex(400) for _ in range(600)]
-    tab.button("Import").click()
+    tab.press("Import")
     file = {"name": "big.json", "mimeType": "text/plain", "buffer": json.dumps({"version": 1, "bans": bans}).encode()}
     tab.field("File to import").set_input_files(file)
     tab.button("Replace my settings").click()
@@ -47,14 +47,14 @@ def test_a_dropped_file_is_explained_added_and_undone(tab):
     expect(tab.page.locator("dialog")).to_have_count(0)
     added = tab.preset()
     assert ([ban.text for ban in added.bans], added.sampling.temperature, added.name) == (["No", "delve"], 0.7, "Mine")
-    tab.button("Undo").click()
+    tab.press("Undo")
     assert tab.preset() == playground.Preset(**MINE)
 
 
 def test_the_preview_shows_the_new_rules_and_asks_about_a_line_with_commas(tab):
     tab.load(bans=["Delve"])
     rules = tab.page.locator(".lp-new-rules li")
-    tab.button("Import").click()
+    tab.press("Import")
     tab.field("Text to import").fill("delve\nlantern, <b>lamp")
     expect(rules).to_have_text(['ban "lantern, <b>lamp"'])
     expect(tab.page.locator("dialog")).to_contain_text('You have these already: ban "delve"')
@@ -68,7 +68,7 @@ def test_the_preview_shows_the_new_rules_and_asks_about_a_line_with_commas(tab):
 
 def test_adding_applies_a_setting_that_the_file_states_at_our_default(tab):
     tab.load(seed=3, sampling={"temperature": 0, "top_k": 1, "min_p": 0.1})
-    tab.button("Import").click()
+    tab.press("Import")
     tab.field("Text to import").fill('{"temp": 1, "top_k": 0, "seed": -1}')
     changes = tab.page.locator('[data-kind="settings"] li')
     expect(changes).to_have_text(["seed: 3 → none", "temperature: 0 → 1", "top-k: 1 → 0"])
@@ -83,7 +83,7 @@ def test_a_file_that_is_not_unicode_offers_a_choice_of_encoding(tab):
 
     tab.load()
     box, menu = tab.page.locator("dialog"), tab.field("Encoding of the file")
-    tab.button("Import").click()
+    tab.press("Import")
     choose_file("привет\n".encode("cp1251"))
     expect(box).to_contain_text("read as Windows-1251")
     expect(menu).to_be_visible()
@@ -101,7 +101,7 @@ def test_a_file_that_is_not_unicode_offers_a_choice_of_encoding(tab):
 
 def test_an_export_uses_the_loaded_model_and_marks_each_rule(tab, words):
     tab.load(**MINE)
-    tab.button("Export").click()
+    tab.press("Export")
     tab.field("Format").select_option("llama-server")
     expected = export(playground.Preset(**MINE), "llama-server", words.vocabulary)
     expect(tab.field("Exported text")).to_have_value(expected.text)
@@ -113,7 +113,7 @@ def test_an_export_uses_the_loaded_model_and_marks_each_rule(tab, words):
 def test_an_export_shows_its_losses_above_the_text_however_many_rules_there_are(tab):
     bans = [*(f"word{number}" for number in range(300)), {"regex": "a+b"}]
     tab.load(prompt_format="chat", system="Be brief.", prompt="Hi", bans=bans)
-    tab.button("Export").click()
+    tab.press("Export")
     tab.field("Format").select_option("sillytavern")
     lost = tab.page.locator(".lp-report section").first
     expect(lost).to_contain_text(re.compile(r'Left out \(4\).*ban /a\+b/.*system message "Be brief."'))
@@ -128,7 +128,7 @@ def test_an_export_shows_its_losses_above_the_text_however_many_rules_there_are(
 def test_own_presets_are_saved_renamed_and_deleted_after_asking(tab, store):
     store.save("Mine", playground.Preset(prompt="old"))
     tab.load(**MINE)
-    tab.button("My presets").click()
+    tab.press("My presets")
     tab.button("Save the current settings").click()
     expect(tab.page.locator("dialog")).to_contain_text("exists already")
     expect(tab.page.locator("dialog")).to_contain_text(f"Kept as files in {store.folder}")
@@ -149,7 +149,7 @@ def test_own_presets_are_saved_renamed_and_deleted_after_asking(tab, store):
 
 def test_a_line_added_after_the_preview_counts_and_enter_submits(tab):
     tab.load(prompt=" the")
-    tab.button("Import").click()
+    tab.press("Import")
     tab.field("Text to import").fill("lantern\n")
     expect(tab.page.locator("dialog")).to_contain_text("Read as")
     tab.field("Text to import").press_sequentially("torch")
@@ -162,7 +162,7 @@ def test_a_name_outlives_edits_and_is_the_one_saved_under(tab, store):
     tab.load(name="Draft", prompt=" the")
     tab.editor.fill(" the sky")
     assert tab.preset().name == "Draft"
-    tab.button("My presets").click()
+    tab.press("My presets")
     tab.page.locator("dialog").get_by_label("Name").fill("Final")
     tab.page.keyboard.press("Enter")
     expect(tab.page.locator("dialog")).to_contain_text("Saved “Final”")
@@ -175,7 +175,7 @@ def test_a_name_outlives_edits_and_is_the_one_saved_under(tab, store):
 def test_a_preset_with_placeholders_is_saved_and_shared(tab, new_tab, store):
     keys = {"prompt": "{{text}}", "select": {"options": "{{options}}"}}
     tab.load(name="Template", **keys)
-    tab.button("My presets").click()
+    tab.press("My presets")
     tab.button("Save the current settings").click()
     expect(tab.page.locator("dialog")).to_contain_text("Saved “Template”")
     assert keys.items() <= parse(store.text("Template")).items()
@@ -189,7 +189,7 @@ def test_a_link_or_an_export_leaves_a_story_out_unless_asked(tab):
     story = " the secret sky" * 30
     tab.load(prompt=story, bans=["red"])
     for opener, label in [("Share", "Share link"), ("Export", "Exported text")]:
-        tab.button(opener).click()
+        tab.press(opener)
         assert read_preset(tab.field(label).input_value()).preset == playground.Preset(bans=["red"])
         tab.field("Include my text").check()
         assert read_preset(tab.field(label).input_value()).preset == playground.Preset(prompt=story, bans=["red"])
@@ -200,7 +200,7 @@ def test_a_preset_without_a_prompt_keeps_the_users_text(tab):
     tab.load(prompt=" the sky is", seed=1, max_tokens=3)
     tab.run()
     text = tab.editor.input_value()
-    tab.button("Import").click()
+    tab.press("Import")
     tab.field("Text to import").fill("version: 1\nbans: [red]")
     tab.button("Replace my settings").click()
     expect(tab.field("Ban 1")).to_have_value("red")

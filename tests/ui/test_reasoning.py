@@ -50,8 +50,8 @@ def test_a_thought_that_is_cut_short_stays_open_and_the_budget_closes_it(tab):
 
 def test_tools_that_are_typed_in_the_page_use_the_models_own_syntax(tab):
     tab.load(**CHAT)
-    section = tab.section("grammar")
-    section.get_by_text("Tools", exact=True).click()
+    section = tab.output("Tools")
+    tab.section("calls")
     expect(section.get_by_label("Format")).to_have_value("auto")
     section.get_by_label("Functions").fill('[{"name": "now"}]')
     assert tab.preset().tools.format == "auto"

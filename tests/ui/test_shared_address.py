@@ -54,7 +54,7 @@ def row_button(tab, name, button):
 
 def save(tab, name, answer="Saved"):
     if not dialog(tab).count():
-        tab.button("My presets").click()
+        tab.press("My presets")
     tab.field("Name").fill(name)
     tab.button("Save the current settings").click()
     expect(dialog(tab)).to_contain_text(f"Saved “{name}”" if answer == "Saved" else answer)
@@ -62,7 +62,7 @@ def save(tab, name, answer="Saved"):
 
 def opened(tab, name):
     if not dialog(tab).count():
-        tab.button("My presets").click()
+        tab.press("My presets")
     row_button(tab, name, "Replace my settings").click()
     expect(dialog(tab)).to_have_count(0)
     return tab.preset()
@@ -109,7 +109,7 @@ def test_a_browsers_presets_are_replaced_only_after_asking(visitor):
     visitor.load(**MINE)
     save(visitor, " Mine ", "exists already")
     assert opened(visitor, "Mine").prompt == "old"
-    visitor.button("Undo").click()
+    visitor.press("Undo")
     save(visitor, "Mine", "exists already")
     visitor.button("Save over it").click()
     expect(dialog(visitor)).to_contain_text("Saved")
@@ -164,14 +164,14 @@ def test_tabs_keep_each_others_saves_and_another_browser_sees_none(new_tab, addr
     other = new_tab(address, beside=visitor)
     for each, prompt in [(visitor, "one"), (other, "two")]:
         each.load(prompt=prompt)
-        each.button("My presets").click()
+        each.press("My presets")
         expect(dialog(each)).to_contain_text("Nothing is saved")
     save(visitor, "A")
     save(other, "B")
     save(other, "A", "exists already")
     assert (opened(other, "A").prompt, opened(other, "B").prompt) == ("one", "two")
     stranger = new_tab(address)
-    stranger.button("My presets").click()
+    stranger.press("My presets")
     expect(dialog(stranger)).to_contain_text("Nothing is saved")
 
 
@@ -183,7 +183,7 @@ def test_a_full_storage_says_so_and_loses_nothing(new_tab, address):
     save(tab, "Mine")
     close(tab)
     big = json.dumps({"version": 1, "prompt": "big", "bans": [secrets.token_hex(400) for _ in range(600)]})
-    tab.button("Import").click()
+    tab.press("Import")
     tab.field("File to import").set_input_files({"name": "big.json", "mimeType": "text/plain", "buffer": big.encode()})
     tab.button("Replace my settings").click()
     expect(tab.editor).to_have_value("big")

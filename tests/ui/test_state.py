@@ -60,7 +60,7 @@ def test_faulty_yaml_stops_a_run_a_save_and_a_link(tab, store):
     tab.button("Share").click()
     expect(tab.page.locator("dialog")).to_contain_text("Did you mean 'bans'")
     tab.button("Close").click()
-    tab.button("My presets").click()
+    tab.press("My presets")
     tab.page.locator("dialog").get_by_label("Name").fill("Faulty")
     tab.button("Save the current settings").click()
     expect(tab.page.locator("dialog")).to_contain_text("Did you mean 'bans'")

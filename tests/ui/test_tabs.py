@@ -54,7 +54,7 @@ def test_tabs_share_nothing_and_closing_one_ends_its_run(new_tab, words):
 def test_a_reload_keeps_the_settings_even_with_50000_bans(new_tab):
     tab = new_tab()
     preset = {"version": 1, "max_tokens": 5, "bans": ["red", *(f"phrase {number}" for number in range(49_999))]}
-    tab.button("Import").click()
+    tab.press("Import")
     file = {"name": "big.json", "mimeType": "text/plain", "buffer": json.dumps(preset).encode()}
     tab.field("File to import").set_input_files(file)
     tab.button("Replace my settings").click()
@@ -62,8 +62,8 @@ def test_a_reload_keeps_the_settings_even_with_50000_bans(new_tab):
     tab.editor.fill(" the sky is")
     tab.reload()
     expect(tab.editor).to_have_value(" the sky is")
-    expect(tab.page.locator("#lp-section-bans")).to_contain_text("50,000 rules")
-    assert tab.page.locator("#lp-section-bans .lp-row").count() < 30
+    expect(tab.page.locator("[data-section=bans]")).to_contain_text("50,000 rules")
+    assert tab.page.locator("[data-section=bans] .lp-row").count() < 30
     tab.field("Filter the bans").fill("phrase 49998")
     expect(tab.page.get_by_role("group", name="ban 50000", exact=True)).to_be_visible()
     tab.run()
@@ -90,7 +90,7 @@ def test_the_page_follows_the_theme_and_fits_the_window(new_tab, scheme, width):
 def test_on_a_phone_stop_stays_in_reach(new_tab):
     tab = new_tab(width=390, height=800, has_touch=True, is_mobile=True)
     start_endless(tab)
-    tab.page.locator("#lp-section-yaml").scroll_into_view_if_needed()
+    tab.page.locator("[data-section=yaml]").scroll_into_view_if_needed()
     expect(tab.button("Stop")).to_be_in_viewport()
     tab.button("Stop").tap()
     tab.page.wait_for_selector("body:not([data-running])")

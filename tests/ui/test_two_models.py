@@ -53,7 +53,7 @@ def test_the_other_pane_has_a_model_of_its_own_through_continue_and_reload(tab):
 
 def test_contrastive_decoding_asks_for_its_model_and_then_runs(tab):
     tab.load(**KEYS)
-    tab.section("negative_prompts")
+    tab.section("guidance")
     tab.button("Contrast with a smaller model").click()
     tab.run()
     expect(tab.notices).to_contain_text("no model has been chosen for 'small'")

@@ -101,7 +101,7 @@ def test_at_temperature_zero_three_takes_offers_a_higher_one(tab):
 
 def test_undo_and_redo_go_one_change_at_a_time(tab, words):
     tab.load(seed=3, max_tokens=6)
-    tab.button("Import").click()
+    tab.press("Import")
     tab.field("Text to import").fill("red")
     tab.button("Add to my settings").click()
     expect(tab.field("Ban 1")).to_have_value("red")

@@ -9,11 +9,12 @@ const TOUR = [
   [".lp-pane[data-side=guided] .lp-pane-bar", "This is your text. Type anywhere in it, also in what the model wrote."],
   [
     ".lp-actions",
-    "Continue (Ctrl+Enter) goes on from the end. Retry and Three takes give other versions, and every version is kept.",
+    "Run writes from the end of what you typed. Continue (Ctrl+Enter) goes on from the very end. Every take is kept.",
   ],
+  ["[data-section=bans]", "Rules steer the model. Type a word here to ban it. After a run, its line says what it did."],
   [
-    "#lp-section-bans",
-    "Rules steer the model. Type a word here to ban it. After a run, each rule's line says what it did.",
+    "[data-section=output]",
+    "The output can be free text, one of your options, or JSON. What you typed for one kind is kept when you try another.",
   ],
   [
     ".lp-compare",
@@ -21,20 +22,21 @@ const TOUR = [
   ],
   [
     ".lp-inspector-bar",
-    "Click any token that the model wrote to see why it was chosen. Point at a candidate to take it instead, or ask why not a phrase of your own.",
+    "Click any token that the model wrote to see its rivals, before and after each rule. Click a row to take, bias or ban it.",
   ],
   [
-    "#lp-section-sampling",
-    "With a token selected, drag a slider. Its chart shows a preview, and the text marks the first place that would change.",
+    "[data-section=sampling]",
+    "With a token selected, drag a slider. The inspector shows a preview, and the text marks the first place that would change.",
   ],
+  ["[data-section=advanced]", "Every other setting is here, and so is the YAML. One that is in use always shows."],
   [".lp-history-button", "Everything is saved as you go. History has every text, run and experiment."],
-  [".lp-gallery-button", "The gallery has a short example of each kind of rule."],
+  [".lp-presets-button", "Open an example, save your rules, or move them to and from other tools."],
 ];
 const KEYS = [
   ["Ctrl+Enter", "Continue the text, or send your message"],
-  ["Ctrl+Shift+Enter", "Retry the last passage"],
+  ["Ctrl+Shift+Enter", "Write another take of the last passage"],
   ["Escape", "Stop"],
-  ["Ctrl+Z, Ctrl+Shift+Z", "Undo and redo, for the text and the settings"],
+  ["Ctrl+Z, Ctrl+Shift+Z", "Undo and redo, for the text and the rules"],
   ["Arrow keys in your text", "Inspect the token at the caret"],
   ["← and → in the inspector", "The previous and the next token"],
 ];

@@ -27,20 +27,22 @@ const styles = ["base", "text", "inspector", "layout", "controls", "questions", 
 const listing = await ask("presets");
 Object.assign(page, { notices, writer, visits });
 showOffers(page);
-recallModel();
-await startSaving(() => openExample(page, Object.keys(listing.gallery)[0]));
-await openLink();
+recallModel(page);
+await startSaving(() => openExample(page, listing.gallery[0].cards[0].name));
+await openLink(page);
 await Promise.all(styles);
-addEventListener("hashchange", openLink);
-importDrops();
+addEventListener("hashchange", () => openLink(page));
+importDrops(page);
 
 /** @type {Record<string, () => unknown>} */
 const PANELS = {
-  header: () => header(listing),
-  controls: sidebar,
-  workspace: () => workspace(listing.folder === null),
+  header: () => header(page, listing),
+  controls: () => sidebar(page),
+  workspace: () => workspace(page, listing.folder === null),
 };
 let mounted = 0;
+
+export { page };
 
 /**
  * @param {string} name

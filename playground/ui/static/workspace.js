@@ -1,5 +1,6 @@
 // @ts-check
 // The main area: its tabs and tools, and under them the desk, the experiments or a visited run.
+/** @import { Page } from "./page.js" */
 /** @import { MenuItem } from "./viewer/menu.js" */
 import { button, download, fill, h } from "./viewer/dom.js";
 import { runFiles } from "./viewer/legend.js";
@@ -8,22 +9,23 @@ import { savedRun } from "./viewer/run.js";
 import { shortcut } from "./editor/action-bar.js";
 import { apiRunsDialog } from "./history/api-runs.js";
 import { isSaving } from "./history/autosave.js";
+import { dialog } from "./dialog.js";
 import { Desk } from "./editor/desk.js";
 import { experimentsPanel } from "./experiments/experiments.js";
 import { historyDialog, whereKept } from "./history/history-dialog.js";
 import { outbox, place, wholeRun } from "./history/history.js";
-import { notices } from "./notices.js";
-import { startAfresh, switchMode } from "./state/opening.js";
+import { showOutcome, workButton } from "./notices.js";
+import { startAfresh } from "./state/opening.js";
 import { ask } from "./server.js";
-import { store } from "./state/store.js";
-import { visits } from "./editor/visits.js";
 import { whyNotDialog } from "./editor/why-not.js";
-import { writer } from "./editor/writer.js";
 
 const TABS = { text: "Text", chat: "Chat", experiments: "Experiments" };
 
-/** Says that the work is kept, or that it could not be. */
-function savedStatus() {
+/**
+ * Says that the work is kept, or that it could not be.
+ * @param {Page} page
+ */
+function savedStatus({ notices }) {
   const node = h("span.lp-help.lp-saved-status", { tabindex: 0 });
   const saved = { disk: "Saved", browser: "Saved in this browser", off: "History is off" }[place.kind];
   const draw = () => {
@@ -39,36 +41,32 @@ function savedStatus() {
 }
 
 /**
+ * Offers the run on screen as each kind of file.
+ * @param {Page} page
  * @param {Desk} desk
- * @returns {MenuItem[]}
  */
-function saveItems(desk) {
-  const { inspector } = visits.viewer ?? desk;
-  const run = visits.viewer?.run ?? desk.run;
-  if (!run?.guided.preset) return [["There is no finished run to save yet", () => {}]];
+function saveDialog({ visits }, desk) {
+  const { inspector, run } = visits.viewer ?? desk;
+  if (!run?.guided.preset) return dialog("Save run", h("p", {}, "There is no finished run to save yet."));
   const whole = () => wholeRun(run);
   const asHtml = async () =>
     download("run.html", await ask("saved-run", { run: savedRun(await whole()) }), "text/html");
+  const fault = h("div");
   /** @type {MenuItem[]} */
-  const items = [["Page with its inspector (HTML)", asHtml], ...runFiles(whole), ...inspector.chartFiles()];
-  return items.map(([text, save]) => [text, () => Promise.resolve(save()).catch((error) => notices.report(error))]);
+  const files = [["Page with its inspector (HTML)", asHtml], ...runFiles(whole), ...inspector.chartFiles()];
+  const buttons = files.map(([text, save]) =>
+    workButton(text, () => showOutcome(fault, () => Promise.resolve(save()).then(() => box.close()))),
+  );
+  const box = dialog("Save run", h(".lp-files", {}, buttons), fault);
 }
 
 /**
+ * @param {Page} page
  * @param {Desk} desk
  * @param {boolean} isShared
  */
-function tools(desk, isShared) {
-  const undo = button("↶", () => store.undo(), { "aria-label": "Undo", "data-tip": "Undo. Ctrl+Z", class: "lp-icon" });
-  const redo = button("↷", () => store.redo(), {
-    "aria-label": "Redo",
-    "data-tip": "Redo. Ctrl+Shift+Z",
-    class: "lp-icon",
-  });
-  store.follow(
-    "change",
-    () => ([undo.ariaDisabled, redo.ariaDisabled] = [`${!store.past.length}`, `${!store.future.length}`]),
-  );
+function tools(page, desk, isShared) {
+  const { work, writer, visits } = page;
   const open = () => {
     visits.openFile(chooser.files[0]);
     chooser.value = "";
@@ -82,50 +80,54 @@ function tools(desk, isShared) {
   });
   /** @returns {(MenuItem | false | null)[]} */
   const more = () => [
-    ["Write one token", () => writer.goOn(1)],
+    work.undo.past.length > 0 && ["Undo", () => work.undo.back()],
+    work.undo.future.length > 0 && ["Redo", () => work.undo.forward()],
+    ["Save run…", () => saveDialog(page, desk)],
     desk.run &&
-      !desk.run.streaming && ["Pin this run, to compare others with it", () => store.setView({ pinned: desk.run?.id })],
-    ["Why not…? at the end of the text", whyNotDialog],
+      !desk.run.streaming && ["Pin this run, to compare others with it", () => work.setView({ pinned: desk.run?.id })],
+    ["Write one token", () => writer.goOn(1)],
+    ["Why not…? at the end of the text", () => whyNotDialog(page)],
     !isShared && ["API runs", () => apiRunsDialog((title, opened) => visits.show(title, opened))],
   ];
   const compare = h("input", {
     type: "checkbox",
-    onchange: () => store.setView({ compare: compare.checked, pinned: undefined }),
+    onchange: () => work.setView({ compare: compare.checked, pinned: undefined }),
   });
-  store.follow("view", () => (compare.checked = store.view.compare !== false || Boolean(store.view.pinned)));
+  work.follow("view", () => (compare.checked = work.view.compare !== false || Boolean(work.view.pinned)));
   const compareTip = "Also write the text with your rules turned off. Without this, that side is not computed.";
   const buttons = h(
     ".lp-bar.lp-quiet",
     {},
-    undo,
-    redo,
-    button("New", () => startAfresh("keep"), { "data-tip": "An empty page. This one stays in History." }),
-    button("History", historyDialog, { class: "lp-history-button" }),
+    button("New", () => startAfresh(page, "keep"), { "data-tip": "An empty page. This one stays in History." }),
+    button("History", () => historyDialog(page), { class: "lp-history-button" }),
     button("Open run", () => chooser.click()),
     chooser,
-    menuButton("Save run", () => saveItems(desk)),
-    menuButton("More", more),
+    menuButton("⋯", more, { "aria-label": "More", class: "lp-icon" }),
   );
   return [buttons, h("label.lp-check.lp-compare", { "data-tip": compareTip }, compare, "Compare")];
 }
 
-/** @param {boolean} isShared Whether the user is a visitor to someone else's server. */
-export function workspace(isShared) {
-  const [desk, experiments, body] = [new Desk(), experimentsPanel(), h(".lp-body")];
+/**
+ * @param {Page} page
+ * @param {boolean} isShared Whether the user is a visitor to someone else's server.
+ */
+export function workspace(page, isShared) {
+  const { work, text, notices, writer, visits } = page;
+  const [desk, experiments, body] = [new Desk(page), experimentsPanel(page), h(".lp-body")];
   const tabs = tabList("What to work on", TABS, (tab) => {
     visits.close();
-    if (tab === "experiments") store.setView({ experimenting: true });
-    else switchMode(tab === "chat" ? "chat" : "text");
+    if (tab === "experiments") work.setView({ experimenting: true });
+    else work.switchTo(tab === "chat" ? "chat" : "text");
   });
-  const shownNode = () => (visits.viewer ? visits.node : store.view.experimenting ? experiments : desk.node);
+  const shownNode = () => (visits.viewer ? visits.node : work.view.experimenting ? experiments : desk.node);
   function draw() {
-    tabs.show(store.view.experimenting ? "experiments" : store.mode);
+    tabs.show(work.view.experimenting ? "experiments" : text.mode);
     const node = shownNode();
     if (body.firstChild === node) return;
     fill(body, node);
     (node.querySelector(".lp-notice-place") ?? body).append(notices.node);
   }
-  store.follow("change", ({ opened }) => {
+  work.follow("change", ({ opened }) => {
     if (opened) {
       visits.close();
       notices.clear("run");
@@ -133,8 +135,8 @@ export function workspace(isShared) {
     }
     draw();
   });
-  store.addEventListener("view", draw);
+  work.addEventListener("view", draw);
   visits.addEventListener("change", draw);
-  addEventListener("keydown", (event) => shortcut(event, shownNode() === desk.node));
-  return [h(".lp-bar.lp-toolbar", {}, tabs.node, savedStatus(), h(".lp-gap"), tools(desk, isShared)), body];
+  addEventListener("keydown", (event) => shortcut(page, event, shownNode() === desk.node));
+  return [h(".lp-bar.lp-toolbar", {}, tabs.node, savedStatus(page), h(".lp-gap"), tools(page, desk, isShared)), body];
 }

@@ -253,7 +253,7 @@ export class Desk extends EventTarget {
     this.#drawPanes();
     if (!isNew || writer.streaming) return;
     notices.clear("warnings");
-    showEffects(run);
+    showEffects(this.page.rules, run);
     const stillThere = [...pieces, ...this.other.sheet.pieces].some((piece) => sameToken(piece, this.selected));
     if (!stillThere) this.#selectTelling();
   }
@@ -293,7 +293,7 @@ export class Desk extends EventTarget {
       this.run = finished;
       this.#drawPanes();
       this.#point(null);
-      showEffects(finished);
+      showEffects(this.page.rules, finished);
       const again = this.#kept && piecesOf(finished, this.#kept.side ?? "guided");
       if (this.#kept && again?.length) this.#select(again[this.#kept.step] ?? again[again.length - 1]);
       else this.#selectTelling();

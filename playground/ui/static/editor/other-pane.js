@@ -15,7 +15,7 @@ const UNGUIDED = "The same prompt and seed, with your rules turned off.";
 export class OtherPane {
   #bar = h(".lp-pane-bar");
   #facts = h("small");
-  #heading = [h("h2", {}, withTip("Unguided", UNGUIDED)), baselinePicker(), this.#facts];
+  #heading;
   #hint = h("p.lp-help.lp-hint");
 
   /**
@@ -25,6 +25,7 @@ export class OtherPane {
    */
   constructor({ work }, select, selected) {
     this.work = work;
+    this.#heading = [h("h2", {}, withTip("Unguided", UNGUIDED)), baselinePicker(work), this.#facts];
     this.sheet = readingSheet("Unguided text", select, selected);
     this.scroller = h(".lp-scroller", {}, this.#hint, this.sheet.node);
     this.node = h(".lp-pane", { "data-side": "unguided" }, this.#bar, this.scroller);

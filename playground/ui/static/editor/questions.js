@@ -38,7 +38,7 @@ export class Asker {
     /** @type {{stop?: () => unknown}} */
     const own = (this.#current = {});
     const result = place?.run[place.side];
-    const model = (place?.side === "unguided" && baselineModel()) || store.model;
+    const model = (place?.side === "unguided" && baselineModel(store)) || store.model;
     try {
       if (result && !result.preset) throw new Error("This run did not finish, so its steps cannot be tried again.");
       for (let again = true; again && own === this.#current;) {

@@ -48,7 +48,7 @@ export function candidateActions(place, token, branch) {
   const bans = () => {
     const word = isEnd ? "" : wordOf(place, token);
     return [
-      word !== "" && [`Ban the word "${word}"`, () => addBans([word])],
+      word !== "" && [`Ban the word "${word}"`, () => addBans(store.rules, [word])],
       [`Ban the token "${name}", in any word`, () => addBias("-inf")],
     ];
   };
@@ -78,7 +78,7 @@ export function markedTextActions(marked) {
   /** @param {number} bias */
   const addBias = (bias) => () => store.addRules("biases", [{ text, bias }]);
   return [
-    button(`Ban "${shorten(text, 18)}"`, () => addBans([text]), keep),
+    button(`Ban "${shorten(text, 18)}"`, () => addBans(store.rules, [text]), keep),
     button(`+${NUDGE}`, addBias(NUDGE), { ...keep, "aria-label": "Bias the marked text up" }),
     button(`−${NUDGE}`, addBias(-NUDGE), { ...keep, "aria-label": "Bias the marked text down" }),
   ];

@@ -50,8 +50,8 @@ export class Visits extends EventTarget {
     /** @type {(place: Place, tokens: number[]) => void} */
     const branch = (place, tokens) => {
       adopt();
-      const offered = offeredAs(model);
-      if (offered && offered !== page.work.model) useModel(offered); // the token's id means something only there
+      const offered = offeredAs(page.work, model);
+      if (offered && offered !== page.work.model) useModel(page, offered); // the id means something only there
       page.writer.branch(place, tokens);
     };
     this.close();

@@ -16,7 +16,6 @@ import { withoutEnding } from "../state/pieces.js";
 import { Asker } from "./questions.js";
 import { promptOrder, withReplyTurn, writer } from "./writer.js";
 import { store } from "../state/store.js";
-import { settledPreset } from "../rules/yaml.js";
 
 const HELP =
   "Type a word or phrase that you expected here. You see how likely it was, and which rule, cut or draw stopped it.";
@@ -73,7 +72,7 @@ export class WhyNot {
 }
 
 async function endOfText() {
-  await settledPreset();
+  await store.settledPreset();
   return promptOrder(withReplyTurn(withoutEnding(store.pieces)), store.settings);
 }
 

@@ -357,7 +357,7 @@ export class Writer extends Announcer {
     if (length && !resumed) preset.max_tokens = length;
     if (dice === "new") preset.seed ??= crypto.getRandomValues(new Uint32Array(1))[0];
 
-    const baseline = compare || branch?.place.side === "unguided" ? baselineModel() : "";
+    const baseline = compare || branch?.place.side === "unguided" ? baselineModel(this.work) : "";
     /** @type {Take} */
     const take = { start, otherStart: plainStart(start), settings, ...(baseline && { baseline }) };
     let resume = null;

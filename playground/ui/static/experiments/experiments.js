@@ -17,7 +17,6 @@ import { parseLines, startWork } from "../server.js";
 import { listOf, placeName } from "../state/settings.js";
 import { randomId, store } from "../state/store.js";
 import { visits } from "../editor/visits.js";
-import { settledPreset } from "../rules/yaml.js";
 
 const MAX_ROWS_FILE = 8 * 2 ** 20;
 const MAX_RESULTS_FILE = 24 * 2 ** 20; // in base64, and with the new results, it has to fit in one request
@@ -203,7 +202,7 @@ export function experimentsPanel() {
 
   async function start() {
     fill(fault);
-    const [typed, id, preset, file] = [form(), randomId(), await settledPreset(), await rows.attached];
+    const [typed, id, preset, file] = [form(), randomId(), await store.settledPreset(), await rows.attached];
     const order = {
       model: store.model,
       models: roleModels(),

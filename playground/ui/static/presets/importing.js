@@ -1,15 +1,13 @@
 // @ts-check
 // Presets from elsewhere: the Import dialog, dropped files and share links.
+/** @import { Page } from "../page.js" */
 import { fill, h, redraw } from "../viewer/dom.js";
 import { dialog } from "../dialog.js";
 import { encodingChoice } from "./encoding.js";
 import { importPreview } from "./import-preview.js";
 import { loadButtons } from "./load-buttons.js";
-import { notices, showOutcome } from "../notices.js";
-import { TEXT_KEYS, without } from "../state/prompt.js";
+import { showOutcome } from "../notices.js";
 import { ask, latest } from "../server.js";
-import { store } from "../state/store.js";
-import { settledPreset } from "../rules/yaml.js";
 
 /**
  * @param {string | File} source
@@ -27,19 +25,24 @@ function readPreset(source, encoding = "", answers = new Map()) {
 
 /**
  * What adding would change. If the user's own settings have a fault, it is compared with none.
+ * @param {Page} page
  * @param {object} added
  * @returns {Promise<import("./import-preview.js").Changes | null>}
  */
-function changesFrom(added) {
-  const against = (/** @type {object} */ preset) => ask("presets/changes", { preset, added, model: store.model });
-  return settledPreset()
+function changesFrom({ work, rules }, added) {
+  const against = (/** @type {object} */ preset) => ask("presets/changes", { preset, added, model: work.model });
+  return rules
+    .settled()
     .then(against)
     .catch(() => against({}))
     .catch(() => null);
 }
 
-/** @param {File} [dropped] */
-export function importDialog(dropped) {
+/**
+ * @param {Page} page
+ * @param {File} [dropped]
+ */
+export function importDialog(page, dropped) {
   document.querySelector("dialog")?.close();
   /** @type {string | File} */
   let source = "";
@@ -50,7 +53,7 @@ export function importDialog(dropped) {
   const preview = latest(async (stillLatest) => {
     if (!source) return [found, outcome].forEach((node) => fill(node));
     const reading = read().then(async (imported) =>
-      importPreview(imported, await changesFrom(imported.stated), answer),
+      importPreview(imported, await changesFrom(page, imported.stated), answer),
     );
     const shown = await reading.catch(() => null);
     if (!stillLatest()) return;
@@ -87,6 +90,7 @@ export function importDialog(dropped) {
   const file = h("input", { type: "file", "aria-label": "File to import", onchange: () => begin(file.files[0] ?? "") });
   // The buttons read the source again, so what was typed a moment ago counts.
   const buttons = loadButtons(
+    page,
     () => box.close(),
     outcome,
     async (adding) => (await read())[adding ? "stated" : "preset"],
@@ -103,25 +107,32 @@ export function importDialog(dropped) {
   if (dropped) begin(dropped);
 }
 
-/** A share link fills the controls and runs nothing. The fragment then goes, so that a reload keeps later edits. */
-export async function openLink() {
+/**
+ * A share link fills the controls and runs nothing. The fragment then goes, so that a reload keeps later edits.
+ * @param {Page} page
+ */
+export async function openLink({ work, rules, text, notices }) {
   if (!location.hash.startsWith("#preset=")) return;
   const link = location.href;
   history.replaceState(null, "", location.pathname + location.search);
   try {
-    const before = store.state;
-    store.load((await readPreset(link)).preset);
-    if (store.state.sheet === before.sheet)
-      notices.say("link", "The link's rules and samplers have replaced yours. Your text is unchanged.", [
-        ["Keep mine", () => store.load(without(before.preset, TEXT_KEYS))],
+    const { preset } = await readPreset(link);
+    const [mine, { id, untouched }] = [rules.state, text.state];
+    work.openPreset(preset);
+    if (text.state.id === id && !untouched)
+      notices.say("link", "The link's rules and samplers have replaced yours.", [
+        ["Keep mine", () => rules.open(mine)],
       ]);
   } catch (error) {
     notices.report(error);
   }
 }
 
-/** A file that is dropped where nothing else takes it is imported. */
-export function importDrops() {
+/**
+ * A file that is dropped where nothing else takes it is imported.
+ * @param {Page} page
+ */
+export function importDrops(page) {
   document.addEventListener(
     "dragover",
     (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault(),
@@ -130,6 +141,6 @@ export function importDrops() {
     const file = event.dataTransfer?.files[0];
     if (!file || event.defaultPrevented) return;
     event.preventDefault();
-    importDialog(file);
+    importDialog(page, file);
   });
 }

@@ -1,28 +1,35 @@
 // @ts-check
 // The My presets dialog: save, open, rename and delete.
+/** @import { Page } from "../page.js" */
 import { button, cells, checkbox, fill, h, table } from "../viewer/dom.js";
 import { dialog } from "../dialog.js";
 import { loadButtons } from "./load-buttons.js";
 import { showOutcome, workButton } from "../notices.js";
-import { hasStory, presetToSend } from "./sharing.js";
-import { store } from "../state/store.js";
+import { TEXT_KEYS, without } from "../state/prompt.js";
+import { hasStory } from "./sharing.js";
 
-/** @param {ReturnType<typeof import("./preset-storage.js").shelfFor>} shelf */
-export function ownDialog(shelf) {
-  const name = h("input", { "aria-label": "Name", placeholder: "Name", value: store.preset.name ?? "" });
+/**
+ * @param {Page} page
+ * @param {ReturnType<typeof import("./preset-storage.js").shelfFor>} shelf
+ */
+export function ownDialog(page, shelf) {
+  const { work, rules } = page;
+  const name = h("input", { "aria-label": "Name", placeholder: "Name", value: rules.preset.name ?? "" });
   const [list, outcome] = [h("div"), h(".lp-bar")];
-  let withText = !hasStory();
-  /** @type {(work: () => unknown) => () => Promise<void>} */
-  const act = (work) => async () => {
-    await showOutcome(outcome, work);
+  let withText = !hasStory(work.preset);
+  /** @type {(task: () => unknown) => () => Promise<void>} */
+  const act = (task) => async () => {
+    await showOutcome(outcome, task);
     draw();
   };
   /** @type {(target: string, overwrite: boolean) => () => Promise<void>} */
   const save = (target, overwrite) =>
     act(async () => {
-      const { taken } = await shelf.save(target, { ...(await presetToSend(withText)), name: target }, overwrite);
+      const whole = await work.settledPreset();
+      const preset = withText ? whole : without(whole, [...TEXT_KEYS, "prefill_ids"]); // a system message stays
+      const { taken } = await shelf.save(target, { ...preset, name: target }, overwrite);
       if (taken) return [`“${target}” exists already.`, workButton("Save over it", save(target, true))];
-      if (store.preset.name !== target) store.set(["name"], target);
+      if (rules.preset.name !== target) rules.set(["name"], target);
       return `Saved “${target}”.`;
     });
 
@@ -57,7 +64,7 @@ export function ownDialog(shelf) {
     const rows = names.map((own) => {
       const open = async () => ({ ...(await shelf.open(own)), name: own });
       const commands = [
-        loadButtons(() => box.close(), outcome, open),
+        loadButtons(page, () => box.close(), outcome, open),
         button("Rename", () => rename(own)),
         button("Delete", () => remove(own)),
       ];

@@ -1,5 +1,7 @@
 // @ts-check
 // The Export and Share dialogs. Either can hold the rules alone, without the user's text.
+/** @import { Page } from "../page.js" */
+/** @import { Preset } from "../viewer/types.js" */
 import { button, checkbox, download, dropdown, h } from "../viewer/dom.js";
 import { dialog } from "../dialog.js";
 import { longText } from "../long-text.js";
@@ -7,8 +9,6 @@ import { showOutcome } from "../notices.js";
 import { TEXT_KEYS, without } from "../state/prompt.js";
 import { ask } from "../server.js";
 import { listOf } from "../state/settings.js";
-import { store } from "../state/store.js";
-import { settledPreset } from "../rules/yaml.js";
 
 /** @typedef {{fidelity: string, count: number, parts: string, note: string}} MarkGroup */
 
@@ -21,26 +21,24 @@ const TEXT_LEFT_OUT = {
 };
 const SHORT_PROMPT = 300; // characters
 
-/** Whether the text is more than a short prompt. If so, it is left out unless the user asks for it. */
-export const hasStory = () =>
-  `${store.preset.prompt ?? ""}${store.preset.system ?? ""}`.length > SHORT_PROMPT ||
-  listOf(store.preset.history).length > 0;
-
-/** @param {boolean} withText */
-export async function presetToSend(withText) {
-  const preset = await settledPreset();
-  return withText ? preset : without(preset, [...TEXT_KEYS, "system", "prefill_ids"]);
-}
+/**
+ * Whether the text is more than a short prompt. If so, it is left out unless the user asks for it.
+ * @param {Preset} preset
+ */
+export const hasStory = ({ prompt = "", system = "", history }) =>
+  `${prompt}${system}`.length > SHORT_PROMPT || listOf(history).length > 0;
 
 /**
  * Shows what `make` gives, and again whenever the user's choices change.
- * @param {(preset: import("../viewer/types.js").Preset, withText: boolean) => Promise<unknown>} make
+ * @param {Page["work"]} work
+ * @param {(preset: Preset, withText: boolean) => Promise<unknown>} make
  */
-function textChoice(make) {
-  let [withText, asked] = [!hasStory(), 0];
+function textChoice(work, make) {
+  let [withText, asked] = [!hasStory(work.preset), 0];
   const outcome = h(".lp-group");
   async function show() {
-    const [own, made] = [++asked, presetToSend(withText).then((preset) => make(preset, withText))];
+    const [own, left] = [++asked, withText ? [] : [...TEXT_KEYS, "system", "prefill_ids"]];
+    const made = work.settledPreset().then((preset) => make(without(preset, left), !left.length));
     outcome.replaceChildren(); // so that nothing is copied that holds more than was asked for
     await made.catch(() => {});
     if (own === asked) showOutcome(outcome, () => made);
@@ -86,13 +84,16 @@ function exportReport(groups) {
   return h(".lp-report", { role: "group", "aria-label": "What the export keeps" }, sections);
 }
 
-/** @param {Record<string, string>} formats */
-export function exportDialog(formats) {
+/**
+ * @param {Page} page
+ * @param {Record<string, string>} formats
+ */
+export function exportDialog({ work }, formats) {
   let format = "yaml";
-  const { choice, outcome, show } = textChoice(async (preset, withText) => {
+  const { choice, outcome, show } = textChoice(work, async (preset, withText) => {
     /** @type {{text: string, filename: string, groups: MarkGroup[], usage: string}} */
-    const { text, filename, groups, usage } = await ask("export", { preset, format, model: store.model });
-    if (!withText && hasStory()) groups.unshift(TEXT_LEFT_OUT);
+    const { text, filename, groups, usage } = await ask("export", { preset, format, model: work.model });
+    if (!withText && hasStory(work.preset)) groups.unshift(TEXT_LEFT_OUT);
     const { area, copy } = copyable("Exported text", text, 12);
     return [
       groups.length > 0 && exportReport(groups),
@@ -113,8 +114,9 @@ export function exportDialog(formats) {
   dialog("Export", h(".lp-bar", {}, menu, choice), outcome);
 }
 
-export function shareDialog() {
-  const { choice, outcome } = textChoice(async (preset) => {
+/** @param {Page} page */
+export function shareDialog({ work }) {
+  const { choice, outcome } = textChoice(work, async (preset) => {
     const link = await ask("link", { preset, base: location.origin + location.pathname });
     if (link) {
       const { area, copy } = copyable("Share link", link, 5);
@@ -124,7 +126,7 @@ export function shareDialog() {
         h("p.lp-help", {}, "The settings are in the link itself. On another installation, paste it into Import."),
       ];
     }
-    const { text, filename } = await ask("export", { preset, format: "yaml", model: store.model });
+    const { text, filename } = await ask("export", { preset, format: "yaml", model: work.model });
     return [
       h("p", {}, "This preset is too large for a link. Send it as a file."),
       button("Download", () => download(filename, text)),

@@ -1,51 +1,52 @@
 // @ts-check
 // An input for any key of the preset, made from the preset's JSON Schema: its type, default and help.
 /** @import { Path } from "../state/settings.js" */
-import { button, dropdown, h } from "../viewer/dom.js";
+/** @import { Form } from "./preset-editor.js" */
+import { dropdown, h } from "../viewer/dom.js";
 import { withTip } from "../viewer/terms.js";
 import { problemSlot } from "../notices.js";
-import { ask } from "../server.js";
 import { labelOf, placeOf } from "../state/settings.js";
-import { store } from "../state/store.js";
 
 /** @typedef {Record<string, any>} Schema */
 /**
  * @typedef {object} InputOptions
  * @property {string} [label]
  * @property {string} [placeholder]
+ * @property {boolean} [sliding] False leaves out the slider that the schema gives it.
  * @property {(value: unknown) => void} [write] Stores a value, where `undefined` means the default.
  */
 
-/** @type {Schema} */
-const root = await ask("schema");
-
 /**
  * A schema with its reference followed and "or null" left out.
+ * @param {Schema} root
  * @param {Schema} schema
  * @returns {Schema}
  */
-function resolve(schema) {
+function resolve(root, schema) {
   const choices = schema.anyOf?.filter((/** @type {Schema} */ choice) => choice.type !== "null");
-  if (choices?.length === 1) return resolve({ ...choices[0], ...schema, anyOf: undefined });
+  if (choices?.length === 1) return resolve(root, { ...choices[0], ...schema, anyOf: undefined });
   if (!schema.$ref) return schema;
   /** @type {string[]} */
   const [, ...keys] = schema.$ref.split("/");
   return { ...keys.reduce((node, key) => node[key], root), ...schema, $ref: undefined };
 }
 
-/** @type {Map<string, Schema>} The schema of each installed plugin's settings, by its name. */
-export const installedPlugins = new Map(Object.entries(root.plugins));
+/** @type {(form: Form) => Map<string, Schema>} The schema of each installed plugin's settings, by its name. */
+export const installedPlugins = ({ schema }) => new Map(Object.entries(schema.plugins ?? {}));
 
-/** @type {(path: Path) => Schema} */
-export const schemaAt = (path) =>
-  path.reduce((/** @type {Schema} */ schema, key, depth) => {
-    if (key === "settings" && path[depth - 2] === "plugins")
-      return resolve(installedPlugins.get(store.get([...path.slice(0, depth), "name"])) ?? {});
-    return resolve(typeof key === "number" ? schema.items : schema.properties[key]);
-  }, resolve(root));
+/** @type {(form: Form, path: Path) => Schema} */
+export const schemaAt = (form, path) =>
+  path.reduce(
+    (/** @type {Schema} */ schema, key, depth) => {
+      if (key === "settings" && path[depth - 2] === "plugins")
+        return resolve(form.schema, installedPlugins(form).get(form.rules.get([...path.slice(0, depth), "name"])) ?? {});
+      return resolve(form.schema, typeof key === "number" ? schema.items : schema.properties[key]);
+    },
+    resolve(form.schema, form.schema),
+  );
 
-/** @type {(path: Path) => string} */
-export const helpAt = (path) => (schemaAt(path).description ?? "").replaceAll(/\s+/g, " ").replaceAll("`", "");
+/** @type {Record<string, string>} What it means to leave these blank. */
+const BLANKS = { seed: "random", max_thinking_tokens: "no limit" };
 
 /**
  * Text that does not parse is stored as it is, so that the server can say what is wrong with it.
@@ -93,15 +94,18 @@ const CODECS = {
   },
 };
 
-/** @param {Schema} schema */
-function codecOf(schema) {
-  const item = schema.items && resolve(schema.items).type;
+/**
+ * @param {Form} form
+ * @param {Schema} schema
+ */
+function codecOf(form, schema) {
+  const item = schema.items && resolve(form.schema, schema.items).type;
   if (item) return item === "string" ? CODECS.lines : item === "integer" ? CODECS.ids : CODECS.json;
   return schema.type === "string" ? CODECS.text : schema.type === "object" ? CODECS.json : CODECS.number;
 }
 
-/** @type {(path: Path) => (value: unknown) => void} */
-export const writeTo = (path) => (value) => store.set(path, value, { burst: placeOf(path), byControl: true });
+/** @type {(form: Form, path: Path) => (value: unknown) => void} */
+const writeTo = (form, path) => (value) => form.rules.set(path, value, { burst: placeOf(path), byControl: true });
 
 /**
  * In a script entry, a key left out is the preset's, so even a default must be written down.
@@ -112,12 +116,13 @@ const inherits = (path) =>
 
 /**
  * The bare control.
+ * @param {Form} form
  * @param {Path} path
  * @param {InputOptions} [options]
  * @returns {HTMLInputElement}
  */
-export function input(path, { label = labelOf(`${path.at(-1)}`), placeholder, write = writeTo(path) } = {}) {
-  const [schema, value, inherited] = [schemaAt(path), store.get(path), inherits(path)];
+export function input(form, path, { label = labelOf(`${path.at(-1)}`), placeholder, write = writeTo(form, path) } = {}) {
+  const [schema, value, inherited] = [schemaAt(form, path), form.rules.get(path), inherits(path)];
   const words = schema.anyOf?.some((/** @type {Schema} */ choice) => choice.type === "boolean")
     ? ["auto", true, false]
     : schema.enum;
@@ -138,13 +143,15 @@ export function input(path, { label = labelOf(`${path.at(-1)}`), placeholder, wr
     const box = h("input", { type: "checkbox", "aria-label": label, checked, onchange });
     return box;
   }
-  const codec = codecOf(schema);
+  const codec = codecOf(form, schema);
   const hasUsual = schema.default != null && schema.default.length !== 0 && !inherited;
   const control = h(codec === CODECS.number ? "input.lp-number" : "textarea", {
     "aria-label": label,
     rows: 1,
     spellcheck: "false",
-    placeholder: placeholder ?? (hasUsual ? codec.write(schema.default).replaceAll("\n", "  ") : codec.hint),
+    placeholder:
+      placeholder ??
+      (hasUsual ? codec.write(schema.default).replaceAll("\n", "  ") : (BLANKS[placeOf(path)] ?? codec.hint)),
     value: value === undefined || typeof value === "string" ? (value ?? "") : codec.write(value),
     oninput: () => write(control.value === "" ? undefined : codec.read(control.value)),
   });
@@ -153,17 +160,18 @@ export function input(path, { label = labelOf(`${path.at(-1)}`), placeholder, wr
 
 /**
  * A slider and a box for the same number. The box takes any valid value, also one past the slider's ends.
+ * @param {Form} form
  * @param {Path} path
  * @param {[number, number, number]} range The lowest, the highest and the step.
  * @param {InputOptions} [options]
  * @returns {[HTMLInputElement, HTMLInputElement]}
  */
-export function sliderAndBox(path, [min, max, step], { write = writeTo(path), ...options } = {}) {
+export function sliderAndBox(form, path, [min, max, step], { write = writeTo(form, path), ...options } = {}) {
   const place = () => {
-    const value = store.get(path) ?? schemaAt(path).default ?? 0;
+    const value = form.rules.get(path) ?? schemaAt(form, path).default ?? 0;
     slider.value = value === "-inf" ? min : value;
   };
-  const box = input(path, { ...options, write: (value) => [write(value), place()] });
+  const box = input(form, path, { ...options, write: (value) => [write(value), place()] });
   const slider = h("input", { type: "range", min, max, step, "aria-label": `${box.ariaLabel} slider` });
   slider.oninput = () => {
     box.value = slider.value;
@@ -175,28 +183,24 @@ export function sliderAndBox(path, [min, max, step], { write = writeTo(path), ..
 
 /**
  * The control with its name, which gives its help on hover, and a place for its faults.
+ * @param {Form} form
  * @param {Path} path
  * @param {InputOptions} [options]
  * @returns {HTMLElement}
  */
-export function field(path, options = {}) {
-  const { slider } = schemaAt(path);
+export function field(form, path, options = {}) {
+  const { slider: range, description = "" } = schemaAt(form, path);
+  const slider = options.sliding !== false && range;
   const label = options.label ?? labelOf(`${path.at(-1)}`);
-  const help = helpAt(path);
+  const help = description.replaceAll(/\s+/g, " ").replaceAll("`", "");
   const name = help ? withTip(label, help, false) : h("span", {}, label);
-  const controls = slider ? sliderAndBox(path, slider, options) : [input(path, options)];
+  const controls = slider ? sliderAndBox(form, path, slider, options) : [input(form, path, options)];
   const control = controls[controls.length - 1];
   control.ariaDescription = help;
-  const reset = () => {
-    control.value = "";
-    control.dispatchEvent(new Event("input"));
-  };
-  const resetButton =
-    slider && button("↺", reset, { "aria-label": `Reset ${label}`, title: "Reset", class: "lp-icon lp-reset" });
   const kind = control.type === "checkbox" ? "check" : control.matches("textarea") ? "stacked" : "inline";
   const line =
     kind === "check"
       ? h("label.lp-check", {}, control, name)
-      : h(`.lp-${kind}`, {}, h("span.lp-name", {}, name, resetButton), controls);
+      : h(`.lp-${kind}`, {}, h("span.lp-name", {}, name), controls);
   return h(".lp-field", {}, line, problemSlot(path));
 }

@@ -8,7 +8,6 @@ import { TEXT_KEYS, without } from "../state/prompt.js";
 import { roleModels } from "../second-models.js";
 import { parseLines } from "../server.js";
 import { store } from "../state/store.js";
-import { settledPreset } from "./yaml.js";
 
 const LATEST_RUNS = 200;
 const MAX_FILES = 8 * 2 ** 20; // bytes, of each kind together
@@ -87,7 +86,7 @@ export function sourceForm() {
   async function settings() {
     const seeds = Number(chosen.seeds);
     if (!chosen.withSettings) return { seeds };
-    const own = without(await settledPreset(), [...TEXT_KEYS, "max_tokens"]);
+    const own = without(await store.settledPreset(), [...TEXT_KEYS, "max_tokens"]);
     return { seeds, models: roleModels(), preset: { sampling: {}, prompt_format: "raw", ...own } };
   }
 

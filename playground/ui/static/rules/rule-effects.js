@@ -1,47 +1,68 @@
 // @ts-check
 // What each rule did in the last run, shown on the rule's own line for as long as the rule is unchanged.
+/** @import { Rules } from "../state/rules.js" */
 /** @import { Path } from "../state/settings.js" */
 /** @import { Effect } from "../viewer/record.js" */
 /** @import { Run } from "../viewer/types.js" */
 import { h } from "../viewer/dom.js";
 import { plural } from "../viewer/format.js";
 import { listOf, placeOf, ruleKey, valueAt } from "../state/settings.js";
-import { store } from "../state/store.js";
 
-/** @type {Run | null} */
-let lastRun = null;
+/** @type {WeakMap<Rules, Run | null>} */
+const lastRuns = new WeakMap();
 
-/** @param {Path} path Of a rule in one of the lists. */
-export function effectBadge(path) {
+/**
+ * @param {Rules} rules
+ * @param {Path} path Of a rule in one of the lists.
+ */
+export function effectBadge(rules, path) {
   const badge = h("span.lp-effect", { "data-path": JSON.stringify(path) });
-  paint(badge, path);
+  paint(rules, badge, path);
   return badge;
 }
 
-/** @param {Run | null} [run] Left out, the badges follow a change of the rules. */
-export function showEffects(run = lastRun) {
-  lastRun = run;
-  for (const badge of document.querySelectorAll(".lp-effect"))
-    paint(/** @type {HTMLElement} */ (badge), JSON.parse(badge.getAttribute("data-path") ?? ""));
+/**
+ * @param {Rules} rules
+ * @param {Run | null} run
+ */
+export function showEffects(rules, run) {
+  lastRuns.set(rules, run);
+  rules.announce("effects");
 }
 
 /**
+ * Keeps the badges inside `root` true.
+ * @param {Rules} rules
+ * @param {HTMLElement} root
+ */
+export function followEffects(rules, root) {
+  const repaint = () => {
+    for (const badge of root.querySelectorAll(".lp-effect"))
+      paint(rules, /** @type {HTMLElement} */ (badge), JSON.parse(badge.getAttribute("data-path") ?? ""));
+  };
+  for (const type of ["change", "effects"]) rules.addEventListener(type, repaint);
+}
+
+/**
+ * @param {Rules} rules
  * @param {HTMLElement} badge
  * @param {Path} path
  */
-function paint(badge, path) {
-  const [short, long] = describe(path) ?? ["", ""];
+function paint(rules, badge, path) {
+  const [short, long] = describe(lastRuns.get(rules), rules.get(path), path) ?? ["", ""];
   if (badge.textContent !== short) badge.textContent = short;
   badge.title = long;
   badge.toggleAttribute("data-idle", ["no effect", "none caught"].includes(short));
 }
 
 /**
+ * @param {Run | null | undefined} lastRun
+ * @param {any} rule
  * @param {Path} path
  * @returns {[string, string] | null}
  */
-function describe(path) {
-  const [rule, effects, list] = [store.get(path), lastRun?.guided.effects, path.slice(0, -1)];
+function describe(lastRun, rule, path) {
+  const [effects, list] = [lastRun?.guided.effects, path.slice(0, -1)];
   if (!effects || !rule || rule.enabled === false || list.at(-1) === "script") return null;
   const [then, key, now] = [listOf(valueAt(lastRun?.take?.settings ?? {}, list)), ruleKey(rule), Number(path.at(-1))];
   // A rule moves up when one before it is removed.

@@ -1,15 +1,15 @@
 // @ts-check
 // Editors for lists of rules and for groups of keys. They nest, so a script entry gets the same ones.
 /** @import { Path } from "../state/settings.js" */
-/** @import { Token } from "../viewer/record.js" */
+/** @import { Form } from "./preset-editor.js" */
 import { button, dropdown, fill, h } from "../viewer/dom.js";
 import { chip, plural, visible } from "../viewer/format.js";
-import { field, input, installedPlugins, schemaAt, sliderAndBox, writeTo } from "./fields.js";
-import { notices, problemSlot } from "../notices.js";
+import { field, input, installedPlugins, schemaAt, sliderAndBox } from "./fields.js";
+import { problemSlot } from "../notices.js";
+import { banMarks, notYetIn, phrasesOf, withBanText } from "./phrases.js";
 import { effectBadge } from "./rule-effects.js";
-import { ask, latest } from "../server.js";
+import { latest } from "../server.js";
 import { labelOf, listOf, placeOf, put } from "../state/settings.js";
-import { store } from "../state/store.js";
 
 const TEXTLESS = new Map([
   ["last_token", "Last token only"],
@@ -55,19 +55,20 @@ const LAYOUTS = {
 
 /**
  * Drawn again when one of these keys is changed from elsewhere.
+ * @param {Form} form
  * @param {string[]} keys
  * @param {() => unknown} draw
  * @returns {HTMLElement}
  */
-export function live(keys, draw) {
+export function live(form, keys, draw) {
   const node = h(".lp-group");
-  store.watch(
-    () => keys.map((key) => store.get(key.split("."))),
+  form.rules.watch(
+    () => keys.map((key) => form.rules.get(key.split("."))),
     ({ byControl }) => {
       if (byControl && node.contains(document.activeElement)) return;
       if (byControl && node.matches(":hover")) return; // some browsers give a slider or a checkbox no focus
       fill(node, draw());
-      notices.showProblems();
+      form.notices.showProblems();
     },
   );
   return node;
@@ -75,50 +76,56 @@ export function live(keys, draw) {
 
 /**
  * Drawn when first opened.
+ * @param {Form} form
  * @param {unknown} title
  * @param {() => unknown} draw
  * @returns {HTMLDetailsElement}
  */
-export function folded(title, draw) {
+export function folded(form, title, draw) {
   const body = h(".lp-group");
   const ontoggle = () => {
     if (body.childElementCount) return;
     fill(body, draw());
-    notices.showProblems();
+    form.notices.showProblems();
   };
   return h("details", { ontoggle }, h("summary", {}, title), body);
 }
 
 /**
  * Whatever suits the key: a list of rules, a group, or one field.
+ * @param {Form} form
  * @param {Path} path
  * @returns {HTMLElement}
  */
-export function editor(path) {
+export function editor(form, path) {
   const key = `${path.at(-1)}`;
   const isOwn = !path.includes("settings");
-  if (isOwn && key === "plugins") return unfoldedIfSet(path, () => pluginList(path));
-  if (isOwn && key in LAYOUTS) return unfoldedIfSet(path, () => ruleList(path));
-  return schemaAt(path).properties ? unfoldedIfSet(path, () => group(path)) : field(path);
+  if (isOwn && key === "plugins") return unfoldedIfSet(form, path, () => pluginList(form, path));
+  if (isOwn && key in LAYOUTS) return unfoldedIfSet(form, path, () => ruleList(form, path));
+  return schemaAt(form, path).properties ? unfoldedIfSet(form, path, () => group(form, path)) : field(form, path);
 }
 
-/** @type {(path: Path, draw: () => unknown) => HTMLElement} */
-const unfoldedIfSet = (path, draw) =>
-  Object.assign(folded(labelOf(`${path.at(-1)}`), draw), { open: store.get(path) !== undefined });
+/** @type {(form: Form, path: Path, draw: () => unknown) => HTMLElement} */
+const unfoldedIfSet = (form, path, draw) =>
+  Object.assign(folded(form, labelOf(`${path.at(-1)}`), draw), { open: form.rules.get(path) !== undefined });
 
 /**
+ * @param {Form} form
  * @param {Path} path
  * @param {string[]} [except]
  */
-export function group(path, except = []) {
-  const keys = Object.keys(schemaAt(path).properties ?? {}).filter((key) => !except.includes(key));
-  return [keys.map((key) => editor([...path, key])), !except.length && problemSlot(path)];
+export function group(form, path, except = []) {
+  const keys = Object.keys(schemaAt(form, path).properties ?? {}).filter((key) => !except.includes(key));
+  return [keys.map((key) => editor(form, [...path, key])), !except.length && problemSlot(path)];
 }
 
-/** @param {Path} path */
-export function ruleList(path) {
+/**
+ * @param {Form} form
+ * @param {Path} path
+ */
+export function ruleList(form, path) {
   const layout = LAYOUTS[`${path.at(-1)}`];
-  const rules = () => listOf(store.get(path));
+  const rules = () => listOf(form.rules.get(path));
   const [rows, drafts, count] = [h(".lp-rows"), h(".lp-rows"), h("span.lp-help")];
   const filter = h("input", {
     type: "search",
@@ -137,20 +144,21 @@ export function ruleList(path) {
 
   /** @param {unknown[]} rest */
   function keep(rest) {
-    store.set(path, rest.length ? rest : undefined, { byControl: true });
+    form.rules.set(path, rest.length ? rest : undefined, { byControl: true });
     draw();
   }
 
-  /** @param {number} index */
-  function remove(index) {
-    keep(rules().toSpliced(index, 1));
+  /** @type {(index: number) => (added: unknown[]) => void} */
+  const replacing = (index) => (added) => {
+    const others = rules().toSpliced(index, 1);
+    keep([...others.slice(0, index), ...notYetIn(others, added), ...others.slice(index)]);
     drafts.querySelector("textarea")?.focus({ preventScroll: true });
-  }
+  };
 
   // The last row is a blank one, which joins the preset once something is typed in it.
   function addDraft() {
     const index = rules().length;
-    drafts.append(row([...path, index], layout, () => remove(index), addDraft));
+    drafts.append(row(form, [...path, index], layout, replacing(index), addDraft));
   }
 
   function draw() {
@@ -169,13 +177,13 @@ export function ruleList(path) {
     };
     fill(
       rows,
-      indexes.slice(0, shown).map((index) => row([...path, index], layout, () => remove(index))),
+      indexes.slice(0, shown).map((index) => row(form, [...path, index], layout, replacing(index))),
       indexes.length > shown && button(`Show more (${(indexes.length - shown).toLocaleString("en")} not shown)`, more),
     );
     fill(count, plural(rules().length, "rule"));
     fill(drafts);
     addDraft();
-    notices.showProblems();
+    form.notices.showProblems();
   }
 
   draw();
@@ -184,39 +192,40 @@ export function ruleList(path) {
 
 /**
  * The preset's plugins, each with an input for every one of its settings, and a menu of the installed ones.
+ * @param {Form} form
  * @param {Path} path
  */
-export function pluginList(path) {
+export function pluginList(form, path) {
   const node = h(".lp-rows");
-  const plugins = () => listOf(store.get(path));
+  const plugins = () => listOf(form.rules.get(path));
   /** @param {object[]} changed */
   const change = (changed) => {
-    store.set(path, changed.length ? changed : undefined, { byControl: true });
+    form.rules.set(path, changed.length ? changed : undefined, { byControl: true });
     draw();
   };
 
   function draw() {
     const rows = plugins().map(({ name }, index) => {
-      const [own, schema, label] = [[...path, index], installedPlugins.get(name), `plugin ${index + 1}`];
+      const [own, schema, label] = [[...path, index], installedPlugins(form).get(name), `plugin ${index + 1}`];
       return h(
         ".lp-row",
         { role: "group", "aria-label": label },
         h(
           ".lp-line",
           {},
-          input([...own, "enabled"]),
+          input(form, [...own, "enabled"]),
           h("b.lp-main", {}, name),
-          effectBadge(own),
+          effectBadge(form.rules, own),
           button("×", () => change(plugins().toSpliced(index, 1)), {
             "aria-label": `Remove ${label}`,
             class: "lp-icon",
           }),
         ),
         problemSlot(own),
-        schema && h(".lp-group.lp-more", {}, h("p.lp-help", {}, schema.description), group([...own, "settings"])),
+        schema && h(".lp-group.lp-more", {}, h("p.lp-help", {}, schema.description), group(form, [...own, "settings"])),
       );
     });
-    const names = [...installedPlugins.keys()].map((name) => [name, name]);
+    const names = [...installedPlugins(form).keys()].map((name) => [name, name]);
     const add = (/** @type {string} */ name) => change([...plugins(), { name }]);
     const none = "A Python package can offer rules of its own, which then appear here. None is installed.";
     fill(
@@ -224,7 +233,7 @@ export function pluginList(path) {
       rows,
       names.length ? dropdown("Add a plugin", [["", "Add a plugin…"], ...names], "", add) : h("p.lp-help", {}, none),
     );
-    notices.showProblems();
+    form.notices.showProblems();
   }
 
   draw();
@@ -232,22 +241,29 @@ export function pluginList(path) {
 }
 
 /**
+ * @param {Form} form
  * @param {Path} path
  * @param {Layout} layout
- * @param {() => void} remove
+ * @param {(rules: unknown[]) => void} replace Puts these in its place.
  * @param {(() => void) | null} [onjoin] For the blank row: called when it has become a rule.
  */
-function row(path, layout, remove, onjoin = null) {
+function row(form, path, layout, replace, onjoin = null) {
+  const { rules, services } = form;
+  const isBan = layout === LAYOUTS.bans;
   const name = `${layout.noun} ${Number(path.at(-1)) + 1}`;
   const node = h(".lp-row", { role: "group", "aria-label": name, "data-draft": Boolean(onjoin) });
   const kinds = Object.keys(layout.kinds);
-  let kind = kinds.find((key) => store.get([...path, key]) !== undefined) ?? kinds[0];
-  const [main, tag, preview] = [h("span.lp-main"), h("code.lp-kind"), h(".lp-preview")];
+  let kind = kinds.find((key) => rules.get([...path, key]) !== undefined) ?? kinds[0];
+  const [main, tag, preview] = [h("span.lp-main"), h("span.lp-kind"), h(".lp-preview")];
+  const direction = h("span.lp-direction");
 
   /** @type {(key: string) => (value: unknown) => void} */
   const write = (key) => (value) => {
-    if (!onjoin) return writeTo([...path, key])(value);
-    store.set(path, put({ ...layout.fresh }, [key], value), { burst: placeOf([...path, key]), byControl: true });
+    const old = onjoin ? { ...layout.fresh } : rules.get(path);
+    const rule = isBan && key === "text" ? withBanText(old, value) : put(old, [key], value);
+    rules.set(path, rule, { burst: placeOf([...path, key]), byControl: true });
+    if (rule?.wildcards !== old?.wildcards) drawMore();
+    if (!onjoin) return;
     delete node.dataset.draft;
     main.firstChild.placeholder = "";
     const joined = onjoin;
@@ -260,16 +276,41 @@ function row(path, layout, remove, onjoin = null) {
     const { number, range } = layout;
     if (!number) return null;
     const options = { write: write(number), placeholder: number === "max_tokens" ? "–" : undefined };
-    return range ? sliderAndBox([...path, number], range, options) : input([...path, number], options);
+    if (!range) return input(form, [...path, number], options);
+    return [number === "scale" && direction, sliderAndBox(form, [...path, number], range, options)];
+  }
+
+  /** Shows what kind of rule it is, where its text alone would not. */
+  function mark() {
+    const rule = rules.get(path);
+    const marks = [...(kind === kinds[0] ? [] : [kind]), ...(isBan ? banMarks(rule) : [])];
+    if (isBan) node.dataset.ban = marks.join(" ");
+    fill(tag, marks.join(", "));
+    if (layout.number !== "scale") return;
+    const scale = rule?.scale ?? schemaAt(form, [...path, "scale"]).default;
+    fill(direction, scale > 1 ? "Away" : scale < 1 ? "Towards" : "No pull");
+  }
+
+  /**
+   * Several lines are several rules, each with this row's settings.
+   * @param {ClipboardEvent} event
+   */
+  function pasteLines(event) {
+    const { value, selectionStart, selectionEnd } = main.firstChild;
+    const pasted = event.clipboardData?.getData("text") ?? "";
+    if (kind !== "text" || layout === LAYOUTS.negative_prompts || !/[\r\n]/.test(pasted) || !pasted.trim()) return;
+    event.preventDefault();
+    const like = put(onjoin ? layout.fresh : rules.get(path), ["text"], undefined);
+    const lines = phrasesOf(value.slice(0, selectionStart) + pasted + value.slice(selectionEnd));
+    replace(lines.map((text) => (isBan ? withBanText(like, text) : { text, ...like })));
   }
 
   const showTokens = latest(async (stillLatest) => {
-    const rule = store.get(path);
+    const rule = rules.get(path);
     const byId = kind === "ids" || kind === "sequence";
     if (!rule || !node.isConnected || layout === LAYOUTS.script || (!byId && more.hidden)) return;
-    const body = { kind: path.at(-2), rule: typeof rule === "string" ? { text: rule } : rule, model: store.model };
-    /** @type {(Token & {weight: number})[][]} */
-    const spellings = await ask("tokens", body).catch(() => []);
+    const asked = services.tokens?.(`${path.at(-2)}`, typeof rule === "string" ? { text: rule } : rule);
+    const spellings = (await asked?.catch(() => [])) ?? [];
     if (!stillLatest()) return;
     if (byId && spellings.length)
       fill(tag, visible(spellings[0].map(({ text }) => text).join("")), spellings.length > 1 && "…");
@@ -285,9 +326,9 @@ function row(path, layout, remove, onjoin = null) {
   }, 150);
 
   function drawMain() {
-    const control = input([...path, kind], {
+    const control = input(form, [...path, kind], {
       label: name.replace(/^./, (first) => first.toUpperCase()),
-      placeholder: onjoin ? layout.hint : (TEXTLESS.get(store.get([...path, "mode"])) ?? ""),
+      placeholder: onjoin ? layout.hint : (TEXTLESS.get(rules.get([...path, "mode"])) ?? ""),
       write: write(kind),
     });
     control.onkeydown = (event) => {
@@ -303,8 +344,9 @@ function row(path, layout, remove, onjoin = null) {
       event.preventDefault();
       node.closest(".lp-group")?.querySelector(":scope > .lp-rows > [data-draft] textarea")?.focus();
     };
+    control.onpaste = pasteLines;
     fill(main, control);
-    fill(tag, kind !== kinds[0] && kind);
+    mark();
   }
 
   /** @param {string} next */
@@ -319,30 +361,33 @@ function row(path, layout, remove, onjoin = null) {
 
   const inLine = ["enabled", ...kinds, layout.number ?? ""];
   const more = h(".lp-group.lp-more", { hidden: true });
+  function drawMore() {
+    const choice = kinds.length > 1 && dropdown("Kind", Object.entries(layout.kinds), kind, changeKind);
+    fill(more, !more.hidden && [choice, preview, group(form, path, inLine)]);
+    form.notices.showProblems();
+  }
   const toggle = () => {
     more.hidden = !more.hidden;
     opener.ariaExpanded = `${!more.hidden}`;
-    const choice = kinds.length > 1 && dropdown("Kind", Object.entries(layout.kinds), kind, changeKind);
-    fill(more, !more.hidden && [choice, preview, group(path, inLine)]);
-    notices.showProblems();
+    drawMore();
     showTokens();
   };
-  const extras = Object.keys(schemaAt(path).properties).filter(
-    (key) => !inLine.includes(key) && store.get([...path, key]) !== undefined,
+  const extras = Object.keys(schemaAt(form, path).properties).filter(
+    (key) => !inLine.includes(key) && rules.get([...path, key]) !== undefined,
   );
   const opener = button("⋯", toggle, {
     class: "lp-icon",
-    "aria-label": `More of ${name}`,
+    "aria-label": `Settings of ${name}`,
     "aria-expanded": "false",
     "data-set": extras.length > 0,
     "data-tip": extras.length ? `Also set: ${extras.map(labelOf).join(", ")}` : "Its tokens and its other settings",
   });
   const strength = h("span.lp-strength", {}, !onjoin && numberInputs());
-  const remover = button("×", remove, { class: "lp-icon", "aria-label": `Remove ${name}`, title: "Remove" });
-  for (const type of ["input", "change", "modelchange"]) node.addEventListener(type, showTokens);
+  const remover = button("×", () => replace([]), { class: "lp-icon", "aria-label": `Remove ${name}`, title: "Remove" });
+  for (const type of ["input", "change", "modelchange"]) node.addEventListener(type, () => [mark(), showTokens()]);
   drawMain();
   showTokens();
-  const on = input([...path, "enabled"], { write: write("enabled") });
-  const end = h("span.lp-row-end", {}, effectBadge(path), h("span.lp-row-actions", {}, remover));
+  const on = input(form, [...path, "enabled"], { write: write("enabled") });
+  const end = h("span.lp-row-end", {}, effectBadge(rules, path), h("span.lp-row-actions", {}, remover));
   return fill(node, h(".lp-line", {}, on, main, tag, strength, end, opener), problemSlot(path), more);
 }

@@ -30,10 +30,10 @@ function openRunIn({ work }, run) {
  */
 function offerModelOfIn({ work, notices }, run) {
   const { model = "" } = run.narration.guided;
-  const name = offeredAs(model);
+  const name = offeredAs(work, model);
   if (name === work.model) return;
   const text = `This was written by ${shortModel(model)}, and the model in use is ${shortModel(work.model)}.`;
-  notices.say("model", text, name ? [[`Use ${shortModel(name)}`, () => useModel(name)]] : []);
+  notices.say("model", text, name ? [[`Use ${shortModel(name)}`, () => useModel({ work, notices }, name)]] : []);
 }
 
 /**

@@ -12,6 +12,7 @@ import { listOf, merged, placeOf, put, same, valueAt, withoutBlanks } from "./se
  * @property {Preset} preset
  * @property {{text: string, says: Preset}} [source] The YAML, with its comments, when it was last in step.
  * @property {string} [draft] YAML that has been typed over the source, and is not yet in the preset.
+ * @property {Record<string, Preset>} [outputs] What was typed for each kind of output that is not in use.
  * @property {boolean} [untouched] Nothing has been changed since they were opened.
  * @property {boolean} [isExample] They began as an example's.
  */

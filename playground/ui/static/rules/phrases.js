@@ -1,0 +1,42 @@
+// @ts-check
+// What typed or pasted text means as a rule, and how a ban is marked.
+import { listOf, put, ruleKey, valueAt } from "../state/settings.js";
+
+/**
+ * `shiver* down` has one. In `*smiles*` the stars are emphasis.
+ * @type {(text?: unknown) => boolean}
+ */
+const hasWildcard = (text = "") => /\p{L}\*/u.test(`${text}`) && !/(^|\s)\*+\p{L}/u.test(`${text}`);
+
+/**
+ * Wildcards go on with the first star and off with the last, so that in between the user's own choice stands.
+ * @param {any} ban
+ * @param {unknown} text
+ */
+export function withBanText(ban, text) {
+  const changed = put(ban, ["text"], text);
+  if (hasWildcard(text) === hasWildcard(valueAt(ban, ["text"]))) return changed;
+  return put(changed, ["wildcards"], hasWildcard(text) || undefined);
+}
+
+/** @type {(text: string) => string[]} */
+export const phrasesOf = (text) => [...new Set(text.split(/[\r\n]+/).map((line) => line.trim()))].filter(Boolean);
+
+/**
+ * Those of `added` that the list does not have.
+ * @param {unknown} list
+ * @param {any[]} added
+ */
+export function notYetIn(list, added) {
+  const present = new Set(listOf(list).map(ruleKey));
+  return added.filter((rule) => !present.has(ruleKey(rule)));
+}
+
+/**
+ * What sets a ban apart from a plain, hard one.
+ * @type {(ban: any) => string[]}
+ */
+export const banMarks = (ban) => [
+  ...(ban?.wildcards && `${ban.text}`.includes("*") ? ["wildcard"] : []),
+  ...(ban?.penalty ? ["soft"] : []),
+];
