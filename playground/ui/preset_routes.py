@@ -20,7 +20,7 @@ from playground.operations.texts import ExportRequest
 from playground.preset.encoding import ENCODINGS, decode, guessed_encoding
 from playground.preset.imported import OWN_FORMAT
 from playground.preset.limits import check_size
-from playground.preset.links import LinkTooLongError, to_link
+from playground.preset.links import LinkTooLongError, is_link, to_link
 from playground.preset.schema import Preset
 from playground.preset.store import NameTakenError, PresetStore
 from playground.preset.syntax import parse, to_yaml
@@ -135,7 +135,7 @@ def _imported(content: bytes, name: str, encoding: str, answers: dict[str, bool]
             raise
         data = safe_seed(chosen_data(data))
         return {"preset": data, "stated": data, "format": OWN_FORMAT, "notes": [], "questions": [], "question_count": 0}
-    is_own = imported.format == OWN_FORMAT  # other tools write out every setting, chosen or not
+    is_own = imported.format == OWN_FORMAT or is_link(file.text)  # other tools write out every setting, chosen or not
     return {
         "preset": safe_seed(chosen_data(imported.preset)) if is_own else preset_data(imported.preset),
         "stated": safe_seed(stated_data(imported.preset)),

@@ -1,7 +1,6 @@
 // @ts-check
 // Shows how far the installation of GGUF support has got. It runs on the server, and outlives a reload.
 import { fill, h } from "./viewer/dom.js";
-import { notices } from "./notices.js";
 import { ask } from "./server.js";
 
 /** @typedef {{progress: {doing: string, share: number | null} | null, failure?: string, warnings?: string[]}} State */
@@ -25,7 +24,8 @@ export function leaveFailureToModel() {
 }
 
 /** Follows an installation to its end, if one is under way. */
-export async function watchInstallation() {
+/** @param {import("./notices.js").Notices} notices */
+export async function watchInstallation(notices) {
   if (isWatching) return;
   [isWatching, isReported] = [true, false];
   let now = await state();

@@ -10,6 +10,7 @@ import { modelOptions } from "./model-options.js";
 import { secondModels } from "./second-models.js";
 import { ask, messagesOf, send } from "./server.js";
 import { randomId } from "./state/ids.js";
+import { tabStorage } from "./tab-storage.js";
 
 /** @type {{names: string[], fallback: string, onlyThese: boolean}} The default is first. */
 const offered = await ask("models");
@@ -63,7 +64,7 @@ function sendInTurn(path, body) {
 function cancel(page) {
   const name = page.work.model;
   loading.abort();
-  sessionStorage.removeItem("choosing");
+  delete tabStorage.choosing;
   sendInTurn("model/cancel", { name }).catch(() => {});
   if (working && working !== name) useModel(page, working, false);
   else show("failed", "Not loaded");
@@ -92,8 +93,8 @@ export async function useModel(page, name, chosen = true, install = false) {
   loading.abort();
   const { signal } = (loading = new AbortController());
   [work.model, work.isModelReady] = [name, false];
-  sessionStorage.setItem("model", name);
-  sessionStorage.setItem("choosing", chosen ? name : ""); // a reload on the way is still this choice
+  tabStorage.model = name;
+  tabStorage.choosing = chosen ? name : ""; // a reload on the way is still this choice
   draw(work);
   notices.clear("model");
   show("loading", "Loading…");
@@ -107,13 +108,13 @@ export async function useModel(page, name, chosen = true, install = false) {
       if (!batch.length || signal.aborted) continue;
       last = batch[batch.length - 1];
       show("loading", last.text);
-      if (last.type === "installing") watchInstallation();
+      if (last.type === "installing") watchInstallation(page.notices);
     }
     if (signal.aborted) return;
     [working, work.isModelReady] = [name, true];
     show("ready");
     offered.names = [...new Set([...offered.names, name])];
-    sessionStorage.removeItem("choosing");
+    delete tabStorage.choosing;
     work.announce("model");
     if (last?.warnings) notices.say("warnings", last.warnings); // the status bar has room for little of them
   } catch (error) {
@@ -171,10 +172,10 @@ export function recallModel(page) {
   const { work } = page;
   // Loading a model slows the server, so the page's own files and data come first.
   heard = new Promise((resolve) => work.addEventListener("mounted", resolve, { once: true }));
-  const last = sessionStorage.getItem("model");
-  const name = last === null || (offered.onlyThese && !offered.names.includes(last)) ? offered.names[0] : last;
-  useModel(page, name, sessionStorage.getItem("choosing") === name);
-  watchInstallation();
+  const last = tabStorage.model;
+  const name = !last || (offered.onlyThese && !offered.names.includes(last)) ? offered.names[0] : last;
+  useModel(page, name, tabStorage.choosing === name);
+  watchInstallation(page.notices);
   if (offered.onlyThese) return;
   lookOnDisk(work);
   addEventListener("focus", () => lookOnDisk(work)); // the user may be back from fetching one

@@ -5,20 +5,21 @@
 import { button, fill, h } from "./viewer/dom.js";
 import { pickerChoices } from "./models.js";
 import { listOf } from "./state/settings.js";
+import { tabStorage } from "./tab-storage.js";
 
 /** @type {{baseline: string, roles: Record<string, string>}} */
-const chosen = JSON.parse(sessionStorage.getItem("secondModels") ?? '{"baseline": "", "roles": {}}');
+const chosen = JSON.parse(tabStorage.secondModels ?? '{"baseline": "", "roles": {}}');
 
 /**
  * @param {Work} work
  * @param {Partial<typeof chosen>} change
  */
 function choose(work, change) {
-  sessionStorage.setItem("secondModels", JSON.stringify(Object.assign(chosen, change)));
+  tabStorage.secondModels = JSON.stringify(Object.assign(chosen, change));
   work.announce("model");
 }
 
-/** @type {(work: {model?: string}) => string} Nothing if the tab's own model writes both panes. */
+/** @type {(work: Work) => string} Nothing if the tab's own model writes both panes. */
 export const baselineModel = (work) => (chosen.baseline === work.model ? "" : chosen.baseline);
 
 /** @returns {Record<string, string>} */
