@@ -1,5 +1,6 @@
 // @ts-check
 // Shows how far the installation of GGUF support has got. It runs on the server, and outlives a reload.
+/** @import { Notices } from "./notices.js" */
 import { fill, h } from "./viewer/dom.js";
 import { ask } from "./server.js";
 
@@ -17,14 +18,19 @@ let isReported = false;
 /** @type {() => Promise<State>} */
 const state = () => ask("gguf-support").catch(() => ({ progress: null }));
 
-/** A model that waited for the installation reports its failure too, and once is enough. */
-export function leaveFailureToModel() {
+/**
+ * A model that waited for the installation reports its failure too, and once is enough.
+ * @param {Notices} notices
+ */
+export function leaveFailureToModel(notices) {
   isReported = true;
   notices.clear("installation");
 }
 
-/** Follows an installation to its end, if one is under way. */
-/** @param {import("./notices.js").Notices} notices */
+/**
+ * Follows an installation to its end, if one is under way.
+ * @param {Notices} notices
+ */
 export async function watchInstallation(notices) {
   if (isWatching) return;
   [isWatching, isReported] = [true, false];

@@ -108,7 +108,7 @@ export async function useModel(page, name, chosen = true, install = false) {
       if (!batch.length || signal.aborted) continue;
       last = batch[batch.length - 1];
       show("loading", last.text);
-      if (last.type === "installing") watchInstallation(page.notices);
+      if (last.type === "installing") watchInstallation(notices);
     }
     if (signal.aborted) return;
     [working, work.isModelReady] = [name, true];
@@ -123,7 +123,7 @@ export async function useModel(page, name, chosen = true, install = false) {
     const back = working || offered.fallback;
     const brokeOff = last && last.type !== "failed"; // as it does on a reload, which must find the same choice
     if (back !== name && !brokeOff) await useModel(page, back, false);
-    if (last?.canInstall) leaveFailureToModel();
+    if (last?.canInstall) leaveFailureToModel(notices);
     const offers = last?.canInstall ? [["Install GGUF support", () => useModel(page, name, true, true)]] : [];
     notices.report(Object.assign(/** @type {Error} */ (error), { offers }), "model");
   }
