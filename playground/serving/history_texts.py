@@ -13,11 +13,12 @@ LATEST = 200  # runs
 
 def written_texts(history: History, model: str | None = None) -> list[ModelText]:
     """Of the latest finished runs, or of one model's. A run's unguided side is taken if it has one."""
-    entries = history.entries("run") if history.path.exists() else []
+    entries = history.entries("run")
     texts = []
     for entry in [each for each in entries if model in (None, each["heading"].get("model"))][:LATEST]:
+        lines = stored.lines.split("\n") if (stored := history.read(entry["id"])) else []
         # Most lines are steps, which are too many to parse for nothing.
-        messages = map(json.loads, (line for line in history.read(entry["id"]).split("\n") if '"prompt_text"' in line))
+        messages = map(json.loads, (line for line in lines if '"prompt_text"' in line))
         sides = {each["side"]: each["result"] for each in messages if each.get("type") == "done"}
         if result := sides.get("unguided") or sides.get("guided"):
             texts.append(ModelText(result["answer"], result["prompt_text"]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import Base64Bytes, ConfigDict, Field
 
@@ -31,8 +31,6 @@ from playground.serving.models import MAX_ROLES
 from playground.ui.experiment_results import evaluation_message
 from playground.ui.narration import Message
 
-EntryId = Annotated[str, Field(pattern=r"^[0-9a-f]{16,32}$")]
-
 
 class Form(FailFastModel):
     """A request's keys, beside the id by which it can be stopped and the models that the tab has chosen."""
@@ -52,14 +50,6 @@ class Form(FailFastModel):
         """The message for the answer, also for the answer so far."""
         words = {key: getattr(answer, key) for key in ("summary", "sentences") if hasattr(answer, key)}
         return {"type": "answer", **to_json(answer), **words}
-
-
-class HistoryEntry(FailFastModel):
-    """What the page wants the history to hold. The server does not read it."""
-
-    heading: dict[str, Any]
-    needs: list[EntryId] = []
-    body: str
 
 
 class ContinueRequest(RunRequest):
@@ -99,8 +89,6 @@ class ContinueRequest(RunRequest):
 
 class RunForm(Form):
     """Asks for more text."""
-
-    keep: HistoryEntry | None = None
 
 
 class Upload(FailFastModel):

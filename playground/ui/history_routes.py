@@ -4,21 +4,13 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Body
-from fastapi.responses import PlainTextResponse
+from fastapi import APIRouter, Body, Response
+from fastapi.responses import JSONResponse
 from pydantic import FailFast
 
-from playground.api.request_bodies import SMALL_BODY, JsonRoute
+from playground.api.request_bodies import JsonRoute
 from playground.runs.saved import kind_of
-from playground.serving.history import HISTORY_VERSION, MAX_BYTES, MAX_ENTRIES, Footprint, History, Kind, to_evict
-from playground.ui.forms import EntryId, HistoryEntry
-
-
-class WholeEntry(HistoryEntry):
-    """A whole entry, to add or replace."""
-
-    id: EntryId
-    kind: Kind
+from playground.serving.history import HISTORY_VERSION, MAX_BYTES, EntryId, History, Kind, Write
 
 
 def history_routes(history: History | Literal["browser", "off"]) -> APIRouter:
@@ -28,11 +20,7 @@ def history_routes(history: History | Literal["browser", "off"]) -> APIRouter:
     @routes.get("/place")
     def place() -> dict[str, Any]:
         where = {"kind": "disk", "path": str(history.path)} if isinstance(history, History) else {"kind": history}
-        return where | {"version": HISTORY_VERSION, "bytes": MAX_BYTES, "entries": MAX_ENTRIES}
-
-    @routes.post("/to-evict")
-    def evict(entries: Annotated[list[Footprint], FailFast(), Body(embed=True)]) -> list[str]:
-        return list(to_evict(entries, MAX_BYTES, MAX_ENTRIES))
+        return where | {"version": HISTORY_VERSION, "bytes": MAX_BYTES}
 
     @routes.post("/kinds")
     def kinds(stages: Annotated[list[dict[str, Any]], FailFast(), Body(embed=True)]) -> list[str]:
@@ -42,25 +30,36 @@ def history_routes(history: History | Literal["browser", "off"]) -> APIRouter:
         return routes
 
     @routes.get("")
-    def entries(kind: Kind | None = None, limit: int = -1) -> list[dict[str, Any]]:
-        return history.entries(kind, min(limit, 2**31))
+    def entries(kind: Kind | None = None, owner: str | None = None, limit: int = -1) -> Response:
+        return _fresh(history.entries(kind, owner, max(-1, min(limit, 2**31))))
+
+    @routes.get("/size")
+    def size() -> Response:
+        return _fresh(history.size())
 
     @routes.get("/{entry}")
-    def read(entry: EntryId) -> PlainTextResponse:
-        return PlainTextResponse(history.read(entry), headers={"Cache-Control": "no-store"})
+    def read(entry: EntryId) -> Response:
+        if not (stored := history.read(entry)):
+            return _fresh(None)
+        return _fresh(
+            {"entry": stored.entry, "lines": stored.lines, "whole": stored.whole, "isDamaged": stored.is_damaged}
+        )
 
     @routes.post("/write")
-    def write(entry: WholeEntry) -> None:
-        history.write(entry.id, entry.kind, entry.heading, entry.needs, entry.body)
+    def write(entry: Write) -> str:
+        return history.write(entry)
 
-    @routes.post("/{entry}/mark", max_body_size=SMALL_BODY)
-    def mark(
-        entry: EntryId, name: Annotated[str | None, Body()] = None, starred: Annotated[bool | None, Body()] = None
-    ) -> None:
-        history.mark(entry, name=name, starred=starred)
+    @routes.post("/{entry}/drop-lines")
+    def drop_lines(entry: EntryId) -> None:
+        history.drop_lines(entry)
 
     @routes.post("/{entry}/delete")
     def delete(entry: EntryId) -> None:
         history.delete(entry)
 
     return routes
+
+
+def _fresh(data: object) -> Response:
+    """A copy in the browser's cache would outlive deleting."""
+    return JSONResponse(data, headers={"Cache-Control": "no-store"})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -24,12 +24,10 @@ from playground.operations.request import Answer, Report
 from playground.operations.table import operations
 from playground.preset.base import explain
 from playground.progress import RunProgress, SoFar
-from playground.serving.history import History
 from playground.serving.jobs import QueuedJob
 from playground.serving.models import Models
 from playground.serving.queue import Client
 from playground.serving.recent_runs import AskedRuns
-from playground.serving.run_log import RunLog
 from playground.ui.forms import ContinueRequest, ExperimentForm, Form, PhrasesForm, RunForm
 from playground.ui.narration import Message, Narrator
 from playground.ui.questions import QuestionForm
@@ -38,14 +36,13 @@ from playground.ui.questions import QuestionForm
 _QUICKEST = 0.1
 _SLOWEST = 0.6 if (os.cpu_count() or 1) <= 4 else _QUICKEST
 _FORMS: dict[str, type[Form]] = {"run": RunForm, "experiment": ExperimentForm, "find-phrases": PhrasesForm}
-_HEADING = 2000  # characters of a run's text that History lists and searches
 
 
 class Runner:
     """Starts the operations that the page asks for, and finds them again when Stop is pressed."""
 
-    def __init__(self, models: Models, history: History | None) -> None:
-        self._models, self._history = models, history
+    def __init__(self, models: Models) -> None:
+        self._models = models
         self._operations = operations()
         self._operations.update(run=ContinueRequest, experiment=EvaluateRequest)
         # By address and id. The page draws each id at random, so only it can stop its own run.
@@ -87,24 +84,21 @@ class Runner:
                 _say(job, "Waiting for the model to load…")
             job.model()
             _say(job, "Writing…")
-            served.follow(job, _Relay(job, form, self._history, stack).send)
+            served.follow(job, _Relay(job, form).send)
 
 
 class _Relay:
-    """Sends one job's events as the page's messages. A run's also go into the history, until `stack` closes."""
+    """Sends one job's events as the page's messages."""
 
-    def __init__(self, job: QueuedJob, form: Form, history: History | None, stack: ExitStack) -> None:
-        self._job, self._form, self._history, self._stack = job, form, history, stack
+    def __init__(self, job: QueuedJob, form: Form) -> None:
+        self._job, self._form = job, form
         self._began = self._due = time.monotonic()
-        self._log: RunLog | None = None
 
     def send(self, report: Report) -> None:
         if isinstance(report, Run):
-            self._begin(report)
+            self._narrator = Narrator(report)
         elif isinstance(report, Event):
             for text in map(dump, self._narrator.messages(report)):
-                if self._log:
-                    self._log.add(text + "\n")
                 self._job.send(format_sse_event(data_str=text))
         elif isinstance(report, RunProgress):
             _say(self._job, report.line(self._began))
@@ -113,20 +107,6 @@ class _Relay:
             self._due = now + max(0.4, 20 * (time.monotonic() - now))  # a twentieth of the time at most
         elif isinstance(report, Answer) and not isinstance(self._form, RunForm):
             self._job.send(server_event(self._form.shown(report.value)))
-
-    def _begin(self, run: Run) -> None:
-        self._narrator, form = Narrator(run), self._form
-        if self._history and isinstance(form, RunForm) and (keep := form.keep):
-
-            def heading() -> Message:
-                return keep.heading | {"seed": str(run.sides[0].seed), "text": self._narrator.text[:_HEADING]}
-
-            log = RunLog(self._history, form.id, keep.body, keep.needs, heading, self._report_unsaved)
-            self._log = self._stack.enter_context(log)
-
-    def _report_unsaved(self, error: PlaygroundError) -> None:
-        with suppress(PlaygroundError):  # the reader has gone
-            self._job.send(server_event({"type": "unsaved", "text": str(error)}))
 
 
 def _only(message: Message) -> Response:

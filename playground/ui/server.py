@@ -69,9 +69,8 @@ def create_app(
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which browsers refuse for a module
     recent = RecentRuns(keep=local)
     app = create_api(models, store, recent, local=local, auth=auth, hosts=hosts)
-    on_disk = history if isinstance(history, History) else None
     routers = [model_routes(models, folders), editor_routes(models), preset_routes(models, store), chart_routes]
-    for_whole_runs = [history_routes(history), run_routes(Runner(models, on_disk), recent)]
+    for_whole_runs = [history_routes(history), run_routes(Runner(models), recent)]
     for group, limit in [(routers, MAX_BODY), (for_whole_runs, MAX_RUN_FILE if local else MAX_BODY)]:
         for routes in group:
             app.include_router(routes, prefix="/page", include_in_schema=False, max_body_size=limit)

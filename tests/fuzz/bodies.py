@@ -61,7 +61,7 @@ def samples(number):
         {"response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": SCHEMA}}},
         {"chat_template_kwargs": {"a": 1}, "top_logprobs": 2, "bans": ["a"]},
     ][number % 3]
-    kept = {"heading": {"text": "a"}, "needs": ["b" * 16], "body": "a"}
+    kept = {"heading": {"text": "a"}, "needs": ["b" * 16], "lines": ["a"], "whole": "a", "name": "a", "time": 1}
     data = base64.b64encode(ROWS[0].encode()).decode()
     file, bans = {"name": "a.csv", "data": data, "encoding": "cp1252"}, {"phrases": ["red"], "penalty": 2, "seeds": 1}
     native = {
@@ -111,7 +111,7 @@ def samples(number):
         "import": preset,
         "export": order | {"format": "llama-server"},
         "link": {"preset": preset, "base": "a"},
-        "run": order | {"pieces": [[" ", 37]], "resume": {"result": run} if number % 2 else None, "keep": kept},
+        "run": order | {"pieces": [[" ", 37]], "resume": {"result": run} if number % 2 else None},
         "experiment": order | {"preset": choosing, "data": data, "label": "label", "seeds": "1", "sweep": "seed=1"},
         "what-if": order | {"key": "a", "result": run},
         "bias-to-win": order | {"key": "a", "result": run, "token_id": [0, 1]},
@@ -120,8 +120,7 @@ def samples(number):
         "stop": {"id": "a"},
         "notes": {"run": run},
         "saved-run": {"run": run},
-        "history/write": kept | {"id": "c" * 16, "kind": "text"},
-        f"history/{'c' * 16}/mark": {"name": "a", "starred": True},
+        "history/write": kept | {"id": "c" * 16, "owner": "c" * 16, "kind": "text"},
     }
     return {
         **{f"/api/v1/{name}": body for name, body in native.items()},

@@ -1,6 +1,10 @@
+import json
+import os
+import shutil
 import sqlite3
+import tempfile
 import threading
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -8,110 +12,174 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from playground.errors import PlaygroundError
-from playground.serving import run_log
-from playground.serving.history import SPARED_TEXTS, History
-from playground.serving.run_log import RunLog
-from tests.api.served import eventually
+from playground.serving.history import History, Write
+
+FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "history-1.sqlite3"
+NOBODY = 65534
+TEXT, RUN, OTHER = (letter * 24 for letter in "abc")
 
 
 @pytest.fixture
 def path(tmp_path):
-    return tmp_path / "new folder" / "history.sqlite3"
+    return tmp_path / "new folder?" / "history.sqlite3"
 
 
-def ids(history):
-    return [entry["id"] for entry in history.entries()]
+@pytest.fixture
+def history(path):
+    return History(path)
 
 
-@settings(max_examples=20, deadline=None, derandomize=True)
+def write(history, entry=TEXT, owner=TEXT, time=1, **keys):
+    return history.write(Write(id=entry, owner=owner, kind="text" if entry == owner else "run", time=time, **keys))
+
+
+def everything(history):
+    return {entry["id"]: history.read(entry["id"]) for entry in history.entries()}
+
+
+def connecting_with(monkeypatch, prepare):
+    def connect(*arguments, real=sqlite3.connect, **options):
+        prepare(database := real(*arguments, **options))
+        return database
+
+    monkeypatch.setattr(sqlite3, "connect", connect)
+
+
+@settings(max_examples=10, deadline=None, derandomize=True)
 @given(st.lists(st.text(st.characters(codec="utf-8")), min_size=1, max_size=4))
-def test_a_body_is_its_parts_in_order_also_after_a_restart(tmp_path_factory, parts):
+def test_lines_are_only_ever_added_to(tmp_path_factory, lines):
     path = tmp_path_factory.mktemp("history") / "history.sqlite3"
-    history = History(path)
-    history.write("a", "run", {}, [], parts[0])
-    for part in parts[1:]:
-        history.append("a", {"text": part}, part)
-    assert History(path).read("a") == "".join(parts)
+    outcomes = [write(History(path), lines=[line]) for line in lines]
+    assert History(path).read(TEXT).lines == "".join(lines)
+    assert outcomes == ["created"] + ["added"] * (len(lines) - 1)
 
 
-def test_writing_again_keeps_the_name_and_the_star(path):
-    history = History(path)
-    history.write("a", "text", {"text": "old"}, [], "old")
-    history.mark("a", name="Mine'; --")
-    history.mark("a", starred=True)
-    history.write("a", "text", {"text": "new"}, [], "new")
-    (entry,) = history.entries("text")
-    assert (entry["name"], entry["starred"], entry["heading"]) == ("Mine'; --", True, {"text": "new"})
-    assert (history.read("a"), history.entries("run")) == ("new", [])
+def test_a_write_that_comes_late_adds_its_lines_and_replaces_nothing(history):
+    write(history, time=2, heading={"text": "new"}, whole="new", lines=["2"], name="Mine'; --", starred=True)
+    write(history, time=1, heading={"text": "old"}, whole="old", lines=["1"])
+    stored = history.read(TEXT)
+    assert (stored.lines, stored.whole, stored.entry["heading"]) == ("21", "new", {"text": "new"})
+    assert (stored.entry["name"], stored.entry["starred"]) == ("Mine'; --", True)
 
 
-def test_a_run_that_is_deleted_while_it_goes_on_stays_deleted(path):
-    history = History(path)
-    history.write("a", "run", {}, [], "one")
-    history.delete("a")
-    history.append("a", {}, "two")
-    assert (ids(history), history.read("a")) == ([], "")
+def test_a_deleted_text_leaves_the_folder_with_all_it_owns_and_cannot_come_back(history, path):
+    for entry, owner in [(TEXT, TEXT), (RUN, TEXT), (OTHER, OTHER)]:
+        write(history, entry, owner, heading={"text": f"words of {owner}"}, lines=["x"], whole="x")
+    history.delete(TEXT)
+    assert [write(history, entry, heading={"text": f"words of {TEXT}"}) for entry in (TEXT, RUN)] == ["deleted"] * 2
+    left = b"".join(file.read_bytes() for file in path.parent.iterdir()).decode("latin-1")
+    assert (f"words of {TEXT}" in left, f"words of {OTHER}" in left) == (False, True)
+    assert list(everything(history)) == [OTHER]
 
 
-@pytest.mark.parametrize("limit", [{"max_entries": 1}, {"max_bytes": 1}])
-def test_the_limit_spares_named_and_starred_work_the_latest_texts_and_their_runs(path, limit):
-    roomy = History(path)
-    for entry in ("named", "starred", "needed", "plain"):
-        roomy.write(entry, "run", {}, [], "x")
-    roomy.mark("named", name="Mine")
-    roomy.mark("starred", starred=True)
-    texts = [f"text {number}" for number in range(SPARED_TEXTS + 1)]
-    for entry in texts:
-        roomy.write(entry, "text", {}, ["plain" if entry == texts[0] else "needed"], "x")
-    History(path, **limit).write("newest", "run", {}, [], "x")
-    assert set(ids(roomy)) == {"named", "starred", "needed", "newest", *texts[1:]}
+def test_dropping_a_trace_gives_its_room_back_and_keeps_its_entry(history):
+    write(history, RUN, lines=[os.urandom(100_000).hex()], name="Mine")
+    before = history.size()
+    history.drop_lines(RUN)
+    assert history.size() == history.path.stat().st_size < before - 90_000
+    stored = history.read(RUN)
+    assert (stored.lines, stored.entry["size"], stored.entry["name"]) == ("", 0, "Mine")
 
 
-def test_only_as_many_of_the_oldest_go_as_must(path):
-    history = History(path, max_entries=3)
-    for entry in "abcde":
-        history.write(entry, "run", {}, [], "x")
-    assert ids(history) == ["e", "d", "c"]
+def test_deleting_needs_no_room_for_a_journal(history, path):
+    write(history, lines=["x"])
+    Path(f"{path}-journal").symlink_to(path.parent / "no folder" / "journal")
+    with pytest.raises(PlaygroundError, match="History cannot use"):
+        write(history, OTHER, OTHER)
+    history.delete(TEXT)
+    assert history.entries() == []
+
+
+def test_a_full_disk_says_what_to_do_and_spoils_nothing(history, monkeypatch):
+    write(history, lines=["kept"])
+    connecting_with(monkeypatch, lambda database: database.execute("PRAGMA max_page_count = 1"))
+    with pytest.raises(PlaygroundError, match="Delete something from History"):
+        write(history, lines=[os.urandom(100_000).hex()])
+    assert history.read(TEXT).lines == "kept"
+
+
+def test_the_file_alone_holds_every_confirmed_save_and_a_new_one_follows_it(history, path):
+    write(history, lines=["one"])
+    moved = path.rename(path.with_name("moved"))
+    assert write(history, lines=["two"]) == "created"
+    assert [each.read(TEXT).lines for each in (History(moved), history)] == ["one", "two"]
+
+
+def test_a_damaged_byte_costs_only_its_own_part(history, path):
+    for line in ("one\n", "two\n", "three\n"):
+        write(history, lines=[line], whole="all", heading={"text": "heading"})
+    with closing(sqlite3.connect(path)) as database:
+        (part,) = database.execute("SELECT lines FROM parts WHERE number = 2").fetchone()
+    data = path.read_bytes().replace(part, part[:4] + bytes([part[4] ^ 1]) + part[5:])
+    path.write_bytes(data.replace(b'{"text": "heading"}', b'\xff"text": "heading"}'))
+    stored = history.read(TEXT)
+    assert (stored.lines, stored.whole, stored.is_damaged, stored.entry["heading"]) == ("one\nthree\n", "all", True, {})
+
+
+@contextmanager
+def read_only(folder):
+    """The superuser may write anywhere, and so becomes somebody else for a while."""
+    folder.chmod(0o555)
+    user = os.getuid()
+    os.setresuid(user or NOBODY, user or NOBODY, user)
+    try:
+        yield
+    finally:
+        os.setresuid(user, user, user)
+        folder.chmod(0o700)
+
+
+@pytest.mark.skipif(not hasattr(os, "setresuid"), reason="needs Linux's users")
+@pytest.mark.parametrize("is_upgraded", [False, True])
+def test_a_read_only_folder_can_be_read(is_upgraded):
+    with tempfile.TemporaryDirectory() as folder:
+        history = History(Path(shutil.copy(FORMAT_1, folder)))
+        history.path.chmod(0o644)
+        if is_upgraded:
+            write(history)
+        expected = everything(history)
+        with read_only(Path(folder)):
+            assert (len(expected), everything(history)) == (4 + is_upgraded, expected)
+            with pytest.raises(PlaygroundError, match="a folder that you can write to"):
+                write(history, lines=["x"])
+
+
+def test_an_upgrade_that_is_cut_off_at_any_statement_loses_nothing(tmp_path, monkeypatch):
+    history = History(Path(shutil.copy(FORMAT_1, tmp_path)))
+    expected = everything(history)
+    for cut in (sqlite3.SQLITE_ALTER_TABLE, sqlite3.SQLITE_CREATE_TABLE, sqlite3.SQLITE_SELECT):
+        with monkeypatch.context() as patch, pytest.raises(PlaygroundError):
+            connecting_with(patch, lambda database, cut=cut: database.set_authorizer(lambda action, *_: action == cut))
+            write(history)
+        assert everything(history) == expected
+    write(history)
+    assert everything(history) == expected | {TEXT: history.read(TEXT)}
+    assert all(json.loads(stored.lines.partition("\n")[0]) for stored in expected.values())
+
+
+def test_reading_makes_no_file(history, path):
+    assert (history.entries(), history.read(TEXT), path.parent.exists()) == ([], None, False)
 
 
 def test_two_servers_can_share_the_file(path):
-    def write(name):
+    def write_many(name):
         history = History(path)
-        for number in range(20):
-            history.write(f"{name}{number}", "run", {}, [], "x")
+        for number in range(10):
+            write(history, f"{name}{number:020}")
 
-    writers = [threading.Thread(target=write, args=(name,)) for name in "ab"]
+    writers = [threading.Thread(target=write_many, args=(name,)) for name in "ab"]
     for step in (threading.Thread.start, threading.Thread.join):
         for writer in writers:
             step(writer)
-    assert len(ids(History(path))) == 40
+    assert len(History(path).entries()) == 20
 
 
-def test_a_later_format_is_refused_and_left_alone(path):
+def test_a_later_format_is_refused_and_left_alone(history, path):
     path.parent.mkdir()
     with closing(sqlite3.connect(path)) as database:
         database.execute("PRAGMA user_version = 99")
     before = path.read_bytes()
-    with pytest.raises(PlaygroundError, match="history format 99"):
-        History(path).write("a", "run", {}, [], "x")
+    for use in (History.entries, write, lambda history: history.delete(TEXT)):
+        with pytest.raises(PlaygroundError, match="history format 99"):
+            use(history)
     assert path.read_bytes() == before
-
-
-def test_a_run_is_stored_while_it_goes_on(path, monkeypatch):
-    monkeypatch.setattr(run_log, "INTERVAL", 0.01)
-    history = History(path)
-    with RunLog(history, "a", "take\n", [], dict, pytest.fail) as log:
-        log.add("one\n")
-        eventually(lambda: history.read("a") == "take\none\n")
-        log.add("two\n")
-    assert history.read("a") == "take\none\ntwo\n"
-
-
-def test_a_run_that_is_refused_is_not_stored_and_one_that_cannot_be_goes_on(path):
-    with RunLog(History(path), "a", "take\n", [], dict, pytest.fail):
-        pass
-    assert ids(History(path)) == []
-    failures = []
-    with RunLog(History(Path(path, "under a file")), "a", "take\n", [], dict, failures.append) as log:
-        log.add("one\n")
-    assert ["History cannot use" in str(failure) for failure in failures] == [True]

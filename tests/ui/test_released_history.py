@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from playground.runs.saved import read_result
 from playground.serving.history import History
 from tests.release.conftest import assert_holds, recorded
-from tests.ui.test_history import entries, keeping, restore
+from tests.ui.test_history import entries, keeping, press, restore
 from tests.ui.test_shared_address import sharing
 
 _WRITE_DATABASE = """async ({ version, entries, parts }) => {
@@ -37,6 +37,9 @@ def assert_shows(tab, then):
     tab.button("Previous take").click()
     assert tab.text() == then["first take"]
     tab.inspect(1)
+    expect(entries(tab, "text")).to_have_count(2)
+    for text in entries(tab, "text").all():
+        press(text, "Versions")
     expect(entries(tab, "run")).to_have_count(4)
     tab.field("Search History").fill("Sky story")
     expect(tab.button("Star Sky story")).to_have_attribute("aria-pressed", "true")

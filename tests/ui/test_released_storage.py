@@ -32,7 +32,7 @@ def test_the_current_settings_and_saved_presets_open(tab):
     tab.page.goto(tab.url)
     tab.ready()
     assert tab.preset() == Preset.from_dict(json.loads(storage["current"]))
-    tab.load(prompt=" cat")
+    tab.load()
     assert opened(tab, "Mine") == Preset.from_dict(storage["saved"]).replace(name="Mine")
 
 

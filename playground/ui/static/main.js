@@ -2,7 +2,6 @@
 // Starts the page. Gradio calls `mount` for each of its three panels.
 import { fill, h } from "./viewer/dom.js";
 import { showTips } from "./viewer/terms.js";
-import { startSaving } from "./history/autosave.js";
 import { header } from "./header.js";
 import { importDrops, openLink } from "./presets/importing.js";
 import { recallModel } from "./models.js";
@@ -15,7 +14,7 @@ import { visits } from "./editor/visits.js";
 import { writer } from "./editor/writer.js";
 import { workspace } from "./workspace.js";
 
-const styles = ["base", "text", "inspector", "layout", "controls", "questions", "pet-phrases"].map(
+const styles = ["base", "text", "inspector", "layout", "controls", "questions", "pet-phrases", "history"].map(
   (name) =>
     new Promise((onload) =>
       document.head.append(
@@ -28,7 +27,7 @@ const listing = await ask("presets");
 Object.assign(page, { notices, writer, visits });
 showOffers(page);
 recallModel(page);
-await startSaving(() => openExample(page, listing.gallery[0].cards[0].name));
+await page.history.start(() => openExample(page, listing.gallery[0].cards[0].name));
 await openLink(page);
 await Promise.all(styles);
 addEventListener("hashchange", () => openLink(page));

@@ -1,5 +1,6 @@
 // @ts-check
 // Calls to the routes under /page.
+import { parseLines } from "./history/entries.js";
 import { randomId } from "./state/ids.js";
 
 /** @typedef {[field: string, message: string]} Problem */
@@ -44,13 +45,6 @@ export async function send(path, body) {
 
 /** @type {(path: string, body?: object) => Promise<any>} */
 export const ask = async (path, body) => (await send(path, body)).json();
-
-/** @type {(lines: string) => Message[]} */
-export const parseLines = (lines) =>
-  lines
-    .split("\n")
-    .filter(Boolean)
-    .map((line) => JSON.parse(line));
 
 /**
  * The messages in a reply of server-sent events, in the batches in which they arrive. It throws what the server reports as wrong.

@@ -8,12 +8,11 @@ import { menuButton, tabList } from "./viewer/menu.js";
 import { savedRun } from "./viewer/run.js";
 import { shortcut } from "./editor/action-bar.js";
 import { apiRunsDialog } from "./history/api-runs.js";
-import { isSaving } from "./history/autosave.js";
 import { dialog } from "./dialog.js";
 import { Desk } from "./editor/desk.js";
 import { experimentsPanel } from "./experiments/experiments.js";
-import { historyDialog, whereKept } from "./history/history-dialog.js";
-import { outbox, place, wholeRun } from "./history/history.js";
+import { historyDialog } from "./history/history-dialog.js";
+import { savedStatus } from "./history/saved-status.js";
 import { showOutcome, workButton } from "./notices.js";
 import { startAfresh } from "./state/opening.js";
 import { ask } from "./server.js";
@@ -22,33 +21,14 @@ import { whyNotDialog } from "./editor/why-not.js";
 const TABS = { text: "Text", chat: "Chat", experiments: "Experiments" };
 
 /**
- * Says that the work is kept, or that it could not be.
- * @param {Page} page
- */
-function savedStatus({ notices }) {
-  const node = h("span.lp-help.lp-saved-status", { tabindex: 0 });
-  const saved = { disk: "Saved", browser: "Saved in this browser", off: "History is off" }[place.kind];
-  const draw = () => {
-    if (node.matches(".lp-warning") && !outbox.failure) notices.clear("run"); // the server is back
-    const text = outbox.failure ? "Not saved yet" : isSaving() && place.kind !== "off" ? "Saving…" : saved;
-    if (node.textContent !== text) fill(node, text);
-    node.dataset.tip = node.ariaDescription = outbox.failure ? `${outbox.failure} The page keeps trying.` : whereKept;
-    node.classList.toggle("lp-warning", Boolean(outbox.failure));
-  };
-  outbox.addEventListener("change", draw);
-  draw();
-  return node;
-}
-
-/**
  * Offers the run on screen as each kind of file.
  * @param {Page} page
  * @param {Desk} desk
  */
-function saveDialog({ visits }, desk) {
+function saveDialog({ visits, history }, desk) {
   const { inspector, run } = visits.viewer ?? desk;
   if (!run?.guided.preset) return dialog("Save run", h("p", {}, "There is no finished run to save yet."));
-  const whole = () => wholeRun(run);
+  const whole = () => history.runs.whole(run);
   const asHtml = async () =>
     download("run.html", await ask("saved-run", { run: savedRun(await whole()) }), "text/html");
   const fault = h("div");

@@ -11,7 +11,6 @@ import { isToken, neighbour, revealIn, sameToken } from "../viewer/sheet.js";
 import { actionBar } from "./action-bar.js";
 import { Chat } from "./chat.js";
 import { Editor } from "./editor.js";
-import { loadRun, ownerOf } from "../history/history.js";
 import { LiveStep } from "./live-step.js";
 import { OtherPane } from "./other-pane.js";
 import { ownTextEnd, readsTheSame } from "../state/pieces.js";
@@ -68,7 +67,7 @@ export class Desk extends EventTarget {
     );
     /** @param {Place} place */
     const goTo = async ({ run, side, index }) => {
-      const owner = await ownerOf(run, side, index);
+      const owner = await page.history.runs.ownerOf(run, side, index);
       this.#select(piecesOf(owner.run, owner.side).find(({ step }) => step === index) ?? null);
     };
     const previewed = () => this.live.preset;
@@ -242,7 +241,7 @@ export class Desk extends EventTarget {
       ariaExpanded: `${!view.folded}`,
     });
     /** @param {string | undefined} id */
-    const load = (id) => (id ? loadRun(id).catch(() => null) : null);
+    const load = (id) => (id ? this.page.history.runs.load(id).catch(() => null) : null);
     const inText = pieces.findLast(({ run }) => run)?.run;
     const [pinned, latest] = await Promise.all([load(view.pinned), writer.streaming ?? load(view.lastRun)]);
     const addedNothing = latest && !takePieces(latest).length && textEndsAs(latest, pieces);
@@ -350,7 +349,7 @@ export class Desk extends EventTarget {
   async #inspect(piece) {
     if (piece?.step === undefined) return this.inspector.clear();
     try {
-      const run = await loadRun(piece.run ?? "");
+      const run = await this.page.history.runs.load(piece.run ?? "");
       const side = piece.side ?? "guided";
       if (this.selected !== piece) return;
       const step = run?.[side]?.steps[piece.step];

@@ -6,7 +6,7 @@ import { button, fill, h } from "../viewer/dom.js";
 import { shortModel, sideFacts } from "../viewer/run.js";
 import { readingSheet } from "../viewer/sheet.js";
 import { withTip } from "../viewer/terms.js";
-import { plainStart } from "../history/history.js";
+import { plainStart } from "../history/runs.js";
 import { baselinePicker } from "../second-models.js";
 import { otherPieces, takePieces } from "./takes.js";
 

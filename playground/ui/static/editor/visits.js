@@ -6,13 +6,13 @@
 /** @import { Message } from "../server.js" */
 import { button, fill, h } from "../viewer/dom.js";
 import { Viewer } from "../viewer/viewer.js";
-import { asLine, fillKinds, openedRun, outbox, rememberRun } from "../history/history.js";
+import { openedRun } from "../history/runs.js";
 import { offeredAs, useModel } from "../models.js";
 import { notices } from "../notices.js";
 import { offerModelOf, openRun } from "../state/opening.js";
 import { ask } from "../server.js";
 import { randomId } from "../state/ids.js";
-import { work } from "../state/store.js";
+import { history, work } from "../state/store.js";
 import { candidateActions } from "./token-actions.js";
 import { writer } from "./writer.js";
 
@@ -38,13 +38,10 @@ export class Visits extends EventTarget {
   show(title, opened) {
     const { page } = this;
     const run = openedRun(randomId(), opened);
-    const { text, model, seed } = /** @type {Result} */ (run.guided);
+    const { model } = /** @type {Result} */ (run.guided);
     const adopt = () => {
-      const heading = { action: title, text: text.slice(0, 2000), model, seed: `${seed}` };
-      const body = asLine({ type: "take", ...run.take }) + asLine({ ...opened, type: "run" });
-      rememberRun(run);
-      outbox.write({ id: run.id, kind: "run", heading, needs: [], body });
       openRun(page, run);
+      page.history.runs.keep(run, { action: title, model });
       offerModelOf(page, run);
     };
     /** @type {(place: Place, tokens: number[]) => void} */
@@ -85,7 +82,7 @@ export class Visits extends EventTarget {
         .catch(() => null);
       const run = data?.constructor === Object ? data : {};
       const notes = await ask("notes", { run });
-      await fillKinds({ guided: run, ...run });
+      await this.page.history.runs.fillKinds({ guided: run, ...run });
       this.show(file.name, { run, notes });
       this.page.notices.clear("run");
     } catch (error) {
@@ -94,4 +91,4 @@ export class Visits extends EventTarget {
   }
 }
 
-export const visits = new Visits({ work, text: work.text, rules: work.rules, notices, writer });
+export const visits = new Visits({ work, text: work.text, rules: work.rules, notices, writer, history });

@@ -5,8 +5,7 @@
 /** @import { Message } from "../server.js" */
 /** @import { Piece, Preset, Run, Take } from "../viewer/types.js" */
 import { applyMessage, emptyRun } from "../viewer/run.js";
-import { saveNow } from "../history/autosave.js";
-import { asLine, history, loadRun, needsOf, outbox, plainStart, rememberRun } from "../history/history.js";
+import { plainStart } from "../history/runs.js";
 import { notices as theNotices } from "../notices.js";
 import {
   forkPlace,
@@ -24,10 +23,8 @@ import { startWork } from "../server.js";
 import { changesBetween, withoutBlanks } from "../state/settings.js";
 import { Announcer } from "../state/document.js";
 import { randomId } from "../state/ids.js";
-import { work as theWork } from "../state/store.js";
+import { history as theHistory, work as theWork } from "../state/store.js";
 import { endsInRun, goesOnFrom, otherPieces, takePieces, withoutNumbers } from "./takes.js";
-
-const HEADING = 2000; // characters of a run's text that History lists and searches
 
 /**
  * @typedef {object} Request
@@ -54,12 +51,13 @@ export class Writer extends Announcer {
   /** @type {Promise<unknown>} */
   #ended = Promise.resolve();
 
-  /** @param {Pick<Page, "work" | "notices">} page */
-  constructor({ work, notices }) {
+  /** @param {Pick<Page, "work" | "notices" | "history">} page */
+  constructor({ work, notices, history }) {
     super();
     this.work = work;
     this.text = work.text;
     this.notices = notices;
+    this.runs = history.runs;
   }
 
   get busy() {
@@ -87,7 +85,7 @@ export class Writer extends Announcer {
     if (this.work.rules.preset.seed !== undefined) return this.work.rules.preset.seed;
     const rewritten = pieces.slice(ownTextEnd(pieces)).find(({ run }) => run)?.run;
     for (const id of [rewritten, this.work.view.lastRun]) {
-      const run = id && (await loadRun(id).catch(() => null));
+      const run = id && (await this.runs.load(id).catch(() => null));
       if (run) return run.narration.guided.seed;
     }
   }
@@ -134,7 +132,7 @@ export class Writer extends Announcer {
     if (this.#isGreedy) return this.#offerTemperature(() => this.threeTakes());
     return this.#do(async () => {
       const { pieces } = this.text;
-      const run = pieces.at(-1)?.run && (await loadRun(pieces.at(-1)?.run ?? ""));
+      const run = pieces.at(-1)?.run && (await this.runs.load(pieces.at(-1)?.run ?? ""));
       const isOver = run && (this.text.mode === "chat" || !goesOnFrom(run, Infinity));
       let fork = forkPlace(pieces, isOver ? lastRunStart(pieces) : pieces.length);
       for (let count = 0; count < 3 && !this.#active?.stopped; count++) {
@@ -156,7 +154,7 @@ export class Writer extends Announcer {
       const isAnswered = reply?.mark.role === "assistant";
       let head = newTake(pieces, isAnswered ? reply.from + Number(Boolean(pieces[reply.from]?.takes)) : asked.to);
       const writtenBy = asked && isAnswered && pieces.slice(reply.from, reply.to).find(({ run }) => run)?.run;
-      const then = (writtenBy && (await loadRun(writtenBy))?.take?.start) || [];
+      const then = (writtenBy && (await this.runs.load(writtenBy))?.take?.start) || [];
       const old = turnsOf(then)[question];
       if (old?.mark.role === "user") {
         const from = asked.from + Number(Boolean(pieces[asked.from].takes));
@@ -254,28 +252,18 @@ export class Writer extends Announcer {
     const head = withReplyTurn(given, mode);
     const { order, take, heading } = await this.#orderFor({ ...request, head });
     const run = Object.assign(emptyRun(randomId()), { take, streaming: true });
-    const entry = {
-      id: run.id,
-      kind: /** @type {const} */ ("run"),
-      heading,
-      needs: needsOf(head),
-      body: asLine({ type: "take", ...take }),
-    };
     if (!this.#active || this.#active.stopped) return null;
-    const keep = history.append ? null : { heading, needs: entry.needs, body: entry.body };
-    const job = startWork("run", { ...order, keep }, run.id);
+    const job = startWork("run", order, run.id);
     this.#active.stop = job.stop;
     let shown = before; // the text as this run last left it
-    let logged = Promise.resolve();
     const isOurs = () => text.mode === mode && text.pieces === shown;
     try {
       for await (const batch of job.messages) {
         const messages = this.#apply(run, batch);
         if (!isOurs()) this.stop(); // the user has typed, pressed Undo or opened other work
-        if (!messages.length) continue;
         const isFirst = !this.streaming;
-        if (isFirst) rememberRun((this.streaming = run));
-        if (history.append) logged = log(logged, entry, run, messages, isFirst);
+        if (!messages.length || (isFirst && !isOurs())) continue;
+        this.runs.keep((this.streaming = run), heading);
         if (!isOurs()) continue;
         shown = [...head, ...takePieces(run)];
         if (isFirst) {
@@ -283,17 +271,15 @@ export class Writer extends Announcer {
           text.setPieces(shown, { unrecorded: request.action === "Reply", streamed: true });
           if (request.dice === "new" && work.rules.preset.seed !== undefined)
             work.rules.set(["seed"], order.preset.seed, { unrecorded: true });
-          work.setView({ pending: run.id, lastRun: run.id });
-          saveNow();
+          work.setView({ lastRun: run.id });
         } else text.stream(shown);
         this.#announce();
       }
     } finally {
       const began = this.streaming === run;
       [run.streaming, this.streaming] = [false, null];
-      if (began && work.view.pending === run.id) work.setView({ pending: undefined });
+      if (began) this.runs.keep(run, heading);
       if (began && isOurs()) this.#announce({ finished: run });
-      await logged;
     }
     return shown === before ? null : run;
   }
@@ -304,10 +290,7 @@ export class Writer extends Announcer {
    * @returns {Message[]} Those that are part of the run.
    */
   #apply(run, batch) {
-    for (const { type, text } of batch) {
-      if (type === "status") this.#say(text);
-      if (type === "unsaved") outbox.report(text);
-    }
+    for (const { type, text } of batch) if (type === "status") this.#say(text);
     const messages = batch.filter(({ side }) => side);
     messages.reduce(applyMessage, run);
     return messages;
@@ -378,7 +361,7 @@ export class Writer extends Announcer {
       if (bothSides)
         take.otherStart = otherPieces(run, "unguided").filter(({ step = -1 }) => side !== "unguided" || step < at);
     }
-    const previous = work.view.lastRun && (await loadRun(work.view.lastRun).catch(() => null));
+    const previous = work.view.lastRun && (await this.runs.load(work.view.lastRun).catch(() => null));
     const changes = changesBetween(previous?.take?.settings ?? {}, settings).slice(0, 12);
     return {
       order: {
@@ -405,19 +388,19 @@ export class Writer extends Announcer {
    */
   async #resumable(start, settings, branch) {
     if (branch?.place.side === "unguided") {
-      const run = await loadRun(this.work.view.lastRun);
+      const run = await this.runs.load(this.work.view.lastRun);
       if (!run?.unguided?.preset || !endsInRun(run, Infinity, start, settings))
         throw new Error("Your text has changed since this unguided one was written. Press Run, and then branch.");
       return { run, at: branch.place.index };
     }
     const last = start.at(-1);
-    const run = branch?.place.run ?? (last?.step !== undefined && (await loadRun(last.run ?? "")));
+    const run = branch?.place.run ?? (last?.step !== undefined && (await this.runs.load(last.run ?? "")));
     const at = branch?.place.index ?? (last?.step ?? 0) + 1;
     return run && endsInRun(run, at, start, settings) && (branch || goesOnFrom(run, at)) ? { run, at } : null;
   }
 }
 
-export const writer = new Writer({ work: theWork, notices: theNotices });
+export const writer = new Writer({ work: theWork, notices: theNotices, history: theHistory });
 
 /**
  * In a chat, the model writes in a turn of its own.
@@ -427,28 +410,6 @@ export const withReplyTurn = (pieces, mode = theWork.text.mode) =>
   mode === "text" || turnsOf(pieces).at(-1)?.mark.role === "assistant"
     ? pieces
     : [...pieces, ...turn("assistant")];
-
-/**
- * Where the history is in the browser, the page logs each run itself.
- * @param {Promise<void>} earlier
- * @param {import("../history/history-stores.js").Written} entry
- * @param {Run} run
- * @param {Message[]} messages
- * @param {boolean} isFirst
- */
-function log(earlier, entry, run, messages, isFirst) {
-  const text = textOf(takePieces(run)).slice(0, HEADING);
-  const heading = { ...entry.heading, text, seed: `${run.narration.guided.seed}` };
-  const body = messages.map(asLine).join("");
-  const store = () =>
-    isFirst
-      ? history.write({ ...entry, heading, body: entry.body + body })
-      : history.append?.({ ...entry, heading, body });
-  return earlier.then(store).then(
-    () => {},
-    (error) => outbox.report(error.message),
-  );
-}
 
 /**
  * A text as the server takes it: a preset that has it as its prompt, and the tokens that wrote its end.

@@ -9,13 +9,12 @@ import { submitOnEnter } from "../dialog.js";
 import { asBase64, encodingChoice } from "../presets/encoding.js";
 import { changesSince } from "./evaluation-changes.js";
 import { showEvaluation } from "./evaluation.js";
-import { asLine, history, outbox } from "../history/history.js";
 import { showOutcome, workButton } from "../notices.js";
 import { piecesFor } from "../state/prompt.js";
 import { roleModels } from "../second-models.js";
-import { parseLines, startWork } from "../server.js";
+import { startWork } from "../server.js";
 import { listOf, placeName } from "../state/settings.js";
-import { randomId, store } from "../state/store.js";
+import { history, randomId, store } from "../state/store.js";
 import { visits } from "../editor/visits.js";
 
 const MAX_ROWS_FILE = 8 * 2 ** 20;
@@ -30,12 +29,6 @@ const FIELDS = {
 };
 
 /**
- * An experiment in the history: what was asked for, and what was found. Nothing if it has been deleted.
- * @type {(id: string) => Promise<Message[]>}
- */
-const stored = async (id) => parseLines(outbox.waiting.get(id)?.body ?? (await history.read(id)));
-
-/**
  * A menu that holds `evaluation` against earlier results, and shows the outcome in `node`.
  * @param {HTMLElement} node
  * @param {any} evaluation
@@ -43,7 +36,7 @@ const stored = async (id) => parseLines(outbox.waiting.get(id)?.body ?? (await h
  */
 function compareMenu(node, evaluation, open) {
   async function withPrevious() {
-    const [, found] = await stored(store.view.previousExperiment);
+    const [, found] = await history.experiment(store.view.previousExperiment);
     if (!found) throw new Error("That experiment is no longer in History.");
     return changesSince("the previous experiment", { old: found.evaluation }, evaluation, open);
   }
@@ -229,13 +222,7 @@ export function experimentsPanel() {
           changes: about.filter(Boolean),
           model: order.model,
         };
-        outbox.write({
-          id,
-          kind: "experiment",
-          heading,
-          needs: [],
-          body: asLine({ type: "experiment", form: typed, file: file?.name, order }) + asLine(found),
-        });
+        history.keepExperiment(id, heading, [{ type: "experiment", form: typed, file: file?.name, order }, found]);
         if (shown !== id) store.setView({ previousExperiment: store.view.experiment, experiment: (shown = id) });
         await show(order, found, true);
       }
@@ -252,7 +239,7 @@ export function experimentsPanel() {
     const withSettings = restored !== store.view.restored;
     if (!id || !experimenting || (id === shown && !withSettings)) return;
     [shown, restored] = [id, store.view.restored];
-    const [saved, found] = await stored(id);
+    const [saved, found] = await history.experiment(id);
     if (!found) return;
     const { order, file: name } = saved;
     if (withSettings) {

@@ -1,46 +1,20 @@
 // @ts-check
-// The History dialog: search, restore, name, star and delete.
-/** @import { Entry } from "./history-stores.js" */
-import { button, checkbox, dropdown, fill, h, redraw } from "../viewer/dom.js";
+// The History dialog: the texts, each with its versions, runs and experiments, to search, restore, name, star and delete.
+/** @import { Page } from "../page.js" */
+/** @import { Entry } from "./entries.js" */
+import { dialog } from "../dialog.js";
+import { showOutcome, workButton } from "../notices.js";
+import { randomId } from "../state/ids.js";
+import { offerModelOf } from "../state/opening.js";
+import { button, checkbox, fill, h, redraw } from "../viewer/dom.js";
 import { plural, shorten } from "../viewer/format.js";
 import { shortModel } from "../viewer/run.js";
-import { currentEntry, readWork, saveNow, takenUp } from "./autosave.js";
-import { dialog } from "../dialog.js";
-import { forgetRun, history, loadRun, place } from "./history.js";
-import { showOutcome, workButton } from "../notices.js";
-import { offerModelOf, openRun } from "../state/opening.js";
-import { randomId, store } from "../state/store.js";
+import { headingOf } from "./heading.js";
+import { excerptOf, listing, wordsIn } from "./listing.js";
+import { whereKept } from "./saved-status.js";
 
-const LISTED = 40; // at a time
+const LISTED = 30; // texts at a time, and rows under a text
 const MAX_NAME = 200;
-const KINDS = { "": "Everything", text: "Texts and chats", run: "Runs", experiment: "Experiments" };
-
-/** Where the work is kept, in a sentence. */
-export const whereKept = {
-  disk: `Your texts, runs and experiments are kept on this computer, in ${place.path}.`,
-  browser: "Your texts, runs and experiments are kept in this browser only, and not on the server.",
-  off: "The server was started with --no-history, so your work lasts only until this tab is closed.",
-}[place.kind];
-
-/** @param {Entry} entry */
-async function restore({ id, kind }) {
-  const gone = new Error("This is no longer in History. Another tab may have deleted it.");
-  if (kind === "experiment") {
-    const previousExperiment = store.view[store.view.experiment === id ? "previousExperiment" : "experiment"];
-    return store.setView({ previousExperiment, experiment: id, experimenting: true, restored: randomId() });
-  }
-  if (kind === "run") {
-    const run = await loadRun(id);
-    if (!run) throw gone;
-    openRun(run);
-    return offerModelOf(run);
-  }
-  if (id === currentEntry()) return;
-  const work = await readWork(id);
-  if (!work) throw gone;
-  store.restore({ ...work.state, sheet: randomId(), ...takenUp(id) });
-  store.setView({ lastRun: work.view.lastRun, reply: work.view.reply, experimenting: false });
-}
 
 /** @param {number} time */
 export function whenOf(time) {
@@ -49,132 +23,184 @@ export function whenOf(time) {
   return date.toLocaleString(undefined, { timeStyle: "short", ...(!isToday && { dateStyle: "medium" }) });
 }
 
-/** @param {Entry} entry */
-function factsOf({ id, kind, time, heading }) {
-  const what = {
-    text: heading.hasBoth ? "Text and chat" : heading.isChat ? "Chat" : "Text",
-    run: heading.action,
-    experiment: "Experiment",
-  }[kind];
-  const facts = [
-    id === currentEntry() && "open now",
-    whenOf(time),
-    shortModel(heading.model),
-    heading.seed && `seed ${heading.seed}`,
-  ];
-  return [h("b", {}, what), ...facts.filter(Boolean).map((fact) => ` · ${fact}`)];
+/**
+ * @param {Page} page
+ * @param {Entry} entry
+ */
+async function restore(page, entry) {
+  const { work, history } = page;
+  if (entry.kind === "experiment") {
+    const previousExperiment = work.view[work.view.experiment === entry.id ? "previousExperiment" : "experiment"];
+    return work.setView({ previousExperiment, experiment: entry.id, experimenting: true, restored: randomId() });
+  }
+  await history.restore(entry);
+  const run = entry.kind === "run" && (await history.runs.load(entry.id));
+  if (run) offerModelOf(page, run);
 }
 
-export function historyDialog() {
-  /** @type {Entry[]} */
-  let entries = [];
-  const filter = { kind: "", starred: false, older: false, count: LISTED };
-  const [list, fault, usage] = [h(".lp-history", { role: "list" }), h("div"), h("p.lp-help", {}, whereKept)];
-  const search = h("input", {
-    type: "search",
-    "aria-label": "Search History",
-    placeholder: "Search texts, names and rules",
-    oninput: draw,
-  });
+/**
+ * @param {Entry} entry
+ * @param {boolean} isOpen
+ */
+function factsOf({ kind, time, heading }, isOpen) {
+  const what = {
+    text: heading.isChat ? "Chat" : "Text",
+    version: "Version",
+    run: heading.action ?? "Run",
+    experiment: "Experiment",
+  }[/** @type {string} */ (kind)];
+  const facts = [isOpen && "open now", whenOf(time), shortModel(heading.model), heading.seed && `seed ${heading.seed}`];
+  return [
+    h("b", {}, what),
+    facts.filter(Boolean).map((fact) => ` · ${fact}`),
+    heading.changes?.length > 0 && h("span.lp-changes", {}, heading.changes.join(", ")),
+  ];
+}
 
-  /** @type {(entry: Entry, marks: Partial<Entry>) => Promise<void>} */
-  const mark = (entry, marks) =>
+/** @param {Entry & {members?: Entry[]}} entry */
+function deletionOf({ kind, members = [] }) {
+  if (kind !== "text") return `Delete this ${kind}?`;
+  const [runs, experiments] = ["run", "experiment"].map((each) => members.filter(({ kind }) => kind === each).length);
+  const named = members.filter(({ name, starred }) => name || starred).length;
+  const parts = ["all its versions", runs && plural(runs, "run"), experiments && plural(experiments, "experiment")];
+  const marked = named ? ` ${named} of these ${named === 1 ? "has" : "have"} a name or a star.` : "";
+  return `Delete this text with ${new Intl.ListFormat("en-GB").format(parts.flatMap((part) => part || []))}?${marked}`;
+}
+
+/** @param {Page} page */
+export function historyDialog(page) {
+  const { history, work } = page;
+  /** @type {Awaited<ReturnType<typeof history.list>>} */
+  let texts = [];
+  /** @type {Map<string, {count: number, every: boolean, rows: Entry[], left: number}>} The texts that are unfolded. */
+  const unfolded = new Map();
+  const filter = { starred: false, count: LISTED };
+  const [list, fault, usage] = [h(".lp-history", { role: "list" }), h("div"), h("p.lp-help")];
+  const placeholder = "Search texts, names and rules";
+  const search = h("input", { type: "search", "aria-label": "Search History", placeholder, oninput: () => set({}) });
+
+  /** @param {() => unknown} action */
+  const change = (action) =>
     showOutcome(fault, async () => {
-      await history.mark(entry.id, marks);
-      Object.assign(entry, marks);
+      await action();
+      texts = await history.list();
+      for (const [id, { count, every }] of unfolded) await unfold(id, count, every);
       draw();
+      const [used, most] = [await history.size(), history.place.bytes].map((bytes) => Math.ceil(bytes / 2 ** 20));
+      const limit = `They take ${used} MB. Past ${most} MB, the oldest runs lose their probabilities. No text is dropped.`;
+      fill(usage, whereKept(history.place), history.place.kind !== "off" && ` ${limit}`);
     });
 
-  /** @param {Entry} entry */
-  function row(entry) {
-    const { text = "", ending = "", changes = [] } = entry.heading;
-    const isLong = ending && text.length > 160;
-    const shown = isLong ? `${shorten(text, 90)} ${ending.slice(ending.indexOf(" ") + 1)}` : shorten(text, 160);
-    const said = shown.trim().replaceAll(/\s+/g, " ") || "(no text)";
-    const label = entry.name || shorten(said, 40);
-    const open = () => showOutcome(fault, () => restore(entry).then(() => box.close()));
+  /**
+   * @param {string} id
+   * @param {number} count
+   * @param {boolean} every Not only the milestones.
+   */
+  async function unfold(id, count, every) {
+    const text = texts.find((each) => each.id === id);
+    if (!text) return;
+    const versions = (await history.versions(id)).filter((version) => version.id !== text.heading.version);
+    const others = text.members.filter(({ kind }) => kind !== "version");
+    const all = [...versions.filter(({ isMilestone }) => every || isMilestone), ...others];
+    const rows = all.sort((a, b) => b.time - a.time).slice(0, count);
+    const untitled = rows.filter(({ kind, heading }) => kind === "version" && heading.text === undefined);
+    for (const [at, snapshot] of (await history.snapshots(untitled)).entries())
+      untitled[at].heading = { ...untitled[at].heading, ...(snapshot ? headingOf(snapshot) : { text: "(damaged)" }) };
+    const left = versions.length + others.length - rows.length;
+    unfolded.set(id, { count, every, rows, left });
+  }
+
+  /**
+   * @param {Entry & {members?: Entry[]}} entry
+   * @param {unknown} [versions] The button that unfolds a text.
+   */
+  function row(entry, versions) {
+    const { id, owner, kind, name, starred } = entry;
+    const said = excerptOf(entry.heading, wordsIn(search.value));
+    const label = name || shorten(said, 40);
+    const open = () => showOutcome(fault, () => restore(page, entry).then(() => box.close()));
+    /** @param {{name?: string, starred?: boolean}} marks */
+    const mark = (marks) => change(() => history.mark(entry, marks));
     const rename = () => {
-      const name = h("input", { "aria-label": "Name", value: entry.name, maxlength: MAX_NAME, placeholder: "Name" });
-      const save = () => mark(entry, { name: name.value.trim() }).then(() => search.focus());
-      fill(actions, name, workButton("Save name", save, { "data-primary": true }), button("Cancel", draw));
-      name.focus();
+      const input = h("input", { "aria-label": "Name", value: name ?? "", maxlength: MAX_NAME, placeholder: "Name" });
+      const save = () => mark({ name: input.value.trim() }).then(() => search.focus());
+      ask(input, workButton("Save name", save, { "data-primary": true }));
+      input.focus();
     };
-    const remove = () =>
-      showOutcome(fault, async () => {
-        await history.remove(entry.id);
-        forgetRun(entry.id);
-        entries = entries.filter((each) => each !== entry);
-        draw();
-        search.focus();
-      });
+    const remove = () => change(() => history.remove(id)).then(() => search.focus());
     const confirm = () =>
-      fill(actions, workButton("Delete for good", remove), button("Cancel", draw)).lastChild.focus();
+      ask(h("span", {}, deletionOf(entry)), workButton("Delete for good", remove)).lastChild.focus();
+    /** @param {...unknown} controls */
+    const ask = (...controls) => {
+      const asking = h(".lp-asking", {}, controls, button("Cancel", draw));
+      actions.replaceWith(asking);
+      return asking;
+    };
     const actions = h(
-      ".lp-row-actions",
+      ".lp-entry-actions",
       {},
+      versions,
       workButton("Restore", open, { "aria-label": `Restore ${label}` }),
       button("Name", rename, { "aria-label": `Name ${label}` }),
-      button("Delete", confirm, { "aria-label": `Delete ${label}` }),
+      (id === owner || kind === "experiment") && button("Delete", confirm, { "aria-label": `Delete ${label}` }),
     );
-    const star = button(entry.starred ? "★" : "☆", () => mark(entry, { starred: !entry.starred }), {
+    const star = button(starred ? "★" : "☆", () => mark({ starred: !starred }), {
       class: "lp-icon lp-star",
       "aria-label": `Star ${label}`,
-      "aria-pressed": `${entry.starred}`,
+      "aria-pressed": `${Boolean(starred)}`,
     });
-    const about = [
-      h("p", {}, entry.name && h("b", {}, `${entry.name} `), said),
-      h("p.lp-help", {}, factsOf(entry), changes.length > 0 && h("span.lp-changes", {}, changes.join(", "))),
-    ];
+    const isOpen = kind === "text" ? id === work.text.state.id : id === history.version;
+    const about = [h("p", {}, name && h("b", {}, `${name} `), said), h("p.lp-help", {}, factsOf(entry, isOpen))];
+    return h(".lp-entry", { "data-kind": kind }, star, h(".lp-about", { ondblclick: open }, about), actions);
+  }
+
+  /** @param {ReturnType<typeof listing>[number]} found */
+  function group({ entry, shown }) {
+    const { id } = entry;
+    const state = unfolded.get(id);
+    /** @type {(count: number, every: boolean) => unknown} */
+    const show = (count, every) => showOutcome(fault, () => unfold(id, count, every).then(draw));
+    const toggle = () => (unfolded.delete(id) ? draw() : show(LISTED, false));
+    const label = `Versions of ${entry.name || shorten(excerptOf(entry.heading, []), 40)}`;
+    const versions =
+      entry.kind === "text" &&
+      button("Versions", toggle, { "aria-label": label, "aria-expanded": `${Boolean(state)}` });
+    // First the older milestones, and then the saves between them.
+    const isFull = state?.rows.length === state?.count;
+    const more = () => state && show(isFull ? state.count * 4 : state.count, state.every || !isFull);
     return h(
-      ".lp-entry",
-      { role: "listitem", "data-kind": entry.kind },
-      star,
-      h(".lp-about", { ondblclick: open }, about),
-      actions,
+      "div",
+      { role: "listitem" },
+      row(entry, versions),
+      h(
+        ".lp-versions",
+        {},
+        (state?.rows ?? shown.slice(0, LISTED)).map((each) => row(each)),
+        Boolean(state?.left) && button(isFull ? "Show older versions" : "Show every save", more),
+        state && !state.rows.length && !state.left && h("p.lp-help", {}, "This is its only version."),
+      ),
     );
   }
 
   function draw() {
-    const words = search.value.toLocaleLowerCase().split(/\s+/).filter(Boolean);
-    const takenUpAt = new Map(entries.map(({ heading: { origin } }) => [origin?.id, origin?.time]));
-    const found = entries.filter(({ id, kind, time, name, starred, heading }) => {
-      // Another entry goes on from this one, which has not changed since.
-      const isOlder = takenUpAt.get(id) >= time && id !== currentEntry() && !words.length;
-      if ((filter.kind && kind !== filter.kind) || (filter.starred && !starred)) return false;
-      const text = words.length
-        ? [name, heading.text, heading.changes, heading.model].join(" ").toLocaleLowerCase()
-        : "";
-      if (isOlder && !(filter.older || name || starred)) return false;
-      return words.every((/** @type {string} */ word) => text.includes(word));
-    });
+    const found = listing(texts, wordsIn(search.value), filter.starred);
     const more = () => set({ count: filter.count * 4 });
     redraw(
       list,
-      found.slice(0, filter.count).map(row),
+      found.slice(0, filter.count).map(group),
       found.length > filter.count && button(`Show more (${plural(found.length - filter.count, "other")})`, more),
-      !found.length && h("p.lp-help", {}, entries.length ? "Nothing matches." : "Nothing is here yet."),
+      !found.length && h("p.lp-help", {}, texts.length ? "Nothing matches." : "Nothing is here yet."),
     );
   }
 
   /** @param {Partial<typeof filter>} changes */
   function set(changes) {
     Object.assign(filter, changes);
+    unfolded.clear();
     draw();
   }
 
-  const kinds = dropdown("Show", Object.entries(KINDS), "", (/** @type {string} */ kind) => set({ kind }));
   const starred = checkbox("Starred", false, (/** @type {boolean} */ on) => set({ starred: on }));
-  const older = checkbox("Earlier versions", false, (/** @type {boolean} */ on) => set({ older: on }));
-  const box = dialog("History", h(".lp-line", {}, search, kinds, starred, older), fault, list, usage);
-  showOutcome(fault, async () => {
-    await saveNow();
-    const all = await history.entries();
-    entries = all.filter(({ name, starred, heading }) => name || starred || !heading.untouched);
-    const used = Math.ceil(all.reduce((sum, { size }) => sum + size, 0) / 2 ** 20);
-    if (place.kind !== "off")
-      usage.append(
-        ` They take ${used} MB. Past ${place.bytes / 2 ** 20} MB or ${place.entries.toLocaleString("en")} entries the oldest go, unless they have a name or a star.`,
-      );
-    draw();
-  });
+  const box = dialog("History", h(".lp-history-search", {}, search, starred), fault, list, usage);
+  change(() => history.saveNow());
 }

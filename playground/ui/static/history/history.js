@@ -1,195 +1,434 @@
 // @ts-check
-// The history as the page uses it: writes that are tried again until they hold, and runs that are read when wanted.
-/** @import { Result, Stage } from "../viewer/record.js" */
-/** @import { Place, Written } from "./history-stores.js" */
-/** @import { Message } from "../server.js" */
-/** @import { Piece, Run, Side, SideName } from "../viewer/types.js" */
-import { applyMessage, emptyRun } from "../viewer/run.js";
-import { historyAt } from "./history-stores.js";
-import { runsIn } from "../state/pieces.js";
-import { TEXT_KEYS, piecesFor, turn, without } from "../state/prompt.js";
-import { ask, parseLines } from "../server.js";
+// Saves one tab's work as it changes, and brings it back. Each save is a new version, so tabs cannot overwrite each other.
+/** @import { Snapshot, Work } from "../state/work.js" */
+/** @import { Entry, HistoryStore, Place, Storage, Timers } from "./entries.js" */
+/** @import { Ask } from "./runs.js" */
+import { takePieces } from "../editor/takes.js";
+import { randomId } from "../state/ids.js";
+import { difference } from "../state/pieces.js";
+import { same } from "../state/settings.js";
+import { textFor } from "../state/text.js";
+import { Chains, jsonOf, linksIn } from "./chains.js";
+import { asLine, parseLines } from "./entries.js";
+import { headingOf, needsOf, wordsOf } from "./heading.js";
+import { Outbox } from "./outbox.js";
+import { Runs } from "./runs.js";
+import { takeOlderSettings, upgrade, versionOfFormat1 } from "./upgrade.js";
 
-const RETRY = 2000; // ms
-const RUNS_IN_MEMORY = 60;
-
-/** @type {Place} */
-export const place = await ask("history/place");
-export const history = historyAt(place);
-
-/** @type {(message: object) => string} */
-export const asLine = (message) => `${JSON.stringify(message)}\n`;
+const PAUSE = 700; // ms from a change to its saving
+const SITTING = 300; // seconds without a change, after which the version before counts as a milestone
+const LOST = 2000; // characters of a replaced passage that History lists and searches
+const GONE = "This is no longer in History. Another tab may have deleted it.";
+const DAMAGED = "This version is damaged, and cannot be read. Try an earlier one.";
 
 /**
- * The stored runs that these pieces need. An example's run is not stored.
- * @type {(pieces: Piece[]) => string[]}
+ * @typedef {object} Surroundings
+ * @property {Work} work
+ * @property {HistoryStore} store
+ * @property {Storage} drafts Shared by a browser's tabs.
+ * @property {Storage} tab It outlives a reload.
+ * @property {Place} [place]
+ * @property {Ask} [ask]
+ * @property {() => number} [now] In seconds.
+ * @property {Timers} [timers]
  */
-export const needsOf = (pieces) => [...runsIn(pieces)].filter((id) => !id.startsWith("example:"));
 
-/** Announces `change` when an entry begins to wait, is written, or fails to be. */
-class Outbox extends EventTarget {
-  /** @type {Map<string, Written>} */
-  waiting = new Map();
-  failure = "";
-  /** @type {Promise<unknown>} */
-  #turn = Promise.resolve();
+/**
+ * @typedef {object} Saved A text as this tab last saved or opened it.
+ * @property {Entry} entry Its heading names the version.
+ * @property {string} words
+ * @property {Snapshot["rules"]} rules
+ * @property {boolean} [isReplaced]
+ */
+
+/** Announces `change` when `isSaving` or `failure` may have changed. */
+export class History extends EventTarget {
+  /** @type {Map<string, Saved>} By text. */
+  #saved = new Map();
+  /** @type {Map<string, string>} The text that each experiment was begun from. */
+  #experiments = new Map();
+  /** @type {Pick<Snapshot, "rules"> | null} As last saved, with any text. */
+  #last = null;
+  #isChanged = false;
+  #isClosed = false;
   #timer = 0;
+  #time = 0;
+  #work;
+  #tab;
+  #timers;
+  #now;
+  #outbox;
+  #chains;
+
+  /** @param {Surroundings} surroundings */
+  constructor({ work, store, drafts, tab, place, ask = async () => null, now, timers = globalThis }) {
+    super();
+    /** @type {Place} */
+    this.place = place ?? { kind: "browser", version: 0, bytes: Infinity };
+    this.#work = work;
+    this.#tab = tab;
+    this.#timers = timers;
+    this.#now = () => (this.#time = Math.max(this.#time + 1e-6, now?.() ?? Date.now() / 1000));
+    this.#outbox = new Outbox(store, drafts, timers);
+    this.#chains = new Chains(this.#outbox);
+    const host = { ask, now: this.#now, textId: () => work.text.state.id, saveSoon: () => this.#saveSoon() };
+    this.runs = new Runs(this.#outbox, host);
+    this.#outbox.addEventListener("change", () => this.dispatchEvent(new Event("change")));
+    this.#outbox.addEventListener("deleted", (event) => this.#forget(/** @type {CustomEvent} */ (event).detail.id));
+  }
+
+  get isSaving() {
+    return this.#isChanged || !this.#outbox.isEmpty;
+  }
+
+  /** Why the last save failed, if it did. */
+  get failure() {
+    return this.#outbox.failure;
+  }
+
+  /** The id of the version that is on screen, once it is saved. */
+  get version() {
+    return this.#saved.get(this.#work.text.state.id)?.entry.heading.version;
+  }
 
   /**
-   * Resolves once the entry has been tried. It takes the place of a waiting one with the same id.
-   * @param {Written} entry
+   * Opens this tab's work from before a reload, or else the latest of any tab, and saves from here on.
+   * @param {() => unknown} firstVisit Opens something for a user who has no work yet.
    */
-  write(entry) {
-    this.waiting.set(entry.id, entry);
-    this.dispatchEvent(new Event("change"));
-    return this.flush();
+  async start(firstVisit) {
+    const isNewTab = !this.#tab.work;
+    const found = await this.#recall().catch((error) => this.#outbox.report(error.message));
+    if (!found) await firstVisit();
+    const snapshot = this.#work.snapshot();
+    if (!this.#saved.has(snapshot.text.id)) this.#note(snapshot, "");
+    for (const type of ["change", "view"]) this.#work.addEventListener(type, () => this.#saveSoon());
+    this.#work.addEventListener("replacing", () => {
+      if (this.#isChanged) this.#addVersion();
+      Object.assign(this.#saved.get(this.#work.text.state.id) ?? {}, { isReplaced: true });
+    });
+    if (isNewTab) await takeOlderSettings(this.#work, [this.#tab, this.#outbox.drafts], () => this.#isSaved());
   }
 
-  flush() {
-    return (this.#turn = this.#turn.then(() => this.#writeAll()));
+  /** Resolves once all that has changed has been tried. */
+  async saveNow() {
+    const hasEnded = this.#collect();
+    await this.#outbox.flush();
+    if (hasEnded && !this.#isClosed) await this.runs.trim(this.place.bytes).catch(() => {}); // the next run tries again
   }
 
-  /** @param {string} failure */
-  report(failure) {
-    this.failure = failure;
-    this.dispatchEvent(new Event("change"));
+  /** For a page that is about to close. False if the browser's storage has no room for what is not saved yet. */
+  leave() {
+    // With the history off, the store goes with the page, so even what it has must become a draft.
+    if (this.place.kind === "off") this.#addVersion({ evenIfSame: true });
+    else this.saveNow();
+    return this.#outbox.keepDrafts();
   }
 
-  async #writeAll() {
-    clearTimeout(this.#timer);
-    let failure = "";
-    for (const entry of [...this.waiting.values()]) {
-      try {
-        await history.write(entry);
-        if (this.waiting.get(entry.id) === entry) this.waiting.delete(entry.id);
-      } catch (error) {
-        failure = /** @type {Error} */ (error).message;
-      }
+  /** Nothing is saved after this. */
+  close() {
+    this.#isClosed = true;
+    this.#timers.clearTimeout(this.#timer);
+    this.#outbox.close();
+  }
+
+  /**
+   * The texts, newest first, each with its runs, experiments, and versions that are marked or were replaced.
+   * @returns {Promise<(Entry & {members: Entry[]})[]>}
+   */
+  async list() {
+    const entries = (await this.#outbox.entries()).filter(({ kind }) => kind !== "outlines");
+    const owners = entries.filter(({ id, owner }) => id === owner);
+    const found = new Map(owners.map((entry) => [entry.id, { ...entry, members: /** @type {Entry[]} */ ([]) }]));
+    for (const entry of entries) if (entry.id !== entry.owner) found.get(entry.owner)?.members.push(entry);
+    return [...found.values()].filter(({ heading, members }) => !heading.isSpare || members.length);
+  }
+
+  /**
+   * Every version, newest first. A milestone is marked, was replaced, or is the last of a sitting or of a tab.
+   * @param {string} owner
+   * @returns {Promise<(Entry & {isMilestone: boolean})[]>}
+   */
+  async versions(owner) {
+    const stored = await this.#outbox.read(owner);
+    if (stored?.entry.kind !== "text") return [];
+    const links = linksIn(stored.lines);
+    const passed = new Set();
+    for (const { base = "", time } of links.values())
+      if (time - (links.get(base)?.time ?? 0) < SITTING) passed.add(base);
+    const latest = { id: stored.entry.heading.version, time: stored.entry.time };
+    const plain = [latest, ...links.values()].map(({ id, time }) => {
+      return { id, owner, kind: /** @type {const} */ ("version"), time, heading: {}, isMilestone: !passed.has(id) };
+    });
+    const own = (await this.#outbox.entries({ kind: "version", owner })).map((each) => ({
+      ...each,
+      isMilestone: true,
+    }));
+    return [...new Map([...plain, ...own].map((each) => [each.id, each])).values()].sort((a, b) => b.time - a.time);
+  }
+
+  /**
+   * @param {Entry} entry A version's, or a text's for its latest version.
+   * @returns {Promise<Snapshot>}
+   */
+  async snapshot(entry) {
+    return JSON.parse((await this.#version(entry)).json);
+  }
+
+  /**
+   * Null for any that is damaged.
+   * @param {Entry[]} entries Of one text.
+   * @returns {Promise<(Snapshot | null)[]>}
+   */
+  async snapshots(entries) {
+    const found = entries.length ? await this.#find(entries[0].owner, entries.map(versionOf)) : [];
+    return found.map(({ json }) => JSON.parse(json || "null"));
+  }
+
+  /**
+   * Puts a version on screen as its text's newest, or a run with the rules that wrote it. What was there is saved first.
+   * @param {Entry} entry
+   */
+  async restore(entry) {
+    if (entry.kind === "run") await this.#openRun(entry);
+    else this.#open(await this.#version(entry), ({ lastRun }) => ({ lastRun, experimenting: false }));
+    this.#addVersion({ evenIfSame: true });
+    await this.saveNow();
+  }
+
+  /**
+   * Names or stars. A marked version gets a copy of its own, which depends on no other.
+   * @param {Entry} entry A text's stands for its latest version.
+   * @param {{name?: string, starred?: boolean}} marks
+   * @returns {Promise<Entry>} The one that has the marks.
+   */
+  async mark(entry, marks) {
+    const { id, owner, kind, time, heading } = entry;
+    if (kind === "text" || kind === "version") {
+      const found = await this.#version(entry);
+      return this.#markVersion({ id: found.id, owner, time: found.time }, JSON.parse(found.json), marks);
     }
-    if (failure) this.#timer = setTimeout(() => this.flush(), RETRY);
-    this.report(failure);
+    this.#outbox.add({ id, owner, kind, time, heading, ...marks });
+    await this.#outbox.flush();
+    return { ...entry, ...marks };
+  }
+
+  /**
+   * Names or stars what need not be on screen, such as another take of the text that is.
+   * @param {Snapshot} snapshot
+   * @param {{name?: string, starred?: boolean}} marks
+   */
+  markSnapshot(snapshot, marks) {
+    this.#addVersion();
+    return this.#markVersion({ id: randomId(), owner: snapshot.text.id, time: this.#now() }, snapshot, marks);
+  }
+
+  /**
+   * Deletes an experiment, or a text with its versions, runs, experiments and drafts.
+   * @param {string} id
+   */
+  remove(id) {
+    return this.#outbox.remove(id);
+  }
+
+  /**
+   * To be called again as results come in. It belongs to the text that is on screen at the first call.
+   * @param {string} id
+   * @param {Entry["heading"]} heading
+   * @param {object[]} messages
+   */
+  keepExperiment(id, heading, messages) {
+    const owner = this.#experiments.get(id) ?? this.#work.text.state.id;
+    this.#experiments.set(id, owner);
+    const whole = messages.map(asLine).join("");
+    this.#outbox.add({ id, owner, kind: "experiment", time: this.#now(), heading, whole });
+    this.#saveSoon();
+  }
+
+  /**
+   * None if it has been deleted.
+   * @param {string} id
+   */
+  async experiment(id) {
+    const stored = await this.#outbox.read(id);
+    return parseLines(stored?.whole || stored?.lines || "");
+  }
+
+  /** In bytes. */
+  size() {
+    return this.#outbox.store.size();
+  }
+
+  async #recall() {
+    this.#outbox.takeOverDrafts();
+    await this.#outbox.flush(); // which also drops the drafts of what has been deleted since
+    await upgrade(this.#outbox, this.runs);
+    const last = JSON.parse(this.#tab.work ?? "{}");
+    const version = last.id ? versionOfFormat1(last.id) : last.version;
+    const owner = last.id ? (await this.#outbox.read(version))?.entry.owner : last.owner;
+    let [found] = owner ? await this.#find(owner, [version]).catch(() => []) : [];
+    if (!found?.json) {
+      const [latest] = await this.#outbox.entries({ kind: "text", limit: 1 });
+      if (latest?.owner) [found] = await this.#find(latest.id, [latest.heading.version]);
+    }
+    if (found?.json) this.#open(found, (view) => view);
+    return Boolean(found?.json);
+  }
+
+  /** @param {Entry} entry */
+  async #version(entry) {
+    const [found] = await this.#find(entry.owner, [versionOf(entry)]);
+    if (!found.json) throw new Error(DAMAGED);
+    return found;
+  }
+
+  /**
+   * Versions as JSON, from their text's chain. Where that is damaged or was never written, an entry may have a copy.
+   * @param {string} owner
+   * @param {string[]} ids
+   */
+  async #find(owner, ids) {
+    const text = await this.#outbox.read(owner);
+    if (!text) throw new Error(GONE);
+    const links = linksIn(text.lines);
+    const finding = ids.map(async (id) => {
+      const linked = jsonOf(links, id);
+      const own = linked ? null : await this.#outbox.read(id);
+      const json = linked || own?.whole || (id === text.entry.heading.version ? text.whole : "");
+      const { time } = links.get(id) ?? own?.entry ?? text.entry;
+      return { id, time, json, isLinked: Boolean(linked), text: text.entry };
+    });
+    return Promise.all(finding);
+  }
+
+  /**
+   * @param {{id: string, time: number, json: string, isLinked: boolean, text: Entry}} found
+   * @param {(view: Snapshot["view"]) => Snapshot["view"]} viewOf
+   */
+  #open({ id, time, json, isLinked, text }, viewOf) {
+    /** @type {Snapshot} */
+    const snapshot = JSON.parse(json);
+    // Two tabs that begin on the same empty page or example are writing two texts.
+    const isNew = isBlank(snapshot);
+    if (isNew) snapshot.text.id = randomId();
+    this.#work.restore({ ...snapshot, view: viewOf(snapshot.view) });
+    this.#time = Math.max(this.#time, text.time);
+    if (isNew) return;
+    const { entry } = this.#note(snapshot, id);
+    entry.time = time;
+    if (isLinked) this.#chains.tips.set(text.id, { id, json });
+    else this.#chains.tips.delete(text.id);
+  }
+
+  /** @param {Entry} entry */
+  async #openRun(entry) {
+    const run = (await this.runs.load(entry.id)) ?? (await this.runs.outline(entry));
+    if (!run?.take) throw new Error(GONE);
+    const text = { ...textFor(run.take.settings, [...run.take.start, ...takePieces(run)]), untouched: false };
+    // A run from format 1 may belong to no text.
+    if (entry.owner !== entry.id) text.id = entry.owner;
+    const view = { lastRun: run.id, experimenting: false };
+    this.#work.restore({ text, rules: { preset: run.take.settings }, view });
+  }
+
+  #saveSoon() {
+    if (this.#isChanged || this.#isClosed) return;
+    this.#isChanged = true;
+    this.#timer = this.#timers.setTimeout(() => this.saveNow(), PAUSE);
+    this.dispatchEvent(new Event("change"));
+  }
+
+  async #isSaved() {
+    await this.saveNow();
+    return this.place.kind !== "off" && !this.failure;
+  }
+
+  /** Hands the outbox all that has changed. True if a run has ended. */
+  #collect() {
+    if (!this.#isChanged || this.#isClosed) return false;
+    this.#timers.clearTimeout(this.#timer);
+    this.#isChanged = false;
+    this.#addVersion();
+    return this.runs.save();
+  }
+
+  #addVersion({ evenIfSame = false } = {}) {
+    const snapshot = this.#work.snapshot();
+    const [json, before] = [JSON.stringify(snapshot), this.#saved.get(snapshot.text.id)];
+    if (json === this.#chains.tips.get(snapshot.text.id)?.json && !evenIfSame) return void this.#point(before);
+    const now = this.#note(snapshot, randomId());
+    if (before?.isReplaced) this.#keepReplaced(before, now);
+    this.#chains.add({ ...now.entry, whole: json }, { id: now.entry.heading.version }, json);
+  }
+
+  /**
+   * @param {Snapshot} snapshot
+   * @param {string} version
+   */
+  #note(snapshot, version) {
+    const [{ id }, { rules }, words] = [snapshot.text, snapshot, wordsOf(snapshot)];
+    const before = this.#saved.get(id);
+    // Looking through examples should not fill the list, and a text that was emptied should still be found in it.
+    const hasOwnRules = !rules.untouched && !hasSameRules(before ?? this.#last ?? snapshot, snapshot);
+    const isSpare = isBlank(snapshot) && !hasOwnRules && (before?.entry.heading.isSpare ?? true);
+    const heading = { ...headingOf(snapshot, words || before?.entry.heading.text), version, isSpare };
+    /** @type {Saved} */
+    const saved = { entry: { id, owner: id, kind: "text", time: this.#now(), heading }, words, rules };
+    this.#saved.set(id, saved);
+    this.#last = { rules };
+    this.#point(saved);
+    return saved;
+  }
+
+  /** @param {Saved} [saved] What a reload opens. */
+  #point(saved) {
+    const version = saved?.entry.heading.version;
+    if (version) this.#tab.work = JSON.stringify({ owner: saved.entry.id, version });
+  }
+
+  /**
+   * Lists the version that was replaced, with the words that it alone has, unless the next one only adds to it.
+   * @param {Saved} before
+   * @param {Saved} now
+   */
+  #keepReplaced(before, now) {
+    const { owner, time, heading } = before.entry;
+    const { from, to, inserted } = difference(before.words, now.words);
+    const onlyAdds = from === to && inserted && hasSameRules(before, now);
+    if (onlyAdds || heading.isSpare || !heading.version) return;
+    const start = before.words.slice(0, from).search(/\S{0,40}$/);
+    const lost = from === to ? "" : before.words.slice(start, Math.min(to + 40, start + LOST)).toWellFormed();
+    // Just before the version's own time, so that it never takes the place of a marked version's heading.
+    this.#outbox.add({ id: heading.version, owner, kind: "version", time: time - 1e-6, heading: { lost } });
+  }
+
+  /**
+   * @param {Pick<Entry, "id" | "owner" | "time">} version
+   * @param {Snapshot} snapshot
+   * @param {{name?: string, starred?: boolean}} marks
+   * @returns {Promise<Entry>}
+   */
+  async #markVersion(version, snapshot, marks) {
+    /** @type {Entry} */
+    const entry = { ...version, kind: "version", heading: headingOf(snapshot), needs: needsOf(snapshot), ...marks };
+    this.#outbox.add({ ...entry, whole: JSON.stringify(snapshot) });
+    await this.#outbox.flush();
+    return entry;
+  }
+
+  /** @param {string} id */
+  #forget(id) {
+    this.#saved.delete(id);
+    this.#chains.tips.delete(id);
+    this.runs.forget(id);
+    this.#work.forget(id);
   }
 }
 
-export const outbox = new Outbox();
+/** @type {(entry: Entry) => string} */
+const versionOf = ({ id, kind, heading }) => (kind === "text" ? heading.version : id);
 
-/** @type {Map<string, Promise<Run | null>>} Those used last come last. */
-const runs = new Map();
+/** @type {(snapshot: Snapshot) => boolean} */
+const isBlank = (snapshot) => !wordsOf(snapshot) || Boolean(snapshot.text.example && snapshot.text.untouched);
 
-/**
- * @param {string} id
- * @param {Promise<Run | null>} run
- */
-function keepInMemory(id, run) {
-  runs.delete(id);
-  runs.set(id, run);
-  for (const old of [...runs.keys()].slice(0, -RUNS_IN_MEMORY)) runs.delete(old);
-  return run;
-}
-
-/** @type {(run: Run) => void} */
-export const rememberRun = (run) => void keepInMemory(run.id, Promise.resolve(run));
-
-/** @type {(id: string) => void} */
-export const forgetRun = (id) => void runs.delete(id);
-
-/**
- * Null for a run that is no longer kept.
- * @param {string} id
- */
-export function loadRun(id) {
-  const loading = runs.get(id) ?? readRun(id);
-  loading.catch(() => runs.delete(id));
-  return keepInMemory(id, loading);
-}
-
-/** @param {string} id */
-async function readRun(id) {
-  const run = id.startsWith("example:")
-    ? openedRun(id, await ask(`examples/${id.slice("example:".length)}`))
-    : await storedRun(id);
-  if (run) await fillKinds(run);
-  return run;
-}
-
-/** @type {(id: string) => Promise<Run | null>} */
-async function storedRun(id) {
-  const messages = parseLines(outbox.waiting.get(id)?.body ?? (await history.read(id)));
-  return messages.length ? messages.reduce(applyMessage, emptyRun(id)) : null;
-}
-
-/**
- * Stages that an earlier release traced have no kind. They get the one that Python's reader would give them.
- * @param {{guided: Side, unguided?: Side}} run
- */
-export async function fillKinds({ guided, unguided }) {
-  const stages = [...guided.steps, ...(unguided?.steps ?? [])].flatMap((step) => step.stages);
-  const lacking = stages.filter(({ kind }) => !kind);
-  if (!lacking.length) return;
-  /** @type {(stage: Stage) => string} */
-  const key = ({ name, removed }) => `${removed === undefined} ${name}`;
-  const distinct = new Map(lacking.map((stage) => [key(stage), { name: stage.name, removed: stage.removed }]));
-  const answers = await ask("history/kinds", { stages: [...distinct.values()] });
-  const kinds = new Map([...distinct.keys()].map((each, at) => [each, answers[at]]));
-  for (const stage of lacking) stage.kind = kinds.get(key(stage));
-}
-
-/**
- * A run that was made elsewhere, with its own prompt as the text before it.
- * @param {string} id
- * @param {Message} opened Its saved form as `run`, and the server's `notes`.
- * @returns {Run}
- */
-export function openedRun(id, opened) {
-  const run = applyMessage(emptyRun(id), { ...opened, type: "run" });
-  const { preset, prompt_text: seen } = /** @type {Result} */ (run.guided);
-  const start = piecesFor(preset);
-  if (preset.prompt_format === "chat" && start.findLast(({ role }) => role)?.role !== "assistant")
-    start.push(...turn("assistant"));
-  if (preset.prefill_ids?.length && preset.prompt_format !== "chat") {
-    const typed = `${preset.prompt ?? ""}${preset.prefill ?? ""}`;
-    run.narration.guided.given = seen.slice(seen.indexOf(typed) + typed.length);
-  }
-  run.take = { start, otherStart: plainStart(start), settings: without(preset, TEXT_KEYS) };
-  return run;
-}
-
-/**
- * What is shown before the unguided side: the text, or a chat's last turn, as one piece.
- * @param {Piece[]} start
- * @returns {Piece[]}
- */
-export function plainStart(start) {
-  const pieces = start.slice(start.findLastIndex(({ role }) => role) + 1);
-  return [{ text: pieces.map(({ text }) => text).join("") }];
-}
-
-/**
- * The run that holds a step's numbers: a resumed run leaves those of its kept steps with the run before it.
- * @param {Run} run
- * @param {SideName} side
- * @param {number} index
- * @returns {Promise<{run: Run, side: SideName, index: number}>}
- */
-export async function ownerOf(run, side, index) {
-  const parent = index < run.narration[side].kept && run.take?.parent && (await loadRun(run.take.parent));
-  return parent ? ownerOf(parent, run.take?.bothSides ? side : "guided", index) : { run, side, index };
-}
-
-/**
- * A copy in which the kept steps have their numbers too.
- * @param {Run} run
- * @returns {Promise<Run>}
- */
-export async function wholeRun(run) {
-  const parent = run.take?.parent && (await loadRun(run.take.parent));
-  if (!parent) return run;
-  const [earlier, whole] = [await wholeRun(parent), { ...run }];
-  for (const side of /** @type {SideName[]} */ (["guided", "unguided"])) {
-    const [own, old] = [run[side], earlier[run.take?.bothSides ? side : "guided"]];
-    const { kept } = run.narration[side];
-    if (own)
-      whole[side] = { ...own, steps: own.steps.map((step, index) => (index < kept && old?.steps[index]) || step) };
-  }
-  return whole;
-}
+/** @type {(one: Pick<Snapshot, "rules">, other: Pick<Snapshot, "rules">) => boolean} */
+const hasSameRules = ({ rules: one }, { rules: other }) => same(one.preset, other.preset) && one.draft === other.draft;

@@ -3,11 +3,9 @@
 /** @import { Message } from "../server.js" */
 import { checkbox, dropdown, h } from "../viewer/dom.js";
 import { asBase64, encodingChoice } from "../presets/encoding.js";
-import { history } from "../history/history.js";
 import { TEXT_KEYS, without } from "../state/prompt.js";
 import { roleModels } from "../second-models.js";
-import { parseLines } from "../server.js";
-import { store } from "../state/store.js";
+import { history, store } from "../state/store.js";
 
 const LATEST_RUNS = 200;
 const MAX_FILES = 8 * 2 ** 20; // bytes, of each kind together
@@ -48,14 +46,7 @@ function filesInput(title, help) {
 
 /** What the model wrote in its latest finished runs, each with its prompt. The unguided side is taken if there is one. */
 async function historyTexts() {
-  const entries = (await history.entries("run")).filter(({ heading }) => heading.model === store.model);
-  const texts = [];
-  for (const { id } of entries.slice(0, LATEST_RUNS)) {
-    const lines = (await history.read(id)).split("\n").filter((line) => line.includes('"prompt_text"'));
-    const ends = parseLines(lines.join("\n")).filter(({ type }) => type === "done");
-    const { result } = ends.find(({ side }) => side === "unguided") ?? ends[0] ?? {};
-    if (result) texts.push({ text: result.answer, prompt: result.prompt_text });
-  }
+  const texts = await history.runs.writtenBy(store.model, LATEST_RUNS);
   if (!texts.length) throw new Error("Your history has no finished run of this model. Look in new texts instead.");
   return texts;
 }

@@ -4,7 +4,6 @@
 /** @import { Run } from "../viewer/types.js" */
 import { shorten } from "../viewer/format.js";
 import { shortModel } from "../viewer/run.js";
-import { loadRun } from "../history/history.js";
 import { offeredAs, useModel } from "../models.js";
 import { withPage } from "./store.js";
 import { textOf } from "./pieces.js";
@@ -37,11 +36,11 @@ function offerModelOfIn({ work, notices }, run) {
 }
 
 /**
- * @param {Pick<Page, "work">} page
+ * @param {Pick<Page, "work" | "history">} page
  * @param {string} name
  */
-async function openExampleIn({ work }, name) {
-  const run = /** @type {Run} */ (await loadRun(`example:${name}`));
+async function openExampleIn({ work, history }, name) {
+  const run = /** @type {Run} */ (await history.runs.load(`example:${name}`));
   const compare = run.guided.text !== run.unguided?.text;
   const view = { lastRun: run.id, experimenting: false, compare, folded: false };
   work.openExample(run.take?.settings ?? {}, wholeText(run), view);

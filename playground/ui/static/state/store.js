@@ -1,4 +1,5 @@
 // The one Work, under its earlier names, for the parts that are not yet handed it.
+import { pageHistory } from "../history/stores.js";
 import { ask } from "../server.js";
 import { Work, snapshotOfVersion1 } from "./work.js";
 
@@ -11,9 +12,10 @@ export const work = new Work({
   write: (preset, text) => ask("yaml", { preset, text }),
 });
 const { text, rules, undo } = work;
+export const history = await pageHistory(work);
 
 /** @type {import("../page.js").Page} */
-export const page = { work, text, rules };
+export const page = { work, text, rules, history };
 
 /** @type {(action: Function) => (...given: any[]) => any} */
 export const withPage =

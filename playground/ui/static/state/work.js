@@ -218,7 +218,7 @@ export class Work extends Announcer {
     this.undo.revise(this.text, (state) => (state.id === id ? null : state));
     if (this.text.state.id !== id) return this.announce("change");
     this.text.become(emptyText(this.text.mode), { unrecorded: true, opened: true });
-    this.setView({ lastRun: undefined, pending: undefined });
+    this.setView({ lastRun: undefined });
   }
 
   /**
