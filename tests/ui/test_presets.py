@@ -2,13 +2,14 @@ import json
 import re
 import secrets
 
+import pytest
 from playwright.sync_api import expect
 
 import playground
 from playground import Preset
 from playground.exporting import export
 from playground.formats.importing import read_preset
-from playground.preset.links import to_link
+from playground.preset.links import link_data, to_link
 from playground.preset.syntax import parse
 
 MINE = {"name": "Mine", "prompt": " <b> 🦜\n", "bans": ["No"], "biases": [{"text": " cat", "bias": "-inf"}]}
@@ -27,10 +28,7 @@ def test_a_share_link_fills_the_controls_and_runs_nothing(tab, new_tab, offered)
 
 def test_a_preset_too_large_for_a_link_is_offered_as_a_file(tab):
     bans = [secrets.token_hex(400) for _ in range(600)]
-    tab.press("Import")
-    file = {"name": "big.json", "mimeType": "text/plain", "buffer": json.dumps({"version": 1, "bans": bans}).encode()}
-    tab.field("File to import").set_input_files(file)
-    tab.button("Replace my settings").click()
+    tab.load(bans=bans)
     tab.button("Share").click()
     with tab.page.expect_download() as started:
         tab.button("Download").click()
@@ -172,7 +170,7 @@ def test_a_name_outlives_edits_and_is_the_one_saved_under(tab, store):
     store.delete("Final")
 
 
-def test_a_preset_with_placeholders_is_saved_and_shared(tab, new_tab, store):
+def test_a_preset_with_placeholders_is_saved_and_shared(tab, store):
     keys = {"prompt": "{{text}}", "select": {"options": "{{options}}"}}
     tab.load(name="Template", **keys)
     tab.press("My presets")
@@ -182,7 +180,7 @@ def test_a_preset_with_placeholders_is_saved_and_shared(tab, new_tab, store):
     store.delete("Template")
     tab.button("Close").click()
     tab.button("Share").click()
-    assert keys.items() <= parse(new_tab(tab.field("Share link").input_value()).exported()).items()
+    assert keys.items() <= link_data(tab.field("Share link").input_value()).items()
 
 
 def test_a_link_or_an_export_leaves_a_story_out_unless_asked(tab):
@@ -196,22 +194,47 @@ def test_a_link_or_an_export_leaves_a_story_out_unless_asked(tab):
         tab.button("Close").click()
 
 
-def test_a_preset_without_a_prompt_keeps_the_users_text(tab):
+@pytest.mark.parametrize("button", ["Add to my settings", "Replace my settings"])
+def test_a_presets_text_is_offered_and_the_users_stays(tab, button):
     tab.load(prompt=" the sky is", seed=1, max_tokens=3)
     tab.run()
     text = tab.editor.input_value()
     tab.press("Import")
-    tab.field("Text to import").fill("version: 1\nbans: [red]")
-    tab.button("Replace my settings").click()
+    tab.field("Text to import").fill("version: 1\nbans: [red]\nprompt: theirs")
+    tab.button(button).click()
     expect(tab.field("Ban 1")).to_have_value("red")
     expect(tab.editor).to_have_value(text)
-    tab.inspect(1)
+    tab.button("Open it as a new text").click()
+    expect(tab.editor).to_have_value("theirs")
 
 
-def test_a_link_without_a_text_says_that_it_replaced_the_rules(new_tab, url):
-    tab = new_tab()
-    tab.load(prompt=" the sky", bans=["cat"])
+def test_a_link_of_rules_leaves_a_chat_alone_and_can_be_turned_down(tab, url):
+    chat = {"prompt_format": "chat", "system": "Be brief.", "prompt": " the sky"}
+    tab.load(**chat, bans=["cat"])
     tab.page.goto(to_link(Preset(bans=["red"]), url))
     expect(tab.field("Ban 1")).to_have_value("red")
+    assert tab.preset() == Preset(**chat, bans=["red"])
     tab.button("Keep mine").click()
-    assert tab.preset() == Preset(prompt=" the sky", bans=["cat"])
+    assert tab.preset() == Preset(**chat, bans=["cat"])
+
+
+def test_saving_without_the_text_keeps_a_chats_system_message(tab, store):
+    kept = {"name": "Brief", "prompt_format": "chat", "system": "Be brief."}
+    tab.load(**kept, prompt=" the sky")
+    tab.press("My presets")
+    tab.field("Include my text").uncheck()
+    tab.button("Save the current settings").click()
+    expect(tab.page.locator("dialog")).to_contain_text("Saved “Brief”")
+    assert store.load("Brief") == Preset(**kept)
+    store.delete("Brief")
+
+
+def test_a_question_about_another_models_example_runs_it_on_the_model_in_use(tab):
+    tab.load()
+    tab.example("Why not this phrase")
+    tab.switch_to("Why not…?")
+    tab.field("Phrase").fill("red")
+    with tab.running():
+        tab.button("Ask").click()
+    expect(tab.page.locator(".lp-why-answer table").first).to_be_visible()
+    expect(tab.page.locator(".lp-recorded")).to_have_count(0)

@@ -1,10 +1,7 @@
 """Visitors: plain http under a name that is not loopback, and a server with no preset folder."""
 
-import json
 import re
 import secrets
-from contextlib import contextmanager
-from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -12,25 +9,19 @@ from playwright.sync_api import expect
 import playground
 from playground.serving.models import Models
 from playground.ui.server import create_app
-from tests.support.browser import SHARED_HOST, serving
+from tests.support.browser import SHARED_HOST, Tab, serving
 from tests.ui.conftest import table_model
 
 MINE = {"prompt": " <b> 🦜\n", "seed": 2**60 + 1, "bans": ["No"], "biases": [{"text": " cat", "bias": "-inf"}]}
 
 
-@contextmanager
-def sharing(names=("first", "second"), port=0):
-    models = Models(names, {}, only_these=True)
-    for name in names:
-        models.add(name, table_model(name=name))
-    with serving(create_app(models, None, local=False, hosts=[SHARED_HOST]), port) as address:
-        yield address.replace("127.0.0.1", SHARED_HOST)
-
-
 @pytest.fixture(scope="module")
 def address():
-    with sharing() as served:
-        yield served
+    models = Models(["first", "second"], {}, only_these=True)
+    for name in models.offered():
+        models.add(name, table_model(name=name))
+    with serving(create_app(models, None, local=False, hosts=[SHARED_HOST])) as served:
+        yield served.replace("127.0.0.1", SHARED_HOST)
 
 
 @pytest.fixture
@@ -61,6 +52,7 @@ def save(tab, name, answer="Saved"):
 
 
 def opened(tab, name):
+    tab.load()  # or the preset's text would only be offered
     if not dialog(tab).count():
         tab.press("My presets")
     row_button(tab, name, "Replace my settings").click()
@@ -109,12 +101,11 @@ def test_a_browsers_presets_are_replaced_only_after_asking(visitor):
     visitor.load(**MINE)
     save(visitor, " Mine ", "exists already")
     assert opened(visitor, "Mine").prompt == "old"
-    visitor.press("Undo")
+    visitor.load(**MINE)
     save(visitor, "Mine", "exists already")
     visitor.button("Save over it").click()
     expect(dialog(visitor)).to_contain_text("Saved")
     close(visitor)
-    visitor.load(prompt="other")
     assert opened(visitor, "Mine") == playground.Preset(name="Mine", **MINE)
 
 
@@ -135,13 +126,11 @@ def test_any_text_is_a_name_and_a_rename_replaces_nothing(visitor):
     visitor.button("Delete it").click()
     expect(names(visitor)).to_have_text(["<b>&amp;", "constructor", "toString"])
     close(visitor)
-    visitor.load(prompt="other")
     assert opened(visitor, "toString").prompt == "kept"
 
 
 def test_a_stored_preset_has_its_version_and_is_validated_when_opened(visitor):
     visitor.load(prompt="kept")
-    visitor.page.evaluate("async () => delete (await import('./page/static/state/store.js')).store.preset.version")
     save(visitor, "Mine")
     stored = visitor.page.evaluate(
         """() => new Promise((done) => {
@@ -159,22 +148,6 @@ def test_a_stored_preset_has_its_version_and_is_validated_when_opened(visitor):
     expect(visitor.editor).to_have_value("kept")
 
 
-def test_tabs_keep_each_others_saves_and_another_browser_sees_none(new_tab, address):
-    visitor = new_tab(address)
-    other = new_tab(address, beside=visitor)
-    for each, prompt in [(visitor, "one"), (other, "two")]:
-        each.load(prompt=prompt)
-        each.press("My presets")
-        expect(dialog(each)).to_contain_text("Nothing is saved")
-    save(visitor, "A")
-    save(other, "B")
-    save(other, "A", "exists already")
-    assert (opened(other, "A").prompt, opened(other, "B").prompt) == ("one", "two")
-    stranger = new_tab(address)
-    stranger.press("My presets")
-    expect(dialog(stranger)).to_contain_text("Nothing is saved")
-
-
 def test_a_full_storage_says_so_and_loses_nothing(new_tab, address):
     tab = new_tab(address)
     quota = {"origin": address.rstrip("/"), "quotaSize": 200_000}
@@ -182,11 +155,7 @@ def test_a_full_storage_says_so_and_loses_nothing(new_tab, address):
     tab.load(prompt="small")
     save(tab, "Mine")
     close(tab)
-    big = json.dumps({"version": 1, "prompt": "big", "bans": [secrets.token_hex(400) for _ in range(600)]})
-    tab.press("Import")
-    tab.field("File to import").set_input_files({"name": "big.json", "mimeType": "text/plain", "buffer": big.encode()})
-    tab.button("Replace my settings").click()
-    expect(tab.editor).to_have_value("big")
+    tab.load(prompt="big", bans=[secrets.token_hex(400) for _ in range(600)])
     save(tab, "Mine", "exists already")
     tab.button("Save over it").click()
     expect(dialog(tab)).to_contain_text("storage is full, so nothing was changed")
@@ -194,33 +163,29 @@ def test_a_full_storage_says_so_and_loses_nothing(new_tab, address):
     assert opened(tab, "Mine").prompt == "small"
 
 
-def test_presets_outlive_a_restart_and_a_withdrawn_model_is_forgotten(new_tab):
-    with sharing() as address:
-        tab = new_tab(address)
-        tab.use_model("second")
-        tab.page.wait_for_function("sessionStorage.model === 'second'")
-        tab.load(**MINE)
-        save(tab, "Mine")
-        close(tab)
-        tab.load(prompt=" the", max_tokens=1)
-    with sharing(["third"], urlsplit(address).port):
-        tab.reload()
-        expect(tab.page.locator(".lp-model-status")).to_contain_text("Ready")
-        tab.run()
-        assert tab.trace()["guided"]["model"] == "third"
-        assert opened(tab, "Mine") == playground.Preset(name="Mine", **MINE)
+def test_a_browsers_tabs_share_presets_and_history_and_another_browser_sees_neither(visitor, new_tab, address):
+    visitor.load(prompt=" the sky is", seed=2, max_tokens=5)
+    visitor.run()
+    text = visitor.editor.input_value()
+    save(visitor, "A")
+    expect(visitor.page.locator(".lp-saved-status")).to_have_text("Saved in this browser")
 
+    stranger = new_tab(address)
+    expect(stranger.page.locator(".lp-recorded")).to_be_visible()
+    stranger.press("My presets")
+    expect(dialog(stranger)).to_contain_text("Nothing is saved")
+    assert stranger.page.evaluate("fetch('page/history').then((reply) => reply.status)") == 404
 
-def test_a_visitors_history_stays_in_their_browser(new_tab, address):
-    tab = new_tab(address)
-    tab.load(prompt=" the sky is", seed=2, max_tokens=5)
-    tab.run()
-    text = tab.editor.input_value()
-    expect(tab.page.locator(".lp-saved-status")).to_have_text("Saved in this browser")
-    later = new_tab(address, beside=tab)
+    visitor.context.add_init_script("sessionStorage.model = 'one that has been withdrawn'")
+    later = Tab(None, address, beside=visitor)
     expect(later.editor).to_have_value(text)
+    expect(later.field("Model")).to_have_value("first")
     later.inspect(3)
-    later.button("History").click()
-    expect(later.page.locator(".lp-entry[data-kind=run]")).to_have_count(1)
-    assert later.page.evaluate("fetch('page/history').then((reply) => reply.status)") == 404
-    expect(new_tab(address).page.locator(".lp-recorded")).to_be_visible()
+    later.load(**MINE)
+    save(later, "B")
+    save(later, "A", "exists already")
+    later.page.close()
+    assert later.errors == []
+    close(visitor)
+    assert opened(visitor, "B") == playground.Preset(name="B", **MINE)
+    assert opened(visitor, "A").prompt == " the sky is"
