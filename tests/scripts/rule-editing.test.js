@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { OUTPUT_KINDS, outputKind, switchOutput } from "../../playground/ui/static/rules/output-kinds.js";
-import { banMarks, notYetIn, phrasesOf, withBanText } from "../../playground/ui/static/rules/phrases.js";
+import { banMarks, notYetIn, pastedLines, withBanText } from "../../playground/ui/static/rules/phrases.js";
 
 const TYPED = {
   free: {},
@@ -46,6 +46,7 @@ test("wildcards go with the last star, and stay off once the user has turned the
 });
 
 test("pasted lines are one phrase each, and none comes twice", () => {
-  const phrases = phrasesOf("red\r\n\n  New York \nNo\nNo");
+  const phrases = pastedLines(undefined, "red\r\n\n  New York \nNo\nNo");
   assert.deepEqual(notYetIn([{ text: "red" }], phrases), ["New York", "No"]);
+  assert.deepEqual([pastedLines("", "one\n"), pastedLines("one\n", "one\nt")], [[], []]);
 });

@@ -152,6 +152,8 @@ class Tab:
         self.press("Gallery")
         self.button(title).click()
         expect(self.page.locator("dialog")).to_have_count(0)
+        if (offer := self.page.get_by_role("button", name="Open it as a new")).count():
+            offer.click()
 
     def open_run(self, run):
         """Opens a result's or a comparison's `to_dict()`, as a file."""

@@ -113,21 +113,9 @@ def test_comments_outlive_the_controls_and_a_mistake_loses_nothing(tab):
     assert tab.preset() == playground.Preset(prompt=" the sky", bans=["red", "cat", "blue"], seed=3)
 
 
-def paste(field, text):
-    field.focus()
-    field.evaluate(
-        """(node, text) => {
-            const clipboardData = new DataTransfer();
-            clipboardData.setData("text", text);
-            node.dispatchEvent(new ClipboardEvent("paste", { clipboardData, cancelable: true }));
-        }""",
-        text,
-    )
-
-
 def test_pasted_lines_are_a_ban_each_and_each_kind_has_its_own_look(tab):
     tab.load(bans=["red", {"text": "cat", "penalty": 2}])
-    paste(tab.field("Ban 3"), "red\n\n  New York \nnestl*")
+    tab.field("Ban 3").fill("red\n\n  New York \nnestl*")
     tab.field("Ban 5").press_sequentially("shiver* down")
     wild = [{"text": text, "wildcards": True} for text in ("nestl*", "shiver* down")]
     assert tab.preset() == playground.Preset(bans=["red", {"text": "cat", "penalty": 2}, "New York", *wild])

@@ -62,8 +62,7 @@ def test_the_first_screen_is_a_recorded_run_with_its_chart_while_the_model_loads
 def test_every_example_shows_its_point_and_opens_with_its_own_settings(tab):
     for name in gallery_names():
         preset = gallery_preset(name)
-        tab.press("Gallery")
-        tab.button(preset.name).click()
+        tab.example(preset.name)
         expect(tab.page.locator(".lp-caption")).to_contain_text(preset.description)
         assert tab.text() == recorded_run(name)["guided"]["text"]
         assert tab.preset() == preset

@@ -39,6 +39,6 @@ export function galleryDialog(page, gallery) {
     "Blank page",
     choose(() => startAfresh(page, "clear")),
   );
-  const help = h("p.lp-help", {}, "Each example opens with a recorded run. Your own work stays in History.");
+  const help = h("p.lp-help", {}, "Each example has a recorded run. A text of your own stays, and takes its rules.");
   const box = dialog("Gallery", h(".lp-bar", {}, help, h(".lp-gap"), blank), fault, groups);
 }

@@ -19,8 +19,15 @@ export function withBanText(ban, text) {
   return put(changed, ["wildcards"], hasWildcard(text) || undefined);
 }
 
-/** @type {(text: string) => string[]} */
-export const phrasesOf = (text) => [...new Set(text.split(/[\r\n]+/).map((line) => line.trim()))].filter(Boolean);
+/**
+ * The phrases of a text that has just become several lines. None if it had a line break before, which was then meant.
+ * @param {unknown} before
+ * @param {unknown} after
+ */
+export function pastedLines(before = "", after = "") {
+  const lines = `${after}`.split("\n").flatMap((line) => line.trim() || []);
+  return lines.length > 1 && !`${before}`.includes("\n") ? [...new Set(lines)] : [];
+}
 
 /**
  * Those of `added` that the list does not have.

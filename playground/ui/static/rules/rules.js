@@ -6,10 +6,10 @@ import { button, dropdown, fill, h } from "../viewer/dom.js";
 import { chip, plural, visible } from "../viewer/format.js";
 import { field, input, installedPlugins, schemaAt, sliderAndBox } from "./fields.js";
 import { problemSlot } from "../notices.js";
-import { banMarks, notYetIn, phrasesOf, withBanText } from "./phrases.js";
+import { banMarks, notYetIn, pastedLines, withBanText } from "./phrases.js";
 import { effectBadge } from "./rule-effects.js";
 import { latest } from "../server.js";
-import { labelOf, listOf, placeOf, put } from "../state/settings.js";
+import { labelOf, listOf, placeOf, put, valueAt } from "../state/settings.js";
 
 const TEXTLESS = new Map([
   ["last_token", "Last token only"],
@@ -25,6 +25,7 @@ const PAGE = 20; // rows drawn at a time
  * @property {string} hint For the blank row.
  * @property {string} [number] A key that stands beside the main one.
  * @property {[number, number, number]} [range] Of that key's slider.
+ * @property {boolean} [splits] Pasted lines become a rule each.
  * @property {object} [fresh] What a new rule starts with.
  */
 
@@ -36,12 +37,14 @@ const LAYOUTS = {
     hint: "Add a word to push up or down",
     number: "bias",
     range: [-10, 10, 0.5],
+    splits: true,
     fresh: { bias: 3 },
   },
   bans: {
     noun: "ban",
     kinds: { text: "A word or phrase", regex: "A regular expression", repeat: "Any repeat of so many words" },
     hint: "Add a word or phrase to ban",
+    splits: true,
   },
   negative_prompts: {
     noun: "negative prompt",
@@ -260,7 +263,11 @@ function row(form, path, layout, replace, onjoin = null) {
   /** @type {(key: string) => (value: unknown) => void} */
   const write = (key) => (value) => {
     const old = onjoin ? { ...layout.fresh } : rules.get(path);
-    const rule = isBan && key === "text" ? withBanText(old, value) : put(old, [key], value);
+    /** @param {unknown} typed */
+    const changed = (typed) => (isBan && key === "text" ? withBanText(old, typed) : put(old, [key], typed));
+    const lines = key === "text" && layout.splits ? pastedLines(valueAt(old, [key]), value) : [];
+    if (lines.length) return replace(lines.map(changed));
+    const rule = changed(value);
     rules.set(path, rule, { burst: placeOf([...path, key]), byControl: true });
     if (rule?.wildcards !== old?.wildcards) drawMore();
     if (!onjoin) return;
@@ -289,20 +296,6 @@ function row(form, path, layout, replace, onjoin = null) {
     if (layout.number !== "scale") return;
     const scale = rule?.scale ?? schemaAt(form, [...path, "scale"]).default;
     fill(direction, scale > 1 ? "Away" : scale < 1 ? "Towards" : "No pull");
-  }
-
-  /**
-   * Several lines are several rules, each with this row's settings.
-   * @param {ClipboardEvent} event
-   */
-  function pasteLines(event) {
-    const { value, selectionStart, selectionEnd } = main.firstChild;
-    const pasted = event.clipboardData?.getData("text") ?? "";
-    if (kind !== "text" || layout === LAYOUTS.negative_prompts || !/[\r\n]/.test(pasted) || !pasted.trim()) return;
-    event.preventDefault();
-    const like = put(onjoin ? layout.fresh : rules.get(path), ["text"], undefined);
-    const lines = phrasesOf(value.slice(0, selectionStart) + pasted + value.slice(selectionEnd));
-    replace(lines.map((text) => (isBan ? withBanText(like, text) : { text, ...like })));
   }
 
   const showTokens = latest(async (stillLatest) => {
@@ -344,7 +337,6 @@ function row(form, path, layout, replace, onjoin = null) {
       event.preventDefault();
       node.closest(".lp-group")?.querySelector(":scope > .lp-rows > [data-draft] textarea")?.focus();
     };
-    control.onpaste = pasteLines;
     fill(main, control);
     mark();
   }
