@@ -1,8 +1,9 @@
-"""Figures of a step and of a run. Tokens are placed by position, as labels may repeat."""
+"""The Plotly figures that `plot` gives of a step and of a run. Tokens are placed by position, as labels may repeat."""
 
 from __future__ import annotations
 
 import math
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from playground.errors import PresetError
@@ -61,15 +62,19 @@ def step_figure(result: Record, index: int, *, logits: bool) -> Figure:
 
 
 def run_figure(sides: list[Record]) -> Figure:
-    """Entropy and KL at each step. With two sides, the second has its entropy only."""
+    """Entropy and KL at each step. With two sides, the second has its entropy only, and another model its KL."""
     figure, (result, *others) = new_figure(), sides
-    lines = [("entropy", result, "entropy"), ("KL", result, "kl")]
-    lines += [("entropy, unguided", other, "entropy") for other in others]
-    for colour, (name, side, key) in enumerate(lines):
+    lines = [("entropy", result, [step.entropy for step in result.steps])]
+    lines += [("KL", result, [step.kl for step in result.steps])]
+    lines += [("entropy, unguided", other, [step.entropy for step in other.steps]) for other in others]
+    if agreement := result.agreement:
+        between = [step.other_model.kl if step.other_model else math.nan for step in result.steps]
+        lines += [(as_label(f"KL to {PurePath(agreement.model).name}"), result, between)]
+    for colour, (name, side, values) in enumerate(lines):
         figure.add_scatter(
             name="≈ " * any(step.seen is not None for step in side.steps) + name,
             x=list(range(len(side.steps))),
-            y=[value if math.isfinite(value := getattr(step, key)) else None for step in side.steps],
+            y=[value if math.isfinite(value) else None for value in values],
             hovertext=[token_label(step.token.text) for step in side.steps],
             mode="lines+markers",
             line_color=colour_of(colour),

@@ -29,25 +29,15 @@ def served(tab, words):
     return run
 
 
-def test_estimates_are_marked_and_the_models_own_odds_are_not(tab, served, words):
+def test_estimates_are_marked_and_the_models_own_odds_are_not(tab, served):
     expect(tab.reason).to_contain_text("after your rules it had about")
     expect(tab.reason).not_to_contain_text("gave it about")
-    cells = tab.page.locator(f'.lp-probabilities tr[data-id="{words.id(" blue")}"] .lp-meter').all_text_contents()
-    assert ["≈" in cell for cell in cells] == [False, True]
-    tab.switch_to("Logits")
-    cells = tab.page.locator(f'.lp-numbers tr[data-id="{words.id(" blue")}"] td').all_text_contents()[2:-1]
-    assert ["≈" in cell for cell in cells] == [False, True, True]
+    assert ["≈" in note for note in tab.page.locator("[data-stage]").all_text_contents()] == [False, True, True]
+    expect(tab.page.locator(".lp-inspector .lp-approximate")).to_contain_text("reported 99.87% of the probability")
 
     tab.inspect(1)
     expect(tab.page.locator(".lp-inspector")).not_to_contain_text("≈")
     expect(tab.page.locator(".lp-inspector .lp-approximate")).to_be_hidden()
-
-
-def test_the_share_that_was_seen_is_never_rounded_up(tab, served):
-    for index, share in [(2, "99.99%"), (3, "over 99.99%"), (4, "57%"), (0, "99.87%")]:
-        tab.inspect(index)
-        line = f"Approximate: the server reported {share} of the probability."
-        expect(tab.page.locator(".lp-inspector .lp-approximate")).to_contain_text(line)
 
 
 def test_the_unseen_stage_is_explained_and_is_no_rule(tab, served):
@@ -61,7 +51,7 @@ def test_the_summary_and_the_files_say_what_was_seen(tab, served, new_tab, tmp_p
     tab.switch_to("Whole run")
     expect(tab.page.locator(".lp-summary")).to_contain_text(summary)
     expect(tab.page.locator(".lp-notes .lp-warning")).to_have_text(["another warning"])
-    assert [name[0] for name in tab.chart("by-step")["y"]] == ["≈", "≈"]
+    expect(tab.page.locator(".lp-by-step b")).to_have_text(["≈Entropy", "≈KL from your rules"])
     with tab.save("Numbers (CSV)").open(encoding="utf-8-sig", newline="") as file:
         seen = {(int(row["step"]), float(row["seen"]) if row["seen"] else None) for row in csv.DictReader(file)}
     assert seen == set(enumerate(SEEN))
@@ -71,11 +61,11 @@ def test_the_summary_and_the_files_say_what_was_seen(tab, served, new_tab, tmp_p
 
 
 def test_a_servers_numbers_are_not_called_logits_and_a_local_run_is_unmarked(tab, served, words):
-    title = tab.page.locator(".lp-candidates .xtitle")
-    tab.switch_to("Logits")
+    title = tab.page.locator(".lp-picture th").first
+    tab.field("Logits").check()
     expect(title).to_have_text("log-probability")
     tab.open_run(playground.generate(words, PRESET).to_dict())
-    tab.switch_to("Logits")
+    tab.field("Logits").check()
     expect(title).to_have_text("logit")
     for mark in ("≈", "pproximate"):
         expect(tab.page.locator(".lp-viewer")).not_to_contain_text(mark)

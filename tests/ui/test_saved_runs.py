@@ -8,7 +8,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import playground
-from tests.ui.conftest import assert_bars_hold, assert_chart_holds
+from tests.ui.conftest import assert_bars_hold
 
 PRESET = {"prompt": "</script><!-- /*run*/ is", "seed": 3, "max_tokens": 6, "bans": ["red"]}
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "v1" / "run.json"
@@ -29,10 +29,8 @@ def test_the_html_file_is_a_whole_inspector_with_no_network(tab, trace, new_tab,
     saved.inspect(2)
     saved.inspect(0)
     step = trace["guided"]["steps"][0]
-    assert_bars_hold(saved, step, ["model", "bans[0]"])
-    saved.switch_to("Logits")
-    titles = {"model": "model", "biases[0]": 'bias "&lt;/s&gt;" +1', "bans[0]": 'ban "red"'}
-    assert_chart_holds(saved.chart(), step, titles)
+    assert_bars_hold(saved, step, ["model", "biases[0]", "bans[0]"])
+    assert path.stat().st_size < 300_000
     assert saved.page.title().startswith(PRESET["prompt"])
     expect(saved.page.get_by_label("Guided text", exact=True)).to_contain_text(PRESET["prompt"])
 
@@ -42,7 +40,7 @@ def test_a_version_1_run_opens_without_its_model(tab):
     expect(tab.page.locator(".lp-viewer .lp-legend")).to_contain_text("SmolLM2-135M-Instruct")
     assert (tab.text("unguided"), tab.text()) == (" red, green,", " blue, green,")
     tab.inspect(0)
-    expect(tab.page.locator(".lp-meter").first).to_have_text("39.7%")
+    expect(tab.page.locator(".lp-odds").first).to_have_text("40%")
     tab.branch("␣green")
     expect(tab.notices).to_contain_text("Load that model")
 
@@ -74,23 +72,25 @@ def test_the_csv_holds_every_number_and_no_formula(tab, trace):
     assert "=" not in candidates
 
 
-@pytest.mark.parametrize(
-    ("kind", "label"),
-    [("Probabilities", "</s>"), ("Logits", "logit"), ("Waterfall", "model"), ("Entropy and KL", "nats")],
-)
-def test_a_chart_is_saved_with_its_prompt_model_and_settings(tab, trace, kind, label):
-    tab.button("Follow </s>").click()
-    text = "".join(ElementTree.parse(tab.save(f"{kind} chart (SVG)")).getroot().itertext())
-    assert all(part in text for part in (label, PRESET["prompt"], 'words · bias "</s>" +1 · ban "red" · seed 3'))
-    assert Image.open(tab.save(f"{kind} chart (PNG)")).size == (2560, 1440)
-
-
-def test_a_saved_chart_is_valid_xml_whatever_the_prompt_holds(tab):
-    tab.load(prompt="\x1b[1m &lt; <b> \x08 $a$ is", seed=3, max_tokens=1)
+def test_a_saved_figure_is_the_picture_on_screen_under_its_prompt_model_and_settings(tab):
+    prompt = "\x1b[1m &lt; <b> $a$ is"
+    tab.load(**PRESET | {"prompt": prompt}, biases=[{"text": "blue", "bias": 1}], sampling={"top_p": 0.8})
     tab.run()
     tab.inspect(0)
-    text = "".join(ElementTree.parse(tab.save("Probabilities chart (SVG)")).getroot().itertext())
-    assert "␛[1m &lt; <b> ␈ $a$ is" in text
+    for logits in (True, False):
+        tab.field("Logits").set_checked(logits)
+        figure = ElementTree.parse(tab.save("(SVG)")).getroot()
+        title, settings, *texts = figure.itertext()
+        assert title == "␛[1m &lt; <b> $a$ is ▢"
+        assert settings == 'words · bias "blue" +1 · ban "red" · top-p 0.8 · seed 3'
+        on_screen = tab.page.locator(".lp-picture :is(code, .lp-odds, .lp-change, tfoot th)").all_text_contents()
+        assert "all other tokens" in on_screen
+        assert [text for text in texts if text in on_screen] == on_screen
+    bar = tab.page.locator('.lp-picture [data-role="outcome"] .lp-level').first
+    colour = bar.evaluate("(bar) => getComputedStyle(bar).backgroundColor.match(/\\d+/g).map(Number)")
+    image = Image.open(tab.save("(PNG)")).convert("RGB")
+    assert image.width == 2560
+    assert {each: count for count, each in image.getcolors(2**20)}[tuple(colour)] > 5000
 
 
 def test_a_run_in_a_notebook_is_a_small_inspector_that_needs_no_network(new_tab, words, tmp_path):
@@ -100,7 +100,7 @@ def test_a_run_in_a_notebook_is_a_small_inspector_that_needs_no_network(new_tab,
     frame = new_tab((tmp_path / "notebook.html").as_uri(), offline=True).page.frame_locator("iframe")
     frame.locator('[data-side="guided"] .lp-token').nth(2).click()
     expect(frame.locator(".lp-reason")).to_have_text(both.explain(2))
-    for name in ("Logits", "Whole run"):
-        frame.get_by_role("tab", name=name).click()
-        expect(frame.locator(".lp-numbers-box table").first).to_be_visible()
+    expect(frame.locator(".lp-picture")).to_be_visible()
+    frame.get_by_role("tab", name="Whole run").click()
+    expect(frame.locator(".lp-strip").first).to_be_visible()
     assert len(cell) < 300_000

@@ -1,11 +1,14 @@
 """A second model, and conditioning, in the page."""
 
+from xml.etree import ElementTree
+
 import pytest
 from playwright.sync_api import expect
 
 import playground
 from tests.api.served import served, tiny, wordy
 from tests.support.table_model import noise
+from tests.ui.conftest import assert_bars_hold
 
 KEYS = {"prompt": "The", "seed": 1, "max_tokens": 5}
 
@@ -38,17 +41,24 @@ def test_the_other_pane_has_a_model_of_its_own_through_continue_and_reload(tab):
     for _ in range(2):
         assert (tab.text(), tab.text("unguided")) == (expected.guided.text, expected.unguided.text)
         tab.inspect(6)
-        tab.switch_to("Two models")
+        tab.switch_to("Candidates")
+        assert_bars_hold(tab, expected.guided.steps[6].to_dict(), ["model", "other model"])
         expect(tab.reason).to_contain_text(f"KL between them is {expected.guided.steps[6].other_model.kl:.3g} nats")
+        tab.switch_to("Whole run")
         expect(tab.page.locator(".lp-agreement")).to_contain_text(f"{expected.guided.agreement.same_top} of 10 steps")
-        expect(tab.page.locator(".lp-probabilities th")).to_have_text(["Token", "table", "<b>other"])
+        assert "to <b>other" in ElementTree.parse(tab.save("(SVG)")).getroot().itertext()
         tab.saved()
         tab.reload()
+    line = expected.plot().data[-1]
+    assert (line.name, list(line.y)) == (
+        "KL to &lt;b&gt;other",
+        [step.other_model.kl for step in expected.guided.steps],
+    )
     tab.field("Model of the unguided text").select_option("")
     tab.run()
     tab.inspect(0)
     assert tab.text("unguided") == tab.text()
-    expect(tab.page.get_by_role("tab", name="Two models")).to_be_hidden()
+    expect(tab.page.locator('[data-stage="other model"]')).to_be_hidden()
 
 
 def test_contrastive_decoding_asks_for_its_model_and_then_runs(tab):
@@ -61,7 +71,7 @@ def test_contrastive_decoding_asks_for_its_model_and_then_runs(tab):
     tab.run()
     assert tab.text() == playground.generate(tiny(), tab.preset().replace(**KEYS), models={"small": other()}).text
     tab.inspect(0)
-    expect(tab.page.locator(".lp-probabilities .lp-extra button").first).to_be_visible()  # a question uses it too
+    expect(tab.page.locator(".lp-picture td.lp-extra", has_text="+").first).to_be_visible()  # a question uses it too
 
 
 @pytest.mark.parametrize("method", ["exact", "particles"])
@@ -72,9 +82,10 @@ def test_a_conditioned_run_lists_its_attempts_or_particles_and_its_acceptance(ta
     expected = playground.generate(tiny(), **keys)
     assert tab.text() == expected.text
     tab.inspect(1)
-    tab.switch_to("Whole run")
+    tab.switch_to("Attempts")
     (search,) = expected.searches
     expect(tab.page.locator(".lp-search tbody tr")).to_have_count(len(search.attempts + search.particles))
+    tab.switch_to("Whole run")
     tab.button("Show that step").click()
     tab.shows(expected.refusals().index(max(expected.refusals())))
     expect(tab.notices).to_be_empty()

@@ -59,7 +59,7 @@ function tracing(slide) {
     }
   }
   const size = { viewBox: `0 0 ${frame.width} ${frame.height}`, width: frame.width, height: frame.height };
-  return svg("svg", { ...size, style: "white-space:pre" }, ...shapes, ...texts);
+  return svg("svg", size, ...shapes, ...texts);
 }
 
 /** Turns any CSS colour into SVG's oldest notation. */
@@ -89,7 +89,7 @@ function linesOf(node) {
     range.setEnd(node, index + character.length);
     const [box, line] = [range.getBoundingClientRect(), lines.at(-1)];
     if (line && box.top < line.first.top + line.first.height / 2) line.text += character;
-    else lines.push({ text: character, first: box });
+    else if (character !== " ") lines.push({ text: character, first: box });
   }
   return lines;
 }
