@@ -9,7 +9,7 @@ from statistics import median
 
 import playground
 from benchmarks import command
-from playground.serving.history import History
+from playground.serving.history import History, Write
 from playground.serving.models import Models
 from playground.ui.server import create_app
 from tests.support.browser import Tab, chromium, serving
@@ -102,7 +102,8 @@ def long_text(model, options):
         runs = history.entries("run")
         for number in range(options.runs - len(runs)):
             run = runs[number % len(runs)]
-            history.write(f"{number:024x}", "run", run["heading"], [], history.read(run["id"]))
+            copy = {key: run[key] for key in ("owner", "kind", "time", "heading")}
+            history.write(Write(id=f"{number:024x}", **copy, lines=[history.read(run["id"]).lines]))
         tab.context.close()
         full = seconds_to_open(browser, url)
 
@@ -124,7 +125,7 @@ def long_text(model, options):
         tab.button("History").click()
         tab.page.locator(".lp-entry").first.wait_for()
         listing = time.perf_counter() - began
-        size = sum(entry["size"] for entry in history.entries()) / 1e6
+        size = history.size() / 1e6
     keys.sort()
     usual = keys[int(0.95 * len(keys))]
     rows = [

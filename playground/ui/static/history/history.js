@@ -13,7 +13,7 @@ import { asLine, parseLines } from "./entries.js";
 import { headingOf, needsOf, wordsOf } from "./heading.js";
 import { Outbox } from "./outbox.js";
 import { Runs } from "./runs.js";
-import { takeOlderSettings, upgrade, versionOfFormat1 } from "./upgrade.js";
+import { placeInFormat1, takeOlderSettings, upgrade } from "./upgrade.js";
 
 const PAUSE = 700; // ms from a change to its saving
 const SITTING = 300; // seconds without a change, after which the version before counts as a milestone
@@ -263,8 +263,7 @@ export class History extends EventTarget {
     await this.#outbox.flush(); // which also drops the drafts of what has been deleted since
     await upgrade(this.#outbox, this.runs);
     const last = JSON.parse(this.#tab.work ?? "{}");
-    const version = last.id ? versionOfFormat1(last.id) : last.version;
-    const owner = last.id ? (await this.#outbox.read(version))?.entry.owner : last.owner;
+    const { owner, version } = last.id ? await placeInFormat1(this.#outbox, last.id) : last;
     let [found] = owner ? await this.#find(owner, [version]).catch(() => []) : [];
     if (!found?.json) {
       const [latest] = await this.#outbox.entries({ kind: "text", limit: 1 });

@@ -11,8 +11,21 @@ import { headingOf, needsOf } from "./heading.js";
 
 const DRAFT = "unsaved:"; // before an entry's id, as a key in the browser's storage
 
-/** @type {(id: string) => string} The version that a text's entry has become. */
-export const versionOfFormat1 = (id) => `${id}v`;
+/**
+ * The version that a text's entry has become, or else its draft, which is later and has none of the entry's marks.
+ * @type {(id: string, isDraft: boolean) => string}
+ */
+const versionFor = (id, isDraft) => `${id}${isDraft ? "d" : "v"}`;
+
+/**
+ * What a tab of an earlier release had open.
+ * @param {Outbox} outbox
+ * @param {string} id
+ */
+export async function placeInFormat1(outbox, id) {
+  const stored = (await outbox.read(versionFor(id, true))) ?? (await outbox.read(versionFor(id, false)));
+  return { owner: stored?.entry.owner, version: stored?.entry.id };
+}
 
 /**
  * In format 1, each tab that took up a text saved it as another entry, which named its origin. Those become the versions
@@ -47,8 +60,7 @@ export async function upgrade(outbox, runs) {
     const lines = body ?? (await store.read(id))?.lines;
     const snapshot = await snapshotIn(lines || wordsOnly(heading.text), owner, runs);
     for (const run of needs) if (!owners.has(run)) owners.set(run, owner);
-    // A draft is a later state of its entry, whose name stays with what was named.
-    const version = versionOfFormat1(body && stored.some((each) => each.id === id) ? `${id}d` : id);
+    const version = versionFor(id, Boolean(body));
     const [whole, about] = [JSON.stringify(snapshot), headingOf(snapshot)];
     if (!lines && (await outbox.read(version))) continue; // another tab has upgraded it meanwhile
     const isSpare = examples.has(id) && !name && !starred;
