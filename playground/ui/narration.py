@@ -20,18 +20,13 @@ Message: TypeAlias = dict[str, Any]
 
 
 class Narrator:
-    """Turns a run's events into messages. `text` is what the guided side has added so far."""
+    """Turns a run's events into messages."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
         self._names = {side.name: Names(side.program.preset, side.program.vocabulary.label) for side in run.sides}
         self._rewinds = {side.name: list(side.replay.rewinds) for side in run.sides}
-        self._written: dict[int, str] = {}
         self._unsaid = self._opening()
-
-    @property
-    def text(self) -> str:
-        return "".join([*self._written.values()])
 
     def messages(self, event: Event) -> Iterator[Message]:
         """The first event also opens each side, so a run that is refused before it gives no message."""
@@ -55,15 +50,11 @@ class Narrator:
             yield _done(name, result)
 
     def _step(self, event: StepEvent) -> Message:
-        if event.side == "guided":
-            self._written[event.position] = event.step.text
         rewinds = self._rewinds[event.side]
         here = standing(rewinds).get(event.position, []) if rewinds and rewinds[-1].position >= event.position else []
         return event.to_dict() | {"note": step_note(event.step, here, self._names[event.side])}
 
     def _rewind(self, event: RewindEvent) -> Message:
-        if event.side == "guided":
-            self._written = {position: text for position, text in self._written.items() if position < event.position}
         if event.rule not in get_args(FinishReason):  # a script entry's ending is no rule's doing
             self._rewinds[event.side].append(Rewind(event.position, event.rule, event.text))
             names = self._names[event.side]

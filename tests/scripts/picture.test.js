@@ -12,7 +12,10 @@ import { dice } from "./random.js";
 const RUNS = new URL("../../presets/runs/", import.meta.url);
 const RECORDED = readdirSync(RUNS)
   .flatMap((name) => JSON.parse(gunzipSync(readFileSync(new URL(name, RUNS)))).guided.steps)
-  .filter((step) => step.stages[0]?.kind); // the server adds the kinds to older recordings
+  .filter((step) => step.stages.length);
+// The older recordings have no kinds, which the server adds as it reads them.
+const KINDS = { model: "model", sampling: "sampler", bans: "ban" };
+for (const stage of RECORDED.flatMap((step) => step.stages)) stage.kind ??= KINDS[stage.name.match(/\w+/)[0]] ?? "bias";
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const near = (a, b) => assert.ok(Math.abs(a - b) < 1e-4, `${a} is not ${b}`);
@@ -50,7 +53,7 @@ const STEPS = [...RECORDED, ...Array.from({ length: 200 }, (_, seed) => randomSt
 const ROOMS = [{}, { easy: 4, most: 8 }, { easy: 2, most: 4 }];
 
 test("every cell holds the trace's own numbers, and a column adds up to 1 with all other tokens", () => {
-  assert.ok(RECORDED.length > 30);
+  assert.ok(RECORDED.length > 100);
   for (const step of STEPS)
     for (const column of ROOMS.flatMap((room) => columnsOf(step, namesOf(step), room))) {
       const stage = step.stages.find(({ name }) => name === column.key.replace(/ alone$/, ""));

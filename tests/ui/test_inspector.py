@@ -96,6 +96,8 @@ def test_every_example_shows_its_point_and_opens_with_its_own_settings(tab):
         expect(tab.page.locator(".lp-caption")).to_contain_text(preset.description)
         assert tab.text() == recorded_run(name)["guided"]["text"]
         assert tab.preset() == preset
+        expect(tab.page.locator(".lp-inspector[data-shown]")).to_be_in_viewport(ratio=1)
+        assert (name, clipped(tab)) == (name, [])
 
 
 def test_both_texts_show_with_the_divergence_and_each_rewind(tab, steered):

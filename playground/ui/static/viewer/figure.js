@@ -15,7 +15,7 @@ const [SLIDE_WIDTH, SLIDE_MARGIN, PNG_WIDTH] = [960, 36, 2560];
  */
 export function figureFiles(title, name, [first, second], draw, host) {
   const trace = () => {
-    const style = `width:${SLIDE_WIDTH}px;padding:${SLIDE_MARGIN}px`;
+    const style = `min-width:${SLIDE_WIDTH}px;padding:${SLIDE_MARGIN}px`;
     const content = [h("h2", {}, first), h("p", {}, second), draw(SLIDE_WIDTH - 2 * SLIDE_MARGIN)];
     const slide = host.appendChild(h(".lp-slide", { style }, content));
     const traced = new XMLSerializer().serializeToString(tracing(slide));

@@ -28,6 +28,8 @@ import { withTerms } from "./terms.js";
  * @typedef {{heading: unknown, cell: (token: Token) => unknown, action?: (token: Token) => unknown}} ExtraColumn
  */
 
+const CONDITIONED = "These odds are before conditioning, which also counted how well each token can go on.";
+
 export class Inspector {
   /** @type {Place | null} */
   place = null;
@@ -176,7 +178,7 @@ export class Inspector {
     const says = this.preview?.says ?? [note?.says, note?.models].filter(Boolean).join(" ");
     fill(this.#reason, (isOfStep || tab === "options") && withTerms(says));
     fill(this.#field, isOfStep && !this.preview && fieldNote(run, side, index));
-    fill(this.#caveat, isOfStep && stepCaveat(step));
+    fill(this.#caveat, isOfStep && (stepCaveat(step) || (step.conditioned && CONDITIONED)));
     this.foot.hidden = !isOfStep || !step.candidates.length;
 
     /** @param {number} index */

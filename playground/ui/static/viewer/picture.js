@@ -24,7 +24,7 @@ import { fixed, percent, shorten, visible } from "./format.js";
 
 // In px. The first two are given to the style sheet.
 const [TOKEN_WIDTH, EXTRA_WIDTH, PHONE_TOKEN_WIDTH] = [122, 56, 72];
-const [WIDE_COLUMN, EASY_COLUMN, LEAST_COLUMN, LEAST_PHONE_COLUMN, PHONE] = [170, 140, 88, 41, 540];
+const [WIDE_COLUMN, EASY_COLUMN, LEAST_COLUMN, LEAST_PHONE_COLUMN, PHONE] = [190, 140, 88, 41, 540];
 const LEAST_ROWS = 3;
 
 /** @type {(picture: Element) => string} What its signed numbers mean, if it has any. */
@@ -75,6 +75,7 @@ export class Picture {
     const still = { ...view, choose: undefined, extra: undefined };
     const isWide = (width - TOKEN_WIDTH) / columns.length >= WIDE_COLUMN;
     const table = pictureTable(still, columns, rows, isWide ? "wide" : "stacked");
+    table.style.minWidth = `${TOKEN_WIDTH + LEAST_COLUMN * columns.length}px`;
     return [table, h("small", {}, pictureKey(table))];
   }
 
