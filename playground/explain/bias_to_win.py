@@ -13,13 +13,14 @@ from numbers import Integral
 import numpy as np
 
 from playground.engine.decoders.place import DrawPlace
+from playground.engine.decoders.position import Position
 from playground.engine.probing.probe import Probe
-from playground.engine.probing.trial import TRIAL_LENGTH, Trial
-from playground.engine.run import with_keys
+from playground.engine.probing.trial import Trial
 from playground.errors import PresetError
-from playground.explain.what_if import NoTokenLeftError, step_under
+from playground.explain.what_if import NoTokenLeftError, pick_under_bans, step_under
 from playground.preset.limits import MAX_MAGNITUDE
 from playground.preset.sampling import Sampling
+from playground.progress import Reporting, SoFar
 from playground.steering.bias import BiasState
 from playground.steering.bias.spelling import check_ids
 from playground.steering.layers import Layers
@@ -45,7 +46,7 @@ def _only_helps(sampling: Sampling) -> bool:
     return not (turns and sampling.temperature)
 
 
-def winning_bias(probe: Probe, step: int, token_id: int | list[int], decimals: int) -> WinningBias:
+def winning_bias(probe: Probe, step: int, token_id: int | list[int], decimals: int) -> Reporting[WinningBias]:
     """The least bias from 0 up that makes each token the pick, rounded up to so many decimals."""
     tokens = token_id if isinstance(token_id, list) else [token_id]
     step = probe.check_step("step", step)
@@ -53,19 +54,39 @@ def winning_bias(probe: Probe, step: int, token_id: int | list[int], decimals: i
         raise PresetError("token_id", "it is not a token id. Give a candidate's id.")
     tokens = list(map(int, tokens))
     check_ids("token_id", tokens, probe.model.vocabulary)
-    biases, least = _winning_biases(probe, step, tokens, decimals)
-    return WinningBias(biases if isinstance(token_id, list) else biases[0], least, probe.steps[step].seen is not None)
+    find, least = _finder(probe, step, 10**decimals)
+    biases: list[float | None] = []
+    approximate = probe.steps[step].seen is not None
+    for token in tokens:
+        if biases:
+            yield SoFar(lambda: WinningBias(list(biases), least, approximate))
+        biases.append(find(token))
+    return WinningBias(biases if isinstance(token_id, list) else biases[0], least, approximate)
 
 
-def _winning_biases(probe: Probe, step: int, tokens: list[int], decimals: int) -> tuple[list[float | None], bool]:
+def _finder(probe: Probe, step: int, steps: int) -> tuple[Callable[[int], float | None], bool]:
+    """What gives a token's bias, and whether no smaller one can win."""
     if probe.steps[step].source == "fed":
-        return [0.0 if token == probe.steps[step].token.id else None for token in tokens], True
-    place = probe.reach(step, TRIAL_LENGTH, traced=False)
-    wins = _Drawing(probe, place).wins if isinstance(place, DrawPlace) else partial(_is_selected, probe, step)
-    sampling = place.stepper.segment.settings.sampling
-    biases = [_search(partial(wins, token), 10**decimals, scans=bool(sampling.adaptive_target)) for token in tokens]
-    setup = place.stepper.segment.setup
-    return biases, _only_helps(sampling) and not (setup.rules or setup.named("plugins"))
+        return lambda token: 0.0 if token == probe.steps[step].token.id else None, True
+    place = probe.reach(step, probe.length_from(step), traced=False)
+    segment = place.stepper.segment
+    sampling = segment.settings.sampling
+    search = partial(_search, steps=steps, scans=bool(sampling.adaptive_target))
+    least = _only_helps(sampling) and not (segment.setup.rules or segment.setup.named("plugins"))
+    if not isinstance(place, DrawPlace):
+        return lambda token: search(partial(_is_selected, probe, step, token)), least
+    drawing = _Drawing(probe, place)
+
+    def find(token: int) -> float | None:
+        """Most tokens are settled by the draw alone. Only near its answer does the run have to go on."""
+        bias = search(partial(drawing.wins, token))
+        if not bias or not place.drawer.strategy:
+            return bias
+        if not (wins := drawing.stays(token, bias)):
+            return None if wins is None else search(partial(drawing.stays, token))
+        return search(partial(drawing.stays, token)) if drawing.stays(token, bias - 1 / steps) else bias
+
+    return find, least and place.drawer.strategy != "lookahead"
 
 
 def _search(wins: Callable[[float], bool | None], steps: int, *, scans: bool) -> float | None:
@@ -84,8 +105,9 @@ def _search(wins: Callable[[float], bool | None], steps: int, *, scans: bool) ->
 class _Drawing:
     def __init__(self, probe: Probe, place: DrawPlace) -> None:
         self._probe, self._drawer, self._head = probe, place.drawer, place.head
-        self._trial = Trial(place.drawer, probe.result)
-        self._written = self._trial.recall(place.head)
+        self._place, self._trial = place, Trial(place.drawer, None)
+        unbiased = pick_under_bans(probe, place, traced=False) if place.drawer.strategy else None
+        self._written = self._trial.adopt(place.head, unbiased) if unbiased else None
         self._recalled = place.drawer.exclusions[place.head.dice]
         self._token, self._bias = 0, 0.0
         stages = with_stage(PipelineStage("bias", lambda setup: self._add_bias))
@@ -97,12 +119,28 @@ class _Drawing:
             ids = np.array([self._token])
             layers.set("biases", ids, layers.current.at(ids) + np.float32(self._bias))
 
-    def wins(self, token: int, bias: float) -> bool | None:
-        drawer, head = self._drawer, self._head
+    def _draw(self, token: int, bias: float) -> Position | None:
         self._token, self._bias = token, bias
-        drawer.exclusions[head.dice] = deepcopy(self._recalled)  # each try finds its own bans
-        tip = self._probe.do(self._trial.draw(head, [self._written], (token,)))
-        if tip and tip.context.tokens[-1] == token:
+        self._drawer.exclusions[self._head.dice] = deepcopy(self._recalled)  # each try finds its own bans
+        return self._probe.do(self._trial.draw(self._head, [self._written], (token,)))
+
+    def stays(self, token: int, bias: float) -> bool | None:
+        """Whether the run has the token there in the end. None if a hard ban has taken it back."""
+        if not bias:
+            return token == self._written
+        drawer, head, tip = self._drawer, self._head, self._draw(token, bias)
+        if tip and drawer.floor(head) is head and drawer.floor(tip) is tip:  # nothing could take it back
+            return tip.context.tokens[-1] == token
+        step = pick_under_bans(_biased(self._probe, head.depth, token, bias), self._place, traced=False)
+        if step is None or step.token.id == token:
+            return step is not None
+        soft = {name for name, penalty in zip(drawer.bans.names, drawer.bans.penalties, strict=True) if penalty}
+        return None if any(each.id == token and each.rule not in soft for each in step.set_aside) else False
+
+    def wins(self, token: int, bias: float) -> bool | None:
+        """Whether it wins the draw. None if it is ruled out."""
+        drawer, head, tip = self._drawer, self._head, self._draw(token, bias)
+        if tip and tip.context.tokens[-1] == token and (bias or not drawer.strategy or token == self._written):
             return True
         if bias:
             return False
@@ -111,11 +149,13 @@ class _Drawing:
         return False if remover is None or remover.kind in _GOES_BY_LOGITS else None
 
 
+def _biased(probe: Probe, step: int, token: int, bias: float) -> Probe:
+    biases = [*probe.settings_at(step).biases, {"ids": [token], "bias": bias}]
+    return replace(probe, keys={**probe.keys, "biases": biases})
+
+
 def _is_selected(probe: Probe, step: int, token: int, bias: float) -> bool:
-    assert probe.result is not None
-    preset = with_keys(probe.preset or probe.result.stretch_at(step).preset, dict(probe.keys))
-    biased = replace(probe, keys={**probe.keys, "biases": [*preset.biases, {"ids": [token], "bias": bias}]})
     try:
-        return step_under(biased, step).token.id == token
+        return step_under(_biased(probe, step, token, bias), step, traced=False).token.id == token
     except NoTokenLeftError:
         return False

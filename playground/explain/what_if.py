@@ -6,12 +6,10 @@ from bisect import bisect_right
 from dataclasses import replace
 from itertools import groupby
 
-from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.place import DrawPlace, SelectPlace
-from playground.engine.decoders.position import Position
 from playground.engine.decoders.select import Selector, after_option
-from playground.engine.probing.probe import ROWS_AT_ONCE, Probe
-from playground.engine.probing.trial import TRIAL_LENGTH, Trial
+from playground.engine.probing.probe import Probe
+from playground.engine.probing.trial import Trial
 from playground.errors import PresetError
 from playground.runs.step import Step
 
@@ -23,21 +21,35 @@ class NoTokenLeftError(PresetError):
         super().__init__("preset", f"its rules leave no token at step {step}. Loosen one of them.")
 
 
-def step_under(probe: Probe, step: int) -> Step:
-    """The step that the probe's settings give at one place, after the same tokens and with the same dice."""
+def step_under(probe: Probe, step: int, *, traced: bool = True) -> Step:
+    """The step that the probe's settings write at one place, after the same tokens and with the same dice.
+
+    While a ban could still take its token back, the run goes on until that is known.
+    """
     step = probe.check_step("step", step)
     if probe.steps[step].source == "fed":  # no rule acts on it
         return probe.steps[step]
-    place = probe.reach(step, TRIAL_LENGTH)
+    place = probe.reach(step, probe.length_from(step), traced=traced)
     if isinstance(place, SelectPlace):
-        steps = selected_steps(probe, place)[len(place.begun) :]
+        found = next(iter(selected_steps(probe, place)[len(place.begun) :]), None)
+    elif place.drawer.strategy:
+        found = pick_under_bans(probe, place, traced=traced)
     else:
-        trial = Trial(place.drawer, probe.result)
-        tip = probe.do(trial.draw(place.head, [trial.recall(place.head)]))
-        steps = place.steps_to(tip) if tip else []
-    if not steps:
+        tip = probe.do(Trial(place.drawer, None).draw(place.head))
+        found = tip and place.steps_to(tip)[0]
+    if not found:
         raise NoTokenLeftError(step)
-    return steps[0]
+    return found
+
+
+def pick_under_bans(probe: Probe, place: DrawPlace, *, traced: bool) -> Step | None:
+    """A phrase may have begun before the place, and have paid its penalty there. So the rerun begins before that."""
+    step, since = place.head.depth, place.drawer.floor(place.head).depth
+    length = probe.length_from(step)
+    rerun = probe.rerun(step, length, since=since, traced=traced)
+    if rerun.first_change(step) is not None:
+        rerun = probe.rerun(step, length, traced=traced)
+    return rerun.pick(step, place.stepper.segment.entry)
 
 
 def selected_steps(probe: Probe, place: SelectPlace) -> list[Step]:
@@ -71,51 +83,53 @@ def find_change(probe: Probe, since: int) -> int | None:
 
 def _change_among(probe: Probe, start: int, steps: list[Step]) -> int | None:
     """`steps` are all of one segment."""
-    place = probe.reach(start, len(steps) + TRIAL_LENGTH, traced=False)
+    length = max(len(steps), probe.length_from(start))
+    place = probe.reach(start, length, traced=False)
     if isinstance(place, DrawPlace):
-        return _drawn_change(probe, place, start, steps)
+        return _drawn_change(probe, start, steps, length)
     picks = [*(step.token for step in selected_steps(probe, place)[len(place.begun) :]), None]
     return next(
         (start + at for at, (step, pick) in enumerate(zip(steps, picks, strict=False)) if step.token != pick), None
     )
 
 
-def _drawn_change(probe: Probe, place: DrawPlace, start: int, steps: list[Step]) -> int | None:
-    drawer, head, trial = place.drawer, place.head, Trial(place.drawer, probe.result)
-    for at, step in enumerate(steps):
-        if head.finish:
-            return start + at
-        if at % ROWS_AT_ONCE == 0:
-            probe.fetch(place.stepper, head.context.tokens, [each.token.id for each in steps[at : at + ROWS_AT_ONCE]])
-        tip = probe.do(trial.draw(head, [trial.recall(head)]))
-        if tip and tip.context.tokens[-1] == step.token.id:
-            head = tip
-        elif tip and _may_write(drawer, head, step) and _dice_picked(probe, start + at) == tip.context.tokens[-1]:
-            head = drawer.follow(head, step, may_end=False, may_stop=False)
-        else:
-            return start + at
+def _drawn_change(probe: Probe, start: int, steps: list[Step], length: int) -> int | None:
+    rerun, end, entry = probe.rerun(start, length, traced=False), start + len(steps), steps[0].entry
+    for index, step in enumerate(steps, start):
+        pick = rerun.pick(index, entry)
+        if pick and pick.token == step.token:
+            continue
+        if not (pick and _dice_picked(probe, index) == pick.token.id and _may_write(probe, index)):
+            return index
+        rest = steps[index + 1 - start :]
+        return _drawn_change(probe, index + 1, rest, length - len(steps) + len(rest)) if rest else None
     assert probe.result is not None
-    after = probe.steps[start + len(steps) : start + len(steps) + 1]
-    if not after and head.step is not steps[-1] and (head.finish == "stop") != (probe.result.finish_reason == "stop"):
-        return len(probe.steps) - 1
+    if end == len(probe.steps):
+        stops = rerun.step(end) is None and rerun.finish == "stop"
+        return end - 1 if stops != (probe.result.finish_reason == "stop") else None
     # A script's entry keeps no step for the token that ended it, or for half a character at its limit.
-    is_over = after and (after[0].entry != steps[0].entry or after[0].source == "fed") and not head.finish
-    if is_over and any((each.entry, each.tokens) == (steps[0].entry, 1) for each in probe.result.endings):
-        tip = probe.do(trial.draw(head))
-        return None if tip and (tip.finish or tip.context.undecoded) else start + len(steps)
+    is_over = probe.steps[end].entry != entry or probe.steps[end].source == "fed"
+    if is_over and any((each.entry, each.tokens) == (entry, 1) for each in probe.result.endings):
+        more = rerun.step(end)
+        return end if more and more.entry == entry and more.source != "fed" else None
     return None
 
 
-def _may_write(drawer: Drawer, head: Position, step: Step) -> bool:
-    allowed = head.constraint is None or step.token.id in head.constraint.allowed(head.context.tokens)
-    return allowed and step.token.id not in drawer.exclusions[head.dice].dead
+def _may_write(probe: Probe, index: int) -> bool:
+    """Whether the rules let the run's own token stand there."""
+    place, token = probe.reach(index, probe.length_from(index), traced=False), probe.steps[index].token.id
+    assert isinstance(place, DrawPlace)
+    head, drawer = place.head, place.drawer
+    Trial(drawer, probe.result).recall(head)
+    allowed = head.constraint is None or token in head.constraint.allowed(head.context.tokens)
+    return allowed and token not in drawer.exclusions[head.dice].dead
 
 
 def _dice_picked(probe: Probe, index: int) -> int:
     """What the run's own settings draw there now.
 
-    The run wrote something else if the user or a lookahead chose it, or if the model rounded a near tie the other way.
+    The run wrote something else if the user chose it, or if the model rounded a near tie the other way.
     """
     assert probe.result is not None
     rules = probe.rules if probe.result.stretch_at(index).rules else ()
-    return step_under(replace(probe, preset=None, keys={}, rules=rules), index).token.id
+    return step_under(replace(probe, preset=None, keys={}, rules=rules), index, traced=False).token.id

@@ -15,6 +15,7 @@ from backends import Tokens
 from playground.engine.decoders.place import DrawPlace, Place, SelectPlace
 from playground.engine.decoders.position import Position
 from playground.engine.probing.probe import ROWS_AT_ONCE, Probe
+from playground.engine.probing.rerun import Rerun
 from playground.engine.probing.trial import TRIAL_LENGTH, Trial
 from playground.errors import PresetError
 from playground.explain.what_if import selected_steps
@@ -29,6 +30,8 @@ from playground.steering.select import separator
 from playground.steering.stage import StepState
 
 MAX_CHARACTERS = 10_000
+_LONGEST_WORD = 30  # characters
+_RUN_ON = 64  # tokens after the phrase, in which a ban may still take it back
 Cause: TypeAlias = Literal["banned", "refused", "ruled_out", "cut", "outdrawn", "ended"]
 
 
@@ -72,11 +75,35 @@ def try_phrase(probe: Probe, text: str, at: int, *, exact: bool) -> WhyNot:
 
 
 def _spaced(probe: Probe, place: Place, text: str, at: int) -> str:
-    """With a space in front if the run's own token had one, or if at the end of the text the words need one."""
-    if at < len(probe.steps):
-        gap = " " if probe.steps[at].text.startswith(" ") else ""
-        return (gap and separator(Select(options=[text]), "a", text)) + text
-    return separator(Select(options=[text]), place.head.context.text, text) + text
+    """With a space in front where the words need one.
+
+    Where the run's own token had none, the phrase may be the rest of a word or a new one, and the model's odds decide.
+    """
+    options, head = Select(options=[text]), place.head
+    if at < len(probe.steps) and probe.steps[at].text.startswith(" "):
+        return separator(options, "a", text) + text
+    gap = separator(options, head.context.text, text)
+    if at == len(probe.steps) or not gap:
+        return gap + text
+    if isinstance(place, SelectPlace):
+        return text
+    word = text.split()[0][:_LONGEST_WORD]
+    return gap + text if _logprob(probe, place, gap + word) > _logprob(probe, place, word) else text
+
+
+def _logprob(probe: Probe, place: Place, text: str) -> float:
+    """Under the unsteered model, or -inf if the constraint refuses the text."""
+    context, constraint, stepper = place.head.context, place.head.constraint, place.stepper
+    tokens = probe.model.vocabulary.encode(context.healed.decode(errors="ignore") + text)
+    if not tokens or (constraint and not constraint.accepts(context.tokens + tokens)):
+        return -math.inf
+    tokens, total = tokens[: stepper.program.room(stepper.segment, context.tokens)], 0.0
+    probe.fetch(stepper, context.tokens, tokens)
+    for count, token in enumerate(tokens):
+        before = context.tokens + tokens[:count]
+        (((row, *_),),) = probe.do(stepper.logits([(before, 1)]))
+        total += probe.do(stepper.unsteered(before, row, (token,))).logprob(token)
+    return total
 
 
 class _Failure(NamedTuple):
@@ -101,13 +128,19 @@ class _Walk:
         tokens = self._tokens(text, place.head.context.healed)
         drawer, trial = place.drawer, Trial(place.drawer, self._probe.result)
         bans, on_path = self._bans_by_token(place, trial, tokens), True
+        rerun = self._rerun(place, len(tokens))
         for count, token in enumerate(tokens):
             head = self._tip
             if head.finish and head.finish != "length":
                 self._fail(count, *self._ending(head))
                 break
             self._fetch(tokens, count)
-            written = trial.recall(head) if on_path else None
+            written = None
+            if on_path and rerun:
+                step = rerun.pick(head.depth, drawer.segment.entry)
+                written = trial.adopt(head, step) if step else None
+            elif on_path:
+                written = trial.recall(head)
             for rule in bans[count]:
                 trial.set_aside(head, token, rule)
             rival = None if self._failures else self._probe.do(trial.draw(head, [written, token], (token,)))
@@ -120,12 +153,20 @@ class _Walk:
             self._tip = drawer.pick(head, weighing, token)
             self._guided += self._tip.score
             if rival and not self._failures:
-                self._judge_draw(count, token, rival.context.tokens[-1], written)
+                self._judge_draw(count, token, rival.context.tokens[-1], None if rerun else written)
             if self._tip.finish == "stop":
                 self._fail(count, "ended", None, "part of a stop string, which ends the text and is left out")
                 break
             on_path &= token == written
         return self._answer(text, tokens)
+
+    def _rerun(self, place: DrawPlace, length: int) -> Rerun | None:
+        """What the bans take back under settings that no run has had yet."""
+        probe, at = self._probe, self._at
+        is_written = at < len(probe.steps)
+        if not place.drawer.strategy or (is_written and probe.is_unchanged):
+            return None
+        return probe.rerun(at, max(length, probe.length_from(at)) if is_written else length + _RUN_ON, traced=False)
 
     def selected(self, place: SelectPlace, text: str) -> WhyNot:
         self._skipped = depth = len(place.begun)

@@ -111,7 +111,7 @@ class BiasToWinRequest(StepRequest):
     """The bias is rounded up to so many."""
 
     def run(self, resources: Resources) -> Reports:
-        yield Answer(winning_bias(self.probe(resources), self.step, self.token_id, self.decimals))
+        yield Answer((yield from winning_bias(self.probe(resources), self.step, self.token_id, self.decimals)))
 
 
 class PlaceRequest(ProbeRequest):

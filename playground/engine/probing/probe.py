@@ -15,12 +15,14 @@ from playground.engine.compiling.second_models import Roles
 from playground.engine.decoders.place import DrawPlace, PlaceReachedError, SelectPlace
 from playground.engine.events import RunEndedError, Work, by_model
 from playground.engine.generation import Generation
+from playground.engine.probing.rerun import Rerun
 from playground.engine.probing.row_cache import RowCache, row_cache
 from playground.engine.resuming import compile_resumed
-from playground.engine.run import Run, with_keys
+from playground.engine.run import Run, Side, with_keys
 from playground.engine.step import Stepper
 from playground.errors import PresetError
 from playground.preset.schema import Preset
+from playground.preset.stacking import overlay
 from playground.runs.result import Comparison, Result, sides_of
 from playground.steering.python_rules import Rule, name_rules
 
@@ -81,12 +83,8 @@ class Probe:
         """The place before a step, with room for `length` more tokens in each of `width` sequences."""
         if step < len(self.steps) and self.steps[step].source == "fed":
             raise PresetError("at", f"step {step} is text that the script feeds. Choose a step that the model wrote.")
-        (side,) = self._compile(step, {} if length is None else {"max_tokens": length}).sides
-        self.seed, self._plans = side.seed, {}
-        for model, plan in joint_plans(side.program.plans()):
-            # A negative prompt is left out, so that it and the reply after it are evaluated in one pass.
-            prompts = plan.prompts if Capabilities.of(model).may_change else plan.prompts[:1]  # a hook sees the passes
-            self._plans[id(model)] = Plan(prompts, plan.width * width, plan.room, resume=True)
+        (side,) = self._compile(step, step, length).sides
+        self._prepare(side, width)
         generation = Generation(side.program, side.seed, traced=traced, replay=side.replay, pauses=True)
         try:
             self.do(generation.run())
@@ -95,6 +93,35 @@ class Probe:
         if self.cancel and self.cancel.is_set():
             raise RunEndedError
         raise generation.failure or PresetError("at", "the model writes no token at that step. Choose an earlier step.")
+
+    def rerun(self, step: int, length: int, *, since: int | None = None, traced: bool = True) -> Rerun:
+        """The run as it would go on from a step for `length` tokens. It begins at `since`, if that is earlier."""
+        since = step if since is None else since
+        run = self._compile(step, since, length + step - since)
+        return self.start(run, 0, tuple(each.token.id for each in self.steps), traced=traced)
+
+    def start(self, run: Run, side: int, expected: Tokens, *, traced: bool = True) -> Rerun:
+        """One side of any run on this model."""
+        generations = run.generations(traced=traced)
+        if side and run.twins and run.programs[0].segments[0].entry is not None:  # it takes the guided side's lengths
+            self._prepare(run.sides[0])
+            self.do(generations[0].run())
+        self._prepare(run.sides[side])
+        return Rerun(generations[side], self._answer, expected)
+
+    def length_from(self, step: int) -> int:
+        """What the length limit leaves for a step and those after it. For a step past the limit, it counts anew."""
+        preset, entry = self.settings_at(step), self.steps[step].entry
+        if entry is not None and entry < len(preset.script):
+            preset = overlay(preset, preset.script[entry])
+        written = sum(each.entry == entry and each.source != "fed" for each in self.steps[:step])
+        return preset.max_tokens - written if written < preset.max_tokens else max(1, preset.max_tokens)
+
+    def settings_at(self, step: int) -> Preset:
+        """Those that are tried there."""
+        own = self.result.stretch_at(step).preset if self.result else self.source
+        assert isinstance(own, Preset)
+        return with_keys(self.preset or own, dict(self.keys))
 
     def do(self, work: Work[_T]) -> _T:
         """Drives `work` to its end. Its events go nowhere."""
@@ -111,7 +138,16 @@ class Probe:
         count = max(0, min(len(coming), ROWS_AT_ONCE, stepper.program.room(stepper.segment, before)) - 1)
         self.do(stepper.logits([((*before, *coming[:count]), count + 1)]))
 
-    def _compile(self, step: int, limit: dict[str, Any]) -> Run:
+    def _prepare(self, side: Side, width: int = 1) -> None:
+        self.seed, self._plans = side.seed, {}
+        for model, plan in joint_plans(side.program.plans()):
+            # A negative prompt is left out, so that it and the reply after it are evaluated in one pass.
+            prompts = plan.prompts if Capabilities.of(model).may_change else plan.prompts[:1]  # a hook sees the passes
+            self._plans[id(model)] = Plan(prompts, plan.width * width, plan.room, resume=True)
+
+    def _compile(self, step: int, kept: int, length: int | None) -> Run:
+        """With the settings for `step`, after `kept` steps."""
+        limit = {} if length is None else {"max_tokens": length}
         if self.result is None:
             assert isinstance(self.source, Preset)
             preset = with_keys(self.preset or self.source, {**self.keys, **limit})
@@ -122,21 +158,22 @@ class Probe:
             self.model,
             replace(self.result, rules=then.rules),
             preset,
-            step,
+            kept,
             rules=self.rules,
             models=self.models,
             keys=keys,
         )
 
-    def _answer(self, queries: list[Query]) -> list[Sequence[Row]]:
+    def _answer(self, queries: list[Query], coming: Tokens = ()) -> list[Sequence[Row]]:
         if self.cancel and self.cancel.is_set():
             raise RunEndedError
         rows: dict[int, Sequence[Row]] = {}
         for model, places, own in by_model((self.model, query) for query in queries):
-            rows.update(zip(places, self._rows(model, own), strict=True))
+            rows.update(zip(places, self._rows(model, own, coming if model is self.model else ()), strict=True))
         return [rows[place] for place in range(len(queries))]
 
-    def _rows(self, model: Backend, queries: list[Query]) -> list[Sequence[Row]]:
+    def _rows(self, model: Backend, queries: list[Query], coming: Tokens) -> list[Sequence[Row]]:
+        """If the model has to be asked, the rows of the `coming` tokens are kept from the same pass."""
         may_change = Capabilities.of(model).may_change
         kept = self._own_rows.setdefault(id(model), RowCache()) if may_change else row_cache(model)
         found = {query: rows for query in queries if (rows := kept.recall(model, query))}
@@ -145,7 +182,15 @@ class Probe:
                 raise ModelNeededError
             if plan := self._plans.pop(id(model), None):
                 model.begin(plan)
-            for query, reply in zip(missing, checked.logits(model, missing), strict=True):
-                found[query] = list(reply.logits)
-                kept.keep(model, query, found[query])
+            asked = [_extended(query, coming, model.context_size) for query in missing]
+            for query, longer, reply in zip(missing, asked, checked.logits(model, asked), strict=True):
+                kept.keep(model, longer, list(reply.logits))
+                found[query] = list(reply.logits[: query.rows])
         return [found[query] for query in queries]
+
+
+def _extended(query: Query, coming: Tokens, context_size: int) -> Query:
+    if query.rows > 1 or query.needs or query.wider:
+        return query
+    ahead = coming[:-1][: min(ROWS_AT_ONCE - 1, context_size - len(query.tokens))]
+    return replace(query, tokens=query.tokens + ahead, rows=1 + len(ahead))

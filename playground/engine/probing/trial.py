@@ -12,7 +12,7 @@ from playground.engine.events import Work
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
 from playground.runs.result import Result
-from playground.runs.step import SetAside
+from playground.runs.step import SetAside, Step
 from playground.steering.ban.match import Match
 
 TRIAL_LENGTH = 8  # tokens of room that a trial needs, to see a word to its end
@@ -49,6 +49,15 @@ class Trial:
             if is_new and match.start < len(head.context.text) + len(ahead[0].text) and self.rewinds_for(match):
                 self.set_aside(head, written, rule)
         return written
+
+    def adopt(self, head: Position, step: Step) -> int:
+        """Sets aside what a run under these very settings did at its `step` here. Returns the token that it wrote."""
+        for each in step.set_aside:
+            if each.rule in self._bans.names:
+                self.set_aside(head, each.id, self._bans.names.index(each.rule), firmly=False)
+            else:
+                self._drawer.exclusions[head.dice].avoided[each.id] = each.rule
+        return step.token.id
 
     def draw(self, head: Position, spared: Collection[int | None] = (), required: Tokens = ()) -> Work[Position | None]:
         """The position after the pick, or None if no token is left.
