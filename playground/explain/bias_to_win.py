@@ -79,6 +79,8 @@ def _finder(probe: Probe, step: int, steps: int) -> tuple[Callable[[int], float 
 
     def find(token: int) -> float | None:
         """Most tokens are settled by the draw alone. Only near its answer does the run have to go on."""
+        if token == drawing.written:
+            return 0.0
         bias = search(partial(drawing.wins, token))
         if not bias or not place.drawer.strategy:
             return bias
@@ -107,7 +109,7 @@ class _Drawing:
         self._probe, self._drawer, self._head = probe, place.drawer, place.head
         self._place, self._trial = place, Trial(place.drawer, None)
         unbiased = pick_under_bans(probe, place, traced=False) if place.drawer.strategy else None
-        self._written = self._trial.adopt(place.head, unbiased) if unbiased else None
+        self.written = self._trial.adopt(place.head, unbiased) if unbiased else None
         self._recalled = place.drawer.exclusions[place.head.dice]
         self._token, self._bias = 0, 0.0
         stages = with_stage(PipelineStage("bias", lambda setup: self._add_bias))
@@ -122,12 +124,12 @@ class _Drawing:
     def _draw(self, token: int, bias: float) -> Position | None:
         self._token, self._bias = token, bias
         self._drawer.exclusions[self._head.dice] = deepcopy(self._recalled)  # each try finds its own bans
-        return self._probe.do(self._trial.draw(self._head, [self._written], (token,)))
+        return self._probe.do(self._trial.draw(self._head, [self.written], (token,)))
 
     def stays(self, token: int, bias: float) -> bool | None:
         """Whether the run has the token there in the end. None if a hard ban has taken it back."""
         if not bias:
-            return token == self._written
+            return token == self.written
         drawer, head, tip = self._drawer, self._head, self._draw(token, bias)
         if tip and drawer.floor(head) is head and drawer.floor(tip) is tip:  # nothing could take it back
             return tip.context.tokens[-1] == token
@@ -140,7 +142,7 @@ class _Drawing:
     def wins(self, token: int, bias: float) -> bool | None:
         """Whether it wins the draw. None if it is ruled out."""
         drawer, head, tip = self._drawer, self._head, self._draw(token, bias)
-        if tip and tip.context.tokens[-1] == token and (bias or not drawer.strategy or token == self._written):
+        if tip and tip.context.tokens[-1] == token and (bias or not drawer.strategy):
             return True
         if bias:
             return False

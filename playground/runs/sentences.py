@@ -35,7 +35,7 @@ def preview(step: Step, written: Token, names: Names) -> str:
     if step.source == "drawn" and step.stages and step.stages[-1].survivors != 1:
         chance = percent(step.stages[-1].logprobs[step.candidates.index(step.token)])
         pick += f" ({'about ' * (step.seen is not None)}{chance})"
-    said = f"The same seed would {f'still pick {pick}' if step.token == written else f'pick {pick} instead of {old}'}"
+    said = f"These settings would {f'still pick {pick}' if step.token == written else f'pick {pick} instead of {old}'}"
     cuts = [stage for stage in step.stages if stage.survivors and stage.kind != "greedy"]
     kept = ", then ".join(f"{names(each.name, step.entry)} keeps {tokens_kept(step, each)}" for each in cuts)
     return f"{said}. {kept[0].upper()}{kept[1:]}." if kept else f"{said}."

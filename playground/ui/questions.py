@@ -13,15 +13,18 @@ from playground.engine.compiling.exact_ids import Piece
 from playground.engine.compiling.segment import without_steering
 from playground.engine.probing.probe import Probe
 from playground.engine.resuming import with_exact_ids, without_text
+from playground.errors import PresetError
 from playground.explain.why_not import WhyNot
 from playground.operations.questions import ProbeRequest
 from playground.operations.request import Answer, Needs, Reports, Request, Resources, RunData
+from playground.preset.base import TokenId
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
 from playground.runs.names import Names
 from playground.runs.sentences import preview
-from playground.runs.step import Step
-from playground.ui.forms import Form
+from playground.runs.step import Step, Token
+from playground.steering.bias.spelling import check_ids
+from playground.ui.forms import ContinueRequest, Form
 from playground.ui.narration import Message
 
 
@@ -34,7 +37,7 @@ class QuestionForm(Form):
     key: str = Field(default="", max_length=64)
     result: RunData | None = None
     at: int = 0
-    preset: dict[str, Any] | None = None  # the settings on screen, if they are being previewed
+    preset: dict[str, Any] | None = None  # what Run would send, with its seed, unless the run's own are meant
     unguided: bool = False
     pieces: list[Piece] = []
 
@@ -43,7 +46,9 @@ class QuestionForm(Form):
         if self.result is None:
             given["preset"] = self.preset or {}
         elif self.preset is not None:
-            given["preset"] = without_steering(_settings(self.preset)) if self.unguided else _settings(self.preset)
+            settings = _settings(self.preset)
+            given["preset"] = without_steering(settings) if self.unguided else settings
+            given["changes"] = {} if settings.seed is None else {"seed": settings.seed}
         return _Inspection.of(question=super().request(kind, **given), form=self)
 
 
@@ -70,14 +75,34 @@ class _Inspection(Request):
 
     def _named(self, found: object, probe: Probe) -> object:
         at = self.form.at
-        preset = probe.preset or (probe.result.stretch_at(at).preset if probe.result else probe.source)
-        assert isinstance(preset, Preset)
-        names = Names(preset, probe.model.vocabulary.label)
+        names = Names(probe.settings_at(at), probe.model.vocabulary.label)
         if isinstance(found, Step):
-            return _shown(found, names) | {"says": preview(found, probe.steps[at].token, names)}
+            return _previewed(found, probe.steps[at].token, names) | {"length": probe.length_from(at)}
         if isinstance(found, WhyNot):
             return found.to_dict() | {"steps": [_shown(step, names) for step in found.steps]}
         return found
+
+
+class ForecastRequest(ContinueRequest):
+    """Where the run that this order starts would first differ from the tokens that are `written` now."""
+
+    written: list[TokenId]
+    unguided: bool = False
+
+    def run(self, resources: Resources) -> Reports:
+        run, side, written = self.compile(resources), int(self.unguided), tuple(self.written)
+        if side >= len(run.sides):
+            raise PresetError("compare", "it is off, so Run writes no unguided text.")
+        program = run.programs[side]
+        check_ids("written", self.written, program.vocabulary)
+        rerun = Probe(program.model, program.preset, cancel=resources.cancel).start(run, side, written)
+        change = rerun.first_change(len(written))
+        step = rerun.step(len(written) if change is None else change)
+        answer: Message = {"change": change, "ends": step is None}
+        if step and change is not None:
+            label = program.vocabulary.label
+            answer |= _previewed(step, Token(written[change], label(written[change])), Names(program.preset, label))
+        yield Answer(answer)
 
 
 def _settings(data: dict[str, Any]) -> Preset:
@@ -89,6 +114,10 @@ def _settings(data: dict[str, Any]) -> Preset:
 @lru_cache(maxsize=2)
 def _bans(listed: str) -> list[Ban]:
     return Preset.from_dict({"bans": json.loads(listed)}).bans
+
+
+def _previewed(step: Step, written: Token, names: Names) -> Message:
+    return _shown(step, names) | {"says": preview(step, written, names)}
 
 
 def _shown(step: Step, names: Names) -> Message:

@@ -30,7 +30,7 @@ from playground.serving.queue import Client
 from playground.serving.recent_runs import AskedRuns
 from playground.ui.forms import ContinueRequest, ExperimentForm, Form, PhrasesForm, RunForm
 from playground.ui.narration import Message, Narrator
-from playground.ui.questions import QuestionForm
+from playground.ui.questions import ForecastRequest, QuestionForm
 
 # Seconds between updates. While the browser paints one it takes a core, which a small machine's model needs.
 _QUICKEST = 0.1
@@ -44,7 +44,7 @@ class Runner:
     def __init__(self, models: Models) -> None:
         self._models = models
         self._operations = operations()
-        self._operations.update(run=ContinueRequest, experiment=EvaluateRequest)
+        self._operations.update(run=ContinueRequest, forecast=ForecastRequest, experiment=EvaluateRequest)
         # By address and id. The page draws each id at random, so only it can stop its own run.
         self._running: dict[tuple[str, str], QueuedJob] = {}
         self._asked = AskedRuns()

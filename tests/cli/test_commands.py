@@ -166,7 +166,7 @@ def test_a_saved_run_answers_what_if_why_not_and_explore(run, model, tmp_path):
     saved.write_text(run("generate", *GREEDY, "--json").out, encoding="utf-8")
     lines = run("what-if", saved, "--set", "biases=[{ids: [1], bias: 5}]").out.splitlines()
     assert (lines[0], lines[-1]) == (
-        'The same seed would pick "blue" instead of "red".',
+        'These settings would pick "blue" instead of "red".',
         "The text would first change at step 0.",
     )
     (blue,) = (line for line in run("what-if", saved).out.splitlines() if '" blue"' in line)

@@ -77,6 +77,22 @@ def test_a_new_ban_acts_where_its_phrase_begins():
     assert first_change(model, result, bans=["red sky"]) is None
 
 
+def test_a_token_that_only_begins_a_banned_phrase_is_not_promised():
+    model = story()
+    keys = {"prompt": " the", "sampling": GREEDY, "bans": ["blue sky"]}
+    result, blue = run(model, **keys), model.id(" blue")
+    bias = [{"ids": [blue], "bias": 5}]
+    assert bias_to_win(model, result, 0, blue) is None
+    assert (what_if(model, result, 0, biases=bias).token.text, first_change(model, result, biases=bias)) == (
+        " red",
+        None,
+    )
+    assert bias_to_win(model, result, 0, blue, max_tokens=1) == pytest.approx(2.95, abs=1e-3)
+    assert bias_to_win(model, result, 0, blue, bans=[{"text": "blue sky", "penalty": 2}]) == pytest.approx(
+        4.95, abs=1e-3
+    )
+
+
 def test_a_banned_word_that_goes_on_into_another_is_allowed():
     model = TableModel(WORDS, writes(" the cats.", " the sky."))
     result = run(model, prompt=" the", sampling=GREEDY, bans=["cat"], biases=[{"text": "sky", "bias": 5}])

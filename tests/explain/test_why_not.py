@@ -85,6 +85,30 @@ def test_a_text_is_scored_with_the_rules_and_without_before_any_run():
     )
 
 
+@pytest.mark.parametrize(
+    ("keys", "at", "typed", "tried"),
+    [
+        ({}, 1, "was", " was"),
+        ({}, 1, "s", "s"),
+        ({}, 0, "cat", " cat"),
+        ({}, 2, ".", "."),
+        ({"regex": " cat[a-z,]+"}, 1, "was", "was"),
+    ],
+)
+def test_a_typed_phrase_gets_a_space_where_it_is_a_new_word(keys, at, typed, tried):
+    model = TableModel([*WORDS, ",", " was", "was", " "], writes(" the cat, the", " the cat was", " the cats"))
+    result = run(model, prompt=" the", sampling=GREEDY, bans=["was"], max_tokens=4, **keys)
+    answer = why_not(model, result, typed, at, exact=False)
+    assert (answer.text, answer.cause == "banned") == (tried, tried == " was")
+
+
+def test_a_phrase_is_not_promised_if_a_new_ban_would_take_it_back_later():
+    model = TableModel(WORDS, writes(" the red cat.", " the blue sky.", " the red sky."))
+    result = run(model, prompt=" the", sampling=GREEDY, biases=[{"text": "cat", "bias": -9}])
+    assert why_not(model, result, " red", biases=[], bans=["red cat"]).cause == "ruled_out"
+    assert why_not(model, result, " blue", biases=[], bans=["red cat"]).fails_at is None
+
+
 def test_the_end_of_a_run_is_before_its_end_token():
     model = TableModel(WORDS, writes(" the cat"))
     result = run(model, prompt=" the", sampling=GREEDY)

@@ -118,10 +118,11 @@ class Probe:
         return preset.max_tokens - written if written < preset.max_tokens else max(1, preset.max_tokens)
 
     def settings_at(self, step: int) -> Preset:
-        """Those that are tried there."""
+        """Those that are tried there, but for the seed."""
         own = self.result.stretch_at(step).preset if self.result else self.source
         assert isinstance(own, Preset)
-        return with_keys(self.preset or own, dict(self.keys))
+        keys = {key: value for key, value in self.keys.items() if key != "seed"}  # a long preset is slow to copy
+        return with_keys(self.preset or own, keys)
 
     def do(self, work: Work[_T]) -> _T:
         """Drives `work` to its end. Its events go nowhere."""
