@@ -13,6 +13,7 @@ from playground.experiments.calibration import fit_calibration
 from playground.experiments.changes import Changes, find_changes
 from playground.experiments.evaluation import Evaluation
 from playground.experiments.figures import SweepPoint, reliability_chart, sweep_charts
+from playground.experiments.records import as_csv
 from playground.experiments.reliability import Reliability
 from playground.experiments.saved import parse_evaluation, read_evaluation
 from playground.preset.stacking import split_path
@@ -20,6 +21,8 @@ from playground.runs.drawing import Chart
 from playground.runs.field_sentences import wanted_in_words
 from playground.runs.sentences import endings
 from playground.ui.narration import Message
+
+_PROMPT = 300  # characters, on each line of the CSV
 
 chart_routes = APIRouter(prefix="/charts", route_class=JsonRoute)
 
@@ -37,8 +40,8 @@ class ChangesForm(BaseModel):
         return find_changes(old, read_evaluation(self.new))
 
 
-def evaluation_message(found: Evaluation, preset: dict[str, Any] | None = None) -> Message:
-    """Given the `preset`, a labelled select also gets its offsets, or the reason why it has none."""
+def evaluation_message(found: Evaluation, preset: dict[str, Any], *, is_final: bool) -> Message:
+    """At the end, a labelled select also gets its offsets, or the reason why it has none."""
     said = [
         {
             name: endings(side.finish_reasons)
@@ -48,11 +51,18 @@ def evaluation_message(found: Evaluation, preset: dict[str, Any] | None = None) 
         for each in found.summary
     ]
     wanted = {own.wanted: wanted_in_words(own.wanted) for each in found.summary for own in each.fields if own.wanted}
-    message: Message = {"type": "evaluation", "evaluation": found.to_dict(), "csv": found.to_csv()}
+    message: Message = {"type": "evaluation", "evaluation": found.to_dict(), "csv": _csv(found, preset)}
     message |= {"endings": said, "wanted": wanted}
-    if preset is not None and not found.sweep and found.summary[0].reliability:
+    if is_final and not found.sweep and found.summary[0].reliability:
         return message | {"calibration": _calibration(preset, found)}
     return message
+
+
+def _csv(found: Evaluation, preset: dict[str, Any]) -> str:
+    """Each line names the model and the prompt, as the page's may have changed by the time that it is saved."""
+    prompt = str(preset.get("prompt") or "")
+    source = {"model": found.model, "prompt": prompt if len(prompt) <= _PROMPT else f"…{prompt[-_PROMPT:]}"}
+    return as_csv([record | source for record in found.to_records()])
 
 
 def _calibration(preset: dict[str, Any], found: Evaluation) -> Message:

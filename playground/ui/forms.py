@@ -160,8 +160,8 @@ class ExperimentForm(Form):
         if self.replay:
             return {"type": "run", **with_notes(answer)}
         if isinstance(answer, CheckedEvaluation):
-            return evaluation_message(answer.evaluation, self.preset)
-        return evaluation_message(answer)
+            return evaluation_message(answer.evaluation, self.preset, is_final=True)
+        return evaluation_message(answer, self.preset, is_final=False)
 
 
 def with_notes(run: Result | Comparison) -> Message:

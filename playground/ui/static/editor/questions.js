@@ -1,20 +1,44 @@
 // @ts-check
 // Asks the server about a step of a run. The answers are worked out there.
+/** @import { Page } from "../page.js" */
 /** @import { Place } from "../viewer/inspector.js" */
 /** @import { Message } from "../server.js" */
-/** @import { Preset, Side } from "../viewer/types.js" */
+/** @import { Piece, Preset, Run, Side } from "../viewer/types.js" */
+import { shortModel } from "../viewer/run.js";
 import { baselineModel, roleModels } from "../second-models.js";
 import { startWork } from "../server.js";
-import { randomId, store } from "../state/store.js";
+import { randomId } from "../state/ids.js";
+import { TEXT_KEYS, without } from "../state/prompt.js";
 import { withoutNumbers } from "./takes.js";
+
+/** @typedef {(answer: Message) => unknown} OnAnswer */
+/** @typedef {(status: string) => unknown} OnWait */
 
 /** @type {WeakMap<Side, string>} The key under which the server holds each result that it has been sent. */
 const sentAs = new WeakMap();
+/** @type {WeakMap<Run, Preset>} The rules with which each recorded example has been run again. */
+const runAgainWith = new WeakMap();
 
-/** One question at a time: the next one stops the one before, whose answers are then dropped. */
+/**
+ * Whether it is an example that was recorded on another model than the one in use.
+ * @type {(work: Page["work"], run: Run) => boolean}
+ */
+export const isOfAnotherModel = (work, run) =>
+  run.id.startsWith("example:") && shortModel(run.guided.model) !== shortModel(work.model);
+
+/**
+ * One question at a time: the next one stops the one before, whose answers are then dropped.
+ * Each resolves to true once it is answered, and to false if it was stopped.
+ */
 export class Asker {
   /** @type {{stop?: () => unknown} | null} */
   #current = null;
+  #page;
+
+  /** @param {Pick<Page, "work" | "writer">} page */
+  constructor(page) {
+    this.#page = page;
+  }
 
   get busy() {
     return Boolean(this.#current);
@@ -26,33 +50,64 @@ export class Asker {
   }
 
   /**
-   * Resolves to true once it is answered, and to false if it was stopped.
    * @param {Place | null} place Null for the end of the text, which `question` then holds.
-   * @param {{operation: string, preset?: Preset | null} & Message} question
-   * @param {(answer: Message) => unknown} onanswer
-   * @param {(status: string) => unknown} [onwait]
-   * @returns {Promise<boolean>}
+   * @param {{operation: string, asRun?: boolean} & Message} question With `asRun` it has Run's settings and seed, and
+   *   otherwise those that wrote the step.
+   * @param {OnAnswer} onanswer
+   * @param {OnWait} [onwait]
    */
-  async ask(place, { operation, ...question }, onanswer, onwait = () => {}) {
+  ask(place, { operation, asRun, ...question }, onanswer, onwait) {
+    const { work, writer } = this.#page;
+    const model = (place?.side === "unguided" && baselineModel(work)) || work.model;
+    const body = async () => {
+      if (place && !place.run[place.side]?.preset)
+        throw new Error("This run did not finish, so its steps cannot be tried again.");
+      const tried = asRun && { preset: without((await writer.runOrder()).preset, TEXT_KEYS) };
+      return { model, models: roleModels(work), ...tried, ...(place && about(place)), ...question };
+    };
+    return this.#send(place, operation, body, onanswer, onwait);
+  }
+
+  /**
+   * Sends Run's own order, to hear where it would first differ from the passage.
+   * @param {Place} place
+   * @param {Piece[]} passage
+   * @param {OnAnswer} onanswer
+   * @param {OnWait} onwait
+   */
+  forecast(place, passage, onanswer, onwait) {
+    const compared = { written: passage.map(({ id }) => id), unguided: place.side === "unguided" };
+    const body = async () => ({ ...(await this.#page.writer.runOrder()), ...compared });
+    return this.#send(place, "forecast", body, onanswer, onwait);
+  }
+
+  /**
+   * @param {Place | null} place
+   * @param {string} operation
+   * @param {() => Promise<Message>} body
+   * @param {OnAnswer} onanswer
+   * @param {OnWait} [onwait]
+   */
+  async #send(place, operation, body, onanswer, onwait) {
     this.stop();
+    if (place && this.#runsExample(place.run)) return false;
     /** @type {{stop?: () => unknown}} */
     const own = (this.#current = {});
     const result = place?.run[place.side];
-    const model = (place?.side === "unguided" && baselineModel(store)) || store.model;
     try {
-      if (result && !result.preset) throw new Error("This run did not finish, so its steps cannot be tried again.");
-      for (let again = true; again && own === this.#current;) {
+      for (let again = true; again;) {
         again = false;
-        const subject = place && about(place);
-        const work = startWork(operation, { model, models: roleModels(), ...subject, ...question });
-        own.stop = work.stop;
-        for await (const batch of work.messages)
+        const order = await body();
+        if (own !== this.#current) break;
+        const job = startWork(operation, order);
+        own.stop = job.stop;
+        for await (const batch of job.messages)
           for (const message of own === this.#current ? batch : []) {
             if (message.type === "answer") onanswer(message);
-            if (message.type === "status" && message.text.startsWith("Waiting")) onwait(message.text);
+            if (message.type === "status" && message.text.startsWith("Waiting")) onwait?.(message.text);
             if (message.type !== "unknown" || !result) continue;
-            if (sentAs.get(result) === subject?.key) sentAs.delete(result);
-            again = !subject?.result;
+            if (sentAs.get(result) === order.key) sentAs.delete(result);
+            again = !order.result;
           }
       }
       return own === this.#current;
@@ -62,6 +117,20 @@ export class Asker {
     } finally {
       if (own === this.#current) this.#current = null;
     }
+  }
+
+  /**
+   * Only the model in use can answer, so it first writes its own run of an example. The question is then about that.
+   * @param {Run} run
+   */
+  #runsExample(run) {
+    const { work, writer } = this.#page;
+    if (!isOfAnotherModel(work, run)) return false;
+    if (writer.busy) return true;
+    if (runAgainWith.get(run) === work.rules.preset) return false; // Run was refused
+    runAgainWith.set(run, work.rules.preset);
+    queueMicrotask(() => writer.run());
+    return true;
   }
 }
 

@@ -1,12 +1,12 @@
 // @ts-check
 // The tree of likely continuations from a step. Each row reads from left to right as one way for the text to go on.
+/** @import { Page } from "../page.js" */
 /** @import { Place } from "../viewer/inspector.js" */
 /** @import { Preset } from "../viewer/types.js" */
 import { button, fill, h, redraw } from "../viewer/dom.js";
 import { percent, shorten, visible } from "../viewer/format.js";
 import { showOutcome } from "../notices.js";
 import { Asker } from "./questions.js";
-import { writer } from "./writer.js";
 
 /**
  * @typedef {{text: string, token_ids: number[], probability: number, guided_probability: number, children: Branch[],
@@ -20,7 +20,7 @@ const rounded = (share) => percent(share > 0.99 ? share : Number(share.toPrecisi
 
 export class TreePanel {
   title = "Tree";
-  #asker = new Asker();
+  #asker;
   /** @type {Place | null} */
   #place = null;
   /** @type {Preset | null} */
@@ -30,11 +30,15 @@ export class TreePanel {
   #timer = 0;
   #path = h("span.lp-bar.lp-quiet");
   #status = h("span.lp-help", { role: "status" });
-  #stop = button("Stop growing", () => this.#end("Stopped."));
   #chart = h(".lp-tree", { role: "group", "aria-label": "Likely continuations" });
 
-  /** @param {() => Preset | null} previewed */
-  constructor(previewed) {
+  /**
+   * @param {Page} page
+   * @param {() => Preset | null} previewed
+   */
+  constructor(page, previewed) {
+    const writer = (this.writer = page.writer);
+    this.#asker = new Asker(page);
     this.previewed = previewed;
     const key = h(
       "span.lp-help.lp-tree-key",
@@ -44,7 +48,7 @@ export class TreePanel {
       h("i", { "data-steered": true }),
       "after your rules",
     );
-    const bar = h(".lp-bar", {}, this.#path, this.#status, this.#stop, h(".lp-gap"), key);
+    const bar = h(".lp-bar", {}, this.#path, this.#status, h(".lp-gap"), key);
     /** @type {HTMLElement} */
     this.node = h(".lp-tree-panel", {}, bar, this.#chart);
     writer.addEventListener("change", () => writer.busy && this.#asker.busy && this.#end("Stopped."));
@@ -63,7 +67,6 @@ export class TreePanel {
   /** @param {number} [delay] */
   #grow(delay = 0) {
     this.#end("Growing…");
-    this.#stop.hidden = false;
     this.#chart.ariaBusy = "true";
     /** @param {number} depth */
     const zoomOut = (depth) => () => {
@@ -72,7 +75,7 @@ export class TreePanel {
     };
     const levels = this.#zoom.map(({ text }, depth) => ["›", button(shorten(visible(text), 30), zoomOut(depth + 1))]);
     fill(this.#path, levels.length > 0 && [button("Whole tree", zoomOut(0)), levels]);
-    const question = { operation: "explore", preset: this.#preset, max_nodes: 300, under: this.#zoom.at(-1)?.ids };
+    const question = { operation: "explore", asRun: Boolean(this.#preset), max_nodes: 300, under: this.#zoom.at(-1)?.ids };
     let isComplete = false;
     const grow = async () => {
       const draw = (/** @type {any} */ tree) => {
@@ -96,7 +99,7 @@ export class TreePanel {
   #end(status) {
     clearTimeout(this.#timer);
     this.#asker.stop();
-    [this.#stop.hidden, this.#chart.ariaBusy] = [true, null];
+    this.#chart.ariaBusy = null;
     fill(this.#status, status);
   }
 
@@ -110,7 +113,7 @@ export class TreePanel {
       const { token_ids: ids, ruled_out_by: rule, probability, guided_probability: guided } = branch;
       const [text, after] = [before + branch.text, `${branch.approximate ? "≈" : ""}${rounded(guided)}`];
       const odds = `${rounded(probability)} by the model, and ${rule ? `ruled out by ${rule}` : `${after} after your rules`}`;
-      const goOn = () => !rule && this.#place && writer.branch(this.#place, ids);
+      const goOn = () => !rule && this.#place && this.writer.branch(this.#place, ids);
       const content = [
         h("code", {}, shorten(visible(branch.text), 16)),
         h("small", {}, (rule || rounded(probability) !== after) && `${rounded(probability)} → `, rule ? "out" : after),

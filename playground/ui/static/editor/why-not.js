@@ -1,5 +1,6 @@
 // @ts-check
 // "Why not…?": a phrase, the sentence on what stops it, and a row for each of its tokens.
+/** @import { Page } from "../page.js" */
 /** @import { Place } from "../viewer/inspector.js" */
 /** @import { Message } from "../server.js" */
 /** @import { Step } from "../viewer/record.js" */
@@ -14,15 +15,14 @@ import { dialog } from "../dialog.js";
 import { showOutcome } from "../notices.js";
 import { withoutEnding } from "../state/pieces.js";
 import { Asker } from "./questions.js";
-import { promptOrder, withReplyTurn, writer } from "./writer.js";
-import { store } from "../state/store.js";
+import { promptOrder, withReplyTurn } from "./writer.js";
 
 const HELP =
   "Type a word or phrase that you expected here. You see how likely it was, and which rule, cut or draw stopped it.";
 
 export class WhyNot {
   title = "Why not…?";
-  #asker = new Asker();
+  #asker;
   /** @type {Place | null} */
   #place = null;
   /** @type {Preset | null} */
@@ -31,8 +31,13 @@ export class WhyNot {
   /** @type {HTMLInputElement} */
   phrase = h("input", { "aria-label": "Phrase", placeholder: "the phrase that you expected", spellcheck: "false" });
 
-  /** @param {(() => Preset | null) | null} previewed Null for the end of the text, with the settings on screen. */
-  constructor(previewed) {
+  /**
+   * @param {Page} page
+   * @param {(() => Preset | null) | null} previewed Null for the end of the text, with the settings on screen.
+   */
+  constructor(page, previewed) {
+    this.page = page;
+    this.#asker = new Asker(page);
     this.previewed = previewed;
     /** @param {Event} event */
     const onsubmit = (event) => {
@@ -58,10 +63,10 @@ export class WhyNot {
     if (!text) return fill(this.#answer, h("p.lp-help", {}, HELP));
     this.#answer.ariaBusy = "true";
     /** @param {Message} answer */
-    const show = (answer) => fill(this.#answer, answerOf(answer, place));
+    const show = (answer) => fill(this.#answer, answerOf(answer, place && ((ids) => this.page.writer.branch(place, ids))));
     const fault = h("div");
     return showOutcome(fault, async () => {
-      const about = place ? { preset: this.#preset } : await endOfText();
+      const about = place ? { asRun: Boolean(this.#preset) } : await endOfText(this.page);
       const wait = (/** @type {string} */ status) => fill(this.#answer, h("p.lp-help", {}, status));
       await this.#asker.ask(place, { operation: "why-not", text, exact: false, ...about }, show, wait);
     }).then(() => {
@@ -71,28 +76,33 @@ export class WhyNot {
   }
 }
 
-async function endOfText() {
-  await store.settledPreset();
-  return promptOrder(withReplyTurn(withoutEnding(store.pieces)), store.settings);
+/** @param {Page} page */
+async function endOfText({ work, text, rules, writer }) {
+  await rules.settled();
+  const settings = { ...work.settings, seed: await writer.seed() };
+  return promptOrder(withReplyTurn(withoutEnding(text.pieces), text.mode), settings);
 }
 
-/** Asks about the end of the text, which needs no run. */
-export function whyNotDialog() {
-  dialog("How likely is a phrase after your text?", new WhyNot(null).node);
+/**
+ * Asks about the end of the text, which needs no run.
+ * @param {Page} page
+ */
+export function whyNotDialog(page) {
+  dialog("How likely is a phrase after your text?", new WhyNot(page, null).node);
 }
 
 /**
  * @param {Message} answer
- * @param {Place | null} place
+ * @param {((ids: number[]) => unknown) | null} branch
  */
-function answerOf({ steps, fails_at: failsAt, reason, odds: chance, logprob, guided_logprob: guided }, place) {
+function answerOf({ steps, fails_at: failsAt, reason, odds: chance, logprob, guided_logprob: guided }, branch) {
   const [candidates, picture] = [h(".lp-why-step"), new Picture()];
   /** @param {number} index */
   const open = (index) => {
     const { step, stages: names } = steps[index];
     fill(candidates, step.candidates.length > 0 && picture.node);
     if (step.candidates.length) picture.show({ step, names });
-    redraw(list, table("lp-numbers", ["Token", "Model", "After rules", "Chance of being drawn"], rowsOf(index)));
+    redraw(list, table("lp-numbers", ["Token", "Model", "After rules", "In the draw"], rowsOf(index)));
   };
   /** @param {number} opened */
   const rowsOf = (opened) => [
@@ -107,13 +117,13 @@ function answerOf({ steps, fails_at: failsAt, reason, odds: chance, logprob, gui
         cells([token, mark], odds(step.logprob), ...fates(step, stages)),
       );
     }),
-    h("tr.lp-others", {}, cells("log-probability", logprob?.toFixed(2) ?? "−∞", guided?.toFixed(2) ?? "−∞", "")),
+    h("tr.lp-others", {}, cells("Log-prob.", logprob?.toFixed(2) ?? "−∞", guided?.toFixed(2) ?? "−∞", "")),
   ];
   const list = h(".lp-why-steps");
   open(failsAt ?? 0);
   const ids = steps.map((/** @type {{step: Step}} */ { step }) => step.token.id);
   const write =
-    place && failsAt !== null && guided !== null && button("Write it anyway", () => writer.branch(place, ids));
+    branch && failsAt !== null && guided !== null && button("Write it anyway", () => branch(ids));
   return [h("p", {}, withTerms(`${reason} ${chance} `), write), h(".lp-why-tables", {}, list, candidates)];
 }
 

@@ -1,6 +1,7 @@
 // @ts-check
 // Whether a select's probabilities can be believed, and the offsets that were fitted to an experiment's rows.
 /** @import { Data } from "./evaluation.js" */
+/** @import { Rules } from "../state/rules.js" */
 /** @import { Preset } from "../viewer/types.js" */
 import { button, cells, h, table } from "../viewer/dom.js";
 import { fixed, percent, shorten } from "../viewer/format.js";
@@ -9,7 +10,6 @@ import { gainInPoints } from "./evaluation-changes.js";
 import { valueText, withInterval } from "./evaluation-runs.js";
 import { plainWarning, showOutcome } from "../notices.js";
 import { same, valueAt } from "../state/settings.js";
-import { store } from "../state/store.js";
 
 const LINES_CHARTED = 6;
 const ERROR = "The gap between an answer's probability and how often such answers were right, on average.";
@@ -22,8 +22,9 @@ const chart = h(".lp-chart.lp-reliability");
  * @param {string} sweep
  * @param {Data | undefined} calibration What was fitted, or the `problem` that stood in the way.
  * @param {Preset} preset The one that was run.
+ * @param {Rules} rules Those on screen.
  */
-export function calibrationView(summary, sweep, calibration, preset) {
+export function calibrationView(summary, sweep, calibration, preset, rules) {
   /** @type {[string, Data][]} */
   const lines = summary
     .filter((each) => each.reliability)
@@ -34,7 +35,7 @@ export function calibrationView(summary, sweep, calibration, preset) {
     calibration &&
     (calibration.problem
       ? h("p.lp-help", {}, `No offsets were fitted. ${plainWarning(calibration.problem)}`)
-      : offsetsView(calibration, preset));
+      : offsetsView(calibration, preset, rules));
   return {
     nodes: [h("h3", {}, "Calibration"), h(".lp-charts", {}, chart, fitted && h(".lp-group.lp-offsets", {}, fitted))],
     chart,
@@ -45,15 +46,16 @@ export function calibrationView(summary, sweep, calibration, preset) {
 /**
  * @param {Data} calibration
  * @param {Preset} preset
+ * @param {Rules} rules
  */
-function offsetsView({ offsets, path, without_offsets, held_out, difference, commonest, warnings }, preset) {
+function offsetsView({ offsets, path, without_offsets, held_out, difference, commonest, warnings }, preset, rules) {
   const outcome = h("div", { role: "status" });
   const use = () =>
     showOutcome(outcome, () => {
       const options = [...path.slice(0, -1), "options"];
-      if (!same(store.get(options), valueAt(preset, options)))
+      if (!same(rules.get(options), valueAt(preset, options)))
         throw new Error("The select's options have changed since this experiment. Run it again.");
-      store.set(path, offsets);
+      rules.set(path, offsets);
       return h("p.lp-help", {}, "The select has them now. They were fitted to these rows, so test them on others.");
     });
   /** @type {[string, Data][]} */

@@ -1,14 +1,18 @@
 // @ts-check
 // Holds an experiment against an earlier one: the change in accuracy, and the rows that changed.
+/** @import { Page } from "../page.js" */
 /** @import { Data, Evaluation } from "./evaluation.js" */
 /** @import { Opener } from "./evaluation-runs.js" */
 import { button, cells, h, table } from "../viewer/dom.js";
 import { fixed, percent, shorten } from "../viewer/format.js";
-import { asJson, inputText, labelText, valueText } from "./evaluation-runs.js";
-import { plainWarning } from "../notices.js";
+import { menuButton } from "../viewer/menu.js";
+import { asJson, inputText, labelText, runName, valueText } from "./evaluation-runs.js";
+import { plainWarning, showOutcome } from "../notices.js";
+import { asBase64 } from "../presets/encoding.js";
 import { ask } from "../server.js";
 
 const ROWS_LISTED = 200;
+const MAX_FILE = 24 * 2 ** 20; // in base64, and with the new results, it has to fit in one request
 
 /** @type {(share: number) => string} */
 const points = (share) => (share > 0 ? "+" : "") + fixed(100 * share, 1);
@@ -18,12 +22,44 @@ export const gainInPoints = ({ before, after, interval }) =>
   `${points(after - before)} (${interval.map(points).join(" to ")})`;
 
 /**
+ * A menu that holds `evaluation` against earlier results, and shows the outcome in `node`.
+ * @param {Page} page
+ * @param {HTMLElement} node
+ * @param {Evaluation} evaluation
+ * @param {Opener} open
+ */
+export function compareMenu({ work, history }, node, evaluation, open) {
+  async function withPrevious() {
+    const [, found] = await history.experiment(work.view.previousExperiment);
+    if (!found) throw new Error("That experiment is no longer in History.");
+    return changesSince("the previous experiment", { old: found.evaluation }, evaluation, open);
+  }
+  async function withFile() {
+    const [file] = input.files;
+    try {
+      if (file.size > MAX_FILE)
+        throw new Error(`This file is over the limit of ${MAX_FILE / 2 ** 20} MB. Use evaluate --against.`);
+      return await changesSince(file.name, { file: await asBase64(file) }, evaluation, open);
+    } finally {
+      input.value = "";
+    }
+  }
+  const onchange = () => input.files.length && showOutcome(node, withFile);
+  const input = h("input", { type: "file", hidden: true, "aria-label": "Earlier results (JSON)", onchange });
+  const menu = menuButton("Compare with", () => [
+    work.view.previousExperiment && ["The previous experiment", () => showOutcome(node, withPrevious)],
+    ["Results saved as JSON…", () => input.click()],
+  ]);
+  return [menu, input];
+}
+
+/**
  * @param {string} name What the earlier one is called.
  * @param {{old: Evaluation} | {file: string}} earlier Its results, or the file that holds them, in base64.
  * @param {Evaluation} evaluation
  * @param {Opener} open
  */
-export async function changesSince(name, earlier, evaluation, open) {
+async function changesSince(name, earlier, evaluation, open) {
   /** @type {{summary: Data[], warnings: string[], regressions: string[]}} */
   const { summary, warnings, regressions } = await ask("changes", { ...earlier, new: evaluation });
   const parts = summary.map(({ value, compared, accuracy, fields, rows }) => {
@@ -60,7 +96,7 @@ function changedRows(changed, runs, open) {
   const rows = changed.slice(0, ROWS_LISTED).map((each) => {
     const { row, seed } = each;
     const run = runs.find((other) => other.row === row && other.seed === seed && !other.error);
-    const name = row === null ? `seed ${seed}` : `row ${row}`;
+    const name = runName(each);
     const fields = Object.entries(each.fields);
     /** @param {string} key */
     const cell = (key) => {
@@ -76,6 +112,6 @@ function changedRows(changed, runs, open) {
   const rest = changed.length - ROWS_LISTED;
   return [
     table("lp-changed-rows", ["", "Change", "Input", "Right answer", "Before", "After"], rows),
-    rest > 0 && h("p.lp-help", {}, `${rest} more are not shown. Those that got worse come first.`),
+    rest > 0 && h("p.lp-help", {}, `${rest} others are not shown. Those that got worse come first.`),
   ];
 }

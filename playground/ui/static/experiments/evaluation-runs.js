@@ -2,7 +2,7 @@
 // An experiment's runs, and its JSON fields with the runs in which each went wrong.
 /** @import { Data } from "./evaluation.js" */
 import { button, cells, checkbox, fill, h, table } from "../viewer/dom.js";
-import { percent, shorten } from "../viewer/format.js";
+import { percent, plural, shorten } from "../viewer/format.js";
 import { withTip } from "../viewer/terms.js";
 
 /** @typedef {(run: Data) => unknown} Opener Shows a run in the inspector. */
@@ -13,6 +13,9 @@ const RUNS_OFFERED = 4; // for each field
 
 /** @type {(share: number, interval: number[]) => unknown} */
 export const withInterval = (share, interval) => [percent(share), h("small", {}, interval.map(percent).join(" to "))];
+
+/** @type {(run: Data) => string} */
+export const runName = ({ row, seed }) => (row === null ? `seed ${seed}` : `row ${row}`);
 
 /** @type {(value: unknown) => string} */
 export const asJson = (value) => shorten(JSON.stringify(value ?? null), 40);
@@ -52,7 +55,7 @@ export function fieldTable({ fields = [] }, runs, title, wanted, open) {
   const tally = (count, total, holds, what) => {
     const examples = runs.filter((run) => !run.error && holds(run)).slice(0, RUNS_OFFERED);
     const openers = examples.map((run) => {
-      const name = run.row === null ? `seed ${run.seed}` : `row ${run.row}`;
+      const name = runName(run);
       return button(name, () => open(run), { "aria-label": `Open ${name}, where ${what}` });
     });
     return total > 0 && h(".lp-tally", {}, h("span", {}, `${count} of ${total}`), openers);
@@ -81,17 +84,19 @@ export function fieldTable({ fields = [] }, runs, title, wanted, open) {
   ];
   const head = [`${title}Field`, ...(judged ? ["Accuracy", "Wrong"] : []), ...(constrained ? writtenHead : [])];
   const rest = fields.length - FIELDS_LISTED;
-  return [table("lp-field-scores", head, rows), rest > 0 && h("p.lp-help", {}, `${rest} more are in Save JSON.`)];
+  return [table("lp-field-scores", head, rows), rest > 0 && h("p.lp-help", {}, `The saved results have ${rest} other fields.`)];
 }
 
 /** @param {Data} run */
-function verdict({ correct, error, label, fields = {} }) {
-  if (error) return "failed";
-  if (correct !== false) return correct && "right";
+export function verdict({ correct, error, label, guided, fields = {} }) {
+  if (error) return "Failed";
+  if (correct !== false) return correct && "Right";
   const wrong = Object.entries(fields).filter(([, field]) => !field.correct);
   const labels = wrong.slice(0, 3).map(([path, field]) => `${shorten(path, 30)} should be ${labelText(field.label)}`);
-  const more = wrong.length > labels.length ? `, and ${wrong.length - labels.length} more` : "";
-  return `wrong: ${labels.join(", ") || shorten(label, 30)}${more}`;
+  const rest = wrong.length > labels.length ? `, and ${plural(wrong.length - labels.length, "other field")} too` : "";
+  return labels.length
+    ? `Wrong: ${labels.join(", ")}${rest}`
+    : `Answered "${shorten(guided.answer.trim(), 30)}"; the label is "${shorten(label, 30)}"`;
 }
 
 /**
@@ -113,7 +118,7 @@ export function runList(sweep, runs, open) {
     ["Seed", (run) => run.seed],
     ["Guided text", (run) => (run.error ? h("span.lp-warning", {}, run.error) : shorten(run.guided.text, 140))],
     [runs.some(probability) && "Probability", (run) => probability(run) && percent(probability(run) ?? 0)],
-    [runs.some((run) => run.correct !== null) && "Answer", verdict],
+    [runs.some((run) => run.correct !== null) && "Verdict", verdict],
   ];
   const columns = all.filter(([head]) => head);
   /** @param {Data} run */
@@ -126,7 +131,7 @@ export function runList(sweep, runs, open) {
     fill(
       list,
       table("lp-runs", ["", ...columns.map(([head]) => head)], shown.slice(0, count).map(row)),
-      shown.length > count && button(`Show more (${shown.length - count} not shown)`, () => draw(shown, count * 4)),
+      shown.length > count && button(`Show the next ${plural(Math.min(shown.length - count, 3 * count), "run")}`, () => draw(shown, count * 4)),
     );
   const bad = runs.filter((run) => run.error || run.correct === false);
   /** @param {boolean} isOn */

@@ -1,5 +1,6 @@
 // @ts-check
 // An experiment's results: effect and fluency against the swept value, the figures, and the runs.
+/** @import { Rules } from "../state/rules.js" */
 /** @import { Preset } from "../viewer/types.js" */
 import { cells, fill, h, table } from "../viewer/dom.js";
 import { fixed, plural, shorten } from "../viewer/format.js";
@@ -7,6 +8,7 @@ import { plot } from "../viewer/plotting.js";
 import { SIDES } from "../viewer/run.js";
 import { TERMS, withTip } from "../viewer/terms.js";
 import { calibrationView } from "./calibration.js";
+import { confusionsOf } from "./confusions.js";
 import { fieldTable, runList, valueText, withInterval } from "./evaluation-runs.js";
 import { plainWarning } from "../notices.js";
 import { ask } from "../server.js";
@@ -18,7 +20,6 @@ import { same } from "../state/settings.js";
 
 const REMARKS_IN_VIEW = 4; // of warnings, and of failures
 const FAILURES_LISTED = 200;
-const CLASSES = 20; // answers; past this they are no classes, and a matrix would say nothing
 const MEANS = {
   mean_logprob: ["Log-probability", `The mean, under the unsteered model. ${TERMS["log-probability"]}`],
   kl: ["KL", TERMS.KL],
@@ -34,7 +35,9 @@ const [effect, fluency] = [h(".lp-chart.lp-effect-chart"), h(".lp-chart.lp-fluen
  * @param {Record<string, string>[]} around.endings How each side's runs ended, for each value.
  * @param {Record<string, string>} around.wanted Each token that the model wanted for a field, in words.
  * @param {Data} [around.calibration]
- * @param {Preset} around.preset
+ * @param {Preset} around.preset The one that was run.
+ * @param {Rules} around.rules Those on screen.
+ * @param {HTMLElement} around.source Names the model and the prompt.
  * @param {unknown[]} around.tools
  * @param {HTMLElement} around.changes Holds a comparison with earlier results, once one is asked for.
  * @param {(run: Data) => unknown} around.open
@@ -42,7 +45,7 @@ const [effect, fluency] = [h(".lp-chart.lp-effect-chart"), h(".lp-chart.lp-fluen
  * @param {string} around.sweepName
  */
 export async function showEvaluation(node, evaluation, around) {
-  const { endings, wanted, calibration, preset, tools, changes, open, running, sweepName } = around;
+  const { endings, wanted, calibration, preset, rules, source, tools, changes, open, running, sweepName } = around;
   const { sweep, runs, planned, warnings } = evaluation;
   /** @type {Data[]} */
   const summary = evaluation.summary.map((each, at) => {
@@ -54,19 +57,23 @@ export async function showEvaluation(node, evaluation, around) {
   const failed = [...new Set(runs.map((run) => run.error).filter(Boolean))];
   const done = `${runs.length.toLocaleString("en")} of ${plural(planned, "run")}`;
   const title = runs.length === planned ? plural(planned, "run") : running ? `${done} so far` : `Stopped after ${done}`;
-  const calibrated = running ? null : calibrationView(summary, sweepName, calibration, preset);
+  const calibrated = running ? null : calibrationView(summary, sweepName, calibration, preset, rules);
   fill(
     node,
     h(".lp-bar", {}, h("h2", {}, title), h("span.lp-help", {}, "Ranges are 95% intervals."), h(".lp-gap"), tools),
-    remarks(failed.slice(0, FAILURES_LISTED), "More failures"),
-    remarks(warnings, "More warnings"),
+    source,
+    remarks(failed.slice(0, FAILURES_LISTED), "other failure", preset),
+    remarks(warnings, "other warning", preset),
     changes,
     sweep && !running && h(".lp-charts", {}, effect, fluency),
     figures(sweepName, summary, phrases),
-    summary.map((each) => [
-      each.confusion && confusionMatrix(each, sweep),
-      fieldTable(each, each.own, sweep ? `${valueText(each.value)}: ` : "", wanted, open),
-    ]),
+    summary.map((each) => {
+      const place = sweep ? `${valueText(each.value)}: ` : "";
+      return [
+        each.confusion && confusionsOf(each.confusion, each.own, place),
+        fieldTable(each, each.own, place, wanted, open),
+      ];
+    }),
     calibrated?.nodes,
     !running && runList(sweepName, runs, open),
   );
@@ -80,12 +87,13 @@ export async function showEvaluation(node, evaluation, around) {
 /**
  * The first few, with the others folded away.
  * @param {string[]} texts
- * @param {string} more
+ * @param {string} noun
+ * @param {Preset} preset
  */
-function remarks(texts, more) {
-  const lines = texts.map((text) => h("p.lp-warning", {}, plainWarning(text)));
+function remarks(texts, noun, preset) {
+  const lines = texts.map((text) => h("p.lp-warning", {}, plainWarning(text, preset)));
   const rest = lines.splice(REMARKS_IN_VIEW);
-  return [lines, rest.length > 0 && h("details", {}, h("summary", {}, more), rest)];
+  return [lines, rest.length > 0 && h("details", {}, h("summary", {}, plural(rest.length, noun)), rest)];
 }
 
 /**
@@ -155,21 +163,4 @@ function figures(sweep, summary, phrases) {
     "How they ended",
   ];
   return table("lp-figures", head.filter(Boolean), rows);
-}
-
-/**
- * @param {Data} summary
- * @param {string | null} sweep
- */
-function confusionMatrix({ confusion, value }, sweep) {
-  const answers = [...new Set([...Object.keys(confusion), ...Object.values(confusion).flatMap(Object.keys)])];
-  if (answers.length > CLASSES) return null;
-  const rows = Object.entries(confusion).map(([label, row]) =>
-    h("tr", {}, cells(shorten(label, 30), ...answers.map((answer) => (Object.hasOwn(row, answer) ? row[answer] : 0)))),
-  );
-  const head = [
-    `${sweep ? `${valueText(value)}: ` : ""}Right answer ↓ Model's answer →`,
-    ...answers.map((answer) => shorten(answer, 20)),
-  ];
-  return table("lp-confusion", head, rows);
 }

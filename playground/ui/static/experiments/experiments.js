@@ -1,63 +1,35 @@
 // @ts-check
 // The Experiments tab: runs the preset over seeds, a sweep or rows, and opens any run in the inspector.
+/** @import { Page } from "../page.js" */
 /** @import { Message } from "../server.js" */
 /** @import { Preset } from "../viewer/types.js" */
+/** @import { Form } from "./form.js" */
 import { button, download, fill, h } from "../viewer/dom.js";
 import { plural } from "../viewer/format.js";
 import { menuButton } from "../viewer/menu.js";
+import { shortModel } from "../viewer/run.js";
 import { submitOnEnter } from "../dialog.js";
-import { asBase64, encodingChoice } from "../presets/encoding.js";
-import { changesSince } from "./evaluation-changes.js";
-import { showEvaluation } from "./evaluation.js";
 import { showOutcome, workButton } from "../notices.js";
-import { piecesFor } from "../state/prompt.js";
 import { roleModels } from "../second-models.js";
-import { startWork } from "../server.js";
-import { listOf, placeName } from "../state/settings.js";
-import { history, randomId, store } from "../state/store.js";
-import { visits } from "../editor/visits.js";
+import { Problems, startWork } from "../server.js";
+import { randomId } from "../state/ids.js";
+import { piecesFor, without } from "../state/prompt.js";
+import { listOf, placeName, same, withoutBlanks } from "../state/settings.js";
+import { compareMenu } from "./evaluation-changes.js";
+import { runName } from "./evaluation-runs.js";
+import { showEvaluation } from "./evaluation.js";
+import { EMPTY_FORM, FIELDS, fieldsInUse, labelled, requestOf } from "./form.js";
+import { RowsInput } from "./rows-input.js";
 
-const MAX_ROWS_FILE = 8 * 2 ** 20;
-const MAX_RESULTS_FILE = 24 * 2 ** 20; // in base64, and with the new results, it has to fit in one request
-const FIELDS = {
-  seeds: ["Seeds", "20, or 1 for each row"],
-  key: ["Setting to sweep", "Pick one, or type its key"],
-  values: ["Its values", '-4, 0, 4 or ["Hi, you", "Bye"]'],
-  count: ["Phrases to count", "Those of your rules"],
-  label: ["Column of right answers", "None"],
-  fields: ["JSON fields to score", "Such as: name, order.id=column"],
-};
+const HELP =
+  "Runs your prompt and rules many times. With rows, {{column}} in the prompt or in a rule takes each row's cell.";
+const PROMPT_SHOWN = 300; // characters
 
-/**
- * A menu that holds `evaluation` against earlier results, and shows the outcome in `node`.
- * @param {HTMLElement} node
- * @param {any} evaluation
- * @param {(run: Message) => unknown} open
- */
-function compareMenu(node, evaluation, open) {
-  async function withPrevious() {
-    const [, found] = await history.experiment(store.view.previousExperiment);
-    if (!found) throw new Error("That experiment is no longer in History.");
-    return changesSince("the previous experiment", { old: found.evaluation }, evaluation, open);
-  }
-  async function withFile() {
-    const [file] = input.files;
-    try {
-      if (file.size > MAX_RESULTS_FILE)
-        throw new Error(`This file is over the limit of ${MAX_RESULTS_FILE / 2 ** 20} MB. Use evaluate --against.`);
-      return await changesSince(file.name, { file: await asBase64(file) }, evaluation, open);
-    } finally {
-      input.value = "";
-    }
-  }
-  const onchange = () => input.files.length && showOutcome(node, withFile);
-  const input = h("input", { type: "file", hidden: true, "aria-label": "Earlier results (JSON)", onchange });
-  const menu = menuButton("Compare with", () => [
-    store.view.previousExperiment && ["The previous experiment", () => showOutcome(node, withPrevious)],
-    ["A file from Save JSON…", () => input.click()],
-  ]);
-  return [menu, input];
-}
+/** @type {(prompt: string) => string} */
+const endOf = (prompt) => (prompt.length > PROMPT_SHOWN ? `…${prompt.slice(-PROMPT_SHOWN).toWellFormed()}` : prompt);
+
+/** @type {(preset: Preset) => Preset} */
+const bearing = (preset) => without(withoutBlanks(preset), ["name", "description"]);
 
 /**
  * The keys of this preset that are most worth sweeping. Any other can be typed.
@@ -78,220 +50,228 @@ function sweepable(preset) {
   return [...each("biases", "bias"), ...each("negative_prompts", "scale"), ...others.filter(Boolean)];
 }
 
-/** The choice of a file of rows. Its content is read at once, so that it can be kept with the experiment. */
-function rowsInput() {
-  const [encoding, chosen, fault] = [encodingChoice("Encoding of the rows"), h("span.lp-help"), h("div")];
-  const file = h("input", {
-    type: "file",
-    hidden: true,
-    "aria-label": "Rows (CSV or JSON Lines)",
-    onchange: () => attach(file.files[0]),
-  });
-  const clear = button("×", () => attach(), { "aria-label": "Clear the rows", class: "lp-icon" });
-  const rows = {
-    /** @type {Promise<{name: string, data: string} | null>} */
-    attached: Promise.resolve(null),
-    encoding,
-    attach,
-    show,
-    node: h(
-      ".lp-field",
-      {},
-      h(
-        ".lp-stacked",
-        {},
-        h("span.lp-name", {}, "Rows"),
-        h(
-          ".lp-line",
-          {},
-          button("Choose a file", () => file.click()),
-          chosen,
-          clear,
-          file,
-        ),
-      ),
-      fault,
-    ),
-  };
+/**
+ * The view holds the ids of three of History's experiments: `experiment`, whose results are shown, `previousExperiment`,
+ * and `rows`, which has the chosen file. A file that has not been run yet is an experiment without results.
+ */
+class Experiments {
+  /** @type {{stop: () => unknown} | null} */
+  #running = null;
+  /** @type {{stop: () => unknown} | null} */
+  #opening = null;
+  /** @type {Message | null} What the results on screen were asked with. */
+  #order = null;
+  #shown = { experiment: "", rows: "", restored: "", areRowsRun: true };
+  #rows = new RowsInput(() => this.#keepRows());
+  #prompt = h("p.lp-experiment-prompt");
+  #source = h("p.lp-experiment-source");
+  #status = h("span.lp-help", { role: "status" });
+  #fault = h("div");
+  #results = h(".lp-group");
+  #progress = h(".lp-opening", { role: "status" });
 
-  /** @param {string} [name] */
-  function show(name) {
-    fill(chosen, name ?? "or drop CSV or JSON Lines here");
-    clear.hidden = !name;
-  }
-
-  /** @param {File} [given] */
-  function attach(given) {
-    const isTooLarge = given && given.size > MAX_ROWS_FILE;
-    const taken = isTooLarge ? undefined : given;
-    rows.attached = taken ? asBase64(taken).then((data) => ({ name: taken.name, data })) : Promise.resolve(null);
-    show(taken?.name);
-    encoding.offerFor(taken);
-    fill(
-      fault,
-      isTooLarge &&
-        h("p.lp-problem", { role: "alert" }, `This file is over the limit of ${MAX_ROWS_FILE / 2 ** 20} MB. Split it.`),
-    );
-    file.value = "";
-  }
-
-  show();
-  return rows;
-}
-
-export function experimentsPanel() {
-  const keys = h("datalist", { id: "lp-sweep-keys" });
-  const listKeys = () =>
-    fill(
-      keys,
-      sweepable(store.preset).map((value) => h("option", { value }, placeName(store.preset, value))),
-    );
-  const form = () => ({ seeds: "", key: "", values: "", count: "", label: "", fields: "", ...store.view.form });
-  const fields = Object.entries(FIELDS).map(([name, [title, placeholder]]) => {
-    const oninput = () => store.setView({ form: { ...form(), [name]: input.value } });
-    const input = h(name === "count" ? "textarea" : "input", {
-      rows: 1,
-      placeholder,
-      oninput,
-      ...(name === "key" && { list: keys.id, onfocus: listKeys }),
+  /** @param {Page} page */
+  constructor(page) {
+    const { work } = (this.page = page);
+    this.#shown.restored = work.view.restored;
+    const keys = h("datalist", { id: "lp-sweep-keys" });
+    /** @param {string} value */
+    const option = (value) => h("option", { value }, placeName(work.preset, value));
+    const offerKeys = { list: keys.id, onfocus: () => fill(keys, sweepable(work.preset).map(option)) };
+    this.fields = Object.entries(FIELDS).map(([name, [title, placeholder]]) => {
+      const oninput = () => work.setView({ form: { ...this.#form, [name]: input.value } });
+      const attributes = { rows: 1, placeholder, oninput, ...(name === "key" && offerKeys) };
+      const input = h(name === "count" ? "textarea" : "input", attributes);
+      return { name, input, node: h("label.lp-stacked", {}, h("span.lp-name", {}, title), input) };
     });
-    store.follow("view", () => input.value !== form()[name] && (input.value = form()[name]));
-    return h("label.lp-stacked", {}, h("span.lp-name", {}, title), input);
-  });
-  const rows = rowsInput();
-  const [status, fault, results] = [h("span.lp-help", { role: "status" }), h("div"), h(".lp-group")];
-  /** @type {ReturnType<typeof startWork> | null} */
-  let work = null;
-  let [shown, restored] = ["", store.view.restored];
+    const nodes = this.fields.map(({ node }) => node);
+    const inputs = [nodes.slice(0, -2), this.#rows.node, nodes.slice(-2), this.#rows.encoding.node, keys];
+    const buttons = [
+      workButton("Run experiment", () => this.#report(() => this.#start()), { "data-primary": true }),
+      button("Stop experiment", () => this.#running?.stop(), { class: "lp-while-busy" }),
+    ];
+    const bar = h(".lp-bar", {}, buttons, this.#status);
+    const setUp = [h("p.lp-help", {}, HELP), this.#prompt, h(".lp-form", {}, inputs), bar, this.#fault];
+    /** @param {DragEvent} event */
+    const ondrop = (event) => {
+      if (!event.dataTransfer?.files.length) return;
+      event.preventDefault();
+      this.#rows.attach(event.dataTransfer.files[0]);
+    };
+    const form = h("section.lp-group", { onkeydown: submitOnEnter }, setUp);
+    /** @type {HTMLElement} */
+    this.node = h(".lp-experiments", { ondrop }, form, h(".lp-notice-place"), this.#results, this.#progress);
+    for (const type of ["change", "view", "model"]) work.follow(type, () => this.#draw());
+    work.follow("view", () => this.#recall().catch((error) => this.#report(() => Promise.reject(error))));
+  }
+
+  /** @returns {Form} */
+  get #form() {
+    return { ...EMPTY_FORM, ...this.page.work.view.form };
+  }
+
+  /** @param {() => Promise<unknown>} task */
+  #report(task) {
+    /** @param {unknown} error */
+    const relabel = (error) => Promise.reject(error instanceof Problems ? new Problems(error.problems.map(labelled)) : error);
+    return showOutcome(this.#fault, () => task().catch(relabel), this.page.rules);
+  }
+
+  #draw() {
+    const { work } = this.page;
+    if (!work.view.experimenting) return this.#stopOpening();
+    /** @type {Record<string, string>} */
+    const form = this.#form;
+    const inUse = fieldsInUse(this.#form, Boolean(this.#rows.file));
+    for (const { name, input, node } of this.fields) {
+      if (input.value !== form[name]) input.value = form[name];
+      node.hidden = !inUse.includes(name);
+    }
+    const prompt = `${work.preset.prompt ?? "None yet. Type one in the Text or Chat tab."}`;
+    fill(this.#prompt, h("span.lp-name", {}, "Prompt "), endOf(prompt));
+    if (!this.#order) return;
+    const { model, preset } = this.#order;
+    const isStale = model !== work.model || !same(bearing(preset), bearing(work.preset));
+    fill(
+      this.#source,
+      `From ${shortModel(model)}, with `,
+      preset.prompt ? ["the prompt ", h("q", {}, endOf(`${preset.prompt}`))] : "no prompt",
+      isStale && h("b.lp-warning", {}, " You have changed the prompt, the rules or the model since."),
+    );
+  }
+
+  /** @param {Preset} preset */
+  #orderFor(preset) {
+    const { file, encoding } = this.#rows;
+    const own = { ...requestOf(this.#form, Boolean(file)), data: file?.data ?? null, encoding: encoding.chosen };
+    return { model: this.page.work.model, models: roleModels(), preset, ...own };
+  }
+
+  #keepRows() {
+    const { work, history } = this.page;
+    const [{ file }, unrun] = [this.#rows, this.#shown.areRowsRun ? "" : this.#shown.rows];
+    const id = file ? unrun || randomId() : "";
+    if (file) {
+      const asked = { type: "experiment", form: this.#form, file: file.name, order: this.#orderFor(work.preset) };
+      history.keepExperiment(id, { text: `Rows that are not yet run: ${file.name}`, model: work.model }, [asked]);
+    } else if (unrun) history.remove(unrun);
+    Object.assign(this.#shown, { rows: id, areRowsRun: !file });
+    work.setView({ rows: id });
+  }
+
+  async #start() {
+    const { work, history } = this.page;
+    await this.#rows.reading;
+    const order = this.#orderFor(await work.settledPreset());
+    const [form, file] = [this.#form, this.#rows.file?.name];
+    const id = this.#shown.areRowsRun ? randomId() : this.#shown.rows;
+    Object.assign(this.#shown, { areRowsRun: true });
+    fill(this.#fault);
+    /** @type {Message | undefined} */
+    let found;
+    try {
+      const job = (this.#running = startWork("experiment", order));
+      for await (const batch of job.messages) {
+        fill(this.#status, batch.findLast(({ text }) => text)?.text ?? this.#status.textContent);
+        const latest = batch.findLast(({ evaluation }) => evaluation);
+        if (!latest) continue;
+        found = latest;
+        const text = `${plural(found.evaluation.runs.length, "run")} of: ${order.preset.prompt ?? ""}`.slice(0, 2000);
+        const changes = [order.sweep && `${placeName(order.preset, form.key)}: ${form.values}`, file].filter(Boolean);
+        const asked = { type: "experiment", form, file, order };
+        history.keepExperiment(id, { text, changes, model: order.model }, [asked, found]);
+        if (this.#shown.experiment !== id)
+          work.setView({ previousExperiment: work.view.experiment, experiment: (this.#shown.experiment = id) });
+        await this.#show(order, found, true);
+      }
+    } finally {
+      this.#running = null;
+      fill(this.#status);
+      if (found) await this.#show(order, found);
+      else if (id === this.#shown.rows) this.#shown.areRowsRun = false;
+    }
+  }
 
   /**
    * @param {Message} order
    * @param {Message} found
    * @param {boolean} [running]
    */
-  function show(order, { evaluation, csv, endings, wanted, calibration }, running = false) {
-    const files = [
-      button("Save CSV", () => download("experiment.csv", csv, "text/csv")),
-      button("Save JSON", () => download("experiment.json", JSON.stringify(evaluation), "application/json")),
-    ];
+  #show(order, { evaluation, csv, endings, wanted, calibration }, running = false) {
+    const files = menuButton("Save results", () => [
+      ["As CSV", () => download("experiment.csv", csv, "text/csv")],
+      ["As JSON", () => download("experiment.json", JSON.stringify(evaluation), "application/json")],
+    ]);
     /** @param {Message} run */
-    const open = ({ index, batch, row, seed }) =>
-      showOutcome(fault, async () => {
-        const title = `The experiment's run with ${row === null ? `seed ${seed}` : `row ${row}`}`;
-        /** @type {Message[]} */
-        const runs = evaluation.runs;
-        const together = runs.filter((run) => run.batch[0] === batch[0] && Number.isSafeInteger(run.seed));
-        const seeds = Object.fromEntries(together.map((run) => [run.index, run.seed]));
-        const again = { ...order, replay: [index, batch], replay_seeds: seeds };
-        for await (const messages of startWork("experiment", again).messages)
-          for (const message of messages) if (message.type === "run") visits.show(title, message);
-      });
+    const open = (run) => this.#open(order, evaluation.runs, run);
     const sweepName = evaluation.sweep && placeName(order.preset, evaluation.sweep);
     const changes = h(".lp-group.lp-since");
-    const tools = [!running && compareMenu(changes, evaluation, open), files];
-    const around = { endings, wanted, calibration, preset: order.preset, tools, changes, open, running, sweepName };
-    return showEvaluation(results, evaluation, around);
+    const tools = [!running && compareMenu(this.page, changes, evaluation, open), files];
+    this.#order = order;
+    this.#draw();
+    const own = { preset: order.preset, rules: this.page.rules, source: this.#source, running, sweepName };
+    return showEvaluation(this.#results, evaluation, { endings, wanted, calibration, tools, changes, open, ...own });
   }
 
-  async function start() {
-    fill(fault);
-    const [typed, id, preset, file] = [form(), randomId(), await store.settledPreset(), await rows.attached];
-    const order = {
-      model: store.model,
-      models: roleModels(),
-      preset,
-      seeds: typed.seeds,
-      sweep: typed.key || typed.values ? `${typed.key}=${typed.values}` : "",
-      count: typed.count.split("\n").filter((/** @type {string} */ line) => line.trim()),
-      data: file?.data ?? null,
-      encoding: rows.encoding.chosen,
-      label: typed.label,
-      fields: typed.fields.split(",").filter((/** @type {string} */ field) => field.trim()),
-    };
-    /** @type {Message | undefined} */
-    let found;
-    try {
-      for await (const batch of (work = startWork("experiment", order)).messages) {
-        fill(status, batch.findLast(({ text }) => text)?.text ?? status.textContent);
-        const latest = batch.findLast(({ evaluation }) => evaluation);
-        if (!latest) continue;
-        found = latest;
-        const about = [typed.key && `${placeName(preset, typed.key)}: ${typed.values}`, file?.name];
-        const heading = {
-          text: `${plural(found.evaluation.runs.length, "run")} of: ${preset.prompt ?? ""}`.slice(0, 2000),
-          changes: about.filter(Boolean),
-          model: order.model,
-        };
-        history.keepExperiment(id, heading, [{ type: "experiment", form: typed, file: file?.name, order }, found]);
-        if (shown !== id) store.setView({ previousExperiment: store.view.experiment, experiment: (shown = id) });
-        await show(order, found, true);
+  /**
+   * A run keeps no trace, so its batch is run again. Leaving the tab gives that up.
+   * @param {Message} order
+   * @param {Message[]} runs
+   * @param {Message} run
+   */
+  async #open(order, runs, run) {
+    this.#stopOpening();
+    const together = runs.filter(({ batch, seed }) => batch[0] === run.batch[0] && Number.isSafeInteger(seed));
+    const seeds = Object.fromEntries(together.map(({ index, seed }) => [index, seed]));
+    const job = startWork("experiment", { ...order, replay: [run.index, run.batch], replay_seeds: seeds });
+    this.#opening = job;
+    const outcome = h("div", {}, `Opening ${runName(run)}: the model is writing it again…`);
+    const close = button("×", () => this.#stopOpening(), { "aria-label": "Do not open it", class: "lp-icon" });
+    fill(this.#progress, outcome, close);
+    await showOutcome(outcome, async () => {
+      for await (const batch of job.messages) {
+        const opened = job === this.#opening && batch.find(({ type }) => type === "run");
+        if (!opened) continue;
+        this.#opening = null;
+        fill(this.#progress);
+        this.page.visits.show(`The experiment's run with ${runName(run)}`, opened);
       }
-    } finally {
-      work = null;
-      fill(status);
-      if (found) await show(order, found);
-    }
+    });
   }
 
-  /** Shows the experiment that the work was saved with. One that is restored from History brings its settings. */
-  async function recall() {
-    const { experiment: id, experimenting } = store.view;
-    const withSettings = restored !== store.view.restored;
-    if (!id || !experimenting || (id === shown && !withSettings)) return;
-    [shown, restored] = [id, store.view.restored];
-    const [saved, found] = await history.experiment(id);
-    if (!found) return;
-    const { order, file: name } = saved;
-    if (withSettings) {
-      store.open(order.preset, piecesFor(order.preset));
-      store.setView({ form: saved.form });
-    }
-    if (withSettings || !(await rows.attached)) {
-      [rows.attached, rows.encoding.chosen] = [
-        Promise.resolve(name ? { name, data: order.data } : null),
-        order.encoding,
-      ];
-      rows.show(name);
-    }
-    await show(order, found);
+  #stopOpening() {
+    this.#opening?.stop();
+    this.#opening = null;
+    fill(this.#progress);
   }
-  store.follow("view", () => recall().catch((error) => showOutcome(fault, () => Promise.reject(error))));
 
-  const help =
-    "Runs your prompt and rules many times. With rows, {{column}} in the prompt or in a rule takes each row's cell.";
-  const buttons = [
-    workButton("Run experiment", () => showOutcome(fault, start), { "data-primary": true }),
-    button("Stop experiment", () => work?.stop(), { class: "lp-while-busy" }),
-  ];
-  const prompt = h("p.lp-experiment-prompt");
-  store.watch(
-    () => [store.preset.prompt, store.view.experimenting],
-    () => drawPrompt(),
-  );
-  store.addEventListener("view", () => drawPrompt());
-  function drawPrompt() {
-    if (store.view.experimenting)
-      fill(
-        prompt,
-        h("span.lp-name", {}, "Prompt "),
-        `${store.preset.prompt ?? "None yet. Type one in the Text or Chat tab."}`.slice(-300),
-      );
+  /** Shows the experiment and the rows that the work was saved with. One that is restored brings its settings. */
+  async #recall() {
+    const { work, history } = this.page;
+    const { experiment = "", experimenting, restored } = work.view;
+    if (!experimenting) return;
+    const withSettings = restored !== this.#shown.restored;
+    const rows = withSettings ? experiment : (work.view.rows ?? experiment);
+    const before = this.#shown;
+    if (!withSettings && experiment === before.experiment && rows === before.rows) return;
+    const shown = (this.#shown = { ...before, experiment, rows, restored });
+    const [[saved, found], [withRows, isRun]] = await Promise.all(
+      [experiment, rows].map((id) => (id ? history.experiment(id) : [])),
+    );
+    if (withSettings && saved) {
+      work.open(saved.order.preset, piecesFor(saved.order.preset));
+      work.setView({ form: saved.form, rows });
+    }
+    if (shown.rows === rows && (withSettings || rows !== before.rows)) {
+      this.#rows.show(withRows?.file ? { name: withRows.file, data: withRows.order.data } : null, withRows?.order.encoding);
+      shown.areRowsRun = !withRows || Boolean(isRun);
+      this.#draw();
+    }
+    if (shown.experiment !== experiment || this.#running) return;
+    if (found) await this.#show(saved.order, found);
+    else fill(this.#results);
   }
-  /** @param {DragEvent} event */
-  const ondrop = (event) => {
-    if (!event.dataTransfer?.files.length) return;
-    event.preventDefault();
-    rows.attach(event.dataTransfer.files[0]);
-  };
-  const inputs = h(".lp-form", {}, fields.slice(0, -2), rows.node, fields.slice(-2), rows.encoding.node, keys);
-  const setUp = h(
-    "section.lp-group",
-    { onkeydown: submitOnEnter },
-    h("p.lp-help", {}, help),
-    prompt,
-    inputs,
-    h(".lp-bar", {}, buttons, status),
-    fault,
-  );
-  return h(".lp-experiments", { ondrop }, setUp, h(".lp-notice-place"), results);
 }
+
+/** @param {Page} page */
+export const experimentsPanel = (page) => new Experiments(page).node;

@@ -1,11 +1,11 @@
 // @ts-check
 // Where to look for pet phrases, and what to compare them with.
+/** @import { Page } from "../page.js" */
 /** @import { Message } from "../server.js" */
 import { checkbox, dropdown, h } from "../viewer/dom.js";
 import { asBase64, encodingChoice } from "../presets/encoding.js";
 import { TEXT_KEYS, without } from "../state/prompt.js";
 import { roleModels } from "../second-models.js";
-import { history, store } from "../state/store.js";
 
 const LATEST_RUNS = 200;
 const MAX_FILES = 8 * 2 ** 20; // bytes, of each kind together
@@ -44,14 +44,18 @@ function filesInput(title, help) {
   return { read, node: h(".lp-group", {}, titled(`${title}: ${help}`, input), encoding.node) };
 }
 
-/** What the model wrote in its latest finished runs, each with its prompt. The unguided side is taken if there is one. */
-async function historyTexts() {
-  const texts = await history.runs.writtenBy(store.model, LATEST_RUNS);
+/**
+ * What the model wrote in its latest finished runs, each with its prompt. The unguided side is taken if there is one.
+ * @param {Page} page
+ */
+async function historyTexts({ work, history }) {
+  const texts = await history.runs.writtenBy(work.model, LATEST_RUNS);
   if (!texts.length) throw new Error("Your history has no finished run of this model. Look in new texts instead.");
   return texts;
 }
 
-export function sourceForm() {
+/** @param {Page} page */
+export function sourceForm(page) {
   const chosen = { source: "built-in", reference: "ordinary", seeds: "1", withSettings: false };
   /** @type {(key: string) => (value: unknown) => void} */
   const choose = (key) => (value) => {
@@ -77,7 +81,7 @@ export function sourceForm() {
   async function settings() {
     const seeds = Number(chosen.seeds);
     if (!chosen.withSettings) return { seeds };
-    const own = without(await store.settledPreset(), [...TEXT_KEYS, "max_tokens"]);
+    const own = without(await page.work.settledPreset(), [...TEXT_KEYS, "max_tokens"]);
     return { seeds, models: roleModels(), preset: { sampling: {}, prompt_format: "raw", ...own } };
   }
 
@@ -85,7 +89,7 @@ export function sourceForm() {
   async function search() {
     const compared = { writing: chosen.reference === "own" ? await writing.read() : [] };
     if (chosen.source === "files") return { ...compared, files: await files.read() };
-    if (chosen.source === "history") return { ...compared, texts: await historyTexts() };
+    if (chosen.source === "history") return { ...compared, texts: await historyTexts(page) };
     const own = chosen.source === "prompts" ? prompts.value.split("\n").filter(Boolean) : null;
     return { ...compared, ...(await settings()), prompts: own };
   }

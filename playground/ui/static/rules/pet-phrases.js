@@ -1,5 +1,7 @@
 // @ts-check
 // Finds a model's pet phrases, bans the ticked ones, and shows a before-and-after. Closing the dialog stops nothing.
+/** @import { Page } from "../page.js" */
+/** @import { Search } from "./pet-phrase-searches.js" */
 /** @import { Message } from "../server.js" */
 import { button, dropdown, fill, h, redraw } from "../viewer/dom.js";
 import { plural } from "../viewer/format.js";
@@ -9,7 +11,7 @@ import { sourceForm } from "./pet-phrase-sources.js";
 import { phrasesTable, trialReport } from "./pet-phrase-tables.js";
 import { startWork } from "../server.js";
 import { listOf } from "../state/settings.js";
-import { store } from "../state/store.js";
+import { stopped, withFound } from "./pet-phrase-searches.js";
 
 const LISTED = 40; // phrases
 const STRENGTHS = [
@@ -23,19 +25,19 @@ const HELP =
 
 /**
  * In place of any plain ban on the same phrase, so that a second click changes their strength.
+ * @param {Page["rules"]} rules
  * @param {string[]} phrases
  * @param {number | null} penalty
  */
-function ban(phrases, penalty) {
+function ban(rules, phrases, penalty) {
   const ours = new Set(phrases.map((phrase) => phrase.toLowerCase()));
-  const others = listOf(store.preset.bans).filter(
+  const others = listOf(rules.preset.bans).filter(
     (rule) => rule?.wildcards || rule?.match === "substring" || !ours.has(`${rule?.text ?? rule}`.toLowerCase()),
   );
-  store.set(["bans"], [...others, ...phrases.map((text) => (penalty ? { text, penalty } : text))]);
+  rules.set(["bans"], [...others, ...phrases.map((text) => (penalty ? { text, penalty } : text))]);
 }
 
 class Finder {
-  form = sourceForm();
   /** @type {Set<string>} */
   ticked = new Set();
   /** @type {number | null} */
@@ -49,6 +51,8 @@ class Finder {
   findButton = button("Find", () => this.find(), { "data-primary": true });
   /** @type {HTMLElement} */
   done = button("Done", () => this.done.closest("dialog")?.close());
+  back = button("Back to the earlier search", () => this.#keep(this.kept?.earlier));
+  formPlace = h("div");
   fault = h("div");
   list = h(".lp-group");
   trial = h(".lp-group");
@@ -63,8 +67,8 @@ class Finder {
   );
   content = [
     h("p.lp-help", {}, HELP),
-    this.form.node,
-    this.findButton,
+    this.formPlace,
+    h(".lp-bar", {}, this.findButton, this.back),
     this.list,
     this.trial,
     h(
@@ -75,25 +79,32 @@ class Finder {
     ),
   ];
 
-  /** @param {(isBusy: boolean) => void} onBusy */
-  constructor(onBusy) {
+  /**
+   * @param {Page} page
+   * @param {(isBusy: boolean) => void} onBusy
+   */
+  constructor(page, onBusy) {
+    this.page = page;
+    this.form = sourceForm(page);
+    fill(this.formPlace, this.form.node);
     this.onBusy = onBusy;
   }
 
   /** What was found is kept with the work, so that it outlives a reload. */
   get kept() {
-    return /** @type {{model: string, found?: Message, trial?: Message} | undefined} */ (store.view.petPhrases);
+    return /** @type {Search | undefined} */ (this.page.work.view.petPhrases);
   }
 
   open() {
-    const isNew = !this.work && !(this.kept?.found && this.kept.model === store.model);
+    const isNew = !this.work && !(this.kept?.found && this.kept.model === this.page.work.model);
     dialog("Pet phrases", h(".lp-group.lp-pets", {}, this.content));
     this.draw();
     if (isNew && this.form.isBuiltIn()) this.find();
   }
 
   draw() {
-    const { found, trial } = this.kept ?? {};
+    const { found, trial, earlier } = this.kept ?? {};
+    this.back.hidden = !earlier || Boolean(this.work);
     redraw(this.list, found && phrasesTable(found, this.ticked, Boolean(this.work)));
     fill(this.trial, trial && trialReport(trial));
     fill(this.findButton, this.work ? "Start again" : "Find");
@@ -102,9 +113,18 @@ class Finder {
 
   find() {
     return this.#start(async () => {
-      const [order, model] = [{ ...(await this.form.search()), top: LISTED }, store.model];
+      const [order, model] = [{ ...(await this.form.search()), top: LISTED }, this.page.work.model];
       this.ticked.clear();
-      await this.#follow("find-phrases", order, "Looking for pet phrases", (found) => this.#keep({ model, found }));
+      const before = this.kept;
+      /** @param {Message} found */
+      const show = (found) => this.#keep(withFound(before, model, found));
+      let isWhole = false;
+      try {
+        isWhole = await this.#follow("find-phrases", order, "Looking for pet phrases", show);
+      } finally {
+        const now = this.kept;
+        if (now && now !== before) this.#keep(isWhole ? { model, found: now.found } : stopped(now));
+      }
     });
   }
 
@@ -112,16 +132,18 @@ class Finder {
   async tryOut(phrases) {
     await this.#start(async () => {
       const order = { ...(await this.form.settings()), prompts: this.kept?.found?.fresh_prompts };
-      await this.#follow("try-bans", { ...order, phrases, penalty: this.penalty }, "Trying the bans", (trial) =>
-        this.#keep({ ...this.kept, trial: { ...trial, texts: trial.texts.slice(0, 24) } }),
-      );
+      await this.#follow("try-bans", { ...order, phrases, penalty: this.penalty }, "Trying the bans", (trial) => {
+        const { kept } = this;
+        if (kept && (trial.texts.length || !kept.trial))
+          this.#keep({ ...kept, trial: { ...trial, texts: trial.texts.slice(0, 24) } });
+      });
     });
     this.trial.scrollIntoView({ block: "start" });
   }
 
   /** @param {string[]} phrases */
   ban(phrases) {
-    ban(phrases, this.penalty);
+    ban(this.page.rules, phrases, this.penalty);
     fill(
       this.status,
       `Your rules now have ${plural(phrases.length, this.penalty ? "soft ban" : "hard ban")} on these.`,
@@ -140,9 +162,9 @@ class Finder {
     });
   }
 
-  /** @param {object} petPhrases */
+  /** @param {Search} [petPhrases] */
   #keep(petPhrases) {
-    store.setView({ petPhrases });
+    this.page.work.setView({ petPhrases });
     this.draw();
   }
 
@@ -162,21 +184,30 @@ class Finder {
   }
 
   /**
+   * Resolves to whether it came to its end without being stopped.
    * @param {string} operation
    * @param {object} order
    * @param {string} doing
    * @param {(message: Message) => void} show
    */
   async #follow(operation, order, doing, show) {
-    const work = (this.work = startWork(operation, { ...order, model: store.model }));
+    const job = startWork(operation, { ...order, model: this.page.work.model });
+    let isStopped = false;
+    this.work = {
+      stop() {
+        isStopped = true;
+        job.stop();
+      },
+    };
     this.stop.hidden = false;
     this.onBusy(true);
     this.draw();
     try {
-      for await (const batch of work.messages)
+      for await (const batch of job.messages)
         for (const message of batch)
           if (message.type === "status") fill(this.status, `${doing}. ${message.text}`);
           else show(message);
+      return !isStopped;
     } finally {
       [this.work, this.stop.hidden] = [null, true];
       this.onBusy(false);
@@ -185,12 +216,13 @@ class Finder {
   }
 }
 
-export function petPhrasesButton() {
+/** @param {Page} page */
+export function petPhrasesButton(page) {
   const title = "Find this model's pet phrases";
   /** @type {Finder | undefined} */
   let finder;
   /** @param {boolean} isBusy */
   const onBusy = (isBusy) => fill(node, isBusy ? "Pet phrases: working…" : title);
-  const node = button(title, () => (finder ??= new Finder(onBusy)).open(), { class: "lp-pets-button" });
+  const node = button(title, () => (finder ??= new Finder(page, onBusy)).open(), { class: "lp-pets-button" });
   return node;
 }
