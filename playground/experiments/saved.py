@@ -15,7 +15,7 @@ from playground.preset.fail_fast import FailFastModel
 from playground.preset.limits import check_data
 
 MAX_EVALUATION_FILE = 256 * 1024 * 1024  # a run takes about 1 kB
-_REMEDY = "Give the JSON that evaluate wrote, or that Save JSON gave in the page's Experiments tab."
+_REMEDY = "Give the JSON that evaluate wrote, or that the page's Experiments tab saved."
 
 
 class SavedAnswer(FailFastModel):

@@ -13,7 +13,9 @@ from playground.runs.field_sentences import wanted_in_words
 def conduct(tab, title, **fields):
     tab.switch_to("Experiments")
     for name in ("Seeds", "Setting to sweep", "Its values", "Column of right answers", "JSON fields to score"):
-        tab.field(name).fill(fields.get(name.split()[0].lower(), ""))
+        if (value := fields.get(name.split()[0].lower(), "")) != tab.field(name).input_value():
+            if value or tab.field(name).is_visible():
+                tab.field(name).fill(value)
     tab.button("Run experiment").click()
     expect(tab.page.locator(".lp-experiments")).to_contain_text(title)
 
@@ -22,9 +24,9 @@ def ended(tab):
     expect(tab.button("Run experiment")).not_to_have_attribute("aria-busy", "true")
 
 
-def saved(tab, button):
+def saved(tab, kind):
     with tab.page.expect_download() as started:
-        tab.button(button).click()
+        tab.choose("Save results", kind)
     return Path(started.value.path()).read_text(encoding="utf-8-sig")
 
 
@@ -36,11 +38,26 @@ def test_a_sweep_is_plotted_and_a_seed_opens_in_the_inspector(tab, words):
     tab.page.wait_for_selector(".lp-fluency .point")
     assert tab.chart("effect-chart")["y"]["cat"] == [each.guided.phrases["cat"].share for each in expected.summary]
     assert tab.chart("fluency")["y"]["guided"] == [each.guided.mean_logprob for each in expected.summary]
-    assert json.loads(saved(tab, "Save JSON")) == expected.to_dict()
+    assert json.loads(saved(tab, "JSON")) == expected.to_dict()
+    tab.use_model("slow")
+    expect(tab.page.locator(".lp-experiment-source")).to_have_text(re.compile("^From words, .* the You have changed"))
+    assert {(row["model"], row["prompt"]) for row in csv.DictReader(saved(tab, "CSV").splitlines())} == {
+        (words.name, " the")
+    }
+    tab.use_model("words")
+    held = []
+    tab.page.route("**/experiment", lambda route: held.append(route), times=1)
+    tab.button("Open run 1").click()
+    expect(tab.page.locator(".lp-opening")).to_be_in_viewport()
+    tab.switch_to("Text")
+    with tab.page.expect_response("**/stop"):
+        held[0].continue_()
+    tab.switch_to("Experiments")
     tab.button("Open run 9").click()
     expect(tab.button("Back to my work")).to_be_visible()
     assert (tab.text(), tab.text("unguided")) == (expected.runs[8].guided.text, expected.runs[8].unguided.text)
     tab.inspect(1)
+    tab.button("Back to my work").click()
 
 
 def test_a_labelled_file_gives_accuracy_and_a_confusion_matrix(tab, words, tmp_path):
@@ -53,14 +70,17 @@ def test_a_labelled_file_gives_accuracy_and_a_confusion_matrix(tab, words, tmp_p
     expect(tab.editor).to_have_value("{{text}}")
     tab.switch_to("Experiments")
     tab.field("Rows (CSV or JSON Lines)").set_input_files(path)
+    expect(tab.page.locator(".lp-form")).to_contain_text("rows.csv")
+    tab.saved()
+    tab.reload()
     conduct(tab, "no column 'label'", column="label")
     conduct(tab, "3 runs", column="answer")
     ended(tab)
     expect(tab.page.locator(".lp-figures")).to_contain_text(re.compile(r"33.3%.* of 3; 1 failed"))
     assert tab.page.locator(".lp-confusion td").all_text_contents() == ["red", "1", "0", "cat", "1", "0"]
     expect(tab.page.locator(".lp-runs")).to_contain_text("row 3: select.options")
-    assert [row["correct"] for row in csv.DictReader(saved(tab, "Save CSV").splitlines())] == ["True", "False", "False"]
-    stored = json.loads(saved(tab, "Save JSON"))["runs"][1]["seed"]
+    assert [row["correct"] for row in csv.DictReader(saved(tab, "CSV").splitlines())] == ["True", "False", "False"]
+    stored = json.loads(saved(tab, "JSON"))["runs"][1]["seed"]
     with tab.page.expect_request("**/experiment") as opened:
         tab.button("Open run 2").click()
     assert opened.value.post_data_json["replay_seeds"]["1"] == stored
@@ -81,15 +101,13 @@ def test_fitted_offsets_go_into_the_select_and_the_rows_that_they_change_are_lis
     ended(tab)
     bins = expected.without_offsets.reliability.bins
     assert tab.chart("reliability")["x"]["this experiment"] == pytest.approx([each.probability for each in bins])
-    (tmp_path / "old.json").write_text(saved(tab, "Save JSON"), encoding="utf-8")
+    (tmp_path / "old.json").write_text(saved(tab, "JSON"), encoding="utf-8")
     tab.button("Use these offsets").click()
     assert tab.preset().select.offsets == expected.offsets
     conduct(tab, "Only wrong and failed runs (1)", column="answer")
     ended(tab)
     tab.page.get_by_label("Only wrong and failed runs").check()
     expect(tab.page.locator(".lp-runs tbody tr")).to_contain_text(["<b>0"])
-    tab.saved()
-    tab.reload()
     tab.choose("Compare with", "The previous experiment")
     expect(tab.page.locator(".lp-since")).to_contain_text("12 of 12 changed since the previous experiment")
     assert tab.page.locator(".lp-differences td").all_text_contents()[-2:] == ["11", "0"]
@@ -110,7 +128,7 @@ def test_a_field_is_scored_and_a_run_in_which_it_was_forced_opens(tab, words, tm
     tab.load(**preset)
     tab.switch_to("Experiments")
     tab.field("Rows (CSV or JSON Lines)").set_input_files(tmp_path / "rows.csv")
-    conduct(tab, "wrong: <i> should be", json="<i>=n, ")
+    conduct(tab, "Wrong: <i> should be", json="<i>=n, ")
     ended(tab)
     name, accuracy, wrong, forced, wanted, _ = tab.page.locator(".lp-field-scores td").all_text_contents()
     assert (name, accuracy[:3], wrong, forced) == ("<i>", "50%", "1 of 2row 2", "2 of 2row 1row 2")

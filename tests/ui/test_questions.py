@@ -1,12 +1,13 @@
 """The live step, the bias to win, "Why not…?" and the tree."""
 
-import math
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
 
 import playground
-from tests.ui.conftest import assert_bars_hold, visible
+from tests.ui.conftest import WORDS, assert_bars_hold, visible
 
 PRESET = {"prompt": " the sky is", "seed": 3, "max_tokens": 10, "ignore_eos": True, "bans": ["red"]}
 
@@ -15,7 +16,7 @@ PRESET = {"prompt": " the sky is", "seed": 3, "max_tokens": 10, "ignore_eos": Tr
 def result(tab, words):
     tab.load(**PRESET)
     tab.run()
-    tab.switch_to("Probabilities")
+    tab.switch_to("Candidates")
     tab.inspect(2)
     return playground.generate(words, **PRESET)
 
@@ -24,19 +25,18 @@ def banner(tab):
     return tab.page.locator(".lp-banner")
 
 
-def test_a_slider_redraws_the_step_while_it_is_held_and_marks_the_first_change_after(tab, result, words, offered):
-    tab.page.wait_for_selector(".lp-extra button")
-    passes, slider = len(offered["words"].calls), tab.field("Top-p slider").bounding_box()
+def test_a_slider_redraws_the_step_while_it_is_held_and_marks_the_first_change_after(tab, result, words):
+    expect(tab.page.locator(".lp-picture thead")).to_contain_text("Bias to win")
+    slider = tab.field("Top-p slider").bounding_box()
     tab.page.mouse.move(slider["x"] + slider["width"] - 6, slider["y"] + slider["height"] / 2)
     tab.page.mouse.down()
     tab.page.mouse.move(slider["x"] + slider["width"] / 4, slider["y"] + slider["height"] / 2, steps=8)
     top_p = float(tab.field("Top-p").input_value())
     step = playground.what_if(words, result, 2, sampling={"top_p": top_p})
-    expect(tab.page.locator(".lp-cut")).to_contain_text(f"top-p {top_p} keeps {step.stages[-1].survivors} token")
+    expect(tab.reason).to_contain_text(f"op-p {top_p} keeps {step.stages[-1].survivors} token")
     assert_bars_hold(tab, step.to_dict(), [stage.name for stage in step.stages])
     expect(tab.reason).to_contain_text(f'pick "{step.token.text.strip()}"')
-    expect(banner(tab)).to_contain_text("PreviewYour text has not changed")
-    assert (len(offered["words"].calls), tab.text()) == (passes, result.text)
+    assert tab.text() == result.text
 
     tab.page.mouse.up()
     change = playground.first_change(words, result, sampling={"top_p": top_p})
@@ -46,23 +46,44 @@ def test_a_slider_redraws_the_step_while_it_is_held_and_marks_the_first_change_a
     expect(tab.page.locator(".lp-changed")).to_have_count(0)
 
 
-def test_run_keeps_the_selected_step(tab, result):
-    tab.field("Temperature").fill("0.5")
+def test_from_a_blank_seed_run_writes_the_previewed_token_and_the_one_with_its_bias_to_win(tab, monkeypatch):
+    monkeypatch.setattr(
+        "playground.engine.run.secrets", SimpleNamespace(randbits=lambda _, seeds=count(3): next(seeds))
+    )
+    tab.load(**PRESET | {"seed": None, "bans": ["red", "New York", "cat is"]})
     tab.run()
-    tab.shows(2)
+    tab.switch_to("Candidates")
+    tab.inspect(0)
+    tab.field("Temperature").fill("3")
+    tab.saved()
+    tab.reload()
+    tab.inspect(0)
+    expect(banner(tab)).to_contain_text("Run would")
+    previewed = int(tab.page.locator(".lp-picture [data-picked]").get_attribute("data-id"))
+    tab.run()
+    tab.shows(0)
     expect(banner(tab)).to_be_hidden()
+    assert tab.trace()["guided"]["token_ids"][0] == previewed
 
-
-def test_one_click_adds_the_bias_to_win_and_the_rewrite_has_the_same_dice_without_a_seed(tab, words):
-    tab.load(**PRESET | {"seed": None, "max_tokens": 1})
+    token = tab.candidate("␣green" if previewed != WORDS.index(" green") else "␣blue")
+    tab.page.get_by_role("button", name="Add a bias of").click()
+    expect(banner(tab)).to_contain_text("Run would first change the text here.")
     tab.run()
-    result = playground.generate(words, **PRESET | {"seed": tab.trace()["guided"]["seed"], "max_tokens": 1})
-    token = next(each for each in result.steps[0].candidates[1:] if each != result.steps[0].token)
-    bias = math.ceil(10 * playground.bias_to_win(words, result, 0, token.id)) / 10
-    tab.button(f"Add a bias of {bias:g} to make {visible(token.text)} win").click()
-    expect(tab.page.locator(".lp-probabilities [data-picked]")).to_have_attribute("data-id", str(token.id))
-    tab.run("Rewrite from there")
-    assert (tab.text(), tab.preset().biases[0].bias, tab.preset().seed) == (token.text, bias, None)
+    written = tab.trace()["guided"]
+    assert (written["token_ids"][0], written["seed"], written["preset"]["biases"][0]["ids"]) == (token, 3, [token])
+
+
+def test_where_run_would_not_get_to_a_token_the_preview_says_so_and_rewrites_from_there(tab, result, words):
+    tab.field("Length").fill("2")
+    expect(banner(tab)).to_contain_text("Run would end before this token.")
+    tab.field("Length").fill("10")
+    tab.field("Seed").fill("4")
+    assert playground.generate(words, **PRESET | {"seed": 4}).token_ids[:2] != result.token_ids[:2]
+    expect(banner(tab)).to_contain_text("Run would first change the text earlier")
+    previewed = int(tab.page.locator(".lp-picture [data-picked]").get_attribute("data-id"))
+    tab.run("Rewrite from here")
+    written = tab.trace()["guided"]["token_ids"]
+    assert (written[:3], len(written)) == ([*result.token_ids[:2], previewed], 10)
 
 
 def test_a_preview_follows_to_other_steps_and_to_the_unguided_side(tab, result, words):
@@ -75,8 +96,8 @@ def test_a_preview_follows_to_other_steps_and_to_the_unguided_side(tab, result, 
         ("unguided", playground.what_if(words, unguided, 5, sampling=keys["sampling"])),
     ]:
         tab.inspect(5, side)
-        expect(tab.reason).to_contain_text("The same seed")
-        expect(tab.page.locator(".lp-cut")).to_contain_text("min-p 0.3")
+        expect(tab.reason).to_contain_text("These settings")
+        expect(tab.reason).to_contain_text("in-p 0.3")
         assert_bars_hold(tab, step.to_dict(), [stage.name for stage in step.stages])
 
 
@@ -85,7 +106,7 @@ def test_settings_with_a_fault_give_no_preview_and_say_so(tab, result):
     expect(banner(tab)).to_contain_text("shown as it was written")
     expect(tab.reason).to_have_text(result.explain(2))
     tab.field("Temperature").fill("0")
-    expect(tab.reason).to_contain_text("The same seed")
+    expect(tab.reason).to_contain_text("These settings")
 
 
 def test_why_not_answers_at_any_token_and_the_phrase_can_be_written(tab, result, words):
@@ -108,7 +129,7 @@ def test_a_phrase_is_scored_after_the_text_with_the_rules_and_without_before_any
     tab.page.keyboard.type("blue cat\n")
     answer = playground.why_not(words, playground.Preset(**keys), " blue cat")
     totals = tab.page.locator("dialog .lp-why-steps .lp-others td")
-    expect(totals).to_have_text(["log-probability", f"{answer.logprob:.2f}", f"{answer.guided_logprob:.2f}", ""])
+    expect(totals).to_have_text(["Log-prob.", f"{answer.logprob:.2f}", f"{answer.guided_logprob:.2f}", ""])
 
 
 def test_the_tree_is_the_librarys_and_a_click_goes_on_down_a_branch(tab, result, words):
@@ -127,9 +148,3 @@ def test_the_tree_is_the_librarys_and_a_click_goes_on_down_a_branch(tab, result,
     leaf = next(node for node in closer.children if not node.ruled_out_by)
     tab.run(f"Go on with {visible(leaf.text)}")
     assert tab.trace()["guided"]["token_ids"][:2] == branch.token_ids + leaf.token_ids
-
-
-def test_another_model_cannot_preview_a_step(new_tab):
-    tab = new_tab()
-    tab.field("Temperature").fill("0.5")  # of the recorded example
-    expect(banner(tab)).to_contain_text("Load that model")

@@ -78,11 +78,11 @@ export class Desk extends EventTarget {
         if (next) (isOwn ? pick : (/** @type {Piece} */ piece) => this.#select(piece))(next);
       },
       select: goTo,
-      panels: { why: new WhyNot(previewed), tree: new TreePanel(previewed) },
-      rowActions: (place, token) => candidateActions(place, token, (...chosen) => writer.branch(...chosen)),
+      panels: { why: new WhyNot(page, previewed), tree: new TreePanel(page, previewed) },
+      rowActions: (place, token) => candidateActions(page, place, token, (...chosen) => writer.branch(...chosen)),
     });
     /** @type {LiveStep} */
-    this.live = new LiveStep(this.inspector, goTo);
+    this.live = new LiveStep(page, this.inspector, { select: (piece) => this.#select(piece), lastRun: () => this.run });
     this.live.addEventListener("change", () => this.#markSelected());
     this.fold = button("", () => work.setView({ folded: !work.view.folded }), { class: "lp-icon lp-fold" });
     this.inspector.bar.append(this.fold);
@@ -180,7 +180,7 @@ export class Desk extends EventTarget {
     const inOther = this.other.sheet.node.contains(selection?.anchorNode ?? null);
     if (this.marked.contains(document.activeElement)) return;
     const marked = editor?.markedText ?? (inOther ? `${selection}` : "");
-    if (marked !== (this.marked.dataset.text ?? "")) fill(this.marked, markedTextActions(marked)).dataset.text = marked;
+    if (marked !== (this.marked.dataset.text ?? "")) fill(this.marked, markedTextActions(this.page, marked)).dataset.text = marked;
     if (!editor) return;
     const { pieces } = editor.sheet;
     const next = pieces[editor.caretIndex];
@@ -321,11 +321,8 @@ export class Desk extends EventTarget {
   }
 
   #markSelected() {
-    const change = this.live?.firstChange;
-    /** @param {Piece} piece */
-    const changes = ({ run, side, step }) =>
-      Boolean(change && run === change.run.id && (side ?? "guided") === change.side && step === change.index);
-    for (const { sheet } of [...this.#editors, this.other]) sheet.mark("lp-changed", changes);
+    const change = this.live?.firstChange ?? null;
+    for (const { sheet } of [...this.#editors, this.other]) sheet.mark("lp-changed", (each) => sameToken(each, change));
     const spans = [...this.#editors, this.other].map(({ sheet }) =>
       sheet.mark("lp-selected", (piece) => sameToken(piece, this.selected)),
     );

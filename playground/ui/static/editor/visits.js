@@ -52,7 +52,7 @@ export class Visits extends EventTarget {
       page.writer.branch(place, tokens);
     };
     this.close();
-    this.viewer = new Viewer(run, (place, token) => candidateActions(place, token, branch));
+    this.viewer = new Viewer(run, (place, token) => candidateActions(page, place, token, branch));
     const back = button("Back to my work", () => this.close());
     const bar = [
       h("p", {}, h("b", {}, title), " · Your own text and settings are unchanged."),
