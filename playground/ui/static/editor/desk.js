@@ -180,7 +180,8 @@ export class Desk extends EventTarget {
     const inOther = this.other.sheet.node.contains(selection?.anchorNode ?? null);
     if (this.marked.contains(document.activeElement)) return;
     const marked = editor?.markedText ?? (inOther ? `${selection}` : "");
-    if (marked !== (this.marked.dataset.text ?? "")) fill(this.marked, markedTextActions(this.page, marked)).dataset.text = marked;
+    if (marked !== (this.marked.dataset.text ?? ""))
+      fill(this.marked, markedTextActions(this.page, marked)).dataset.text = marked;
     if (!editor) return;
     const { pieces } = editor.sheet;
     const next = pieces[editor.caretIndex];

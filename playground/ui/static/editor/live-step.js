@@ -65,12 +65,13 @@ export class LiveStep extends EventTarget {
       });
   }
 
-  /** The rules that are previewed, which have changed since the last run. Null if the step is shown as it was written. */
+  /** The rules that are previewed: they have changed since the last run. Null if the step is shown as written. */
   get preset() {
     const { work, rules, writer } = this.page;
     const { place } = this.inspector;
     if (!place || writer.busy || rules.state.untouched || rules.preset === this.#closed) return null;
-    return [place.run, this.desk.lastRun()].every((run) => run && differsFrom(work.settings, run)) ? rules.preset : null;
+    const areNew = [place.run, this.desk.lastRun()].every((run) => run && differsFrom(work.settings, run));
+    return areNew ? rules.preset : null;
   }
 
   /** The first token that Run would change. */
@@ -89,7 +90,7 @@ export class LiveStep extends EventTarget {
   follow() {
     const { inspector, preset } = this;
     const close = button("Show what was written", () => {
-      this.#closed = preset && this.page.rules.preset;
+      this.#closed = this.page.rules.preset;
       this.#restart();
     });
     const label = h("b", {}, withTip("Preview", PREVIEW_TIP));
@@ -165,7 +166,7 @@ export class LiveStep extends EventTarget {
     const { inspector } = this;
     const { place } = inspector;
     let shown = this.#tried?.place === place ? this.#tried : null;
-    const forecast = place && this.#forecast?.side === place.side ? this.#forecast : null;
+    const forecast = place && this.preset && this.#forecast?.side === place.side ? this.#forecast : null;
     if (place && forecast) {
       const { at } = this.#passageAt(place);
       const isKept = at >= 0 && (forecast.change ?? Infinity) > at;
@@ -197,7 +198,8 @@ export class LiveStep extends EventTarget {
     const { words, names = -1, getsHere } = outlookOf({ change: forecast.change, ends: forecast.ends }, at);
     const piece = forecast.passage[names];
     const attributes = { "aria-label": "Go to the first change", class: "lp-changed" };
-    const link = piece && button(h("code", {}, visible(piece.text) || "the end"), () => this.desk.select(piece), attributes);
+    const name = piece && h("code", {}, visible(piece.text) || "the end");
+    const link = piece && button(name, () => this.desk.select(piece), attributes);
     return fill(this.#outlook, words, link, !getsHere && [" ", rewrite()]);
   }
 

@@ -17,7 +17,8 @@ const bearing = (settings) => without(withoutBlanks(settings), NO_BEARING);
  */
 export function differsFrom(settings, { take, narration }) {
   const { seed = narration.guided.seed } = withoutBlanks(settings);
-  return Boolean(take) && (`${seed}` !== `${narration.guided.seed}` || !same(bearing(settings), bearing(take?.settings ?? {})));
+  if (!take) return false;
+  return `${seed}` !== `${narration.guided.seed}` || !same(bearing(settings), bearing(take.settings));
 }
 
 /**

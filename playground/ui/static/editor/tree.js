@@ -75,7 +75,8 @@ export class TreePanel {
     };
     const levels = this.#zoom.map(({ text }, depth) => ["›", button(shorten(visible(text), 30), zoomOut(depth + 1))]);
     fill(this.#path, levels.length > 0 && [button("Whole tree", zoomOut(0)), levels]);
-    const question = { operation: "explore", asRun: Boolean(this.#preset), max_nodes: 300, under: this.#zoom.at(-1)?.ids };
+    const under = this.#zoom.at(-1)?.ids;
+    const question = { operation: "explore", asRun: Boolean(this.#preset), max_nodes: 300, under };
     let isComplete = false;
     const grow = async () => {
       const draw = (/** @type {any} */ tree) => {

@@ -62,8 +62,9 @@ export class WhyNot {
     this.#asker.stop();
     if (!text) return fill(this.#answer, h("p.lp-help", {}, HELP));
     this.#answer.ariaBusy = "true";
+    const branch = place && ((/** @type {number[]} */ ids) => this.page.writer.branch(place, ids));
     /** @param {Message} answer */
-    const show = (answer) => fill(this.#answer, answerOf(answer, place && ((ids) => this.page.writer.branch(place, ids))));
+    const show = (answer) => fill(this.#answer, answerOf(answer, branch));
     const fault = h("div");
     return showOutcome(fault, async () => {
       const about = place ? { asRun: Boolean(this.#preset) } : await endOfText(this.page);

@@ -84,7 +84,8 @@ export function fieldTable({ fields = [] }, runs, title, wanted, open) {
   ];
   const head = [`${title}Field`, ...(judged ? ["Accuracy", "Wrong"] : []), ...(constrained ? writtenHead : [])];
   const rest = fields.length - FIELDS_LISTED;
-  return [table("lp-field-scores", head, rows), rest > 0 && h("p.lp-help", {}, `The saved results have ${rest} other fields.`)];
+  const others = rest > 0 && h("p.lp-help", {}, `The saved results have ${plural(rest, "other field")}.`);
+  return [table("lp-field-scores", head, rows), others];
 }
 
 /** @param {Data} run */
@@ -131,7 +132,8 @@ export function runList(sweep, runs, open) {
     fill(
       list,
       table("lp-runs", ["", ...columns.map(([head]) => head)], shown.slice(0, count).map(row)),
-      shown.length > count && button(`Show the next ${plural(Math.min(shown.length - count, 3 * count), "run")}`, () => draw(shown, count * 4)),
+      shown.length > count &&
+        button(`Show the next ${Math.min(shown.length - count, 3 * count)}`, () => draw(shown, count * 4)),
     );
   const bad = runs.filter((run) => run.error || run.correct === false);
   /** @param {boolean} isOn */

@@ -51,8 +51,8 @@ function sweepable(preset) {
 }
 
 /**
- * The view holds the ids of three of History's experiments: `experiment`, whose results are shown, `previousExperiment`,
- * and `rows`, which has the chosen file. A file that has not been run yet is an experiment without results.
+ * The view holds the ids of three of History's experiments: `experiment`, which is shown, `previousExperiment`, and
+ * `rows`, which has the chosen file. A file that has not been run yet is an experiment without results.
  */
 class Experiments {
   /** @type {{stop: () => unknown} | null} */
@@ -113,7 +113,8 @@ class Experiments {
   /** @param {() => Promise<unknown>} task */
   #report(task) {
     /** @param {unknown} error */
-    const relabel = (error) => Promise.reject(error instanceof Problems ? new Problems(error.problems.map(labelled)) : error);
+    const relabel = (error) =>
+      Promise.reject(error instanceof Problems ? new Problems(error.problems.map(labelled)) : error);
     return showOutcome(this.#fault, () => task().catch(relabel), this.page.rules);
   }
 
@@ -263,7 +264,8 @@ class Experiments {
       work.setView({ form: saved.form, rows });
     }
     if (shown.rows === rows && (withSettings || rows !== before.rows)) {
-      this.#rows.show(withRows?.file ? { name: withRows.file, data: withRows.order.data } : null, withRows?.order.encoding);
+      const file = withRows?.file ? { name: withRows.file, data: withRows.order.data } : null;
+      this.#rows.show(file, withRows?.order.encoding);
       shown.areRowsRun = !withRows || Boolean(isRun);
       this.#draw();
     }

@@ -22,8 +22,9 @@ export class RowsInput {
   constructor(onchange) {
     this.#onchange = onchange;
     this.encoding = encodingChoice("Encoding of the rows", onchange);
-    const choose = () => this.attach(input.files[0]).then(() => (input.value = ""));
-    const input = h("input", { type: "file", hidden: true, "aria-label": "Rows (CSV or JSON Lines)", onchange: choose });
+    const onchoice = () => this.attach(input.files[0]).then(() => (input.value = ""));
+    const attributes = { type: "file", hidden: true, "aria-label": "Rows (CSV or JSON Lines)" };
+    const input = h("input", { ...attributes, onchange: onchoice });
     const open = button("Choose a file", () => input.click());
     const line = h(".lp-line", {}, open, this.#name, this.#clear, input);
     /** @type {HTMLElement} */
