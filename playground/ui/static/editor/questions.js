@@ -63,7 +63,7 @@ export class Asker {
       if (place && !place.run[place.side]?.preset)
         throw new Error("This run did not finish, so its steps cannot be tried again.");
       const tried = asRun && { preset: without((await writer.runOrder()).preset, TEXT_KEYS) };
-      return { model, models: roleModels(work), ...tried, ...(place && about(place)), ...question };
+      return { model, models: roleModels(), ...tried, ...(place && about(place)), ...question };
     };
     return this.#send(place, operation, body, onanswer, onwait);
   }
