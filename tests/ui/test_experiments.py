@@ -13,9 +13,8 @@ from playground.runs.field_sentences import wanted_in_words
 def conduct(tab, title, **fields):
     tab.switch_to("Experiments")
     for name in ("Seeds", "Setting to sweep", "Its values", "Column of right answers", "JSON fields to score"):
-        if (value := fields.get(name.split()[0].lower(), "")) != tab.field(name).input_value():
-            if value or tab.field(name).is_visible():
-                tab.field(name).fill(value)
+        if (value := fields.get(name.split()[0].lower(), "")) or tab.field(name).is_visible():
+            tab.field(name).fill(value)
     tab.button("Run experiment").click()
     expect(tab.page.locator(".lp-experiments")).to_contain_text(title)
 
@@ -84,7 +83,7 @@ def test_a_labelled_file_gives_accuracy_and_a_confusion_matrix(tab, words, tmp_p
     with tab.page.expect_request("**/experiment") as opened:
         tab.button("Open run 2").click()
     assert opened.value.post_data_json["replay_seeds"]["1"] == stored
-    expect(tab.page.locator(".lp-options")).to_contain_text("cat")
+    expect(tab.page.locator("table.lp-options")).to_contain_text("cat")
     tab.button("Back to my work").click()
     tab.button("Clear the rows").click()
 
@@ -146,6 +145,7 @@ def test_rows_that_are_not_unicode_offer_a_choice_of_encoding(tab, tmp_path):
     tab.switch_to("Experiments")
     expect(menu).to_be_hidden()
     tab.field("Rows (CSV or JSON Lines)").set_input_files(tmp_path / "rows.csv")
+    expect(menu).to_be_visible()
     conduct(tab, "The file is not Unicode, so it was read as Windows-125")
     ended(tab)
     menu.select_option("cp1250")
@@ -165,11 +165,13 @@ def test_stop_keeps_the_runs_that_are_done(tab):
 
 def test_a_double_click_runs_once_and_a_dropped_file_is_the_rows(tab):
     tab.load(prompt="{{text}}", max_tokens=1)
-    conduct(tab, "")
-    ended(tab)
+    tab.switch_to("Experiments")
+    tab.field("Seeds").fill("")
     tab.drop(".lp-experiments .lp-form", "rows.csv", "text\n is\n the\n and\n")
     expect(tab.page.locator(".lp-form")).to_contain_text("rows.csv")
     expect(tab.page.locator("dialog")).to_have_count(0)
+    for name in ("Column of right answers", "JSON fields to score"):
+        tab.field(name).fill("")
     sent = []
     tab.page.on("request", lambda request: request.url.endswith("/experiment") and sent.append(request))
     tab.button("Run experiment").dblclick()

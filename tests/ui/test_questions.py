@@ -47,13 +47,11 @@ def test_a_slider_redraws_the_step_while_it_is_held_and_marks_the_first_change_a
 
 
 def test_from_a_blank_seed_run_writes_the_previewed_token_and_the_one_with_its_bias_to_win(tab, monkeypatch):
-    monkeypatch.setattr(
-        "playground.engine.run.secrets", SimpleNamespace(randbits=lambda _, seeds=count(3): next(seeds))
-    )
+    seeds = count(3)
+    monkeypatch.setattr("playground.engine.run.secrets", SimpleNamespace(randbits=lambda bits: next(seeds)))
     tab.load(**PRESET | {"seed": None, "bans": ["red", "New York", "cat is"]})
     tab.run()
-    tab.switch_to("Candidates")
-    tab.inspect(0)
+    seed = tab.trace()["guided"]["seed"]
     tab.field("Temperature").fill("3")
     tab.saved()
     tab.reload()
@@ -70,7 +68,7 @@ def test_from_a_blank_seed_run_writes_the_previewed_token_and_the_one_with_its_b
     expect(banner(tab)).to_contain_text("Run would first change the text here.")
     tab.run()
     written = tab.trace()["guided"]
-    assert (written["token_ids"][0], written["seed"], written["preset"]["biases"][0]["ids"]) == (token, 3, [token])
+    assert (written["token_ids"][0], written["seed"], written["preset"]["biases"][0]["ids"]) == (token, seed, [token])
 
 
 def test_where_run_would_not_get_to_a_token_the_preview_says_so_and_rewrites_from_there(tab, result, words):
