@@ -31,7 +31,7 @@ class Names:
     def __call__(self, stage: str, entry: int | None = None) -> str:
         """`entry` is the step's script entry, which may have samplers of its own."""
         if (rule := self.rule(stage)) is not None:
-            return rule_name(rule, self._label)
+            return "wildcard " * (self.ban_style(stage) == "wildcard") + rule_name(rule, self._label)
         if stage.startswith("rules["):
             return f"rule {stage.partition('.')[2]}"
         key = stage.rpartition(".")[2]

@@ -193,9 +193,12 @@ def test_soft_and_wildcard_bans_strike_text_out_in_their_own_ways(tab):
         tab.open_run(
             playground.generate(table_model(), prompt=" the sky is", seed=3, max_tokens=3, bans=[ban]).to_dict()
         )
+        tab.switch_to("Candidates")
         struck = tab.page.locator(".lp-rewound").first
         looks.add(struck.evaluate("(word) => getComputedStyle(word, '::before').textDecorationStyle"))
     assert looks == {"solid", "dotted", "wavy"}
+    expect(tab.page.locator(".lp-viewer .lp-legend")).to_contain_text("wildcard ban")
+    expect(tab.page.locator(".lp-picture thead")).to_contain_text('wildcard ban "re*"')
 
 
 def test_terms_explain_themselves_and_help_leads_to_the_tour(tab):
