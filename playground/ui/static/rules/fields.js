@@ -46,7 +46,7 @@ export const schemaAt = (form, path) =>
   );
 
 /** @type {Record<string, string>} What it means to leave these blank. */
-const BLANKS = { seed: "random", max_thinking_tokens: "no limit" };
+const BLANKS = { seed: "random", max_thinking_tokens: "no limit", times: "no limit", penalty: "hard ban" };
 
 /**
  * Text that does not parse is stored as it is, so that the server can say what is wrong with it.
@@ -129,13 +129,13 @@ export function input(form, path, { label = labelOf(`${path.at(-1)}`), placehold
   /** @type {unknown[] | null} */
   const choices = words ?? (schema.type === "boolean" && inherited ? [true, false] : null);
   if (choices) {
-    const blank = inherited || schema.default === null ? [["", inherited ? "as the preset" : "default"]] : [];
-    const unset = blank.length ? "" : (schema.default ?? "");
+    const none = inherited || schema.default === null ? [["", inherited ? "as the preset" : "default"]] : [];
+    const unset = none.length ? "" : (schema.default ?? "");
     const shown = `${value ?? unset}`;
     /** @param {string} text */
     const choose = (text) =>
       write(choices.find((choice) => `${choice}` === text && (inherited || choice !== schema.default)));
-    return dropdown(label, [...blank, ...choices.map((choice) => [`${choice}`, `${choice}`])], shown, choose);
+    return dropdown(label, [...none, ...choices.map((choice) => [`${choice}`, `${choice}`])], shown, choose);
   }
   if (schema.type === "boolean") {
     const checked = `${value ?? schema.default}` === "true";
@@ -144,6 +144,7 @@ export function input(form, path, { label = labelOf(`${path.at(-1)}`), placehold
     return box;
   }
   const codec = codecOf(form, schema);
+  const blank = path.includes("settings") ? undefined : BLANKS[`${path.at(-1)}`]; // a plugin's keys are its own
   const hasUsual = schema.default != null && schema.default.length !== 0 && !inherited;
   const control = h(codec === CODECS.number ? "input.lp-number" : "textarea", {
     "aria-label": label,
@@ -151,7 +152,7 @@ export function input(form, path, { label = labelOf(`${path.at(-1)}`), placehold
     spellcheck: "false",
     placeholder:
       placeholder ??
-      (hasUsual ? codec.write(schema.default).replaceAll("\n", "  ") : (BLANKS[placeOf(path)] ?? codec.hint)),
+      (hasUsual ? codec.write(schema.default).replaceAll("\n", "  ") : (blank ?? codec.hint)),
     value: value === undefined || typeof value === "string" ? (value ?? "") : codec.write(value),
     oninput: () => write(control.value === "" ? undefined : codec.read(control.value)),
   });
