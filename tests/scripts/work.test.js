@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { piecesFor, withText } from "../../playground/ui/static/state/prompt.js";
 import { Rules } from "../../playground/ui/static/state/rules.js";
 import { Work, snapshotOfVersion1 } from "../../playground/ui/static/state/work.js";
 import { syntax } from "./syntax.js";
@@ -32,8 +31,12 @@ test("a preset's prompt comes back from its pieces", () => {
     { prompt_format: "chat", prompt: "a", prefill: "b" },
     { prompt_format: "chat", history: [user, reply], prompt: "a" },
     { prompt_format: "chat", history: [user, call, { role: "tool", content: "3" }] },
-  ])
-    assert.deepEqual(withText(preset, piecesFor(preset)), preset);
+    { prompt_format: "chat", system: "s", history: [user, call, { role: "tool" }], prompt: "a", prefill: "b" },
+  ]) {
+    const work = new Work(syntax);
+    work.openPreset(preset);
+    assert.deepEqual(work.preset, preset);
+  }
 });
 
 test("the preset's prompt ends with what the user typed last", () => {
@@ -178,4 +181,27 @@ test("work from the first history format opens with its system message, unsent m
   work.restore(snapshotOfVersion1({ state, view: { reply: "Hi", compare: false } }));
   assert.deepEqual([work.preset, work.text.pieces, work.view], [preset, state.text, { compare: false }]);
   assert.deepEqual([work.text.state.system, work.text.state.reply, work.rules.yaml], ["Be brief", "Hi", "{"]);
+});
+
+test("the story and the chat both outlive a switch, and a pinned run outlives an example", () => {
+  const work = workWith("chat");
+  const chat = work.preset;
+  work.setView({ pinned: "a" });
+  work.switchTo("text");
+  work.text.type([{ text: "Story" }]);
+  assert.deepEqual(work.preset, { prompt: "Story" });
+  work.switchTo("chat");
+  assert.deepEqual(work.preset, chat);
+  work.openExample({ name: "A" }, [{ text: "C" }], { compare: true });
+  work.takeOffer();
+  assert.deepEqual([work.preset.prompt, work.view.pinned], ["C", "a"]);
+});
+
+test("a deletion with the key held down saves the text once, before much of it is gone", () => {
+  const work = new Work(syntax);
+  const saved = [];
+  work.text.type([{ text: "x".repeat(100) }]);
+  work.on("replacing", () => saved.push(work.preset.prompt.length));
+  for (let length = 99; length > 10; length--) work.text.type([{ text: "x".repeat(length) }], "delete");
+  assert.deepEqual(saved, [81]);
 });

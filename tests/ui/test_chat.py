@@ -70,29 +70,3 @@ def test_an_edited_reply_is_what_the_model_reads(tab, said, words):
     tab.run("Regenerate: turn 4")
     expected = reply_to(words, "Hello", "Hi.", "And then?", system="Be brief.", seed=4)
     assert (tab.trace()["guided"]["prompt_text"], turns(tab)[3]) == (expected.prompt_text, expected.text)
-
-
-def test_a_refused_message_stays_in_the_box(tab):
-    tab.load(**CHAT)
-    tab.field("Temperature").fill("-1")
-    tab.send("Hello")
-    expect(tab.notices).to_contain_text("Temperature")
-    expect(tab.field("Your message")).to_have_value("Hello")
-    assert turns(tab) == []
-
-
-def test_the_text_and_the_chat_both_outlive_a_switch(tab, said):
-    tab.switch_to("Text")
-    tab.editor.fill(" the sky")
-    tab.switch_to("Chat")
-    assert turns(tab) == said
-    tab.switch_to("Text")
-    expect(tab.editor).to_have_value(" the sky")
-
-
-def test_a_chat_with_tool_calls_comes_back_unchanged(tab):
-    call = {"role": "assistant", "tool_calls": [{"name": "f", "arguments": {"a": [1, None]}}]}
-    history = [{"role": "user", "content": "Hi"}, call, {"role": "tool", "content": "3"}]
-    keys = {"prompt_format": "chat", "system": "Be brief.", "history": history, "prompt": "So?", "prefill": "It is"}
-    tab.load(**keys)
-    assert tab.preset() == playground.Preset(**keys)

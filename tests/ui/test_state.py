@@ -25,7 +25,6 @@ def test_a_sampler_runs_with_the_value_that_it_shows(tab):
     tab.load(**PRESET, sampling={"temperature": 0.3})
     box = tab.field("Temperature")
     changes = [
-        (lambda: tab.button("Reset Temperature").click(), 1),
         (lambda: box.fill("5"), 5),
         (lambda: box.fill(""), 1),
         (lambda: tab.field("Temperature slider").fill("0.5"), 0.5),

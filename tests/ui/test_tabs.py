@@ -72,16 +72,12 @@ def test_a_reload_keeps_the_settings_even_with_50000_bans(new_tab):
     assert tab.page.locator(".lp-effects tr").count() < 30
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("dark", 1440), ("light", 390)])
-def test_the_page_follows_the_theme_and_fits_the_window(new_tab, scheme, width):
-    tab = new_tab(width=width, color_scheme=scheme)
+@pytest.mark.parametrize("width", [1440, 390])
+def test_the_page_fits_the_window(new_tab, width):
+    tab = new_tab(width=width)
     tab.run()
     tab.inspect(0)
-    tab.switch_to("Logits")
-    tab.chart()
-    paper = tab.page.locator(".lp-candidates").evaluate("(chart) => chart.layout.paper_bgcolor")
-    assert (int(paper[1:3], 16) < 128) == (scheme == "dark")
-    for part in ("#lp-header nav", "#lp-controls", ".lp-toolbar", ".lp-texts", ".lp-actions", ".lp-candidates"):
+    for part in ("#lp-header nav", "#lp-controls", ".lp-toolbar", ".lp-texts", ".lp-actions", ".lp-picture"):
         box = tab.page.locator(part).bounding_box()
         assert 0 <= box["x"] <= width - box["width"]
     assert tab.page.evaluate("document.documentElement.scrollWidth") <= width

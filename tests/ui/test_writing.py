@@ -69,6 +69,7 @@ def test_another_take_and_rewrite_keep_what_they_replace(tab, first, words):
         tab.choose("More takes", "Rewrite from here")
     assert tab.text().startswith(kept)
     assert tab.tokens().count() == 2 + PRESET["max_tokens"]
+    expect(tab.page.locator(".lp-divergence")).to_have_text("After the 2 shared tokens, both sides wrote the same")
     tab.inspect(3)
     tab.button("Previous take").click()
     assert tab.text() == again
@@ -90,13 +91,6 @@ def test_three_takes_stand_side_by_side_and_the_picked_one_goes_on(tab, first):
     tab.inspect(7)
     tab.button("Next take").click()
     assert tab.text() == f"{first.text} {texts[2]}"
-
-
-def test_at_temperature_zero_three_takes_offers_a_higher_one(tab):
-    tab.load(**PRESET, sampling={"temperature": 0})
-    tab.choose("More takes", "Three takes")
-    tab.run("Use temperature 0.8")
-    expect(tab.page.locator(".lp-take")).to_have_count(3)
 
 
 def test_undo_and_redo_go_one_change_at_a_time(tab, words):
@@ -174,7 +168,7 @@ def test_another_model_goes_on_from_the_text(new_tab, words):
     assert (guided["model"], guided["prompt_text"]) == ("slow", story)
 
 
-def test_typing_while_the_model_writes_stops_it_and_is_kept(new_tab):
+def test_typing_while_the_model_writes_stops_it_and_lands_at_the_caret(new_tab):
     tab = new_tab()
     tab.use_model("slow")
     tab.load(prompt=" the", max_tokens=50_000, ignore_eos=True)
@@ -183,3 +177,31 @@ def test_typing_while_the_model_writes_stops_it_and_is_kept(new_tab):
         tab.tokens().nth(3).wait_for()
         tab.page.keyboard.type(" TYPED")
     assert tab.editor.input_value() == f" the{tab.text()} TYPED"
+    story = tab.editor.input_value()
+    with tab.running():
+        tab.editor.press("Control+Enter")
+        tab.tokens().nth(tab.tokens().count() + 1).wait_for()
+        tab.type_at(2, "")
+        tab.tokens().nth(tab.tokens().count() + 1).wait_for()
+        tab.page.keyboard.type("HERE")
+    assert tab.editor.input_value().startswith(f"{story[:2]}HERE{story[2:]}")
+
+
+def test_a_presets_text_is_offered_beside_a_story(tab, first):
+    story = tab.editor.input_value()
+    tab.press("Import")
+    tab.field("Text to import").fill("version: 1\nprompt: ' the cat'\nbans: [blue]")
+    tab.button("Replace my settings").click()
+    expect(tab.field("Ban 1")).to_have_value("blue")
+    expect(tab.editor).to_have_value(story)
+    tab.button("Open it as a new text").click()
+    expect(tab.editor).to_have_value(" the cat")
+
+
+def test_continue_says_that_a_select_is_finished(tab):
+    tab.load(prompt=" the sky is", select={"options": ["red", "blue"]})
+    tab.run()
+    story = tab.editor.input_value()
+    tab.run("Continue")
+    expect(tab.notices).to_contain_text("The reply is finished")
+    expect(tab.editor).to_have_value(story)

@@ -6,12 +6,14 @@ import { header } from "./header.js";
 import { importDrops, openLink } from "./presets/importing.js";
 import { recallModel } from "./models.js";
 import { openExample, showOffers } from "./state/opening.js";
-import { ask, route } from "./server.js";
+import { ask, route, startWork } from "./server.js";
 import { sidebar } from "./sidebar.js";
-import { page, work } from "./state/store.js";
-import { notices } from "./notices.js";
-import { visits } from "./editor/visits.js";
-import { writer } from "./editor/writer.js";
+import { pageHistory } from "./history/stores.js";
+import { Notices } from "./notices.js";
+import { baselineModel, roleModels } from "./second-models.js";
+import { Visits } from "./editor/visits.js";
+import { Work } from "./state/work.js";
+import { Writer } from "./editor/writer.js";
 import { workspace } from "./workspace.js";
 
 const styles = ["base", "text", "inspector", "layout", "controls", "questions", "pet-phrases", "history"].map(
@@ -24,10 +26,20 @@ const styles = ["base", "text", "inspector", "layout", "controls", "questions", 
 );
 /** @type {import("./header.js").Listing} */
 const listing = await ask("presets");
-Object.assign(page, { notices, writer, visits });
+const work = new Work({
+  parse: (text) => ask("parse", { text }),
+  write: (preset, text) => ask("yaml", { preset, text }),
+});
+const { text, rules } = work;
+const parts = { work, text, rules, history: await pageHistory(work), notices: new Notices(rules, document) };
+const writer = new Writer(parts, { startWork, baselineModel: () => baselineModel(work), roleModels });
+/** @type {import("./page.js").Page} */
+const page = { ...parts, writer, visits: new Visits({ ...parts, writer }) };
+
 showOffers(page);
 recallModel(page);
 await page.history.start(() => openExample(page, listing.gallery[0].cards[0].name));
+work.undo.clear();
 await openLink(page);
 await Promise.all(styles);
 addEventListener("hashchange", () => openLink(page));

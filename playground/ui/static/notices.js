@@ -8,7 +8,6 @@
 import { button, fill, h } from "./viewer/dom.js";
 import { Problems } from "./server.js";
 import { placeName, placeOf } from "./state/settings.js";
-import { store } from "./state/store.js";
 
 const LISTED = 3;
 
@@ -120,8 +119,6 @@ export class Notices {
     return problems.slice(0, LISTED).map((problem) => inWords(problem, this.#rules.preset));
   }
 }
-
-export const notices = new Notices(store.rules, document);
 
 /**
  * Fills `node` with what `work` gives, or with the reason why it failed.

@@ -2,6 +2,7 @@
 // Calls to the routes under /page.
 import { parseLines } from "./history/entries.js";
 import { randomId } from "./state/ids.js";
+import { tabStorage } from "./tab-storage.js";
 
 /** @typedef {[field: string, message: string]} Problem */
 /** @typedef {Record<string, any>} Message */
@@ -13,7 +14,7 @@ const BROKE_OFF = "The server stopped answering. What it had written is kept. St
 export const route = (path) => new URL(`../${path}`, import.meta.url);
 
 /** A shared server keeps cached work apart by this secret, as a class may have one address and one browser. */
-const visitor = () => (sessionStorage.visitor ??= randomId());
+const visitor = () => (tabStorage.visitor ??= randomId());
 
 /** What the server found wrong. */
 export class Problems extends Error {

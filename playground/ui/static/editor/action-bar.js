@@ -5,7 +5,6 @@
 /** @import { Desk } from "./desk.js" */
 import { button, fill, h } from "../viewer/dom.js";
 import { menuButton } from "../viewer/menu.js";
-import { withPage } from "../state/store.js";
 import { lastRunStart, switchTake, turnsOf } from "../state/pieces.js";
 
 /** @type {(text: string, tip: string, action: () => unknown) => HTMLButtonElement} */
@@ -97,7 +96,7 @@ export function actionBar({ text, writer }, desk) {
  * @param {KeyboardEvent} event
  * @param {boolean} isWriting Whether the text is on screen.
  */
-function shortcutIn({ work: { undo }, writer }, event, isWriting) {
+export function shortcut({ work: { undo }, writer }, event, isWriting) {
   const { key, shiftKey, target, isComposing } = event;
   if (key === "Escape" && !isComposing && !document.querySelector(":popover-open:not(.lp-tip)")) return writer.stop();
   if (!(event.ctrlKey || event.metaKey) || event.altKey || isComposing) return;
@@ -117,5 +116,3 @@ function shortcutIn({ work: { undo }, writer }, event, isWriting) {
   event.preventDefault();
   action();
 }
-
-export const shortcut = withPage(shortcutIn);

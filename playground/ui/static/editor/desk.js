@@ -4,6 +4,7 @@
 /** @import { Place } from "../viewer/inspector.js" */
 /** @import { Piece, Run } from "../viewer/types.js" */
 import { button, fill, h } from "../viewer/dom.js";
+import { plural } from "../viewer/format.js";
 import { Inspector } from "../viewer/inspector.js";
 import { legendOf, tintMenu, warningsOf } from "../viewer/legend.js";
 import { divergence, piecesOf, shortModel, sideFacts, tellingStep } from "../viewer/run.js";
@@ -15,8 +16,7 @@ import { LiveStep } from "./live-step.js";
 import { OtherPane } from "./other-pane.js";
 import { ownTextEnd, readsTheSame } from "../state/pieces.js";
 import { showEffects } from "../rules/rule-effects.js";
-import { page as thePage } from "../state/store.js";
-import { takePieces } from "./takes.js";
+import { sharedTokens, takePieces } from "./takes.js";
 import { takesPanel } from "./takes-panel.js";
 import { candidateActions, markedTextActions } from "./token-actions.js";
 import { TreePanel } from "./tree.js";
@@ -46,8 +46,8 @@ export class Desk extends EventTarget {
   marked = h("span.lp-marked");
   legend = h("span.lp-legend");
 
-  /** @param {Page} [page] */
-  constructor(page = thePage) {
+  /** @param {Page} page */
+  constructor(page) {
     super();
     const { work, text, writer } = (this.page = page);
     /** @param {Piece} piece */
@@ -273,7 +273,7 @@ export class Desk extends EventTarget {
     const isLater = run?.take?.start.some((piece) => piece.run);
     fill(this.facts, isLater && "last passage: ", run && sideFacts(run, "guided"));
     const compared = run && (this.other.node.hidden || this.#pinned ? { ...run, unguided: undefined } : run);
-    fill(this.legend, compared && legendOf(compared));
+    fill(this.legend, compared && legendWithShared(compared));
     const fork = compared && divergence(compared);
     const last = this.page.text.mode === "chat" ? this.chat.lastEditors : [this.editor];
     for (const { sheet } of [...this.#editors, this.other]) {
@@ -358,6 +358,21 @@ export class Desk extends EventTarget {
       this.inspector.clear(/** @type {Error} */ (error).message);
     }
   }
+}
+
+/**
+ * An unguided side that went on from guided words is compared only from there.
+ * @param {Run} run
+ */
+function legendWithShared(run) {
+  const shared = sharedTokens(run);
+  if (!shared) return legendOf(run);
+  const after = `After the ${plural(shared, "shared token")},`;
+  const verdict =
+    divergence(run) === null
+      ? !run.streaming && `${after} both sides wrote the same`
+      : [h("span.lp-fork"), `${after} the texts differ from here`];
+  return [verdict && h("span.lp-divergence", {}, verdict), legendOf({ ...run, unguided: undefined })];
 }
 
 /** @type {(run: Run, pieces: Piece[]) => boolean} */

@@ -3,12 +3,13 @@
 /** @import { Page } from "../page.js" */
 /** @import { Piece, Run } from "../viewer/types.js" */
 import { button, fill, h } from "../viewer/dom.js";
+import { plural } from "../viewer/format.js";
 import { shortModel, sideFacts } from "../viewer/run.js";
 import { readingSheet } from "../viewer/sheet.js";
 import { withTip } from "../viewer/terms.js";
 import { plainStart } from "../history/runs.js";
 import { baselinePicker } from "../second-models.js";
-import { otherPieces, takePieces } from "./takes.js";
+import { otherPieces, sharedTokens, takePieces } from "./takes.js";
 
 const UNGUIDED = "The same prompt and seed, with your rules turned off.";
 
@@ -53,7 +54,9 @@ export class OtherPane {
       this.sheet.show([...plainStart(pinned.take?.start ?? []), ...takePieces(pinned)]);
     } else {
       if (!this.#facts.parentNode) fill(this.#bar, this.#heading);
-      fill(this.#facts, run?.unguided && sideFacts(run, "unguided"));
+      const shared = run ? sharedTokens(run) : 0;
+      const start = shared > 0 && `shares ${plural(shared, "guided token")}, then `;
+      fill(this.#facts, start, run?.unguided && sideFacts(run, "unguided"));
       this.sheet.show(run?.unguided ? otherPieces(run, "unguided") : []);
     }
     this.node.dataset.pinned = pinned?.id ?? "";

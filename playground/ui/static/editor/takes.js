@@ -40,6 +40,17 @@ export const otherPieces = (run, side) => [
 ];
 
 /**
+ * How many tokens in the unguided pane were written by the guided side, before that pane's run went on from them.
+ * @param {Run} run
+ */
+export function sharedTokens({ take, unguided }) {
+  if (!take || !unguided) return 0;
+  if (take.bothSides) return take.shared ?? 0;
+  const shown = take.start.slice(take.start.findLastIndex(({ role }) => role) + 1);
+  return shown.filter(({ step }) => step !== undefined).length;
+}
+
+/**
  * Whether the text is just what the run had read and written before step `at`, so that it can be resumed there.
  * @param {Run} run
  * @param {number} at

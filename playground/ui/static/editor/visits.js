@@ -8,13 +8,10 @@ import { button, fill, h } from "../viewer/dom.js";
 import { Viewer } from "../viewer/viewer.js";
 import { openedRun } from "../history/runs.js";
 import { offeredAs, useModel } from "../models.js";
-import { notices } from "../notices.js";
 import { offerModelOf, openRun } from "../state/opening.js";
 import { ask } from "../server.js";
 import { randomId } from "../state/ids.js";
-import { history, work } from "../state/store.js";
 import { candidateActions } from "./token-actions.js";
-import { writer } from "./writer.js";
 
 const MAX_RUN_FILE = 256 * 2 ** 20;
 
@@ -90,5 +87,3 @@ export class Visits extends EventTarget {
     }
   }
 }
-
-export const visits = new Visits({ work, text: work.text, rules: work.rules, notices, writer, history });

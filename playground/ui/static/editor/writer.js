@@ -6,7 +6,6 @@
 /** @import { Piece, Preset, Run, Take } from "../viewer/types.js" */
 import { applyMessage, emptyRun } from "../viewer/run.js";
 import { plainStart } from "../history/runs.js";
-import { notices as theNotices } from "../notices.js";
 import {
   forkPlace,
   lastRunStart,
@@ -18,13 +17,10 @@ import {
   withoutEnding,
 } from "../state/pieces.js";
 import { turn, withText } from "../state/prompt.js";
-import { baselineModel, roleModels } from "../second-models.js";
-import { startWork } from "../server.js";
 import { changesBetween, withoutBlanks } from "../state/settings.js";
 import { Announcer } from "../state/document.js";
 import { randomId } from "../state/ids.js";
-import { history as theHistory, work as theWork } from "../state/store.js";
-import { endsInRun, goesOnFrom, otherPieces, takePieces, withoutNumbers } from "./takes.js";
+import { endsInRun, goesOnFrom, otherPieces, sharedTokens, takePieces, withoutNumbers } from "./takes.js";
 
 /**
  * @typedef {object} Request
@@ -34,6 +30,13 @@ import { endsInRun, goesOnFrom, otherPieces, takePieces, withoutNumbers } from "
  * @property {number} [length] In place of the preset's.
  * @property {{place: Place, tokens: number[]}} [branch] Without tokens, the step is drawn again.
  * @property {boolean} [alone] Without the unguided side.
+ */
+
+/**
+ * @typedef {object} Server
+ * @property {typeof import("../server.js").startWork} startWork
+ * @property {() => string} baselineModel The unguided side's, if it is another one.
+ * @property {() => Record<string, string>} roleModels
  */
 
 /**
@@ -51,9 +54,13 @@ export class Writer extends Announcer {
   /** @type {Promise<unknown>} */
   #ended = Promise.resolve();
 
-  /** @param {Pick<Page, "work" | "notices" | "history">} page */
-  constructor({ work, notices, history }) {
+  /**
+   * @param {Pick<Page, "work" | "notices" | "history">} page
+   * @param {Server} server
+   */
+  constructor({ work, notices, history }, server) {
     super();
+    this.server = server;
     this.work = work;
     this.text = work.text;
     this.notices = notices;
@@ -67,7 +74,15 @@ export class Writer extends Announcer {
   /** Writes again from the end of the user's own text. */
   run() {
     if (!this.busy) this.announce("again");
-    return this.#do(() => this.#write(this.#runRequest()));
+    return this.#do(async () => {
+      const replaced = textOf(this.text.pieces.slice(ownTextEnd(this.text.pieces)));
+      const run = await this.#write(this.#runRequest());
+      const isBlank = this.work.rules.preset.seed === undefined;
+      if (run && isBlank && !this.#isGreedy && replaced && textOf(takePieces(run)) === replaced)
+        this.notices.say("run", "Run keeps the seed, and with these rules the text came out the same.", [
+          ["Try another seed", () => this.anotherTake()],
+        ]);
+    });
   }
 
   /** What Run would send now. */
@@ -233,7 +248,9 @@ export class Writer extends Announcer {
     [this.#active, this.comparing] = [{ stopped: false }, null];
     this.notices.clear("run");
     this.#say("Starting…");
-    return (this.#ended = action()
+    // Typed YAML may bring a text, so it goes in before the action reads that.
+    const { rules } = this.work;
+    return (this.#ended = (rules.state.draft === undefined ? action() : rules.settled().then(action))
       .catch((error) => this.notices.report(error))
       .finally(() => {
         this.#active = null;
@@ -253,7 +270,7 @@ export class Writer extends Announcer {
     const { order, take, heading } = await this.#orderFor({ ...request, head });
     const run = Object.assign(emptyRun(randomId()), { take, streaming: true });
     if (!this.#active || this.#active.stopped) return null;
-    const job = startWork("run", order, run.id);
+    const job = this.server.startWork("run", order, run.id);
     this.#active.stop = job.stop;
     let shown = before; // the text as this run last left it
     const isOurs = () => text.mode === mode && text.pieces === shown;
@@ -340,7 +357,7 @@ export class Writer extends Announcer {
     if (length && !resumed) preset.max_tokens = length;
     if (dice === "new") preset.seed ??= crypto.getRandomValues(new Uint32Array(1))[0];
 
-    const baseline = compare || branch?.place.side === "unguided" ? baselineModel(this.work) : "";
+    const baseline = compare || branch?.place.side === "unguided" ? this.server.baselineModel() : "";
     /** @type {Take} */
     const take = { start, otherStart: plainStart(start), settings, ...(baseline && { baseline }) };
     let resume = null;
@@ -357,7 +374,7 @@ export class Writer extends Announcer {
         unguided: bothSides && run.unguided ? withoutNumbers(run.unguided) : null,
       };
       resume = { result, at: atEnd && !branch ? null : at, max_tokens: length, side: bothSides ? side : undefined };
-      Object.assign(take, { parent: run.id, bothSides });
+      Object.assign(take, { parent: run.id, bothSides }, bothSides && { shared: sharedTokens(run) });
       if (bothSides)
         take.otherStart = otherPieces(run, "unguided").filter(({ step = -1 }) => side !== "unguided" || step < at);
     }
@@ -367,7 +384,7 @@ export class Writer extends Announcer {
       order: {
         model: work.model,
         baseline_model: baseline,
-        models: roleModels(),
+        models: this.server.roleModels(),
         preset,
         compare,
         pieces,
@@ -396,17 +413,20 @@ export class Writer extends Announcer {
     const last = start.at(-1);
     const run = branch?.place.run ?? (last?.step !== undefined && (await this.runs.load(last.run ?? "")));
     const at = branch?.place.index ?? (last?.step ?? 0) + 1;
-    return run && endsInRun(run, at, start, settings) && (branch || goesOnFrom(run, at)) ? { run, at } : null;
+    if (!run || !endsInRun(run, at, start, settings)) return null;
+    if (branch || goesOnFrom(run, at)) return { run, at };
+    // A new run would begin the constraint again. The server knows whether this one can go on.
+    return ["complete", "invalid"].includes(run.guided.finish_reason ?? "")
+      ? { run, at: run.guided.steps.length }
+      : null;
   }
 }
 
-export const writer = new Writer({ work: theWork, notices: theNotices, history: theHistory });
-
 /**
  * In a chat, the model writes in a turn of its own.
- * @type {(pieces: Piece[], mode?: import("../state/prompt.js").Mode) => Piece[]}
+ * @type {(pieces: Piece[], mode: import("../state/prompt.js").Mode) => Piece[]}
  */
-export const withReplyTurn = (pieces, mode = theWork.text.mode) =>
+export const withReplyTurn = (pieces, mode) =>
   mode === "text" || turnsOf(pieces).at(-1)?.mark.role === "assistant"
     ? pieces
     : [...pieces, ...turn("assistant")];

@@ -5,7 +5,6 @@
 import { shorten } from "../viewer/format.js";
 import { shortModel } from "../viewer/run.js";
 import { offeredAs, useModel } from "../models.js";
-import { withPage } from "./store.js";
 import { textOf } from "./pieces.js";
 import { takePieces } from "../editor/takes.js";
 
@@ -17,7 +16,7 @@ const wholeText = (run) => [...(run.take?.start ?? []), ...takePieces(run)];
  * @param {Pick<Page, "work">} page
  * @param {Run} run
  */
-function openRunIn({ work }, run) {
+export function openRun({ work }, run) {
   work.open(run.take?.settings ?? {}, wholeText(run));
   work.setView({ lastRun: run.id, experimenting: false });
 }
@@ -27,7 +26,7 @@ function openRunIn({ work }, run) {
  * @param {Pick<Page, "work" | "notices">} page
  * @param {Run} run
  */
-function offerModelOfIn({ work, notices }, run) {
+export function offerModelOf({ work, notices }, run) {
   const { model = "" } = run.narration.guided;
   const name = offeredAs(work, model);
   if (name === work.model) return;
@@ -39,7 +38,7 @@ function offerModelOfIn({ work, notices }, run) {
  * @param {Pick<Page, "work" | "history">} page
  * @param {string} name
  */
-async function openExampleIn({ work, history }, name) {
+export async function openExample({ work, history }, name) {
   const run = /** @type {Run} */ (await history.runs.load(`example:${name}`));
   const compare = run.guided.text !== run.unguided?.text;
   const view = { lastRun: run.id, experimenting: false, compare, folded: false };
@@ -51,7 +50,7 @@ async function openExampleIn({ work, history }, name) {
  * @param {Pick<Page, "work">} page
  * @param {"keep" | "clear"} rules An example's rules are never kept.
  */
-function startAfreshIn({ work }, rules) {
+export function startAfresh({ work }, rules) {
   work.startAfresh(rules);
   work.announce("begin");
 }
@@ -60,7 +59,7 @@ function startAfreshIn({ work }, rules) {
  * @param {Pick<Page, "work">} page
  * @param {import("./prompt.js").Mode} mode
  */
-const switchModeIn = ({ work }, mode) => work.switchTo(mode);
+export const switchMode = ({ work }, mode) => work.switchTo(mode);
 
 /**
  * Keeps a notice up while a preset's text is on offer.
@@ -79,11 +78,3 @@ export function showOffers({ work, notices }) {
     notices.say("offer", `The new rules apply to your text. ${brought}`, offers);
   });
 }
-
-export const [openRun, offerModelOf, openExample, startAfresh, switchMode] = [
-  openRunIn,
-  offerModelOfIn,
-  openExampleIn,
-  startAfreshIn,
-  switchModeIn,
-].map(withPage);

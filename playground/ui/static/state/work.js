@@ -214,10 +214,10 @@ export class Work extends Announcer {
    * @param {string} id
    */
   forget(id) {
-    if (this.offer?.text.id === id) this.#setOffer(null);
     this.undo.revise(this.text, (state) => (state.id === id ? null : state));
     if (this.text.state.id !== id) return this.announce("change");
     this.text.become(emptyText(this.text.mode), { unrecorded: true, opened: true });
+    this.#setOffer(null);
     this.setView({ lastRun: undefined });
   }
 

@@ -38,6 +38,7 @@
  * @property {string} [baseline] The model of its unguided side, if that was another one.
  * @property {string} [parent] The run that it resumed.
  * @property {boolean} [bothSides] Its unguided side resumed the parent's unguided side, not the guided one.
+ * @property {number} [shared] With `bothSides`: how many guided tokens that side has gone on from.
  */
 
 /**
