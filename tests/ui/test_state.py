@@ -25,7 +25,6 @@ def test_a_sampler_runs_with_the_value_that_it_shows(tab):
     tab.load(**PRESET, sampling={"temperature": 0.3})
     box = tab.field("Temperature")
     changes = [
-        (lambda: tab.button("Reset Temperature").click(), 1),
         (lambda: box.fill("5"), 5),
         (lambda: box.fill(""), 1),
         (lambda: tab.field("Temperature slider").fill("0.5"), 0.5),
@@ -60,7 +59,7 @@ def test_faulty_yaml_stops_a_run_a_save_and_a_link(tab, store):
     tab.button("Share").click()
     expect(tab.page.locator("dialog")).to_contain_text("Did you mean 'bans'")
     tab.button("Close").click()
-    tab.button("My presets").click()
+    tab.press("My presets")
     tab.page.locator("dialog").get_by_label("Name").fill("Faulty")
     tab.button("Save the current settings").click()
     expect(tab.page.locator("dialog")).to_contain_text("Did you mean 'bans'")

@@ -1,7 +1,7 @@
 // @ts-check
 // Shows how far the installation of GGUF support has got. It runs on the server, and outlives a reload.
+/** @import { Notices } from "./notices.js" */
 import { fill, h } from "./viewer/dom.js";
-import { notices } from "./notices.js";
 import { ask } from "./server.js";
 
 /** @typedef {{progress: {doing: string, share: number | null} | null, failure?: string, warnings?: string[]}} State */
@@ -18,14 +18,20 @@ let isReported = false;
 /** @type {() => Promise<State>} */
 const state = () => ask("gguf-support").catch(() => ({ progress: null }));
 
-/** A model that waited for the installation reports its failure too, and once is enough. */
-export function leaveFailureToModel() {
+/**
+ * A model that waited for the installation reports its failure too, and once is enough.
+ * @param {Notices} notices
+ */
+export function leaveFailureToModel(notices) {
   isReported = true;
   notices.clear("installation");
 }
 
-/** Follows an installation to its end, if one is under way. */
-export async function watchInstallation() {
+/**
+ * Follows an installation to its end, if one is under way.
+ * @param {Notices} notices
+ */
+export async function watchInstallation(notices) {
   if (isWatching) return;
   [isWatching, isReported] = [true, false];
   let now = await state();

@@ -2,17 +2,21 @@
 // Starts the page. Gradio calls `mount` for each of its three panels.
 import { fill, h } from "./viewer/dom.js";
 import { showTips } from "./viewer/terms.js";
-import { startSaving } from "./history/autosave.js";
 import { header } from "./header.js";
 import { importDrops, openLink } from "./presets/importing.js";
 import { recallModel } from "./models.js";
-import { openExample } from "./state/opening.js";
-import { ask, route } from "./server.js";
+import { openExample, showOffers } from "./state/opening.js";
+import { ask, route, startWork } from "./server.js";
 import { sidebar } from "./sidebar.js";
-import { store } from "./state/store.js";
+import { pageHistory } from "./history/stores.js";
+import { Notices } from "./notices.js";
+import { baselineModel, roleModels } from "./second-models.js";
+import { Visits } from "./editor/visits.js";
+import { Work } from "./state/work.js";
+import { Writer } from "./editor/writer.js";
 import { workspace } from "./workspace.js";
 
-const styles = ["base", "text", "inspector", "layout", "controls", "questions", "pet-phrases"].map(
+const styles = ["base", "text", "inspector", "layout", "controls", "questions", "pet-phrases", "history"].map(
   (name) =>
     new Promise((onload) =>
       document.head.append(
@@ -22,20 +26,34 @@ const styles = ["base", "text", "inspector", "layout", "controls", "questions", 
 );
 /** @type {import("./header.js").Listing} */
 const listing = await ask("presets");
-recallModel();
-await startSaving(() => openExample(Object.keys(listing.gallery)[0]));
-await openLink();
+const work = new Work({
+  parse: (text) => ask("parse", { text }),
+  write: (preset, text) => ask("yaml", { preset, text }),
+});
+const { text, rules } = work;
+const parts = { work, text, rules, history: await pageHistory(work), notices: new Notices(rules, document) };
+const writer = new Writer(parts, { startWork, baselineModel: () => baselineModel(work), roleModels });
+/** @type {import("./page.js").Page} */
+const page = { ...parts, writer, visits: new Visits({ ...parts, writer }) };
+
+showOffers(page);
+recallModel(page);
+await page.history.start(() => openExample(page, listing.gallery[0].cards[0].name));
+work.undo.clear();
+await openLink(page);
 await Promise.all(styles);
-addEventListener("hashchange", openLink);
-importDrops();
+addEventListener("hashchange", () => openLink(page));
+importDrops(page);
 
 /** @type {Record<string, () => unknown>} */
 const PANELS = {
-  header: () => header(listing),
-  controls: sidebar,
-  workspace: () => workspace(listing.folder === null),
+  header: () => header(page, listing),
+  controls: () => sidebar(page),
+  workspace: () => workspace(page, listing.folder === null),
 };
 let mounted = 0;
+
+export { page };
 
 /**
  * @param {string} name
@@ -46,8 +64,8 @@ export function mount(name, element) {
   if (name === "workspace") showTips(root);
   if (++mounted < Object.keys(PANELS).length) return;
   document.body.dataset.ready = "";
-  store.announce("mounted");
-  if (matchMedia("(hover: hover)").matches) store.announce("ready"); // on a phone, focus would bring up the keyboard
+  work.announce("mounted");
+  if (matchMedia("(hover: hover)").matches) work.announce("ready"); // on a phone, focus would bring up the keyboard
   requestAnimationFrame(() => setTimeout(endFrameLoops));
 }
 

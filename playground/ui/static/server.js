@@ -1,6 +1,8 @@
 // @ts-check
 // Calls to the routes under /page.
-import { randomId } from "./state/store.js";
+import { parseLines } from "./history/entries.js";
+import { randomId } from "./state/ids.js";
+import { tabStorage } from "./tab-storage.js";
 
 /** @typedef {[field: string, message: string]} Problem */
 /** @typedef {Record<string, any>} Message */
@@ -12,7 +14,7 @@ const BROKE_OFF = "The server stopped answering. What it had written is kept. St
 export const route = (path) => new URL(`../${path}`, import.meta.url);
 
 /** A shared server keeps cached work apart by this secret, as a class may have one address and one browser. */
-const visitor = () => (sessionStorage.visitor ??= randomId());
+const visitor = () => (tabStorage.visitor ??= randomId());
 
 /** What the server found wrong. */
 export class Problems extends Error {
@@ -44,13 +46,6 @@ export async function send(path, body) {
 
 /** @type {(path: string, body?: object) => Promise<any>} */
 export const ask = async (path, body) => (await send(path, body)).json();
-
-/** @type {(lines: string) => Message[]} */
-export const parseLines = (lines) =>
-  lines
-    .split("\n")
-    .filter(Boolean)
-    .map((line) => JSON.parse(line));
 
 /**
  * The messages in a reply of server-sent events, in the batches in which they arrive. It throws what the server reports as wrong.
