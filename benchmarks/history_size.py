@@ -1,8 +1,11 @@
 """How the history's file grows while a text is written in the page, in many Continues with edits between them."""
 
+import sys
+
 from benchmarks import command
 from benchmarks.page import PRESS, page_for
 from tests.support.browser import Tab, chromium
+from tests.ui.conftest import table_model
 
 PASSAGE = 50  # tokens
 MOST_GROWTH = 1.25  # of the bytes for each token, from the shortest text to the longest
@@ -46,4 +49,7 @@ def measure(model, options):
 if __name__ == "__main__":
     arguments = command.parser(__doc__)
     arguments.add_argument("--tokens", type=int, nargs="+", default=[300, 3000], help=f"multiples of {PASSAGE}")
+    arguments.add_argument("--table", action="store_true", help="use the tests' table model, which needs no download")
+    if (options := arguments.parse_args()).table:
+        sys.exit("".join(measure(table_model(), options)) or 0)
     command.run(arguments, measure)
