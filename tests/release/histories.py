@@ -15,7 +15,9 @@ _READ_DATABASE = """async () => {
     const all = (name, what) => outcome(database.transaction(name).objectStore(name)[what]());
     const [keys, parts] = [await all("parts", "getAllKeys"), await all("parts", "getAll")];
     const entries = await all("entries", "getAll");
-    return { version: database.version, entries, parts: keys.map((key, at) => [key, parts[at]]) };
+    const [owners, values] = [await all("wholes", "getAllKeys"), await all("wholes", "getAll")];
+    const wholes = Object.fromEntries(owners.map((id, at) => [id, values[at]]));
+    return { version: database.version, entries, wholes, parts: keys.map((key, at) => [key, parts[at]]) };
 }"""
 
 
@@ -32,7 +34,7 @@ def work(tab):
     tab.switch_to("Text")
     tab.run()
     first_take = tab.text()
-    tab.run("Retry")
+    tab.run("Another take")
     tab.type_at(len(tab.editor.input_value()), " and so")
     story = {"text": tab.editor.input_value(), "preset": tab.preset().to_dict(), "trace": tab.trace()}
     tab.saved()

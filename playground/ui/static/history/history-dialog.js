@@ -45,11 +45,12 @@ async function restore(page, entry) {
 function factsOf({ kind, time, heading }, isOpen) {
   const what = {
     text: heading.isChat ? "Chat" : "Text",
-    version: "Version",
+    version: heading.lost ? "Version before this was replaced" : "Version",
     run: heading.action ?? "Run",
     experiment: "Experiment",
   }[/** @type {string} */ (kind)];
-  const facts = [isOpen && "open now", whenOf(time), shortModel(heading.model), heading.seed && `seed ${heading.seed}`];
+  const seed = heading.seed && `seed ${heading.seed}`;
+  const facts = [isOpen && "open now", whenOf(time), shortModel(heading.model), seed && !heading.changes?.includes(seed) && seed];
   return [
     h("b", {}, what),
     facts.filter(Boolean).map((fact) => ` · ${fact}`),

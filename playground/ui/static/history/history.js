@@ -7,7 +7,7 @@ import { takePieces } from "../editor/takes.js";
 import { randomId } from "../state/ids.js";
 import { difference } from "../state/pieces.js";
 import { same } from "../state/settings.js";
-import { textFor } from "../state/text.js";
+import { isEmpty, textFor } from "../state/text.js";
 import { Chains, jsonOf, linksIn } from "./chains.js";
 import { asLine, parseLines } from "./entries.js";
 import { headingOf, needsOf, wordsOf } from "./heading.js";
@@ -427,7 +427,7 @@ export class History extends EventTarget {
 const versionOf = ({ id, kind, heading }) => (kind === "text" ? heading.version : id);
 
 /** @type {(snapshot: Snapshot) => boolean} */
-const isBlank = (snapshot) => !wordsOf(snapshot) || Boolean(snapshot.text.example && snapshot.text.untouched);
+const isBlank = (snapshot) => isEmpty(snapshot.text) || Boolean(snapshot.text.example && snapshot.text.untouched);
 
 /** @type {(one: Pick<Snapshot, "rules">, other: Pick<Snapshot, "rules">) => boolean} */
 const hasSameRules = ({ rules: one }, { rules: other }) => same(one.preset, other.preset) && one.draft === other.draft;

@@ -42,8 +42,8 @@ export function excerptOf({ text = "", ending = "", lost = "" }, words) {
   const tidy = (line) => line.toWellFormed().trim().replaceAll(/\s+/g, " ");
   const at = words.length ? (lost || text).toLocaleLowerCase().indexOf(words[0]) : -1;
   if (at > 30 || (lost && !text.startsWith(lost))) {
-    const from = Math.max(0, at - 30);
-    return `…${tidy((lost || text).slice(from, from + LINE))}`;
+    const rest = (lost || text).slice(Math.max(0, at - 30));
+    return `…${tidy(rest.slice(0, LINE))}${rest.length > LINE ? "…" : ""}`;
   }
   const isLong = ending && text.length > LINE;
   const line = isLong ? `${text.slice(0, 60)} … ${ending.slice(ending.indexOf(" ") + 1)}` : text.slice(0, LINE);
