@@ -11,8 +11,8 @@ import playground
 from benchmarks import command
 from playground.serving.history import History
 from playground.serving.models import Models
-from playground.ui.server import create_app
-from tests.support.browser import Tab, chromium, serving
+from tests.support.browser import Tab, chromium
+from tests.support.launched import launched
 
 # These wait inside the page, as Playwright's own polling would take a core too. They give milliseconds.
 PRESS = """(name) => new Promise((resolve) => {
@@ -42,7 +42,7 @@ def page_for(model):
     models.add(model.name, model)
     with tempfile.TemporaryDirectory() as folder:
         history = History(Path(folder, "history.sqlite3"))
-        with serving(create_app(models, None, history=history)) as url:
+        with launched(models, None, history=history) as url:
             yield url, history
 
 

@@ -1,5 +1,7 @@
 """Steer a language model token by token, and see what each rule did."""
 
+from typing import TYPE_CHECKING, Any
+
 from backends import list_models, load_model
 from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent, TextEvent
 from playground.errors import PlaygroundError, RuleError, RunError
@@ -37,6 +39,9 @@ from playground.runs.saved import load_result, save_result
 from playground.steering.python_rules import RuleContext
 from playground.version import VERSION
 
+if TYPE_CHECKING:
+    from playground.ui.launching import launch
+
 _read_files_with(_read_file)
 
 __version__ = VERSION
@@ -70,6 +75,7 @@ __all__ = [
     "find_phrases",
     "first_change",
     "generate",
+    "launch",
     "list_models",
     "load_model",
     "load_preset",
@@ -85,3 +91,12 @@ __all__ = [
     "why_not",
     "with_bans",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Only `launch` needs Gradio, so nothing imports it before."""
+    if name != "launch":
+        raise AttributeError(f"module 'playground' has no attribute {name!r}")
+    from playground.ui.launching import launch
+
+    return launch

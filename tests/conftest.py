@@ -11,6 +11,14 @@ SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "openai-community/gpt2"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def spare_data_folder(tmp_path_factory):
+    """No test reads or writes the presets and history of whoever runs it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LOGIT_PLAYGROUND_DATA", str(tmp_path_factory.mktemp("data")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def smol():
     return playground.load_model(SMOL, device="cpu", dtype="float32")

@@ -1,18 +1,17 @@
-"""The API as an application, to which the page adds its own routes, and the server that runs it."""
+"""The API as an application, to which the page adds its own routes."""
 
 from __future__ import annotations
 
 import asyncio
-import socket
-from collections.abc import Sequence
+from typing import Any
 
-import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from playground.api.access_control import AccessControl
+from playground.api.access_control import Access, AccessControl
 from playground.api.errors import HttpError, error_response
 from playground.api.native import native_routes
 from playground.api.openai.routes import openai_routes
@@ -24,33 +23,27 @@ from playground.preset.store import PresetStore
 from playground.serving.errors import as_user_error
 from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
-from playground.serving.shutdown import Shutdown, shutting_down
+from playground.serving.shutdown import shutting_down
 from playground.version import VERSION
 
 _METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 _OTHER_APIS = {"responses": "OpenAI's Responses API", "messages": "Anthropic's Messages API"}
-_LAST_WRITES = 1  # seconds for the clients to read their errors
-_LAST_STEPS = 5  # seconds for the runs to reach their next token
 
 
-def create_api(
-    models: Models,
-    store: PresetStore | None,
-    recent: RecentRuns,
-    *,
-    local: bool = True,
-    auth: str | None = None,
-    hosts: Sequence[str] = (),
-) -> FastAPI:
+def create_api(models: Models, store: PresetStore | None, recent: RecentRuns, access: Access) -> FastAPI:
     """Serves /api/v1, /v1 and /openapi.json. Its access control and error shape also cover routes added later.
 
-    `store` holds the saved presets that are offered as models. `local`, `auth` and `hosts` are `AccessControl`'s.
+    `store` holds the saved presets that are offered as models.
     """
     app = DescribedApi(
         title="Logit Playground", version=VERSION, docs_url=None, redoc_url=None, separate_input_output_schemas=False
     )
     app.add_middleware(BodyLimitErrors)
-    app.add_middleware(AccessControl, local=local, auth=auth, hosts=hosts)
+    app.add_middleware(AccessControl, access)
+    if access.origins:  # outside, as a browser asks what it may send before it sends the password
+        anything: dict[str, Any] = {"allow_methods": ["*"], "allow_headers": ["*"], "allow_private_network": True}
+        app.add_middleware(CORSMiddleware, allow_origins=access.origins, allow_credentials=True, **anything)
+    app.add_middleware(_AnswerCancelled)
     for kind in (PlaygroundError, RequestValidationError, HTTPException, MemoryError, Exception):
         app.add_exception_handler(kind, _answer_error)
     routers = {"/api/v1": native_routes(models, recent), "/v1": openai_routes(models, store, recent)}
@@ -82,20 +75,6 @@ async def _answer_error(request: Request, error: Exception) -> Response:
         plain = HttpError(error.status_code, "http_error", error.detail)
         error = cause if isinstance(cause, PlaygroundError | MemoryError) else plain
     return error_response(as_user_error(error))
-
-
-class HttpServer(uvicorn.Server):
-    """uvicorn's, but on Ctrl-C or SIGTERM each open request ends with the error `shutting_down`."""
-
-    def __init__(self, app: ASGIApp, jobs: Shutdown) -> None:
-        config = uvicorn.Config(_AnswerCancelled(app), log_level="warning", timeout_graceful_shutdown=_LAST_WRITES)
-        super().__init__(config)
-        self._jobs = jobs
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._jobs.begin()
-        await super().shutdown(sockets)
-        await asyncio.to_thread(self._jobs.wait, _LAST_STEPS)
 
 
 class _AnswerCancelled:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import threading
 from collections.abc import Callable
 from dataclasses import fields
@@ -155,8 +156,11 @@ def parse_arguments(argv: list[str]) -> Arguments:
     ).add_argument
     _add_models_dir(add)
     _add_roles(add)
-    add("--host", default="127.0.0.1")
-    add("--port", type=int, default=DEFAULT_PORT)
+    add("--host", help="by default GRADIO_SERVER_NAME, or 127.0.0.1")
+    port = os.environ.get("GRADIO_SERVER_PORT", DEFAULT_PORT)
+    add("--port", type=int, default=port, help=f"by default GRADIO_SERVER_PORT, or {DEFAULT_PORT}")
+    add("--share", action="store_true", default=None, help="open a public link through Gradio, with a password")
+    add("--allow-origin", action="append", default=[], metavar="ORIGIN", help="a site that may frame and call it")
     add("--auth", metavar="USER:PASSWORD", help="ask for this on every route; the password is also the API key")
     add("--allow-host", action="append", default=[], metavar="NAME", help="a name under which visitors reach it")
     add("--queue", type=int, default=DEFAULT_SIZE, metavar="N", help="how many requests may wait for each model")

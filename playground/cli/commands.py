@@ -30,11 +30,8 @@ from playground.preset.schema import Preset
 from playground.progress import RunProgress
 from playground.runs.html import run_as_html
 from playground.runs.result import Comparison, Result, sides_of
-from playground.serving.batching import MAX_BATCH
-from playground.serving.models import read_roles
+from playground.serving.models import DEFAULT_MODEL, OFFERED_MODELS, read_roles
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-OFFERED_MODELS = (DEFAULT_MODEL, "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2")
 DEFAULT_PORT = 7860
 
 Arguments = argparse.Namespace
@@ -42,36 +39,28 @@ Arguments = argparse.Namespace
 
 def run_serve(arguments: Arguments) -> None:
     """Serve the page and the API until the process is stopped."""
-    if arguments.auth is not None and not all(arguments.auth.partition(":")):
-        raise PlaygroundError("--auth: write it as USER:PASSWORD.")
-    if arguments.queue < 1:
-        raise PlaygroundError(f"--queue: {arguments.queue} is too small. The queue needs room for at least 1 request.")
-    if not 1 <= arguments.batch <= MAX_BATCH:
-        raise PlaygroundError(f"--batch: {arguments.batch} is out of range. Give a number from 1 to {MAX_BATCH}.")
-    if any(":" in name or "/" in name for name in arguments.allow_host):
-        raise PlaygroundError("--allow-host: give the bare name, such as play.example.org, with no scheme or port.")
     gc.disable()  # importing makes many objects and no garbage
     try:
-        from playground.ui.server import serve
+        from playground.ui.launching import PlaygroundBlocks
+        from playground.ui.site import Offer
     finally:
         gc.freeze()
         gc.enable()
 
-    names, sharing = arguments.model or OFFERED_MODELS, {"auth": arguments.auth, "hosts": arguments.allow_host}
-    serve(
-        names,
-        options_of(arguments, *names),
-        arguments.host,
-        arguments.port,
+    offer = Offer(
+        arguments.model or (),
+        options_of(arguments, *(arguments.model or OFFERED_MODELS)),
+        read_roles(arguments.roles),
         queue=arguments.queue,
         batch=arguments.batch,
         share_cache=arguments.share_cache,
         keeps_history=not arguments.no_history,
         folders=check_folders(arguments.models_dir),
-        reopen=not arguments.model,
-        roles=read_roles(arguments.roles),
-        **sharing,
+        hosts=arguments.allow_host,
+        origins=arguments.allow_origin,
     )
+    where = {"server_name": arguments.host, "server_port": arguments.port}
+    PlaygroundBlocks(offer).launch(share=arguments.share, auth=arguments.auth, inline=False, **where)
 
 
 def run_generate(arguments: Arguments) -> None:

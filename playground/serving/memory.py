@@ -66,6 +66,7 @@ class Memory:
         self._loads: dict[str, _Load] = {}
         self._reading: _Load | None = None
         self._users = Counter[str]()
+        self.lent: set[str] = set()  # these belong to the program that started the server, so they are never closed
         self._changed = threading.Condition()
 
     def loaded(self) -> dict[str, Backend]:
@@ -131,10 +132,13 @@ class Memory:
     def free(self, names: Iterable[str]) -> list[str]:
         """Closes those that are loaded and idle, and returns their names."""
         with self._changed:
-            idle = [name for name in names if name in self._loaded and not self._users[name] and not self._keeps_all]
+            idle = [name for name in names if self._may_free(name) and not self._users[name]]
             models = [self._loaded.pop(name) for name in idle]
         _close(models)
         return idle
+
+    def _may_free(self, name: str) -> bool:
+        return name in self._loaded and name not in self.lent and not self._keeps_all
 
     def _abandon_unwanted(self) -> None:
         for load in list(self._loads.values()):
@@ -194,7 +198,7 @@ class Memory:
             load.check()
             waits = any(wish.instead_of for wish in load.wishes)
             others = [name for name in self._loaded if name not in load.needs and origin_of(name) is None]
-            return [name for name in others if not self._keeps_all and (waits or not self._users[name])]
+            return [name for name in others if self._may_free(name) and (waits or not self._users[name])]
 
     def _claim(self, load: _Load) -> None:
         with self._changed:

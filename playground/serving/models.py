@@ -25,6 +25,8 @@ from playground.serving.queue import DEFAULT_SIZE, Client, FairQueue
 from playground.serving.recent_models import RecentModels
 from playground.serving.shutdown import Shutdown
 
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+OFFERED_MODELS = (DEFAULT_MODEL, "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2")
 MAX_ROLES = 100
 
 

@@ -18,15 +18,12 @@ THEME = gr.themes.Default(
 _MAIN = "import(new URL('page/static/main.js', location.href))"
 
 
-def build_page() -> gr.Blocks:
-    """It has no events. The scripts call the routes under /page."""
-    with gr.Blocks(title="Logit Playground", analytics_enabled=False, fill_width=True, fill_height=True) as page:
-        _panel("header")
-        with gr.Row(elem_id="lp-main"):
-            _panel("controls", scale=0)
-            _panel("workspace", scale=1)
-    blocks: gr.Blocks = page
-    return blocks
+def lay_out() -> None:
+    """Inside a `gr.Blocks`."""
+    _panel("header")
+    with gr.Row(elem_id="lp-main"):
+        _panel("controls", scale=0)
+        _panel("workspace", scale=1)
 
 
 def _panel(name: str, **layout: Any) -> None:

@@ -6,18 +6,20 @@ import threading
 import time
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import urlsplit
 
 import httpx
 import openai
 
 from backends.cached import CachedBackend
+from playground.api.access_control import Access
 from playground.api.app import create_api
 from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
-from playground.ui.server import create_app
 from tests.backends.test_cached import ListCache
 from tests.support.browser import serving
+from tests.support.launched import launched
 from tests.support.table_model import BYTES, CHATML, CHATML_TOKENS, END, TableModel, noise, writes
 
 WORDS = [" red", " blue", " green", " sky", " is", " the", " and", " cat", "."]
@@ -103,9 +105,9 @@ def served(model=None, *, page=False, store=None, local=True, auth=None, names=(
     models = Models(names, {}, only_these=not local, **options)
     models.add("tiny", model or tiny())
     guard = {"local": local, "auth": auth}
-    app = create_app(models, store, **guard) if page else create_api(models, store, RecentRuns(keep=local), **guard)
+    api = partial(create_api, models, store, RecentRuns(keep=local), Access(**guard))
     with (
-        serving(app) as url,
+        launched(models, store, **guard) if page else serving(api()) as url,
         httpx.Client(base_url=url, timeout=30, trust_env=False) as http,
         openai.OpenAI(base_url=url + "v1", api_key="unused", max_retries=0) as client,
     ):

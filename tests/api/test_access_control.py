@@ -1,31 +1,38 @@
 import re
+from contextlib import contextmanager
 
+import gradio_client
 import openai
 import pytest
-import uvicorn
+from fastapi import Response
 from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
 from starlette.routing import Mount
 from starlette.websockets import WebSocketDisconnect
 
 from playground import PlaygroundError, Preset
-from playground.cli import main
+from playground.api.access_control import Access, AccessControl
 from playground.serving import models as pool
-from playground.ui.server import create_app
 from tests.api.served import served, tiny
+from tests.support.launched import client_for, running
 
 FOLLOWED = {"sec-fetch-site": "cross-site", "sec-fetch-mode": "navigate", "sec-fetch-dest": "document"}
 
 
+@contextmanager
 def client(**options):
     models = pool.Models(["tiny", "broken"], {}, only_these=not options.get("local", True))
     models.add("tiny", tiny())
-    return TestClient(create_app(models, None, **options), base_url="http://127.0.0.1:7860")
+    with running(models, **options) as blocks, client_for(blocks.local_url) as http:
+        gradio = blocks.server_app
+        http.table = {*route_table(gradio), *route_table(gradio.middleware_stack)}
+        yield http
 
 
 @pytest.fixture(scope="module")
 def shared():
-    return client(local=False, hosts=["play.example"])
+    with client(local=False, hosts=["play.example"]) as http:
+        yield http
 
 
 def route_table(app, prefix=""):
@@ -42,17 +49,29 @@ def route_table(app, prefix=""):
 
 
 def test_every_route_refuses_a_caller_without_the_password():
-    page = client(auth="ann:sésame")
-    table = set(route_table(page.app))
-    assert {"/v1/completions", "/page/x", "/page/static/x", "/gradio_api/upload"} <= {path for _, path in table}
-    for method, path in table:
-        for wrong in ({}, {"auth": ("ann", "wrong")}, {"headers": {"authorization": "Bearer ann"}}):
-            assert page.request(method, path, **wrong).status_code == 401, path
-    for path in ["/", "/config", "/page/schema", "/page/static/styles/base.css", "/v1/models", "/openapi.json"]:
-        assert page.get(path, auth=("ann", "sésame")).status_code == 200
-    with pytest.raises(WebSocketDisconnect) as closed, page.websocket_connect("ws://127.0.0.1:7860/"):
+    with client(auth="ann:sésame") as page:
+        assert {"/v1/completions", "/page/x", "/page/static/x", "/gradio_api/upload"} <= {at for _, at in page.table}
+        for method, path in page.table - {("GET", "/gradio_api/startup-events")}:
+            for wrong in ({}, {"auth": ("ann", "wrong")}, {"headers": {"authorization": "Bearer ann"}}):
+                assert page.request(method, path, **wrong).status_code == 401, path
+        for path in ["/", "/config", "/page/schema", "/page/static/styles/base.css", "/v1/models", "/openapi.json"]:
+            assert page.get(path, auth=("ann", "sésame")).status_code == 200
+        assert page.get("/gradio_api/startup-events").json() is False  # it has nothing left to start
+    guarded = TestClient(AccessControl(Response(), Access(auth="a:b")))
+    with pytest.raises(WebSocketDisconnect) as closed, guarded.websocket_connect("ws://127.0.0.1:7860/"):
         pass
     assert closed.value.code == 1008
+
+
+def test_gradios_client_signs_in_with_a_form():
+    with client(auth="ann:sésame") as page:
+        assert page.post("/login", data={"username": "ann", "password": "same"}).status_code == 401
+        assert page.post("/login", data={"username": "a" * 5000}).status_code == 413
+        signed = page.post("/login", data={"username": "ann", "password": "sésame"})
+        cookie = signed.headers["set-cookie"].partition(";")[0]
+        for sent, status in [(cookie, 200), (cookie[:-1], 401)]:
+            assert page.get("/config", headers={"cookie": sent}).status_code == status
+        assert gradio_client.Client(str(page.base_url), auth=("ann", "sésame"), verbose=False).config["title"]
 
 
 def test_the_password_is_the_api_key():
@@ -115,7 +134,7 @@ def test_visitors_name_no_model_and_save_no_file(shared):
 
 
 def test_gradios_routes_for_files_are_shut(shared):
-    about_files = [each for each in route_table(shared.app) if re.search("file|upload|proxy|deep_link|vibe", each[1])]
+    about_files = [each for each in shared.table if re.search("file|upload|proxy|deep_link|vibe", each[1])]
     assert len(about_files) > 5
     for method, path in about_files:
         assert shared.request(method, path).status_code == 404
@@ -136,22 +155,5 @@ def test_a_shared_server_keeps_no_runs_and_tells_no_cause_of_a_failed_load(share
 
 def test_a_visitors_body_is_bounded_on_the_pages_routes_too(monkeypatch):
     monkeypatch.setattr("playground.ui.server.MAX_BODY", 2048)
-    shared = client(local=False)
-    assert shared.post("/page/parse", json={"text": "#" * 3000}).status_code == 413
-
-
-@pytest.mark.parametrize(
-    ("flags", "status", "said"),
-    [
-        ([], 0, ""),
-        (["--allow-host", "play.example"], 0, "warning: there is no --auth"),
-        (["--allow-host", "play.example", "--auth", "a:b"], 0, ""),
-        (["--allow-host", "play.example", "--model", "http://ann:secret@localhost"], 2, "error: --model"),
-        (["--queue", "0"], 2, "error: --queue"),
-    ],
-)
-def test_the_command_says_what_is_unsafe(monkeypatch, capsys, flags, status, said):
-    monkeypatch.setattr("playground.ui.server._preload", lambda models: None)
-    monkeypatch.setattr(uvicorn.Server, "run", lambda self, sockets: sockets[0].close())
-    assert main(["--port", "0", *flags]) == status
-    assert capsys.readouterr().err[: len(said) or None] == said
+    with client(local=False) as shared:
+        assert shared.post("/page/parse", json={"text": "#" * 3000}).status_code == 413

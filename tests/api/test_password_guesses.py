@@ -1,7 +1,8 @@
 import pytest
 from fastapi.testclient import TestClient
 
-from playground.api import access_control
+from playground.api import password_guesses
+from playground.api.access_control import Access
 from playground.api.app import create_api
 from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
@@ -10,13 +11,13 @@ from playground.serving.recent_runs import RecentRuns
 @pytest.fixture
 def clock(monkeypatch):
     now = [1000.0]
-    monkeypatch.setattr(access_control, "monotonic", lambda: now[0])
+    monkeypatch.setattr(password_guesses, "monotonic", lambda: now[0])
     return now
 
 
 @pytest.fixture
 def ask(clock):
-    app = create_api(Models(["tiny"], {}), None, RecentRuns(keep=False), auth="ann:sesame")
+    app = create_api(Models(["tiny"], {}), None, RecentRuns(keep=False), Access(auth="ann:sesame"))
 
     def send(key, address="192.0.2.1"):
         client = TestClient(app, base_url="http://localhost", client=(address, 1))

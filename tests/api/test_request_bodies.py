@@ -7,6 +7,7 @@ from fastapi.testclient import TestClient
 from pydantic import BaseModel
 
 import playground
+from playground.api.access_control import Access
 from playground.api.app import create_api
 from playground.api.request_bodies import JsonRoute
 from playground.preset import rules
@@ -61,7 +62,7 @@ def test_a_route_can_raise_its_own_limit_and_is_refused_in_the_apis_shape():
     def upload(body: Upload) -> int:
         return len(body.text)
 
-    app = create_api(Models(["tiny"], {}), None, RecentRuns(keep=False))
+    app = create_api(Models(["tiny"], {}), None, RecentRuns(keep=False), Access())
     app.include_router(routes, max_body_size=8 << 20)
     http = TestClient(app, base_url="http://127.0.0.1")
     assert http.post("/upload", json={"text": "a" * 9_000_000}).json() == 9_000_000

@@ -9,6 +9,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from fastapi import Response
 from fastapi.testclient import TestClient
 
 import playground
@@ -16,6 +17,7 @@ from playground.preset.store import PresetStore
 from playground.serving.history import History
 from playground.serving.models import Models
 from playground.ui.server import create_app
+from playground.ui.site import Site
 from tests.fuzz import mutations
 from tests.fuzz.readers import PRESETS, ROWS, SCHEMA, model
 
@@ -32,7 +34,7 @@ class Failures(logging.Handler):
 def application(folder):
     models = Models(["tiny"], {}, only_these=True)
     models.add("tiny", model())
-    app = create_app(models, PresetStore(folder), history=History(folder / "history"))
+    app = create_app(Site(models, PresetStore(folder), history=History(folder / "history")), Response(status_code=404))
     return TestClient(app, base_url="http://127.0.0.1")
 
 

@@ -12,6 +12,7 @@ from fastapi.testclient import TestClient
 import playground
 import playground.operations
 from playground import Preset
+from playground.api.access_control import Access
 from playground.api.app import create_api
 from playground.cli import commands, main
 from playground.exporting import export
@@ -19,9 +20,9 @@ from playground.operations.table import operations
 from playground.runs.step import to_json
 from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
-from playground.ui.server import create_app
 from tests.api.served import events, tiny
 from tests.docs.manual import ROOT, blocks
+from tests.support.launched import client_for, launched
 
 KEYS = {"prompt": " the", "seed": 1, "max_tokens": 4, "bans": ["red"], "ignore_eos": True}
 PRESET, SHORT = Preset(**KEYS), {"max_tokens": 3, "seed": 1}
@@ -129,7 +130,7 @@ CASES = {
 def api():
     models = Models(["table"], {})
     models.add("table", tiny())
-    return TestClient(create_api(models, None, RecentRuns(keep=False)), base_url="http://127.0.0.1")
+    return TestClient(create_api(models, None, RecentRuns(keep=False), Access()), base_url="http://127.0.0.1")
 
 
 @pytest.fixture(scope="module")
@@ -219,6 +220,6 @@ def test_one_new_file_gives_an_operation_every_front(monkeypatch, tmp_path, comm
     assert json.loads(command("count-tokens a<end> --special")[1]) == {"count": 2}
     models = Models(["table"], {})
     models.add("table", tiny())
-    with TestClient(create_app(models, None), base_url="http://127.0.0.1") as http:
+    with launched(models) as url, client_for(url) as http:
         assert http.post("/api/v1/count-tokens", json=body).json() == {"count": 2}
         assert events(http.post("/page/count-tokens", json=body))[-1] == {"type": "answer", "count": 2}

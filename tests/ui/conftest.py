@@ -8,8 +8,8 @@ import pytest
 import playground
 from playground.preset.store import PresetStore
 from playground.serving import models as page_models
-from playground.ui.server import create_app
-from tests.support.browser import Tab, chromium, serving
+from tests.support.browser import Tab, chromium
+from tests.support.launched import launched
 from tests.support.table_model import BYTES, CHATML, CHATML_TOKENS, TableModel, noise
 
 WORDS = [
@@ -93,7 +93,7 @@ def url(offered, models, store):
             return offered.get(name) or playground.load_model(name, **options)
 
         patch.setattr(page_models, "load_model", load)
-        with serving(create_app(models, store)) as address:
+        with launched(models, store) as address:
             yield address
 
 

@@ -10,8 +10,7 @@ from playwright.sync_api import expect
 import playground
 from playground.errors import PlaygroundError
 from playground.serving.models import Models
-from playground.ui.server import create_app
-from tests.support.browser import serving
+from tests.support.launched import launched
 from tests.ui.conftest import assert_bars_hold, table_model, wordy
 
 PRESET = {"prompt": " the sky is", "seed": 2**60 + 1, "max_tokens": 5, "bans": ["red"]}
@@ -42,7 +41,7 @@ def moody():
 def address(moody, store):
     models = Models(["words"], {}, queue=1)
     models.add("words", table_model(moody))
-    with serving(create_app(models, store)) as served:
+    with launched(models, store) as served:
         yield served
 
 

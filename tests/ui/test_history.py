@@ -15,8 +15,7 @@ from playwright.sync_api import expect
 import playground
 from playground.serving.history import History
 from playground.serving.models import Models
-from playground.ui.server import create_app
-from tests.support.browser import serving
+from tests.support.launched import launched
 from tests.ui.conftest import assert_bars_hold, table_model
 
 PRESET = {"prompt": " the sky is", "seed": 3, "max_tokens": 5}
@@ -26,7 +25,7 @@ PRESET = {"prompt": " the sky is", "seed": 3, "max_tokens": 5}
 def keeping(history):
     models = Models(["words"], {})
     models.add("words", table_model())
-    with serving(create_app(models, None, history=history)) as address:
+    with launched(models, None, history=history) as address:
         yield address
 
 

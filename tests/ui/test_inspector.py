@@ -9,8 +9,7 @@ from playground.preset.gallery import gallery_names, gallery_preset
 from playground.runs.sentences import explain_step
 from playground.serving import models as page_models
 from playground.ui.examples import recorded_run
-from playground.ui.server import create_app
-from tests.support.browser import serving
+from tests.support.launched import launched
 from tests.ui.conftest import assert_bars_hold, assert_chart_holds, table_model, visible
 
 STEERED = {
@@ -44,7 +43,7 @@ def steered(tab, words):
 def test_the_first_screen_is_a_recorded_run_with_its_chart_while_the_model_loads(new_tab, monkeypatch):
     loaded = threading.Event()
     monkeypatch.setattr(page_models, "load_model", lambda name: loaded.wait(60) and table_model())
-    with serving(create_app(page_models.Models(["words"], {}), None)) as address:
+    with launched(page_models.Models(["words"], {}, port=None)) as address:
         try:
             tab = new_tab(address, width=1280, height=720)
             expect(tab.page.locator(".lp-recorded")).to_contain_text("A recorded run")

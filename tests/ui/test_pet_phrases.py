@@ -6,9 +6,8 @@ from playwright.sync_api import expect
 
 import playground
 from playground.serving.models import Models
-from playground.ui.server import create_app
 from tests.experiments.pet_phrases.planted import PLAIN, PLANTED, PROMPTS, planted_model
-from tests.support.browser import serving
+from tests.support.launched import launched
 
 OPEN = "Find this model's pet phrases"
 LENGTH = 24  # tokens in a text, for speed
@@ -33,7 +32,7 @@ GATE = Gate()
 def address():
     models = Models(["planted"], {}, only_these=True)
     models.add("planted", planted_model(on_step=GATE))
-    with pytest.MonkeyPatch.context() as patch, serving(create_app(models, None)) as served:
+    with pytest.MonkeyPatch.context() as patch, launched(models, None) as served:
         patch.setattr("playground.experiments.pet_phrases.prompts.MAX_TOKENS", LENGTH)
         yield served
 

@@ -11,8 +11,8 @@ from playwright.sync_api import expect
 
 import playground
 from playground.serving.models import Models
-from playground.ui.server import create_app
-from tests.support.browser import SHARED_HOST, serving
+from tests.support.browser import SHARED_HOST
+from tests.support.launched import launched
 from tests.ui.conftest import table_model
 
 MINE = {"prompt": " <b> 🦜\n", "seed": 2**60 + 1, "bans": ["No"], "biases": [{"text": " cat", "bias": "-inf"}]}
@@ -23,7 +23,7 @@ def sharing(names=("first", "second"), port=0):
     models = Models(names, {}, only_these=True)
     for name in names:
         models.add(name, table_model(name=name))
-    with serving(create_app(models, None, local=False, hosts=[SHARED_HOST]), port) as address:
+    with launched(models, None, local=False, hosts=[SHARED_HOST], port=port) as address:
         yield address.replace("127.0.0.1", SHARED_HOST)
 
 

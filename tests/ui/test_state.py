@@ -8,8 +8,7 @@ from playwright.sync_api import expect
 
 from playground.formats.importing import read_preset
 from playground.serving import models as page_models
-from playground.ui.server import create_app
-from tests.support.browser import serving
+from tests.support.launched import launched
 from tests.ui.conftest import table_model
 
 PRESET = {"prompt": " the sky is", "seed": 3, "max_tokens": 2}
@@ -93,7 +92,7 @@ def test_the_model_shown_is_the_model_used(new_tab, monkeypatch):
     monkeypatch.setattr(
         page_models, "load_model", lambda name: (name == "words" or loaded.wait(60)) and table_model(name=name)
     )
-    with serving(create_app(page_models.Models(["words", "words-large"], {}), None)) as address:
+    with launched(page_models.Models(["words", "words-large"], {}, port=None)) as address:
         try:
             tab = new_tab(address)
             tab.load(**PRESET)
@@ -109,7 +108,7 @@ def test_the_model_shown_is_the_model_used(new_tab, monkeypatch):
 
 def test_only_a_choice_changes_the_apis_default_model(new_tab, monkeypatch):
     monkeypatch.setattr(page_models, "load_model", lambda name: table_model(name=name))
-    with serving(create_app(page_models.Models(["one", "two"], {}), None)) as address:
+    with launched(page_models.Models(["one", "two"], {}, port=None)) as address:
         first = new_tab(address)
 
         def default():
