@@ -8,8 +8,7 @@ from playwright.sync_api import expect
 
 from playground.serving.history import History
 from playground.serving.models import Models
-from playground.ui.server import create_app
-from tests.support.browser import serving
+from tests.support.launched import launched
 from tests.ui.conftest import slow, table_model
 
 PRESET = {"prompt": " the sky is", "seed": 3, "max_tokens": 5}
@@ -19,7 +18,7 @@ PRESET = {"prompt": " the sky is", "seed": 3, "max_tokens": 5}
 def keeping(history, port=0, model=None):
     models = Models(["words"], {})
     models.add("words", model or table_model())
-    with serving(create_app(models, None, history=history), port) as address:
+    with launched(models, None, history=history, port=port) as address:
         yield address
 
 

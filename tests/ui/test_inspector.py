@@ -9,8 +9,8 @@ import playground
 from playground.preset.gallery import gallery_names, gallery_preset
 from playground.serving import models as page_models
 from playground.ui.examples import recorded_run
-from playground.ui.server import create_app
-from tests.support.browser import Tab, serving
+from tests.support.browser import Tab
+from tests.support.launched import launched
 from tests.ui.conftest import assert_bars_hold, table_model, visible
 
 STEERED = {
@@ -74,7 +74,7 @@ def clipped(tab):
 def test_the_first_screen_is_a_recorded_run_with_its_picture_while_the_model_loads(new_tab, monkeypatch):
     loaded = threading.Event()
     monkeypatch.setattr(page_models, "load_model", lambda name: loaded.wait(60) and table_model())
-    with serving(create_app(page_models.Models(["words"], {}), None)) as address:
+    with launched(page_models.Models(["words"], {}), None) as address:
         try:
             tab = new_tab(address, width=1280, height=720)
             expect(tab.page.locator(".lp-recorded")).to_contain_text("A recorded run")

@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 
 import playground
 from playground.serving.models import Models
-from playground.ui.server import create_app
-from tests.support.browser import SHARED_HOST, Tab, serving
+from tests.support.browser import SHARED_HOST, Tab
+from tests.support.launched import launched
 from tests.ui.conftest import table_model
 
 MINE = {"prompt": " <b> 🦜\n", "seed": 2**60 + 1, "bans": ["No"], "biases": [{"text": " cat", "bias": "-inf"}]}
@@ -20,7 +20,7 @@ def address():
     models = Models(["first", "second"], {}, only_these=True)
     for name in models.offered():
         models.add(name, table_model(name=name))
-    with serving(create_app(models, None, local=False, hosts=[SHARED_HOST])) as served:
+    with launched(models, None, local=False, hosts=[SHARED_HOST]) as served:
         yield served.replace("127.0.0.1", SHARED_HOST)
 
 
