@@ -58,4 +58,5 @@ def export(
     report = ExportReport(preset, vocabulary, model, load_options)
     text = _FORMATS[key].write(report)
     name = "-".join(re.findall(r"\w+", preset.name.lower()))[:50] or "preset"
-    return Exported(text, _FORMATS[key].filename.format(name), report.marks(), report.groups(), report.usage)
+    filename = _FORMATS[key].filename.format(name)
+    return Exported(text, filename, report.marks(), report.groups(), report.usage, report.route)

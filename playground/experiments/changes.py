@@ -16,7 +16,7 @@ from playground.experiments.labels import Judgement, judge, spelling_key
 from playground.experiments.measures import cluster_of
 from playground.experiments.rows import name_rows
 from playground.experiments.saved import SavedEvaluation, SavedRun
-from playground.experiments.template import as_text
+from playground.preset.cells import as_text
 from playground.runs.step import fields_to_json
 
 _Runs = list[SavedRun]  # one row's, at one value of the sweep

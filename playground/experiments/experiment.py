@@ -23,7 +23,8 @@ from playground.experiments.labels import Labels, Verdict, judge
 from playground.experiments.measures import ExperimentRun, measure, own_phrases, possible_answers, written_fields
 from playground.experiments.rows import Row, read_rows_file, rows_of
 from playground.experiments.summary import run_warnings, summarise
-from playground.experiments.template import Template, as_text
+from playground.experiments.template import Template
+from playground.preset.cells import as_text
 from playground.preset.encoding import Decoded
 from playground.preset.rules import Ban
 from playground.preset.run_limits import Limit, check_texts

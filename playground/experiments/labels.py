@@ -13,7 +13,7 @@ from decimal import Decimal
 from typing import Any
 
 from playground.errors import PlaygroundError, PresetError
-from playground.experiments.template import as_text
+from playground.preset.cells import as_text
 from playground.preset.limits import check_data
 from playground.steering.json_values import path_text
 

@@ -1,13 +1,12 @@
-"""Finds the `{{column}}`s in a preset's data, and takes out those that can never reach a run."""
+"""Takes out of a preset's data the `{{column}}`s that can never reach a run."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from playground.preset.base import Part
-from playground.preset.cells import PLACEHOLDER
-from playground.preset.json_schemas import ModelSchema
+from playground.preset.cells import PLACEHOLDER, placeholders
 from playground.preset.schema import CONSTRAINTS, RULE_LISTS, Preset
 from playground.preset.stacking import split_path
 
@@ -15,15 +14,6 @@ Layer: TypeAlias = Preset | Mapping[str, Any]  # a preset has no placeholders
 Change: TypeAlias = tuple[str, Any]  # a key's path, and its value
 
 _MERGED = ("sampling", "lookahead")  # stacked key by key
-
-
-def placeholders(data: object) -> Iterator[str]:
-    """Their names, in order, with repeats."""
-    if isinstance(data, str):
-        yield from PLACEHOLDER.findall(data)
-    elif isinstance(data, list | Mapping) and not isinstance(data, ModelSchema):
-        for item in data.values() if isinstance(data, Mapping) else data:
-            yield from placeholders(item)
 
 
 def in_use(layers: Sequence[Layer], changes: Sequence[Change]) -> tuple[list[Layer], list[Change]]:

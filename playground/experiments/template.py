@@ -10,19 +10,26 @@ import csv
 import json
 import os
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from playground.errors import PlaygroundError, PresetError
-from playground.experiments.placeholders import Change, in_use, placeholders
-from playground.preset.cells import PLACEHOLDER, with_cells_plain
+from playground.experiments.placeholders import Change, in_use
+from playground.preset.cells import (
+    PLACEHOLDER,
+    TEXT_KEYS,
+    cell_texts,
+    fill_in,
+    given_data,
+    placeholders,
+    with_cells_plain,
+    with_classes,
+)
 from playground.preset.encoding import check_encoding
 from playground.preset.files import read_text
-from playground.preset.json_schemas import ModelSchema
-from playground.preset.limits import MAX_BYTES, check_data, check_size
+from playground.preset.limits import MAX_BYTES, check_data
 from playground.preset.links import is_link, link_data
 from playground.preset.loading import open_preset
 from playground.preset.schema import VERSION, Preset
@@ -31,9 +38,6 @@ from playground.preset.store import PresetStore
 from playground.preset.syntax import parse
 
 Source: TypeAlias = Preset | Mapping[str, Any] | str | os.PathLike[str]
-
-_TEXT_KEYS = {"prompt", "prefill", "system", "regex", "grammar", "text", "feed", "after", "end", "domain", "separator"}
-_JSON_KEYS = {"options", "functions", "json_schema", "history", "biases", "bans", "stop", "ids", "sequence"}
 
 
 @dataclass(frozen=True)
@@ -67,19 +71,17 @@ class Template:
         unfilled, changes = self.layers, [*self.changes, *more]
         if cells is not None:
             unfilled, changes = in_use(unfilled, changes)
-            # Before filling, since one cell can be put in many places.
-            uses = Counter(placeholders([*unfilled, *(value for _, value in changes)]))
-            check_size(sum(count * len(as_text(cells[name])) for name, count in uses.items()))
-        layers = (each if isinstance(each, Preset) else Preset.from_dict(_fill(each, cells)) for each in unfilled)
+            texts = cell_texts([*unfilled, *(value for _, value in changes)], cells)
+        layers = (each if isinstance(each, Preset) else Preset.from_dict(fill_in(each, cells)) for each in unfilled)
         preset = stack(*layers)
         if changes:
-            data = _with_classes(preset.to_dict(), preset)
+            data = with_classes(preset.to_dict(), preset)
             for path, value in changes:
-                data = assign(data, path, _fill(value, cells, split_path(path)[-1]))
+                data = assign(data, path, fill_in(value, cells, split_path(path)[-1]))
             preset = Preset.from_dict(data)
         if cells is None:
             return preset
-        return with_cells_plain(preset, [unfilled, changes], {name: as_text(cells[name]) for name in uses})
+        return with_cells_plain(preset, [unfilled, changes], texts)
 
     def to_dict(self) -> dict[str, Any]:
         """The data of one preset that stands for all the layers and changes, with its placeholders unfilled."""
@@ -105,7 +107,7 @@ def read_change(text: str) -> Change:
     key = split_path(path)[-1]
     structured = (value == "null" or value.startswith(("[", "{", '"'))) and not PLACEHOLDER.fullmatch(value)
     if takes_text(path, value):  # quotes around the whole, and null, keep their meaning
-        structured = key not in _TEXT_KEYS and bool(re.fullmatch(r'null|"(?:[^"\\]|\\.)*+"', value))
+        structured = key not in TEXT_KEYS and bool(re.fullmatch(r'null|"(?:[^"\\]|\\.)*+"', value))
     return path, parse(value, key=key) if structured else value
 
 
@@ -127,7 +129,7 @@ def read_sweep(text: str) -> tuple[str, list[Any]]:
         values = [value for value in next(csv.reader([line], skipinitialspace=True), []) if value]
     if not values:
         raise PlaygroundError(f"sweep: {text[:60]!r} has no values. Write KEY=V1,V2, such as biases.0.bias=-2,0,2.")
-    return path.strip(), [_typed(each) if isinstance(each, str) and key not in _TEXT_KEYS else each for each in values]
+    return path.strip(), [_typed(each) if isinstance(each, str) and key not in TEXT_KEYS else each for each in values]
 
 
 def checked_data(data: Any) -> dict[str, Any]:
@@ -167,7 +169,7 @@ def _is_yaml_list(text: str, key: str) -> bool:
     if re.match(r"- .*\n\s*- ", text) or re.match(r'\[\s*"', text):
         return True
     closes_early = re.match(r"\[[^\[\]\"']*\].", text, re.DOTALL)
-    is_one_text = key in _TEXT_KEYS and "," not in text
+    is_one_text = key in TEXT_KEYS and "," not in text
     return text.startswith("[") and text.endswith("]") and not closes_early and not is_one_text
 
 
@@ -206,39 +208,5 @@ def _open(source: Source, encoding: str | None) -> tuple[Preset | Mapping[str, A
 def _layer(source: Preset | Mapping[str, Any]) -> Preset | Mapping[str, Any]:
     """Data, if there is anything to fill in. Otherwise a preset, checked once."""
     if isinstance(source, Preset):
-        data = _with_classes(source.model_dump(mode="json", exclude_unset=True), source)
-        return data if any(placeholders(data)) else source
+        return data if any(placeholders(data := given_data(source))) else source
     return source if any(placeholders(source)) else Preset.from_dict(dict(source))
-
-
-def _with_classes(data: dict[str, Any], preset: Preset) -> dict[str, Any]:
-    """A preset's data with its pydantic classes put back, so that their validators still judge each reply."""
-    for own, part in zip([data, *data.get("script", ())], [preset, *preset.script], strict=True):
-        if isinstance(part.json_schema, ModelSchema):
-            own["json_schema"] = part.json_schema
-    return data
-
-
-def _fill(data: Any, cells: Mapping[str, Any] | None, key: str = "") -> Any:
-    if isinstance(data, Mapping) and not isinstance(data, ModelSchema):
-        return {name: _fill(value, cells, name) for name, value in data.items()}
-    if cells is None:
-        return data
-    if isinstance(data, list):  # a list in the place of one item takes the place of that item
-        pairs = ((item, _fill(item, cells, key)) for item in data)
-        spread = (new if isinstance(old, str) and isinstance(new, list) else [new] for old, new in pairs)
-        return [item for items in spread for item in items]
-    if not isinstance(data, str):
-        return data
-    if (whole := PLACEHOLDER.fullmatch(data)) and key not in _TEXT_KEYS:
-        cell = cells[whole[1]]
-        if key in _JSON_KEYS and isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
-            with contextlib.suppress(ValueError, RecursionError):  # CSV has no other way to hold a list
-                return json.loads(cell)
-        return cell
-    return PLACEHOLDER.sub(lambda place: as_text(cells[place[1]]), data)
-
-
-def as_text(cell: object) -> str:
-    """A cell as it stands inside a text: a string unchanged, and anything else as JSON."""
-    return cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)

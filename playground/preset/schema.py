@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -278,6 +279,15 @@ class Preset(Steering):
         copy = Preset(**kept | keys).model_copy(update=rules)
         check_rule_count(copy._rule_count())
         return copy
+
+    def fill(self, row: Mapping[str, Any]) -> Preset:
+        """A copy with the row's cell in the place of each `{{column}}`, as an experiment runs it.
+
+        A cell stays text, whatever it spells. A column that is in use and that the row lacks raises `PresetError`.
+        """
+        from playground.preset.cells import filled  # which is built on this class
+
+        return filled(self, row)
 
     @field_validator("template_date")
     @classmethod

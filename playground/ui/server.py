@@ -12,7 +12,6 @@ from starlette.types import ASGIApp
 from playground.api.app import create_api
 from playground.runs.html import STATIC
 from playground.runs.saved import MAX_RUN_FILE
-from playground.serving.history import History
 from playground.serving.recent_runs import RecentRuns
 from playground.ui.editor_routes import editor_routes
 from playground.ui.experiment_results import chart_routes

@@ -64,7 +64,8 @@ def test_a_preset_as_the_model_lends_its_rules_and_not_its_example(server, store
     rules = {"bans": ["red"], "negative_prompts": ["cats"], "stop": ["#"], "sampling": {"top_p": 0.9, "min_p": 0.1}}
     preset = playground.Preset(**example, **rules, system="Be brief.", seed=1, script=[{"feed": "EXAMPLE"}])
     store.save("my/style", preset)
-    assert {"tiny", "my/style", "no-red"} <= {model.id for model in server.openai.models.list()}
+    assert [model.id for model in server.openai.models.list()] == ["tiny", "my/style"]
+    assert server.openai.models.retrieve("no-red").owned_by == "gallery"
     assert server.openai.models.retrieve("my/style").owned_by == "saved"
     reply = chat(server, "my/style", max_tokens=30, stop="@", top_p=1, extra_body={"bans": ["blue"], "min_p": 0.2})
     run = last_run(server)

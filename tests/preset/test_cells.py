@@ -3,6 +3,7 @@
 import pytest
 
 from playground import Preset
+from playground.errors import PresetError
 from playground.experiments.template import Template
 from tests.engine.runs import greedy
 from tests.support.table_model import BYTES, CHATML, CHATML_TOKENS, TableModel
@@ -58,3 +59,20 @@ def test_a_preset_records_only_cells_that_could_be_misread():
 def test_plain_text_that_an_edit_has_moved_leaves_the_prompts_own_tokens_alone():
     data = filled({"prompt": "{{a}}"}, a="<b>") | {"prompt": END}
     assert greedy(MODEL, **data, max_tokens=1).prompt_ids == [MODEL.id(END)]
+
+
+@pytest.mark.parametrize("cell", ["late", END, "{{b}}", "", 7, ["x", "y"]])
+def test_fill_gives_the_preset_that_an_experiment_runs(cell):
+    preset = Preset(prompt=END + "{{a}}: {{ b }}", bans=["not {{a}}"], select={"options": ["{{b}}", "no"]}, seed=0)
+    row = {"a": cell, "b": '["yes", "maybe"]', "unused": object()}
+    assert preset.fill(row) == Template.of(preset).build(row)
+    assert preset.fill(row).select.options == ["yes", "maybe", "no"]
+
+
+def test_fill_names_a_missing_column_unless_its_rule_is_off():
+    preset = Preset(prompt="{{ticket}}", bans=[{"text": "{{word}}", "enabled": False}])
+    assert preset.fill({"ticket": "Hi"}) == preset.replace(prompt="Hi")
+    with pytest.raises(PresetError, match=r"uses \{\{ticket\}\}.*'tickets'"):
+        preset.fill({"tickets": "Hi"})
+    with pytest.raises(PresetError, match="not a mapping"):
+        preset.fill("Hi")

@@ -48,7 +48,7 @@ def openai_routes(models: Models, store: PresetStore | None, recent: RecentRuns)
 
     @routes.get("/models", operation_id="listModels")
     def list_models() -> schemas.OpenAIModels:
-        """Lists the models and presets."""
+        """Lists the models and the saved presets."""
         return schemas.OpenAIModels(data=model_list.cards())
 
     @routes.get("/models/{id:path}", operation_id="getModel")
@@ -88,8 +88,8 @@ class ModelList:
         self._created = int(time.time())
 
     def cards(self) -> list[schemas.Model]:
-        """One entry for each name, with the default model first."""
-        return [self._card(name, owner) for name, owner in self._owners().items()]
+        """The models, with the default first, and the user's presets. The gallery's demos answer only by name."""
+        return [self._card(name, owner) for name, owner in self._owners().items() if owner != "gallery"]
 
     def card(self, name: str) -> schemas.Model:
         """The entry for one name. Of equal names a model wins, then a saved preset."""

@@ -60,6 +60,7 @@ class Exported:
     marks: list[Mark]  # in the preset's order
     groups: list[MarkGroup]  # the marks for people to read, with what is lost first
     usage: str  # a sentence on where the text goes
+    route: str  # for a request, the server's path to POST it to
 
 
 class ExportReport:
@@ -75,7 +76,7 @@ class ExportReport:
     ) -> None:
         self.model = model or preset.model
         self.load_options = dict(options or {})
-        self.usage = ""
+        self.usage = self.route = ""
         self.given = preset
         self.preset, self._withheld = parts.for_other_tools(preset)
         self.vocabulary = vocabulary

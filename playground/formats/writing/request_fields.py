@@ -74,8 +74,8 @@ def no_prompt(report: ExportReport) -> None:
 
 def route(report: ExportReport, raw: str) -> None:
     """Say where the request goes. `raw` is the tool's route for a prompt that is not a chat."""
-    path = raw if report.preset.prompt_format == "raw" else "/v1/chat/completions"
-    report.usage = f"Send this as the body of a POST to {path}."
+    report.route = raw if report.preset.prompt_format == "raw" else "/v1/chat/completions"
+    report.usage = f"Send this as the body of a POST to {report.route}."
 
 
 def thinking_keys(report: ExportReport, budget: str) -> dict[str, Any]:
