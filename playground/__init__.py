@@ -36,7 +36,7 @@ from playground.preset.stacking import stack
 from playground.runs.field import Field
 from playground.runs.result import Comparison, Result
 from playground.runs.saved import load_result, save_result
-from playground.steering.python_rules import RuleContext
+from playground.steering.python_rules import RuleContext, sampler
 from playground.version import VERSION
 
 if TYPE_CHECKING:
@@ -82,6 +82,7 @@ __all__ = [
     "load_result",
     "perform",
     "resume",
+    "sampler",
     "save_preset",
     "save_result",
     "stack",

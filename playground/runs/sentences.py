@@ -133,8 +133,8 @@ class _Explanation:
             opening = f"From the model's own odds, this seed would have drawn {name} ({odds})"
         lowered, raised = list[Stage](), list[Stage]()
         for before, stage in self._changes:
-            if stage.is_sampler:
-                break
+            if stage.is_sampler and stage.name != self._step.changed_by:  # as one written in Python can be
+                continue
             lost, gained = -self._change(before, stage, loser), self._change(before, stage, pick)
             if lost == math.inf:
                 self._told.add(stage.name)
@@ -217,7 +217,8 @@ class _Explanation:
 
     def _samplers(self) -> Iterator[str]:
         assert self._pick is not None
-        stages = [stage for stage in self._step.stages if stage.is_sampler and stage.name not in self._told]
+        told = self._told - {self._step.changed_by}
+        stages = [stage for stage in self._step.stages if stage.is_sampler and stage.name not in told]
         if stages and not self._step.conditioned:  # its chance also depended on what could follow
             chance = percent(stages[-1].logprobs[self._pick])
             yield f"After {_listed(list(map(self._name, stages)))}, its chance was {self._roughly}{chance}."

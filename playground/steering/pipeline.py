@@ -48,6 +48,7 @@ STAGES = (
     PipelineStage("sampler", samplers.xtc_probability, reads_only_the_best=True),
     PipelineStage("sampler", samplers.adaptive_target),
 )
+_GIVEN = PipelineStage("sampler", python_rules.given_samplers)  # after all of those, whatever their `order`
 _GREEDY = PipelineStage("greedy", lambda setup: samplers.greedy, reads_only_the_best=True)
 
 _Built: TypeAlias = list[tuple[PipelineStage, Apply]]
@@ -63,8 +64,12 @@ class Pipeline:
         self._rules = {"drawn": rules, "forced": rules, "selected": scoring, "fed": []}  # by a step's source
         shaping = [stage for stage in stages if stage.kind == "sampler"]
         shaping.sort(key=lambda stage: sampling.rank(stage.build.__name__))
-        self._samplers = _build(setup, [_GREEDY] if sampling.temperature < samplers.GREEDY else shaping)
-        self.sampler_keys = [stage.build.__name__ for stage, _ in self._samplers if stage.kind == "sampler"]
+        is_greedy = sampling.temperature < samplers.GREEDY
+        self._built_in = _build(setup, [_GREEDY] if is_greedy else shaping)
+        self._samplers = self._built_in + _build(setup, [] if is_greedy else [_GIVEN])
+        self.given_samplers = [name for name, rule in setup.rules if python_rules.is_sampler(rule) and not is_greedy]
+        self.sampler_keys = [stage.build.__name__ for stage, _ in self._built_in if stage.kind == "sampler"]
+        self.sampler_keys += self.given_samplers
         self.samples_from_all = not all(stage.reads_only_the_best for stage, _ in self._samplers)
 
     def steer(self, source: str, model: Distribution, step: StepState) -> Layers:
@@ -74,6 +79,10 @@ class Pipeline:
     def sample(self, steered: Distribution, step: StepState) -> Layers:
         """`steered`, which allows at least one token, and a layer for each sampler that changes something."""
         return _run(self._samplers, steered, step)
+
+    def sample_as_unguided(self, steered: Distribution, step: StepState) -> Layers:
+        """The same without the samplers given in Python, which only the guided side has."""
+        return _run(self._built_in, steered, step)
 
 
 def with_stage(added: PipelineStage) -> list[PipelineStage]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import wraps
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, NamedTuple, TypeAlias
 
@@ -26,6 +27,7 @@ from playground.steering.layers import Layers
 from playground.steering.stage import Apply, Setup, StepState
 
 _LARGEST = 1e30  # leaves room in float32 to divide by the lowest temperature
+_SAMPLER_MARK = "_is_playground_sampler"
 
 Rule: TypeAlias = Callable[..., Any]  # (context, logits) -> logits, or a transformers LogitsProcessor
 ENTRY_POINT_GROUP = "logit_playground.rules"
@@ -55,26 +57,54 @@ def name_rules(rules: Iterable[Rule] | Rule | None) -> list[NamedRule]:
     listed = list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
     if len(listed) > MAX_PYTHON_RULES:
         raise PresetError("rules", f"{len(listed):,} are over the limit of {MAX_PYTHON_RULES}. Combine some.")
-    named = []
-    for index, rule in enumerate(listed):
-        if isinstance(rule, type):
-            raise PresetError(f"rules[{index}]", f"it is a class. Give an instance, such as {rule.__name__}(...).")
-        if isinstance(rule, str):
-            remedy = f"To use an installed rule, give plugins=[{{'name': {rule[:60]!r}}}]."
-            raise PresetError(f"rules[{index}]", f"it is a name, not a function. {remedy}")
-        if not callable(rule):
-            raise PresetError(
-                f"rules[{index}]", "it is not a function. Give one of (context, logits), or a LogitsProcessor."
-            )
-        inner = getattr(rule, "func", rule)  # functools.partial
-        name = f"rules[{index}].{getattr(inner, '__name__', type(inner).__name__)}"
-        named.append(NamedRule(name, _adapted(rule) if _is_processor(rule) else rule))
-    return named
+    return [
+        NamedRule(f"rules[{index}].{_name_of(rule)}", _as_function(f"rules[{index}]", rule))
+        for index, rule in enumerate(listed)
+    ]
+
+
+def sampler(function: Rule) -> Rule:
+    """A rule that does the same as `function`, but after the built-in samplers, and only where a token is drawn."""
+    rule = _as_function("sampler", function)
+
+    @wraps(function, updated=())
+    def marked(*arguments: Any, **settings: Any) -> Any:
+        return rule(*arguments, **settings)
+
+    marked.__name__ = _name_of(function)
+    vars(marked)[_SAMPLER_MARK] = True
+    return marked
+
+
+def is_sampler(rule: Rule) -> bool:
+    """Whether `sampler` has marked it, or the function that it is a `partial` of."""
+    return getattr(getattr(rule, "func", rule), _SAMPLER_MARK, False) is True
+
+
+def _name_of(rule: Rule) -> str:
+    inner = getattr(rule, "func", rule)  # functools.partial
+    return str(getattr(inner, "__name__", type(inner).__name__))
+
+
+def _as_function(place: str, rule: Rule) -> Rule:
+    if isinstance(rule, type):
+        raise PresetError(place, f"it is a class. Give an instance, such as {rule.__name__}(...).")
+    if isinstance(rule, str):
+        remedy = f"To use an installed rule, give plugins=[{{'name': {rule[:60]!r}}}]."
+        raise PresetError(place, f"it is a name, not a function. {remedy}")
+    if not callable(rule):
+        raise PresetError(place, "it is not a function. Give one of (context, logits), or a LogitsProcessor.")
+    return _adapted(rule) if _is_processor(rule) else rule
 
 
 def given_rules(setup: Setup) -> Apply | None:
-    """The stages of `rules=[...]`."""
-    return _as_stage(setup.rules, setup.vocabulary)
+    """The stages of `rules=[...]`, but for the samplers."""
+    return _as_stage([(name, rule) for name, rule in setup.rules if not is_sampler(rule)], setup.vocabulary)
+
+
+def given_samplers(setup: Setup) -> Apply | None:
+    """The stages of those `rules` that `sampler` has marked."""
+    return _as_stage([(name, rule) for name, rule in setup.rules if is_sampler(rule)], setup.vocabulary)
 
 
 def _as_stage(rules: Sequence[tuple[str, Rule]], vocabulary: Vocabulary) -> Apply | None:
@@ -93,7 +123,11 @@ def _as_stage(rules: Sequence[tuple[str, Rule]], vocabulary: Vocabulary) -> Appl
                 raise PresetError(name, f"the rule raised {type(error).__name__}: {first_line(error)}.") from error
             logits = _checked(name, returned, len(vocabulary))
             # The lowest float32 is a common way to write -inf. A token that the model cannot write stays out.
-            logits[(logits < -_LARGEST) | (layers.model.logits == -np.inf)] = -np.inf
+            # So does one that was out before a sampler, as no ban or constraint comes after it.
+            before = layers.current if layers.kind == "sampler" else layers.model
+            logits[(logits < -_LARGEST) | (before.logits == -np.inf)] = -np.inf
+            if layers.kind == "sampler" and logits.max() == -np.inf:
+                raise PresetError(name, "the sampler ruled out every token. Keep at least one, such as the likeliest.")
             layers.replace(name, logits)
 
     return apply if rules else None

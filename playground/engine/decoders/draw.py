@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 from backends import Row, Tokens
 from playground.engine.compiling.constraint import Constraint, begun_at
@@ -98,8 +99,9 @@ class Drawer:
         label = position.constraint.label(position.context, context) if position.constraint else None
         step = recorder.bare(weighing, token, label)
         numbers = partial(recorder.with_numbers, weighing=weighing, sampled=sampled.layers[1:], by_dice=by_dice)
-        if sampled.layers[-1].name == ADAPTIVE:
-            step = replace(step, adaptive=math.exp(sampled.layers[-2].distribution.logprob(token)))
+        for before, layer in pairwise(sampled.layers):
+            if layer.name == ADAPTIVE:
+                step = replace(step, adaptive=math.exp(before.distribution.logprob(token)))
         if exclusions := weighing.state.of(BanState).exclusions:
             step = replace(step, set_aside=tuple(SetAside(*each) for each in exclusions.listed()))
         following = Position(context, position.dice.after(token), position.depth + 1, parent=position)

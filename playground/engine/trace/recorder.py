@@ -88,7 +88,8 @@ class Recorder:
         """The best of another model are candidates too. A token that a server has not reported is not."""
         pick, top_k, rules, other = step.token.id, self._top_k, weighing.layers.layers, weighing.other
         draw = partial(_redraw, weighing)
-        plain = draw(rules[0].distribution) if by_dice and len(rules) > 1 else pick
+        given = [layer for layer in sampling if layer.name in weighing.pipeline.given_samplers]
+        plain = draw(rules[0].distribution) if by_dice and (len(rules) > 1 or given) else pick
         best = [token for layer in rules + sampling for token in layer.distribution.leaders(top_k).ids[:top_k]]
         shown = dict.fromkeys(
             [*best, pick, plain, *self._program.watched, *(other.leaders(top_k).ids[:top_k] if other else ())]
@@ -103,8 +104,7 @@ class Recorder:
 
         ids = reported(weighing.layers, ids)
         if plain != pick:
-            turned = bisect_left(parts, True, 1, len(parts) - 1, key=lambda part: draw(part.distribution) == pick)
-            step = replace(step, changed_by=parts[turned].name, instead_of=self.token(plain))
+            step = replace(step, changed_by=_turned_by(weighing, parts, given, pick), instead_of=self.token(plain))
         parts += [_whole(layer, layer.distribution.count if layer.removes_only else None) for layer in sampling]
         return replace(step, candidates=tuple(map(self.token, ids)), stages=tuple(_stages(parts, ids)))
 
@@ -128,7 +128,18 @@ class Recorder:
 def _redraw(weighing: Weighing, earlier: Distribution) -> int:
     """What the same dice would pick from an earlier stage."""
     assert weighing.noise is not None
-    return weighing.noise.draw(weighing.pipeline.sample(in_sight(weighing, earlier), weighing.state).current)
+    sampled = weighing.pipeline.sample_as_unguided(in_sight(weighing, earlier), weighing.state)
+    return weighing.noise.draw(sampled.current)
+
+
+def _turned_by(weighing: Weighing, rules: list[_Part], given_samplers: list[Layer], pick: int) -> str:
+    """The stage from which on the same dice give `pick`."""
+    assert weighing.noise is not None
+    if given_samplers and _redraw(weighing, rules[-1].distribution) != pick:
+        turning = (layer for layer in given_samplers if weighing.noise.draw(layer.distribution) == pick)
+        return next(turning, given_samplers[-1]).name
+    at = bisect_left(rules, True, 1, len(rules) - 1, key=lambda part: _redraw(weighing, part.distribution) == pick)
+    return rules[at].name
 
 
 def _notable(before: Distribution, layer: Layer) -> list[int]:
