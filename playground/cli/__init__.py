@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from playground.cli.arguments import parse_arguments
-from playground.cli.terminal import harmless
+from playground.cli.terminal import say
 from playground.errors import PlaygroundError
 
 _USER_ERROR, _INTERRUPTED = 2, 130
@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         status = int(arguments.run(arguments) or 0)
         return _INTERRUPTED if arguments.cancel.is_set() else status
     except PlaygroundError as error:
-        print(harmless(f"error: {error}"), file=sys.stderr)
+        say(f"error: {error}")
         return _USER_ERROR
     except KeyboardInterrupt:
         return _INTERRUPTED

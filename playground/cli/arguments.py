@@ -19,8 +19,8 @@ from playground.cli import commands, doctor, experiments, machine, phrases
 from playground.cli.commands import DEFAULT_PORT, Arguments
 from playground.cli.operations import run_operation, run_what_if
 from playground.errors import PlaygroundError
-from playground.experiments.experiment import SEEDS
 from playground.exporting import FORMATS
+from playground.operations.experiments import EvaluateRequest, FindPhrasesRequest, TryBansRequest
 from playground.operations.request import Request
 from playground.operations.runs import RunRequest
 from playground.operations.table import operations
@@ -94,7 +94,7 @@ def parse_arguments(argv: list[str]) -> Arguments:
 
     add = command("evaluate", experiments.run_evaluate, "Measure presets over seeds, a sweep or rows.").add_argument
     _add_preset_arguments(add)
-    add("--seeds", type=int, metavar="N", help=f"runs of each row and value; {SEEDS} without rows, and 1 with them")
+    _add_fields(add, EvaluateRequest, "seeds", "fail_on_regression")
     add("--sweep", metavar="KEY=V1,V2", help='such as biases.0.bias=-4,0,4, or a YAML list: prompt=["Hi, you", "Bye"]')
     add("--count", action="append", default=[], metavar="TEXT", help="a phrase to count, in place of the preset's own")
     _add_rows_arguments(add, required=False)
@@ -102,7 +102,6 @@ def parse_arguments(argv: list[str]) -> Arguments:
     gate = "exit with 1 if the accuracy, or one field's, is under this, such as 0.9 or 90%%; repeatable"
     add("--fail-under", action="append", default=[], metavar="[FIELD=]ACCURACY", help=gate)
     add("--against", type=Path, metavar="OLD.json", help="list the rows that changed since this output of --json")
-    add("--fail-on-regression", action="store_true", help="exit with 1 if an accuracy fell since --against")
     add("--json", action="store_true", help="print the summary and every run")
     add("--csv", type=Path, metavar="FILE", help="also save the runs for a spreadsheet")
 
@@ -117,7 +116,17 @@ def parse_arguments(argv: list[str]) -> Arguments:
     about = "Find the words and phrases that a model overuses, and try bans on them."
     add = command("phrases", phrases.run_phrases, about).add_argument
     _add_preset_arguments(add, prompt=False)
-    phrases.add_phrases_arguments(add)
+    _add_fields(add, FindPhrasesRequest, "language", "seeds", "top")
+    _add_fields(add, TryBansRequest, "penalty")
+    files: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend", "default": [], "metavar": "FILE"}
+    add("--prompts", type=Path, metavar="FILE", help="your own, one on each line, in place of the built-in ones")
+    add("--texts", **files, help="search what a model wrote before: prose, a table or a chat log")
+    add("--history", action="store_true", help="search the page's latest runs, or only those of --model")
+    add("--writing", **files, help="compare with your own writing, in place of ordinary language")
+    add("--try", dest="tries", action="store_true", help="then compare fresh texts without and with the bans")
+    add("--ban", action="append", default=[], metavar="TEXT", help="skip the search and take this phrase; repeatable")
+    add("--out", type=Path, metavar="FILE", help="write the preset here, with the bans added")
+    add("--json", action="store_true", help="print the phrases and the before-and-after")
 
     add = command("what-if", run_what_if, "Show a saved run's step under other settings.").add_argument
     add("run_file", type=Path, metavar="RUN", help=_SAVED_RUN)
@@ -135,7 +144,7 @@ def parse_arguments(argv: list[str]) -> Arguments:
     for kind in operations().values():
         if (name := _COMMANDS.get(kind.operation, kind.operation)) not in parsers:
             _add_request(command(name, partial(run_operation, kind), str(kind.__doc__)).add_argument, kind)
-    parsers["why-not"].set_defaults(exact=False)  # a shell drops the space in front of a word
+    parsers["why-not"].set_defaults(exact=False)  # as on the page: a shell drops the space in front of a word
 
     add = bare_command("models", machine.run_models, "List the models on this machine.").add_argument
     _add_models_dir(add)
@@ -211,23 +220,32 @@ def _add_request(add: Callable[..., object], kind: type[Request]) -> None:
     elif run:
         add("--run", dest="run_file", type=Path, metavar="FILE", help=_SAVED_RUN)
     for key, field in fields.items():
+        if field.annotation is str and field.is_required():
+            add(key, help=(field.description or "").replace("%", "%%"))
+        else:
+            _add_fields(add, kind, key)
+    if preset:
+        _add_preset_arguments(add, prompt=not (run and run.is_required()))
+    if issubclass(kind, RunRequest) and kind.has_baseline:
+        add("--baseline-model", metavar="NAME", help="the model that writes the side without steering")
+    add("--json", action="store_true")
+
+
+def _add_fields(add: Callable[..., object], kind: type[Request], *keys: str) -> None:
+    """A flag for each of these fields, with the request's own type, default and help."""
+    for key in keys:
+        field = kind.model_fields[key]
         first = (
             get_args(field.annotation)[0] if get_origin(field.annotation) in (Union, UnionType) else field.annotation
         )
         flag, about = f"--{key.replace('_', '-')}", (field.description or "").replace("%", "%%")
         if first is bool:
             add(flag, action="store_true", default=None, help=about)
-        elif first is str and field.is_required():
-            add(key, help=about)
         else:
             many = {"nargs": "+", "action": "extend"} if get_origin(first) is list else {}
             default = field.default if isinstance(field.default, int | float) else None
+            about += f" Left out, {default}." * (default is not None)
             add(flag, type=_scalar(first), required=field.is_required(), default=default, help=about, **many)
-    if preset:
-        _add_preset_arguments(add, prompt=not (run and run.is_required()))
-    if issubclass(kind, RunRequest) and kind.has_baseline:
-        add("--baseline-model", metavar="NAME", help="the model that writes the side without steering")
-    add("--json", action="store_true")
 
 
 def _scalar(kind: Any) -> type:

@@ -112,10 +112,10 @@ def open_source(source: str, encoding: str | None, *, every_note: bool = True, s
     """The preset, after its notes on standard error. A run leaves out the notes of what was simply carried over."""
     imported = open_preset(source, encoding=encoding, split=split)
     if imported.notes:
-        print(f"read as: {imported.format}", file=sys.stderr)
+        terminal.say(f"read as: {imported.format}")
     for note in imported.notes:
         if every_note or note.kind != "carried":
-            print(terminal.harmless(f"{note.kind.replace('_', ' ')}: {note.text}"), file=sys.stderr)
+            terminal.say(f"{note.kind.replace('_', ' ')}: {note.text}")
     if imported.questions and split is None:
         print("To decide, use convert --split or --no-split, or put each phrase on a line of its own.", file=sys.stderr)
     return imported.preset
@@ -134,6 +134,11 @@ def changes_of(arguments: Arguments) -> list[Change]:
     return [*prompt, *map(read_change, arguments.set)]
 
 
+def fields_given(kind: type[Request], arguments: Arguments) -> dict[str, Any]:
+    """Each flag that has the name of one of the request's fields."""
+    return {key: value for key in kind.model_fields if (value := vars(arguments).get(key)) is not None}
+
+
 def options_of(arguments: Arguments, *names: str) -> dict[str, Any]:
     """For the models with these names, and those of `--with`."""
     options = {
@@ -143,7 +148,7 @@ def options_of(arguments: Arguments, *names: str) -> dict[str, Any]:
         file = read_text(Path(options["chat_template"]), arguments.encoding)
         options["chat_template"] = file.text
         if file.note:
-            print(terminal.harmless(f"warning: {file.note}"), file=sys.stderr)
+            terminal.say(f"warning: {file.note}")
     if not all("=" in each for each in arguments.backend_option):
         raise PlaygroundError("--backend-option: write it as KEY=VALUE.")
     own = dict(each.split("=", 1) for each in arguments.backend_option)

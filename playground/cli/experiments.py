@@ -6,7 +6,7 @@ from typing import Any
 
 from playground.cli import evaluation_tables as tables
 from playground.cli import terminal
-from playground.cli.commands import Arguments, ask, changes_of
+from playground.cli.commands import Arguments, ask, changes_of, fields_given
 from playground.cli.terminal import say
 from playground.errors import PlaygroundError
 from playground.experiments.evaluation import read_minimum
@@ -25,15 +25,14 @@ def run_evaluate(arguments: Arguments) -> int:
     minimums = {
         path: least for least, path in sorted(map(read_minimum, arguments.fail_under), key=lambda each: each[0])
     }
-    request = EvaluateRequest(
-        **_preset_and_rows(arguments),
-        **{key: getattr(arguments, key) for key in ("seeds", "count", "against", "fail_on_regression")},
-        fields=arguments.field,
-        sweep=dict([] if arguments.sweep is None else [read_sweep(arguments.sweep)]),
-        fail_under=minimums.get(None),
-        fields_fail_under={path: least for path, least in minimums.items() if path},
-    )
-    checked = ask(arguments, request)
+    parsed = {
+        "fields": arguments.field,
+        "sweep": dict([] if arguments.sweep is None else [read_sweep(arguments.sweep)]),
+        "fail_under": minimums.get(None),
+        "fields_fail_under": {path: least for path, least in minimums.items() if path},
+    }
+    given = fields_given(EvaluateRequest, arguments) | _preset_and_rows(arguments) | parsed
+    checked = ask(arguments, EvaluateRequest(**given))
     evaluation, changes = checked.evaluation, checked.changes
     if arguments.json:
         print(terminal.as_json(checked))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from playground.cli import terminal
-from playground.cli.commands import Arguments, ask, changes_of, preset_of, presets_of, resources_of
+from playground.cli.commands import Arguments, ask, changes_of, fields_given, preset_of, presets_of, resources_of
 from playground.errors import PlaygroundError
 from playground.experiments.derive import Derivation
 from playground.experiments.template import Template
@@ -26,8 +26,7 @@ from playground.runs.sentences import percent, preview
 
 def run_operation(kind: type[Request], arguments: Arguments) -> None:
     """Each flag that was given is a key of the request. An answer that has no printer is printed as JSON."""
-    given = {key: value for key in kind.model_fields if (value := vars(arguments).get(key)) is not None}
-    answer = ask(arguments, kind.read(given | _run_and_preset(arguments)))
+    answer = ask(arguments, kind.read(fields_given(kind, arguments) | _run_and_preset(arguments)))
     if arguments.json or kind.operation not in _PRINTERS:
         print(terminal.as_json(answer.tokens if isinstance(answer, Tokenized) else answer))
     else:

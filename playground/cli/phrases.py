@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 from playground.cli import terminal
-from playground.cli.commands import Arguments, ask, changes_of, presets_of
+from playground.cli.commands import Arguments, ask, changes_of, fields_given, presets_of
 from playground.cli.terminal import say
 from playground.errors import PlaygroundError
-from playground.experiments.pet_phrases.search import TOP, PetPhrases, with_files_opened
+from playground.experiments.pet_phrases.search import PetPhrases, with_files_opened
 from playground.experiments.pet_phrases.text_files import read_prompts
 from playground.experiments.pet_phrases.trial import BanTrial, with_bans
 from playground.experiments.template import Template
@@ -21,23 +18,6 @@ from playground.preset.loading import save_preset
 from playground.preset.schema import Preset
 from playground.serving.history import History
 from playground.serving.history_texts import written_texts
-
-
-def add_phrases_arguments(add: Callable[..., object]) -> None:
-    """All but the presets and the model."""
-    files: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend", "default": [], "metavar": "FILE"}
-    add("--prompts", type=Path, metavar="FILE", help="your own, one on each line, in place of the built-in ones")
-    add("--texts", **files, help="search what a model wrote before: prose, a table or a chat log")
-    add("--history", action="store_true", help="search the page's latest runs, or only those of --model")
-    add("--writing", **files, help="compare with your own writing, in place of ordinary language")
-    add("--language", metavar="CODE", help="of the word list, such as en or de; left out, it is recognised")
-    add("--seeds", type=int, default=1, metavar="N", help="texts for each prompt")
-    add("--top", type=int, default=TOP, metavar="N", help=f"how many phrases to list and ban; {TOP} by default")
-    add("--try", dest="tries", action="store_true", help="then compare fresh texts without and with the bans")
-    add("--ban", action="append", default=[], metavar="TEXT", help="skip the search and take this phrase; repeatable")
-    add("--penalty", type=float, metavar="X", help="make the bans soft, such as 3")
-    add("--out", type=Path, metavar="FILE", help="write the preset here, with the bans added")
-    add("--json", action="store_true", help="print the phrases and the before-and-after")
 
 
 def run_phrases(arguments: Arguments) -> None:
@@ -85,8 +65,8 @@ def _stacked(presets: list[Preset], arguments: Arguments) -> Preset:
 def _search(arguments: Arguments, preset: Preset, prompts: list[str] | None) -> FindPhrasesRequest:
     texts, writing = (with_files_opened(paths, arguments.encoding) for paths in (arguments.texts, arguments.writing))
     texts += written_texts(History(), arguments.model) if arguments.history else []
-    keys = {key: getattr(arguments, key) for key in ("language", "seeds", "top")}
-    return FindPhrasesRequest.of(preset=preset, prompts=prompts, texts=texts or None, writing=writing, **keys)
+    own = {"preset": preset, "prompts": prompts, "texts": texts or None, "writing": writing}
+    return FindPhrasesRequest.of(**fields_given(FindPhrasesRequest, arguments) | own)
 
 
 def _refuse_search_flags(arguments: Arguments) -> None:
