@@ -45,19 +45,15 @@ class Cache(Protocol):
 
     def reserve(self, tokens: int) -> bool:
         """Make room for `tokens` over all slots. False if that emptied the cache, which 0 may do to free its memory."""
-        ...
 
     def copy(self, source: int, target: int) -> None:
         """Make the empty slot `target` hold what `source` holds."""
-        ...
 
     def trim(self, slot: int, length: int) -> bool:
         """Keep a slot's first `length` tokens. False if the model cannot; length 0 always works."""
-        ...
 
     def evaluate(self, jobs: Sequence[Job]) -> list[Logits]:
         """The rows of all the jobs, in order. No two jobs name one slot."""
-        ...
 
     def close(self) -> None: ...
 

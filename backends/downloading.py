@@ -15,6 +15,7 @@ from pathlib import Path
 
 from huggingface_hub import HfApi, constants, hf_hub_download, try_to_load_from_cache
 
+from backends.on_disk.folders import WEIGHTS
 from backends.supervision import SUPERVISOR
 
 # Its input ends when the load is given up or the server is gone. When interrupted, it deletes its partial file.
@@ -27,7 +28,6 @@ endpoint, cache, repository, *files = sys.argv[1:]
 for file in files:
     hf_hub_download(repository, file, endpoint=endpoint, cache_dir=cache)
 """
-_WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # in transformers' order of preference
 
 
 def download(repository: str, files: Iterable[str]) -> None:
@@ -52,7 +52,7 @@ def download_weights(name: str) -> None:
 def _weight_files(repository: str) -> list[str]:
     file_exists = HfApi().file_exists
     with suppress(Exception):  # transformers meets the same fault, or finds the files in the cache
-        for whole in _WEIGHTS:
+        for whole in WEIGHTS:
             if _is_cached(repository, whole) or file_exists(repository, whole):
                 return [whole]
             if file_exists(repository, index := f"{whole}.index.json"):

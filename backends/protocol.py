@@ -112,15 +112,12 @@ class Backend(Protocol):
 
         Unless `plan.resume` is set, the answers that follow are bit for bit those of a freshly loaded model.
         """
-        ...
 
     def logits(self, queries: Sequence[Query]) -> list[Reply]:
         """Answer each query, in order. Equal queries are evaluated once."""
-        ...
 
     def close(self) -> None:
         """Free the model."""
-        ...
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,9 @@ class Saves(Protocol):
 
     def save(self, slot: int, limit: int) -> bytes | None:
         """None if that would take more than `limit` bytes, or cannot be done."""
-        ...
 
     def restore(self, slot: int, state: bytes) -> bool:
         """Fills an empty slot, in the lowest free places. False, with the slot still empty, if there is no room."""
-        ...
 
 
 def budget_of(options: LoadOptions) -> int:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict
 
 from backends.protocol import Backend, Capabilities, Plan, Query, Reply, describe
 
 
-class Wrapper(ABC):
+class Wrapper:
     """It begins with the members and the capabilities of `inner`. A subclass sets those in which it differs."""
 
     def __init__(self, inner: Backend) -> None:
@@ -21,11 +20,11 @@ class Wrapper(ABC):
     def __repr__(self) -> str:
         return describe(self)
 
-    @abstractmethod
-    def begin(self, plan: Plan) -> int: ...
+    def begin(self, plan: Plan) -> int:
+        return self.inner.begin(plan)
 
-    @abstractmethod
-    def logits(self, queries: Sequence[Query]) -> list[Reply]: ...
+    def logits(self, queries: Sequence[Query]) -> list[Reply]:
+        return self.inner.logits(queries)
 
     def close(self) -> None:
         self.inner.close()

@@ -16,7 +16,7 @@ MAX_FOLDERS = 10_000  # under each folder that is searched
 _QUANTIZATION = re.compile(
     r"(?<![a-z\d])(?:[IT]?Q\d(?:_[A-Z\d]{1,3}\b|_[A-Z\d](?=_))*|B?F16|F32|MXFP4)(?![a-z\d])", re.I
 )
-_WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # in the order that transformers prefers
+WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # in the order that transformers prefers
 
 
 class FolderSearch:
@@ -89,7 +89,7 @@ class FolderSearch:
 
 
 def _weights(folder: Path) -> list[Path]:
-    for name in _WEIGHTS:
+    for name in WEIGHTS:
         if (folder / name).exists():
             return [folder / name]
         if (index := folder / f"{name}.index.json").exists():

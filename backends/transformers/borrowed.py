@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from backends.cached import CHUNK, Cache, CachedBackend
 from backends.errors import PlaygroundError
 from backends.long_rope import LongRopeBackend
-from backends.protocol import Backend, Capabilities, LoadOptions, Plan, Query, Reply
+from backends.protocol import Backend, Capabilities, LoadOptions, Plan
 from backends.transformers.forward import Forward, LongForward, original_context
 from backends.transformers.model import best_cache, context_size, environment, logit_count, tolerance
 from backends.transformers.multimodal import check_continues_text, sample_logits
@@ -53,9 +52,6 @@ class BorrowedModel(Wrapper):
         self.inner = self._backend()
         self.tolerance, self.environment = self.inner.tolerance, self.inner.environment
         return self.inner.begin(replace(plan, resume=False, joins=False))
-
-    def logits(self, queries: Sequence[Query]) -> list[Reply]:
-        return self.inner.logits(queries)
 
     def close(self) -> None:
         self._model = None

@@ -21,8 +21,8 @@ from playground.formats.writing.report import Exported
 from playground.progress import RunProgress
 from playground.runs.field_sentences import alternatives_line, chance, field_flag, field_name, field_verdict, value_text
 from playground.runs.names import Names
+from playground.runs.notes import acceptance_sentence, run_difference, search_sentence, step_difference
 from playground.runs.result import Comparison, Result
-from playground.runs.run_sentences import acceptance_sentence, run_difference, search_sentence, step_difference
 from playground.runs.sentences import percent
 from playground.runs.step import Step, seen_percent, to_json
 

@@ -11,8 +11,7 @@ from playground.engine.decoders.replay import Replay, ResumeError
 from playground.preset.schema import Preset
 from playground.preset.stacking import overlay
 from playground.runs.result import Result
-from playground.runs.searches import Search
-from playground.runs.step import Rewind, call_spans, option_spans
+from playground.runs.step import Rewind, Search, call_spans, option_spans
 
 PROMPT_KEYS = (
     "prompt_format",

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from playground.experiments.reliability import Reliability
 from playground.experiments.summary import SideSummary, Summary
+from playground.preset.naming import shorten
 from playground.runs.drawing import Chart, as_label, captioned, colour_of, new_figure
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def evaluation_figure(summary: list[Summary], sweep: str | None, runs: int, mode
 
 def reliability_figure(lines: dict[str, Reliability], model: str) -> Figure:
     """Each line's name gets its calibration error."""
-    chart = reliability_chart((f"{_short(name, 60)} (error {line.error:.1%})", line) for name, line in lines.items())
+    chart = reliability_chart((f"{shorten(name, 60)} (error {line.error:.1%})", line) for name, line in lines.items())
     return captioned(new_figure(chart).update_traces(showlegend=True), "Reliability", PurePath(model).name, 520)
 
 
@@ -57,7 +58,7 @@ def sweep_charts(summary: Sequence[Summary | SweepPoint], sweep: str, *, small: 
     phrases, room = (phrases[:_FEW_PHRASES], 30) if small else (phrases, 80)
 
     def line(name: str, colour: int, side: str, y: list[Any], intervals: Sequence[Any] = ()) -> dict[str, Any]:
-        trace = _line(_short(name, room), colour, x, y, intervals, "circle" if side == "guided" else "circle-open")
+        trace = _line(shorten(name, room), colour, x, y, intervals, "circle" if side == "guided" else "circle-open")
         trace["line"]["dash"] = "solid" if side == "guided" else "dot"
         return trace if is_numeric else trace | {"mode": "markers"}
 
@@ -118,8 +119,4 @@ def _tick(value: Any, length: int) -> str:
     text = (
         value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
     )
-    return as_label(_short(text, length))
-
-
-def _short(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
+    return as_label(shorten(text, length))

@@ -8,11 +8,11 @@ from functools import lru_cache
 
 import regex
 
-from playground.errors import PlaygroundError
 from playground.preset.run_limits import Limit
 from playground.steering.words import UNSPACED, WORD_CHAR, classify, fold, word_pattern
 
 LONGEST = 12  # words in a run
+_LISTED = 30  # repeated phrases
 
 WORD = regex.compile(rf"{WORD_CHAR}+(?:['’-]{WORD_CHAR}+)*|[{UNSPACED}]\p{{M}}*")
 _WITHIN_CLAUSE = regex.compile(r"[^\S\n]*+\n?[^\S\n]*+").fullmatch
@@ -83,13 +83,11 @@ def _apart(starts: list[int], size: int) -> list[int]:
     return kept
 
 
-def repeated_phrases(text: str, limit: int = 30) -> list[tuple[str, int]]:
+def repeated_phrases(text: str) -> list[tuple[str, int]]:
     """Phrases that occur at least twice, commonest first, each with the number of times that it matches as a ban.
 
     Of phrases that overlap, the commonest stands for the others, in its longest form.
     """
-    if limit < 0:
-        raise PlaygroundError(f"limit: {limit} is out of range. Give a whole number from 0 up.")
     TEXT.check("text", len(text))
     words = Words(text)
     runs = [(size, at) for size, at in words.repeats(2) if _worth_banning(words.folded[at[0] : at[0] + size])]
@@ -98,7 +96,7 @@ def repeated_phrases(text: str, limit: int = 30) -> list[tuple[str, int]]:
     taken = bytearray(len(words.folded))
     found: list[tuple[str, int]] = []
     for size, starts in sorted(runs, key=lambda run: (-len(run[1]), -run[0], run[1][0])):
-        if len(found) == limit:
+        if len(found) == _LISTED:
             break
         if sum(not any(taken[start : start + size]) for start in starts) < 2:
             continue

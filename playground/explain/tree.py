@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from backends import Tokens
 from playground.engine import partial_rows
@@ -22,8 +22,7 @@ from playground.engine.weighing import Weighing
 from playground.errors import PresetError
 from playground.preset.schema import Preset
 from playground.progress import Reporting, SoFar
-from playground.runs.captions import describe, text_before
-from playground.runs.drawing import captioned, new_figure, token_label
+from playground.runs.drawing import captioned, describe, new_figure, text_before, token_label
 from playground.runs.names import Names
 from playground.runs.step import fields_to_json
 from playground.steering.bias.spelling import check_ids
@@ -55,9 +54,7 @@ class Node:
             yield child
             yield from child.walk()
 
-    def to_dict(self) -> dict[str, Any]:
-        """Strict JSON data."""
-        return fields_to_json(self)
+    to_dict = fields_to_json
 
     def plot(self) -> Figure:
         """An icicle chart. A click zooms in on a branch."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -52,9 +52,7 @@ class WhyNot:
     odds: str  # the two log-probabilities, in a sentence
     approximate: bool  # the server did not report every token, so only the model's own numbers are exact
 
-    def to_dict(self) -> dict[str, Any]:
-        """Strict JSON data."""
-        return fields_to_json(self)
+    to_dict = fields_to_json
 
     def __repr__(self) -> str:
         return f"<WhyNot: {self.reason} {self.odds}>"
@@ -295,29 +293,20 @@ class _Walk:
     def _answer(self, text: str, tokens: Tokens) -> WhyNot:
         self._unsteered_rest(tokens)
         steps = self._place.steps_to(self._tip)[self._skipped :]
-        logprob, phrase = math.fsum(step.logprob for step in steps), quote(text, 60)
+        logprob = math.fsum(step.logprob for step in steps)
         approximate = any(step.seen is not None for step in steps)
         odds = f"The model's own chance of writing all of it is {one_in(logprob)}"
         if self._guided == -math.inf:
             odds += ", and your rules leave it none"
         elif one_in(self._guided) != one_in(logprob):
             odds += f", and after your rules it is {'about ' * approximate}{one_in(self._guided)}"
-        answer = WhyNot(
-            text,
-            self._at,
-            self._probe.seed,
-            steps,
-            logprob,
-            self._guided,
-            None,
-            None,
-            None,
-            "",
-            f"{odds}.",
-            approximate,
-        )
+        failure = self._failures[0][:3] if self._failures else (None, None, None)
+        reason, seed = self._reason(quote(text, 60), steps), self._probe.seed
+        return WhyNot(text, self._at, seed, steps, logprob, self._guided, *failure, reason, f"{odds}.", approximate)
+
+    def _reason(self, phrase: str, steps: list[Step]) -> str:
         if not self._failures:
-            return replace(answer, reason=f"Nothing stops {phrase}: these settings and this seed write it here.")
+            return f"Nothing stops {phrase}: these settings and this seed write it here."
         first = self._failures[0]
         step, where = steps[first.at], ""
         if len(steps) > 1:
@@ -328,7 +317,7 @@ class _Walk:
         later = next((each for each in self._failures if each.cause not in ("cut", "outdrawn")), first)
         if later is not first:
             reason += f" Further on, {quote(steps[later.at].token.text)} would be {later.how}."
-        return replace(answer, fails_at=first.at, cause=first.cause, rule=first.rule, reason=reason)
+        return reason
 
 
 def _can_follow(place: DrawPlace, head: Position, layers: Layers, token: int) -> bool:

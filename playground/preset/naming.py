@@ -45,7 +45,12 @@ def quote(text: str, longest: int = _LONGEST) -> str:
     """In quotes and on one line. The space before a word is left out, and a text of spaces alone shows them."""
     shown = text.strip(" ").translate(_BLANKS) or "␣" * len(text)
     mark = "'" if '"' in shown else '"'
-    return mark + (f"{shown[: longest - 1]}…" if len(shown) > longest else shown) + mark
+    return mark + shorten(shown, longest) + mark
+
+
+def shorten(text: str, longest: int) -> str:
+    """With an ellipsis in place of the rest."""
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
 def key_name(key: str) -> str:

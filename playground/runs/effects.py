@@ -13,8 +13,7 @@ from typing import Any
 
 from playground.preset.rules import Ban, Bias, NegativePrompt, Plugin
 from playground.preset.schema import RULE_LISTS, Preset, Steering
-from playground.runs.searches import Search
-from playground.runs.step import Rewind, Selection, Step, Unbounded, option_spans
+from playground.runs.step import Rewind, Search, Selection, Step, Unbounded, option_spans
 
 _IDLE_LISTED = 20
 _FOLDED_KINDS: dict[type, str] = {Bias: "bias", Ban: "ban"}

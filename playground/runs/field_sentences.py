@@ -5,14 +5,13 @@ from __future__ import annotations
 import json
 import math
 
-from playground.preset.naming import quote
+from playground.preset.naming import quote, shorten
 from playground.runs.field import Field
 from playground.runs.record import Record
 from playground.runs.sentences import percent
 
 _LISTED = 5  # alternatives
 _BEGINS = {'"': "a string", '""': "an empty string", "{": "an object", '{"': "an object", "[": "a list", '["': "a list"}
-_LONGEST = 60  # characters of a value
 
 
 def field_name(result: Record, field: Field) -> str:
@@ -26,10 +25,9 @@ def field_flag(field: Field) -> str:
     return "unfinished" if field.unfinished else "forced" if field.forced else "doubtful" * field.doubtful
 
 
-def value_text(value: object) -> str:
+def value_text(value: object, longest: int = 60) -> str:
     """Cut short if it is long."""
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"
+    return shorten(json.dumps(value, ensure_ascii=False), longest)
 
 
 def chance(probability: float) -> str:

@@ -7,8 +7,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from playground.errors import PresetError
-from playground.runs.captions import settings_line, text_before
-from playground.runs.drawing import as_label, captioned, colour_of, new_figure, token_label
+from playground.runs.drawing import as_label, captioned, colour_of, new_figure, settings_line, text_before, token_label
 from playground.runs.names import Names
 from playground.runs.record import Record
 from playground.runs.sentences import percent

@@ -1,24 +1,20 @@
-"""The plain words for each step and rule of a run, which the viewer shows beside its numbers."""
+"""The plain words for a whole run, and for each of its steps and rules, as the viewer and the command show them."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from itertools import pairwise
+from pathlib import PurePath
 from typing import Any
 
-from playground.runs.captions import settings_line
+from playground.preset.naming import quote
+from playground.runs.drawing import settings_line
 from playground.runs.field_sentences import alternatives_line, field_name, field_verdict
 from playground.runs.names import Names
 from playground.runs.record import Record, SideName
-from playground.runs.run_sentences import (
-    acceptance_sentence,
-    hardest_step,
-    run_difference,
-    search_sentence,
-    step_difference,
-)
-from playground.runs.sentences import sentences, standing
-from playground.runs.step import Rewind, Step
+from playground.runs.sentences import one_in, percent, sentences, standing
+from playground.runs.step import Rewind, Search, Step
 
 
 def notes_of(sides: Mapping[SideName, Record]) -> list[dict[str, Any]]:
@@ -58,3 +54,59 @@ def run_words(result: Record) -> dict[str, Any]:
             for each in result.fields
         ],
     }
+
+
+def hardest_step(result: Record) -> int | None:
+    """Where the masks refused the most. None if they refused nothing."""
+    refused = result.refusals()
+    return refused.index(max(refused)) if any(refused) else None
+
+
+def acceptance_sentence(result: Record) -> str:
+    """It also counts the rewinds, which `acceptance` leaves out."""
+    refused, step, count = result.refusals(), hardest_step(result), len(result.rewinds)
+    rewinds = f" Apart from that, text was taken back {'once' if count == 1 else f'{count:,} times'}." if count else ""
+    if step is None:
+        return f"Acceptance is 100%: no mask refused anything on the way to this text.{rewinds}"
+    most, token = percent(math.log(-math.expm1(-refused[step]))), quote(result.steps[step].token.text)
+    return (
+        f"Acceptance is {one_in(-sum(refused))}: that much of the probability got past the masks on the way to this "
+        f"text. They refused the most, {most}, at step {step} ({token}).{rewinds}"
+    )
+
+
+def search_sentence(search: Search) -> str:
+    """The outcome of one search."""
+    if search.method == "exact":
+        if search.attempts and search.attempts[-1].refused_by is None:
+            return f"Exact conditioning accepted attempt {search.tries:,}."
+        return f"Exact conditioning refused all {search.tries:,} attempts."
+    for chosen in (each for each in search.particles if each.chosen):
+        texts = "one text" if len(search.particles) == 1 else f"{len(search.particles)} different texts"
+        weight = percent(math.log(chosen.weight))
+        return f"The {search.tries} particles ended as {texts}. This one had {weight} of the weight."
+    return f"All {search.tries} particles ran into a rule."
+
+
+def step_difference(step: Step) -> str:
+    """Nothing for a step that no other model has read."""
+    if not (other := step.other_model):
+        return ""
+    top = "the same likeliest token" if other.same_top else f"another likeliest token, {quote(other.top.text)}"
+    return (
+        f"This model gives {quote(step.token.text)} {percent(step.logprob)}, and the other {percent(other.logprob)}. "
+        f"The other has {top}. The KL between them is {other.kl:.3g} nats."
+    )
+
+
+def run_difference(result: Record, text: str = "this text") -> str:
+    """Nothing for a run that no other model has read."""
+    if not (found := result.agreement):
+        return ""
+    widest = result.steps[found.widest_at]
+    assert widest.other_model
+    return (
+        f"Reading {text}, {PurePath(found.model).name} has the same likeliest token at {found.same_top:,} of "
+        f"{found.compared:,} steps. The KL between the models is {found.mean_kl:.3g} nats on average, and at most "
+        f"{widest.other_model.kl:.3g}, at step {found.widest_at} ({quote(widest.token.text)})."
+    )

@@ -12,8 +12,7 @@ from pydantic_core import to_jsonable_python
 from playground.preset.schema import Preset
 from playground.runs.effects import Agreement, Effects, measure_agreement, measure_effects
 from playground.runs.field import Field
-from playground.runs.searches import Search
-from playground.runs.step import Rewind, Selection, Step, fields_to_json, to_json
+from playground.runs.step import Rewind, Search, Selection, Step, fields_to_json, to_json
 from playground.steering.tools.reader import ToolCall
 
 FinishReason = Literal["eos", "stop", "length", "complete", "context", "dead_end", "invalid", "cancelled"]
@@ -126,13 +125,8 @@ class Record:
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON data, which `load_result` reads back from a file."""
         plain = replace(self, parsed=to_jsonable_python(self.parsed, bytes_mode="base64", serialize_unknown=True))
-        totals: dict[str, object] = {
-            "mean_logprob": self.mean_logprob,
-            "acceptance": self.acceptance,
-            "effects": self.effects,
-        }
-        totals |= {"agreement": self.agreement}
-        return fields_to_json(plain) | {key: to_json(value) for key, value in totals.items()}
+        totals = ("mean_logprob", "acceptance", "effects", "agreement")
+        return fields_to_json(plain) | {key: to_json(getattr(self, key)) for key in totals}
 
     def to_records(self, *, candidates: bool = False) -> list[dict[str, Any]]:
         """A flat record for each step, for `pandas.DataFrame`; or with `candidates`, for each of its numbers."""

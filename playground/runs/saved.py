@@ -17,7 +17,7 @@ from pydantic_core import SchemaValidator
 from playground.errors import PlaygroundError
 from playground.preset.base import explain
 from playground.preset.fail_fast import first_fault_reader
-from playground.preset.files import write_text
+from playground.preset.files import naming_file, write_text
 from playground.preset.limits import MAX_RULES
 from playground.preset.schema import CONSTRAINTS, Preset, Steering
 from playground.runs.record import RESULT_VERSION
@@ -45,18 +45,13 @@ _NOT_A_RUN = "This is not a saved run. Choose a file from save_result, the page'
 
 def load_result(path: str | os.PathLike[str]) -> Result | Comparison:
     """Reads a saved run, of the kind that was saved. No model is needed."""
-    try:
-        with Path(path).expanduser().open("rb") as file:
-            content = file.read(MAX_RUN_FILE + 1)
-        if len(content) > MAX_RUN_FILE:
+    with naming_file(Path(path)), Path(path).expanduser().open("rb") as file:
+        if len(content := file.read(MAX_RUN_FILE + 1)) > MAX_RUN_FILE:
             raise PlaygroundError(f"It is over the limit of {MAX_RUN_FILE >> 20} MB. Save it with a lower trace_top_k.")
-        return read_result(json.loads(content))
-    except OSError as error:
-        raise PlaygroundError(f"{path}: cannot read it: {error.strerror}. Check the path.") from error
-    except (ValueError, RecursionError):
-        raise PlaygroundError(f"{path}: it is not JSON, or is cut short. {_NOT_A_RUN}") from None
-    except PlaygroundError as error:
-        raise PlaygroundError(f"{path}: {error}") from None
+        try:
+            return read_result(json.loads(content))
+        except (ValueError, RecursionError):
+            raise PlaygroundError(f"it is not JSON, or is cut short. {_NOT_A_RUN}") from None
 
 
 def save_result(result: Result | Comparison, path: str | os.PathLike[str]) -> None:

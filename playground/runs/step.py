@@ -1,11 +1,11 @@
-"""What is kept of each step, rewind and selection. Its size does not depend on the vocabulary's."""
+"""What is kept of each step, rewind, selection and search. Its size does not depend on the vocabulary's."""
 
 from __future__ import annotations
 
 import math
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from itertools import groupby
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -204,3 +204,33 @@ def _spans(keys: Iterable[object]) -> list[range]:
         spans += [] if key is None else [range(start, end)]
         start = end
     return spans
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One try of `exact`."""
+
+    text: str  # as far as it got
+    refused_by: str | None  # None for the one that was accepted
+
+
+@dataclass(frozen=True, slots=True)
+class Particle:
+    """One of the texts that `particles` ended with."""
+
+    text: str
+    weight: float  # its chance of being the result
+    copies: int
+    chosen: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """How the text from one step on was found."""
+
+    method: Literal["exact", "particles"]
+    position: int  # the number of steps before it
+    tries: int  # attempts or particles
+    caught: dict[str, int]  # for each ban, at how many places it refused a likely or a drawn token
+    attempts: list[Attempt] = field(default_factory=list)  # the last 50
+    particles: list[Particle] = field(default_factory=list)  # the heaviest first

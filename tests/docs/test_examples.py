@@ -56,7 +56,7 @@ def model(page, smol_gguf, monkeypatch):
     stand_in = smol_gguf
     if page.name == "pet-phrases.md":  # each example writes 64 texts or more, which takes a real model minutes
         stand_in = planted_model()
-        monkeypatch.setattr("playground.experiments.pet_phrases.prompts.MAX_TOKENS", 16)
+        monkeypatch.setattr("playground.experiments.pet_phrases.sampling.MAX_TOKENS", 16)
 
     def load_model(name, **options):
         if not isinstance(name, str) or Path(f"{name.partition(':')[0]}.py").exists():

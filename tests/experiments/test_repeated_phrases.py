@@ -2,7 +2,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playground import PlaygroundError
 from playground.experiments.word_runs import LONGEST, repeated_phrases
 from playground.preset.rules import Ban
 from playground.steering.ban.phrases import PhraseMatcher, Phrases
@@ -13,10 +12,11 @@ def test_only_the_longest_form_of_a_phrase_is_listed():
     assert repeated_phrases(text) == [("a shiver ran down her spine", 2)]
 
 
-def test_the_commonest_phrase_comes_first_and_stands_for_rarer_ones_that_hold_it():
+def test_the_commonest_phrase_comes_first_and_stands_for_rarer_ones_that_hold_it(monkeypatch):
     text = "Old oak door. Eyes sparkled with joy. Eyes sparkled with joy. Old oak door. His eyes sparkled with rage."
     assert repeated_phrases(text) == [("eyes sparkled with", 3), ("Old oak door", 2)]
-    assert repeated_phrases(text, limit=1) == [("eyes sparkled with", 3)]
+    monkeypatch.setattr("playground.experiments.word_runs._LISTED", 1)
+    assert repeated_phrases(text) == [("eyes sparkled with", 3)]
 
 
 def test_case_quotes_and_white_space_make_no_difference():
@@ -46,11 +46,6 @@ def test_a_long_repeat_is_listed_without_its_overlapping_windows():
     sentence = " ".join(f"w{number}" for number in range(LONGEST + 1))
     assert repeated_phrases(f"{sentence}. {sentence}.") == [(sentence.rpartition(" ")[0], 2)]
     assert repeated_phrases("ha " * 20_000) == [("ha ha", 10_000)]
-
-
-def test_a_negative_limit_is_refused():
-    with pytest.raises(PlaygroundError, match="limit"):
-        repeated_phrases("text", -1)
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)

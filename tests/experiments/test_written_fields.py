@@ -4,7 +4,7 @@ import pydantic
 import pytest
 
 import playground
-from playground.cli.evaluation_tables import summary
+from playground.cli.experiments import summary_table
 from tests.experiments.test_labels import GREEDY, records
 from tests.support.table_model import TableModel, noise, writes
 
@@ -31,7 +31,7 @@ def test_the_field_that_was_forced_comes_first_with_or_without_labels(labelled):
     assert (first.wrong_rows, second.forced, second.wanted) == ([2] if labelled else [], 0, None)
     guided = [record for record in records(evaluation) if record["side"] == "guided"]
     assert [record[f"forced {first.path}"] for record in guided] == ["False", "True"]
-    assert "1 of 2" in summary(evaluation).splitlines()[-2]
+    assert "1 of 2" in summary_table(evaluation).splitlines()[-2]
 
 
 def test_a_list_has_the_figures_of_its_values_together():

@@ -33,7 +33,7 @@ def address():
     models = Models(["planted"], {}, only_these=True)
     models.add("planted", planted_model(on_step=GATE))
     with pytest.MonkeyPatch.context() as patch, launched(models, None) as served:
-        patch.setattr("playground.experiments.pet_phrases.prompts.MAX_TOKENS", LENGTH)
+        patch.setattr("playground.experiments.pet_phrases.sampling.MAX_TOKENS", LENGTH)
         yield served
 
 

@@ -12,7 +12,7 @@ from playground.engine.decoders.position import Position
 from playground.engine.events import Work
 from playground.engine.trace.transcript import Transcript
 from playground.runs.record import FinishReason
-from playground.runs.searches import Search
+from playground.runs.step import Search
 
 _LISTED = 50  # attempts, from the last
 

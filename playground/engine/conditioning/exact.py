@@ -14,7 +14,7 @@ import numpy as np
 from playground.engine.conditioning.target import Odds, Target, draw
 from playground.engine.decoders.position import Position
 from playground.engine.events import Work
-from playground.runs.searches import Attempt
+from playground.runs.step import Attempt
 
 _KEPT_BYTES = 128 << 20  # of odds that later attempts need not ask the model for again
 

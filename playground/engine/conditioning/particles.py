@@ -13,7 +13,7 @@ from playground.engine.conditioning.target import Odds, Target, Weights, draw
 from playground.engine.decoders.dice import Dice
 from playground.engine.decoders.position import Position
 from playground.engine.events import Work
-from playground.runs.searches import Particle
+from playground.runs.step import Particle
 
 _SETBACKS = 12  # in a row, with no particle getting further than before
 

@@ -23,8 +23,7 @@ from playground.engine.trace.transcript import Transcript
 from playground.errors import PresetError
 from playground.preset.rules import Ban
 from playground.runs.record import Ending, Stretch
-from playground.runs.searches import Search
-from playground.runs.step import Rewind, Selection, Source, Step
+from playground.runs.step import Rewind, Search, Selection, Source, Step
 from playground.steering.context import Context
 from playground.steering.tools.reader import ToolCall
 

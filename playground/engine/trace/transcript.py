@@ -11,8 +11,7 @@ from playground.chat.splitter import Splitter
 from playground.engine.decoders.position import Position
 from playground.engine.events import Event, RewindEvent, StepEvent, TextEvent, Work
 from playground.runs.record import SideName
-from playground.runs.searches import Search
-from playground.runs.step import Rewind, Step
+from playground.runs.step import Rewind, Search, Step
 from playground.steering.context import decode
 
 

@@ -14,9 +14,17 @@ from backends import Backend, checked
 from playground.engine.compiling.second_models import Roles
 from playground.errors import PresetError
 from playground.experiments.pet_phrases.ordinary import check_language
-from playground.experiments.pet_phrases.prompts import built_in, check_prompts, free_writing, hold_back
 from playground.experiments.pet_phrases.ranking import SEVERAL, Corpus, ModelText, Phrase, ReferenceRates, rank
-from playground.experiments.pet_phrases.sampling import MAX_SEEDS, Sampler, Variant, check_count
+from playground.experiments.pet_phrases.sampling import (
+    MAX_SEEDS,
+    Sampler,
+    Variant,
+    built_in,
+    check_count,
+    check_prompts,
+    free_writing,
+    hold_back,
+)
 from playground.experiments.pet_phrases.text_files import FILES, read_texts, within_limits
 from playground.preset.encoding import Decoded
 from playground.preset.files import read_text

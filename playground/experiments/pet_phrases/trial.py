@@ -14,15 +14,23 @@ from backends import Backend, checked
 from playground.engine.compiling.second_models import Roles
 from playground.errors import PresetError
 from playground.experiments.intervals import spread_of_sum
-from playground.experiments.pet_phrases.prompts import built_in, check_prompts, free_writing
 from playground.experiments.pet_phrases.ranking import Phrase, in_context
-from playground.experiments.pet_phrases.sampling import MAX_SEEDS, Sampler, Variant, check_count
+from playground.experiments.pet_phrases.sampling import (
+    MAX_SEEDS,
+    Sampler,
+    Variant,
+    built_in,
+    check_count,
+    check_prompts,
+    free_writing,
+)
 from playground.experiments.word_runs import WORD
 from playground.preset.rules import Ban
 from playground.preset.run_limits import check_texts
 from playground.preset.schema import Preset
 from playground.progress import Reporting
 from playground.runs.result import Result
+from playground.runs.sentences import standing
 from playground.runs.step import fields_to_json
 from playground.steering.words import fold, word_pattern
 
@@ -210,14 +218,12 @@ def _figure(amounts: Sequence[Sequence[tuple[float, int]]], varies: bool, one_us
 def _replacements(result: Result, names: dict[str, str]) -> Iterator[tuple[str, tuple[str, str, str]]]:
     """Each phrase that was taken back, with as many of the words that stand in its place, in their context."""
     pieces = [step.text for step in result.steps]
-    text, earliest = "".join(pieces)[: len(result.text)], len(pieces)
+    text = "".join(pieces)[: len(result.text)]
     spans = [word.span() for word in WORD.finditer(text)]
     places: dict[tuple[str | None, int], None] = {}  # once each, though it was tried in several spellings
-    for rewind in reversed(result.rewinds):
-        if rewind.position <= earliest:  # or else it is in text that a later rewind took back
-            earliest = rewind.position
-            first = bisect_right(spans, len("".join(pieces[:earliest])), key=itemgetter(1))
-            places[names.get(rewind.rule), first] = None
+    for position, rewinds in standing(result.rewinds).items():
+        first = bisect_right(spans, len("".join(pieces[:position])), key=itemgetter(1))
+        places |= dict.fromkeys((names.get(rewind.rule), first) for rewind in rewinds)
     for phrase, first in places:
         if phrase and (words := spans[first : first + max(1, len(WORD.findall(phrase)))]):
             example = in_context(text, words[0][0], words[-1][1])

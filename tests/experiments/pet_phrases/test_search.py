@@ -8,7 +8,7 @@ import pytest
 import playground
 from playground import PlaygroundError, Preset
 from playground.experiments.batches import row_seed
-from playground.experiments.pet_phrases.prompts import built_in
+from playground.experiments.pet_phrases.sampling import built_in
 from tests.experiments.pet_phrases.planted import PLAIN, PLANTED, PROMPTS, planted_model
 
 
