@@ -59,8 +59,8 @@ def test_the_history_is_searched_without_a_model_and_its_text_stays_text(run):
     for number, start in enumerate(["It was the end", "We are all here", "They had no time"]):
         result = {"answer": f"{start}. \x1b[2J Gossamer.", "prompt_text": str(number)}
         done = json.dumps({"type": "done", "side": "guided", "result": result})
-        run, lines = f"{number:016}", ['{"type": "step"}\n', f"{done}\n"]
-        History().write(Write(id=run, owner=run, kind="run", time=number, heading={"model": "mine"}, lines=lines))
+        key, lines = f"{number:016}", ['{"type": "step"}\n', f"{done}\n"]
+        History().write(Write(id=key, owner=key, kind="run", time=number, heading={"model": "mine"}, lines=lines))
     assert "\\x1b[2J [Gossamer]" in run("--history").out
     assert "It has runs of mine." in run("--history", "--model", "other", status=2).err
 
