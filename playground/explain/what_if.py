@@ -36,7 +36,7 @@ def step_under(probe: Probe, step: int, *, traced: bool = True) -> Step:
         found = pick_under_bans(probe, place, traced=traced)
     else:
         tip = probe.do(Trial(place.drawer, None).draw(place.head))
-        found = tip and place.steps_to(tip)[0]
+        found = place.steps_to(tip)[0] if tip else None
     if not found:
         raise NoTokenLeftError(step)
     return found

@@ -300,9 +300,11 @@ class _Walk:
             odds += ", and your rules leave it none"
         elif one_in(self._guided) != one_in(logprob):
             odds += f", and after your rules it is {'about ' * approximate}{one_in(self._guided)}"
-        failure = self._failures[0][:3] if self._failures else (None, None, None)
-        reason, seed = self._reason(quote(text, 60), steps), self._probe.seed
-        return WhyNot(text, self._at, seed, steps, logprob, self._guided, *failure, reason, f"{odds}.", approximate)
+        fails_at, cause, rule, _ = self._failures[0] if self._failures else (None, None, None, "")
+        reason, seed, guided = self._reason(quote(text, 60), steps), self._probe.seed, self._guided
+        return WhyNot(
+            text, self._at, seed, steps, logprob, guided, fails_at, cause, rule, reason, f"{odds}.", approximate
+        )
 
     def _reason(self, phrase: str, steps: list[Step]) -> str:
         if not self._failures:

@@ -14,11 +14,11 @@ from playground.engine.compiling.program import joint_plans
 from playground.engine.compiling.second_models import Roles
 from playground.engine.decoders.place import DrawPlace, PlaceReachedError, SelectPlace
 from playground.engine.events import RunEndedError, Work, by_model
-from playground.engine.generation import Generation
+from playground.engine.generation import Generation, Side
 from playground.engine.probing.rerun import Rerun
 from playground.engine.probing.row_cache import RowCache, row_cache
 from playground.engine.resuming import compile_resumed
-from playground.engine.run import Run, Side, with_keys
+from playground.engine.run import Run, with_keys
 from playground.engine.step import Stepper
 from playground.errors import PresetError
 from playground.preset.schema import Preset
