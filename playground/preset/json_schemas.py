@@ -67,7 +67,7 @@ def subschemas(root: Schema) -> Iterator[tuple[str, Schema]]:
             targets.append((node["$ref"][1:].replace("/", "."), target))
 
 
-def resolve(reference: object, root: Schema) -> object:
+def resolve(reference: object, root: object) -> object:
     """What a reference such as `#/$defs/Item` points to. None for any other kind, or if nothing is there."""
     if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
         return None

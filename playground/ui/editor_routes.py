@@ -97,7 +97,7 @@ def chosen_data(preset: Preset | dict[str, Any]) -> dict[str, Any]:
     if checked is None:
         return checked_data(preset)
     needed = checked.to_dict()
-    blank = (None, "", [], {}, "raw")
+    blank: tuple[object, ...] = (None, "", [], {}, "raw")
     return {key: value for key, value in stated_data(checked).items() if key in needed or value not in blank}
 
 

@@ -84,7 +84,7 @@ class PlaygroundBlocks(gr.Blocks):
             _show_inline(f"{self.url}/?key={access.key}", height)
         if not (prevent_thread_lock or hasattr(sys, "ps1")):
             self.block_thread()
-        return utils.TupleNoPrint((self.server_app, self.local_url, self.share_url))  # type: ignore[return-value]
+        return utils.TupleNoPrint((self.server_app, self.local_url, self.share_url))
 
     def start(self, site: Site, host: str, port: int | None, **others: Any) -> None:
         """Serves `site` in the background."""
@@ -102,7 +102,7 @@ class PlaygroundBlocks(gr.Blocks):
             yield
 
         self.site = site
-        usual = {"theme": THEME, "footer_links": [], "quiet": True, "share": False}
+        usual: dict[str, Any] = {"theme": THEME, "footer_links": [], "quiet": True, "share": False}
         super().launch(
             **usual | others | _FIXED,
             server_name=f"[{host}]" if ":" in host else host,
@@ -138,7 +138,7 @@ class PlaygroundBlocks(gr.Blocks):
         if self._preloading:
             self._preloading.cancel()
         for tunnel in (each for each in CURRENT_TUNNELS if each.share_token == self.share_token):
-            tunnel.kill()  # it would lead to whatever takes this port next
+            tunnel.kill()  # type: ignore[no-untyped-call]  # it would lead to whatever takes this port next
         self.site.models.shutdown.begin()
         self.server.config.timeout_graceful_shutdown = _LAST_WRITES
         super().close(verbose)
@@ -224,4 +224,4 @@ def _show_inline(url: str, height: int) -> None:
     from IPython.display import display_html
 
     size = f'width="100%" height="{height}" style="border: 0"'
-    display_html(f'<iframe src="{html.escape(url)}" {size} allow="clipboard-write"></iframe>', raw=True)
+    display_html(f'<iframe src="{html.escape(url)}" {size} allow="clipboard-write"></iframe>', raw=True)  # type: ignore[no-untyped-call]

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect
@@ -15,13 +16,19 @@ from tests.ui.conftest import table_model
 MINE = {"prompt": " <b> 🦜\n", "seed": 2**60 + 1, "bans": ["No"], "biases": [{"text": " cat", "bias": "-inf"}]}
 
 
-@pytest.fixture(scope="module")
-def address():
+@contextmanager
+def sharing():
     models = Models(["first", "second"], {}, only_these=True)
     for name in models.offered():
         models.add(name, table_model(name=name))
     with launched(models, None, local=False, hosts=[SHARED_HOST]) as served:
         yield served.replace("127.0.0.1", SHARED_HOST)
+
+
+@pytest.fixture(scope="module")
+def address():
+    with sharing() as served:
+        yield served
 
 
 @pytest.fixture
