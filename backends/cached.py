@@ -1,7 +1,5 @@
 """The Backend protocol on top of any runtime that has a key-value cache: decides what to reuse and what to evaluate."""
 
-from __future__ import annotations
-
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """A model's chat template. It comes from a downloaded file, so it runs in Jinja's sandbox."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping, Sequence

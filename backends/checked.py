@@ -1,7 +1,5 @@
 """Calls to a backend that anyone may have written. Where it breaks the protocol, the error names the member."""
 
-from __future__ import annotations
-
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict

@@ -3,8 +3,6 @@
 This only fills the Hugging Face cache. The runtime then asks for each file as usual, and explains any failure.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import subprocess

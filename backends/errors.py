@@ -1,7 +1,5 @@
 """The errors that users meet. They live here because `backends` may not import `playground`."""
 
-from __future__ import annotations
-
 # By class name: huggingface_hub, its HTTP client and transformers each wrap the others' exceptions.
 _LOAD_FAILURES = {
     "GatedRepoError": "it is gated. Accept its licence on its Hugging Face page, then run `hf auth login`.",

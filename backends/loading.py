@@ -1,7 +1,5 @@
 """Picks the backend for a model's name."""
 
-from __future__ import annotations
-
 import difflib
 import os
 import re

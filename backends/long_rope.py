@@ -4,8 +4,6 @@ Once a text outgrows the model's original context, all of its positions are enco
 too. Nothing computed for a short text then serves a long one, so each kind has a cache of its own.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
 from dataclasses import replace

@@ -3,8 +3,6 @@
 Otherwise the tokens evaluated, and the time taken, would show how far a guess matches somebody else's prompt.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

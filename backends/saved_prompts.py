@@ -1,7 +1,5 @@
 """The cached work on earlier prompts, put aside in main memory so that conversations can take turns."""
 
-from __future__ import annotations
-
 from collections import OrderedDict
 from typing import Protocol, runtime_checkable
 

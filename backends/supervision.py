@@ -1,7 +1,5 @@
 """Room for a model that is being loaded. Whoever starts a load may supervise it, to make that room or to give it up."""
 
-from __future__ import annotations
-
 from contextvars import ContextVar
 from typing import Protocol
 

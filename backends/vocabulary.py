@@ -1,7 +1,5 @@
 """A model's tokens as exact bytes, and the ways to cut text into them."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The base of a backend that stands in front of another."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import asdict
 

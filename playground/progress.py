@@ -1,7 +1,5 @@
 """What long work tells its reader on the way."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Holds the installed runtimes against the hardware."""
 
-from __future__ import annotations
-
 import os
 import platform
 import shlex

@@ -1,7 +1,5 @@
 """Installs llama-cpp-python into this environment. A build is tried out before it replaces anything."""
 
-from __future__ import annotations
-
 import hashlib
 import importlib
 import os

@@ -1,7 +1,5 @@
 """Runs pip in this environment, and reads its progress."""
 
-from __future__ import annotations
-
 import re
 import subprocess
 import sys

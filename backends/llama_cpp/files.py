@@ -1,7 +1,5 @@
 """From a GGUF model's name to its files: a path, `owner/repo:file.gguf` or `owner/repo:Q4_K_M`."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Collection

@@ -1,7 +1,5 @@
 """What makes a GGUF file write worse than the model that it came from: mended if we can, and otherwise reported."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from backends.on_disk.gguf_header import GgufHeader

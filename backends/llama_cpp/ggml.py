@@ -3,8 +3,6 @@
 llama.cpp gives the cause of a failure, and its doubts about a file, only among the hundreds of lines of that log.
 """
 
-from __future__ import annotations
-
 import ctypes
 import os
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Loads a GGUF model."""
 
-from __future__ import annotations
-
 import ctypes
 import hashlib
 import os

@@ -1,7 +1,5 @@
 """How many of a GGUF model's layers go to the GPU."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator

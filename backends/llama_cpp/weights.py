@@ -1,7 +1,5 @@
 """A model in llama.cpp's memory."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import re

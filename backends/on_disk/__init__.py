@@ -1,7 +1,5 @@
 """Finds the models that are already on this machine. It only reads, and never more of a model than its header."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Finds GGUF files and transformers models in a folder and under it."""
 
-from __future__ import annotations
-
 import os
 import re
 from itertools import takewhile

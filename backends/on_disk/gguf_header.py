@@ -1,7 +1,5 @@
 """Reads what a GGUF file says of itself, without llama.cpp, which may not be installed yet."""
 
-from __future__ import annotations
-
 import mmap
 import re
 import struct

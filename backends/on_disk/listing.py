@@ -1,7 +1,5 @@
 """What a search for models gives."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Sequence

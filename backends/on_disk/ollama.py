@@ -1,7 +1,5 @@
 """Ollama's store: a manifest for each name, whose layers are files under blobs/. The model's layer is a GGUF file."""
 
-from __future__ import annotations
-
 import difflib
 import os
 import re

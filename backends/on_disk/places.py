@@ -1,7 +1,5 @@
 """Where other programs keep their models."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import suppress

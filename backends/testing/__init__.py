@@ -1,7 +1,5 @@
 """The contract of a backend as a test, which needs no test runner and no clone: `check(model)`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Each built-in runtime's own way to write a text, to set our speed beside."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager

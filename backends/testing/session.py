@@ -1,7 +1,5 @@
 """Puts queries to a model, and holds each row that it gave against a fresh pass."""
 
-from __future__ import annotations
-
 import math
 import secrets
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Reads a transformers checkpoint, without running any code from its repository."""
 
-from __future__ import annotations
-
 import math
 import os
 import tempfile

@@ -1,7 +1,5 @@
 """Where a transformers model runs, and in which number format."""
 
-from __future__ import annotations
-
 import gc
 import io
 from typing import Any

@@ -1,7 +1,5 @@
 """The files that a model's folder or Hugging Face repository may or may not have."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Any

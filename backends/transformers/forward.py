@@ -1,7 +1,5 @@
 """One forward pass of a transformers model."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack

@@ -4,8 +4,6 @@ torch's own float32 product rearranges the weights at every call with more than 
 costs twice a step for one. Laid out in advance, it costs about the same.
 """
 
-from __future__ import annotations
-
 import platform
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Loads a transformers model on the best device."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

@@ -1,7 +1,5 @@
 """Checks that a model made for images or sound also continues plain text, token by token."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -3,8 +3,6 @@
 Sequences share the cells of a common beginning, so a branch or a rewind copies nothing and a batch needs no padding.
 """
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Sequence
 from typing import Any

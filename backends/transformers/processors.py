@@ -1,7 +1,5 @@
 """A transformers `LogitsProcessor` as a function of tokens and a NumPy array."""
 
-from __future__ import annotations
-
 import copy
 from collections import OrderedDict
 from typing import Any

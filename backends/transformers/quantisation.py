@@ -1,7 +1,5 @@
 """Quantised checkpoints, most of which need another package or a kernel. No kernel is fetched unless users ask."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec

@@ -1,7 +1,5 @@
 """Reads a Vocabulary out of a transformers tokenizer."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable

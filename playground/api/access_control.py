@@ -1,7 +1,5 @@
 """Stands before every route: other sites' pages stay out, and so does anyone without the password."""
 
-from __future__ import annotations
-
 import base64
 import ipaddress
 import math

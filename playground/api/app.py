@@ -1,7 +1,5 @@
 """The API as an application, to which the page adds its own routes."""
 
-from __future__ import annotations
-
 import asyncio
 from typing import Any
 

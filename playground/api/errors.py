@@ -1,7 +1,5 @@
 """Turns an error into an HTTP status, and one body that OpenAI's clients and the page can both read."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from typing import Any

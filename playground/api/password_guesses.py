@@ -1,7 +1,5 @@
 """Slows an address that tries one password after another."""
 
-from __future__ import annotations
-
 import ipaddress
 from collections import OrderedDict, deque
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """What we add to FastAPI's request bodies: any Content-Type, strict JSON, and our own answer to one that is too big."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any
 

@@ -4,8 +4,6 @@ Such a name gets a mark after its first character. It goes through the template 
 knows it, and the tokens around it are then cut again without the mark. A text with no such name is never touched.
 """
 
-from __future__ import annotations
-
 import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence

@@ -4,8 +4,6 @@ A reply is `opening` thought `closing` `gap`, if the model thinks, and then `lea
 hold the first of these.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, replace
 

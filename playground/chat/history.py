@@ -1,7 +1,5 @@
 """Mends a conversation that a model's template would refuse or misread."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Compares texts that a template wrote, without cutting through a marker such as `<|end|>` or `[THINK]`."""
 
-from __future__ import annotations
-
 import re
 
 from backends import Vocabulary

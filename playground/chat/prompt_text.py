@@ -3,8 +3,6 @@
 A run and an exported request both take their prompt from here.
 """
 
-from __future__ import annotations
-
 import json
 
 from playground.chat.history import paragraphs

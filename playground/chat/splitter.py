@@ -1,7 +1,5 @@
 """Tells a reply's thought from its answer, at any point while it is written. Only the text decides."""
 
-from __future__ import annotations
-
 import re
 from typing import Literal, NamedTuple
 

@@ -1,7 +1,5 @@
 """A preset's messages as the data that a chat template reads. Templates disagree on its shape."""
 
-from __future__ import annotations
-
 import json
 from typing import Any, Literal, NamedTuple, TypeAlias
 

@@ -1,7 +1,5 @@
 """The `logit-playground` command."""
 
-from __future__ import annotations
-
 import io
 import os
 import sys

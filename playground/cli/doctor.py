@@ -1,7 +1,5 @@
 """The doctor: whether the runtimes fit this machine, and whether a model works on it."""
 
-from __future__ import annotations
-
 import getpass
 import os
 import re

@@ -1,7 +1,5 @@
 """The commands that run a preset many times, evaluate and calibrate, and their tables."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from collections.abc import Iterator

@@ -4,8 +4,6 @@ It runs in a process of its own. So whatever a library prints, from Python or fr
 crash on an untried device still leaves a report.
 """
 
-from __future__ import annotations
-
 import gc
 import json
 import os

@@ -1,7 +1,5 @@
 """The commands that are made from the table of operations, and how their answers are printed."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """The command that finds a model's pet phrases, and tries bans on them."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from playground.cli import terminal

@@ -1,7 +1,5 @@
 """What a run tells its reader as it goes, and what it asks of the model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypeVar

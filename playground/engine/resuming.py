@@ -1,7 +1,5 @@
 """Continues or branches a finished run, with its own rules or with new ones."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral

@@ -1,7 +1,5 @@
 """The unsteered model's log-probabilities for tokens that are given, such as a prompt's."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What many runs of one preset need: batches to run in, and dice of its own for each row."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 

@@ -1,7 +1,5 @@
 """Compares two evaluations row by row."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence

@@ -1,7 +1,5 @@
 """Writes a conditional bias from contrasting contexts, out of what the model expects next in each."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass

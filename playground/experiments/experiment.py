@@ -1,7 +1,5 @@
 """Many runs of one preset: every row, with every seed, at every value of a sweep."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections import Counter

@@ -1,7 +1,5 @@
 """What is kept of each run in an experiment: a few numbers and its text, and never its trace."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """Takes out of a preset's data the `{{column}}`s that can never reach a run."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 

@@ -1,7 +1,5 @@
 """Rows of data from CSV or JSON Lines, as people really save them. A CSV cell is always the text that was typed."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence

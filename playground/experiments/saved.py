@@ -1,7 +1,5 @@
 """Reads an evaluation's JSON, as any release wrote it, as far as a comparison needs it."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Any

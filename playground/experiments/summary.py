@@ -1,7 +1,5 @@
 """What an experiment's runs come to: a summary for each value, and each warning once."""
 
-from __future__ import annotations
-
 import operator
 import re
 from collections import Counter, defaultdict

@@ -1,7 +1,5 @@
 """A text's words, and the runs of them that it keeps repeating."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Forces a phrase through every stage, and finds the first of its tokens that would not have been written."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_left
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """What every part of the schema shares."""
 
-from __future__ import annotations
-
 import difflib
 import json
 import math

@@ -1,7 +1,5 @@
 """Turns the bytes of a user's file into text, and says when its encoding had to be guessed."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from dataclasses import dataclass

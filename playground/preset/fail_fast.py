@@ -1,7 +1,5 @@
 """Keeps a refusal cheap. pydantic lists every fault, and each takes a hundred times the memory of a wrong item."""
 
-from __future__ import annotations
-
 import math
 from itertools import islice
 from typing import Any

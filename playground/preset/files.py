@@ -1,7 +1,5 @@
 """Users' files: read in whatever encoding they were saved, and written whole or not at all."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import shutil

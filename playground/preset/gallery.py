@@ -1,7 +1,5 @@
 """The presets that ship with the product."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from playground.errors import PlaygroundError

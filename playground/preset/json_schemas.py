@@ -1,7 +1,5 @@
 """JSON Schemas in a preset: their parts, and those that come from a pydantic class."""
 
-from __future__ import annotations
-
 import copy
 import json
 import re

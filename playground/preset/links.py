@@ -3,8 +3,6 @@
 The payload is the preset's JSON, compressed with zlib, in URL-safe base64 without padding.
 """
 
-from __future__ import annotations
-
 import base64
 import binascii
 import json

@@ -1,7 +1,5 @@
 """Finds a preset by whatever names it, and saves one to a file."""
 
-from __future__ import annotations
-
 import difflib
 import os
 import re

@@ -1,7 +1,5 @@
 """Plain names for the parts of a preset, such as `ban "red"` and `top-k`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from operator import attrgetter

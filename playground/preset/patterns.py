@@ -3,8 +3,6 @@
 Their size is measured first. `regex` writes repeats out in full, so (a{1000}){1000} would take gigabytes.
 """
 
-from __future__ import annotations
-
 import re
 import time
 import warnings

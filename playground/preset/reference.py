@@ -1,7 +1,5 @@
 """The preset's JSON Schema and reference page. `python -m playground.preset.reference docs` writes both."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The rules of a preset: biases, bans, negative prompts, plugins, select and tools."""
 
-from __future__ import annotations
-
 import re
 from typing import Annotated, Any, Literal, Self
 

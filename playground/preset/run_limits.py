@@ -1,7 +1,5 @@
 """What a preset may hold if it is to be run. One that holds more still opens, so that it can be edited."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence, Sized

@@ -1,7 +1,5 @@
 """The sampling settings of a preset. Each default means "off"."""
 
-from __future__ import annotations
-
 from pydantic import Field, field_validator
 
 from playground.preset.base import Filled, Part, slider, suggest

@@ -1,7 +1,5 @@
 """The user's own presets: one file each, in one folder."""
 
-from __future__ import annotations
-
 import os
 import re
 import threading

@@ -4,8 +4,6 @@ YAML is written for people to edit: a rule a line, and quotes only where they ar
 events, because `yaml.dump` would first build a node for every value, which takes seconds for 50,000 rules.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """The shapes in which presets and runs reach the page's scripts."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from playground.preset.schema import Preset

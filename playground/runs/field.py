@@ -1,7 +1,5 @@
 """The field report: how each value in a JSON reply or a tool call came to be written."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The field report in words."""
 
-from __future__ import annotations
-
 import json
 import math
 

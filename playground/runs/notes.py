@@ -1,7 +1,5 @@
 """The plain words for a whole run, and for each of its steps and rules, as the viewer and the command show them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """What one side of a run leaves behind, with the totals that follow from it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace

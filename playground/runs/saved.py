@@ -1,7 +1,5 @@
 """A run as a JSON file: what `to_dict()`, `generate --json` and the page's Save run write."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

@@ -1,7 +1,5 @@
 """Why a step wrote its token. Each sentence is read from the step's own numbers, so it holds for any saved run."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise

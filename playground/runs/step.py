@@ -1,7 +1,5 @@
 """What is kept of each step, rewind, selection and search. Its size does not depend on the vocabulary's."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence

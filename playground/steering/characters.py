@@ -1,7 +1,5 @@
 """Sets of characters, and the regex for the ways in which a string can spell one of them."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

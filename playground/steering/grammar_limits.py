@@ -4,8 +4,6 @@ llguidance follows references by recursion, in native code, so a long chain of t
 process. It also writes terminals out in full. Its own limits cover the rest, such as groups nested in a regex.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """Paths through references, which may form cycles."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 

@@ -1,7 +1,5 @@
 """Negative prompts: classifier-free guidance, kept on the model's own logit scale."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

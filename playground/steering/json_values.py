@@ -1,7 +1,5 @@
 """Finds where each value stands in a JSON text, finished or not."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Collects the rules of a Lark grammar whose text may hold a model's special tokens."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Hashable, Mapping

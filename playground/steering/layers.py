@@ -1,7 +1,5 @@
 """One step's way from the model's logits to the draw: the distribution after each stage."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """Stages that only say which tokens may come next."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Penalties on what has been written: repetition, frequency, presence and DRY."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from functools import cache
 from itertools import accumulate

@@ -1,7 +1,5 @@
 """What counts as a word, and which differences between texts do not count."""
 
-from __future__ import annotations
-
 import unicodedata
 from functools import lru_cache
 from itertools import pairwise

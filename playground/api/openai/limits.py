@@ -1,7 +1,5 @@
 """How large a request's fields may be. They are measured before they are read, and a preset's limits apply after."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from playground.errors import ContextLengthError, PresetError

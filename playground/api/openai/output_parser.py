@@ -3,8 +3,6 @@
 A whole reply is the sum of the same deltas that a stream would send, so the two cannot differ.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 from playground.engine.compiling.program import Program

@@ -1,7 +1,5 @@
 """A completion's `prompt`: one or several, each a text or a list of token ids."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

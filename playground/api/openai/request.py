@@ -1,7 +1,5 @@
 """Reads a request with the importer's reader. What a file would have had skipped is refused here."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """The preset that a request runs: the steering of the preset that it names, under the request's own keys."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from backends import Backend

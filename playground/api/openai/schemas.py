@@ -1,7 +1,5 @@
 """OpenAI's requests and replies, as far as this server reads and writes them."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any, Literal
 
 from fastapi import Body

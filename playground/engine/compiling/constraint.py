@@ -1,7 +1,5 @@
 """A segment's grammar, set up at the place in the run where it begins."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

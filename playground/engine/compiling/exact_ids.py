@@ -1,7 +1,5 @@
 """Finds the `exact_ids` of a text in which some parts were typed and others were written by the model."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from backends import Vocabulary

@@ -1,7 +1,5 @@
 """Refuses what cannot fit in a model's context, before all of it is tokenized or walked."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from backends import Backend

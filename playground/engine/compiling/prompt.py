@@ -1,7 +1,5 @@
 """A preset's prompt as the text that the model sees, and as tokens, less what healing takes back."""
 
-from __future__ import annotations
-
 from datetime import datetime
 
 from backends import Backend, Tokens, Vocabulary

@@ -1,7 +1,5 @@
 """What a model beside a run's own must be like: one that guides it, or one that it is compared with."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from itertools import zip_longest
 from typing import TypeAlias

@@ -1,7 +1,5 @@
 """A reasoning model thinks before it answers, and a constraint is for the answer."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from itertools import accumulate
 

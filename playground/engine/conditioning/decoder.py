@@ -1,7 +1,5 @@
 """Finds a segment's text by conditioning, and then writes it with a trace."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from playground.engine.conditioning.exact import ExactSampler

@@ -1,7 +1,5 @@
 """Sequential Monte Carlo: several texts grow in one batch, each weighted by the probability that the rules left it."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cache

@@ -1,7 +1,5 @@
 """The distribution that is conditioned, a token at a time, and what the rules refuse of it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Goes to a step of a run, under any settings, and answers the queries that are made there."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

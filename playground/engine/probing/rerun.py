@@ -1,7 +1,5 @@
 """A real run on a probe's kept logits, which goes only as far as is needed to know one of its steps for good."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 
 from backends import Query, Row, Tokens

@@ -1,7 +1,5 @@
 """The logits that questions have needed lately, so that asking again with other settings costs no pass."""
 
-from __future__ import annotations
-
 import threading
 import weakref
 from collections import OrderedDict

@@ -1,7 +1,5 @@
 """Draws one step as the loop would, but does a ban's rewinding on the spot, without writing the text after it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """How often a word or a phrase comes in ordinary language, from wordfreq's lists of words."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Sequence

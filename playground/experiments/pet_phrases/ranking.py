@@ -1,7 +1,5 @@
 """Ranks the words and phrases of some texts by how far they are overused."""
 
-from __future__ import annotations
-
 import heapq
 import math
 from bisect import bisect_right

@@ -1,7 +1,5 @@
 """Has a model write under many prompts, in batches, and says which prompts and settings."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Reads texts and prompts from users' files: prose, tables and chat logs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any

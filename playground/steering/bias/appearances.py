@@ -1,7 +1,5 @@
 """How often each phrase with `times` has been written."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """How strongly a bias with `times` or `when` applies."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property

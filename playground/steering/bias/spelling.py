@@ -1,7 +1,5 @@
 """The tokens that a bias stands for, and how it is shared out among them."""
 
-from __future__ import annotations
-
 import codecs
 import math
 import re

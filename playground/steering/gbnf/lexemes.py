@@ -4,8 +4,6 @@ Inside a free string nearly every token is allowed, and parsing each of them let
 to join if it ends at its first closing sign, and nothing else in the grammar can begin with its opening one.
 """
 
-from __future__ import annotations
-
 from functools import cache, partial
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """The values of `format` that the grammar enforces, as patterns."""
 
-from __future__ import annotations
-
 _HEX = "[0-9a-fA-F]"
 
 # RFC 3339, less the year 0, which Python has no date for, and leap seconds outside UTC

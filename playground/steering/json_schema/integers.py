@@ -1,7 +1,5 @@
 """JSON may spell an integer as 3.0 or 1e3, which Python reads as a float."""
 
-from __future__ import annotations
-
 import copy
 from fractions import Fraction
 from functools import cached_property

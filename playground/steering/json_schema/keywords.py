@@ -1,7 +1,5 @@
 """Reads the keywords of a schema's parts: checks their types, follows references, and keeps notes by place."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NoReturn

@@ -1,7 +1,5 @@
 """The rules for an object's keys and an array's items, in any notation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Searches with a schema's `pattern` as JavaScript would."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 import regex

@@ -1,7 +1,5 @@
 """Turns a schema into shapes. A place in a value is described by some parts of the schema, which must all hold."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 r"""Tells which tokens a schema's grammar allows only for the sake of another spelling: 2e-4, \u00e9 or \/."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence

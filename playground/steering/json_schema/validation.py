@@ -1,7 +1,5 @@
 """Checks a finished value against the whole of its JSON Schema, and its pydantic class if it has one."""
 
-from __future__ import annotations
-
 import copy
 import json
 import re

@@ -1,7 +1,5 @@
 """Reads one call's arguments, in JSON or in another notation, and labels their characters."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Set

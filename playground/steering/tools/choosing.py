@@ -1,7 +1,5 @@
 """Chooses the syntax of a preset's tool calls, for a model."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from playground.chat.samples import Samples

@@ -1,7 +1,5 @@
 """A place in a reply that is being read, with a label for each character before it."""
 
-from __future__ import annotations
-
 import re
 from typing import Literal, NamedTuple, NoReturn
 

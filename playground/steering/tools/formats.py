@@ -1,7 +1,5 @@
 """The call formats that have a name. To add one, add it here and to the schema's `Tools.format`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from playground.steering.tools.syntax import NAME, Syntax

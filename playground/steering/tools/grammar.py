@@ -1,7 +1,5 @@
 """The Lark grammar of a reply that calls tools."""
 
-from __future__ import annotations
-
 import json
 import re
 from dataclasses import replace

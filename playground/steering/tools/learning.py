@@ -1,7 +1,5 @@
 """Learns a model's own call syntax from the sample calls that its chat template writes."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from typing import Any

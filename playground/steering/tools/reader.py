@@ -1,7 +1,5 @@
 """Reads a reply that follows a tool grammar, finished or not: its calls, its prose, and what each character is."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Mapping

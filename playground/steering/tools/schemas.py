@@ -1,7 +1,5 @@
 """What a function's JSON Schema says, in the terms that a notation other than JSON needs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, get_args
 

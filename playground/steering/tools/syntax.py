@@ -3,8 +3,6 @@
 Calls are a head, arguments and a closing, then any number of (later head, arguments, closing), then an ending.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
