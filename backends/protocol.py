@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -60,6 +61,7 @@ class Query:
     # For a backend that gives partial rows. The others know every token anyway.
     needs: Tokens = field(default=(), compare=False)  # tokens that the last row must hold
     wider: bool = field(default=False, compare=False)  # list more of the likeliest than last time
+    top: int | None = field(default=None, compare=False, kw_only=True)  # a list of so many will probably do
     # A hint for a cache: this is a peek, and the run's sequences are still needed as they are.
     aside: bool = field(default=False, compare=False)
 
@@ -76,6 +78,11 @@ class PartialRow:
     logprobs: Logits  # [vocabulary]; NaN for a token that was not reported
     ceiling: float  # no such token has more
     top: int  # how many of the likeliest it holds
+
+    @cached_property
+    def ids(self) -> NDArray[np.int64]:
+        """The tokens that were reported."""
+        return np.flatnonzero(~np.isnan(self.logprobs))
 
     @property
     def nbytes(self) -> int:

@@ -30,6 +30,7 @@ class ServerBackend(ABC):
     usual_top: int  # the longest list that costs little beside a forward pass
     environment: Mapping[str, str]
     warnings: Sequence[str] = ()
+    frees_cpu = True  # this process only waits
     tolerance = 0.5  # its number format is not ours to choose
     own_options: Sequence[str] = ("context_size", "chat_template", "top_logprobs", "timeout", "api_key")
 
@@ -44,7 +45,7 @@ class ServerBackend(ABC):
             if (getattr(options, key) or 0) > limit and (key == "context_size" or limit < len(self.vocabulary)):
                 warnings.append(f"{key}: the server allows only {limit}. Raise the limit there.")
         self.context_size = min(options.context_size or self.context_size, self.context_size)
-        self._first_top = min(self.longest_top, options.top_logprobs or self.usual_top)
+        self._fixed_top = options.top_logprobs
 
     def __repr__(self) -> str:
         return describe(self)
@@ -84,14 +85,16 @@ class ServerBackend(ABC):
         replies = []
         for query in queries:
             tokens, self._evaluated = query.tokens, 0
-            rows = [self._row(tokens[:end], tokens[end : end + 1] or query.needs, query.wider) for end in query.ends]
+            rows = [self._row(tokens[:end], tokens[end : end + 1] or query.needs, query) for end in query.ends]
             replies.append(Reply(rows, self._evaluated))
         return replies
 
-    def _row(self, tokens: Tokens, needs: Tokens, wider: bool) -> Row:
-        row = self._recent.get(tokens)
-        if row is None or (wider and isinstance(row, PartialRow) and row.top < self.longest_top):
-            count = min(self.longest_top, row.top * _WIDENING) if isinstance(row, PartialRow) else self._first_top
+    def _row(self, tokens: Tokens, needs: Tokens, query: Query) -> Row:
+        row, count = self._recent.get(tokens), self._fixed_top or query.top or self.usual_top
+        if query.wider and isinstance(row, PartialRow):
+            count = row.top * _WIDENING
+        count = min(count, self.longest_top)
+        if row is None or (isinstance(row, PartialRow) and row.top < count):
             known = row.logprobs if isinstance(row, PartialRow) else np.full(len(self.vocabulary), np.nan, np.float32)
             listed = self._top(tokens, count)
             row = self._filled(known, listed, min(listed.values()), count)
@@ -112,4 +115,5 @@ class ServerBackend(ABC):
         logprobs = known.copy()
         logprobs[ids[ids < len(known)]] = values[ids < len(known)]
         logprobs[self.vocabulary.padding_ids] = -np.inf
-        return PartialRow(logprobs, ceiling, top) if np.isnan(logprobs).any() else logprobs
+        row = PartialRow(logprobs, ceiling, top)
+        return row if len(row.ids) < len(logprobs) else logprobs

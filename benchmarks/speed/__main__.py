@@ -12,8 +12,9 @@ from benchmarks.speed import costs, serving
 from benchmarks.speed.races import device_races, gguf_races, transformers_races
 from benchmarks.speed.timing import spread
 from tests.support.gguf_files import smollm_gguf
+from tests.support.servers import llama_server
 
-PARTS = ["gguf", "transformers", "device", "core", "clients", "chats", "long", "rewinding", "start"]
+PARTS = ["gguf", "transformers", "device", "core", "servers", "clients", "chats", "long", "rewinding", "start"]
 
 
 def main():
@@ -26,6 +27,7 @@ def main():
     parser.add_argument("--tokens", type=int, default=64, help="written in a lap")
     parser.add_argument("--laps", type=int, default=5)
     parser.add_argument("--only", default="", metavar="TEXT", help="run only the races whose row holds this text")
+    parser.add_argument("--server", metavar="URL", help="for servers: one that is running, in place of llama-server")
     parser.add_argument("--phrases", type=Path, metavar="FILE", help="for rewinding: a JSON list of phrases")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
@@ -45,6 +47,8 @@ def measure(part, options):
         return costs.start_up(options.laps)
     if part == "rewinding" and not options.phrases:
         return print("Skipped: give --phrases.")
+    if part == "servers":
+        return servers(options)
     shared = {"device": options.device, "threads": options.threads}
     if part == "transformers":
         model = playground.load_model(options.model, dtype=options.dtype, **shared)
@@ -68,6 +72,16 @@ def measure(part, options):
     if part == "long":
         return costs.long_run(model)
     return costs.rewinding(model, options.phrases, 2 * options.laps, 4 * options.tokens)
+
+
+def servers(options):
+    if options.server:
+        return report(serving.server_races(options.server, options.tokens), options)
+    if not os.environ.get("LLAMA_SERVER"):
+        return print("Skipped: set LLAMA_SERVER, or give --server.")
+    flags = ["--parallel", "4", "--ctx-size", "4096", "--threads", str(options.threads)]
+    with llama_server(smollm_gguf(options.model), *flags) as (address, _):
+        return report(serving.server_races(address, options.tokens), options)
 
 
 def report(races, options):

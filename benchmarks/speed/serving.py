@@ -68,6 +68,29 @@ def client_races(model: Backend, flags: list[str], threads: int, tokens: int) ->
                 yield Race(work, "llama-server", 1.4, many, _clients(CLIENTS, theirs, plain))
 
 
+def server_races(address: str, tokens: int) -> Iterator[Race]:
+    """Our runs have 500 bans and the trace. The server writes by itself, under the same samplers."""
+    model, http = playground.load_model(address), httpx.Client(base_url=address, timeout=None, trust_env=False)
+    bans, served = workload.idle_bans(model.vocabulary, 500), http.get("/v1/models").json()["data"][0]["id"]
+
+    def race(work: str, sampling: dict[str, float], target: float | None) -> Race:
+        keys: dict[str, Any] = {"max_tokens": tokens, "ignore_eos": True}
+        preset = playground.Preset(bans=bans, sampling=sampling, **keys)
+        body = {"model": served, "top_k": 0, "top_p": 1, "min_p": 0, **sampling, **keys}
+
+        def theirs(lap: int) -> None:
+            own = {"prompt": workload.prompt(lap), "seed": lap, "cache_prompt": False}  # as for our short prompts
+            http.post("/v1/completions", json=body | own).raise_for_status()
+
+        name = model.environment["backend"]
+        target = target if name == "llama-server" else None
+        return Race(work, name, target, lambda lap: playground.generate(model, workload.for_lap(preset, lap)), theirs)
+
+    yield race("greedy", {"temperature": 0}, 0.75)
+    yield race("sampled with top-k", workload.SAMPLING, 0.75)
+    yield race("uncut", {"temperature": 1}, None)
+
+
 def chats(model: Backend) -> None:
     """Two chats of about 1,500 tokens, which take turns."""
     histories = [[{"role": "system", "content": workload.long_prompt(model.vocabulary, at, 1500)}] for at in (0, 1)]

@@ -6,11 +6,15 @@ The rest of the engine sees ordinary distributions. On a whole row, these functi
 from __future__ import annotations
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property, reduce
+from operator import neg
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from backends import Backend, Capabilities, PartialRow, Query, Row, Tokens, Vocabulary, checked
 from playground.engine.events import Work, ask
@@ -19,42 +23,71 @@ from playground.errors import PlaygroundError, PresetError
 from playground.preset.sampling import Sampling
 from playground.preset.schema import Steering
 from playground.runs.step import Step, seen_percent
-from playground.steering.distribution import Distribution, Ids
+from playground.steering.distribution import Distribution, Ids, Levelled
 from playground.steering.layers import Layers, StageKind
+from playground.steering.logits import as_float32, dot
+from playground.steering.pipeline import Pipeline
 from playground.steering.samplers import GREEDY
+from playground.steering.stage import Setup
 
 _LEAST_UNSEEN = 1e-9  # a server's rounding can make the reported tokens add up to more than 1
 _ROUNDS = 8
+_SHORTEST = 32  # tokens in a list; fewer would save little, and leave more to the estimate
+_SPARE = 16  # more, for the best ones that a rule moves down
+_NARROW_MIN_P = 0.02  # as a rule it keeps fewer tokens than a short list has
+_POWERS = [step / 200 + 0.0025 for step in range(-2000, 200)]  # 1 would be even shares; none is 0
 _CONTENDERS = 128  # the likeliest winners, for when all that could win are too many to ask for
 NAMED = 1024  # tokens in a group that is asked for by name; a larger one takes a longer list
 UNSEEN: StageKind = "unseen"  # the stage that rules out what a server would not report
 
 
-class Estimate(Distribution):
+class Estimate(Levelled):
     """Reported tokens have their real log-probabilities. The others share what is left evenly."""
 
     def __init__(self, row: PartialRow) -> None:
-        self.unknown = np.isnan(row.logprobs)
-        self.seen = min(1 - _LEAST_UNSEEN, float(np.exp(row.logprobs[~self.unknown], dtype=np.float64).sum()))
-        share = min(row.ceiling, math.log((1 - self.seen) / np.count_nonzero(self.unknown)))
+        self.row, values = row, row.logprobs[row.ids]
+        self.seen = min(1 - _LEAST_UNSEEN, float(np.exp(values, dtype=np.float64).sum()))
+        self._unknown = len(row.logprobs) - len(values)
+        share = min(row.ceiling, math.log((1 - self.seen) / self._unknown))
         self.slack = row.ceiling - share  # how much higher an unknown token's logit could really be
-        super().__init__(np.where(self.unknown, np.float32(share), row.logprobs))
+        order = (-values).argsort(kind="stable")
+        super().__init__(len(row.logprobs), row.ids[order], values[order], as_float32([share])[0])
         self.normaliser = 0.0
+
+    @cached_property
+    def entropy(self) -> float:
+        """Even shares would overstate it, so here the others fall from the ceiling as a power of their rank."""
+        known = -dot(np.exp(self._values), self._values)
+        span, unseen = math.log1p(self._unknown / self.row.top), 1 - self.seen
+
+        def mass(power: float) -> float:  # ∫ (rank / top) ** (power - 1), times the ceiling's probability
+            return math.exp(self.row.ceiling) * self.row.top * math.expm1(power * span) / power
+
+        power = _POWERS[bisect_left(_POWERS, unseen, hi=len(_POWERS) - 1, key=mass)]
+        mean_log_rank = -span / math.expm1(-power * span) - 1 / power
+        return max(0.0, known + unseen * ((1 - power) * mean_log_rank - self.row.ceiling))
 
 
 class Unreported:
     """The tokens whose logits, in one step's layers, rest on an estimate."""
 
     def __init__(self, layers: Layers) -> None:
-        estimates = _estimates(layers)
-        self.mask = np.zeros(layers.model.size, dtype=bool)
-        for estimate in estimates:
-            self.mask |= estimate.unknown
-        self.slack = max((estimate.slack for estimate in estimates), default=0.0)  # guidance aside
+        self._estimates, self._size = _estimates(layers), layers.model.size
+        self.slack = max((estimate.slack for estimate in self._estimates), default=0.0)  # guidance aside
+
+    @cached_property
+    def mask(self) -> NDArray[np.bool_]:
+        unknown = [np.isnan(estimate.row.logprobs) for estimate in self._estimates]
+        return reduce(np.logical_or, unknown, np.zeros(self._size, dtype=bool))
 
     def reaching(self, distribution: Distribution, ids: Ids) -> Ids:
         """Those that could be as good as the worst of `ids`."""
-        return np.flatnonzero(self.mask & (distribution.logits >= distribution.at(ids).min() - self.slack))
+        bar = distribution.at(ids).min() - self.slack
+        best, logits, floor = distribution.leaders()
+        if floor >= bar:
+            return np.flatnonzero(self.mask & (distribution.logits >= bar))
+        close = set(best[: bisect_right(logits, -float(bar), key=neg)])
+        return np.array(sorted({token for each in self._estimates for token in close - each.own.keys()}), np.int64)
 
 
 def is_partial(rows: Sequence[Row]) -> bool:
@@ -69,7 +102,9 @@ def seen(layers: Layers) -> float | None:
 
 def reported(layers: Layers, ids: list[int]) -> list[int]:
     """Those of the tokens whose numbers are real."""
-    return np.compress(~Unreported(layers).mask[ids], ids).tolist() if _estimates(layers) else ids
+    for estimate in _estimates(layers):
+        ids = [token for token in ids if token in estimate.own]
+    return ids
 
 
 def read_row(row: Row, vocabulary: Vocabulary) -> Distribution:
@@ -92,6 +127,22 @@ def _estimates(layers: Layers) -> list[Estimate]:
 def lists_top(model: Backend) -> bool:
     """Whether it may leave unlikely tokens out of a row."""
     return Capabilities.of(model).longest_top is not None
+
+
+def short_list(setup: Setup, pipeline: Pipeline, top_k: int) -> int | None:
+    """How many of the best tokens nearly always settle a step. None if the draw or a rule may reach any token."""
+    settings, sampling = setup.settings, setup.settings.sampling
+    is_cut = sampling.temperature < GREEDY or sampling.top_k or sampling.min_p >= _NARROW_MIN_P
+    if (
+        not is_cut
+        or pipeline.samples_from_all
+        or setup.constraint
+        or setup.negatives
+        or setup.rules
+        or settings.plugins
+    ):
+        return None
+    return max(_SHORTEST, top_k, sampling.top_k * bool(sampling.temperature), evidence_depth(settings)) + _SPARE
 
 
 def check_support(model: Backend, settings: Steering, top_k: int) -> None:
@@ -136,6 +187,7 @@ class Demands(NamedTuple):
 
     required: Tokens
     watched: Sequence[int]
+    traced: bool
     top_k: int  # of the trace
     picks: int  # how many of the best noisy tokens will be taken
 
@@ -149,15 +201,20 @@ def settle_step(
 ) -> Work[Weighing]:
     """A step's weighing, once the server has reported what it will. A token that is still in doubt cannot be drawn."""
 
+    weighed: list[tuple[Sequence[Row], Weighing]] = []
+
     def doubts(rows: Sequence[Row]) -> Iterator[Ids]:
         layers = (weighing := steer(rows)).layers
+        weighed[:] = [(rows, weighing)]
         yield np.array(demands.watched, dtype=np.int64)
         yield from _in_rules(layers, demands.top_k, evidence_depth(weighing.settings))
-        for steered in dict.fromkeys([layers.current, layers.model]):  # the trace also names the unsteered pick
+        # The trace also names the unsteered pick.
+        for steered in dict.fromkeys([layers.current, layers.model] if demands.traced else [layers.current]):
             if weighing.noise and not steered.empty:
                 yield from PartialDraw(weighing, demands.picks).doubts(steered)
 
-    weighing = steer((yield from settle(model, queries, rows, demands.required, doubts)))
+    rows = yield from settle(model, queries, rows, demands.required, doubts)
+    weighing = next((each for known, each in weighed if known is rows), None) or steer(rows)
     layers = weighing.layers
     draws = weighing.noise and not layers.current.empty
     if draws and (ids := PartialDraw(weighing, demands.picks).eligible(layers.current)) is not None:
@@ -181,16 +238,19 @@ def settle(
         partial = [row for row in rows if isinstance(row, PartialRow)]
         if not partial:
             break
-        unknown = np.any([np.isnan(row.logprobs) for row in partial], axis=0)
-        groups = [group[unknown[group]] for group in doubts(rows)]
+        groups = [_lacking(partial, group) for group in doubts(rows) if len(group)]
         wider = any(len(group) > NAMED for group in groups) and any(_can_widen(model, row) for row in partial)
-        needs = {token for token in required if unknown[token]}
+        needs = {token for token in required if any(math.isnan(row.logprobs[token]) for row in partial)}
         needs.update(token for group in groups if len(group) <= NAMED and not wider for token in group.tolist())
         if not needs and not wider:
             break
         replies = yield from ask([replace(query, needs=tuple(sorted(needs)), wider=wider) for query in queries])
         rows = [row for (row,) in replies]
     return rows
+
+
+def _lacking(rows: Sequence[PartialRow], ids: Ids) -> Ids:
+    return np.compress(np.any([np.isnan(row.logprobs[ids]) for row in rows], axis=0), ids)
 
 
 def row_with_top(model: Backend, tokens: Tokens, top_k: int, known: Row | None = None) -> Row:
@@ -217,7 +277,7 @@ def _in_rules(layers: Layers, top_k: int, evidence: int) -> Iterator[Ids]:
         best = layer.distribution.top(max(top_k, 1, evidence if layer is layers.layers[0] else 0))
         if len(best):
             yield unreported.reaching(layer.distribution, best)
-        if layer.moves is not None:
+        if layer.moves is not None and layer.kind != "ban":  # a ban matters only to the tokens that could win
             yield layer.moves.ids[layer.moves.amounts > 0]
             yield layer.moves.ids
         if layer.negative is not None:  # guidance promotes a token that the other side finds unlikely
@@ -230,7 +290,7 @@ def _can_widen(model: Backend, row: PartialRow) -> bool:
 
 
 def _known_count(distribution: Distribution) -> int:
-    return distribution.size - int(distribution.unknown.sum() if isinstance(distribution, Estimate) else 0)
+    return len(distribution.own) if isinstance(distribution, Estimate) else distribution.size
 
 
 def evidence_depth(settings: Steering) -> int:
@@ -254,14 +314,17 @@ class PartialDraw:
         self.sample, is_drawn = weighing.sample, weighing.source == "drawn"
         self.sampling = weighing.settings.sampling if is_drawn else Sampling()
         self.samples_from_all = is_drawn and weighing.pipeline.samples_from_all
+        cuts = [key for key in weighing.pipeline.sampler_keys if key != "temperature"]
+        self._first_cut = f"sampling.{cuts[0]}" if cuts and cuts[0] in ("top_k", "min_p") else None
 
     def doubts(self, steered: Distribution) -> Iterator[Ids]:
         """Groups of tokens whose real logits could change the picks."""
-        sampling, unknown = self.sampling, self.unreported.mask
-        if sampling.temperature < GREEDY:
+        if self._is_settled(steered):
+            return
+        if self.sampling.temperature < GREEDY:
             best = steered.top(self.picks)
             yield self.unreported.reaching(steered, best)
-            yield steered.top(_CONTENDERS) if unknown[best].any() else best
+            yield steered.top(_CONTENDERS) if self.unreported.mask[best].any() else best
             return
         if self.samples_from_all or self._turns_on_the_tail(steered):
             yield steered.allowed()
@@ -269,16 +332,14 @@ class PartialDraw:
             yield beyond  # which tokens take part comes before which of them wins
             return
         # At its highest possible logit, an unknown token may beat the known ones. Failing that, at its estimate.
-        final = self.sample(steered).current
-        hopeful = Distribution(
-            np.where(unknown, final.logits + self.unreported.slack / sampling.temperature, final.logits)
-        )
-        for distribution, limit in ((hopeful, NAMED + 1), (final, _CONTENDERS)):
-            ranked = np.array(self.noise.ranked(distribution, limit + self.picks))
-            yield ranked[np.cumsum(~unknown[ranked]) < self.picks]
+        rivals, certain = self._rivals(steered)
+        yield rivals
+        yield rivals[: min(certain, _CONTENDERS)]
 
     def eligible(self, steered: Distribution) -> Ids | None:
         """The tokens to draw from when the server would say no more. None if all may take part."""
+        if self._is_settled(steered):
+            return None
         unknown = self.unreported.mask
         known = np.flatnonzero(~unknown & (steered.logits > -np.inf))
         if self.sampling.temperature < GREEDY:
@@ -286,7 +347,29 @@ class PartialDraw:
         if len(beyond := self._near_the_cut(steered)):  # a token that was asked for by name has no known rank
             ranked = known[steered.at(known) >= steered.at(beyond).max() + self.unreported.slack - 1e-4]
             return ranked if len(ranked) else known
-        return known if unknown[self.noise.ranked(self.sample(steered).current, self.picks)].any() else None
+        return known if self._rivals(steered)[1] else None
+
+    def _rivals(self, steered: Distribution) -> tuple[Ids, int]:
+        """The unknown tokens that could be picked, likeliest first, and how many of them are at their estimate."""
+        final, unknown = self.sample(steered).current, self.unreported.mask
+        scores = np.sort(self.noise.scores(final, np.flatnonzero(~unknown)))
+        bar = scores[-self.picks] if len(scores) >= self.picks else -math.inf
+        lift, highest = self.unreported.slack / self.sampling.temperature, final.logits[unknown].max(initial=-np.inf)
+        if highest == -math.inf:
+            return np.empty(0, dtype=np.int64), 0
+        ids = self.noise.lucky(bar - lift - float(highest), final.size)
+        scores = self.noise.scores(final, ids := ids[unknown[ids]])
+        ids, scores = ids[scores + lift > bar], scores[scores + lift > bar]
+        return ids[np.argsort(-scores)], int(np.count_nonzero(scores > bar))
+
+    def _is_settled(self, steered: Distribution) -> bool:
+        """Whether the first cut goes by logits alone, and no unknown token could pass it. Most steps end here."""
+        if self.sampling.temperature < GREEDY:
+            return not len(self.unreported.reaching(steered, steered.top(self.picks)))
+        cut = next((layer for layer in self.sample(steered).layers if layer.removes_only), None)
+        if self.samples_from_all or cut is None or cut.name != self._first_cut:
+            return False
+        return not len(self.unreported.reaching(steered, cut.distribution.allowed()))
 
     def _near_the_cut(self, steered: Distribution) -> Ids:
         """The unknown tokens that could survive the cuts."""

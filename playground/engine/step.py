@@ -63,7 +63,7 @@ class Stepper:
                 return steer(rows)
             queries = self.program.queries(self.segment, state.context.tokens)
             top_k = self.program.preset.trace_top_k if self._traced else 0
-            demands = Demands(required, self.program.watched, top_k, picks)
+            demands = Demands(required, self.program.watched, self._traced, top_k, picks)
             return (yield from settle_step(self.program.model, queries, rows, steer, demands))
 
         weighing = yield from weigh()

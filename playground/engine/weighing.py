@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from playground.engine.decoders.dice import Noise
 from playground.preset.schema import Steering
@@ -25,10 +25,16 @@ class Weighing:
     pipeline: Pipeline
     noise: Noise | None  # the dice, where a token is drawn or forced
     other: Distribution | None  # of the model that this side's is compared with
+    _sampled: dict[Distribution, Layers] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def sample(self, steered: Distribution) -> Layers:
         """A distribution after the rules, and then after each sampler."""
-        return self.pipeline.sample(steered, self.state) if self.source == "drawn" else Layers(steered)
+        if steered in self._sampled:
+            return self._sampled[steered]
+        sampled = self.pipeline.sample(steered, self.state) if self.source == "drawn" else Layers(steered)
+        if steered in (self.layers.current, self.layers.model):  # these are asked for again and again
+            self._sampled[steered] = sampled
+        return sampled
 
     def draw(self, steered: Distribution) -> int:
         assert self.noise is not None

@@ -8,9 +8,11 @@ lists: just after a forward pass has emptied the CPU's caches, a NumPy call cost
 from __future__ import annotations
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable
 from functools import cached_property
-from operator import mul
+from itertools import repeat
+from operator import mul, neg
 from typing import TypeAlias
 
 import numpy as np
@@ -267,6 +269,45 @@ class Few(_View):
 
     def divided(self, temperature: float) -> Distribution:
         return Few(self.size, self._leaders.divided(temperature))
+
+
+class Levelled(_View):
+    """Some tokens have logits of their own, and all the others the same one."""
+
+    def __init__(self, size: int, ids: Ids, values: Logits, level: float) -> None:
+        """`ids` come best first, and by id among equals. float32 holds `level` exactly."""
+        self.size, self._ids, self._values, self._level = size, ids, values, level
+
+    @cached_property
+    def own(self) -> dict[int, float]:
+        return dict(zip(self._ids.tolist(), self._values.tolist(), strict=True))
+
+    @cached_property
+    def logits(self) -> Logits:  # type: ignore[override]
+        logits = np.full(self.size, self._level, dtype=np.float32)
+        logits[self._ids] = self._values
+        return logits
+
+    def listed(self, tokens: Iterable[int]) -> list[float]:
+        return list(map(self.own.get, tokens, repeat(self._level)))
+
+    def divided(self, temperature: float) -> Distribution:
+        (level,) = divide([self._level], temperature)
+        return Levelled(self.size, self._ids, self._values / np.float32(temperature), level)
+
+    @cached_property
+    def _sums(self) -> Sums:
+        peak = max(float(self._values[0]), self._level)
+        others = (self.size - len(self._ids)) * math.exp(self._level - peak)
+        return Sums(peak, float(np.exp(self._values - peak, dtype=np.float64).sum()) + others, 0.0)
+
+    def _search(self, count: int) -> Leaders:
+        logits = self._values.tolist()
+        above = bisect_left(logits, -self._level, key=neg)
+        if count > above:
+            return super()._search(count)
+        end = bisect_right(logits, -logits[min(above, max(count, POOL)) - 1], key=neg)
+        return Leaders(self._ids[:end].tolist(), logits[:end], logits[end] if end < above else self._level)
 
 
 def _written(logits: Logits, own: dict[int, float]) -> Logits:

@@ -16,7 +16,7 @@ from playground.engine.compiling.second_models import Roles, guiding_model, why_
 from playground.engine.compiling.segment import Segment, check_conditioning, compile_segments, without_steering
 from playground.engine.compiling.thought import after_thought
 from playground.engine.events import SecondQuery
-from playground.engine.partial_rows import check_support
+from playground.engine.partial_rows import check_support, short_list
 from playground.errors import ContextLengthError
 from playground.preset.cells import unfilled_warnings
 from playground.preset.run_limits import check_runnable
@@ -117,7 +117,7 @@ class Program:
         wanted = [(self._guides[name], self.negatives[name] + reply) for name, _ in segment.negatives]
         wanted += [(self.other, tokens)] if self.other else []
         return [
-            Query(tokens, rows),
+            Query(tokens, rows, top=short_list(segment.setup, segment.pipeline, self.preset.trace_top_k)),
             *(Query(own, rows) if on is self.model else SecondQuery(own, rows, model=on) for on, own in wanted),
         ]
 

@@ -9,7 +9,7 @@ from hashlib import blake2b
 import numpy as np
 from numpy.typing import NDArray
 
-from playground.steering.distribution import Distribution
+from playground.steering.distribution import Distribution, Ids
 
 _STEPS = 2.0**52  # few enough that (n + 0.5) / _STEPS is exact, and so never 0 or 1
 
@@ -54,17 +54,24 @@ class Noise:
         score, token = self._best(ids, logits)
         if floor == -math.inf:
             return token
-        # Any other token needs noise above this gap to win, so its raw bits tell whether it can.
-        lowest = max(0, int(math.exp(-math.exp(floor - score)) * _STEPS) - 4) << 12
-        others = [token, *np.flatnonzero(self._raw(distribution.size) >= np.uint64(lowest)).tolist()]
+        others = [token, *self.lucky(score - floor, distribution.size).tolist()]
         return self._best(others, distribution.listed(others))[1]
 
     def ranked(self, distribution: Distribution, count: int) -> list[int]:
         """The `count` best noisy tokens. The first is the draw."""
         ids = distribution.allowed()
-        uniform = ((self._raw(int(ids.max()) + 1)[ids] >> np.uint64(12)) + 0.5) / _STEPS
-        ranked: list[int] = ids[np.argsort(np.log(-np.log(uniform)) - distribution.at(ids))[:count]].tolist()
+        ranked: list[int] = ids[np.argsort(-self.scores(distribution, ids))[:count]].tolist()
         return ranked
+
+    def scores(self, distribution: Distribution, ids: Ids) -> NDArray[np.float64]:
+        """Some tokens' noisy logits."""
+        uniform = ((self._raw(int(ids.max(initial=0)) + 1)[ids] >> np.uint64(12)) + 0.5) / _STEPS
+        return np.subtract(distribution.at(ids), np.log(-np.log(uniform)))
+
+    def lucky(self, gap: float, size: int) -> Ids:
+        """The tokens whose noise could make up a gap between logits. Their raw bits tell."""
+        lowest = max(0, int(math.exp(-math.exp(min(-gap, 7))) * _STEPS) - 4) << 12
+        return np.flatnonzero(self._raw(size) >= np.uint64(lowest))
 
     def _best(self, ids: list[int], logits: list[float]) -> tuple[float, int]:
         """The highest noisy score, and its token."""

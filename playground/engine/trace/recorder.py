@@ -128,8 +128,10 @@ class Recorder:
 def _redraw(weighing: Weighing, earlier: Distribution) -> int:
     """What the same dice would pick from an earlier stage."""
     assert weighing.noise is not None
-    sampled = weighing.pipeline.sample_as_unguided(in_sight(weighing, earlier), weighing.state)
-    return weighing.noise.draw(sampled.current)
+    earlier = in_sight(weighing, earlier)
+    if weighing.source == "drawn" and not weighing.pipeline.given_samplers:
+        return weighing.draw(earlier)
+    return weighing.noise.draw(weighing.pipeline.sample_as_unguided(earlier, weighing.state).current)
 
 
 def _turned_by(weighing: Weighing, rules: list[_Part], given_samplers: list[Layer], pick: int) -> str:
