@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 from playground.errors import PresetError
 from playground.preset.json_schemas import resolve
@@ -155,7 +156,7 @@ class _Schema:
     An object is known by its `id`. Any key counts as a keyword, since a `$ref` can point anywhere.
     """
 
-    def __init__(self, place: str, root: object) -> None:
+    def __init__(self, place: str, root: Any) -> None:
         self._place, self._root = place, root
         self._edges: dict[int | str, list[int | str]] = {}
         self._heights: dict[int | str, int] = {}  # in schemas inside schemas
