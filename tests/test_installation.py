@@ -21,6 +21,17 @@ from backends.installing.hardware import Gpu, Machine, this_machine
 from tests.support.browser import TIMEOUT, Tab, chromium
 
 ROOT = Path(__file__).parents[1]
+HOST_APP = """
+import sys, gradio as gr, playground
+from playground.ui import PresetEditor, RunViewer
+
+with gr.Blocks() as demo:
+    answer = lambda preset: (preset.bans[0].text, playground.load_result(sys.argv[1]))
+    gr.Button("Run").click(answer, PresetEditor(), [gr.Textbox(label="Banned"), RunViewer()])
+theme = gr.themes.Default(font=["sans-serif"], font_mono=["monospace"])
+print(playground.__file__, demo.launch(theme=theme, quiet=True, prevent_thread_lock=True)[1])
+demo.block_thread()
+"""
 
 
 def call(*command, **options):
@@ -78,6 +89,38 @@ def test_an_installed_copy_serves_a_page_that_writes(gguf_path, installed):
                 thread.submit(write_in_the_page, f"{address}/").result()
         finally:
             server.kill()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("installed", ["wheel"], indirect=True)
+def test_the_components_work_from_a_folder_that_cannot_be_written(installed):
+    command, options = installed
+    paths = sorted((target := command.parents[1]).rglob("*"))
+    for path in paths:
+        path.chmod(0o555)
+    options["env"] |= {"PYTHONDONTWRITEBYTECODE": "1", "GRADIO_ANALYTICS_ENABLED": "False"}
+    run = ROOT / "tests" / "fixtures" / "v1" / "run.json"
+    with subprocess.Popen([sys.executable, "-uc", HOST_APP, run], stdout=subprocess.PIPE, text=True, **options) as app:
+        try:
+            source, address = app.stdout.readline().split()
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(use_the_components, address).result()
+        finally:
+            app.kill()
+            for path in paths:
+                path.chmod(0o755)
+    assert Path(source).is_relative_to(target)
+    assert sorted(target.rglob("*")) == paths  # root could have written all the same
+
+
+def use_the_components(address):
+    with chromium() as browser:
+        page = browser.new_page()
+        page.goto(address)
+        page.get_by_label("Ban 1", exact=True).fill("red", timeout=TIMEOUT)
+        page.get_by_role("button", name="Run", exact=True).click()
+        expect(page.get_by_label("Banned")).to_have_value("red")
+        expect(page.locator(".lp-picture").first).to_be_visible()
 
 
 def write_in_the_page(address):

@@ -7,17 +7,12 @@ import json
 import re
 import textwrap
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from playground.runs.browser_json import run_data
+from playground.runs.bundling import STATIC, bundle, styles
 from playground.runs.notes import notes_of
 from playground.runs.record import Record, SideName
-
-STATIC = Path(__file__).parents[1] / "ui" / "static"
-_STYLES = ("base", "text", "inspector")
-
-_IMPORT = re.compile(r'^import [^;]*? from "(.+?)";\n', re.MULTILINE)
 
 
 def run_as_html(run: dict[str, Any], sides: Mapping[SideName, Record]) -> str:
@@ -27,8 +22,8 @@ def run_as_html(run: dict[str, Any], sides: Mapping[SideName, Record]) -> str:
     shown = {"run": run, "notes": notes_of(sides)}
     parts = {
         "title": html.escape(title),
-        "style": "".join((STATIC / "styles" / f"{name}.css").read_text(encoding="utf-8") for name in _STYLES),
-        "viewer": _bundle(STATIC / "viewer" / "standalone.js", set()),
+        "style": styles(["base", "text", "inspector"]),
+        "viewer": bundle("viewer/standalone.js"),
         "run": json.dumps(shown, separators=(",", ":")).replace("<", "\\u003c"),  # no text can close the script
     }
     template = (STATIC / "saved_run.html").read_text(encoding="utf-8")
@@ -42,13 +37,3 @@ def run_in_notebook(run: dict[str, Any], sides: Mapping[SideName, Record]) -> st
     return (
         f'<iframe title="A run" sandbox="allow-scripts allow-downloads" style="{style}" srcdoc="{document}"></iframe>'
     )
-
-
-def _bundle(module: Path, included: set[Path]) -> str:
-    """A module after all that it imports. A page opened from disk may not load modules from other files."""
-    if module in included:
-        return ""
-    included.add(module)
-    source = module.read_text(encoding="utf-8")
-    before = "".join(_bundle((module.parent / path).resolve(), included) for path in _IMPORT.findall(source))
-    return before + re.sub(r"^export ", "", _IMPORT.sub("", source), flags=re.MULTILINE)

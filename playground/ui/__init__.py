@@ -1,1 +1,5 @@
-"""The page: Gradio panels, the routes that its scripts call, and the scripts and styles themselves."""
+"""The page, with its routes, scripts and styles, and two of its parts as components for any Gradio app."""
+
+from playground.ui.components import PresetEditor, RunViewer
+
+__all__ = ["PresetEditor", "RunViewer"]

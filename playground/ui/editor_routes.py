@@ -67,8 +67,7 @@ def editor_routes(models: Models) -> APIRouter:
 
     @routes.post("/parse")
     def read_yaml(text: Text) -> dict[str, Any]:
-        typed = parse(text) or {}
-        return {key: value for key, value in safe_seed(chosen_data(typed)).items() if key in typed}
+        return typed_data(text)
 
     @routes.post("/tokens")
     def tokens(kind: Text, rule: Data, model: Text) -> list[list[dict[str, Any]]]:
@@ -89,6 +88,12 @@ def editor_routes(models: Models) -> APIRouter:
         return repeated_phrases(text)
 
     return routes
+
+
+def typed_data(text: str) -> dict[str, Any]:
+    """The keys that some YAML gives, checked."""
+    typed = parse(text) or {}
+    return {key: value for key, value in safe_seed(chosen_data(typed)).items() if key in typed}
 
 
 def chosen_data(preset: Preset | dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from playground.api.openapi import describe_as_sent
-from playground.runs.html import STATIC
+from playground.runs.bundling import STATIC
 from playground.runs.step import RARE_KEYS
 
 FILE = STATIC / "viewer" / "record.d.ts"

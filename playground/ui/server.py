@@ -10,7 +10,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from playground.api.app import create_api
-from playground.runs.html import STATIC
+from playground.runs.bundling import STATIC
 from playground.runs.saved import MAX_RUN_FILE
 from playground.serving.recent_runs import RecentRuns
 from playground.ui.editor_routes import editor_routes

@@ -28,7 +28,7 @@ NOT_RUN = {
     "./run doctor --check": "it loads the model in another process; cli/test_doctor.py runs it",
     "pip install": "it changes the environment; test_installation.py installs a copy elsewhere",
     ".venv/bin/pip install": "it changes the environment",
-    ".venv/bin/jupyter": "another program; real_models/test_questions.py runs the notebook",
+    ".venv/bin/jupyter": "another program; real_models/test_notebook.py runs the notebook",
     "llama-server": "another program, mostly with flags for GPUs; real_models/test_llama_server.py starts one",
     "vllm": "another program, which needs a GPU",
     "open-webui": "another program",

@@ -1,13 +1,9 @@
 import math
-from pathlib import Path
 
-import nbformat
 import pytest
-from nbclient import NotebookClient
 
 import playground
 
-ROOT = Path(__file__).parents[2]
 KEYS = {"prompt": "The three colours of a traffic light are", "seed": 1, "max_tokens": 80, "ignore_eos": True}
 
 
@@ -26,12 +22,3 @@ def test_the_answers_are_the_models_own_and_leave_later_runs_as_they_were(each_b
     steps = playground.resume(model, result, at=0, token=node.token_ids, max_tokens=len(node.token_ids)).steps
     assert math.log(node.probability) == pytest.approx(sum(step.logprob for step in steps), abs=2 * model.tolerance)
     assert playground.generate(model, **KEYS).steps == result.steps
-
-
-def test_the_example_notebook_runs_and_shows_its_figures(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    notebook = NotebookClient(nbformat.read(ROOT / "examples" / "asking-why.ipynb", 4), timeout=600).execute()
-    shown = [output.data for cell in notebook.cells for output in cell.get("outputs", ()) if "data" in output]
-    assert sum("application/vnd.plotly.v1+json" in data for data in shown) == 3
-    assert any(data.get("text/html", "").startswith("<iframe") for data in shown)
-    assert max(len(data.get("text/plain", "")) for data in shown) < 1500

@@ -48,3 +48,14 @@ def test_nothing_is_clipped(tab, width):
         tab.press(name)
         assert tab.page.evaluate(CLIPPED, "dialog") == []
         tab.page.keyboard.press("Escape")
+
+
+def test_the_page_ends_gradios_leftover_animation_and_no_other(tab):
+    tab.page.add_init_script(
+        """const request = requestAnimationFrame.bind(window);
+        window.framesAlone = 0;
+        window.requestAnimationFrame = (draw) => ((framesAlone = 0), request(draw));
+        (function animate() { framesAlone++; request(animate); })();"""
+    )
+    tab.reload()
+    assert tab.page.wait_for_function("framesAlone > 30", polling=50)

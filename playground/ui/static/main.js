@@ -66,13 +66,21 @@ export function mount(name, element) {
   document.body.dataset.ready = "";
   work.announce("mounted");
   if (matchMedia("(hover: hover)").matches) work.announce("ready"); // on a phone, focus would bring up the keyboard
-  requestAnimationFrame(() => setTimeout(endFrameLoops));
+  endLoadingTimer();
 }
 
 /**
- * Gradio's loading timer goes on asking for frames after it is gone, which takes time from the model. Just after a
- * frame, only such loops are waiting for the next.
+ * Gradio's loading timer goes on asking for frames after it is gone, which takes time from the model. It reads the
+ * clock just before each request, which tells that one from those of any other script on the page.
  */
-function endFrameLoops() {
-  for (let request = requestAnimationFrame(() => {}); request > 0; request--) cancelAnimationFrame(request);
+function endLoadingTimer() {
+  const now = performance.now.bind(performance);
+  performance.now = () => {
+    if (new Error().stack?.includes("/statustracker-")) {
+      const its = requestAnimationFrame(() => {}) + 1;
+      queueMicrotask(() => cancelAnimationFrame(its));
+    }
+    return now();
+  };
+  requestAnimationFrame(() => setTimeout(() => Reflect.deleteProperty(performance, "now")));
 }

@@ -1,12 +1,12 @@
 // @ts-check
 // What the page has to tell the user. It stands under the text, and a fault in the settings also at its field.
 /** @import { MenuItem } from "./viewer/menu.js" */
-/** @import { Problem } from "./server.js" */
+/** @import { Problem } from "./problems.js" */
 /** @import { Path } from "./state/settings.js" */
 /** @import { Rules } from "./state/rules.js" */
 /** @import { Preset } from "./viewer/types.js" */
 import { button, fill, h } from "./viewer/dom.js";
-import { Problems } from "./server.js";
+import { Problems } from "./problems.js";
 import { placeName, placeOf } from "./state/settings.js";
 
 const LISTED = 3;

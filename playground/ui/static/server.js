@@ -1,10 +1,10 @@
 // @ts-check
 // Calls to the routes under /page.
 import { parseLines } from "./history/entries.js";
+import { Problems } from "./problems.js";
 import { randomId } from "./state/ids.js";
 import { tabStorage } from "./tab-storage.js";
 
-/** @typedef {[field: string, message: string]} Problem */
 /** @typedef {Record<string, any>} Message */
 
 const NO_ANSWER = "The server does not answer. Start it again; your work is kept.";
@@ -15,15 +15,6 @@ export const route = (path) => new URL(`../${path}`, import.meta.url);
 
 /** A shared server keeps cached work apart by this secret, as a class may have one address and one browser. */
 const visitor = () => (tabStorage.visitor ??= randomId());
-
-/** What the server found wrong. */
-export class Problems extends Error {
-  /** @param {Problem[]} problems */
-  constructor(problems) {
-    super(problems.map((problem) => problem.filter(Boolean).join(": ")).join("\n"));
-    this.problems = problems;
-  }
-}
 
 /**
  * @param {string} path
@@ -91,18 +82,4 @@ export async function answerTo(operation, request) {
   let answer = {};
   for await (const batch of startWork(operation, request).messages) answer = batch.at(-1) ?? answer;
   return answer;
-}
-
-/**
- * Runs `work` once calls have paused. It is told whether it is still the latest, as replies can overtake each other.
- * @param {(stillLatest: () => boolean) => unknown} work
- * @param {number} [delay]
- */
-export function latest(work, delay = 250) {
-  let [timer, count] = [0, 0];
-  return () => {
-    const own = ++count;
-    clearTimeout(timer);
-    timer = setTimeout(() => work(() => own === count), delay);
-  };
 }

@@ -9,7 +9,7 @@ import { button, fill, h } from "../viewer/dom.js";
 import { visible } from "../viewer/format.js";
 import { withTip } from "../viewer/terms.js";
 import { inWords } from "../notices.js";
-import { Problems } from "../server.js";
+import { Problems } from "../problems.js";
 import { differsFrom, outlookOf, passageOf } from "./outlook.js";
 import { Asker, isOfAnotherModel } from "./questions.js";
 import { endsInRun, otherPieces } from "./takes.js";

@@ -1,6 +1,6 @@
 // @ts-check
 // What is typed in the Experiments tab, and the request that it stands for.
-/** @import { Problem } from "../server.js" */
+/** @import { Problem } from "../problems.js" */
 
 /** @typedef {Record<keyof typeof FIELDS, string>} Form */
 

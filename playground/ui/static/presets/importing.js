@@ -7,7 +7,8 @@ import { encodingChoice } from "./encoding.js";
 import { importPreview } from "./import-preview.js";
 import { loadButtons } from "./load-buttons.js";
 import { showOutcome } from "../notices.js";
-import { ask, latest } from "../server.js";
+import { latest } from "../latest.js";
+import { ask } from "../server.js";
 
 /**
  * @param {string | File} source

@@ -6,7 +6,7 @@
 import { button, checkbox, fill, h } from "../viewer/dom.js";
 import { chip, percent, plural, visible } from "../viewer/format.js";
 import { showOutcome, workButton } from "../notices.js";
-import { latest } from "../server.js";
+import { latest } from "../latest.js";
 import { listOf } from "../state/settings.js";
 import { notYetIn } from "./phrases.js";
 import { folded } from "./rules.js";

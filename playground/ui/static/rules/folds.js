@@ -1,7 +1,7 @@
 // @ts-check
 // Groups of settings that fold away. A setting that is in use shows all the same.
 /** @import { Form } from "./preset-editor.js" */
-import { button, fill, h } from "../viewer/dom.js";
+import { button, fill, focusedNear, h } from "../viewer/dom.js";
 import { same } from "../state/settings.js";
 import { schemaAt } from "./fields.js";
 import { editor, live } from "./rules.js";
@@ -58,7 +58,7 @@ export function fold(form, { key, title, keys = [], draw, extra, showsExtra = ()
   /** @param {boolean} mayHide False while the user is at a control, which must not vanish when it is cleared. */
   function show(mayHide) {
     for (const { node: part, draw: content, isUsed } of parts) {
-      const isKept = !part.hidden && (!mayHide || part.contains(document.activeElement));
+      const isKept = !part.hidden && (!mayHide || part.contains(focusedNear(part)));
       part.hidden = !(heading.ariaExpanded === "true" || isKept || isUsed());
       if (part.hidden || part.firstChild) continue;
       fill(part, content());

@@ -1,7 +1,7 @@
 // @ts-check
 // The controls for a set of rules. It calls no route itself, and several can be on one page.
 /** @import { Notices } from "../notices.js" */
-/** @import { Problem } from "../server.js" */
+/** @import { Problem } from "../problems.js" */
 /** @import { Rules } from "../state/rules.js" */
 /** @import { Token } from "../viewer/record.js" */
 /** @import { Preset } from "../viewer/types.js" */
@@ -9,7 +9,7 @@
 /** @import { Group } from "./folds.js" */
 import { fill, h } from "../viewer/dom.js";
 import { withTip } from "../viewer/terms.js";
-import { latest } from "../server.js";
+import { latest } from "../latest.js";
 import { withoutBlanks } from "../state/settings.js";
 import { field, schemaAt } from "./fields.js";
 import { finders } from "./finders.js";

@@ -2,13 +2,13 @@
 // Editors for lists of rules and for groups of keys. They nest, so a script entry gets the same ones.
 /** @import { Path } from "../state/settings.js" */
 /** @import { Form } from "./preset-editor.js" */
-import { button, dropdown, fill, h } from "../viewer/dom.js";
+import { button, dropdown, fill, focusedNear, h } from "../viewer/dom.js";
 import { chip, plural, visible } from "../viewer/format.js";
 import { field, input, installedPlugins, schemaAt, sliderAndBox } from "./fields.js";
 import { problemSlot } from "../notices.js";
 import { banMarks, notYetIn, pastedLines, withBanText } from "./phrases.js";
 import { effectBadge } from "./rule-effects.js";
-import { latest } from "../server.js";
+import { latest } from "../latest.js";
 import { labelOf, listOf, placeOf, put, valueAt } from "../state/settings.js";
 
 const TEXTLESS = new Map([
@@ -68,7 +68,7 @@ export function live(form, keys, draw) {
   form.rules.watch(
     () => keys.map((key) => form.rules.get(key.split("."))),
     ({ byControl }) => {
-      if (byControl && node.contains(document.activeElement)) return;
+      if (byControl && node.contains(focusedNear(node))) return;
       if (byControl && node.matches(":hover")) return; // some browsers give a slider or a checkbox no focus
       fill(node, draw());
       form.notices.showProblems();
@@ -170,7 +170,7 @@ export function ruleList(form, path) {
     let indexes = rules().flatMap((rule, index) =>
       !wanted || JSON.stringify(rule).toLowerCase().includes(wanted) ? index : [],
     );
-    if (!indexes.length && document.activeElement !== filter) {
+    if (!indexes.length && focusedNear(filter) !== filter) {
       [filter.value, indexes] = ["", [...rules().keys()]]; // the last match has been removed
       header.hidden = rules().length <= PAGE;
     }

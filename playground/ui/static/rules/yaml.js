@@ -2,7 +2,7 @@
 // The rules as YAML. What is typed is part of their state until it parses, so a mistake loses nothing.
 /** @import { Form } from "./preset-editor.js" */
 import { button, fill, h } from "../viewer/dom.js";
-import { latest } from "../server.js";
+import { latest } from "../latest.js";
 
 /** @param {Form} form */
 export function yamlBox({ rules, notices }) {

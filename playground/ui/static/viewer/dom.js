@@ -59,10 +59,13 @@ export const cells = (...items) => items.map((item) => h("td", {}, item));
 /** A cell with a number, which a narrow screen shows after its heading. */
 export const amount = (heading, text) => h("td.lp-amount", { "data-heading": heading }, text);
 
+/** The element that has the keyboard's focus. Inside a shadow root, the document would give only the host. */
+export const focusedNear = (node) => node.getRootNode().activeElement ?? null;
+
 /** Redraws `node` and gives the keyboard's focus back to the control of the same name. */
 export function redraw(node, ...children) {
   const name = (control) => control.getAttribute("aria-label") ?? control.textContent;
-  const focused = node.contains(document.activeElement) ? name(document.activeElement) : null;
+  const focused = node.contains(focusedNear(node)) ? name(focusedNear(node)) : null;
   fill(node, children);
   if (focused) [...node.querySelectorAll("button, select, input")].find((each) => name(each) === focused)?.focus();
 }

@@ -92,7 +92,8 @@ export class Sheet {
    * @param {MouseEvent} event
    */
   tokenAt({ clientX, clientY }) {
-    const span = document.elementsFromPoint(clientX, clientY).find((each) => each.closest(".lp-token"));
+    const root = /** @type {Document | ShadowRoot} */ (this.node.getRootNode());
+    const span = root.elementsFromPoint(clientX, clientY).find((each) => each.closest(".lp-token"));
     return span && this.#pieces.get(/** @type {Element} */ (span.closest(".lp-token")));
   }
 

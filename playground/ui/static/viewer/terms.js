@@ -40,7 +40,7 @@ export const withTerms = (text) =>
 
 /**
  * Shows the `data-tip` of whatever is hovered over, or reached with the keyboard.
- * @param {HTMLElement} root Holds the tooltip.
+ * @param {HTMLElement} root Holds the tooltip. It is in the document or the shadow root whose tips it shows.
  */
 export function showTips(root) {
   /** @type {HTMLElement} */
@@ -59,7 +59,8 @@ export function showTips(root) {
       placeBeside(tip, owner);
     }, 350);
   };
-  for (const type of ["pointerover", "pointerdown", "focusin", "keydown"]) document.addEventListener(type, follow);
+  for (const type of ["pointerover", "pointerdown", "focusin", "keydown"]) root.getRootNode().addEventListener(type, follow);
+  root.addEventListener("pointerleave", follow);
 }
 
 /**

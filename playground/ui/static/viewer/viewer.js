@@ -5,8 +5,9 @@
 /** @import { Piece, Run, Side, SideName } from "./types.js" */
 import { h } from "./dom.js";
 import { Inspector } from "./inspector.js";
-import { idleNote, legendOf, tintMenu, warningsOf } from "./legend.js";
-import { SIDES, divergence, piecesOf, shortModel, sideFacts, sideTitle, tellingStep } from "./run.js";
+import { idleNote, legendOf, runFiles, tintMenu, warningsOf } from "./legend.js";
+import { menuButton } from "./menu.js";
+import { SIDES, applyMessage, divergence, emptyRun, piecesOf, shortModel, sideFacts, sideTitle, tellingStep } from "./run.js";
 import { neighbour, readingSheet, revealIn, sameToken } from "./sheet.js";
 
 /**
@@ -20,6 +21,17 @@ function promptPieces({ preset = {}, prompt_text: seen = "" }) {
   const turns = [{ role: "system", content: system }, ...history, { role: "user", content: prompt }];
   const said = turns.filter(({ content }) => content).map(({ role, content }) => `${role}: ${content}\n`);
   return [{ text: `${said.join("")}assistant: ${prefill}` }];
+}
+
+/**
+ * The Save run button and the viewer, for a run that has no page around it.
+ * @param {{run: object, notes: object[]}} saved
+ * @returns {HTMLElement[]}
+ */
+export function savedRun(saved) {
+  const viewer = new Viewer(applyMessage(emptyRun("saved"), { type: "run", ...saved }));
+  const files = () => [...runFiles(() => viewer.run), ...viewer.inspector.chartFiles()];
+  return [menuButton("Save run", files), viewer.node];
 }
 
 export class Viewer {
