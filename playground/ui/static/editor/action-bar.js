@@ -6,6 +6,7 @@
 import { button, fill, h } from "../viewer/dom.js";
 import { menuButton } from "../viewer/menu.js";
 import { lastRunStart, switchTake, turnsOf } from "../state/pieces.js";
+import { passageOf } from "./outlook.js";
 
 /** @type {(text: string, tip: string, action: () => unknown) => HTMLButtonElement} */
 function command(text, tip, action) {
@@ -61,11 +62,15 @@ export function actionBar({ text, writer }, desk) {
   function draw() {
     const { pieces, mode } = text;
     const { busy } = writer;
+    bar.hidden = mode === "chat" && !busy && !pieces.length;
     const cannot = busy || (mode === "chat" && !turnsOf(pieces).length);
     for (const node of [run, goOn]) node.ariaDisabled = `${cannot}`;
     another.ariaDisabled = `${cannot || lastRunStart(pieces) === pieces.length}`;
     more.disabled = cannot && !more.matches(":focus");
-    run.toggleAttribute("data-primary", mode === "text"); // a chat has Send
+    // A chat has Send. In a story that has been continued, Run would put one passage in the place of several.
+    const passage = passageOf(pieces);
+    const main = mode === "text" && (passage[0]?.run === passage.at(-1)?.run ? run : goOn);
+    for (const node of [run, goOn]) node.toggleAttribute("data-primary", node === main);
     if (!busy && stop.matches(":focus")) run.focus();
     stop.hidden = !busy;
     const mark = pieces[desk.fork];
@@ -76,19 +81,13 @@ export function actionBar({ text, writer }, desk) {
     if (status.textContent !== writer.status) fill(status, writer.status);
     document.body.toggleAttribute("data-running", busy);
   }
+  const buttons = [run, goOn, h(".lp-split", {}, another, more), stop];
+  /** @type {HTMLElement} */
+  const bar = h(".lp-bar.lp-actions", { role: "toolbar", "aria-label": "Write" }, buttons, status, takes);
   text.follow("change", draw);
   writer.addEventListener("change", draw);
   desk.addEventListener("point", draw);
-  return h(
-    ".lp-bar.lp-actions",
-    { role: "toolbar", "aria-label": "Write" },
-    run,
-    goOn,
-    h(".lp-split", {}, another, more),
-    stop,
-    status,
-    takes,
-  );
+  return bar;
 }
 
 /**

@@ -4,6 +4,7 @@
 /** @import { Place } from "../viewer/inspector.js" */
 /** @import { Piece, Run } from "../viewer/types.js" */
 import { button, fill, h } from "../viewer/dom.js";
+import { fieldsOf } from "../viewer/field-report.js";
 import { plural } from "../viewer/format.js";
 import { Inspector } from "../viewer/inspector.js";
 import { legendOf, tintMenu, warningsOf } from "../viewer/legend.js";
@@ -204,6 +205,7 @@ export class Desk extends EventTarget {
     const toEnd = opened || beginsRun || scroller.firstChild !== shown || (streamed && this.#followsEnd);
     if (scroller.firstChild !== shown) fill(scroller, shown);
     this.chat.replyBox.hidden = mode !== "chat";
+    this.node.toggleAttribute("data-unwritten", !pieces.some(isToken));
     if (mode === "chat") this.chat.show(pieces, streamed);
     else if (this.editor.sheet.pieces !== pieces) this.editor.show(pieces, streamed);
     if (toEnd) this.#scrollToEnd();
@@ -299,6 +301,7 @@ export class Desk extends EventTarget {
       else this.#selectTelling();
       notices.say("warnings", warningsOf(finished));
       if (!takePieces(finished).some(({ text }) => text)) explainSilence(this.page, finished);
+      else offerClosedSchema(this.page, finished);
     } else if (writer.streaming) {
       this.run = writer.streaming;
       this.#drawPanes();
@@ -317,8 +320,10 @@ export class Desk extends EventTarget {
 
   /** Someone who is only writing keeps the inspector's room for the text, until they click a token. */
   #selectTelling() {
-    const step = this.run && (this.selected || this.example || !this.other.node.hidden) ? tellingStep(this.run) : null;
-    this.#select(this.page.text.pieces.findLast((piece) => piece.run === this.run?.id && piece.step === step) ?? null, false);
+    const { run } = this;
+    const hasReport = run && (fieldsOf(run, "guided").length > 0 || run.guided.selections?.length);
+    const step = run && (this.selected || this.example || hasReport || !this.other.node.hidden) ? tellingStep(run) : null;
+    this.#select(this.page.text.pieces.findLast((piece) => piece.run === run?.id && piece.step === step) ?? null, false);
   }
 
   #markSelected() {
@@ -336,8 +341,11 @@ export class Desk extends EventTarget {
    */
   async #select(piece, byUser = true) {
     [this.selected, this.#isPicked] = [piece, byUser];
-    if (byUser) revealIn(this.#markSelected());
-    else this.#markSelected();
+    const span = this.#markSelected();
+    if (byUser) revealIn(span);
+    // The other pane shows the same place, so that the two can be compared.
+    if (byUser && piece && !piece.side && piece.run === this.run?.id && !this.#pinned)
+      revealIn(this.other.sheet.node.querySelector(`[data-step="${piece.step}"]`));
     this.dispatchEvent(new Event("point"));
     await this.#inspect(piece);
     if (this.selected === piece) this.live.follow();
@@ -395,4 +403,25 @@ function explainSilence({ rules, writer, notices }, { guided: { finish_reason: r
   if (reason === "stop") notices.say("run", "The model began with one of your stop strings, so nothing was added.");
   if (reason === "context")
     notices.say("run", "The text fills the model's context. Shorten it, or use a model with a larger context.");
+}
+
+/**
+ * A schema allows any other key unless it says not, and a small model then invents keys until its length runs out.
+ * @param {Page} page
+ * @param {Run} run
+ */
+function offerClosedSchema({ rules, writer, notices }, run) {
+  const schema = rules.preset.json_schema;
+  const otherWays = ["additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if"];
+  if (!schema?.properties || otherWays.some((key) => key in schema)) return;
+  const values = fieldsOf(run, "guided").filter(({ path, call }) => /^\w+$/.test(path) && typeof call !== "number");
+  const added = values.find(({ path }) => !Object.hasOwn(schema.properties, path))?.path;
+  const close = () => {
+    rules.set(["json_schema", "additionalProperties"], false);
+    writer.run();
+  };
+  if (added)
+    notices.say("run", `The model added "${added}", as the schema allows keys that it does not list.`, [
+      ["Allow only its keys, and run", close],
+    ]);
 }

@@ -125,7 +125,8 @@ export function runList(sweep, runs, open) {
   /** @param {Data} run */
   const row = (run) => {
     const opener = !run.error && button("Open", () => open(run), { "aria-label": `Open run ${run.index + 1}` });
-    return h("tr", {}, cells(opener, ...columns.map(([, cell]) => cell(run))));
+    const own = columns.map(([head, cell]) => h("td", { "data-heading": head }, cell(run)));
+    return h("tr", {}, cells(opener), own);
   };
   /** @type {(shown: Data[], count?: number) => HTMLElement} */
   const draw = (shown, count = RUNS_LISTED) =>

@@ -54,6 +54,6 @@ export class RowsInput {
   show(file, encoding = "") {
     this.encoding.offerFor();
     [this.file, this.encoding.chosen, this.#clear.hidden] = [file, encoding, !file];
-    fill(this.#name, file?.name ?? "or drop CSV or JSON Lines here");
+    fill(this.#name, file?.name ?? "or drop CSV or JSON Lines");
   }
 }

@@ -1,6 +1,7 @@
 // @ts-check
 // Which entries the History dialog shows for a search, and with which words.
 /** @import { Entry } from "./entries.js" */
+import { shorten } from "../viewer/format.js";
 import { isMarked } from "./entries.js";
 
 const LINE = 150; // characters
@@ -43,9 +44,9 @@ export function excerptOf({ text = "", ending = "", lost = "" }, words) {
   const at = words.length ? (lost || text).toLocaleLowerCase().indexOf(words[0]) : -1;
   if (at > 30 || (lost && !text.startsWith(lost))) {
     const rest = (lost || text).slice(Math.max(0, at - 30));
-    return `…${tidy(rest.slice(0, LINE))}${rest.length > LINE ? "…" : ""}`;
+    return `…${tidy(shorten(rest, LINE))}`;
   }
   const isLong = ending && text.length > LINE;
-  const line = isLong ? `${text.slice(0, 60)} … ${ending.slice(ending.indexOf(" ") + 1)}` : text.slice(0, LINE);
+  const line = isLong ? `${text.slice(0, 60)} … ${ending.slice(ending.indexOf(" ") + 1)}` : shorten(text, LINE);
   return tidy(line) || "(no text)";
 }

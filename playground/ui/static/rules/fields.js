@@ -46,7 +46,7 @@ export const schemaAt = (form, path) =>
   );
 
 /** @type {Record<string, string>} What it means to leave these blank. */
-const BLANKS = { seed: "random", max_thinking_tokens: "no limit", times: "no limit", penalty: "hard ban" };
+const BLANKS = { seed: "auto", max_thinking_tokens: "no limit", times: "no limit", penalty: "hard ban" };
 
 /**
  * Text that does not parse is stored as it is, so that the server can say what is wrong with it.

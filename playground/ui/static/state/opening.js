@@ -47,19 +47,20 @@ export async function openExample({ work, history }, name) {
 
 /**
  * An empty text or chat.
- * @param {Pick<Page, "work">} page
+ * @param {Pick<Page, "work" | "notices">} page
  * @param {"keep" | "clear"} rules An example's rules are never kept.
  */
-export function startAfresh({ work }, rules) {
+export function startAfresh({ work, notices }, rules) {
   work.startAfresh(rules);
   work.announce("begin");
+  if (work.rules.state.untouched) return;
+  const clear = () => {
+    work.clearRules();
+    work.announce("ready");
+  };
+  notices.say("kept", "Your rules are kept for the new text.", [["Clear the rules", clear]]);
+  work.addEventListener("change", () => notices.clear("kept"), { once: true });
 }
-
-/**
- * @param {Pick<Page, "work">} page
- * @param {import("./prompt.js").Mode} mode
- */
-export const switchMode = ({ work }, mode) => work.switchTo(mode);
 
 /**
  * Keeps a notice up while a preset's text is on offer.

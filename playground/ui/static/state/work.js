@@ -7,7 +7,7 @@
 /** @import { Piece, Preset } from "../viewer/types.js" */
 import { Announcer, Undo } from "./document.js";
 import { ownTextEnd } from "./pieces.js";
-import { KEYS_OF_THE_TEXT, modeOf, withText, without } from "./prompt.js";
+import { KEYS_OF_THE_TEXT, modeOf, turn, withText, without } from "./prompt.js";
 import { Rules } from "./rules.js";
 import { same } from "./settings.js";
 import { Text, emptyText, isEmpty, textFor } from "./text.js";
@@ -86,12 +86,14 @@ export class Work extends Announcer {
     return { ...(mode === "chat" && { prompt_format: mode, ...(system && { system }) }), ...this.rules.preset };
   }
 
-  /** The rules, with the text up to the last thing that the user typed as their prompt. */
+  /** The rules, with the text up to the last thing that the user typed as their prompt. A first message need not be sent. */
   get preset() {
     const { state: text, pieces } = this.text;
     const rules = this.rules.preset;
     if (this.#joined.text !== text || this.#joined.rules !== rules) {
-      const preset = withText({ ...this.caption, ...this.settings }, pieces.slice(0, ownTextEnd(pieces)));
+      const isUnsent = text.mode === "chat" && !pieces.length && text.reply;
+      const prompt = isUnsent ? turn("user", text.reply) : pieces.slice(0, ownTextEnd(pieces));
+      const preset = withText({ ...this.caption, ...this.settings }, prompt);
       this.#joined = { text, rules, preset };
     }
     return this.#joined.preset;
@@ -150,6 +152,11 @@ export class Work extends Announcer {
         : { preset: WRITING, untouched: true },
       view: { lastRun: undefined, experimenting: false, ...(!keeps && { compare: false }) },
     });
+  }
+
+  clearRules() {
+    this.announce("replacing");
+    this.rules.open({ preset: WRITING, untouched: true }, {});
   }
 
   /**

@@ -2,8 +2,9 @@
 // The report on each value of a JSON reply or a tool call.
 /** @import { Field } from "./record.js" */
 /** @import { Run, SideName } from "./types.js" */
+import { shortPercent } from "./columns.js";
 import { amount, cells, h, table } from "./dom.js";
-import { fixed, percent, plural, shorten } from "./format.js";
+import { fixed, plural, shorten } from "./format.js";
 import { withTip } from "./terms.js";
 
 const FIELDS_LISTED = 300;
@@ -53,7 +54,7 @@ export function fieldReport(run, side, index, goTo) {
         h("button", { type: "button", title: `Show step ${field.step}` }, shorten(name, 60)),
         h("code", {}, shorten(JSON.stringify(field.value), 40)),
       ),
-      amount("probability", percent(field.probability)),
+      amount("probability", shortPercent(field.probability)),
       amount("pressure", fixed(field.pressure, 2)),
       h("td", {}, flag && h("b", { "data-field": flag }, flag), ` ${says}`, others && h("div.lp-help", {}, others)),
     );

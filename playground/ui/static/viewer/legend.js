@@ -17,7 +17,7 @@ const TINTS = [
   ["none", "No tint"],
 ];
 const CALL_PARTS = ["function", "parameter-name", "parameter-value"];
-const SOURCES = { fed: "fed by the script", forced: "forced, with no draw", selected: "selected" };
+const SOURCES = { fed: "fed by the script", forced: "written with no draw", selected: "selected" };
 
 /**
  * @param {HTMLElement} texts
