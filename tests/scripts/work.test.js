@@ -205,3 +205,23 @@ test("a deletion with the key held down saves the text once, before much of it i
   for (let length = 99; length > 10; length--) work.text.type([{ text: "x".repeat(length) }], "delete");
   assert.deepEqual(saved, [81]);
 });
+
+test("a chat's first message is the prompt before it is sent, and a later one is not", () => {
+  const work = new Work(syntax);
+  work.text.switchTo("chat");
+  work.text.typeReply("{{ticket}}");
+  assert.deepEqual(work.preset, { prompt_format: "chat", prompt: "{{ticket}}" });
+  work.text.send();
+  work.text.typeReply("And");
+  assert.deepEqual(work.preset, { prompt_format: "chat", prompt: "{{ticket}}" });
+});
+
+test("a preset for a chat, added beside a story, leaves the chat that is not on screen", () => {
+  const work = workWith("chat");
+  work.switchTo("text");
+  const { state } = work.text;
+  const added = { prompt_format: "chat", system: "Be a pirate", sampling: { top_k: 5 } };
+  work.addPreset(added, added);
+  assert.equal(work.text.state, state);
+  assert.deepEqual(work.rules.preset, { sampling: { top_k: 5 } });
+});

@@ -59,6 +59,7 @@ def test_a_click_bans_or_biases_a_candidate_or_marked_text(tab, words):
     tab.run()
     tab.inspect(0)
     tab.choose("Ban ␣red", 'Ban the word "red"')
+    tab.candidate("␣cat")
     tab.button("Bias ␣cat up").click()
     marked = "".join(tab.tokens().all_text_contents()[1:3]).strip()
     tab.page.set_viewport_size({"width": 1280, "height": 720})
@@ -101,6 +102,7 @@ def test_a_selected_option_can_be_branched_from(tab):
     tab.load(prompt=" the sky is", select={"options": ["red", "New York"]}, watch=["New"])
     tab.run()
     tab.inspect(0)
+    tab.switch_to("Candidates")
     tab.branch("␣New")
     assert tab.text() == " New York"
 

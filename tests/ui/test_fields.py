@@ -40,3 +40,16 @@ def test_a_run_without_fields_has_no_such_tab(tab):
     tab.send("Hi")
     tab.inspect(0)
     expect(tab.page.get_by_role("tab", name="Fields")).to_be_hidden()
+
+
+def test_keys_that_the_schema_does_not_list_can_be_shut_out(tab):
+    schema = {"type": "object", "properties": {"<b>id</b>": {"type": "integer"}}, "required": ["<b>id</b>"]}
+    tab.load(prompt_format="chat", sampling={"temperature": 0}, json_schema=schema)
+    tab.page.get_by_label("Compare").uncheck()
+    tab.send("Hi")
+    expect(tab.page.locator(".lp-field-note")).to_contain_text("is forced")  # with no click
+    expect(tab.notices).to_contain_text('The model added "ok"')
+    tab.run("Allow only its keys, and run")
+    assert tab.preset().json_schema == schema | {"additionalProperties": False}
+    assert "ok" not in tab.text()
+    expect(tab.notices).not_to_contain_text("The model added")

@@ -44,10 +44,23 @@ def test_nothing_is_clipped(tab, width):
     expect(tab.field("Top-k").first).to_be_visible()
     assert tab.page.evaluate(CLIPPED, FRAME) == []
     assert tab.page.evaluate("document.documentElement.scrollWidth") == width
-    for name in ("Gallery", "My presets", "Import", "Export", "Help"):
+    for name in ("Gallery", "My presets", "Import", "Export", "Share", "History", "Help"):
         tab.press(name)
         assert tab.page.evaluate(CLIPPED, "dialog") == []
         tab.page.keyboard.press("Escape")
+
+
+def test_the_hint_under_the_text_and_a_long_token_can_be_read(tab):
+    tab.page.set_viewport_size({"width": 1280, "height": 720})
+    tab.load(prompt=" is", max_tokens=1, biases=[{"text": "<|im_start|>", "bias": 99}])
+    tab.page.get_by_label("Compare").uncheck()
+    tab.run()
+    expect(tab.reason).to_contain_text("Click a token")
+    expect(tab.reason).to_be_in_viewport(ratio=1)
+    tab.page.set_viewport_size({"width": 390, "height": 720})
+    tab.inspect(0)
+    name = tab.button("Candidate <|im_start|>")
+    assert name.evaluate("(own) => own.getBoundingClientRect().right <= own.parentNode.getBoundingClientRect().right")
 
 
 def test_the_page_ends_gradios_leftover_animation_and_no_other(tab):

@@ -205,3 +205,24 @@ def test_continue_says_that_a_select_is_finished(tab):
     tab.run("Continue")
     expect(tab.notices).to_contain_text("The reply is finished")
     expect(tab.editor).to_have_value(story)
+
+
+def test_continue_is_the_main_button_once_run_would_cut_the_story_short(tab, first):
+    main = tab.page.locator(".lp-actions [data-primary]")
+    expect(main).to_have_text("Run")
+    tab.run("Continue")
+    expect(main).to_have_text("Continue")
+    tab.type_at(len(tab.editor.input_value()), " the")
+    expect(main).to_have_text("Run")
+
+
+def test_a_new_text_keeps_the_rules_and_offers_to_clear_them(tab):
+    tab.load(**PRESET)
+    tab.field("Ban 1").fill("red")
+    tab.press("New")
+    expect(tab.field("Ban 1")).to_have_value("red")
+    expect(tab.field("Tint")).to_be_hidden()
+    tab.press("Clear the rules")
+    expect(tab.field("Ban 1")).to_have_value("")
+    tab.press("Undo")
+    expect(tab.field("Ban 1")).to_have_value("red")
