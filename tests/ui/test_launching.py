@@ -193,7 +193,8 @@ def test_several_passwords_are_refused():
         playground.launch("words", auth=[("a", "b"), ("c", "d")])
 
 
-def test_null_needs_the_password_as_a_key(models):
+def test_null_needs_the_password_as_a_key():
+    models = pool.Models(["words"], {})  # its own, as closing a server ends their work
     with launched(models, local=False, origins=["null"], auth="ann:sesame") as url, client_for(url) as http:
         cookie = http.post("/login", data={"username": "ann", "password": "sesame"}).headers["set-cookie"].split(";")[0]
         ways = [{"cookie": cookie}, {"authorization": "Basic YW5uOnNlc2FtZQ=="}, {"authorization": "Bearer sesame"}]

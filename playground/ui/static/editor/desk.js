@@ -345,7 +345,7 @@ export class Desk extends EventTarget {
     if (byUser) revealIn(span);
     // The other pane shows the same place, so that the two can be compared.
     if (byUser && piece && !piece.side && piece.run === this.run?.id && !this.#pinned)
-      revealIn(this.other.sheet.node.querySelector(`[data-step="${piece.step}"]`));
+      revealIn(this.other.sheet.mark("lp-beside", ({ step }) => step === piece.step));
     this.dispatchEvent(new Event("point"));
     await this.#inspect(piece);
     if (this.selected === piece) this.live.follow();
