@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import playground
-from tests.ui.conftest import WORDS, assert_bars_hold, visible
+from tests.ui.conftest import assert_bars_hold, visible
 
 PRESET = {"prompt": " the sky is", "seed": 3, "max_tokens": 10, "ignore_eos": True, "bans": ["red"]}
 
@@ -63,7 +63,8 @@ def test_from_a_blank_seed_run_writes_the_previewed_token_and_the_one_with_its_b
     expect(banner(tab)).to_be_hidden()
     assert tab.trace()["guided"]["token_ids"][0] == previewed
 
-    token = tab.candidate("␣green" if previewed != WORDS.index(" green") else "␣blue")
+    can_win = tab.page.locator(".lp-picture tbody tr", has=tab.page.locator(".lp-extra", has_text="+"))
+    token = tab.candidate(can_win.first.locator("code").text_content())
     tab.page.get_by_role("button", name="Add a bias of").click()
     expect(banner(tab)).to_contain_text("Run would first change the text here.")
     tab.run()

@@ -86,7 +86,7 @@ def test_the_page_fits_the_window(new_tab, width):
 def test_on_a_phone_stop_stays_in_reach(new_tab):
     tab = new_tab(width=390, height=800, has_touch=True, is_mobile=True)
     start_endless(tab)
-    tab.page.locator("[data-section=yaml]").scroll_into_view_if_needed()
+    tab.page.locator("[data-section=advanced]").scroll_into_view_if_needed()
     expect(tab.button("Stop")).to_be_in_viewport()
     tab.button("Stop").tap()
     tab.page.wait_for_selector("body:not([data-running])")
