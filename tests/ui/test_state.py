@@ -91,7 +91,7 @@ def test_the_model_shown_is_the_model_used(new_tab, monkeypatch):
     monkeypatch.setattr(
         page_models, "load_model", lambda name: (name == "words" or loaded.wait(60)) and table_model(name=name)
     )
-    with launched(page_models.Models(["words", "words-large"], {}, port=None)) as address:
+    with launched(page_models.Models(["words", "words-large"], {})) as address:
         try:
             tab = new_tab(address)
             tab.load(**PRESET)
@@ -107,7 +107,7 @@ def test_the_model_shown_is_the_model_used(new_tab, monkeypatch):
 
 def test_only_a_choice_changes_the_apis_default_model(new_tab, monkeypatch):
     monkeypatch.setattr(page_models, "load_model", lambda name: table_model(name=name))
-    with launched(page_models.Models(["one", "two"], {}, port=None)) as address:
+    with launched(page_models.Models(["one", "two"], {})) as address:
         first = new_tab(address)
 
         def default():
