@@ -1,5 +1,7 @@
 """Real models, each loaded once for the whole test run."""
 
+import gc
+
 import pytest
 
 import playground
@@ -17,6 +19,13 @@ def spare_data_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOGIT_PLAYGROUND_DATA", str(tmp_path_factory.mktemp("data")))
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """With torch and Gradio imported, a collection takes a second. This leaves it only what a file's tests make."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
