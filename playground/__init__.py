@@ -33,6 +33,7 @@ from playground.preset.loading import load_preset, save_preset
 from playground.preset.loading import read_files_with as _read_files_with
 from playground.preset.schema import Preset
 from playground.preset.stacking import stack
+from playground.processor import logits_processor
 from playground.runs.field import Field
 from playground.runs.result import Comparison, Result
 from playground.runs.saved import load_result, save_result
@@ -80,6 +81,7 @@ __all__ = [
     "load_model",
     "load_preset",
     "load_result",
+    "logits_processor",
     "perform",
     "resume",
     "sampler",

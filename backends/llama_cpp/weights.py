@@ -50,7 +50,7 @@ class Weights:
         if not self.model:
             raise _load_failure(name, errors)
         self.contexts: dict[int, Any] = {}  # by the id of their user; emptied when they are freed
-        self._free = weakref.finalize(self, _free, self.model, self.contexts)
+        self._free = weakref.finalize(self, free, self.model, self.contexts)
         self._free.atexit = False  # another thread may still be evaluating
         self.keep_open = threading.Lock()  # for the tokenizer, which any thread may call at any time
 
@@ -75,7 +75,9 @@ def _load_failure(name: str, errors: list[str]) -> PlaygroundError:
     )
 
 
-def _free(model: Any, contexts: dict[int, Any]) -> None:
+def free(model: Any, contexts: dict[int, Any]) -> None:
+    """The model is None if it is somebody else's to free."""
     while contexts:
         llama_cpp.llama_free(contexts.popitem()[1])
-    llama_cpp.llama_model_free(model)
+    if model:
+        llama_cpp.llama_model_free(model)

@@ -17,6 +17,7 @@ from backends.transformers.model import best_cache, context_size, environment, l
 from backends.transformers.multimodal import check_continues_text, sample_logits
 from backends.transformers.separate_cache import SeparateCache
 from backends.transformers.tokenizer import read_vocabulary
+from backends.vocabulary import Vocabulary
 from backends.wrapper import Wrapper
 
 # Code that treats each position alike, however the tokens are grouped into passes.
@@ -27,7 +28,9 @@ _LIBRARIES = ("torch.", "transformers.", "kernels.", "bitsandbytes.", *_LORA)
 class BorrowedModel(Wrapper):
     """Each run gets a new backend with an empty cache, made for the object as it is then."""
 
-    def __init__(self, model: torch.nn.Module, tokenizer: Any, options: LoadOptions) -> None:
+    def __init__(
+        self, model: torch.nn.Module, tokenizer: Any, options: LoadOptions, vocabulary: Vocabulary | None = None
+    ) -> None:
         core = _core(model)
         if not isinstance(tokenizer, PreTrainedTokenizerBase):
             raise PlaygroundError(
@@ -36,7 +39,9 @@ class BorrowedModel(Wrapper):
         self._model: torch.nn.Module | None = model
         self.name = core.name_or_path or type(core).__name__
         self.context_size = context_size(core.config, options.context_size)
-        self.vocabulary = read_vocabulary(tokenizer, logit_count(core), core.generation_config, options.chat_template)
+        if vocabulary is None or len(vocabulary) > (logit_count(core) or len(vocabulary)):
+            vocabulary = read_vocabulary(tokenizer, logit_count(core), core.generation_config, options.chat_template)
+        self.vocabulary = vocabulary
         self.warnings = options.unused(("context_size", "chat_template"), "a model object is used as it is")
         super().__init__(self._backend())
         if core.config.get_text_config() is not core.config and not _has_own_code(model):

@@ -110,7 +110,7 @@ class Drawer:
         else:
             following.step, following.score = numbers(step), weighing.layers.current.logprob(token)
         following.mean_probability = moved_mean(self.settings.sampling, position.mean_probability, step.adaptive)
-        self._read_text(following, position, ends, self._scan_before(position, weighing))
+        self._read_text(following, position, ends, self.scan_before(position, weighing))
         return following
 
     def advance(self, position: Position, token: int) -> Position:
@@ -182,7 +182,7 @@ class Drawer:
         pieces = (self._vocabulary.pieces[token] for token in constraint.allowed(tokens).tolist())
         return any(piece[:1].isalnum() or not piece[:1].isascii() for piece in pieces)
 
-    def _scan_before(self, position: Position, weighing: Weighing) -> Scan:
+    def scan_before(self, position: Position, weighing: Weighing) -> Scan:
         """Where a ban has just refused a word, it also looks for that word without its space."""
         exclusions = weighing.state.of(BanState).exclusions
         rules = set(exclusions.taken_back if exclusions else ())

@@ -115,6 +115,11 @@ class Bans:
         roots = [Phrases([(rule, self.rules[rule])]).roots for rule in rules if self.rules[rule].text is not None]
         return replace(scan, unspaced=(*scan.unspaced, *(PhraseMatcher.only_at(each, length) for each in roots)))
 
+    def unspaced_endings(self, scan: Scan) -> list[int]:
+        """The tokens that would complete a hard ban's phrase that `without_space` has let begin."""
+        found = (pair for matcher in scan.unspaced for pair in self._mask.completing(matcher))
+        return sorted({token for rule, token in found if self.penalties[rule] is None})
+
     def masked_favourite(self, layers: Layers) -> set[int]:
         """The bans that the mask held against a step's best token, if that token begins with a space."""
         for before, layer in pairwise(layers.layers):

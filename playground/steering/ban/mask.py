@@ -62,6 +62,10 @@ class Mask:
         certain = [self._completes(both, context, *pair) for pair in zip(rules.tolist(), ids.tolist(), strict=True)]
         return moves.where(np.array(certain, dtype=bool) | (moves.amounts > -np.inf))
 
+    def completing(self, state: PhraseMatcher) -> Iterator[tuple[int, int]]:
+        """(rule, token) for each token that completes a phrase after this state, which is not remembered."""
+        return _walk(state, _token_tree(self._vocabulary))
+
     def _as_written(self, state: PhraseMatcher, context: Context) -> Pairs:
         if context.undecoded:
             return self._encode(self._after_part_of_a_character(state, context.undecoded))
