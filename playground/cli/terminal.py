@@ -140,8 +140,8 @@ def candidates_table(step: Step, names: Names, column: Sequence[str] = ()) -> st
 
 
 def export_report(exported: Exported) -> str:
-    """A line or two for each group of an export's marks, with what is lost first, and then where the export goes."""
-    lines = []
+    """How to keep what an export loses, a line or two for each group of its marks, and then where it goes."""
+    lines = [exported.advice] if exported.advice else []
     for group in exported.groups:
         lines += [f"{group.fidelity.replace('_', ' ')}: {group.parts}", *([f"  {group.note}"] if group.note else [])]
     return harmless("\n".join([*lines, exported.usage]))

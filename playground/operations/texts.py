@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from playground.exporting import FORMATS, export
+from playground.exporting import FORMATS, PROGRAMS, export
 from playground.formats.writing.report import Exported
 from playground.operations.request import Answer, Needs, Reports, Request, Resources
 from playground.preset.schema import Preset
@@ -56,7 +56,7 @@ class ExportRequest(Request):
 
     @property
     def needs(self) -> Needs:
-        return "vocabulary" if self.token_ids and self.format in FORMATS.keys() - {"python"} else "nothing"
+        return "vocabulary" if self.token_ids and self.format in FORMATS.keys() - PROGRAMS else "nothing"
 
     def run(self, resources: Resources) -> Reports:
         vocabulary = resources.model.vocabulary if self.needs == "vocabulary" else None

@@ -97,6 +97,7 @@ def test_convert_goes_between_formats_with_notes_on_standard_error(run, model, t
     assert run("convert", link).out == out
     request, marks = run("convert", link, "--to", "openai", "--model", "any")
     assert (json.loads(request)["logit_bias"], 'bias "red" −2' in marks) == ({str(model.id(" red")): -2}, True)
+    assert marks.startswith("To keep everything, run this preset as a model")
     program = run("convert", link, "--to", "python", "--model", "mine.gguf", "--context-size", 512).out
     assert "load_model('mine.gguf', context_size=512)" in program
 

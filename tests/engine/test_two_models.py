@@ -5,7 +5,7 @@ import pytest
 
 import playground
 from playground import PlaygroundError, Preset, compare, generate, resume
-from playground.exporting import FORMATS, export
+from playground.exporting import FORMATS, PROGRAMS, export
 from playground.runs.saved import read_result
 from tests.support.table_model import ASCII, TableModel, noise
 
@@ -146,7 +146,7 @@ def test_a_missing_or_unfit_model_is_refused_before_the_run(keys, message):
     assert big.evaluated == 0
 
 
-@pytest.mark.parametrize("target", sorted(set(FORMATS) - {"python"}))
+@pytest.mark.parametrize("target", sorted(set(FORMATS) - set(PROGRAMS)))
 def test_no_export_passes_a_second_models_prompt_off_as_the_first_ones(target):
     preset = Preset(prompt="Hi", negative_prompts=[{"model": "small", "mode": "last_token"}])
     marks = export(preset, target, named("big", 1).vocabulary).marks

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 
 import playground
 from playground import PlaygroundError, Preset
-from playground.exporting import FORMATS, export
+from playground.exporting import FORMATS, PROGRAMS, export
 from playground.formats.importing import read_preset
 from playground.formats.samplers import acting
 from playground.preset.gallery import gallery_names, gallery_preset
@@ -16,7 +16,7 @@ from tests.preset.strategies import QUICK, presets
 from tests.support.table_model import BYTES, TableModel
 
 MODEL = TableModel([" cat", " Cat", "cat", "Cat", " big", " dog", *BYTES])
-TOOLS = [key for key in FORMATS if key != "python"]
+TOOLS = [key for key in FORMATS if key not in PROGRAMS]
 REQUESTS = ["koboldcpp", "llama-server", "vllm", "openai"]
 
 
@@ -133,10 +133,47 @@ def test_a_select_becomes_a_grammar_of_its_options():
 
 @settings(QUICK, max_examples=40)
 @given(presets)
-def test_the_python_snippet_runs_an_equal_preset(preset):
-    with mock.patch("playground.load_model") as load_model, mock.patch("playground.generate") as generate:
-        exec(export(preset, "python").text, {})
-    generate.assert_called_once_with(load_model.return_value, preset)
+def test_the_python_program_holds_an_equal_preset(preset):
+    exec(export(preset, "python").text, names := {"__name__": "imported"})
+    assert names["PRESET"] == preset
+
+
+def test_the_python_program_loads_its_models_once_and_runs_each_row(monkeypatch, capsys):
+    keys = {"prompt": "A {{pet}}:", "bans": [{"regex": "c.t"}], "seed": 1, "max_tokens": 6}
+    preset = Preset(**keys, name="My pets", negative_prompts=[{"model": "small", "mode": "last_token"}])
+    exported, rows = export(preset, "python"), [{"pet": "cat"}, {"pet": "'{{dog}}"}]
+    monkeypatch.setattr("sys.argv", [exported.filename, *map(json.dumps, rows)])
+    with mock.patch("playground.load_model", return_value=MODEL) as load_model:
+        exec(exported.text, {"__name__": "__main__"})
+    texts = [playground.generate(MODEL, preset.fill(row), models={"small": MODEL}).text for row in rows]
+    assert (capsys.readouterr().out, load_model.call_count) == ("".join(f"{text}\n" for text in texts), 2)
+    assert (exported.filename, "run({'pet': ...})" in exported.usage) == ("run_my_pets.py", True)
+
+
+@pytest.mark.parametrize(
+    ("key", "keys", "advice"),
+    [
+        ("llama-server", {"bans": [{"regex": "a+"}]}, "--model http://127.0.0.1:8080` in front"),
+        ("vllm", {"select": {"options": ["a", "b"]}}, "--model http://127.0.0.1:8000` in front"),
+        ("vllm", {"bans": ["a"], "sampling": {"repetition_penalty": 1.1}}, "--model MODEL"),
+        ("openai", {"sampling": {"dry_multiplier": 1}}, "as a model on our API"),
+        ("llama-server", {"script": [{"feed": "a"}]}, "/api/v1/generate"),
+        ("transformers", {"regex": "a+"}, "transformers-program"),
+        ("llama-server", {"bans": [{"regex": "a+", "enabled": False}], "seed": 1}, None),
+        ("sillytavern", {"prompt": "Hi"}, None),
+        ("transformers-program", {"bans": [{"regex": "a+"}]}, None),
+    ],
+)
+def test_an_export_that_loses_a_rule_says_how_to_keep_everything(key, keys, advice):
+    said = export(Preset(**keys), key, MODEL.vocabulary).advice
+    assert advice in said if advice else not said
+
+
+def test_the_transformers_program_names_a_model_that_transformers_can_load():
+    for name in ("a.GGUF", "http://127.0.0.1:8080", "ollama:smol"):
+        exported = export(Preset(model="old/hint"), "transformers-program", model=name)
+        assert ("name = 'old/hint'" in exported.text, "put yours" in exported.usage) == (True, True)
+    assert "name = 'in/use'" in export(Preset(model="old/hint"), "transformers-program", model="in/use").text
 
 
 def test_an_unknown_format_or_id_is_refused():

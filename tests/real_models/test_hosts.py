@@ -9,6 +9,8 @@ import torch
 
 import playground
 from playground import Preset
+from playground.exporting import export
+from tests.conftest import SMOL
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -91,6 +93,25 @@ def test_half_precision_does_not_round_a_bias_away(dtype, tokenizer):
     processor = playground.logits_processor(Preset(biases=[{"ids": [9], "bias": 0.004}]), tokenizer)
     scores = processor(torch.tensor([[5]]), torch.full((1, len(tokenizer) + 64), 30, dtype=dtype))
     assert (scores.argmax().item(), scores[0, -1].item()) == (9, -torch.inf)
+
+
+@pytest.mark.parametrize(
+    ("keys", "calls"),
+    [
+        ({"prompt_format": "chat", "schema_in_prompt": True, **RULES["schema"]}, "logits_processor("),
+        ({"sampling": {"min_p": 0.2, "xtc_probability": 0.5}, "seed": 3, "stop": ["."]}, "logits_processor("),
+        ({"bans": [{"regex": r"\d"}], "sampling": {"temperature": 0}}, "load_model(model"),
+    ],
+)
+def test_the_exported_program_writes_our_text(keys, calls, smol, smol_reference, tokenizer, monkeypatch):
+    preset, row = Preset(prompt="The capital of {{land}} is ", max_tokens=LENGTH, **keys), {"land": "Italy"}
+    program = export(preset, "transformers-program", model=SMOL).text
+    monkeypatch.setattr("transformers.AutoModelForCausalLM.from_pretrained", lambda name, dtype: smol_reference.model)
+    monkeypatch.setattr("transformers.AutoTokenizer.from_pretrained", {SMOL: tokenizer}.get)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    exec(program, names := {"__name__": "imported"})
+    assert calls in program
+    assert names["run"](row) == playground.generate(smol, preset.fill(row)).text != ""
 
 
 @pytest.fixture(scope="module")

@@ -113,6 +113,7 @@ def test_an_export_shows_its_losses_above_the_text_however_many_rules_there_are(
     tab.load(prompt_format="chat", system="Be brief.", prompt="Hi", bans=bans)
     tab.press("Export")
     tab.field("Format").select_option("sillytavern")
+    expect(tab.page.locator(".lp-report > :first-child")).to_contain_text("To keep everything")
     lost = tab.page.locator(".lp-report section").first
     expect(lost).to_contain_text(re.compile(r'Left out \(4\).*ban /a\+b/.*system message "Be brief."'))
     expect(lost).to_be_in_viewport(ratio=1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,12 +12,14 @@ from typing import Any, Literal
 from backends import Vocabulary
 from playground.formats.writing import parts
 from playground.preset.naming import part_name
-from playground.preset.schema import Preset
+from playground.preset.schema import CONSTRAINTS, RULE_LISTS, Preset, Steering
 
 Fidelity = Literal["exact", "approximate", "left_out"]
 _IDLE = "This format has no counterpart. With these settings it does nothing here either."
 _OWN_WAY = "The other tool holds to bans and constraints in its own way."
 _WORST_FIRST = ("left_out", "approximate", "exact")
+_RULES = {*RULE_LISTS, *CONSTRAINTS, "script"}
+_STEERING = {*Steering.model_fields, "schema_in_prompt", "max_thinking_tokens"}
 _WHY_NOT = {
     "plugins": "A rule in Python runs only in this library.",
     "template_date": "The other tool gives the chat template today's date.",
@@ -61,6 +64,7 @@ class Exported:
     groups: list[MarkGroup]  # the marks for people to read, with what is lost first
     usage: str  # a sentence on where the text goes
     route: str  # for a request, the server's path to POST it to
+    advice: str  # the report's first line, where a rule is lost or changed: how to keep everything
 
 
 class ExportReport:
@@ -130,6 +134,15 @@ class ExportReport:
     def marks(self) -> list[Mark]:
         """One for each part. A part that no writer has marked was not written."""
         return [mark or Mark(rule, "left_out", self._why_not(rule)) for rule, mark in self._marks.items()]
+
+    def loses_rules(self) -> bool:
+        """Whether a rule that acts here is not exact there, or a setting that steers the text is left out."""
+        for mark in self.marks():
+            key = re.split(r"[.\[]", mark.rule)[0]
+            is_lost = mark.fidelity != "exact" if key in _RULES else mark.fidelity == "left_out" and key in _STEERING
+            if is_lost and self.acts(mark.rule) and not parts.is_idle(self.preset, mark.rule):
+                return True
+        return False
 
     def groups(self) -> list[MarkGroup]:
         """The marks that share a fidelity and a note. What was left out comes first."""

@@ -69,10 +69,11 @@ function copyable(label, text, rows) {
 }
 
 /**
- * What an export loses, changes and keeps, in that order.
+ * How to keep everything, and then what an export loses, changes and keeps.
  * @param {MarkGroup[]} groups
+ * @param {string} [advice]
  */
-function exportReport(groups) {
+function exportReport(groups, advice) {
   const sections = Object.entries(FIDELITIES).map(([fidelity, title]) => {
     const own = groups.filter((group) => group.fidelity === fidelity);
     const count = own.reduce((sum, group) => sum + group.count, 0).toLocaleString("en");
@@ -81,7 +82,8 @@ function exportReport(groups) {
       own.length > 0 && h("section", { "data-kind": fidelity }, h("h3", {}, `${title} (${count})`), h("ul", {}, items))
     );
   });
-  return h(".lp-report", { role: "group", "aria-label": "What the export keeps" }, sections);
+  const first = advice && h("p", {}, ...advice.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part)));
+  return h(".lp-report", { role: "group", "aria-label": "What the export keeps" }, first, sections);
 }
 
 /**
@@ -91,12 +93,12 @@ function exportReport(groups) {
 export function exportDialog({ work }, formats) {
   let format = "yaml";
   const { choice, outcome, show } = textChoice(work, async (preset, withText) => {
-    /** @type {{text: string, filename: string, groups: MarkGroup[], usage: string}} */
-    const { text, filename, groups, usage } = await ask("export", { preset, format, model: work.model });
+    /** @type {{text: string, filename: string, groups: MarkGroup[], usage: string, advice?: string}} */
+    const { text, filename, groups, usage, advice } = await ask("export", { preset, format, model: work.model });
     if (!withText && hasStory(work.preset)) groups.unshift(TEXT_LEFT_OUT);
     const { area, copy } = copyable("Exported text", text, 12);
     return [
-      groups.length > 0 && exportReport(groups),
+      groups.length > 0 && exportReport(groups, advice),
       area,
       h(
         ".lp-bar.lp-dialog-foot",
