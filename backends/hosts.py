@@ -1,7 +1,5 @@
 """Other libraries' generation loops, as a logits processor sees them: transformers, llama-cpp-python and mlx-lm."""
 
-from __future__ import annotations
-
 import inspect
 import sys
 from collections.abc import Callable

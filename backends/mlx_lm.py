@@ -1,7 +1,5 @@
 """mlx-lm as the host of a logits processor. It is no requirement of ours: only its own objects lead here."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module

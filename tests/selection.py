@@ -19,12 +19,17 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: left out by --quick")
+    config.addinivalue_line("markers", "opt_in(variable): left out unless that environment variable is set")
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("quick"):
-        config.hook.pytest_deselected(items=[item for item in items if _is_slow(item)])
-        items[:] = [item for item in items if not _is_slow(item)]
+    def is_left_out(item):
+        unasked = any(not os.environ.get(mark.args[0]) for mark in item.iter_markers("opt_in"))
+        return unasked or (config.getoption("quick") and _is_slow(item))
+
+    if left_out := list(filter(is_left_out, items)):
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if not is_left_out(item)]
 
 
 def _is_slow(item):

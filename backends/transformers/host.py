@@ -1,7 +1,5 @@
 """A transformers tokenizer, and perhaps its model, as the host of a logits processor. The tokenizer needs no torch."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from types import SimpleNamespace

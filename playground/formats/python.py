@@ -1,7 +1,5 @@
 """Python programs that run the preset on a row: one on any model of this library, and one on a transformers model."""
 
-from __future__ import annotations
-
 import re
 from pprint import pformat
 from textwrap import indent

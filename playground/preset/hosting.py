@@ -1,7 +1,5 @@
 """Which of a preset's rules another library's loop cannot run, as it shows only the next token's logits."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from playground.preset.schema import Preset

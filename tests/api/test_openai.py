@@ -8,6 +8,8 @@ import pydantic
 import pytest
 
 import playground
+from playground.api.openai.routes import ModelList
+from playground.serving.models import OFFERED_MODELS, Models
 from tests.api.chats import CITY, chat, content, last_run
 from tests.api.served import HELLO, says, tiny
 from tests.support.table_model import CHATML
@@ -178,3 +180,10 @@ def test_a_stream_whose_model_dies_raises_in_the_client(server):
             each.choices[0].text for each in server.openai.completions.create(model="tiny", prompt="a", stream=True)
         )
     assert texts == [" red", " red"]
+
+
+def test_a_suggested_model_is_listed_once_it_is_loaded(monkeypatch):
+    models = Models(OFFERED_MODELS, {})
+    assert [card.id for card in ModelList(models, None).cards()] == [OFFERED_MODELS[0]]
+    monkeypatch.setattr(models.memory, "loaded", lambda: [OFFERED_MODELS[2]])
+    assert [card.id for card in ModelList(models, None).cards()] == [OFFERED_MODELS[0], OFFERED_MODELS[2]]

@@ -8,6 +8,8 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 import playground
 from tests.conftest import SMOL
 from tests.real_models.test_hosts import LONG_WORD, PROMPTS, RULES, preset_of
@@ -29,6 +31,7 @@ print(json.dumps(texts))
 """
 
 
+@pytest.mark.opt_in("MLX_PYTHON")
 def test_mlx_lm_writes_our_greedy_texts(smol):
     presets = [preset_of(keys).replace(prompt=PROMPTS[keys is RULES["dry"]]) for keys in (*RULES.values(), LONG_WORD)]
     command = [os.environ["MLX_PYTHON"], "-c", PROGRAM, SMOL, json.dumps([preset.to_dict() for preset in presets])]

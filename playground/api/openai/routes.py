@@ -23,7 +23,7 @@ from playground.preset.schema import Preset
 from playground.preset.store import PresetStore
 from playground.serving.errors import ServingError
 from playground.serving.jobs import QueuedJob
-from playground.serving.models import Models
+from playground.serving.models import OFFERED_MODELS, Models
 from playground.serving.recent_runs import RecentRuns
 
 
@@ -88,8 +88,14 @@ class ModelList:
         self._created = int(time.time())
 
     def cards(self) -> list[schemas.Model]:
-        """The models, with the default first, and the user's presets. The gallery's demos answer only by name."""
-        return [self._card(name, owner) for name, owner in self._owners().items() if owner != "gallery"]
+        """The models, with the default first, and the user's presets.
+
+        The gallery's demos answer only by name. So do the models that the page suggests, until one is loaded.
+        """
+        suggests = tuple(self._models.names[: len(OFFERED_MODELS)]) == OFFERED_MODELS
+        unused = set(OFFERED_MODELS[1:] if suggests else ()).difference(self._models.memory.loaded())
+        listed = ((name, owner) for name, owner in self._owners().items() if owner != "gallery" and name not in unused)
+        return [self._card(name, owner) for name, owner in listed]
 
     def card(self, name: str) -> schemas.Model:
         """The entry for one name. Of equal names a model wins, then a saved preset."""
