@@ -35,26 +35,6 @@ class Call:
     """Stands for one call of a host's loop, and lives as long as that."""
 
 
-def open_host(tokenizer: Any, model: Any = None) -> Host:
-    """`tokenizer` is that of transformers or mlx-lm, or a `llama_cpp.Llama`, which needs no `model` beside it."""
-    libraries = {kind.__module__.partition(".")[0] for kind in type(tokenizer).__mro__}
-    if "llama_cpp" in libraries and hasattr(tokenizer, "create_completion"):
-        from backends.llama_cpp.borrowed import llama_host
-
-        return llama_host(tokenizer)
-    if "mlx_lm" in libraries:
-        from backends.mlx_lm import mlx_host
-
-        return mlx_host(tokenizer, model)
-    if "transformers" in libraries and hasattr(tokenizer, "eos_token_id"):
-        from backends.transformers.host import transformers_host
-
-        return transformers_host(tokenizer, model)
-    raise PlaygroundError(
-        f"tokenizer: expected that of transformers or mlx-lm, or a llama_cpp.Llama, not a {type(tokenizer).__name__}."
-    )
-
-
 def current_call() -> Call | None:
     """The host's call that is running this code. None in any other loop.
 

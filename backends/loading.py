@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from backends.errors import PlaygroundError, first_line
+from backends.hosts import Host
 from backends.installing import gguf
 from backends.installing.probe import import_llama_cpp
 from backends.on_disk import ollama
@@ -74,6 +75,26 @@ def load_processor(processor: Any) -> Callable[[list[int], list[int], Logits], A
     from backends.transformers.processors import ArrayProcessor
 
     return ArrayProcessor(processor)
+
+
+def open_host(tokenizer: Any, model: Any = None) -> Host:
+    """`tokenizer` is that of transformers or mlx-lm, or a `llama_cpp.Llama`, which needs no `model` beside it."""
+    libraries = {kind.__module__.partition(".")[0] for kind in type(tokenizer).__mro__}
+    if "llama_cpp" in libraries and hasattr(tokenizer, "create_completion"):
+        from backends.llama_cpp.borrowed import llama_host
+
+        return llama_host(tokenizer)
+    if "mlx_lm" in libraries:
+        from backends.mlx_lm import mlx_host
+
+        return mlx_host(tokenizer, model)
+    if "transformers" in libraries and hasattr(tokenizer, "eos_token_id"):
+        from backends.transformers.host import transformers_host
+
+        return transformers_host(tokenizer, model)
+    raise PlaygroundError(
+        f"tokenizer: expected that of transformers or mlx-lm, or a llama_cpp.Llama, not a {type(tokenizer).__name__}."
+    )
 
 
 def needs_llama_cpp(name: str) -> bool:

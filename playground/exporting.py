@@ -77,5 +77,5 @@ def _how_to_keep_all(preset: Preset, key: str) -> str:
         return f"To keep everything, {start}, and POST this preset to its /api/v1/generate."
     return (
         f"To keep everything, run this preset as a model on our API: {start}, save the preset under My presets, "
-        "and give its name as the model in requests to http://127.0.0.1:7860/v1."
+        "and give its name as the model in requests to its /v1 routes."
     )

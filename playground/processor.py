@@ -17,11 +17,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from backends import Backend, Logits, Plan, Query, Tokens
-from backends.hosts import Call, Host, as_scores, current_call, open_host, read_arrays
+from backends.hosts import Call, Host, as_scores, current_call, read_arrays
+from backends.loading import open_host
 from playground.chat.prompt_text import raw_prompt
 from playground.engine.compiling.program import Program
 from playground.engine.compiling.prompt import Prompter
-from playground.engine.following import DeadEndError, Follower, Place
+from playground.engine.following import DeadEndError, Follower, HostText
 from playground.engine.run import with_keys
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.hosting import needs_engine
@@ -50,10 +51,10 @@ def logits_processor(preset: Preset, tokenizer: Any, *, model: Any = None, sampl
 
 
 @dataclass
-class _Texts:
+class _CallState:
     """What one call of the host has shown."""
 
-    places: OrderedDict[Tokens, Place] = field(default_factory=OrderedDict)  # by row, with its padding
+    places: OrderedDict[Tokens, HostText] = field(default_factory=OrderedDict)  # by row, with its padding
     model: Backend | None = None  # opened at the first peek, so that it is the model as it is now
 
 
@@ -75,8 +76,8 @@ class PresetProcessor:
         lost = [key for key in self._rules.segments[-1].pipeline.sampler_keys if key not in _HOST_SAMPLERS]
         if lost and not sample:
             self._warn(f"sampling: the host samples, and has no {', '.join(lost)}. Give sample=True to use them.")
-        self._calls: WeakKeyDictionary[Call, _Texts] = WeakKeyDictionary()
-        self._other_loops, self._lock = _Texts(), threading.Lock()
+        self._calls: WeakKeyDictionary[Call, _CallState] = WeakKeyDictionary()
+        self._other_loops, self._lock = _CallState(), threading.Lock()
 
     @property
     def prompt_ids(self) -> list[int]:
@@ -101,7 +102,7 @@ class PresetProcessor:
             rows, logits = read_arrays(input_ids, scores)
             call = current_call()
             with self._lock:
-                self._steer(rows, logits, self._calls.setdefault(call, _Texts()) if call else self._other_loops)
+                self._steer(rows, logits, self._calls.setdefault(call, _CallState()) if call else self._other_loops)
         except BaseException:
             if isinstance(scores, np.ndarray) and scores.flags.writeable:
                 # llama-cpp-python prints the error and samples from these, so the text would go on without its rules.
@@ -109,13 +110,13 @@ class PresetProcessor:
             raise
         return as_scores(logits, scores)
 
-    def _steer(self, rows: list[Tokens], logits: Logits, texts: _Texts) -> None:
+    def _steer(self, rows: list[Tokens], logits: Logits, texts: _CallState) -> None:
         """Changes the logits in place."""
         size, width = len(self._vocabulary), logits.shape[1]
         if abs(width - size) > max(_WIDTH_SLACK, size // 10):
             raise PlaygroundError(f"tokenizer: it has {size:,} tokens, and the model {width:,}. Give the model's own.")
         places, peek = self._places(rows, texts), partial(self._peek, texts, len(rows))
-        stuck: dict[Place, DeadEndError] = {}
+        stuck: dict[HostText, DeadEndError] = {}
         for place, row in zip(places, logits, strict=True):
             try:
                 steered = place.follower.steer(place, _fitted(row, size), peek, sample=self._sample)
@@ -128,7 +129,7 @@ class PresetProcessor:
                 raise stop
             self._warn(f"{stop.problems[0][0]}: a beam or a sample was ended early, as they left it no token.")
 
-    def _places(self, rows: list[Tokens], texts: _Texts) -> list[Place]:
+    def _places(self, rows: list[Tokens], texts: _CallState) -> list[HostText]:
         known = texts.places
         found = [known[row[:-1]].after(row[-1]) if row and row[:-1] in known else known.get(row) for row in rows]
         if texts is self._other_loops and all(place is None or place.closed for place in found):
@@ -137,7 +138,7 @@ class PresetProcessor:
         new = dict.fromkeys(prompt for prompt, place in zip(prompts, found, strict=False) if not place)
         followers = {prompt: self._follower(prompt) for prompt in new}
         places = {  # equal rows share one
-            row: place or Place(followers[prompts[at]], followers[prompts[at]].start)
+            row: place or HostText(followers[prompts[at]], followers[prompts[at]].start)
             for at, (row, place) in enumerate(zip(rows, found, strict=True))
         }
         for row, place in places.items():
@@ -205,7 +206,7 @@ class PresetProcessor:
             self._warn(note)
         return program
 
-    def _peek(self, texts: _Texts, batch: int, tokens: Tokens, queries: list[Query]) -> list[Logits]:
+    def _peek(self, texts: _CallState, batch: int, tokens: Tokens, queries: list[Query]) -> list[Logits]:
         """Without the model, no token is said to follow. The engine then acts as where it has not peeked."""
         size = len(self._vocabulary)
         unknown = np.full(size, -np.inf, dtype=np.float32)

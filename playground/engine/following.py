@@ -36,7 +36,7 @@ class DeadEndError(PresetError):
 
 
 @dataclass(eq=False)
-class Place:
+class HostText:
     """A text after some tokens. Steering it fills in the last three fields."""
 
     follower: Follower
@@ -46,14 +46,14 @@ class Place:
     allowed: bytes = b""  # a bit for each token
     picked: dict[int, Position] = field(default_factory=dict)  # by each token that was drawn here
 
-    def after(self, token: int) -> Place:
+    def after(self, token: int) -> HostText:
         """The place after the token that the host took."""
         byte, bit = divmod(token, 8)
         is_allowed = token in self.picked or (0 <= byte < len(self.allowed) and self.allowed[byte] & (128 >> bit))
         if self.closed or not is_allowed or token in self.follower.program.vocabulary.end_ids:
-            return Place(self.follower, self.position, closed=True)
+            return HostText(self.follower, self.position, closed=True)
         position = self.picked.get(token) or self.follower.advance(self.position, token)
-        return Place(self.follower, position, rows=self.rows)
+        return HostText(self.follower, position, rows=self.rows)
 
 
 class Follower:
@@ -77,7 +77,7 @@ class Follower:
         context = position.context.append(token, self.program.vocabulary.pieces[token])
         return Position(context, position.dice, position.depth + 1)
 
-    def steer(self, place: Place, row: Logits, peek: Peek, *, sample: bool) -> Logits:
+    def steer(self, place: HostText, row: Logits, peek: Peek, *, sample: bool) -> Logits:
         """The logits after the rules, or with `sample` only the token that the engine would draw.
 
         Where the text is over they allow only its end. Raises `DeadEndError` if it can neither go on nor end.
@@ -96,7 +96,7 @@ class Follower:
         logits[token] = 0
         return logits
 
-    def _draw(self, place: Place, row: Logits, peek: Peek, sample: bool) -> Logits | None:
+    def _draw(self, place: HostText, row: Logits, peek: Peek, sample: bool) -> Logits | None:
         drawer, position, tokens = self._drawer, place.position, place.position.context.tokens
         if match := drawer.hard_match(position):
             raise self._dead_end([drawer.bans.names[match.rule]])
@@ -157,7 +157,7 @@ class Follower:
             else:
                 clear.add(untried[0])
 
-    def _select(self, place: Place, row: Logits, peek: Peek) -> Logits | None:
+    def _select(self, place: HostText, row: Logits, peek: Peek) -> Logits | None:
         """A greedy select is run on the rows so far. What it asks for next shows which token it has taken."""
         tokens, select = place.position.context.tokens, self._stepper.segment.select
         assert select is not None

@@ -98,7 +98,7 @@ def test_half_precision_does_not_round_a_bias_away(dtype, tokenizer):
 @pytest.mark.parametrize(
     ("keys", "calls"),
     [
-        ({"prompt_format": "chat", "schema_in_prompt": True, **RULES["schema"]}, "logits_processor("),
+        ({"prompt_format": "chat", "schema_in_prompt": True, "seed": 1, **RULES["schema"]}, "logits_processor("),
         ({"sampling": {"min_p": 0.2, "xtc_probability": 0.5}, "seed": 3, "stop": ["."]}, "logits_processor("),
         ({"bans": [{"regex": r"\d"}], "sampling": {"temperature": 0}}, "load_model(model"),
     ],

@@ -12,7 +12,7 @@ from playground.chat.prompt_text import chat_turns, own_prompt, raw_prompt
 from playground.chat.turns import switches
 from playground.formats.samplers import WHOLE_CONTEXT
 from playground.formats.writing.report import ExportReport
-from playground.preset.cells import strings_in
+from playground.preset.cells import columns, strings_in
 from playground.preset.naming import quote
 from playground.preset.schema import Message
 from playground.steering.select import separator
@@ -76,6 +76,8 @@ def route(report: ExportReport, raw: str) -> None:
     """Say where the request goes. `raw` is the tool's route for a prompt that is not a chat."""
     report.route = raw if report.preset.prompt_format == "raw" else "/v1/chat/completions"
     report.usage = f"Send this as the body of a POST to {report.route}."
+    if names := columns(report.preset):
+        report.usage += f" Put each row's text in the place of {', '.join(f'{{{{{name}}}}}' for name in names)}."
 
 
 def thinking_keys(report: ExportReport, budget: str) -> dict[str, Any]:
