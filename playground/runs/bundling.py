@@ -24,16 +24,19 @@ def bundle(entry: str) -> str:
     """
     scopes: dict[Path, tuple[str, str]] = {}  # each module's variable and code, after those of its imports
 
-    def include(module: Path) -> str:
+    def include(module: Path, *importers: Path) -> str:
         def imported(line: re.Match[str]) -> str:
-            return f"const {line[1].replace(' as ', ': ')} = {include((module.parent / line[2]).resolve())};"
+            scope = include((module.parent / line[2]).resolve(), *importers, module)
+            return f"const {line[1].replace(' as ', ': ')} = {scope};"
 
+        if module in importers:
+            raise ImportError(f"Scripts import in a circle: {' → '.join(each.name for each in (*importers, module))}.")
         if module not in scopes:
             source = _IMPORT.sub(imported, module.read_text(encoding="utf-8"))
             exports = ", ".join(_EXPORT.findall(source))
             scopes[module] = f"${len(scopes)}", f"{_EXPORT.sub('', source)}\nreturn {{ {exports} }};"
         return scopes[module][0]
 
-    last = include(STATIC / entry)
+    last = include((STATIC / entry).resolve())
     modules = "".join(f"const {name} = (() => {{\n{code}\n}})();\n" for name, code in scopes.values())
     return f'(() => {{\n"use strict";\n{modules}return {last};\n}})()'

@@ -209,14 +209,3 @@ export function rankOf({ stages }, at, topK) {
   });
   return [...new Set(ranks)].join(" → ");
 }
-
-/**
- * A probability in five characters, never rounded to 0% or 100% from something else.
- * @param {number} share
- */
-export function shortPercent(share) {
-  const percent = 100 * share;
-  if (percent > 0 && percent < 0.01) return "<.01%";
-  if (percent >= 99.5 && percent < 100) return ">99%";
-  return `${percent >= 10 ? percent.toFixed(0) : Number(percent.toPrecision(percent < 0.1 ? 1 : 2))}%`;
-}

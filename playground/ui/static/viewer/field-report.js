@@ -2,9 +2,8 @@
 // The report on each value of a JSON reply or a tool call.
 /** @import { Field } from "./record.js" */
 /** @import { Run, SideName } from "./types.js" */
-import { shortPercent } from "./columns.js";
 import { amount, cells, h, table } from "./dom.js";
-import { fixed, plural, shorten } from "./format.js";
+import { fixed, plural, shortPercent, shorten } from "./format.js";
 import { withTip } from "./terms.js";
 
 const FIELDS_LISTED = 300;

@@ -16,6 +16,17 @@ export function percent(probability) {
   return `${share >= 0.0001 || share === 0 ? Number(share.toPrecision(share < 0.01 ? 2 : 3)) : share.toExponential(1)}%`;
 }
 
+/**
+ * A probability in five characters, never rounded to 0% or 100% from something else.
+ * @param {number} share
+ */
+export function shortPercent(share) {
+  const percent = 100 * share;
+  if (percent > 0 && percent < 0.01) return "<.01%";
+  if (percent >= 99.5 && percent < 100) return ">99%";
+  return `${percent >= 10 ? percent.toFixed(0) : Number(percent.toPrecision(percent < 0.1 ? 1 : 2))}%`;
+}
+
 export const odds = (logprob) => percent(logprob === null ? 0 : Math.exp(logprob));
 
 export const fixed = (number, digits = 3) => (number === null ? "−∞" : number.toFixed(digits));

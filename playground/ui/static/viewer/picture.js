@@ -2,9 +2,9 @@
 // The picture of a step: each candidate's odds at the model, after each rule and after the samplers.
 /** @import { Cell, Column } from "./columns.js" */
 /** @import { Step, Token } from "./record.js" */
-import { cellOf, columnsOf, restOf, rowsOf, shortPercent } from "./columns.js";
+import { cellOf, columnsOf, restOf, rowsOf } from "./columns.js";
 import { button, h, redraw } from "./dom.js";
-import { fixed, percent, shorten, visible } from "./format.js";
+import { fixed, percent, shortPercent, shorten, visible } from "./format.js";
 
 /**
  * @typedef {object} StepView

@@ -28,7 +28,7 @@ function promptPieces({ preset = {}, prompt_text: seen = "" }) {
  * @param {{run: object, notes: object[]}} saved
  * @returns {HTMLElement[]}
  */
-export function savedRun(saved) {
+export function viewerWithFiles(saved) {
   const viewer = new Viewer(applyMessage(emptyRun("saved"), { type: "run", ...saved }));
   const files = () => [...runFiles(() => viewer.run), ...viewer.inspector.chartFiles()];
   return [menuButton("Save run", files), viewer.node];
