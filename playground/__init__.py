@@ -9,10 +9,12 @@ from playground.experiments.calibration import Calibration
 from playground.experiments.evaluation import Evaluation
 from playground.experiments.pet_phrases.search import PetPhrases
 from playground.experiments.pet_phrases.trial import BanTrial, with_bans
+from playground.explain.attribution import PromptPart
 from playground.explain.tree import Node, Tree
 from playground.explain.why_not import WhyNot
 from playground.formats.importing import read_file as _read_file
 from playground.library import (
+    attribute,
     bias_to_win,
     calibrate,
     compare,
@@ -58,6 +60,7 @@ __all__ = [
     "PetPhrases",
     "PlaygroundError",
     "Preset",
+    "PromptPart",
     "Result",
     "RewindEvent",
     "RuleContext",
@@ -67,6 +70,7 @@ __all__ = [
     "TextEvent",
     "Tree",
     "WhyNot",
+    "attribute",
     "bias_to_win",
     "calibrate",
     "compare",

@@ -20,6 +20,7 @@ from playground.experiments.pet_phrases.ranking import Phrase
 from playground.experiments.pet_phrases.search import TOP, PetPhrases, TextSource, with_files_opened
 from playground.experiments.pet_phrases.trial import BanTrial
 from playground.experiments.template import Source, Template
+from playground.explain.attribution import PromptPart, Unit
 from playground.explain.tree import NODES, Tree
 from playground.explain.why_not import WhyNot
 from playground.operations.experiments import (
@@ -30,6 +31,7 @@ from playground.operations.experiments import (
     TryBansRequest,
 )
 from playground.operations.questions import (
+    AttributeRequest,
     BiasToWinRequest,
     ExploreRequest,
     FirstChange,
@@ -217,16 +219,17 @@ def why_not(
     preset: Preset | None = None,
     *,
     exact: bool = True,
+    field: str | None = None,
     rules: Iterable[Rule] | None = None,
     models: Roles | None = None,
     **keys: Any,
 ) -> WhyNot:
     """Why `text` was not written from step `at` on. A preset in place of `result` asks about the start of its run.
 
-    Give the text with its leading space, or `exact=False` to have one added between words. The other arguments are as
-    in `what_if`.
+    Give the text with its leading space, or `exact=False` to have one added between words. With a `field`'s path in
+    place of `at`, the text is a value for that field. The other arguments are as in `what_if`.
     """
-    request = WhyNotRequest.of(**_place(result, preset), text=text, at=at, exact=exact, changes=keys)
+    request = WhyNotRequest.of(**_place(result, preset), text=text, at=at, exact=exact, field=field, changes=keys)
     return cast(WhyNot, request.ask(Resources(model, models, rules=rules)))
 
 
@@ -250,6 +253,24 @@ def explore(
     limits = {"min_probability": min_probability, "max_nodes": max_nodes}
     request = ExploreRequest.of(**_place(preset, None), at=at, changes=keys, **limits)
     return cast(Tree, request.ask(Resources(model, models, cancel=cancel, rules=rules)))
+
+
+def attribute(
+    model: Backend,
+    result: Result | Comparison,
+    step: int | Sequence[int] | str,
+    unit: Unit = "word",
+    *,
+    progress: Callable[[int, int], object] | None = None,
+    cancel: threading.Event | None = None,
+) -> list[PromptPart]:
+    """Each word or sentence of the prompt, with how many nats less likely the unsteered model finds a step without it.
+
+    `step` may also be a range, or a field's path. `progress(done, planned)` counts parts. They are measured from the
+    last to the first, and setting `cancel` returns those that are done.
+    """
+    request = AttributeRequest.of(result=result, step=step, unit=unit)
+    return cast(list[PromptPart], request.ask(Resources(model, cancel=cancel), _telling(progress)))
 
 
 def evaluate(

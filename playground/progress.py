@@ -12,11 +12,12 @@ class RunProgress:
 
     done: int
     planned: int
+    noun: str = "runs"
 
     def line(self, began: float) -> str:
         """`began` is a reading of `time.monotonic`."""
         minutes, seconds = divmod(round((time.monotonic() - began) / self.done * (self.planned - self.done)), 60)
-        return f"{self.done:,} of {self.planned:,} runs, about {minutes}:{seconds:02} left"
+        return f"{self.done:,} of {self.planned:,} {self.noun}, about {minutes}:{seconds:02} left"
 
 
 @dataclass(frozen=True)

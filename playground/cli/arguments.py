@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import threading
 from collections.abc import Callable
 from dataclasses import fields
@@ -245,7 +246,13 @@ def _add_fields(add: Callable[..., object], kind: type[Request], *keys: str) -> 
             many = {"nargs": "+", "action": "extend"} if get_origin(first) is list else {}
             default = field.default if isinstance(field.default, int | float) else None
             about += f" Left out, {default}." * (default is not None)
-            add(flag, type=_scalar(first), required=field.is_required(), default=default, help=about, **many)
+            read = _step_or_path if {int, str} <= set(get_args(field.annotation)) else _scalar(first)
+            add(flag, type=read, required=field.is_required(), default=default, help=about, **many)
+
+
+def _step_or_path(text: str) -> list[int] | str:
+    """`3`, `3,4,5` or a field's path."""
+    return list(map(int, text.split(","))) if re.fullmatch(r"-?[0-9]{1,9}(,-?[0-9]{1,9})*", text) else text
 
 
 def _scalar(kind: Any) -> type:

@@ -111,6 +111,7 @@ def summary_table(evaluation: Evaluation) -> str:
             rows[title][column] = text
         title = f"{_value(each.value)}: " if evaluation.sweep else ""
         details += [each.confusion and _confusion(each.confusion, title), each.fields and _fields(each.fields, title)]
+        details += [_confusion(own.confusion, f"{title}{own.path}: ") for own in each.fields if own.confusion]
     figures = table([[title, *cells] for title, cells in rows.items()])
     return harmless("\n\n".join([figures, *(detail for detail in details if detail)]))
 

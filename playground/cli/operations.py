@@ -9,6 +9,7 @@ from playground.cli.commands import Arguments, ask, changes_of, fields_given, pr
 from playground.errors import PlaygroundError
 from playground.experiments.derive import Derivation
 from playground.experiments.template import Template
+from playground.explain.attribution import PromptPart
 from playground.explain.tree import Node, Tree
 from playground.explain.why_not import WhyNot
 from playground.operations.questions import BiasToWinRequest, FirstChangeRequest, WhatIfRequest
@@ -20,6 +21,8 @@ from playground.runs.names import Names
 from playground.runs.result import sides_of
 from playground.runs.saved import load_result
 from playground.runs.sentences import percent, preview
+
+_FULL_BAR = 1.0  # nats, at least; so a prompt in which nothing matters has no long bar
 
 
 def run_operation(kind: type[Request], arguments: Arguments) -> None:
@@ -80,7 +83,14 @@ def _print_why_not(answer: WhyNot, arguments: Arguments) -> None:
         rough = "≈" * (step.seen is not None and last is not None)
         mark = "✗" if index == answer.fails_at else ""
         rows.append([mark, terminal.quoted(step.token.text), percent(step.logprob), rough + percent(last)])
-    print(terminal.harmless(f"{answer.reason}\n{answer.odds}"), terminal.table(rows), sep="\n")
+    print(terminal.harmless(f"{answer.verdict}\n{answer.reason}\n{answer.odds}"), terminal.table(rows), sep="\n")
+
+
+def _print_parts(parts: list[PromptPart], arguments: Arguments) -> None:
+    widest = max([_FULL_BAR, *(each.effect for each in parts if math.isfinite(each.effect))])
+    bars = ("█" * round(20 * min(1, max(0, each.effect / widest))) for each in parts)
+    rows = [[f"{each.effect:+.2f}", bar, terminal.quoted(each.text)] for each, bar in zip(parts, bars, strict=True)]
+    print(terminal.table([["effect", "", arguments.unit or "word"], *rows]))
 
 
 def _print_tree(tree: Tree, arguments: Arguments) -> None:
@@ -109,6 +119,7 @@ _PRINTERS: dict[str, Callable[[Any, Arguments], None]] = {
     "resume": lambda run, _: print(terminal.harmless(sides_of(run)["guided"].text)),
     "explain": lambda found, _: print(terminal.harmless(found.text)),
     "why-not": _print_why_not,
+    "attribute": _print_parts,
     "explore": _print_tree,
     "tokenize": _print_tokens,
     "derive": _print_derived,

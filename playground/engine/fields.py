@@ -27,6 +27,7 @@ from playground.steering.json_schema.validation import InvalidValueError, valida
 from playground.steering.json_values import Path, Span, path_text, scan_json
 from playground.steering.tools.reader import ToolCall, argument_spans
 from playground.steering.tools.schemas import arguments_schema, branches
+from playground.steering.tools.syntax import Kind
 
 MAX_SCORED = 256  # alternatives in one run
 FORCED = math.log(2)  # one step's pressure when the grammar refuses half of the probability
@@ -182,12 +183,18 @@ class Written:
         )
 
 
-def choices(schema: Schema, path: Path) -> list[Any]:
-    """The enum's members, the booleans and the null that the schema allows at a path, in any member of a union."""
+def branches_at(schema: Schema, path: Path) -> list[tuple[Kind, Schema]]:
+    """What the schema allows at a path, in any member of a union."""
     found = branches(schema, schema)
     for key in path:
         inner = {id(child): child for kind, each in found if (child := _child(kind, each, key)) is not None}
         found = [branch for child in inner.values() if child for branch in branches(child, schema)][: 8 * MAX_CHOICES]
+    return found
+
+
+def choices(schema: Schema, path: Path) -> list[Any]:
+    """The enum's members, the booleans and the null that the schema allows at a path."""
+    found = branches_at(schema, path)
     constants: dict[str, list[Any]] = {"boolean": [True, False], "null": [None]}
     values = [
         value for kind, each in found for value in ([each["const"]] if "const" in each else constants.get(kind, []))

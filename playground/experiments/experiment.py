@@ -17,6 +17,7 @@ from playground.engine.scheduler import drive
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.batches import BATCH_RUNS, BatchRoom, row_seed
 from playground.experiments.evaluation import Evaluation
+from playground.experiments.expected import expected_values
 from playground.experiments.labels import Labels, Verdict, judge
 from playground.experiments.measures import ExperimentRun, measure, own_phrases, possible_answers, written_fields
 from playground.experiments.rows import Row, read_rows_file, rows_of
@@ -256,8 +257,11 @@ class Experiment:
         guided, expected = measures["guided"], {path: each.label for path, each in run.fields.items()}
         judgement = judge(run.label, expected, guided.answer, guided.parsed, possible_answers(result))
         warnings = [*judgement.warnings, *(warning for each in sides.values() for warning in each.warnings)]
+        values, enums = expected_values(result.preset, guided, judgement.fields)
         return replace(
             run,
+            expected=values,
+            enums=enums,
             guided=guided,
             unguided=measures.get("unguided"),
             correct=judgement.correct,

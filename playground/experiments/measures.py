@@ -107,6 +107,8 @@ class ExperimentRun:
     fields: dict[str, Verdict] = field(default_factory=dict)  # the labelled ones, by path
     written: dict[str, WrittenField] = field(default_factory=dict)  # those that a schema or tools shaped, by path
     warnings: list[str] = field(default_factory=list)
+    expected: dict[str, Any] = field(default_factory=dict)  # each label as JSON, for the fields that the reply has
+    enums: list[str] = field(default_factory=list)  # those of them whose schema lists every value
 
 
 def clusters(runs: Sequence[ExperimentRun]) -> dict[int, Hashable]:

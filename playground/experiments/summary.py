@@ -13,6 +13,7 @@ from playground.experiments.labels import MAX_FIELDS, meant_by, nodes, spelling_
 from playground.experiments.measures import ExperimentRun, Measures, clusters
 from playground.experiments.reliability import Reliability
 from playground.experiments.rows import name_rows
+from playground.preset.cells import as_text
 
 _LISTED = 20
 _PATHS_NAMED = 10
@@ -47,6 +48,7 @@ class FieldScore:
     forced_rows: list[int]
     wanted: str | None  # what the model most often began to write where it was forced
     probability: float | None  # of its value, on average
+    confusion: dict[str, dict[str, int]] | None = None  # of an enum or a boolean: by label, then by value
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,16 @@ def _score(
         forced_rows=sorted({run.row for run in runs if run.row and path in run.written and run.written[path].forced}),
         wanted=max(wanted, key=wanted.__getitem__, default=None),
         probability=_mean(field.probability for field in written),
+        confusion=_field_confusion(path, runs) or None,
     )
+
+
+def _field_confusion(path: str, runs: Sequence[ExperimentRun]) -> dict[str, dict[str, int]]:
+    confusion: dict[str, Counter[str]] = defaultdict(Counter)
+    for run in runs:
+        if path in run.enums:
+            confusion[as_text(run.expected[path])][as_text(run.fields[path].value)] += 1
+    return {label: dict(values) for label, values in confusion.items()}
 
 
 def _confusion(runs: Sequence[ExperimentRun]) -> dict[str, dict[str, int]]:

@@ -49,6 +49,7 @@ class WhyNot:
     reason: str
     odds: str  # the two log-probabilities, in a sentence
     approximate: bool  # the server did not report every token, so only the model's own numbers are exact
+    verdict: str  # whether the grammar, a rule, the draw or the model decided, in a sentence
 
     to_dict = fields_to_json
 
@@ -300,9 +301,30 @@ class _Walk:
             odds += f", and after your rules it is {'about ' * approximate}{one_in(self._guided)}"
         fails_at, cause, rule, _ = self._failures[0] if self._failures else (None, None, None, "")
         reason, seed, guided = self._reason(quote(text, 60), steps), self._probe.seed, self._guided
-        return WhyNot(
-            text, self._at, seed, steps, logprob, guided, fails_at, cause, rule, reason, f"{odds}.", approximate
-        )
+        words = reason, f"{odds}.", approximate, self._verdict(steps)
+        return WhyNot(text, self._at, seed, steps, logprob, guided, fails_at, cause, rule, *words)
+
+    def _verdict(self, steps: list[Step]) -> str:
+        if not self._failures:
+            return "Nothing keeps it out."
+        first = next((each for each in self._failures if each.cause not in ("cut", "outdrawn")), self._failures[0])
+        if first.cause == "refused":
+            return "It is none of the options." if self._stepper.segment.select else "The grammar keeps it out."
+        if first.cause == "ended":
+            return "The text ends before it."
+        if first.cause in ("banned", "ruled_out"):
+            return "The model rules it out." if first.rule == "model" else "A rule keeps it out."
+        step = steps[first.at]
+        if isinstance(self._place, SelectPlace) or not step.stages:
+            return "Nothing rules it out, but another answer scores higher."
+        own, ruled = step.stages[0].logprobs, [each for each in step.stages if not each.is_sampler][-1].logprobs
+        allowed = [at for at, logprob in enumerate(ruled) if logprob is not None]
+        before, after = (step.candidates[max(allowed, key=lambda at: each[at] or 0.0)] for each in (own, ruled))
+        if after == step.token:
+            return "No rule or grammar keeps it out: it lost the draw."
+        if before == step.token:
+            return "A rule made another token likelier."
+        return "No rule or grammar keeps it out: the model prefers another token."
 
     def _reason(self, phrase: str, steps: list[Step]) -> str:
         if not self._failures:

@@ -1,4 +1,4 @@
-"""The operations that ask about a run: explain, what-if, first-change, bias-to-win, why-not and explore."""
+"""The operations that ask about a run: explain, what-if, first-change, bias-to-win, why-not, explore and attribute."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ from pydantic import Field
 
 from playground.engine.probing.probe import Probe
 from playground.errors import PresetError
+from playground.explain.attribution import Ablation, PromptPart, Unit, steps_meant
 from playground.explain.bias_to_win import WinningBias, winning_bias
 from playground.explain.tree import NODES, Tree, grow
 from playground.explain.what_if import find_change, step_under
 from playground.explain.why_not import WhyNot, try_phrase
+from playground.explain.why_not_value import try_value
 from playground.operations.request import Answer, Needs, Reports, Request, Resources, RunData
 from playground.preset.base import TokenId
 from playground.preset.schema import Preset
@@ -138,9 +140,15 @@ class WhyNotRequest(PlaceRequest):
     text: str
     exact: bool = True
     """Add no space in front of the text, even where it would stand between words."""
+    field: str | None = None
+    """A field's path, in place of a step. The text is then a value for that field."""
 
     def run(self, resources: Resources) -> Reports:
-        yield Answer(try_phrase(self.probe(resources), self.text, self.at, exact=self.exact))
+        probe = self.probe(resources)
+        if self.field is None:
+            yield Answer(try_phrase(probe, self.text, self.at, exact=self.exact))
+        else:
+            yield Answer(try_value(probe, self.text, self.field))
 
 
 class ExploreRequest(PlaceRequest):
@@ -157,3 +165,20 @@ class ExploreRequest(PlaceRequest):
     def run(self, resources: Resources) -> Reports:
         probe = self.probe(resources)
         yield Answer((yield from grow(probe, self.at, self.min_probability, self.max_nodes, tuple(self.under))))
+
+
+class AttributeRequest(Request):
+    """Measures each part of the prompt's effect on a step or a field, by leaving it out."""
+
+    operation, answer = "attribute", list[PromptPart]
+
+    result: RunData
+    step: int | list[int] | str
+    """A step, several such as 3,4,5, or a field's path."""
+    unit: Unit = "word"
+    """word or sentence."""
+
+    def run(self, resources: Resources) -> Reports:
+        run = sides_of(self.result)["guided"]
+        ablation = Ablation(resources.model, run, steps_meant(run, self.step), self.unit)
+        yield Answer((yield from ablation.parts(resources.cancel)))

@@ -1,7 +1,11 @@
 """The field report: how each value in a JSON reply or a tool call came to be written."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from playground.errors import PresetError
+from playground.preset.base import suggest
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,3 +33,12 @@ class Field:
     alternatives: tuple[Alternative, ...] = ()  # the likeliest first
     call: int | None = None  # which of the reply's tool calls it is an argument of
     unfinished: bool = False  # the run ended inside it, and `value` is its text so far
+
+
+def fields_at(fields: Sequence[Field], path: str, argument: str) -> list[Field]:
+    """The value at a path, or those inside it, in the first call that has any. Raises if there is none."""
+    found = [each for each in fields if each.path == path or each.path.startswith((f"{path}.", f"{path}["))]
+    if not found:
+        hint = suggest(path, [each.path for each in fields]) if fields else "Only JSON and tool calls have fields."
+        raise PresetError(argument, f"this run has no field {path[:60]!r}. {hint}")
+    return [each for each in found if each.call == found[0].call]

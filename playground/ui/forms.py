@@ -49,7 +49,7 @@ class Form(FailFastModel):
     def shown(self, answer: Any) -> Message:
         """The message for the answer, also for the answer so far."""
         words = {key: getattr(answer, key) for key in ("summary", "sentences") if hasattr(answer, key)}
-        return {"type": "answer", **to_json(answer), **words}
+        return {"type": "answer", **to_json({"items": answer} if isinstance(answer, list) else answer), **words}
 
 
 class ContinueRequest(RunRequest):

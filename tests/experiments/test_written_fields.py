@@ -31,7 +31,7 @@ def test_the_field_that_was_forced_comes_first_with_or_without_labels(labelled):
     assert (first.wrong_rows, second.forced, second.wanted) == ([2] if labelled else [], 0, None)
     guided = [record for record in records(evaluation) if record["side"] == "guided"]
     assert [record[f"forced {first.path}"] for record in guided] == ["False", "True"]
-    assert "1 of 2" in summary_table(evaluation).splitlines()[-2]
+    assert "1 of 2" in summary_table(evaluation).split("\n\n")[1].splitlines()[1]
 
 
 def test_a_list_has_the_figures_of_its_values_together():
@@ -85,3 +85,18 @@ def test_a_reply_that_is_one_json_string_matches_its_label_without_quotes():
     evaluation = playground.evaluate(TableModel(table=writes('a"good"')), preset, data=rows, label="l")
     assert [run.correct for run in evaluation.runs] == [True, True, False]
     assert evaluation.summary[0].confusion == {"good": {"good": 2}, "bad": {"good": 1}}
+
+
+def test_an_enum_or_a_boolean_has_a_confusion_matrix_in_the_schemas_own_spelling():
+    schema = holding(k={"enum": ["tea", "ale", None]}, ok={"type": "boolean"}, n={"type": ["integer", "null"]})
+    model = TableModel(table=writes('a{"k": "tea", "ok": true, "n": 1}', 'b{"k": null, "ok": true, "n": 1}'))
+    cells = [("a", "TEA", "yes", "1"), ("a", "Ale", "no", "2.0"), ("a", "ale ", "0", ""), ("b", "gin", "1", "x")]
+    rows = [dict(zip(["q", "K", "ok", "n"], each, strict=True)) for each in cells]
+    evaluation = playground.evaluate(model, GREEDY | {"json_schema": schema}, data=rows, fields=["K", "ok", "n"])
+    assert {each.path: each.confusion for each in evaluation.summary[0].fields} == {
+        "K": {"tea": {"tea": 1}, "ale": {"tea": 2}, "gin": {"null": 1}},
+        "ok": {"true": {"true": 2}, "false": {"true": 2}},
+        "n": None,
+    }
+    assert [run.expected["n"] for run in evaluation.runs] == [1, 2, None, "x"]
+    assert "K: label \\ answer" in summary_table(evaluation)

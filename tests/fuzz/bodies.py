@@ -87,6 +87,7 @@ def samples(number):
         "bias-to-win": step | {"token_id": 1},
         "first-change": {"result": run, "preset": preset, "at": 0},
         "why-not": {"result": run, "text": " red", "at": 1},
+        "attribute": {"result": run, "step": [0, 1], "unit": "word"},
         "explore": {"preset": preset, "min_probability": 0.1, "max_nodes": 5},
         "evaluate": rows | {"seeds": 1, "sweep": {"seed": [1]}, "count": ["a"], "fail_under": 0.5},
         "calibrate": rows | {"data": "text,label\n" + "".join(f"{n}a,yes\n{n}b,no\n" for n in range(5))},

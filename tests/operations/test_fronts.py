@@ -91,6 +91,10 @@ CASES = {
         ASKED | {"text": "red"}, "at", 1, 9, "why-not red --exact --run run.json --at {}",
         lambda model, value: playground.why_not(model, RUN, "red", value),
     ),
+    "attribute": Case(
+        ASKED, "step", 1, 9, "attribute run.json --step {}",
+        lambda model, value: playground.attribute(model, RUN, value),
+    ),
     "explore": Case(
         {"preset": KEYS}, "max_nodes", 9, 0, "explore preset.json --max-nodes {}",
         lambda model, value: playground.explore(model, PRESET, max_nodes=value),

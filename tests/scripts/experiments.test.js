@@ -28,9 +28,7 @@ test("a fault names its control as the page labels it", () => {
 const answered = (label, answer) => ({ label, guided: { answer }, correct: label === answer, error: null });
 
 test("mistakes are counted by label and answer, the commonest first", () => {
-  const failed = { label: "a", guided: null, correct: false, error: "too long" };
-  const runs = [answered("a", "b"), answered("a", "a"), failed, answered("b", "a"), answered("b", "a")];
-  assert.deepEqual(mistakesIn(runs).map(String), ["b,a,2", "a,b,1"]);
+  assert.deepEqual(mistakesIn({ a: { b: 1, a: 1 }, b: { a: 2 } }).map(String), ["b,a,2", "a,b,1"]);
 });
 
 test("a verdict says which word is the answer, and which the label", () =>

@@ -83,6 +83,9 @@ def test_a_labelled_file_gives_accuracy_and_a_confusion_matrix(tab, words, tmp_p
     with tab.page.expect_request("**/experiment") as opened:
         tab.button("Open run 2").click()
     assert opened.value.post_data_json["replay_seeds"]["1"] == stored
+    expect(tab.page.locator(".lp-wrong-row")).to_contain_text('is "red", and should be "cat"')
+    expect(tab.page.locator(".lp-wrong-row")).to_contain_text("another answer scores higher")
+    tab.switch_to("Options")
     expect(tab.page.locator("table.lp-options")).to_contain_text("cat")
     tab.button("Back to my work").click()
     tab.button("Clear the rows").click()

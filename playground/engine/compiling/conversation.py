@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from backends.errors import first_line
-from playground.chat.control_tokens import control_tokens, with_marks
+from playground.chat.control_tokens import control_tokens, unmarked, with_marks
 from playground.chat.framing import Thought, learn_framing
 from playground.chat.history import opened_before, paragraphs, repairs, with_call_ids, without_markers
 from playground.chat.markers import overlap
@@ -68,6 +68,23 @@ class Conversation:
         if self._definitions and (text := self._by_template(messages)):
             return text
         return self._in_plain_words(messages, self._definitions)
+
+    def locate(self, messages: list[Message], text: str) -> Iterator[tuple[int, int]]:
+        """Where their contents lie in the `text` that they were rendered as. A template may have dropped a thought."""
+        hollow = [
+            each.model_copy(update={"content": f"\ue000{number}\ue001"}) if each.content.strip() else each
+            for number, each in enumerate(messages)
+        ]
+        pieces, at = re.split("\ue000([0-9]+)\ue001", unmarked(self.render(hollow))), 0
+        splitter = Splitter(self._samples.learned(learn_framing), 0)
+        for before, number in zip(pieces[::2], pieces[1::2], strict=False):
+            if (start := text.find(before.strip(), at)) >= 0:  # or a turn that says "user" would be found in this
+                at = start + len(before.strip())
+            content = messages[int(number)].content
+            for said in [content] if content.strip() in text[at:] else splitter.parts(content, 0, whole=True):
+                if said.strip() and (start := text.find(said.strip(), at)) >= 0:
+                    at = start + len(said.strip())
+                    yield start, at
 
     def _marked(self, message: Message) -> Message:
         marked = {key: self._control.mark_data(value) for key, value in message}

@@ -102,6 +102,13 @@ class Prompter:
             tokens = tuple(vocabulary.tokenize(before, True)) if before else ()
         return (*self._control.without_marks(tokens), *ending) or (vocabulary.start_id,)
 
+    def typed_spans(self) -> list[tuple[int, int]]:
+        """Where `text` holds what the preset says, as opposed to the words of a chat's template."""
+        if self._conversation is None:
+            return [(0, len(self.text))]
+        turns = chat_turns(self._preset, own_prompt(self._preset), self._preset.system)
+        return list(self._conversation.locate(turns, self.text))
+
     def negative(self, name: str, rule: NegativePrompt) -> str:
         """For a mode that has a text."""
         prompt, system, text = self._typed(own_prompt(self._preset)), self._preset.system, self._typed(rule.text)

@@ -11,6 +11,7 @@ import { legendOf, tintMenu, warningsOf } from "../viewer/legend.js";
 import { divergence, piecesOf, shortModel, sideFacts, tellingStep } from "../viewer/run.js";
 import { isToken, neighbour, revealIn, sameToken } from "../viewer/sheet.js";
 import { actionBar } from "./action-bar.js";
+import { Attribution } from "./attribution.js";
 import { Chat } from "./chat.js";
 import { Editor } from "./editor.js";
 import { LiveStep } from "./live-step.js";
@@ -72,6 +73,7 @@ export class Desk extends EventTarget {
       this.#select(piecesOf(owner.run, owner.side).find(({ step }) => step === index) ?? null);
     };
     const previewed = () => this.live.preset;
+    const prompt = new Attribution(page);
     this.inspector = new Inspector({
       move: (by) => {
         const isOwn = text.pieces.some((piece) => sameToken(piece, this.selected));
@@ -79,7 +81,7 @@ export class Desk extends EventTarget {
         if (next) (isOwn ? pick : (/** @type {Piece} */ piece) => this.#select(piece))(next);
       },
       select: goTo,
-      panels: { why: new WhyNot(page, previewed), tree: new TreePanel(page, previewed) },
+      panels: { why: new WhyNot(page, previewed), tree: new TreePanel(page, previewed), prompt },
       rowActions: (place, token) => candidateActions(page, place, token, (...chosen) => writer.branch(...chosen)),
     });
     /** @type {LiveStep} */

@@ -2,7 +2,7 @@
 // Runs that were made elsewhere: a file, an API client's, or one of an experiment. Looking at one changes nothing.
 /** @import { Page } from "../page.js" */
 /** @import { Result } from "../viewer/record.js" */
-/** @import { Place } from "../viewer/inspector.js" */
+/** @import { Panel, Place } from "../viewer/inspector.js" */
 /** @import { Message } from "../server.js" */
 import { button, fill, h } from "../viewer/dom.js";
 import { Viewer } from "../viewer/viewer.js";
@@ -11,8 +11,10 @@ import { offeredAs, useModel } from "../models.js";
 import { offerModelOf, openRun } from "../state/opening.js";
 import { ask } from "../server.js";
 import { randomId } from "../state/ids.js";
+import { Attribution } from "./attribution.js";
 import { candidateActions } from "./token-actions.js";
 
+const UNCHANGED = "Your own text and settings are unchanged.";
 const MAX_RUN_FILE = 256 * 2 ** 20;
 
 /** Announces `change` when a visit begins or ends. */
@@ -31,8 +33,9 @@ export class Visits extends EventTarget {
   /**
    * @param {string} title
    * @param {Message} opened The run's saved form as `run`, and the server's `notes`.
+   * @param {{panels?: Record<string, Panel>, template?: HTMLElement}} [row] What an experiment adds for a row.
    */
-  show(title, opened) {
+  show(title, opened, { panels, template } = {}) {
     const { page } = this;
     const run = openedRun(randomId(), opened);
     const { model } = /** @type {Result} */ (run.guided);
@@ -49,17 +52,21 @@ export class Visits extends EventTarget {
       page.writer.branch(place, tokens);
     };
     this.close();
-    this.viewer = new Viewer(run, (place, token) => candidateActions(page, place, token, branch));
+    const asking = { ...panels, prompt: new Attribution(page) };
+    const viewer = new Viewer(run, (place, token) => candidateActions(page, place, token, branch), asking);
+    this.viewer = viewer;
     const back = button("Back to my work", () => this.close());
+    const note = template ? "Change the rules or the template, and run the rows again." : UNCHANGED;
     const bar = [
-      h("p", {}, h("b", {}, title), " · Your own text and settings are unchanged."),
+      h("p", {}, h("b", {}, title), ` · ${note}`),
       h(".lp-gap"),
-      button("Edit and continue it", adopt),
+      !template && button("Edit and continue it", adopt),
       back,
     ];
-    fill(this.node, h(".lp-caption.lp-bar", {}, bar), this.viewer.node);
+    fill(this.node, h(".lp-caption.lp-bar", {}, bar), template, viewer.node);
     this.dispatchEvent(new Event("change"));
     back.focus();
+    return viewer;
   }
 
   close() {

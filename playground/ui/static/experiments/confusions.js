@@ -1,34 +1,30 @@
 // @ts-check
 // Which answers an experiment gave for which labels: a matrix for a few classes, and the commonest mistakes for many.
-/** @import { Data } from "./evaluation.js" */
 import { cells, h, table } from "../viewer/dom.js";
 import { plural, shorten } from "../viewer/format.js";
 
 const CLASSES = 20; // in a matrix, and rows in the list that takes its place
 
 /**
- * Each pair of a label and a wrong answer, the commonest first.
- * @param {Data[]} runs
+ * Each pair of a label and another answer, the commonest first.
+ * @param {Record<string, Record<string, number>>} confusion
  * @returns {[label: string, answer: string, count: number][]}
  */
-export function mistakesIn(runs) {
-  /** @type {Map<string, [string, string, number]>} */
-  const pairs = new Map();
-  for (const { label, guided } of runs.filter(({ correct, error }) => correct === false && !error)) {
-    const key = JSON.stringify([label, guided.answer]);
-    pairs.set(key, [label, guided.answer, (pairs.get(key)?.[2] ?? 0) + 1]);
-  }
-  return [...pairs.values()].sort((a, b) => b[2] - a[2]);
+export function mistakesIn(confusion) {
+  /** @type {[string, string, number][]} */
+  const pairs = [];
+  for (const [label, row] of Object.entries(confusion))
+    for (const [answer, count] of Object.entries(row)) if (answer !== label) pairs.push([label, answer, count]);
+  return pairs.sort((a, b) => b[2] - a[2]);
 }
 
 /**
  * @param {Record<string, Record<string, number>>} confusion By label, and then by answer.
- * @param {Data[]} runs
  * @param {string} title
  */
-export function confusionsOf(confusion, runs, title) {
+export function confusionsOf(confusion, title) {
   const answers = [...new Set([...Object.keys(confusion), ...Object.values(confusion).flatMap(Object.keys)])];
-  if (answers.length > CLASSES) return commonest(mistakesIn(runs), title);
+  if (answers.length > CLASSES) return commonest(mistakesIn(confusion), title);
   const rows = Object.entries(confusion).map(([label, row]) =>
     h("tr", {}, cells(shorten(label, 30), ...answers.map((answer) => (Object.hasOwn(row, answer) ? row[answer] : 0)))),
   );

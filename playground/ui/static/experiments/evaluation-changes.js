@@ -27,8 +27,9 @@ export const gainInPoints = ({ before, after, interval }) =>
  * @param {HTMLElement} node
  * @param {Evaluation} evaluation
  * @param {Opener} open
+ * @param {boolean} atOnce Whether to begin with the previous experiment.
  */
-export function compareMenu({ work, history }, node, evaluation, open) {
+export function compareMenu({ work, history }, node, evaluation, open, atOnce) {
   async function withPrevious() {
     const [, found] = await history.experiment(work.view.previousExperiment);
     if (!found) throw new Error("That experiment is no longer in History.");
@@ -50,6 +51,7 @@ export function compareMenu({ work, history }, node, evaluation, open) {
     work.view.previousExperiment && ["The previous experiment", () => showOutcome(node, withPrevious)],
     ["Results saved as JSON…", () => input.click()],
   ]);
+  if (atOnce) showOutcome(node, withPrevious);
   return [menu, input];
 }
 

@@ -5,7 +5,7 @@ import { button, cells, checkbox, fill, h, table } from "../viewer/dom.js";
 import { percent, plural, shorten } from "../viewer/format.js";
 import { withTip } from "../viewer/terms.js";
 
-/** @typedef {(run: Data) => unknown} Opener Shows a run in the inspector. */
+/** @typedef {(run: Data, field?: {path: string, isWrong: boolean}) => unknown} Opener Shows a run in the inspector. */
 
 const RUNS_LISTED = 100; // at a time
 const FIELDS_LISTED = 50;
@@ -51,12 +51,13 @@ export const inputText = (input = {}) =>
  */
 export function fieldTable({ fields = [] }, runs, title, wanted, open) {
   if (!fields.length) return null;
-  /** @type {(count: number, total: number, holds: (run: Data) => boolean, what: string) => unknown} */
-  const tally = (count, total, holds, what) => {
+  /** @type {(count: number, total: number, holds: (run: Data) => boolean, path: string, isWrong: boolean) => unknown} */
+  const tally = (count, total, holds, path, isWrong) => {
     const examples = runs.filter((run) => !run.error && holds(run)).slice(0, RUNS_OFFERED);
     const openers = examples.map((run) => {
       const name = runName(run);
-      return button(name, () => open(run), { "aria-label": `Open ${name}, where ${what}` });
+      const label = `Open ${name}, where ${path} ${isWrong ? "is wrong" : "was forced"}`;
+      return button(name, () => open(run, { path, isWrong }), { "aria-label": label });
     });
     return total > 0 && h(".lp-tally", {}, h("span", {}, `${count} of ${total}`), openers);
   };
@@ -67,10 +68,10 @@ export function fieldTable({ fields = [] }, runs, title, wanted, open) {
     const { path } = each;
     const labelled = [
       each.judged > 0 && withInterval(each.accuracy, each.accuracy_interval),
-      tally(each.wrong, each.judged, (run) => run.fields[path]?.correct === false, `${path} is wrong`),
+      tally(each.wrong, each.judged, (run) => run.fields[path]?.correct === false, path, true),
     ];
     const written = [
-      tally(each.forced, each.written, (run) => run.written[path]?.forced, `${path} was forced`),
+      tally(each.forced, each.written, (run) => run.written[path]?.forced, path, false),
       each.wanted && wanted[each.wanted],
       each.written > 0 && percent(each.probability),
     ];

@@ -2,6 +2,7 @@
 // An experiment's results: effect and fluency against the swept value, the figures, and the runs.
 /** @import { Rules } from "../state/rules.js" */
 /** @import { Preset } from "../viewer/types.js" */
+/** @import { Opener } from "./evaluation-runs.js" */
 import { cells, fill, h, table } from "../viewer/dom.js";
 import { fixed, plural, shorten } from "../viewer/format.js";
 import { plot } from "../viewer/plotting.js";
@@ -40,7 +41,7 @@ const [effect, fluency] = [h(".lp-chart.lp-effect-chart"), h(".lp-chart.lp-fluen
  * @param {HTMLElement} around.source Names the model and the prompt.
  * @param {unknown[]} around.tools
  * @param {HTMLElement} around.changes Holds a comparison with earlier results, once one is asked for.
- * @param {(run: Data) => unknown} around.open
+ * @param {Opener} around.open
  * @param {boolean} around.running
  * @param {string} around.sweepName
  */
@@ -70,8 +71,11 @@ export async function showEvaluation(node, evaluation, around) {
     summary.map((each) => {
       const place = sweep ? `${valueText(each.value)}: ` : "";
       return [
-        each.confusion && confusionsOf(each.confusion, each.own, place),
+        each.confusion && confusionsOf(each.confusion, place),
         fieldTable(each, each.own, place, wanted, open),
+        (each.fields ?? []).map(
+          (/** @type {Data} */ { path, confusion }) => confusion && confusionsOf(confusion, `${place}${path}: `),
+        ),
       ];
     }),
     calibrated?.nodes,

@@ -3,6 +3,7 @@
 /** @import { Page } from "../page.js" */
 /** @import { Message } from "../server.js" */
 /** @import { Preset } from "../viewer/types.js" */
+/** @import { Opener } from "./evaluation-runs.js" */
 /** @import { Form } from "./form.js" */
 import { button, download, fill, h } from "../viewer/dom.js";
 import { plural } from "../viewer/format.js";
@@ -21,6 +22,8 @@ import { runName } from "./evaluation-runs.js";
 import { showEvaluation } from "./evaluation.js";
 import { EMPTY_FORM, FIELDS, fieldsInUse, labelled, requestOf } from "./form.js";
 import { RowsInput } from "./rows-input.js";
+import { isTemplateGone, templateBox, useTemplate } from "./template.js";
+import { WrongRow, fieldsAt, mistakesOf } from "./wrong-row.js";
 
 const HELP =
   "Runs your prompt and rules many times. With rows, {{column}} in the prompt or in a rule takes each row's cell.";
@@ -63,6 +66,7 @@ class Experiments {
   /** @type {Message | null} What the results on screen were asked with. */
   #order = null;
   #shown = { experiment: "", rows: "", restored: "", areRowsRun: true };
+  #comparesNext = false; // the rows are being run again from one of them
   #rows = new RowsInput(() => this.#keepRows());
   #prompt = h("p.lp-experiment-prompt");
   #source = h("p.lp-experiment-source");
@@ -87,8 +91,9 @@ class Experiments {
     });
     const nodes = this.fields.map(({ node }) => node);
     const inputs = [nodes.slice(0, -2), this.#rows.node, nodes.slice(-2), this.#rows.encoding.node, keys];
+    this.runButton = workButton("Run experiment", () => this.#report(() => this.#start()), { "data-primary": true });
     const buttons = [
-      workButton("Run experiment", () => this.#report(() => this.#start()), { "data-primary": true }),
+      this.runButton,
       button("Stop experiment", () => this.#running?.stop(), { class: "lp-while-busy" }),
     ];
     const bar = h(".lp-bar", {}, buttons, this.#status);
@@ -138,7 +143,8 @@ class Experiments {
       this.#source,
       `From ${shortModel(model)}, with `,
       preset.prompt ? ["the prompt ", h("q", {}, endOf(`${preset.prompt}`))] : "no prompt",
-      isStale && h("b.lp-warning", {}, " You have changed the prompt, the rules or the model since."),
+      isStale && h("b.lp-warning", {}, " You have changed the prompt, the rules or the model since. "),
+      isTemplateGone(work, preset) && button("Put that prompt back", () => useTemplate(work, preset)),
     );
   }
 
@@ -163,6 +169,8 @@ class Experiments {
 
   async #start() {
     const { work, history } = this.page;
+    const compares = this.#comparesNext;
+    this.#comparesNext = false;
     await this.#rows.reading;
     const order = this.#orderFor(await work.settledPreset());
     const [form, file] = [this.#form, this.#rows.file?.name];
@@ -189,7 +197,7 @@ class Experiments {
     } finally {
       this.#running = null;
       fill(this.#status);
-      if (found) await this.#show(order, found);
+      if (found) await this.#show(order, found, false, compares);
       else if (id === this.#shown.rows) this.#shown.areRowsRun = false;
     }
   }
@@ -198,17 +206,18 @@ class Experiments {
    * @param {Message} order
    * @param {Message} found
    * @param {boolean} [running]
+   * @param {boolean} [compares] With the previous experiment.
    */
-  #show(order, { evaluation, csv, endings, wanted, calibration }, running = false) {
+  #show(order, { evaluation, csv, endings, wanted, calibration }, running = false, compares = false) {
     const files = menuButton("Save results", () => [
       ["As CSV", () => download("experiment.csv", csv, "text/csv")],
       ["As JSON", () => download("experiment.json", JSON.stringify(evaluation), "application/json")],
     ]);
-    /** @param {Message} run */
-    const open = (run) => this.#open(order, evaluation.runs, run);
+    /** @type {Opener} */
+    const open = (run, field) => this.#open(order, evaluation.runs, run, field);
     const sweepName = evaluation.sweep && placeName(order.preset, evaluation.sweep);
     const changes = h(".lp-group.lp-since");
-    const tools = [!running && compareMenu(this.page, changes, evaluation, open), files];
+    const tools = [!running && compareMenu(this.page, changes, evaluation, open, compares), files];
     this.#order = order;
     this.#draw();
     const own = { preset: order.preset, rules: this.page.rules, source: this.#source, running, sweepName };
@@ -220,8 +229,9 @@ class Experiments {
    * @param {Message} order
    * @param {Message[]} runs
    * @param {Message} run
+   * @param {Parameters<Opener>[1]} field
    */
-  async #open(order, runs, run) {
+  async #open(order, runs, run, field) {
     this.#stopOpening();
     const together = runs.filter(({ batch, seed }) => batch[0] === run.batch[0] && Number.isSafeInteger(seed));
     const seeds = Object.fromEntries(together.map(({ index, seed }) => [index, seed]));
@@ -236,9 +246,40 @@ class Experiments {
         if (!opened) continue;
         this.#opening = null;
         fill(this.#progress);
-        this.page.visits.show(`The experiment's run with ${runName(run)}`, opened);
+        this.#visit(order, run, field, opened);
       }
     });
+  }
+
+  /**
+   * Goes to the field that was asked for, or else to the first that is wrong.
+   * @param {Message} order
+   * @param {Message} run
+   * @param {Parameters<Opener>[1]} field
+   * @param {Message} opened
+   */
+  #visit({ model, models, preset }, run, field, opened) {
+    const { work, visits } = this.page;
+    const result = opened.run.guided ?? opened.run;
+    const mistakes = mistakesOf(run, result);
+    const first = mistakes.find(({ name }) => name === field?.path) ?? mistakes[0];
+    const wrong = first && new WrongRow(this.page, { model, models }, mistakes, first);
+    const again = () => {
+      visits.close();
+      this.#comparesNext = !this.#running;
+      this.runButton.click();
+    };
+    const viewer = visits.show(`The experiment's run with ${runName(run)}`, opened, {
+      panels: wrong && { expected: wrong },
+      template: run.row === null ? undefined : templateBox(work, preset, again),
+    });
+    const forced = field && !field.isWrong && fieldsAt(result, field.path).find((each) => each.forced);
+    if (wrong) wrong.goTo = (index) => viewer.goTo(index);
+    if (forced) viewer.goTo(forced.step);
+    else if (wrong) {
+      viewer.goTo(first.steps[0] ?? result.steps.length - 1);
+      viewer.inspector.open("expected");
+    }
   }
 
   #stopOpening() {

@@ -71,10 +71,7 @@ export class Inspector {
     this.panels = panels;
     const asked = Object.fromEntries(Object.entries(panels).map(([key, { title }]) => [key, title]));
     const titles = { candidates: "Candidates", options: "Options", searches: "Attempts", fields: "Fields", ...asked };
-    this.tabs = tabList("What to show", { ...titles, run: "Whole run" }, (tab) => {
-      this.#tab = tab;
-      this.draw();
-    });
+    this.tabs = tabList("What to show", { ...titles, run: "Whole run" }, (tab) => this.open(tab));
     this.bar = h(
       ".lp-bar.lp-inspector-bar",
       {},
@@ -115,6 +112,12 @@ export class Inspector {
   show(place) {
     if (this.#written !== place.run[place.side]?.steps[place.index]) [this.#chosen, this.preview] = [null, null];
     this.place = place;
+    this.draw();
+  }
+
+  /** @param {string} tab */
+  open(tab) {
+    this.#tab = tab;
     this.draw();
   }
 

@@ -1,6 +1,6 @@
 // @ts-check
 // Shows a finished run that is not being edited: in a saved HTML file, or when the page has opened one.
-/** @import { Place } from "./inspector.js" */
+/** @import { Panel, Place } from "./inspector.js" */
 /** @import { Token } from "./record.js" */
 /** @import { Piece, Run, Side, SideName } from "./types.js" */
 import { h } from "./dom.js";
@@ -41,13 +41,15 @@ export class Viewer {
   /**
    * @param {Run} run
    * @param {(place: Place, token: Token) => unknown} [rowActions]
+   * @param {Record<string, Panel>} [panels]
    */
-  constructor(run, rowActions) {
+  constructor(run, rowActions, panels) {
     this.run = run;
     this.inspector = new Inspector({
       move: (by) => this.#select(neighbour(piecesOf(run, this.selected?.side ?? "guided"), this.selected, by)),
       select: ({ side, index }) => this.#select(piecesOf(run, side)[index]),
       rowActions,
+      panels,
     });
     const sides = SIDES.filter((side) => run[side]);
     this.sheets = sides.map((side) => this.#sheet(side));
@@ -71,7 +73,12 @@ export class Viewer {
       h(".lp-notes", {}, notes),
       this.inspector.node,
     );
-    this.#select(piecesOf(run, "guided")[tellingStep(run)]);
+    this.goTo(tellingStep(run));
+  }
+
+  /** @param {number} index A step of the guided side. */
+  goTo(index) {
+    this.#select(piecesOf(this.run, "guided")[index]);
   }
 
   /** @param {SideName} side */
