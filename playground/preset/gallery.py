@@ -24,6 +24,7 @@ _TEACHING_ORDER = (
     "ban-lookahead",
     "conditioning",
     "no-cliches",
+    "fiction",
     "pet-phrases",
     "negative-prompt",
     "negative-scale",

@@ -70,8 +70,9 @@ def rule_name(
         return f"{'soft ban' if rule.penalty else 'ban'} {text}"
     if isinstance(rule, NegativePrompt):
         if rule.mode == "same":
-            return f"contrast with the {rule.model} model"
-        name = "last-token guidance" if rule.mode == "last_token" else f"negative prompt {quote(rule.text, longest)}"
+            return f"{'steering towards' if rule.scale < 1 else 'contrast with'} the {rule.model} model"
+        name = f"steering {'towards' if rule.scale < 1 else 'away from'} {quote(rule.text, longest)}"
+        name = "last-token guidance" if rule.mode == "last_token" else name
         return f"{name} on the {rule.model} model" if rule.model else name
     return f"plugin {rule.name}"
 

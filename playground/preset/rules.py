@@ -13,6 +13,19 @@ Shape = Literal["flat", "first", "last", "ramp", "rarity"]
 Method = Literal["likelihood", "mean", "pmi", "greedy", "beam"]
 Offset = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 
+_GAP = re.compile(r"\.\.\.|…")
+_FIRST_TO_LAST_WORD = re.compile(r"(?s)[^\W_].*[^\W_]")
+
+
+def split_at_gaps(phrase: str) -> list[str]:
+    """The parts of a wildcard ban around each `...`. Dots are a gap only if a word comes before and after them."""
+    if not (words := _FIRST_TO_LAST_WORD.search(phrase)):
+        return [phrase]
+    parts = [part.strip() for part in _GAP.split(words[0]) if part.strip()]
+    parts[0] = phrase[: words.start()] + parts[0]
+    parts[-1] += phrase[words.end() :]
+    return parts
+
 
 def _require_one(rule: Rule, *keys: str) -> None:
     given = [key for key in keys if getattr(rule, key) is not None]
@@ -75,9 +88,21 @@ class Ban(Rule):
     case_sensitive: bool = False
     """Match only the case that was typed."""
     wildcards: bool = False
-    """Read * as the rest of a word."""
+    """Read * as the rest of a word, and ... between words as up to eight words within a sentence."""
     penalty: float | None = Field(default=None, gt=0, le=MAX_MAGNITUDE)
     """Make the ban soft: subtract this much from the phrase's first token, and let it stand if it still wins."""
+    group: str = Field(default="", max_length=100)
+    """The page folds the bans of one group under this name, with one switch for them all."""
+
+    @property
+    def gaps(self) -> int:
+        """How many `...` in it are wildcards."""
+        return len(split_at_gaps(self.text or "")) - 1 if self.wildcards else 0
+
+    @property
+    def uses_wildcards(self) -> bool:
+        """Whether it matches more than one fixed phrase because of them."""
+        return self.wildcards and ("*" in (self.text or "") or self.gaps > 0)
 
     @classmethod
     def from_shorthand(cls, data: Any) -> Any:
@@ -103,10 +128,10 @@ class Ban(Rule):
 
 
 class NegativePrompt(Rule):
-    """Pushes the output away from what the model would write after another prompt."""
+    """Steers the output away from, or towards, what the model would write after another prompt."""
 
     text: str = ""
-    """What you want less of."""
+    """What you want less of, or with a scale below 1, more of."""
     scale: float = Field(default=1.5, ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE, json_schema_extra=slider(-3, 5, 0.1))
     """1 is off. Above 1 pushes away from the text; below 1 pulls towards it."""
     mode: Literal["prepend", "replace", "system", "last_token", "same"] = "prepend"
@@ -123,7 +148,7 @@ class NegativePrompt(Rule):
     def _check(self) -> Self:
         if not self.text and self.mode == "prepend":
             other = "same" if self.model else "last_token"
-            raise ValueError(f"the text is empty. Type what you want less of, or use mode: {other}.")
+            raise ValueError(f"the text is empty. Type what you want less or more of, or use mode: {other}.")
         if not re.fullmatch(r"[\w-]{0,40}", self.model):
             raise ValueError("model names a role, not a model to load. Give one word of up to 40 letters, like small.")
         if self.mode == "same" and (self.text or not self.model):

@@ -47,6 +47,7 @@ NEGATIVE_PROMPTS = Limit(100, "negative prompts", total=True)
 BIAS_TEXT = Limit(250_000, "characters in the biases' texts and conditions", total=True)
 BIAS_IDS = Limit(500_000, "token ids in biases", total=True)
 BAN_TEXT = Limit(3_000_000, "characters in the bans' texts", total=True)
+GAPS = Limit(1_000, "gaps in wildcard bans", total=True)
 REPEAT_BANS = Limit(100, "repeat bans", total=True)
 REGEXES = Limit(10_000, "regexes in bans and conditions", total=True)
 REGEX_SIZE = Limit(1_000_000, "characters in regexes, with their repeats written out", total=True)
@@ -131,6 +132,7 @@ def _bans(rules: list[Ban], place: str) -> _Amounts:
     if longest := max(lengths, default=0):
         yield f"{place}[{lengths.index(longest)}].text", PHRASE, longest
         yield place, BAN_TEXT, sum(lengths)
+        yield place, GAPS, sum(rule.gaps for rule in rules if rule.wildcards and rule.enabled)
     for index in (index for index, length in enumerate(lengths) if not length and rules[index].enabled):
         yield f"{place}[{index}]", REPEAT_BANS, bool(rules[index].repeat)
         yield from _regex(f"{place}[{index}].regex", rules[index].regex)

@@ -56,7 +56,7 @@ class Names:
         """None for a plain hard ban, and for any other rule."""
         if not isinstance(rule := self.rule(place), Ban):
             return None
-        return "soft" if rule.penalty else "wildcard" if rule.wildcards and "*" in (rule.text or "") else None
+        return "soft" if rule.penalty else "wildcard" if rule.uses_wildcards else None
 
     def within(self, message: str) -> str:
         """A warning or an error, with each rule's place replaced by its name."""

@@ -28,6 +28,7 @@ _INITIAL = regex.compile(r"(?<![\w'’])\w")  # str.title would also write "Don'
 _word_char = regex.compile(WORD_CHAR).match
 _unspaced = regex.compile(f"[{UNSPACED}]").match
 _invisible = regex.compile(r"\p{DI}").match
+_ends_sentence = regex.compile(r"[\p{Sentence_Terminal}…\n\r\u2028\u2029]").match
 _joins_previous = regex.compile(r"[\P{ccc=0}\u1160-\u11ff]").match  # an accent, or the tail of a Hangul syllable
 
 
@@ -40,6 +41,7 @@ class Char(NamedTuple):
     unspaced: bool
     joins_previous: bool
     particle: bool  # could begin one, and so end the word before it
+    ends_sentence: bool  # or could: any full stop, and a line break
     is_folded: bool  # `cased` is other text, and not just another encoding of this
     readings: tuple[tuple[str, ...], tuple[str, ...]]  # what it matches in a `ban_form`: caseless, then cased
 
@@ -54,7 +56,7 @@ def classify(char: str) -> Char:
     is_folded = not char.isascii() and cased != unicodedata.normalize("NFD", char)
     own = unicodedata.normalize("NFC", char) if is_folded else ""
     any_case = _distinct(caseless, *_SMALL_LETTERS.get(cased, ()), _CAPITALS.get(caseless, ""), own.lower())
-    flags = bool(_unspaced(char)), bool(_joins_previous(char)), bool(_HANGUL.match(char))
+    flags = bool(_unspaced(char)), bool(_joins_previous(char)), bool(_HANGUL.match(char)), bool(_ends_sentence(char))
     return Char(cased, caseless, in_word, *flags, is_folded, (any_case, _distinct(cased, own)))
 
 

@@ -20,7 +20,7 @@ from playground.preset.gallery import FOLDER, gallery_names, gallery_preset
 _AIMS = {
     "Keep words out": [
         "no-red whole-words",
-        "no-cliches pet-phrases",
+        "fiction no-cliches pet-phrases",
         "ban-rewind ban-mask ban-lookahead conditioning",
     ],
     "Steer what it says": [

@@ -7,7 +7,7 @@ from tests.support.table_model import TableModel, constant
 PRESET = playground.Preset(
     biases=[{"text": " cat", "bias": -4}, {"ids": [7], "bias": "-inf"}, {"ids": [1, 2], "bias": 0.5}],
     bans=["red", {"regex": "a+"}, {"repeat": 3}, {"text": "two\nlines", "penalty": 2}, "x" * 99],
-    negative_prompts=["I love red."],
+    negative_prompts=["I love red.", {"text": "Grim.", "scale": 0.5}],
     sampling={"top_p": 0.9},
     script=[{"bans": ["blue"], "sampling": {"top_p": 0.5}}],
 )
@@ -24,7 +24,8 @@ PRESET = playground.Preset(
         ("bans[2]", "ban on repeating 3 words"),
         ("bans[3]", 'soft ban "two↵lines"'),
         ("bans[4]", f'ban "{"x" * 31}…"'),
-        ("negative_prompts[0]", 'negative prompt "I love red."'),
+        ("negative_prompts[0]", 'steering away from "I love red."'),
+        ("negative_prompts[1]", 'steering towards "Grim."'),
         ("script[0].bans[0]", 'ban "blue"'),
         ("sampling.top_p", "top-p 0.9"),
     ],

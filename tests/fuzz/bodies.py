@@ -83,6 +83,7 @@ def samples(number):
         "export": {"preset": preset, "format": "llama-server"},
         "find-phrases": {"texts": [{"text": "red sky", "prompt": each} for each in "abc"], "writing": ["a"]},
         "try-bans": {"preset": preset, "prompts": list("abcd")} | bans,
+        "find-banned": {"preset": preset, "texts": ["a red sky"]},
         "what-if": step | {"changes": {"seed": 2}},
         "bias-to-win": step | {"token_id": 1},
         "first-change": {"result": run, "preset": preset, "at": 0},

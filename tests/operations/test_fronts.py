@@ -123,6 +123,10 @@ CASES = {
         lambda model, value: playground.try_bans(model, ["red"], Preset(**SHORT), penalty=value, prompts=TEXTS),
         found=lambda output: output["trial"],
     ),
+    "find-banned": Case(
+        {"preset": KEYS}, "texts", ["Red,"], ["a" * 200_001], "find-banned preset.json --texts {}",
+        lambda model, value: playground.perform("find-banned", model, {"preset": KEYS, "texts": value}),
+    ),
     "export": Case(
         {"preset": KEYS}, "format", "koboldcpp", "word", "convert preset.json --model table --to {}",
         lambda model, value: export(PRESET, value, model.vocabulary, model="table"),
@@ -152,7 +156,7 @@ def command(monkeypatch, capsys, tmp_path):
         (tmp_path / f"{name}.json").write_text(json.dumps(data))
 
     def run(line, value=""):
-        words = [word.replace("{}", str(value)) for word in line.split()]
+        words = [word.replace("{}", str(value[0] if isinstance(value, list) else value)) for word in line.split()]
         return main([*words, *["--json"] * (words[0] != "convert")]), *capsys.readouterr()
 
     return run

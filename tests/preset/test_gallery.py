@@ -14,6 +14,8 @@ from pathlib import Path
 import pytest
 
 import playground
+from playground.operations.banned_text import FindBannedRequest
+from playground.operations.request import Resources
 from playground.preset.gallery import FOLDER, gallery_names, gallery_preset
 from playground.runs.saved import read_result
 from playground.ui.examples import recorded_run
@@ -108,6 +110,15 @@ def no_cliches(guided, unguided):
     assert says(unguided, "testament")
     assert not any(says(guided, ban.text) for ban in guided.preset.bans if ban.text and not ban.penalty)
     assert guided.finish_reason == "length"
+
+
+def fiction(guided, unguided):
+    def banned(result):
+        body = {"preset": gallery_preset("fiction"), "texts": [result.text]}
+        return FindBannedRequest.read(body).ask(Resources()).matches
+
+    assert banned(unguided)
+    assert not banned(guided)
 
 
 def pet_phrases(guided, unguided):

@@ -40,6 +40,12 @@ test("a star after a letter is a wildcard, and emphasis is not", () => {
   for (const text of ["shiver", "*smiles*", "she **is** here", "***", "2*3"]) assert.deepEqual(marks(text), []);
 });
 
+test("dots between words are a gap, and dots that trail off are not", () => {
+  const marks = (text) => banMarks(withBanText({}, text));
+  for (const text of ["not ..., but", "not … but", "not...but"]) assert.deepEqual(marks(text), ["wildcard"]);
+  for (const text of ["not ...", "... and", "wait... what", '"..."', "…"]) assert.deepEqual(marks(text), []);
+});
+
 test("wildcards go with the last star, and stay off once the user has turned them off", () => {
   assert.deepEqual(withBanText({ text: "a*", wildcards: true, penalty: 2 }, "a"), { text: "a", penalty: 2 });
   assert.deepEqual(withBanText("f*", "f*ck"), { text: "f*ck" });

@@ -125,6 +125,54 @@ def test_pasted_lines_are_a_ban_each_and_each_kind_has_its_own_look(tab):
     assert len({tab.field(f"Ban {number}").evaluate(look) for number in (1, 2, 5)}) == 3
 
 
+def test_a_negative_prompts_scale_is_a_direction_and_a_strength(tab):
+    tab.load(prompt=" the sky", max_tokens=1, negative_prompts=[{"text": " cat", "scale": 0.9}, " red"])
+    old, new = (rule(tab, f"negative prompt {number}") for number in (1, 2))
+    expect(old.get_by_role("button", pressed=True)).to_have_text("towards")
+    expect(old.get_by_label("Strength", exact=True)).to_have_value("0.1")
+    old.get_by_role("button", name="away").click()
+    new.get_by_role("button", name="towards").click()
+    assert [each.scale for each in tab.preset().negative_prompts] == [1.1, -1]
+    new.get_by_label("Strength", exact=True).fill("0")
+    new.get_by_label("Strength", exact=True).fill("3")
+    assert tab.preset().negative_prompts[1].scale == -2
+    tab.run()
+    tab.inspect(0)
+    expect(tab.reason).to_contain_text(re.compile('teering towards "red"'))
+
+
+def test_a_ban_that_is_being_typed_is_marked_in_the_text(tab):
+    marked = "[...(CSS.highlights.get('lp-banned') ?? [])].map(String)"
+    tab.load(prompt=f"🦊 Not fear, but awe.\nIt is not *so*, but {'a' * 80}!")
+    tab.field("Ban 1").press_sequentially("not ..., but")
+    expect(rule(tab, "ban 1").get_by_role("status")).to_have_text("Matches 2 times in your text")
+    assert tab.page.evaluate(marked) == ["Not fear, but", "not *so*, but"]
+    tab.button("Settings of ban 1").click()
+    rule(tab, "ban 1").get_by_label("Kind").select_option("regex")
+    tab.field("Ban 1").fill(r"\bawe\.\n\w")
+    expect(rule(tab, "ban 1").get_by_role("status")).to_have_text("Matches 1 time in your text")
+    assert tab.page.evaluate(marked) == ["awe.\nI"]
+    tab.editor.click()
+    assert tab.page.evaluate(marked) == []
+    tab.field("Ban 1").fill("(a|aa)+$")
+    expect(rule(tab, "ban 1").get_by_role("status")).to_contain_text("Too slow")
+
+
+def test_a_group_of_bans_is_folded_under_one_switch(tab):
+    bans = [{"text": "red", "group": "Colours"}, "cat", {"text": "blue", "group": "Colours"}]
+    tab.load(prompt=" the sky is", bans=bans, max_tokens=1, sampling={"temperature": 0})
+    expect(tab.field("Ban 1")).to_have_count(0)
+    tab.run()
+    expect(rule(tab, "Colours")).to_contain_text("caught")
+    tab.field("All of Colours").uncheck()
+    assert [ban.enabled for ban in tab.preset().bans] == [False, True, False]
+    rule(tab, "Colours").get_by_role("button").click()
+    rule(tab, "ban 3").get_by_label("On", exact=True).check()
+    expect(tab.field("All of Colours")).to_have_js_property("indeterminate", True)
+    tab.button("Remove ban 1").press("Enter")
+    expect(tab.field("Ban 2")).to_have_value("blue")
+
+
 def test_bans_come_from_the_phrases_that_a_text_repeats(tab):
     tab.load(prompt=" is", bans=["red"])
     tab.section("finders").get_by_text("Find the phrases").click()

@@ -17,7 +17,7 @@ LABELS = ("version", "name", "description", "model", "trace_top_k", "watch")  # 
 # The keys that the mark of a rule, a constraint or the history speaks for. Any other gets a mark of its own.
 _COVERED = {
     "biases": {"text", "ids", "sequence", "bias", "shape", "exact", "times", "when"},
-    "bans": {"text", "regex", "repeat", "match", "case_sensitive", "wildcards", "penalty"},
+    "bans": {"text", "regex", "repeat", "match", "case_sensitive", "wildcards", "penalty", "group"},
     "negative_prompts": {"text", "scale", "mode", "model"},
     "plugins": {"name", "settings"},
     "select": {"options", "method", "domain", "end", "separator", "beams"},

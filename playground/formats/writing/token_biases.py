@@ -61,7 +61,7 @@ def biased_sequences(
 def hard_phrases(report: ExportReport) -> Iterator[tuple[str, Ban, str]]:
     """(name, rule, text) of the bans that other tools can follow. The rest are marked as left out."""
     for name, rule in report.preset.named("bans"):
-        if rule.text is None or (rule.wildcards and "*" in rule.text):
+        if rule.text is None or rule.uses_wildcards:
             report.left_out(name, "This format bans fixed text only, and no patterns or repeats.")
         elif rule.penalty is not None:
             report.left_out(name, "This format has no soft bans. Remove the penalty to export a hard one.")

@@ -15,17 +15,21 @@ from typing import Any, NamedTuple, TypeAlias
 import regex
 
 from playground.preset.patterns import within_step_timeout
-from playground.preset.rules import Ban
+from playground.preset.rules import Ban, split_at_gaps
 from playground.preset.run_limits import BAN_TEXT
 from playground.steering.ban.match import Given, Match
 from playground.steering.markup import may_hide
 from playground.steering.words import DOT, MARKS, MAX_PREFIXES, Char, ban_form, classify, is_word_edge, prefix_letters
 
-# A node maps a folded character to the next node. These three keys are not characters:
+# A node maps a folded character to the next node. These keys are not characters:
 Node: TypeAlias = dict[Any, Any]
 ENDS = 0  # [(rule, whether a word must end here)]
 STAR = 1  # a node that is reached without a character: after a wildcard, or after any prefixes
 LOOP = 2  # present in a node that stays put on any character of a word
+GAP = 3  # the node at which the phrase goes on after a gap
+USED = 4  # in a node within a gap: (half words that it has passed, whether the last word could still go on)
+WITHIN = 5  # in the node after a gap: the nodes within that gap, by `USED`. They are made as a text reaches them
+_GAP_WORDS = 8
 _MARKUP = MARKS + "\\"
 _TOKEN = 64  # characters, in all but a few tokens
 _SLACK = 1000  # characters of prompt read beyond the longest phrase, for wildcards and runs of white space
@@ -66,28 +70,34 @@ class Phrases:
             whole = rule.match == "word"
             for spelling in _accent_orders(phrase.strip(" ") if whole else phrase):
                 if spelling:
-                    self._add(index, rule, spelling, whole)
+                    self._add(index, rule, [spelling], whole)  # so a gap also matches the dots themselves
+                if rule.gaps:
+                    self._add(index, rule, split_at_gaps(spelling), whole)
 
     def matcher(self, given: Given) -> PhraseMatcher:
         """It begins near the end of the given text."""
         return PhraseMatcher(self.roots, max(0, len(given.text) - self.longest - _SLACK))
 
-    def _add(self, index: int, rule: Ban, phrase: str, whole: bool) -> None:
+    def _add(self, index: int, rule: Ban, parts: list[str], whole: bool) -> None:
+        """There is a gap between each two of the `parts`."""
+        phrase = "".join(parts)
         self._room -= len(phrase)
         if self._room < 0:  # folding can make a text 18 times as long, and accents can be written in many orders
             raise BAN_TEXT.error(self._field)
         typed = (rule.text or "").strip() or phrase
         begins, ends = (whole and (is_word_edge(typed, at) or (rule.wildcards and typed[at] == "*")) for at in (0, -1))
         node = self._root(rule.case_sensitive, begins, prefix_letters(typed[0]) if begins else "")
-        for char in phrase:
-            if char != "*" or not rule.wildcards:
-                node = node.setdefault(char, {})
-            elif LOOP not in node:
-                node = node.setdefault(STAR, {LOOP: True})
+        for place, part in enumerate(parts):
+            node = node.setdefault(GAP, {WITHIN: {}}) if place else node
+            for char in part:
+                if char != "*" or not rule.wildcards:
+                    node = node.setdefault(char, {})
+                elif LOOP not in node:
+                    node = node.setdefault(STAR, {LOOP: True})
         node.setdefault(ENDS, []).append((index, ends))
         self.longest = max(self.longest, len(phrase))
         if begins and phrase.startswith("ال"):  # after the preposition ل, the Arabic article loses its first letter
-            self._add(index, rule, "ل" + phrase[1:], whole)
+            self._add(index, rule, ["ل" + parts[0][1:], *parts[1:]], whole)
 
     def _root(self, cased: bool, begins_word: bool, prefixes: str) -> Node:
         """Where the phrases of one kind begin. Up to a few prefix letters lead there too."""
@@ -165,6 +175,9 @@ class PhraseMatcher:
                     if not (begins_word and previous.in_word)
                     for node in ((root, root[STAR]) if STAR in root else (root,))
                 ]
+                if gaps := [partial for partial in partials if GAP in partial.node]:
+                    leaving, staying = _through_gaps(gaps, previous, char)
+                    partials, unmoved = _merged(partials, leaving), unmoved + staying
                 partials = _step((*partials, *begun), char)
                 for start, node, _ in partials:
                     for rule, ends_word in node.get(ENDS, ()):
@@ -173,6 +186,8 @@ class PhraseMatcher:
                 partials = tuple(partial for partial in partials if len(partial.node) > (ENDS in partial.node))
             if unmoved:
                 partials = _merged(partials, unmoved)
+            if char.ends_sentence:
+                partials = tuple(partial for partial in partials if USED not in partial.node)
             if char.cased or previous.cased != " ":  # an invisible character does not split a run of white space
                 previous = char
         found = (*matches, *substrings)
@@ -199,6 +214,28 @@ def _past_markup(
         else:
             partials = _merged(partials, passed)
     return partials, unmoved, Markup(previous, written, partials) if written == "\\" != marks else None
+
+
+def _through_gaps(gaps: list[Partial], previous: Char, char: Char) -> tuple[tuple[Partial, ...], tuple[Partial, ...]]:
+    """Those that may leave their gap to read a character, and those that are in it afterwards.
+
+    A gap neither begins nor ends inside a word. Its words are what white space parts, so `well-known` is one. In a
+    script without spaces, two characters count as one.
+    """
+    at_edge = char.particle or not (previous.in_word and char.in_word)
+    leaving: list[Partial] = []
+    staying: list[Partial] = []
+    for start, node, cased in gaps:
+        after = node[GAP]
+        if at_edge:
+            leaving += (Partial(start, each, cased) for each in (after, after.get(STAR)) if each)
+        if at_edge or USED in node:
+            halves, in_word = node.get(USED, (0, False))
+            halves += 1 if char.unspaced else 2 * (char.in_word and not in_word)
+            used = halves, char.in_word or (in_word and char.cased != " " and not char.unspaced)
+            if halves <= 2 * _GAP_WORDS:
+                staying.append(Partial(start, after[WITHIN].setdefault(used, {GAP: after, USED: used}), cased))
+    return tuple(leaving), tuple(staying)
 
 
 def _merged(one: tuple[Partial, ...], other: tuple[Partial, ...]) -> tuple[Partial, ...]:

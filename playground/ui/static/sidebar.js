@@ -1,6 +1,7 @@
 // @ts-check
 // The page's preset editor, with the services that our server gives it.
 /** @import { Page } from "./page.js" */
+import { markBan } from "./editor/ban-marks.js";
 import { petPhrasesButton } from "./rules/pet-phrases.js";
 import { presetEditor } from "./rules/preset-editor.js";
 import { contrastButton, rolePickers } from "./second-models.js";
@@ -20,6 +21,7 @@ export function sidebar(page) {
     vocabulary: (query) => ask("vocabulary", { query, model: work.model }),
     derive: (request) => answerTo("derive", { ...request, model: work.model }),
     phrases: (text) => ask("phrases", { text }),
+    markBan,
     yaml: true,
     petPhrases: petPhrasesButton(page),
     roles: rolePickers(page),

@@ -6,10 +6,22 @@ import { listOf, put, ruleKey, valueAt } from "../state/settings.js";
  * `shiver* down` has one. In `*smiles*` the stars are emphasis.
  * @type {(text?: unknown) => boolean}
  */
-const hasWildcard = (text = "") => /\p{L}\*/u.test(`${text}`) && !/(^|\s)\*+\p{L}/u.test(`${text}`);
+const hasStar = (text = "") => /\p{L}\*/u.test(`${text}`) && !/(^|\s)\*+\p{L}/u.test(`${text}`);
 
 /**
- * Wildcards go on with the first star and off with the last, so that in between the user's own choice stands.
+ * Only dots between two words can be a gap.
+ * @type {(text?: unknown) => string}
+ */
+const firstToLastWord = (text = "") => /[\p{L}\p{N}].*[\p{L}\p{N}]/su.exec(`${text}`)?.[0] ?? "";
+
+/**
+ * `not ..., but` and `not...but` have a gap. In `wait... what` the dots trail off.
+ * @type {(text?: unknown) => boolean}
+ */
+const hasWildcard = (text) => hasStar(text) || /\s(\.\.\.|…)|(\.\.\.|…)[^\s.]/u.test(firstToLastWord(text));
+
+/**
+ * Wildcards go on with the first star or gap and off with the last, so that in between the user's own choice stands.
  * @param {any} ban
  * @param {unknown} text
  */
@@ -44,6 +56,6 @@ export function notYetIn(list, added) {
  * @type {(ban: any) => string[]}
  */
 export const banMarks = (ban) => [
-  ...(ban?.wildcards && `${ban.text}`.includes("*") ? ["wildcard"] : []),
+  ...(ban?.wildcards && (`${ban.text}`.includes("*") || /\.\.\.|…/.test(firstToLastWord(ban.text))) ? ["wildcard"] : []),
   ...(ban?.penalty ? ["soft"] : []),
 ];

@@ -28,6 +28,7 @@ import { yamlBox } from "./yaml.js";
  * @property {(query: string) => Promise<Token[]>} [vocabulary]
  * @property {(request: {word: string, like: string[], unlike: string[]}) => Promise<Record<string, any>>} [derive]
  * @property {(text: string) => Promise<[phrase: string, count: number][]>} [phrases] Those that a text repeats.
+ * @property {(ban: object | null, isWanted: () => boolean) => Promise<string>} [markBan] In the user's text.
  * @property {boolean} [yaml] Whether `rules` can read and write YAML.
  * @property {HTMLElement} [petPhrases] Stands beside the heading of the bans.
  * @property {HTMLElement} [roles] Chooses the second models, under the negative prompts.
@@ -54,12 +55,13 @@ const SECTIONS = {
   bans: [
     "Bans",
     "A banned word or phrase never appears. If the model begins it, the text is taken back and goes another way. " +
-      "Paste a list to ban each line. In shiver*, the star is the rest of the word.",
+      "Paste a list to ban each line. In shiver*, the star is the rest of the word. " +
+      'In "not ..., but", the dots are up to eight words.',
   ],
   negative_prompts: [
     "Negative prompts",
-    "The model also reads this text, and whatever that makes likelier is pushed down. " +
-      'For less red, write "I love the colour red."',
+    "The model also reads this text, and whatever that makes likelier is pushed down (away) or up (towards). " +
+      'For a darker tone, steer towards "A bleak, grim horror story."',
   ],
   output: ["Output", "Free text, one of your options, or text that must fit a schema, a pattern or a function."],
   sampling: ["Sampling", "How a token is drawn, once the rules have acted. Both texts use the same samplers."],

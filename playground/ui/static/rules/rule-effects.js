@@ -22,6 +22,18 @@ export function effectBadge(rules, path) {
 }
 
 /**
+ * For all the bans of a group, whose rows may be folded away.
+ * @param {Rules} rules
+ * @param {Path} path Of their list.
+ * @param {string} name
+ */
+export function groupBadge(rules, path, name) {
+  const badge = h("span.lp-effect", { "data-path": JSON.stringify(path), "data-group": name });
+  paint(rules, badge, path);
+  return badge;
+}
+
+/**
  * @param {Rules} rules
  * @param {Run | null} run
  */
@@ -49,10 +61,28 @@ export function followEffects(rules, root) {
  * @param {Path} path
  */
 function paint(rules, badge, path) {
-  const [short, long] = describe(lastRuns.get(rules), rules.get(path), path) ?? ["", ""];
+  const [run, { group }] = [lastRuns.get(rules), badge.dataset];
+  const [short, long] = (group ? describeGroup(run, path, group) : describe(run, rules.get(path), path)) ?? ["", ""];
   if (badge.textContent !== short) badge.textContent = short;
   badge.title = long;
   badge.toggleAttribute("data-idle", ["no effect", "none caught"].includes(short));
+}
+
+/** @type {(rewinds: number) => [string, string]} */
+const caught = (rewinds) => [`caught ${rewinds}×`, `In the last run it took back text ${plural(rewinds, "time")}.`];
+
+/**
+ * @param {Run | null | undefined} lastRun
+ * @param {Path} list
+ * @param {string} name
+ */
+function describeGroup(lastRun, list, name) {
+  const then = listOf(valueAt(lastRun?.take?.settings ?? {}, list));
+  const places = new Set(then.flatMap((rule, index) => (rule?.group === name ? placeOf([...list, index]) : [])));
+  /** @type {Effect[]} */
+  const effects = lastRun?.guided.effects?.rules ?? [];
+  const rewinds = effects.reduce((sum, each) => sum + (places.has(each.rule) ? (each.rewinds ?? 0) : 0), 0);
+  return rewinds ? caught(rewinds) : null;
 }
 
 /**
@@ -73,7 +103,7 @@ function describe(lastRun, rule, path) {
   const effect = effects.rules.find((/** @type {Effect} */ each) => each.rule === place);
   if (!effect && effects.folded) return null;
   const { rewinds = 0, picks_changed: picks = 0, options_hit: options = 0, steps_moved: steps = 0 } = effect ?? {};
-  if (rewinds) return [`caught ${rewinds}×`, `In the last run it took back text ${plural(rewinds, "time")}.`];
+  if (rewinds) return caught(rewinds);
   if (picks) return [`changed ${picks}`, `In the last run it changed ${plural(picks, "token")}.`];
   if (options) return [`barred ${options}`, `In the last run it ruled out ${plural(options, "option")}.`];
   if (steps)

@@ -4,11 +4,12 @@
 /** @import { Form } from "./preset-editor.js" */
 import { button, dropdown, fill, focusedNear, h } from "../viewer/dom.js";
 import { chip, plural, visible } from "../viewer/format.js";
+import { directionAndStrength } from "./direction.js";
 import { field, input, installedPlugins, schemaAt, sliderAndBox } from "./fields.js";
 import { problemSlot } from "../notices.js";
 import { banMarks, notYetIn, pastedLines, withBanText } from "./phrases.js";
-import { effectBadge } from "./rule-effects.js";
 import { latest } from "../latest.js";
+import { effectBadge, groupBadge } from "./rule-effects.js";
 import { labelOf, listOf, placeOf, put, valueAt } from "../state/settings.js";
 
 const TEXTLESS = new Map([
@@ -49,9 +50,8 @@ const LAYOUTS = {
   negative_prompts: {
     noun: "negative prompt",
     kinds: { text: "Text" },
-    hint: "Add a text to steer away from",
+    hint: "Add a text to steer towards or away",
     number: "scale",
-    range: [-3, 5, 0.1],
   },
   script: { noun: "entry", kinds: { feed: "Text" }, hint: "Add text to feed", number: "max_tokens" },
 };
@@ -143,7 +143,8 @@ export function ruleList(form, path) {
     filter,
     button("Remove all", () => keep([])),
   );
-  let shown = PAGE;
+  /** @type {Map<string, number>} How many rows are drawn, by group. A group that is folded has no entry. */
+  const shown = new Map([["", PAGE]]);
 
   /** @param {unknown[]} rest */
   function keep(rest) {
@@ -164,6 +165,57 @@ export function ruleList(form, path) {
     drafts.append(row(form, [...path, index], layout, replacing(index), addDraft));
   }
 
+  /** @param {number[]} indexes */
+  const rowsOf = (indexes) => indexes.map((index) => () => row(form, [...path, index], layout, replacing(index)));
+
+  /**
+   * @param {string} name Of the group that they are in.
+   * @param {(() => HTMLElement)[]} items
+   */
+  function paged(name, items) {
+    const room = shown.get(name) ?? 0;
+    const more = () => [shown.set(name, room + 5 * PAGE), draw()];
+    return [
+      items.slice(0, room).map((item) => item()),
+      items.length > room && button(`Show more (${(items.length - room).toLocaleString("en")} not shown)`, more),
+    ];
+  }
+
+  /**
+   * The rules of one group, under a switch for them all.
+   * @param {string} name
+   * @param {number[]} indexes
+   */
+  function fold(name, indexes) {
+    const [body, members] = [h(".lp-rows"), new Set(indexes)];
+    const showSwitch = () => {
+      const on = indexes.filter((index) => rules()[index]?.enabled !== false).length;
+      Object.assign(all, { checked: on > 0, indeterminate: on > 0 && on < indexes.length });
+    };
+    body.onchange = showSwitch;
+    const drawBody = () => {
+      fill(body, shown.has(name) && paged(name, rowsOf(indexes)));
+      opener.ariaExpanded = `${shown.has(name)}`;
+      showSwitch();
+    };
+    const switchAll = () => {
+      const enabled = all.checked ? undefined : false;
+      const changed = rules().map((rule, index) => (members.has(index) ? put(rule, ["enabled"], enabled) : rule));
+      form.rules.set(path, changed, { byControl: true });
+      drawBody();
+    };
+    const toggle = () => {
+      if (!shown.delete(name)) shown.set(name, PAGE);
+      drawBody();
+      form.notices.showProblems();
+    };
+    const all = h("input", { type: "checkbox", "aria-label": `All of ${name}`, onchange: switchAll });
+    const title = [h("span.lp-main", {}, name), groupBadge(form.rules, path, name), h("small", {}, indexes.length)];
+    const opener = button(title, toggle, { class: "lp-opener" });
+    drawBody();
+    return h(".lp-rule-group", { role: "group", "aria-label": name }, h(".lp-line", {}, all, opener), body);
+  }
+
   function draw() {
     header.hidden = rules().length <= PAGE && !filter.value;
     const wanted = filter.value.toLowerCase();
@@ -174,15 +226,9 @@ export function ruleList(form, path) {
       [filter.value, indexes] = ["", [...rules().keys()]]; // the last match has been removed
       header.hidden = rules().length <= PAGE;
     }
-    const more = () => {
-      shown += 5 * PAGE;
-      draw();
-    };
-    fill(
-      rows,
-      indexes.slice(0, shown).map((index) => row(form, [...path, index], layout, replacing(index))),
-      indexes.length > shown && button(`Show more (${(indexes.length - shown).toLocaleString("en")} not shown)`, more),
-    );
+    const groups = Map.groupBy(indexes, (index) => `${(!filter.value && rules()[index]?.group) || ""}`);
+    const folds = [...groups].filter(([name]) => name).map((group) => () => fold(...group));
+    fill(rows, paged("", [...folds, ...rowsOf(groups.get("") ?? [])]));
     fill(count, plural(rules().length, "rule"));
     fill(drafts);
     addDraft();
@@ -258,7 +304,6 @@ function row(form, path, layout, replace, onjoin = null) {
   const kinds = Object.keys(layout.kinds);
   let kind = kinds.find((key) => rules.get([...path, key]) !== undefined) ?? kinds[0];
   const [main, tag, preview] = [h("span.lp-main"), h("span.lp-kind"), h(".lp-preview")];
-  const direction = h("span.lp-direction");
 
   /** @type {(key: string) => (value: unknown) => void} */
   const write = (key) => (value) => {
@@ -283,8 +328,8 @@ function row(form, path, layout, replace, onjoin = null) {
     const { number, range } = layout;
     if (!number) return null;
     const options = { write: write(number), placeholder: number === "max_tokens" ? "–" : undefined };
-    if (!range) return input(form, [...path, number], options);
-    return [number === "scale" && direction, sliderAndBox(form, [...path, number], range, options)];
+    if (number === "scale") return directionAndStrength(form, [...path, number], options.write);
+    return range ? sliderAndBox(form, [...path, number], range, options) : input(form, [...path, number], options);
   }
 
   /** Shows what kind of rule it is, where its text alone would not. */
@@ -293,9 +338,6 @@ function row(form, path, layout, replace, onjoin = null) {
     const marks = [...(kind === kinds[0] ? [] : [kind]), ...(isBan ? banMarks(rule) : [])];
     if (isBan) node.dataset.ban = marks.join(" ");
     fill(tag, marks.join(", "));
-    if (layout.number !== "scale") return;
-    const scale = rule?.scale ?? schemaAt(form, [...path, "scale"]).default;
-    fill(direction, scale > 1 ? "Away" : scale < 1 ? "Towards" : "No pull");
   }
 
   const showTokens = latest(async (stillLatest) => {
@@ -351,6 +393,7 @@ function row(form, path, layout, replace, onjoin = null) {
     if (typed) main.firstChild.dispatchEvent(new Event("input", { bubbles: true }));
   }
 
+  const drawnIn = rules.get([...path, "group"]);
   const inLine = ["enabled", ...kinds, layout.number ?? ""];
   const more = h(".lp-group.lp-more", { hidden: true });
   function drawMore() {
@@ -360,12 +403,13 @@ function row(form, path, layout, replace, onjoin = null) {
   }
   const toggle = () => {
     more.hidden = !more.hidden;
+    if (more.hidden && rules.get([...path, "group"]) !== drawnIn) return replace([rules.get(path)]);
     opener.ariaExpanded = `${!more.hidden}`;
     drawMore();
     showTokens();
   };
   const extras = Object.keys(schemaAt(form, path).properties).filter(
-    (key) => !inLine.includes(key) && rules.get([...path, key]) !== undefined,
+    (key) => ![...inLine, "group"].includes(key) && rules.get([...path, key]) !== undefined,
   );
   const opener = button("⋯", toggle, {
     class: "lp-icon",
@@ -381,5 +425,27 @@ function row(form, path, layout, replace, onjoin = null) {
   showTokens();
   const on = input(form, [...path, "enabled"], { write: write("enabled") });
   const end = h("span.lp-row-end", {}, effectBadge(rules, path), h("span.lp-row-actions", {}, remover));
-  return fill(node, h(".lp-line", {}, on, main, tag, strength, end, opener), problemSlot(path), more);
+  const line = h(".lp-line", {}, on, main, tag, strength, end, opener);
+  return fill(node, isBan && matchNote(form, path, node), line, problemSlot(path), more);
+}
+
+/**
+ * While the focus is in a ban's row, has its matches marked in the user's text, and says how many there are.
+ * @param {Form} form
+ * @param {Path} path
+ * @param {HTMLElement} node The row.
+ */
+function matchNote({ rules, services: { markBan } }, path, node) {
+  if (!markBan) return null;
+  const note = h(".lp-matches", { role: "status" });
+  const hasFocus = () => node.contains(focusedNear(node));
+  const mark = latest(async (stillLatest) => {
+    const [rule, isWanted] = [rules.get(path), () => stillLatest() && hasFocus()];
+    if (!isWanted()) return;
+    const said = await markBan(typeof rule === "string" ? { text: rule } : (rule ?? null), isWanted);
+    if (isWanted()) fill(note, said);
+  });
+  for (const type of ["focusin", "input", "change"]) node.addEventListener(type, mark);
+  node.addEventListener("focusout", () => [fill(note), markBan(null, hasFocus)]);
+  return note;
 }

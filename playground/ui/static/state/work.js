@@ -9,7 +9,7 @@ import { Announcer, Undo } from "./document.js";
 import { ownTextEnd } from "./pieces.js";
 import { KEYS_OF_THE_TEXT, modeOf, turn, withText, without } from "./prompt.js";
 import { Rules } from "./rules.js";
-import { same } from "./settings.js";
+import { listOf, same } from "./settings.js";
 import { Text, emptyText, isEmpty, textFor } from "./text.js";
 
 /**
@@ -138,12 +138,14 @@ export class Work extends Announcer {
 
   /**
    * An empty story or chat.
-   * @param {"keep" | "clear"} choice For the rules and the system message. An example's are never kept.
+   * @param {"keep" | "clear"} choice For the rules and the system message. An example's are not kept, unless they are
+   *   groups of bans, which are there to write with.
    * @param {Mode} [mode]
    */
   startAfresh(choice, mode = this.text.mode) {
     const { state } = this.rules;
-    const keeps = choice === "keep" && !(state.isExample && state.untouched);
+    const isForUse = listOf(state.preset.bans).some((ban) => ban?.group);
+    const keeps = choice === "keep" && (isForUse || !(state.isExample && state.untouched));
     const system = keeps && mode === "chat" ? this.text.state.system : "";
     this.restore({
       text: { ...emptyText(mode), system },

@@ -1,0 +1,401 @@
+version: 1
+name: Fiction without clichés
+description: Over 350 stock phrases, worn constructions and em dashes, in ten groups that you can switch off.
+prompt: Mara heard a step on the dark stairs, and it sent a
+seed: 1
+max_tokens: 80
+sampling: {temperature: 0.8, min_p: 0.05}
+bans:
+  - {group: Hearts and nerves, text: shiver* down, wildcards: true}
+  - {group: Hearts and nerves, text: shiver* ran down, wildcards: true}
+  - {group: Hearts and nerves, text: shiver* run* down, wildcards: true}
+  - {group: Hearts and nerves, text: shiver* ran through, wildcards: true}
+  - {group: Hearts and nerves, text: sen* shivers, wildcards: true}
+  - {group: Hearts and nerves, text: sen* a shiver, wildcards: true}
+  - {group: Hearts and nerves, text: chill* down ... spine, wildcards: true}
+  - {group: Hearts and nerves, text: chill* ran down, wildcards: true}
+  - {group: Hearts and nerves, text: chill* run* down, wildcards: true}
+  - {group: Hearts and nerves, text: sen* chills, wildcards: true}
+  - {group: Hearts and nerves, text: sen* a chill, wildcards: true}
+  - {group: Hearts and nerves, text: sen* a jolt, wildcards: true}
+  - {group: Hearts and nerves, text: heart hammer*, wildcards: true}
+  - {group: Hearts and nerves, text: heart pound* in ... chest, wildcards: true}
+  - {group: Hearts and nerves, text: heart pound* against, wildcards: true}
+  - {group: Hearts and nerves, text: heart rac* with, wildcards: true}
+  - {group: Hearts and nerves, text: heart skip* a beat, wildcards: true}
+  - {group: Hearts and nerves, text: heart swell* with, wildcards: true}
+  - {group: Hearts and nerves, text: heart clench*, wildcards: true}
+  - {group: Hearts and nerves, text: heart in ... throat, wildcards: true}
+  - {group: Hearts and nerves, text: heart heavy with}
+  - {group: Hearts and nerves, text: hammer* against ... ribs, wildcards: true}
+  - {group: Hearts and nerves, text: pulse quicken*, wildcards: true}
+  - {group: Hearts and nerves, text: breath hitch*, wildcards: true}
+  - {group: Hearts and nerves, text: breath caught in}
+  - {group: Hearts and nerves, text: breath ... didn't know ... holding, wildcards: true}
+  - {group: Hearts and nerves, text: breath ... didn't realize ... holding, wildcards: true}
+  - {group: Hearts and nerves, text: breath ... hadn't realized ... holding, wildcards: true}
+  - {group: Hearts and nerves, text: blood ran cold}
+  - {group: Hearts and nerves, text: blood run* cold, wildcards: true}
+  - {group: Hearts and nerves, text: blood turn* to ice, wildcards: true}
+  - {group: Hearts and nerves, text: ice in ... veins, wildcards: true}
+  - {group: Hearts and nerves, text: cours* through ... veins, wildcards: true}
+  - {group: Hearts and nerves, text: stomach churn*, wildcards: true}
+  - {group: Hearts and nerves, text: stomach in knots}
+  - {group: Hearts and nerves, text: pit of ... stomach, wildcards: true}
+  - {group: Hearts and nerves, text: butterflies in ... stomach, wildcards: true}
+  - {group: Hearts and nerves, text: knuckles whiten*, wildcards: true}
+  - {group: Hearts and nerves, text: knuckles turn* white, wildcards: true}
+  - {group: Hearts and nerves, text: white-knuckled}
+  - {group: Hearts and nerves, text: swallow* hard, wildcards: true}
+  - {group: Hearts and nerves, text: lump in ... throat, wildcards: true}
+  - {group: Hearts and nerves, text: hair* on the back of ... neck, wildcards: true}
+  - {group: Hearts and nerves, text: every fiber of}
+  - {group: Hearts and nerves, text: every fibre of}
+  - {group: Hearts and nerves, text: weak at the knees}
+  - {group: Hearts and nerves, text: warmth spread* through, wildcards: true}
+  - {group: Hearts and nerves, text: steel* herself, wildcards: true}
+  - {group: Hearts and nerves, text: steel* himself, wildcards: true}
+  - {group: Hearts and nerves, text: squared her shoulders}
+  - {group: Hearts and nerves, text: squared his shoulders}
+
+  - {group: Faces and voices, text: eyes widen*, wildcards: true}
+  - {group: Faces and voices, text: eyes sparkl*, wildcards: true}
+  - {group: Faces and voices, text: eyes twinkl*, wildcards: true}
+  - {group: Faces and voices, text: eyes gleam* with, wildcards: true}
+  - {group: Faces and voices, text: eyes glint* with, wildcards: true}
+  - {group: Faces and voices, text: eyes shining with}
+  - {group: Faces and voices, text: eyes alight with}
+  - {group: Faces and voices, text: eyes bore into}
+  - {group: Faces and voices, text: eyes boring into}
+  - {group: Faces and voices, text: eyes never leaving}
+  - {group: Faces and voices, text: eyes brimming with}
+  - {group: Faces and voices, text: twinkle in ... eye*, wildcards: true}
+  - {group: Faces and voices, text: mischievous glint}
+  - {group: Faces and voices, text: mischievous grin}
+  - {group: Faces and voices, text: piercing blue}
+  - {group: Faces and voices, text: piercing green}
+  - {group: Faces and voices, text: piercing gaze}
+  - {group: Faces and voices, text: steely gaze}
+  - {group: Faces and voices, text: unshed tears}
+  - {group: Faces and voices, text: a single tear}
+  - {group: Faces and voices, text: tears stream* down, wildcards: true}
+  - {group: Faces and voices, text: tears prick*, wildcards: true}
+  - {group: Faces and voices, text: didn't reach ... eyes, wildcards: true}
+  - {group: Faces and voices, text: didn't quite reach ... eyes, wildcards: true}
+  - {group: Faces and voices, text: never reached ... eyes, wildcards: true}
+  - {group: Faces and voices, text: smile play* on, wildcards: true}
+  - {group: Faces and voices, text: smile play* at, wildcards: true}
+  - {group: Faces and voices, text: smile tug* at, wildcards: true}
+  - {group: Faces and voices, text: smile spread* across, wildcards: true}
+  - {group: Faces and voices, text: ghost of a smile}
+  - {group: Faces and voices, text: knowing smile}
+  - {group: Faces and voices, text: wry smile}
+  - {group: Faces and voices, text: brow furrow*, wildcards: true}
+  - {group: Faces and voices, text: furrowed brow}
+  - {group: Faces and voices, text: jaw clench*, wildcards: true}
+  - {group: Faces and voices, text: expression unreadable}
+  - {group: Faces and voices, text: unreadable expression}
+  - {group: Faces and voices, text: etched with worry}
+  - {group: Faces and voices, text: etched with concern}
+  - {group: Faces and voices, text: barely above a whisper}
+  - {group: Faces and voices, text: barely a whisper}
+  - {group: Faces and voices, text: voice barely audible}
+  - {group: Faces and voices, text: voice thick with}
+  - {group: Faces and voices, text: voice laced with}
+  - {group: Faces and voices, text: voice dripping with}
+  - {group: Faces and voices, text: voice tinged with}
+  - {group: Faces and voices, text: voice trembling with}
+  - {group: Faces and voices, text: voice a low}
+  - {group: Faces and voices, text: chuckl* darkly, wildcards: true}
+  - {group: Faces and voices, text: chuckl* softly, wildcards: true}
+  - {group: Faces and voices, text: whisper* softly, wildcards: true}
+  - {group: Faces and voices, text: words hung in}
+  - {group: Faces and voices, text: words hang* in, wildcards: true}
+
+  - {group: Named feelings, text: couldn't help but}
+  - {group: Named feelings, text: could not help but}
+  - {group: Named feelings, text: can't help but}
+  - {group: Named feelings, text: couldn't shake the feeling}
+  - {group: Named feelings, text: could not shake the feeling}
+  - {group: Named feelings, text: can't shake the feeling}
+  - {group: Named feelings, text: sense of wonder}
+  - {group: Named feelings, text: sense of awe}
+  - {group: Named feelings, text: sense of dread}
+  - {group: Named feelings, text: sense of unease}
+  - {group: Named feelings, text: sense of foreboding}
+  - {group: Named feelings, text: sense of belonging}
+  - {group: Named feelings, text: renewed sense of}
+  - {group: Named feelings, text: newfound sense of}
+  - {group: Named feelings, text: a sense of ... washed over, wildcards: true}
+  - {group: Named feelings, text: wave of ... washed over, wildcards: true}
+  - {group: Named feelings, text: relief washed over}
+  - {group: Named feelings, text: relief flood*, wildcards: true}
+  - {group: Named feelings, text: surge of determination}
+  - {group: Named feelings, text: surge of excitement}
+  - {group: Named feelings, text: pang of guilt}
+  - {group: Named feelings, text: pang of sadness}
+  - {group: Named feelings, text: pang of longing}
+  - {group: Named feelings, text: flicker of hope}
+  - {group: Named feelings, text: flicker of doubt}
+  - {group: Named feelings, text: glimmer of hope}
+  - {group: Named feelings, text: spark of hope}
+  - {group: Named feelings, text: a mix of fear and}
+  - {group: Named feelings, text: a mix of excitement and}
+  - {group: Named feelings, text: a mixture of fear and}
+  - {group: Named feelings, text: a mixture of excitement and}
+  - {group: Named feelings, text: whirlwind of emotion*, wildcards: true}
+  - {group: Named feelings, text: mind racing}
+  - {group: Named feelings, text: mind raced}
+  - {group: Named feelings, text: weight of the world}
+  - {group: Named feelings, text: weight lifted from}
+  - {group: Named feelings, text: filled with wonder}
+  - {group: Named feelings, text: curiosity piqued}
+  - {group: Named feelings, text: piqued ... curiosity, wildcards: true}
+  - {group: Named feelings, text: unwavering determination}
+  - {group: Named feelings, text: unwavering resolve}
+  - {group: Named feelings, text: steely resolve}
+  - {group: Named feelings, text: something shifted inside}
+  - {group: Named feelings, text: something stirred within}
+  - {group: Named feelings, text: stirred deep within}
+
+  - {group: Scenery, text: sun dip* ... horizon, wildcards: true}
+  - {group: Scenery, text: cast* a warm ... glow, wildcards: true}
+  - {group: Scenery, text: cast* a golden glow, wildcards: true}
+  - {group: Scenery, text: cast* a soft glow, wildcards: true}
+  - {group: Scenery, text: cast* an eerie glow, wildcards: true}
+  - {group: Scenery, text: cast* long shadows, wildcards: true}
+  - {group: Scenery, text: cast* eerie shadows, wildcards: true}
+  - {group: Scenery, text: warm golden glow}
+  - {group: Scenery, text: "warm, golden glow"}
+  - {group: Scenery, text: bathed in moonlight}
+  - {group: Scenery, text: bathed in golden}
+  - {group: Scenery, text: bathed in the soft}
+  - {group: Scenery, text: paint* the sky, wildcards: true}
+  - {group: Scenery, text: hues of orange}
+  - {group: Scenery, text: hues of pink}
+  - {group: Scenery, text: hues of gold}
+  - {group: Scenery, text: dust motes danc*, wildcards: true}
+  - {group: Scenery, text: shadows danc*, wildcards: true}
+  - {group: Scenery, text: dappled sunlight}
+  - {group: Scenery, text: sunlight filter* through, wildcards: true}
+  - {group: Scenery, text: air was thick with}
+  - {group: Scenery, text: air thick with}
+  - {group: Scenery, text: air was heavy with}
+  - {group: Scenery, text: air was filled with the}
+  - {group: Scenery, text: air crackl* with, wildcards: true}
+  - {group: Scenery, text: hung heavy in the air}
+  - {group: Scenery, text: hang* heavy in the air, wildcards: true}
+  - {group: Scenery, text: scent of ... filled the air, wildcards: true}
+  - {group: Scenery, text: scent of ... wafted, wildcards: true}
+  - {group: Scenery, text: smell of ... wafted, wildcards: true}
+  - {group: Scenery, text: smell of ozone}
+  - {group: Scenery, text: air was alive with}
+  - {group: Scenery, text: wind whisper*, wildcards: true}
+  - {group: Scenery, text: whisper* secrets, wildcards: true}
+  - {group: Scenery, text: whisper* through the trees, wildcards: true}
+  - {group: Scenery, text: gentle breeze}
+  - {group: Scenery, text: rolling hills}
+  - {group: Scenery, text: lush green}
+  - {group: Scenery, text: crystal-clear water*, wildcards: true}
+  - {group: Scenery, text: babbling brook}
+  - {group: Scenery, text: towering trees}
+  - {group: Scenery, text: nestled in}
+  - {group: Scenery, text: nestled between}
+  - {group: Scenery, text: nestled among}
+  - {group: Scenery, text: nestled deep}
+  - {group: Scenery, text: quaint little}
+  - {group: Scenery, text: quaint village}
+  - {group: Scenery, text: sleepy little town}
+  - {group: Scenery, text: bustling city}
+  - {group: Scenery, text: bustling streets}
+  - {group: Scenery, text: bustling market*, wildcards: true}
+  - {group: Scenery, text: hustle and bustle}
+  - {group: Scenery, text: twinkl* like diamonds, wildcards: true}
+  - {group: Scenery, text: sparkl* like diamonds, wildcards: true}
+  - {group: Scenery, text: as far as the eye could see}
+  - {group: Scenery, text: stood sentinel}
+  - {group: Scenery, text: silent sentinel*, wildcards: true}
+
+  - {group: Dread and darkness, text: dark and stormy night}
+  - {group: Dread and darkness, text: eerie silence}
+  - {group: Dread and darkness, text: deafening silence}
+  - {group: Dread and darkness, text: silence was deafening}
+  - {group: Dread and darkness, text: oppressive silence}
+  - {group: Dread and darkness, text: silence stretched}
+  - {group: Dread and darkness, text: tension was palpable}
+  - {group: Dread and darkness, text: palpable tension}
+  - {group: Dread and darkness, text: palpable sense}
+  - {group: Dread and darkness, text: inky black*, wildcards: true}
+  - {group: Dread and darkness, text: inky darkness}
+  - {group: Dread and darkness, text: shrouded in mystery}
+  - {group: Dread and darkness, text: shrouded in darkness}
+  - {group: Dread and darkness, text: cloaked in shadow*, wildcards: true}
+  - {group: Dread and darkness, text: lurk* in the shadows, wildcards: true}
+  - {group: Dread and darkness, text: darkness seemed to swallow}
+  - {group: Dread and darkness, text: shadows seemed to}
+  - {group: Dread and darkness, text: walls seemed to close}
+  - {group: Dread and darkness, text: tendrils of darkness}
+  - {group: Dread and darkness, text: tendrils of fear}
+  - {group: Dread and darkness, text: icy fingers}
+  - {group: Dread and darkness, text: icy grip}
+  - {group: Dread and darkness, text: cold dread}
+  - {group: Dread and darkness, text: creeping dread}
+  - {group: Dread and darkness, text: chill* to the bone, wildcards: true}
+  - {group: Dread and darkness, text: bone-chilling}
+  - {group: Dread and darkness, text: spine-chilling}
+  - {group: Dread and darkness, text: spine-tingling}
+  - {group: Dread and darkness, text: blood-curdling}
+  - {group: Dread and darkness, text: bloodcurdling}
+  - {group: Dread and darkness, text: unspeakable horror*, wildcards: true}
+  - {group: Dread and darkness, text: ancient evil}
+  - {group: Dread and darkness, text: malevolent presence}
+  - {group: Dread and darkness, text: malevolent force}
+  - {group: Dread and darkness, text: otherworldly glow}
+  - {group: Dread and darkness, text: otherworldly energy}
+  - {group: Dread and darkness, text: metallic tang}
+  - {group: Dread and darkness, text: coppery tang}
+  - {group: Dread and darkness, text: frozen in fear}
+  - {group: Dread and darkness, text: frozen in terror}
+  - {group: Dread and darkness, text: paralyzed with fear}
+  - {group: Dread and darkness, text: like a living thing}
+  - {group: Dread and darkness, text: something was terribly wrong}
+  - {group: Dread and darkness, text: secrets best left}
+  - {group: Dread and darkness, text: "too quiet, too still"}
+
+  - {group: Love, text: sparks flew}
+  - {group: Love, text: jolt of electricity}
+  - {group: Love, text: electricity between them}
+  - {group: Love, text: like a moth to a flame}
+  - {group: Love, text: lost in her eyes}
+  - {group: Love, text: lost in his eyes}
+  - {group: Love, text: world fell away}
+  - {group: Love, text: world melted away}
+  - {group: Love, text: world seemed to fade}
+  - {group: Love, text: time stood still}
+  - {group: Love, text: time seemed to stand still}
+  - {group: Love, text: time seemed to slow}
+  - {group: Love, text: lips crash*, wildcards: true}
+  - {group: Love, text: searing kiss}
+  - {group: Love, text: breath ghost*, wildcards: true}
+  - {group: Love, text: tuck* a strand of, wildcards: true}
+  - {group: Love, text: stray strand of hair}
+  - {group: Love, text: heat rose to ... cheeks, wildcards: true}
+  - {group: Love, text: blush crept}
+  - {group: Love, text: cheeks flushed with}
+  - {group: Love, text: two hearts beat* as one, wildcards: true}
+  - {group: Love, text: unbreakable bond}
+  - {group: Love, text: unspoken understanding}
+  - {group: Love, text: comfortable silence}
+  - {group: Love, text: companionable silence}
+  - {group: Love, text: husky whisper}
+
+  - {group: Grand words, text: a testament to}
+  - {group: Grand words, text: stood as a testament}
+  - {group: Grand words, text: rich tapestry}
+  - {group: Grand words, text: tapestry of life}
+  - {group: Grand words, text: tapestry of color*, wildcards: true}
+  - {group: Grand words, text: tapestry of colour*, wildcards: true}
+  - {group: Grand words, text: a symphony of}
+  - {group: Grand words, text: a kaleidoscope of}
+  - {group: Grand words, text: a cacophony of}
+  - {group: Grand words, text: beacon of hope}
+  - {group: Grand words, text: beacon of light}
+  - {group: Grand words, text: delv* into, wildcards: true}
+  - {group: Grand words, text: delv* deeper, wildcards: true}
+  - {group: Grand words, text: treasure trove}
+  - {group: Grand words, text: labyrinthine}
+  - {group: Grand words, text: ethereal glow}
+  - {group: Grand words, text: ethereal beauty}
+  - {group: Grand words, text: intricate dance}
+  - {group: Grand words, text: delicate dance}
+  - {group: Grand words, text: fabric of reality}
+  - {group: Grand words, text: very fabric of}
+  - {group: Grand words, text: sands of time}
+  - {group: Grand words, text: relentless passage of}
+  - {group: Grand words, text: mists of time}
+  - {group: Grand words, text: threads of fate}
+  - {group: Grand words, text: echoes of the past}
+  - {group: Grand words, text: whispers of the past}
+  - {group: Grand words, text: secrets of the universe}
+  - {group: Grand words, text: indomitable spirit}
+  - {group: Grand words, text: enduring power}
+  - {group: Grand words, text: stark reminder}
+  - {group: Grand words, text: poignant reminder}
+  - {group: Grand words, text: stark contrast}
+  - {group: Grand words, text: force to be reckoned with}
+  - {group: Grand words, text: beyond ... wildest dreams, wildcards: true}
+  - {group: Grand words, text: unlike anything ... ever seen, wildcards: true}
+  - {group: Grand words, text: for what felt like an eternity}
+  - {group: Grand words, text: for what seemed like an eternity}
+  - {group: Grand words, text: for what felt like hours}
+  - {group: Grand words, text: with practiced ease}
+  - {group: Grand words, text: with reckless abandon}
+
+  - {group: Openings and morals, text: little did ... know, wildcards: true}
+  - {group: Openings and morals, text: unbeknownst to}
+  - {group: Openings and morals, text: in a world where}
+  - {group: Openings and morals, text: as fate would have it}
+  - {group: Openings and morals, text: one fateful}
+  - {group: Openings and morals, text: that fateful}
+  - {group: Openings and morals, text: day like any other}
+  - {group: Openings and morals, text: was no ordinary}
+  - {group: Openings and morals, text: embark* on a journey, wildcards: true}
+  - {group: Openings and morals, text: embark* on an adventure, wildcards: true}
+  - {group: Openings and morals, text: journey of self-discovery}
+  - {group: Openings and morals, text: adventure of a lifetime}
+  - {group: Openings and morals, text: journey had just begun}
+  - {group: Openings and morals, text: journey had only just begun}
+  - {group: Openings and morals, text: adventure had just begun}
+  - {group: Openings and morals, text: was only the beginning}
+  - {group: Openings and morals, text: was just the beginning}
+  - {group: Openings and morals, text: was far from over}
+  - {group: Openings and morals, text: would never be the same}
+  - {group: Openings and morals, text: would ever be the same}
+  - {group: Openings and morals, text: change* ... life forever, wildcards: true}
+  - {group: Openings and morals, text: change* ... lives forever, wildcards: true}
+  - {group: Openings and morals, text: whatever lay ahead}
+  - {group: Openings and morals, text: challenges that lay ahead}
+  - {group: Openings and morals, text: whatever the future held}
+  - {group: Openings and morals, text: face it together}
+  - {group: Openings and morals, text: one thing was certain}
+  - {group: Openings and morals, text: only time would tell}
+  - {group: Openings and morals, text: "in that moment, ... knew", wildcards: true}
+  - {group: Openings and morals, text: "maybe, just maybe"}
+  - {group: Openings and morals, text: "perhaps, just perhaps"}
+  - {group: Openings and morals, text: "for now, that was enough"}
+  - {group: Openings and morals, text: "and somehow, that was enough"}
+  - {group: Openings and morals, text: from that day forward}
+  - {group: Openings and morals, text: for generations to come}
+  - {group: Openings and morals, text: the true meaning of}
+  - {group: Openings and morals, text: the power of friendship}
+  - {group: Openings and morals, text: learned a valuable lesson}
+  - {group: Openings and morals, text: happily ever after}
+
+  - {group: Constructions, text: "not just ..., but", wildcards: true}
+  - {group: Constructions, text: not only ... but also, wildcards: true}
+  - {group: Constructions, text: "not merely ..., but", wildcards: true}
+  - {group: Constructions, text: "not a ..., but a", wildcards: true}
+  - {group: Constructions, text: "not with ..., but with", wildcards: true}
+  - {group: Constructions, text: "not from ..., but from", wildcards: true}
+  - {group: Constructions, text: "not out of ..., but", wildcards: true}
+  - {group: Constructions, text: "not because ..., but because", wildcards: true}
+  - {group: Constructions, text: wasn't just ... it was, wildcards: true}
+  - {group: Constructions, text: wasn't just ... . It was, wildcards: true}
+  - {group: Constructions, text: was not just ... it was, wildcards: true}
+  - {group: Constructions, text: isn't just ... it's, wildcards: true}
+  - {group: Constructions, text: it's not just ... it's, wildcards: true}
+  - {group: Constructions, text: wasn't about ... it was about, wildcards: true}
+  - {group: Constructions, text: wasn't about ... . It was about, wildcards: true}
+  - {group: Constructions, text: it's not about ... it's about, wildcards: true}
+  - {group: Constructions, text: more than just a}
+  - {group: Constructions, regex: '(?i)\bno [\w ]{1,25}[,.] no [\w ]{1,25}[,.] just\b'}
+  - {group: Constructions, text: didn't just ... they, wildcards: true}
+  - {group: Constructions, text: equal parts ... and, wildcards: true}
+  - {group: Constructions, text: something akin to}
+  - {group: Constructions, text: with each passing}
+  - {group: Constructions, text: with every passing}
+  - {group: Constructions, text: as if the very}
+  - {group: Constructions, text: as though the very}
+
+  - {group: Dashes, text: —}
+  - {group: Dashes, regex: '(?<=\p{L})( [-–] | ?--)'} # what a model writes in its place
