@@ -58,9 +58,7 @@ def perform(operation: str, model: Backend, body: Mapping[str, Any], *, models: 
     """Any operation by its name, with the body that its HTTP route takes. It returns that route's JSON data."""
     if operation not in (table := operations()):
         raise PresetError("operation", f"there is none called {operation!r}. {suggest(operation, table)}")
-    kind = table[operation]
-    request = kind.read({"preset": body} if kind.body_is_preset else body)
-    return to_json(request.ask(Resources(model, models, name=model.name)))
+    return to_json(table[operation].read_body(body).ask(Resources(model, models, name=model.name)))
 
 
 def stream(

@@ -18,6 +18,7 @@ def spare_data_folder(tmp_path_factory):
     """No test reads or writes the presets and history of whoever runs it."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOGIT_PLAYGROUND_DATA", str(tmp_path_factory.mktemp("data")))
+        patch.setenv("GRADIO_ANALYTICS_ENABLED", "False")  # or gradio_client reports each address that it opens
         yield
 
 

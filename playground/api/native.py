@@ -47,7 +47,7 @@ def native_routes(models: Models, recent: RecentRuns) -> APIRouter:
             description=kind.__doc__,
             response_model=kind.answer,
             responses=may_stream("Event") if issubclass(kind, RunRequest) else None,
-            max_body_size=MAX_RUN_BODY if kind.model_fields.keys() & {"result", "data", "texts"} else None,
+            max_body_size=MAX_RUN_BODY if kind.is_bulky() else None,
         )(_endpoint(kind, models, recent))
     return routes
 
@@ -61,10 +61,8 @@ def _endpoint(kind: type[Request], models: Models, recent: RecentRuns) -> Callab
         roles: WithQuery = (),
         baseline_model: BaselineQuery = "",
     ) -> Response:
-        """Every model is one that the operator has named."""
         request, name = kind.of(preset=body) if kind.body_is_preset else body, models.choose(model)
-        chosen = {role: models.choose(each) for role, each in read_roles(roles).items()}
-        served = ServedRequest(request, models, name, chosen, baseline_model and models.choose(baseline_model))
+        served = ServedRequest.named(request, models, name, read_roles(roles), baseline_model)
         if not isinstance(request, RunRequest):
             return answer_response(served, http)
         job = served.job(partial(_write_run, served, stream, partial(recent.add, http.url.path, name)))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +23,7 @@ from playground.serving.output_buffer import OutputBuffer
 from playground.serving.queue import Client
 
 WRITE_TIMEOUT = 60.0  # seconds that a reader may take over one chunk
+STREAM_HEADERS = [(b"cache-control", b"no-store"), (b"x-accel-buffering", b"no")]
 _CHUNK = 256 * 1024
 _BULKY = ("guided", "unguided", "result", "steps")
 
@@ -38,8 +38,7 @@ class JobResponse(Response):
     """Starts a job and sends what it writes. A reader that goes away or stalls cancels the job.
 
     Unlike FastAPI's streaming responses, it holds the status back until the first output, so an error before that gets
-    its own status. A later error ends the body with `format_error(error)`. `pause` takes the seconds since the first
-    output, and gives the seconds for which more is gathered before the next write.
+    its own status. A later error ends the body with `format_error(error)`.
     """
 
     def __init__(
@@ -47,15 +46,14 @@ class JobResponse(Response):
         job: QueuedJob,
         media_type: str = "application/json",
         format_error: Callable[[PlaygroundError], bytes] = lambda error: b"",
-        pause: Callable[[float], float] = lambda elapsed: 0.0,
     ) -> None:
-        super().__init__(media_type=media_type, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
+        super().__init__(media_type=media_type)
         del self.headers["content-length"]
-        self._job, self._format_error, self._pause = job, format_error, pause
+        self._job, self._format_error = job, format_error
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         output = self._job.start(client_of(HTTPConnection(scope)))
-        tasks = [asyncio.create_task(self._relay(output, send)), asyncio.create_task(_disconnect(receive))]
+        tasks = [asyncio.create_task(self._relay(output, send)), asyncio.create_task(disconnect(receive))]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             with contextlib.suppress(OSError):  # a time-out too: the reader is gone, or as good as gone
@@ -68,17 +66,13 @@ class JobResponse(Response):
 
     async def _relay(self, output: OutputBuffer, send: Send) -> None:
         data = await output.read()
-        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        began = time.monotonic()
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers + STREAM_HEADERS})
         try:
             while data:
-                await _write(data, send)
-                until = time.monotonic() + self._pause(time.monotonic() - began)
-                while not output.closed and time.monotonic() < until:
-                    await asyncio.sleep(0.03)
+                await write(data, send)
                 data = await output.read()
         except PlaygroundError as error:
-            await _write(self._format_error(error), send)
+            await write(self._format_error(error), send)
         await send({"type": "http.response.body"})
 
 
@@ -102,13 +96,15 @@ def error_event(error: PlaygroundError) -> bytes:
     return server_event({"type": "error", **error_body(error)})
 
 
-async def _write(data: bytes, send: Send) -> None:
+async def write(data: bytes, send: Send) -> None:
+    """Raises an `OSError` if the reader stalls."""
     for at in range(0, len(data), _CHUNK):
         async with asyncio.timeout(WRITE_TIMEOUT):
             await send({"type": "http.response.body", "body": data[at : at + _CHUNK], "more_body": True})
 
 
-async def _disconnect(receive: Receive) -> None:
+async def disconnect(receive: Receive) -> None:
+    """Returns when the client has gone."""
     while (await receive())["type"] != "http.disconnect":
         pass
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Self
 
 from backends.loading import options_for
 from playground.engine.probing.probe import ModelNeededError
+from playground.errors import PresetError
 from playground.operations.request import Answer, Report, Request, Resources
 from playground.progress import GiveWay
 from playground.serving.jobs import QueuedJob
@@ -25,6 +27,14 @@ class ServedRequest:
         self._roles = models.cast(request.roles, roles)
         # A visitor is not told how the host's machine is set up.
         self._resources = Resources(name=name, options={} if models.only_these else options_for(name, models.options))
+
+    @classmethod
+    def named(cls, request: Request, models: Models, name: str, roles: Mapping[str, str], baseline: str) -> Self:
+        """For a program, which may use only the models that the operator has named."""
+        if baseline and not getattr(request, "has_baseline", False):
+            raise PresetError("baseline_model", "this operation has no unguided side. Leave it out.")
+        chosen = {role: models.choose(each) for role, each in roles.items()}
+        return cls(request, models, name, chosen, baseline and models.choose(baseline))
 
     def at_once(self, client: Client) -> Answer | None:
         """None if it has to wait: for a model to load, or for logits that are not kept. It blocks."""

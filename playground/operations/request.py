@@ -74,6 +74,16 @@ class Request(FailFastModel):
             raise explain(error) from None
 
     @classmethod
+    def read_body(cls, data: Mapping[str, Any]) -> Self:
+        """From what a client sends, which for some operations is the preset itself."""
+        return cls.read({"preset": data} if cls.body_is_preset else data)
+
+    @classmethod
+    def is_bulky(cls) -> bool:
+        """Whether it may hold a run, rows or texts, which can be larger than any preset."""
+        return bool(cls.model_fields.keys() & {"result", "data", "texts"})
+
+    @classmethod
     def of(cls, **fields: Any) -> Self:
         """From a program's own objects, such as tuples and NumPy's numbers, which are taken as they are."""
         return cls.model_construct(**fields)

@@ -86,6 +86,11 @@ class QueuedJob:
         return self._in_use[self._name]
 
     @property
+    def is_loaded(self) -> bool:
+        """Whether all its models are in memory."""
+        return all(map(self._models.peek, self.names))
+
+    @property
     def baseline_model(self) -> Backend | None:
         """During its turn."""
         return self._in_use[self._baseline] if self._baseline else None

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Base64Bytes, ConfigDict, Field
+from pydantic import Base64Bytes, ConfigDict, Field, ValidationError
 
 from playground.engine.compiling.exact_ids import Piece
 from playground.engine.resuming import compile_continued
@@ -19,6 +19,7 @@ from playground.experiments.template import read_sweep
 from playground.operations.experiments import EvaluateRequest
 from playground.operations.request import Answer, Reports, Request, Resources
 from playground.operations.runs import ResumeRequest, RunRequest
+from playground.preset.base import explain
 from playground.preset.encoding import Decoded, decode
 from playground.preset.fail_fast import FailFastModel
 from playground.preset.limits import check_size
@@ -32,15 +33,27 @@ from playground.ui.experiment_results import evaluation_message
 from playground.ui.narration import Message
 
 
-class Form(FailFastModel):
-    """A request's keys, beside the id by which it can be stopped and the models that the tab has chosen."""
+class ModelChoice(FailFastModel):
+    """The models of a call. `models` has the second model of each role."""
 
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="forbid")
 
-    id: str = Field(default="", max_length=64)
     model: str = ""
     models: dict[str, str] = Field(default={}, max_length=MAX_ROLES)
     baseline_model: str = ""
+
+    @classmethod
+    def read(cls, data: Any) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise explain(error) from None
+
+
+class Form(ModelChoice):
+    """A request's keys, beside the models that the tab has chosen."""
+
+    model_config = ConfigDict(extra="allow")
 
     def request(self, kind: type[Request], **given: Any) -> Request:
         """`given` are the keys that a form has to translate."""
@@ -85,10 +98,6 @@ class ContinueRequest(RunRequest):
             baseline_model=resources.baseline_model,
             models=resources.models,
         )
-
-
-class RunForm(Form):
-    """Asks for more text."""
 
 
 class Upload(FailFastModel):

@@ -24,6 +24,8 @@ from backends import Backend, load_model
 from playground.api.access_control import Access, is_loopback
 from playground.errors import PlaygroundError
 from playground.steering.python_rules import Rule
+from playground.ui.calls import add_endpoints
+from playground.ui.gradio_gate import GradioGate
 from playground.ui.page import THEME, lay_out
 from playground.ui.server import create_app
 from playground.ui.site import Offer, Site
@@ -32,6 +34,7 @@ Password = str | tuple[str, str]
 _HEAD_START = 3  # seconds for a page to load, which importing a runtime would slow; a request need not wait for it
 _LAST_WRITES = 1  # seconds for the clients to read their errors
 _LAST_STEPS = 5  # seconds for the runs to reach their next token
+_OPEN_CALLS = 1000  # that Gradio streams at once. They take no thread, and only our queue makes one wait
 _FRAME_HEIGHT = 720
 _SPACES = "https://huggingface.co"
 _OPEN_TO_ALL = "warning: there is no --auth, so anyone who can reach this address can use the models."
@@ -49,6 +52,11 @@ class PlaygroundBlocks(gr.Blocks):
         self._preloading: threading.Timer | None = None
         with self:
             lay_out()
+            self._kinds = add_endpoints()
+
+    def get_config_file(self) -> Any:
+        """Under the later protocol, `gradio_client` would download any object with a `path`, such as a JSON field."""
+        return {**super().get_config_file(), "protocol": "sse_v2.1"}
 
     def launch(  # type: ignore[override]
         self,
@@ -98,13 +106,14 @@ class PlaygroundBlocks(gr.Blocks):
                 assert gradio
                 await gradio({**scope, "app": app}, receive, send)
 
-            app.middleware_stack = create_app(site, to_gradio)
+            self._gate = GradioGate(self, self._kinds, to_gradio, site.models, site.recent)
+            app.middleware_stack = create_app(site, self._gate)
             yield
 
         self.site = site
         usual: dict[str, Any] = {"theme": THEME, "footer_links": [], "quiet": True, "share": False}
         super().launch(
-            **usual | others | _FIXED,
+            **usual | others | _FIXED | {"max_threads": _OPEN_CALLS},
             server_name=f"[{host}]" if ":" in host else host,
             server_port=port,
             app_kwargs={"lifespan": behind_our_routes},
@@ -140,6 +149,7 @@ class PlaygroundBlocks(gr.Blocks):
         for tunnel in (each for each in CURRENT_TUNNELS if each.share_token == self.share_token):
             tunnel.kill()  # type: ignore[no-untyped-call]  # it would lead to whatever takes this port next
         self.site.models.shutdown.begin()
+        self._gate.wait_for_readers(_LAST_WRITES)
         self.server.config.timeout_graceful_shutdown = _LAST_WRITES
         super().close(verbose)
         self.share_url = None

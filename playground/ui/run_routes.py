@@ -1,40 +1,33 @@
-"""Starts and stops the page's runs, and hands over those that the API made."""
+"""Hands the viewer the runs that it did not start: examples, files and those that the API made."""
 
 from __future__ import annotations
 
 from importlib.resources import files
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
-from playground.api.request_bodies import MAX_RUN_BODY, SMALL_BODY, JsonRoute
-from playground.api.responses import client_of, json_response
+from playground.api.request_bodies import MAX_RUN_BODY, JsonRoute
+from playground.api.responses import json_response
 from playground.runs.html import run_as_html
 from playground.runs.notes import notes_of
 from playground.runs.result import sides_of
 from playground.runs.saved import read_result
 from playground.serving.recent_runs import RecentRuns
-from playground.ui.editor_routes import Data, Text
+from playground.ui.editor_routes import Data
 from playground.ui.examples import recorded_run
 from playground.ui.experiment_results import ChangesForm
 from playground.ui.forms import with_notes
-from playground.ui.runner import Runner
-
-MAX_BODY = MAX_RUN_BODY
 
 
-def run_routes(runner: Runner, recent: RecentRuns) -> APIRouter:
-    """The routes behind the viewer. The last one takes any name, so they go after all others under /page."""
+def run_routes(recent: RecentRuns) -> APIRouter:
+    """The routes behind the viewer."""
     routes = APIRouter(route_class=JsonRoute)
 
-    @routes.post("/changes", max_body_size=MAX_BODY)
+    @routes.post("/changes", max_body_size=MAX_RUN_BODY)
     def changes(form: ChangesForm) -> Response:
         return json_response(form.changes().to_dict())
-
-    @routes.post("/stop", max_body_size=SMALL_BODY)
-    async def stop(request: Request, id: Text) -> None:
-        runner.stop(client_of(request), id)
 
     @routes.get("/api-runs")
     def api_runs() -> list[dict[str, Any]]:
@@ -60,9 +53,5 @@ def run_routes(runner: Runner, recent: RecentRuns) -> APIRouter:
     @routes.get("/plotly.js")
     def plotly() -> FileResponse:
         return FileResponse(str(files("plotly") / "package_data" / "plotly.min.js"))
-
-    @routes.post("/{operation}", max_body_size=MAX_BODY)
-    def start(request: Request, operation: str, body: dict[str, Any]) -> Response:
-        return runner.start(client_of(request), operation, body)
 
     return routes

@@ -7,20 +7,18 @@ from typing import Any
 
 from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
-from starlette.types import ASGIApp
 
 from playground.api.app import create_api
+from playground.api.request_bodies import MAX_RUN_BODY as MAX_BODY
 from playground.runs.bundling import STATIC
 from playground.runs.saved import MAX_RUN_FILE
-from playground.serving.recent_runs import RecentRuns
 from playground.ui.editor_routes import editor_routes
 from playground.ui.experiment_results import chart_routes
-from playground.ui.gradio_allowlist import GradioAllowlist
+from playground.ui.gradio_gate import GradioGate
 from playground.ui.history_routes import history_routes
 from playground.ui.model_routes import model_routes
 from playground.ui.preset_routes import preset_routes
-from playground.ui.run_routes import MAX_BODY, run_routes
-from playground.ui.runner import Runner
+from playground.ui.run_routes import run_routes
 from playground.ui.site import Site
 
 
@@ -32,17 +30,17 @@ class _Scripts(StaticFiles):
         return response
 
 
-def create_app(site: Site, gradio: ASGIApp) -> FastAPI:
-    """Every request passes the API's access control. Only a local server keeps recent API runs."""
+def create_app(site: Site, gate: GradioGate) -> FastAPI:
+    """Every request passes the API's access control."""
     models, store, history, local = site.models, site.store, site.history, site.access.local
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which browsers refuse for a module
-    recent = RecentRuns(keep=local)
-    app = create_api(models, store, recent, site.access)
+    app = create_api(models, store, site.recent, site.access)
     routers = [model_routes(models, site.folders), editor_routes(models), preset_routes(models, store), chart_routes]
-    for_whole_runs = [history_routes(history), run_routes(Runner(models), recent)]
+    for_whole_runs = [history_routes(history), run_routes(site.recent)]
     for group, limit in [(routers, MAX_BODY), (for_whole_runs, MAX_RUN_FILE if local else MAX_BODY)]:
         for routes in group:
             app.include_router(routes, prefix="/page", include_in_schema=False, max_body_size=limit)
     app.mount("/page/static", _Scripts(directory=STATIC))
-    app.mount("/", GradioAllowlist(gradio))
+    app.include_router(gate.routes)
+    app.mount("/", gate)
     return app

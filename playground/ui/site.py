@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,6 +21,7 @@ from playground.serving.history import History
 from playground.serving.models import OFFERED_MODELS, Models
 from playground.serving.queue import DEFAULT_SIZE
 from playground.serving.recent_models import RecentModels, holds_secret
+from playground.serving.recent_runs import RecentRuns
 from playground.steering.python_rules import Rule
 
 
@@ -33,6 +35,11 @@ class Site:
     history: History | Literal["browser", "off"] = "browser"  # where the page keeps its work
     folders: Sequence[Path] | None = None
     rules: Sequence[Rule] = ()
+
+    @cached_property
+    def recent(self) -> RecentRuns:
+        """The API's latest runs, which only a local server keeps."""
+        return RecentRuns(keep=self.access.local)
 
 
 @dataclass(frozen=True)

@@ -114,18 +114,41 @@ def served(model=None, *, page=False, store=None, local=True, auth=None, names=(
         yield Server(url, models, http, client)
 
 
+def posted(http, path, body, *, stream=False):
+    """A bare name is an endpoint, which is called as the page does. The reply is then its refusal, or its events."""
+    if "/" in path:
+        return http.send(http.build_request("POST", path, json=body), stream=stream)
+    started = http.post(f"/gradio_api/call/{path}", json={"data": [body, "page"]})
+    if started.is_error:
+        return started
+    return http.send(http.build_request("GET", f"{started.url}/{started.json()['event_id']}"), stream=stream)
+
+
+def stop(http, reading):
+    """Stops the call whose events these are."""
+    http.post("/gradio_api/cancel", json={"event_id": reading.url.path.rpartition("/")[2]}).raise_for_status()
+
+
 def sent(server, path, body):
     """A connection whose request is sent and whose reply is never read."""
+    method, data = "POST", json.dumps(body).encode()
+    if "/" not in path:
+        started = server.http.post(f"/gradio_api/call/{path}", json={"data": [body, "page"]})
+        method, path, data = "GET", f"{started.url.path}/{started.json()['event_id']}", b""
     connection = socket.create_connection(("127.0.0.1", urlsplit(server.url).port))
-    data = json.dumps(body).encode()
-    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(data)}"
-    connection.sendall(head.encode() + b"\r\n\r\n" + data)
+    head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(data)}"
+    connection.sendall(head.encode() + b"\r\nContent-Type: application/json\r\n\r\n" + data)
     return closing(connection)
 
 
+def arriving(lines):
+    """Of the API's stream, or of Gradio's, which has a list of them as its one output."""
+    for data in (json.loads(line[6:]) for line in lines if line.startswith("data: ") and line != "data: [DONE]"):
+        yield from (data[0] or []) if isinstance(data, list) else filter(None, [data])
+
+
 def events(response):
-    lines = [line.removeprefix("data: ") for line in response.text.split("\n") if line]
-    return [json.loads(line) for line in lines if line != "[DONE]"]
+    return list(arriving(response.text.split("\n")))
 
 
 def eventually(condition):

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 import httpx
 
-from tests.api.served import HELLO, cached, eventually, sent, served, tiny
+from playground.api.responses import dump
+from tests.api.served import HELLO, cached, events, eventually, posted, sent, served, tiny
 
 _TOOLS = [{"type": "function", "function": {"name": "wait"}}]
 _VARYING = re.compile(r'"(seconds|evaluated_tokens|created)":[\d.e-]+|cmpl-\w+')  # a kept prompt costs nothing
@@ -43,7 +44,7 @@ def good_requests(seed):
         ("/v1/completions", preset | {"logprobs": 2, "logit_bias": {"0": -100}, "stream": bool(seed % 2)}),
         ("/v1/chat/completions", chat | {"model": "no-red", "temperature": 1}),
         ("/v1/chat/completions", chat | {"tools": _TOOLS, "tool_choice": "required", "max_tokens": 40}),
-        ("/page/run", {"id": "", "model": "tiny", "preset": preset}),
+        ("run", {"model": "tiny", "preset": preset}),
     ]
 
 
@@ -55,9 +56,10 @@ def soak(clients=16, requests=1000, on_progress=lambda done: None):
 
     with served(cached(tiny()), page=True) as server:
 
-        def ask(http, number, path, body):
-            reply = http.post(path, json=body | ({"id": str(number)} if "id" in body else {}))
-            lines = [line for line in reply.text.splitlines() if line and "in line" not in line]
+        def ask(http, path, body):
+            reply = posted(http, path, body)
+            lines = reply.text.splitlines() if "/" in path else map(dump, events(reply))
+            lines = [line for line in lines if line and "in line" not in line]
             return reply.status_code, _VARYING.sub("", "\n".join(lines))
 
         def fault(http, number, kind, pick):
@@ -66,8 +68,8 @@ def soak(clients=16, requests=1000, on_progress=lambda done: None):
                 return status not in (400, 404) and f"a bad request got {status}"
             path, body = good[pick]
             if kind == "good":
-                return ask(http, number, path, body) != alone[pick] and f"{path} differs for {json.dumps(body)}"
-            with sent(server, path, body | ({"id": str(number)} if "id" in body else {"max_tokens": 50})) as connection:
+                return ask(http, path, body) != alone[pick] and f"{path} differs for {json.dumps(body)}"
+            with sent(server, path, body | ({"max_tokens": 50} if "/" in path else {})) as connection:
                 if number % 2:  # half leave while they wait, and half once the reply has begun
                     connection.recv(1)
             return None
@@ -81,7 +83,7 @@ def soak(clients=16, requests=1000, on_progress=lambda done: None):
                         report.broken += [found] if found else []
                         on_progress(report.kinds.total())
 
-        alone = [ask(server.http, "alone", *request) for request in good]
+        alone = [ask(server.http, *request) for request in good]
         report.broken += [f"a good request got {status} alone" for status, _ in alone if status != 200]
         with ThreadPoolExecutor(clients) as pool:
             list(pool.map(client, range(clients)))

@@ -13,7 +13,7 @@ from starlette.websockets import WebSocketDisconnect
 from playground import PlaygroundError, Preset
 from playground.api.access_control import Access, AccessControl
 from playground.serving import models as pool
-from tests.api.served import served, tiny
+from tests.api.served import posted, served, tiny
 from tests.support.launched import client_for, running
 
 FOLLOWED = {"sec-fetch-site": "cross-site", "sec-fetch-mode": "navigate", "sec-fetch-dest": "document"}
@@ -50,7 +50,7 @@ def route_table(app, prefix=""):
 
 def test_every_route_refuses_a_caller_without_the_password():
     with client(auth="ann:sésame") as page:
-        assert {"/v1/completions", "/page/x", "/page/static/x", "/gradio_api/upload"} <= {at for _, at in page.table}
+        assert {"/v1/completions", "/page/static/x", "/gradio_api/upload"} <= {at for _, at in page.table}
         for method, path in page.table - {("GET", "/gradio_api/startup-events")}:
             for wrong in ({}, {"auth": ("ann", "wrong")}, {"headers": {"authorization": "Bearer ann"}}):
                 assert page.request(method, path, **wrong).status_code == 401, path
@@ -124,9 +124,9 @@ def test_a_front_end_in_a_container_gets_the_saved_presets_and_not_the_page(serv
 
 
 def test_visitors_name_no_model_and_save_no_file(shared):
-    named = {"model": "private.gguf", "id": "a", "preset": {}, "query": "a", "word": "a"}
-    for route in ("vocabulary", "run", "experiment", "derive"):
-        assert "offers only tiny" in shared.post(f"/page/{route}", json=named | {"like": [], "unlike": []}).text
+    named = {"model": "private.gguf", "preset": {}, "query": "a", "word": "a"}
+    for route in ("/page/vocabulary", "run", "experiment", "derive"):
+        assert "offers only tiny" in posted(shared, route, named | {"like": [], "unlike": []}).text
     for route in ("/api/v1/generate", "/v1/completions"):
         assert "offers only tiny" in shared.post(f"{route}?model=private.gguf", json={"prompt": "a"}).text
     assert "keeps no presets" in shared.post("/page/presets/save", json={"name": "a", "preset": {}}).text
@@ -138,8 +138,6 @@ def test_gradios_routes_for_files_are_shut(shared):
     assert len(about_files) > 5
     for method, path in about_files:
         assert shared.request(method, path).status_code == 404
-    file = {"path": __file__, "meta": {"_type": "gradio.FileData"}}
-    assert shared.post("/gradio_api/queue/join", json={"data": [file], "fn_index": 0}).status_code == 404
 
 
 def test_a_shared_server_keeps_no_runs_and_tells_no_cause_of_a_failed_load(shared, monkeypatch):

@@ -77,7 +77,7 @@ def test_a_bad_preset_is_a_400_that_names_the_field(server, query, preset, field
 
 
 @pytest.mark.parametrize(
-    "route", ["api/v1/generate", "api/v1/tokenize", "v1/completions", "v1/chat/completions", "page/run", "page/derive"]
+    "route", ["api/v1/generate", "api/v1/tokenize", "v1/completions", "v1/chat/completions", "gradio_api/call/run"]
 )
 def test_no_malformed_body_is_the_servers_fault(server, route):
     bodies = [b"", b"{", b"[]", b"\xff\xfe", b"[" * 100_000, b'{"a":' * 70 + b"1" + b"}" * 70, b'{"seed":1,"seed":2}']

@@ -1,39 +1,38 @@
 import asyncio
-import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
-import httpx
 import openai
 import pytest
 
 from playground.api import responses
 from playground.serving import jobs, output_buffer
 from playground.serving import models as pool
-from tests.api.served import HELLO, Held, events, eventually, sent, served, tiny, wordy
+from tests.api.served import HELLO, Held, arriving, events, eventually, posted, sent, served, stop, tiny, wordy
 
 ENDLESS = {"prompt": "a", "max_tokens": 10**6}
 
 
-def order(preset, run_id="run"):
-    return {"id": run_id, "model": "tiny", "preset": preset}
+def order(preset):
+    return {"model": "tiny", "preset": preset}
 
 
 def test_the_page_and_the_api_share_one_bounded_queue():
     held = Held()
     with served(tiny(held), page=True, queue=2) as server, sent(server, "/api/v1/generate", ENDLESS):
         eventually(lambda: held.prompts)
-        with server.http.stream("POST", "/page/run", json=order({"prompt": "b", "max_tokens": 1})) as page:
-            lines = (json.loads(line.removeprefix("data: ")) for line in page.iter_lines() if line)
+        with closing(posted(server.http, "run", order({"prompt": "b", "max_tokens": 1}), stream=True)) as page:
+            lines = arriving(page.iter_lines())
             assert "number 1 in line" in next(lines)["text"]
-            with sent(server, "/page/derive", {"word": "a", "like": ["a"], "unlike": ["b"], "model": "tiny"}):
+            with sent(server, "derive", {"word": "a", "like": ["a"], "unlike": ["b"], "model": "tiny"}):
                 eventually(lambda: server.places() == 3)
                 with pytest.raises(openai.RateLimitError) as full:
                     server.openai.chat.completions.create(model="tiny", messages=HELLO, stream=True)
                 assert (full.value.code, full.value.response.headers["retry-after"]) == ("queue_full", "2")
-                assert "queue is full" in server.http.post("/page/run", json=order({}, "late")).json()["problems"][0][1]
+                assert "queue is full" in posted(server.http, "run", order({})).json()["problems"][0][1]
                 assert server.http.post("/api/v1/tokenize", json={"text": "a"}).status_code == 200
-            server.http.post("/page/stop", json={"id": "run"})
+            stop(server.http, page)
             assert list(lines) == []
         eventually(lambda: server.places() == 1)
         held.opened.set()
@@ -46,7 +45,7 @@ def test_the_page_and_the_api_share_one_bounded_queue():
         ("/api/v1/compare?stream=true", ENDLESS),
         ("/v1/completions", ENDLESS),
         ("/v1/completions", ENDLESS | {"stream": True}),
-        ("/page/run", order(ENDLESS)),
+        ("run", order(ENDLESS)),
     ],
 )
 def test_a_client_that_goes_away_frees_its_place_waiting_or_running(server, path, body):
@@ -54,7 +53,7 @@ def test_a_client_that_goes_away_frees_its_place_waiting_or_running(server, path
     server.use(tiny(held, context_size=10**6))
     with sent(server, path, body):
         eventually(lambda: held.prompts)
-        with sent(server, path, body | ({"id": "other"} if "id" in body else {})):
+        with sent(server, path, body):
             eventually(lambda: server.places() == 2)
         eventually(lambda: server.places() == 1)
         held.opened.set()
@@ -77,9 +76,9 @@ def test_waiting_takes_no_thread_from_the_pool(server):
 def test_an_experiment_gives_way_between_batches_and_each_has_its_own_thread(server):
     held, threads = Held(), set()
     server.use(tiny(lambda model, tokens: threads.add(threading.current_thread()) or held(model, tokens)))
-    experiment = {"id": "many", "model": "tiny", "preset": {"prompt": "e", "max_tokens": 1}, "seeds": "3"}
+    experiment = {"model": "tiny", "preset": {"prompt": "e", "max_tokens": 1}, "seeds": "3"}
     with ThreadPoolExecutor(2) as clients:
-        many = clients.submit(server.http.post, "/page/experiment", json=experiment)
+        many = clients.submit(posted, server.http, "experiment", experiment)
         eventually(lambda: held.prompts)
         clients.submit(server.http.post, "/v1/completions", json={"prompt": "c", "max_tokens": 1})
         eventually(lambda: server.places() == 2)
@@ -123,10 +122,10 @@ def test_a_visitor_can_neither_stop_anothers_run_nor_unload_a_model(monkeypatch)
             server.models.get(name)
             server.models.switch("tiny", name)
         assert (server.models.default, server.models.peek("tiny").table) == ("tiny", held)
-        with server.http.stream("POST", "/page/run", json=order({"prompt": "a", "max_tokens": 3})) as page:
+        with closing(posted(server.http, "run", order({"prompt": "a", "max_tokens": 3}), stream=True)) as page:
             eventually(lambda: held.prompts)
-            with httpx.Client(headers={"x-forwarded-for": "192.0.2.7"}, trust_env=False) as other:  # as a proxy says
-                other.post(server.url + "page/stop", json={"id": "run"})
+            for index in range(20):
+                server.http.post("/gradio_api/cancel", json={"event_id": "", "session_hash": "", "fn_index": index})
             held.opened.set()
             page.read()
             assert events(page)[-1]["result"]["finish_reason"] == "length"

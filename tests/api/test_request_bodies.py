@@ -13,7 +13,7 @@ from playground.api.request_bodies import JsonRoute
 from playground.preset import rules
 from playground.serving.models import Models
 from playground.serving.recent_runs import RecentRuns
-from tests.api.served import HELLO
+from tests.api.served import HELLO, posted
 
 BODIES = {
     "/api/v1/generate": {"max_tokens": 1},
@@ -105,14 +105,14 @@ def test_the_pages_routes_refuse_half_a_character(server, route):
             "1,000 characters",
         ),
         ("/page/phrases", {"text": "a" * 1_000_001}, "1,000,000 characters"),
-        ("/page/derive", {"word": "a", "like": ["a"] * 201, "unlike": ["b"], "model": "tiny"}, "200 contexts"),
-        ("/page/run", {"id": "1", "model": "tiny", "preset": {}, "pieces": [["a" * 200_000, None]]}, "context of"),
-        ("/page/stop", {"id": "a" * 70_000}, "64 kB"),
+        ("derive", {"word": "a", "like": ["a"] * 201, "unlike": ["b"], "model": "tiny"}, "200 contexts"),
+        ("run", {"model": "tiny", "preset": {}, "pieces": [["a" * 200_000, None]]}, "context of"),
+        ("/gradio_api/cancel", {"event_id": "a" * 70_000}, "64 kB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_each_route_names_its_limit(server, route, body, limit):
-    assert limit in server.http.post(route, json=body).text
+    assert limit in posted(server.http, route, body).text
 
 
 def test_the_page_can_open_and_save_a_preset_that_is_too_large_to_run(server):

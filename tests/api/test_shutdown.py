@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from playground.serving import models as pool
-from tests.api.served import Held, events, eventually, tiny, wordy
+from tests.api.served import Held, events, eventually, posted, tiny, wordy
 from tests.support.launched import client_for, running
 
 
@@ -31,10 +31,10 @@ def test_running_and_waiting_requests_end_with_an_error(stoppable, capfd):
     models = blocks.site.models
     body = {"prompt": "a", "max_tokens": 9}
     waiting = [("/v1/completions", body), ("/v1/completions", body | {"stream": True}), ("/api/v1/generate", body)]
-    page = [("/page/run", {"model": "tiny", "id": "a", "preset": body}), ("/page/model", {"name": "slow"})]
+    page = [("run", {"model": "tiny", "preset": body}), ("/page/model", {"name": "slow"})]
     with ThreadPoolExecutor(3) as threads:
         writing, *lines = [
-            http.send(http.build_request("POST", path, json=data), stream=True)
+            posted(http, path, data, stream=True)
             for path, data in [("/v1/completions", body | {"stream": True}), *page]
         ]
         refused = [threads.submit(http.post, path, json=data) for path, data in waiting]

@@ -6,7 +6,7 @@ import pytest
 
 import playground
 from playground.preset.store import PresetStore
-from tests.api.served import Held, eventually, sent, served, tiny
+from tests.api.served import Held, eventually, posted, sent, served, tiny
 from tests.support.table_model import noise
 
 KEYS = {"prompt": "A", "seed": 1, "max_tokens": 4}
@@ -82,12 +82,12 @@ def test_a_request_that_is_given_up_while_it_waits_for_the_second_model_frees_th
     [
         ("/api/v1/compare?baseline_model=/models/secret", KEYS),
         ("/api/v1/generate?with=small=/models/secret", CONTRAST),
-        ("/page/run", {"id": "1", "model": "tiny", "preset": KEYS, "baseline_model": "/models/secret"}),
-        ("/page/run", {"id": "1", "model": "tiny", "preset": CONTRAST, "models": {"small": "/models/secret"}}),
+        ("run", {"model": "tiny", "preset": KEYS, "baseline_model": "/models/secret"}),
+        ("run", {"model": "tiny", "preset": CONTRAST, "models": {"small": "/models/secret"}}),
     ],
 )
 def test_a_shared_server_uses_only_its_operators_models(both, route, body):
-    reply = both.http.post(route, json=body)
+    reply = posted(both.http, route, body)
     assert (reply.status_code, reply.json()["error"]["code"]) == (404, "model_not_found")
 
 

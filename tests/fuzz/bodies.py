@@ -1,4 +1,4 @@
-"""Sends damaged bodies to every route that takes one, in an application that has no socket and only a tiny model."""
+"""Sends damaged bodies to every route that takes one, on a server that has only a tiny model."""
 
 import atexit
 import base64
@@ -6,20 +6,17 @@ import json
 import logging
 import shutil
 import tempfile
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
-
-from fastapi import Response
-from fastapi.testclient import TestClient
 
 import playground
 from playground.preset.store import PresetStore
 from playground.serving.history import History
 from playground.serving.models import Models
-from playground.ui.server import create_app
-from playground.ui.site import Site
 from tests.fuzz import mutations
 from tests.fuzz.readers import PRESETS, ROWS, SCHEMA, model
+from tests.support.launched import client_for, launched
 
 FAILURES = []
 
@@ -31,11 +28,18 @@ class Failures(logging.Handler):
         FAILURES.extend(record.exc_info[1:2] if record.exc_info else ())
 
 
+@contextmanager
 def application(folder):
     models = Models(["tiny"], {}, only_these=True)
     models.add("tiny", model())
-    app = create_app(Site(models, PresetStore(folder), history=History(folder / "history")), Response(status_code=404))
-    return TestClient(app, base_url="http://127.0.0.1")
+    with launched(models, PresetStore(folder), history=History(folder / "history")) as url, client_for(url) as http:
+        yield http
+
+
+def answer(http, route, content):
+    """An endpoint's call is read to its end."""
+    reply = http.post(route, content=content)
+    return http.get(f"{route}/{reply.json()['event_id']}") if "/call/" in route and reply.is_success else reply
 
 
 @cache
@@ -45,7 +49,8 @@ def client():
     logger.propagate = False
     folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return application(Path(folder)).__enter__()
+    atexit.register((stack := ExitStack()).close)
+    return stack.enter_context(application(Path(folder)))
 
 
 @cache
@@ -53,7 +58,7 @@ def samples(number):
     """A valid body for each route."""
     preset = PRESETS[number]
     run = playground.compare(model(), **preset).to_dict()
-    step, order = {"result": run, "step": 0, "preset": preset}, {"id": "a" * 16, "model": "tiny", "preset": preset}
+    step, order = {"result": run, "step": 0, "preset": preset}, {"model": "tiny", "preset": preset}
     choosing = {"prompt": "{{text}}", "select": {"options": ["yes", "no"]}}
     rows = {"preset": choosing, "data": [{"text": text, "label": "yes"} for text in "ab"], "label": "label"}
     openai = {"max_tokens": 3, "n": 2, "stop": ["."], "logit_bias": {"1": 2}, "stream": number % 2 == 0, "seed": 1}
@@ -121,14 +126,17 @@ def samples(number):
         "bias-to-win": order | {"key": "a", "result": run, "token_id": [0, 1]},
         "first-change": order | {"key": "a", "result": run},
         "why-not": order | {"text": "red", "pieces": [[" ", 37]]},
-        "stop": {"id": "a"},
         "notes": {"run": run},
         "saved-run": {"run": run},
         "history/write": kept | {"id": "c" * 16, "owner": "c" * 16, "kind": "text"},
     }
+    called = sorted(page.keys() & {"run", "experiment", *native} - {"export"})
     return {
         **{f"/api/v1/{name}": body for name, body in native.items()},
-        **{f"/page/{name}": body for name, body in page.items()},
+        **{f"/page/{name}": body for name, body in page.items() if name not in called},
+        **{f"/gradio_api/call/{name}": {"data": [page[name], "page"]} for name in called},
+        "/gradio_api/call/compare": {"data": [preset, {"model": "tiny", "models": {}}]},
+        "/gradio_api/cancel": {"event_id": "a"},
         "/v1/completions": openai | {"prompt": ["a", [1, 2]][number % 2], "echo": True, "logprobs": 1},
         "/v1/chat/completions": openai | chat,
     }
@@ -138,7 +146,7 @@ def bodies(dice):
     route, body = dice.choice(list(samples(dice.randrange(len(PRESETS))).items()))
     text = mutations.text(dice, json.dumps(body)) if dice.random() < 0.1 else json.dumps(mutations.data(dice, body))
     FAILURES.clear()
-    reply = client().post(route, content=text.encode(errors="surrogatepass"))
+    reply = answer(client(), route, text.encode(errors="surrogatepass"))
     for error in FAILURES:
         raise error
     assert reply.status_code < 500, f"{route}: {reply.text[:200]}"

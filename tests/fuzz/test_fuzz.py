@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import subprocess
@@ -26,7 +27,7 @@ def test_every_route_answers_a_valid_body(tmp_path):
     with bodies.application(tmp_path) as http:
         for number in (0, 1, 2):
             for route, body in bodies.samples(number).items():
-                reply = http.post(route, json=body)
-                assert reply.status_code == 200 and '"type":"error"' not in reply.text, (route, reply.text[:300])
-        public = {path for path, methods in http.app.openapi()["paths"].items() if "post" in methods}
+                reply = bodies.answer(http, route, json.dumps(body))
+                assert reply.status_code == 200 and '"problems": [[' not in reply.text, (route, reply.text[:300])
+        public = {path for path, methods in http.get("/openapi.json").json()["paths"].items() if "post" in methods}
     assert public <= bodies.samples(0).keys()

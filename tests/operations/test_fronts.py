@@ -1,4 +1,4 @@
-"""Python, HTTP and the command give the same answers and the same errors, for every operation in the table."""
+"""Python, HTTP, Gradio and the command give the same answers and errors, for every operation in the table."""
 
 import json
 import re
@@ -6,21 +6,19 @@ import sys
 from dataclasses import dataclass
 from inspect import Parameter, signature
 
+import gradio_client
 import pytest
-from fastapi.testclient import TestClient
+from gradio_client.exceptions import AppError
 
 import playground
 import playground.operations
 from playground import Preset
-from playground.api.access_control import Access
-from playground.api.app import create_api
 from playground.cli import commands, main
 from playground.exporting import export
 from playground.operations.table import operations
 from playground.runs.step import to_json
 from playground.serving.models import Models
-from playground.serving.recent_runs import RecentRuns
-from tests.api.served import events, tiny
+from tests.api.served import events, posted, tiny
 from tests.docs.manual import ROOT, blocks
 from tests.support.launched import client_for, launched
 
@@ -135,16 +133,17 @@ CASES = {
 }  # fmt: skip
 
 
-def api():
+@pytest.fixture(scope="module")
+def http():
     models = Models(["table"], {})
     models.add("table", tiny())
-    return TestClient(create_api(models, None, RecentRuns(keep=False), Access()), base_url="http://127.0.0.1")
+    with launched(models) as url, client_for(url) as client:
+        yield client
 
 
 @pytest.fixture(scope="module")
-def http():
-    with api() as client:
-        yield client
+def gradio(http):
+    return gradio_client.Client(str(http.base_url), verbose=False)
 
 
 @pytest.fixture
@@ -167,11 +166,12 @@ def costless(data):
 
 
 @pytest.mark.parametrize("name", operations())
-def test_every_front_gives_the_same_answer_and_the_same_error(name, http, command):
+def test_every_front_gives_the_same_answer_and_the_same_error(name, http, gradio, command):
     case = CASES[name]
     body = case.body | {case.key: case.good}
     answer = costless(http.post(f"/api/v1/{name}", json=body).raise_for_status().json())
     assert costless(playground.perform(name, tiny(), body)) == answer
+    assert costless(gradio.predict(body, api_name=f"/{name}")) == answer
     assert costless(to_json(case.call(tiny(), case.good))) == case.returned(answer)
     status, out, _ = command(case.command, case.good)
     assert (status, case.found(costless(json.loads(out)))) == (0, case.printed(answer))
@@ -184,6 +184,8 @@ def test_every_front_gives_the_same_answer_and_the_same_error(name, http, comman
         with pytest.raises(playground.PlaygroundError) as raised:
             ask()
         assert str(raised.value) == message
+    with pytest.raises(AppError, match=re.escape(message)):
+        gradio.predict(body, api_name=f"/{name}")
     status, _, err = command(case.command, case.bad)
     assert (status, err.endswith(f"error: {message}\n")) == (2, True), err
 
@@ -230,4 +232,4 @@ def test_one_new_file_gives_an_operation_every_front(monkeypatch, tmp_path, comm
     models.add("table", tiny())
     with launched(models) as url, client_for(url) as http:
         assert http.post("/api/v1/count-tokens", json=body).json() == {"count": 2}
-        assert events(http.post("/page/count-tokens", json=body))[-1] == {"type": "answer", "count": 2}
+        assert events(posted(http, "count-tokens", body))[-1] == {"type": "answer", "count": 2}

@@ -190,7 +190,7 @@ class Tab:
     @contextmanager
     def running(self):
         """For an action that starts a run. It waits until the page is idle again."""
-        with self.page.expect_response("**/page/run"):
+        with self.page.expect_response("**/call/run"):
             yield
         self.page.wait_for_selector("body:not([data-running])")
 

@@ -49,7 +49,7 @@ def test_a_sweep_is_plotted_and_a_seed_opens_in_the_inspector(tab, words):
     tab.button("Open run 1").click()
     expect(tab.page.locator(".lp-opening")).to_be_in_viewport()
     tab.switch_to("Text")
-    with tab.page.expect_response("**/stop"):
+    with tab.page.expect_response("**/gradio_api/cancel"):
         held[0].continue_()
     tab.switch_to("Experiments")
     tab.button("Open run 9").click()
@@ -82,7 +82,7 @@ def test_a_labelled_file_gives_accuracy_and_a_confusion_matrix(tab, words, tmp_p
     stored = json.loads(saved(tab, "JSON"))["runs"][1]["seed"]
     with tab.page.expect_request("**/experiment") as opened:
         tab.button("Open run 2").click()
-    assert opened.value.post_data_json["replay_seeds"]["1"] == stored
+    assert opened.value.post_data_json["data"][0]["replay_seeds"]["1"] == stored
     expect(tab.page.locator(".lp-wrong-row")).to_contain_text('is "red", and should be "cat"')
     expect(tab.page.locator(".lp-wrong-row")).to_contain_text("another answer scores higher")
     tab.switch_to("Options")

@@ -47,7 +47,7 @@ def test_one_click_starts_a_search_and_stop_keeps_what_was_found_over_a_reload(t
     tab.button(OPEN).click()
     expect(tab.page.locator(".lp-pets [role=status]")).to_contain_text("16 of 64")
     tab.field("velvet hush of dusk").check()
-    with tab.page.expect_response("**/page/stop"):
+    with tab.page.expect_response("**/gradio_api/cancel"):
         tab.page.locator("dialog").get_by_role("button", name="Stop").click()
     GATE.opened.set()
     expect(tab.page.locator(".lp-pets-button")).to_have_text(OPEN)

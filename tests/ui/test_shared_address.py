@@ -76,12 +76,9 @@ def test_a_visitor_runs_and_shares_without_https(tab, words):
     assert tab.page.evaluate("isSecureContext") is False
     preset = {"prompt": " the sky is", "seed": 2, "max_tokens": 5, "bans": ["red"]}
     tab.load(**preset)
-    ids = set()
-    for _ in range(2):
-        with tab.page.expect_request("**/page/run") as sent:
-            tab.run()
-        ids.add(sent.value.post_data_json["id"])
-    assert [bool(re.fullmatch("[0-9a-f]{24}", each)) for each in ids] == [True, True]
+    with tab.page.expect_request("**/call/run") as sent:
+        tab.run()
+    assert re.fullmatch("[0-9a-f]{24}", sent.value.headers["x-visitor"])
     assert tab.text() == playground.generate(words, playground.Preset(**preset)).text
     tab.inspect(1)
     expect(tab.button("Open run")).to_be_visible()

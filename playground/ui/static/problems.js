@@ -4,9 +4,13 @@
 
 /** What the server found wrong. */
 export class Problems extends Error {
-  /** @param {Problem[]} problems */
-  constructor(problems) {
+  /**
+   * @param {Problem[]} problems
+   * @param {string} [code] As in the API's errors.
+   */
+  constructor(problems, code) {
     super(problems.map((problem) => problem.filter(Boolean).join(": ")).join("\n"));
     this.problems = problems;
+    this.code = code;
   }
 }

@@ -1,6 +1,5 @@
 // @ts-check
-// Calls to the routes under /page.
-import { parseLines } from "./history/entries.js";
+// Calls to the server: Gradio's endpoints for the operations, and the routes under /page for the rest.
 import { Problems } from "./problems.js";
 import { randomId } from "./state/ids.js";
 import { tabStorage } from "./tab-storage.js";
@@ -32,7 +31,8 @@ export async function send(path, body) {
   });
   if (response.ok) return response;
   const reply = await response.json().catch(() => ({}));
-  throw new Problems(reply.problems ?? [["", `The server answered ${response.status}. Its terminal has the details.`]]);
+  const unexplained = `The server answered ${response.status}. Its terminal has the details.`;
+  throw new Problems(reply.problems ?? [["", unexplained]], reply.error?.code);
 }
 
 /** @type {(path: string, body?: object) => Promise<any>} */
@@ -53,23 +53,28 @@ export async function* messagesOf(response) {
     });
     if (done) return;
     const end = value.lastIndexOf("\n") + 1;
-    const batch = end ? parseLines((rest + value.slice(0, end)).replace(/^data: /gm, "")) : [];
+    const lines = end ? (rest + value.slice(0, end)).split("\n") : [];
     rest = end ? value.slice(end) : rest + value;
-    yield batch.filter(({ type }) => type !== "error");
+    // Gradio's data is a list of outputs, each a list of messages. Its heartbeat has null.
+    const batch = lines.flatMap((line) => (line.startsWith("data: ") && JSON.parse(line.slice(6))) || []).flat();
+    yield batch.filter(({ type }) => type && type !== "error");
     const fault = batch.find(({ type }) => type === "error");
-    if (fault) throw new Problems(fault.problems);
+    if (fault || lines.includes("event: error")) throw new Problems(fault?.problems ?? [["", BROKE_OFF]]);
   }
 }
 
 /**
- * Starts work on the server. Whoever knows its id can stop it.
- * @param {string} path
+ * Calls an operation's endpoint. After `stop`, the messages still end with what was written.
+ * @param {string} operation
  * @param {object} order
- * @param {string} [id]
  */
-export function startWork(path, order, id = randomId()) {
-  const response = send(path, { ...order, id });
-  return { messages: messagesOf(response), stop: () => response.then(() => ask("stop", { id })).catch(() => {}) };
+export function startWork(operation, order) {
+  const path = `../gradio_api/call/${operation}`;
+  const started = ask(path, { data: [order, "page"] });
+  return {
+    messages: messagesOf(started.then(({ event_id }) => send(`${path}/${event_id}`))),
+    stop: () => started.then((event) => ask("../gradio_api/cancel", event)).catch(() => {}),
+  };
 }
 
 /**

@@ -6,6 +6,7 @@
 /** @import { Piece, Preset, Run, Side } from "../viewer/types.js" */
 import { shortModel } from "../viewer/run.js";
 import { baselineModel, roleModels } from "../second-models.js";
+import { Problems } from "../problems.js";
 import { startWork } from "../server.js";
 import { randomId } from "../state/ids.js";
 import { TEXT_KEYS, without } from "../state/prompt.js";
@@ -101,14 +102,17 @@ export class Asker {
         if (own !== this.#current) break;
         const job = startWork(operation, order);
         own.stop = job.stop;
-        for await (const batch of job.messages)
-          for (const message of own === this.#current ? batch : []) {
-            if (message.type === "answer") onanswer(message);
-            if (message.type === "status" && message.text.startsWith("Waiting")) onwait?.(message.text);
-            if (message.type !== "unknown" || !result) continue;
-            if (sentAs.get(result) === order.key) sentAs.delete(result);
-            again = !order.result;
-          }
+        try {
+          for await (const batch of job.messages)
+            for (const message of own === this.#current ? batch : []) {
+              if (message.type === "answer") onanswer(message);
+              if (message.type === "status" && message.text.startsWith("Waiting")) onwait?.(message.text);
+            }
+        } catch (error) {
+          again = error instanceof Problems && error.code === "run_not_found" && !order.result;
+          if (!again) throw error;
+          if (result && sentAs.get(result) === order.key) sentAs.delete(result);
+        }
       }
       return own === this.#current;
     } catch (error) {

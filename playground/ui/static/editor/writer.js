@@ -270,7 +270,7 @@ export class Writer extends Announcer {
     const { order, take, heading } = await this.#orderFor({ ...request, head });
     const run = Object.assign(emptyRun(randomId()), { take, streaming: true });
     if (!this.#active || this.#active.stopped) return null;
-    const job = this.server.startWork("run", order, run.id);
+    const job = this.server.startWork("run", order);
     this.#active.stop = job.stop;
     let shown = before; // the text as this run last left it
     const isOurs = () => text.mode === mode && text.pieces === shown;
