@@ -1,4 +1,4 @@
-"""What the page costs: a run with and without it, and typing, clicking and opening with a long text and history."""
+"""What the page costs: a run with and without it, a long text and history, and a class that presses Run at once."""
 
 import tempfile
 import time
@@ -11,8 +11,9 @@ import playground
 from benchmarks import command
 from playground.serving.history import History, Write
 from playground.serving.models import Models
+from tests.api.served import events, posted
 from tests.support.browser import Tab, chromium
-from tests.support.launched import launched
+from tests.support.launched import client_for, launched
 
 # These wait inside the page, as Playwright's own polling would take a core too. They give milliseconds.
 PRESS = """(name) => new Promise((resolve) => {
@@ -158,7 +159,31 @@ def seconds_to_open(browser, url):
     return median(times)
 
 
-PARTS = {"run": run_cost, "text": long_text}
+def visitors(model, options):
+    """Each sends what the page's Run does, from one address, to a shared server with its defaults."""
+    presets = [{"prompt": f"Story {seed}: once", "seed": seed, "max_tokens": 16} for seed in range(options.visitors)]
+    models = Models([model.name], {}, only_these=True)
+    models.add(model.name, model)
+
+    def visit(preset):
+        with client_for(url, headers={"X-Visitor": str(preset["seed"])}) as http:
+            done = events(posted(http, "run", {"preset": preset}))
+        return done[-1].get("result", {}).get("text") if done else None
+
+    with launched(models, local=False) as url, ThreadPoolExecutor(len(presets)) as threads:
+        began = time.perf_counter()
+        texts = list(threads.map(visit, presets))
+        together = time.perf_counter() - began
+    began = time.perf_counter()
+    own = sum(text == playground.generate(model, **preset).text for text, preset in zip(texts, presets, strict=True))
+    rows = [
+        ["visitors; different texts; those who got their own", f"{len(presets)}; {len(set(texts))}; {own}"],
+        ["seconds: all at once, `generate` in a loop", f"{together:.1f}, {time.perf_counter() - began:.1f}"],
+    ]
+    return rows, {"a visitor did not get their own result": own == len(presets)}
+
+
+PARTS = {"run": run_cost, "text": long_text, "visitors": visitors}
 
 
 def measure(model, options):
@@ -174,4 +199,5 @@ if __name__ == "__main__":
     arguments.add_argument("--rounds", type=int, default=5)
     arguments.add_argument("--text", type=int, default=5000, help="tokens in the long text")
     arguments.add_argument("--runs", type=int, default=500, help="in the history")
+    arguments.add_argument("--visitors", type=int, default=40, help="who press Run at once")
     command.run(arguments, measure)

@@ -171,6 +171,7 @@ def parse_arguments(argv: list[str]) -> Arguments:
     add("--port", type=int, default=port, help=f"by default GRADIO_SERVER_PORT, or {DEFAULT_PORT}")
     add("--share", action="store_true", default=None, help="open a public link through Gradio, with a password")
     add("--allow-origin", action="append", default=[], metavar="ORIGIN", help="a site that may frame and call it")
+    add("--rules", type=Path, metavar="FILE.py", help="offer the rules in this Python file, each with a checkbox")
     add("--auth", metavar="USER:PASSWORD", help="ask for this on every route; the password is also the API key")
     add("--allow-host", action="append", default=[], metavar="NAME", help="a name under which visitors reach it")
     add("--queue", type=int, default=DEFAULT_SIZE, metavar="N", help="how many requests may wait for each model")

@@ -29,6 +29,7 @@ from playground.progress import RunProgress
 from playground.runs.html import run_as_html
 from playground.runs.result import Comparison, Result, sides_of
 from playground.serving.models import DEFAULT_MODEL, OFFERED_MODELS, read_roles
+from playground.steering.offered_rules import by_name, read_rules
 
 DEFAULT_PORT = 7860
 
@@ -49,6 +50,7 @@ def run_serve(arguments: Arguments) -> None:
         arguments.model or (),
         options_of(arguments, *(arguments.model or OFFERED_MODELS)),
         read_roles(arguments.roles),
+        by_name(read_rules(arguments.rules)) if arguments.rules else {},
         queue=arguments.queue,
         batch=arguments.batch,
         share_cache=arguments.share_cache,

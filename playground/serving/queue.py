@@ -9,7 +9,7 @@ from itertools import zip_longest
 
 from playground.serving.errors import ServingError
 
-DEFAULT_SIZE = 64
+DEFAULT_SIZE = 128  # a class may share one address, which gets half of them
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextvars import copy_context
 from threading import Thread
 from typing import TypeVar
 
@@ -24,5 +25,5 @@ def on_own_thread(work: Callable[[], _T]) -> Future[_T]:
         except BaseException as error:
             future.set_exception(error)
 
-    Thread(target=run, name="playground-work", daemon=True).start()
+    Thread(target=copy_context().run, args=[run], name="playground-work", daemon=True).start()
     return future

@@ -6,9 +6,11 @@ gives a pydantic model. Its fields are the rule's settings, and its instances ar
 
 from __future__ import annotations
 
+import inspect
 import logging
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from functools import wraps
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, NamedTuple, TypeAlias
@@ -31,6 +33,7 @@ _SAMPLER_MARK = "_is_playground_sampler"
 
 Rule: TypeAlias = Callable[..., Any]  # (context, logits) -> logits, or a transformers LogitsProcessor
 ENTRY_POINT_GROUP = "logit_playground.rules"
+OFFERED: ContextVar[Mapping[str, Rule]] = ContextVar("offered")  # by the server that is answering, as plugins
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,7 @@ def _as_function(place: str, rule: Rule) -> Rule:
         raise PresetError(place, f"it is a name, not a function. {remedy}")
     if not callable(rule):
         raise PresetError(place, "it is not a function. Give one of (context, logits), or a LogitsProcessor.")
-    return _adapted(rule) if _is_processor(rule) else rule
+    return _adapted(rule) if is_processor(rule) else rule
 
 
 def given_rules(setup: Setup) -> Apply | None:
@@ -155,7 +158,7 @@ def _checked(name: str, returned: object, size: int) -> Logits:
     return logits
 
 
-def _is_processor(rule: object) -> bool:
+def is_processor(rule: object) -> bool:
     """By its bases' names, so that nobody waits for torch who does not use it."""
     names = {kind.__name__ for kind in type(rule).__mro__ if kind.__module__.startswith("transformers.")}
     return not names.isdisjoint({"LogitsProcessor", "LogitsProcessorList"})
@@ -167,8 +170,21 @@ def _adapted(processor: Any) -> Callable[[RuleContext, Logits], Any]:
 
 
 def plugins(setup: Setup) -> Apply | None:
-    """The stages of a preset's `plugins`."""
+    """The stages of a preset's `plugins` that packages offer."""
+    named = setup.named("plugins")
+    others = [(place, rule) for place, rule in named if rule.name not in OFFERED.get({})]
+    if len(others) < len(named):  # what is kept for a list must hold on any server
+        return _as_stage(_instantiate(others, setup.vocabulary, None), setup.vocabulary)
     return _as_stage(setup.compiled(_instantiate, "plugins"), setup.vocabulary)
+
+
+def with_offered(setup: Setup) -> Setup:
+    """Those of its `plugins` that the server offers join the rules given in Python."""
+    offered = OFFERED.get({})
+    named = [(place, rule) for place, rule in setup.named("plugins") if rule.name in offered]
+    for place in (place for place, rule in named if rule.settings):
+        raise PresetError(f"{place}.settings", "this rule has no settings. Remove them.")
+    return replace(setup, rules=[*((place, offered[rule.name]) for place, rule in named), *setup.rules])
 
 
 def plugin_schemas() -> dict[str, dict[str, Any]]:
@@ -182,6 +198,9 @@ def plugin_schemas() -> dict[str, dict[str, Any]]:
             schemas[name] = _load(name, entry).model_json_schema(ref_template=f"#/plugins/{name}/$defs/{{model}}")
         except Exception as error:  # one broken package must not cost the page its editors
             logging.getLogger(__name__).warning("The rule %s cannot be offered: %s", name, error)
+    for name, rule in OFFERED.get({}).items():
+        said = inspect.getdoc(rule) if inspect.isfunction(rule) else ""
+        schemas[name] = {"properties": {}, "offered": True, "description": (said or "").partition("\n")[0]}
     return schemas
 
 
@@ -197,9 +216,10 @@ def _instantiate(
     for place, rule in rules:
         if rule.name not in installed:
             offered = f"The installed ones are {', '.join(installed)}" if installed else "None is installed"
+            remedy = "Install it, start the server with it in --rules, or remove it."
             raise PresetError(
                 place,
-                f"no installed package offers a rule called {rule.name[:60]!r}. {offered}. Install it, or remove it.",
+                f"no installed package offers a rule called {rule.name[:60]!r}. {offered}. {remedy}",
             )
         named.append(NamedRule(place, _configured(place, _load(place, installed[rule.name]), rule.settings)))
     return named

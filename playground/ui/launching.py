@@ -9,7 +9,7 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +23,7 @@ from starlette.types import Receive, Scope, Send
 from backends import Backend, load_model
 from playground.api.access_control import Access, is_loopback
 from playground.errors import PlaygroundError
+from playground.steering.offered_rules import by_name
 from playground.steering.python_rules import Rule
 from playground.ui.calls import add_endpoints
 from playground.ui.gradio_gate import GradioGate
@@ -174,7 +175,7 @@ class Launched:
 def launch(
     model: str | os.PathLike[str] | Backend,
     *,
-    rules: Iterable[Rule] = (),
+    rules: Iterable[Rule] | Mapping[str, Rule] = (),
     share: bool | None = None,
     auth: Password | None = None,
     port: int | None = None,
@@ -189,7 +190,7 @@ def launch(
         model = os.fspath(model)
     elif not hasattr(model, "vocabulary"):
         model = load_model(model)
-    blocks = PlaygroundBlocks(Offer([model], rules=list(rules)))
+    blocks = PlaygroundBlocks(Offer([model], rules=by_name(rules)))
     blocks.launch(share=share, auth=auth, server_port=port, prevent_thread_lock=True)
     if not (_in_notebook() or hasattr(sys, "ps1")) if block is None else block:
         blocks.block_thread()

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from playground.api.access_control import Access
 from playground.api.request_bodies import JsonRoute
 from playground.api.responses import answer_response, json_response
 from playground.errors import PlaygroundError, PresetError
@@ -33,7 +34,7 @@ Flag = Annotated[bool, Body(embed=True)]
 _QUESTIONS_LISTED = 30
 
 
-def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
+def preset_routes(models: Models, store: PresetStore | None, access: Access) -> APIRouter:
     """Without a store, as on a shared address, each browser keeps its own presets and has them validated here."""
     routes = APIRouter(route_class=JsonRoute)
 
@@ -117,9 +118,10 @@ def preset_routes(models: Models, store: PresetStore | None) -> APIRouter:
 
     @routes.post("/link")
     def link(preset: Data, base: Text) -> str | None:
-        """None for a preset that is too large for a link."""
+        """None for a preset that is too large for a link. `base` is used if there is no public address."""
+        public = access.public_url.removesuffix("/")
         try:
-            return to_link(chosen_data(preset), base)
+            return to_link(chosen_data(preset), f"{public}/" if public else base)
         except LinkTooLongError:
             return None
 

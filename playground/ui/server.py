@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import mimetypes
+from collections.abc import Mapping
 from typing import Any
 
 from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from playground.api.app import create_api
 from playground.api.request_bodies import MAX_RUN_BODY as MAX_BODY
 from playground.runs.bundling import STATIC
 from playground.runs.saved import MAX_RUN_FILE
+from playground.steering.python_rules import OFFERED, Rule
 from playground.ui.editor_routes import editor_routes
 from playground.ui.experiment_results import chart_routes
 from playground.ui.gradio_gate import GradioGate
@@ -30,12 +33,24 @@ class _Scripts(StaticFiles):
         return response
 
 
+def _offering(app: ASGIApp, rules: Mapping[str, Rule]) -> ASGIApp:
+    """Middleware. Two servers in one process, as in a notebook, each have their own rules."""
+
+    async def with_rules(scope: Scope, receive: Receive, send: Send) -> None:
+        OFFERED.set(rules)
+        await app(scope, receive, send)
+
+    return with_rules
+
+
 def create_app(site: Site, gate: GradioGate) -> FastAPI:
     """Every request passes the API's access control."""
     models, store, history, local = site.models, site.store, site.history, site.access.local
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which browsers refuse for a module
     app = create_api(models, store, site.recent, site.access)
-    routers = [model_routes(models, site.folders), editor_routes(models), preset_routes(models, store), chart_routes]
+    app.add_middleware(_offering, site.rules)
+    presets = preset_routes(models, store, site.access)
+    routers = [model_routes(models, site.folders), editor_routes(models), presets, chart_routes]
     for_whole_runs = [history_routes(history), run_routes(site.recent)]
     for group, limit in [(routers, MAX_BODY), (for_whole_runs, MAX_RUN_FILE if local else MAX_BODY)]:
         for routes in group:

@@ -34,7 +34,7 @@ class Site:
     access: Access = field(default_factory=Access)
     history: History | Literal["browser", "off"] = "browser"  # where the page keeps its work
     folders: Sequence[Path] | None = None
-    rules: Sequence[Rule] = ()
+    rules: Mapping[str, Rule] = field(default_factory=dict)
 
     @cached_property
     def recent(self) -> RecentRuns:
@@ -49,7 +49,7 @@ class Offer:
     models: Sequence[str | Backend] = ()  # with none, the usual ones, after the one that was last chosen in the page
     options: Mapping[str, Any] = field(default_factory=dict)
     roles: Mapping[str, str] = field(default_factory=dict)
-    rules: Sequence[Rule] = ()
+    rules: Mapping[str, Rule] = field(default_factory=dict)
     queue: int = DEFAULT_SIZE
     batch: int = 1
     share_cache: bool = False

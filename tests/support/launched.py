@@ -19,9 +19,9 @@ def free_port():
 
 
 @contextmanager
-def running(models, store=None, *, port=0, history="browser", rules=(), **access):
+def running(models, store=None, *, port=0, history="browser", rules=None, **access):
     blocks = PlaygroundBlocks()
-    blocks.start(Site(models, store, Access(**access), history, rules=rules), "127.0.0.1", port or free_port())
+    blocks.start(Site(models, store, Access(**access), history, rules=rules or {}), "127.0.0.1", port or free_port())
     try:
         yield blocks
     finally:

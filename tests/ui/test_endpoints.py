@@ -24,7 +24,7 @@ SHORT, ENDLESS = {"prompt": "a", "max_tokens": 3, "seed": 1}, {"prompt": "a", "m
 
 @pytest.fixture(scope="module")
 def blocks():
-    with running(Models(["tiny", "other"], {}, only_these=True, queue=100), local=False, auth="ann:sesame") as blocks:
+    with running(Models(["tiny", "other"], {}, only_these=True), local=False, auth="ann:sesame") as blocks:
         blocks.site.models.add("other", tiny(noise(seed=2)))
         yield blocks
 

@@ -138,6 +138,8 @@ def test_a_tunnel_has_a_password_and_nothing_of_the_owner(tunnel, monkeypatch, c
             for query in ("", "?bare"):
                 assert stranger.get(f"/v1/models{query}").status_code == 401
                 has_nothing_of_the_owner(visitor, query)
+            link = visitor.post("/page/link", json={"preset": {}, "base": blocks.local_url}).json()
+            assert link.startswith(f"https://{PUBLIC}/#preset=")
 
 
 def test_a_space_is_shared_under_its_name_and_in_the_hubs_frame(monkeypatch):
@@ -175,6 +177,7 @@ def test_the_command_says_when_anyone_can_use_it(capsys, flags, said):
     [
         ["--model", "http://ann:secret@localhost", "--allow-host", "play.example"],
         ["--queue", "0"],
+        ["--rules", "absent.py"],
         ["--auth", "sesame"],
         ["--allow-host", "https://play.example"],
         *(

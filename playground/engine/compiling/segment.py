@@ -17,7 +17,7 @@ from playground.steering import grammar
 from playground.steering.ban import Bans
 from playground.steering.json_schema.rules import from_schema
 from playground.steering.pipeline import Pipeline
-from playground.steering.python_rules import NamedRule
+from playground.steering.python_rules import NamedRule, with_offered
 from playground.steering.samplers import GREEDY
 from playground.steering.select import Option, cut_options
 from playground.steering.stage import Setup
@@ -131,7 +131,7 @@ def _compile(
     if settings.conditioning != "local":  # a mask also refuses texts that the ban allows
         settings = settings.model_copy(update={"ban_strategy": "rewind"})
     places = [prefix + key for prefix, part in parts for key in part.constraints]
-    setup = Setup(settings, vocabulary, parts, places[-1] if places else "", rules)
+    setup = with_offered(Setup(settings, vocabulary, parts, places[-1] if places else "", rules))
     schema_place = setup.constraint.replace("tools", "json_schema") if settings.json_schema is not None else ""
     source, warnings = _constraint(schema_place or setup.constraint, settings, vocabulary)
     if setup.constraint.endswith("tools") and settings.tools:

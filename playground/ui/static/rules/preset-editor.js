@@ -16,6 +16,7 @@ import { finders } from "./finders.js";
 import { advanced } from "./folds.js";
 import { OUTPUT_KINDS } from "./output-kinds.js";
 import { outputSection } from "./output-section.js";
+import { offeredRules, pythonRules } from "./python-rules.js";
 import { followEffects } from "./rule-effects.js";
 import { live, pluginList, ruleList } from "./rules.js";
 import { yamlBox } from "./yaml.js";
@@ -63,6 +64,7 @@ const SECTIONS = {
     "The model also reads this text, and whatever that makes likelier is pushed down (away) or up (towards). " +
       'For a darker tone, steer towards "A bleak, grim horror story."',
   ],
+  python: ["Python rules", "Functions that this playground was started with. Those that you tick act on the guided text."],
   output: ["Output", "Free text, one of your options, or text that must fit a schema, a pattern or a function."],
   sampling: ["Sampling", "How a token is drawn, once the rules have acted. Both texts use the same samplers."],
 };
@@ -135,6 +137,11 @@ export function presetEditor(form) {
     section("biases", list("biases")),
     section("bans", list("bans"), services.petPhrases),
     section("negative_prompts", [list("negative_prompts"), services.roles]),
+    offeredRules(form).length > 0 &&
+      section(
+        "python",
+        live(form, ["plugins"], () => pythonRules(form)),
+      ),
     section("output", outputSection(form)),
     section("sampling", [MAIN_SAMPLERS.map(setting), h(".lp-pair", {}, setting("max_tokens"), setting("seed"))]),
     advanced(form, advancedGroups(form)),
