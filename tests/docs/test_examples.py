@@ -76,7 +76,7 @@ def address(page, model):
     if not any(ADDRESS in block.text for block in blocks(page)):
         yield ADDRESS
         return
-    with served(model) as server:
+    with served(model, page=page.name == "api.md") as server:
         yield server.url
 
 
