@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import gradio as gr
+from gradio.events import api
 from pydantic import RootModel
 
 from playground.api.errors import error_body
@@ -43,12 +44,13 @@ def add_endpoints() -> dict[str, type[Request]]:
     kinds = operations() | _PAGES_OWN
     for name, kind in kinds.items():
         shown: Any = "undocumented" if name in _PAGES_OWN else "public"
-        gr.api(_endpoint, api_name=name, api_description=kind.__doc__, api_visibility=shown, concurrency_limit=None)
+        api(_endpoint, api_name=name, api_description=kind.__doc__, api_visibility=shown, concurrency_limit=None)
     return kinds
 
 
 async def _endpoint(request: dict, options: dict = {}, http: gr.Request = None) -> dict:  # type: ignore  # noqa: B006
     """Gradio describes the endpoint from this signature. `GradioGate` has read the arguments, and made the call."""
+    assert http.request
     async for data in http.request.scope.pop("call").outputs():
         yield _Data(data)
 
@@ -78,7 +80,7 @@ class Call:
 
     def start(self, client: Client) -> None:
         """Joins the queue. Call it on the event loop."""
-        self._output = self._job and self._job.start(client)
+        self._output = self._job.start(client) if self._job else None
 
     def stop(self) -> None:
         """What it has written so far is still its answer."""

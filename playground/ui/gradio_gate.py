@@ -30,6 +30,7 @@ from playground.api.request_bodies import MAX_RUN_BODY, SMALL_BODY, JsonRoute
 from playground.api.responses import STREAM_HEADERS, client_of, disconnect
 from playground.errors import PlaygroundError
 from playground.operations.jobs import ServedRequest
+from playground.operations.questions import ProbeRequest
 from playground.operations.request import Request
 from playground.preset.limits import check_size
 from playground.serving.errors import ServingError
@@ -38,7 +39,7 @@ from playground.serving.queue import Client
 from playground.serving.recent_runs import AskedRuns, RecentRuns
 from playground.ui.calls import Call
 from playground.ui.forms import ExperimentForm, Form, ModelChoice, PhrasesForm
-from playground.ui.questions import ProbeRequest, QuestionForm
+from playground.ui.questions import QuestionForm
 
 MAX_UNREAD_CALLS = 200  # that have ended, from one address
 _LOADS_THE_PAGE = re.compile(
@@ -153,7 +154,7 @@ class GradioGate:
         return {"event_id": event_id}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path, asking = scope["path"], HttpRequest(scope | {"type": "http"})
+        path, asking = scope["path"], HttpRequest({**scope, "type": "http"})
         if scope.get("method") in ("GET", "HEAD") and "deep_link" not in asking.query_params:
             if _LOADS_THE_PAGE.fullmatch(path):
                 return await self._gradio(scope, receive, send)
@@ -181,7 +182,7 @@ class GradioGate:
 
         async def send_in_time(message: Message) -> None:
             if "status" in message:
-                await send(message | {"headers": [*message["headers"], *STREAM_HEADERS]})
+                await send({**message, "headers": [*message["headers"], *STREAM_HEADERS]})
             elif not gone.is_set():
                 try:
                     await responses.write(message.get("body", b""), send)
@@ -195,7 +196,7 @@ class GradioGate:
         # Under this version Starlette does not cancel the stream, which Gradio would not clean up after.
         given = {"query_string": urlencode({"session_hash": session}).encode(), "asgi": {"spec_version": "2.4"}}
         try:
-            await self._gradio(scope | given, when_gone, send_in_time)
+            await self._gradio({**scope, **given}, when_gone, send_in_time)
         finally:
             watching.cancel()
             self._readers.remove(session)

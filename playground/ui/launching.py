@@ -113,8 +113,9 @@ class PlaygroundBlocks(gr.Blocks):
 
         self.site = site
         usual: dict[str, Any] = {"theme": THEME, "footer_links": [], "quiet": True, "share": False}
+        usual["max_threads"] = _OPEN_CALLS
         super().launch(
-            **usual | others | _FIXED | {"max_threads": _OPEN_CALLS},
+            **usual | others | _FIXED,
             server_name=f"[{host}]" if ":" in host else host,
             server_port=port,
             app_kwargs={"lifespan": behind_our_routes},
