@@ -61,7 +61,7 @@ class _Open:
 
 
 class GradioGate:
-    """Its `routes` take the calls. Mounted at /, it passes their readers and the page's files on to `gradio`."""
+    """Its `router` takes the calls. Mounted at /, it passes their readers and the page's files on to `gradio`."""
 
     def __init__(
         self, blocks: gr.Blocks, kinds: Mapping[str, type[Request]], gradio: ASGIApp, models: Models, recent: RecentRuns
@@ -75,10 +75,10 @@ class GradioGate:
         queue.sleep_when_free, queue.progress_update_sleep_when_free = 0.005, 1  # its polling slows the model
         queue.ANALYTICS_MAX_EVENTS, queue.ANAYLTICS_CACHE_FREQUENCY = 1, sys.maxsize  # each summary takes pandas 20 ms
 
-        self.routes = APIRouter(prefix="/gradio_api", route_class=JsonRoute, include_in_schema=False)
-        self.routes.post("/call/{name}", max_body_size=MAX_RUN_BODY)(self._call)
-        self.routes.post("/queue/join", max_body_size=MAX_RUN_BODY)(self._join)
-        self.routes.post("/cancel", max_body_size=SMALL_BODY)(self._cancel)
+        self.router = APIRouter(prefix="/gradio_api", route_class=JsonRoute, include_in_schema=False)
+        self.router.post("/call/{name}", max_body_size=MAX_RUN_BODY)(self._call)
+        self.router.post("/queue/join", max_body_size=MAX_RUN_BODY)(self._join)
+        self.router.post("/cancel", max_body_size=SMALL_BODY)(self._cancel)
 
     async def _call(self, http: HttpRequest, name: str, data: Arguments) -> dict[str, str]:
         """As the page and curl call. The event's id is also its session."""

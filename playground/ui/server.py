@@ -56,6 +56,6 @@ def create_app(site: Site, gate: GradioGate) -> FastAPI:
         for routes in group:
             app.include_router(routes, prefix="/page", include_in_schema=False, max_body_size=limit)
     app.mount("/page/static", _Scripts(directory=STATIC))
-    app.include_router(gate.routes)
+    app.include_router(gate.router)
     app.mount("/", gate)
     return app
