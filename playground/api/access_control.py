@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import HTTPConnection, Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
@@ -31,6 +31,11 @@ _ORIGIN = re.compile(r"null|https?://([a-z0-9.-]+|\[[0-9a-f:]+\])(:\d{1,5})?")
 _STARTED = "/gradio_api/startup-events"  # Gradio's `launch` calls it with no password; after that it does nothing
 _FORM_BYTES = 4096
 _NO_FRAME = "Logit Playground may not be shown inside this site. Its operator can allow that with --allow-origin."
+_FORM = """<!doctype html>
+<title>Logit Playground</title><form method="post" action="/login" style="font: 16px system-ui">
+<p>Logit Playground needs its password. The one given so far is missing or wrong.
+<p><label>User <input name="username"></label> <label>Password <input name="password" type="password"></label>
+<button>Sign in</button></form>"""
 
 
 @dataclass
@@ -109,7 +114,8 @@ class AccessControl:
                     headers["Content-Security-Policy"] = " ".join(["frame-ancestors 'self'", *sites])
             await send(message)
 
-        await (Response() if signs_in else answer)(scope, receive, with_headers)
+        signed_in = RedirectResponse("/", 303) if _is_person(asking) else Response()
+        await (signed_in if signs_in else answer)(scope, receive, with_headers)
 
     def _check_host(self, asking: HTTPConnection) -> None:
         if not self._is_own(asking.headers.get("host", ""), asking.scope["path"]):
@@ -184,9 +190,15 @@ async def _form_login(request: Request) -> bytes:
 def _refusing(refusal: HttpError, asking: HTTPConnection) -> ASGIApp:
     if asking.scope["type"] == "websocket":
         return WebSocketClose(_POLICY_VIOLATION)
-    if "text/html" in asking.headers.get("accept", ""):  # a person will read it
+    if _is_person(asking) and refusal.status == 401:  # in a frame, a browser may not ask for the password itself
+        return HTMLResponse(_FORM, refusal.status, refusal.headers)
+    if _is_person(asking):
         return PlainTextResponse(str(refusal), refusal.status, refusal.headers)
     return error_response(refusal)
+
+
+def _is_person(asking: HTTPConnection) -> bool:
+    return "text/html" in asking.headers.get("accept", "")
 
 
 def _is_frame(headers: Headers) -> bool:

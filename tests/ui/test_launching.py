@@ -241,10 +241,13 @@ def test_an_allowed_site_frames_and_calls_it_and_another_gets_a_sentence(browser
 def test_a_local_file_frames_and_calls_it_with_the_password(browser, tmp_path):
     with (
         commanded("--model", "words", "--allow-origin", "null", "--auth", "ann:sesame") as blocks,
-        browser.new_page(http_credentials={"username": "ann", "password": "sesame"}) as page,
+        browser.new_page() as page,
     ):
         (file := tmp_path / "slides.html").write_text(frame_of(blocks.url))
         page.goto(file.as_uri())
+        for label, text in {"User": "ann", "Password": "sesame"}.items():
+            page.frame_locator("iframe").get_by_label(label).fill(text)
+        page.frame_locator("iframe").get_by_role("button", name="Sign in").click()
         expect(page.frame_locator("iframe").get_by_role("textbox", name="Your text")).to_be_visible()
         assert page.evaluate(CALL, [blocks.url, "sesame"]) == [0]
 
