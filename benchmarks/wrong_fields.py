@@ -1,4 +1,4 @@
-"""Whether a field's probability and pressure tell its wrong values from its right ones, on made-up support tickets.
+"""Whether a field's probability, pressure and support in the input find its wrong values, on made-up support tickets.
 
 Each ticket is put together from its own answers, so they are known without anyone labelling it.
 """
@@ -10,6 +10,7 @@ import numpy as np
 
 import playground
 from benchmarks import command
+from playground.explain.attribution import Ablation
 
 RESAMPLES = 2000
 FEWEST = 5  # wrong values, and right ones, that a field needs for a figure of its own
@@ -26,6 +27,7 @@ PROPERTIES = {
     "city": {"type": ["string", "null"], "maxLength": 40},
     "wants_refund": {"type": "boolean"},
 }
+COPIED = ("customer", "order_id", "city")  # a right value of these stands in the ticket, letter for letter
 PRESET = {
     "prompt_format": "chat",
     "prompt": "Read the support ticket and reply with JSON that has these keys: customer (the writer's full name), "
@@ -100,13 +102,13 @@ def auroc(groups):
     return wins / pairs if pairs else np.nan
 
 
-def with_interval(scores, wrong, *, pooled=False):
-    """Both are (rows, fields). Whole rows are resampled, since one row's fields are not independent."""
+def with_interval(scores, wrong, counted, *, pooled=False):
+    """All are (rows, fields). Whole rows are resampled, since one row's fields are not independent."""
 
     def figure(rows):
-        if pooled:
-            return auroc([(scores[rows].ravel(), wrong[rows].ravel())])
-        return auroc(zip(scores[rows].T, wrong[rows].T, strict=True))
+        own = scores[rows], wrong[rows], counted[rows]
+        groups = [own] if pooled else zip(*(each.T for each in own), strict=True)
+        return auroc((score[kept], bad[kept]) for score, bad, kept in groups)
 
     count = len(scores)
     resampled = list(map(figure, np.random.default_rng(0).integers(count, size=(RESAMPLES, count))))
@@ -114,30 +116,50 @@ def with_interval(scores, wrong, *, pooled=False):
     return f"{figure(np.arange(count)):.2f} ({low:.2f} to {high:.2f})"
 
 
+def observe(row, result, losses):
+    """A dictionary for each field, in the schema's order. `losses` are each step's, without each sentence."""
+    ticket, fields = row["ticket"], {field.path: field for field in result.fields}
+    own = [loss for (_, end), loss in losses.items() if end > result.prompt_text.index(ticket)]
+    return [
+        {key: getattr(field, key) for key in ("probability", "pressure", "forced", "doubtful")}
+        | {
+            "wrong": not is_right(field.value, row[field.path]),
+            "support": max(loss[field.steps].sum() for loss in own),
+            "copied": field.path in COPIED and field.value is not None,
+            "absent": str(field.value).strip().casefold() not in ticket.casefold(),
+        }
+        for field in map(fields.get, PROPERTIES)
+    ]
+
+
 def report(records):
-    """Each record is one finished row: a dictionary for each field, in the schema's order."""
-    wrong, probability, pressure, forced, doubtful = (
-        np.array([[field[key] for field in record] for record in records])
-        for key in ("wrong", "probability", "pressure", "forced", "doubtful")
-    )
+    """Each record is what `observe` gave for one finished row."""
+    seen = {key: np.array([[field[key] for field in record] for record in records]) for key in records[0][0]}
+    wrong, copied = seen["wrong"], seen["copied"]
+    signals = {
+        "low `probability`": -seen["probability"],
+        "high `pressure`": seen["pressure"],
+        "low among the allowed": -np.log(seen["probability"]) - seen["pressure"],
+        "low support": -seen["support"],
+    }
 
-    def line(name, columns, **keys):
-        own = wrong[:, columns]
-        enough = min(own.sum(), (~own).sum()) >= FEWEST
-        figures = [
-            with_interval(scores[:, columns], own, **keys) if enough else "too few"
-            for scores in (-probability, pressure)
-        ]
-        return [name, f"{own.sum()} of {own.size:,}", forced[:, columns].sum(), *figures]
+    def line(name, bad, counted=True, **keys):
+        counted = np.broadcast_to(counted, bad.shape)
+        enough = min(bad[counted].sum(), (~bad[counted]).sum()) >= FEWEST
+        figures = [with_interval(each, bad, counted, **keys) if enough else "too few" for each in signals.values()]
+        return [name, f"{bad[counted].sum()} of {counted.sum():,}", *figures]
 
-    lines = [line(f"`{path}`", [at]) for at, path in enumerate(PROPERTIES)]
-    lines += [line("within each field", slice(None)), line("all values together", slice(None), pooled=True)]
-    command.print_table(["field", "wrong", "forced", "AUROC of low `probability`", "AUROC of high `pressure`"], lines)
+    lines = [line(f"`{path}`", wrong, np.arange(len(PROPERTIES)) == at) for at, path in enumerate(PROPERTIES)]
+    lines += [line("within each field", wrong), line("all values together", wrong, pooled=True)]
+    lines += [line("invented values", seen["absent"], copied, pooled=True)]
+    command.print_table(["field", "wrong", *signals], lines)
     print()
-    flags = {"`forced`": forced, "`doubtful`": doubtful, "neither": ~(forced | doubtful)}
-    command.print_table(
-        ["marked", "values", "wrong"], [[name, marked.sum(), wrong[marked].sum()] for name, marked in flags.items()]
-    )
+    flags = {"marked (`doubtful`)": seen["doubtful"], "not marked": ~seen["doubtful"], "`forced`": seen["forced"]}
+    counts = [
+        [name, f"{own.sum()} ({own.mean():.0%})", wrong[own].sum(), (copied & seen["absent"])[own].sum()]
+        for name, own in flags.items()
+    ]
+    command.print_table(["", "values", "wrong", "invented"], counts)
 
 
 def measure(model, options):
@@ -150,17 +172,11 @@ def measure(model, options):
         command.progress(number, result.finish_reason, repr(result.text))
         if result.parsed is None:
             continue
-        reply, fields = json.loads(result.text), {field.path: field for field in result.fields}
-        if {path: field.value for path, field in fields.items()} != reply:
+        if {field.path: field.value for field in result.fields} != json.loads(result.text):
             broken.append(f"row {number}: the fields are not those of the text {result.text!r}")
             continue
-        records.append(
-            [
-                {key: getattr(fields[path], key) for key in ("probability", "pressure", "forced", "doubtful")}
-                | {"wrong": not is_right(reply[path], row[path])}
-                for path in PROPERTIES
-            ]
-        )
+        batches = Ablation(model, result, range(len(result.steps)), "sentence").losses()  # all fields in one go
+        records.append(observe(row, result, {span: loss for batch in batches for span, loss in batch.items()}))
     print(f"{len(records)} of {options.rows} replies finished.\n")
     if not records:
         return [*broken, "no reply finished"]

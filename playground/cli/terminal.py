@@ -93,15 +93,15 @@ def footer(result: Result) -> str:
     lines += [f"note: {search_sentence(search)}" for search in result.searches]
     if result.acceptance < 1:
         lines.append(f"note: {acceptance_sentence(result)}")
-    if forced := [field_name(result, field) for field in result.fields if field.forced]:
-        listed = ", ".join(forced) if len(forced) <= 5 else f"{len(forced):,} fields"
-        lines.append(f"note: the grammar forced {listed}. Add --fields to see what the model wanted")
+    if doubtful := [field_name(result, field) for field in result.fields if field.doubtful]:
+        listed = ", ".join(doubtful) if len(doubtful) <= 5 else f"{len(doubtful):,} fields"
+        lines.append(f"note: the model was unsure of {listed}. Add --fields to see why")
     lines.append(f"[{result.finish_reason}, {len(result.steps)} tokens, seed {result.seed}]")
     return harmless("\n".join(lines))
 
 
 def fields_table(result: Result) -> str:
-    """The field report, and under it why each flagged field is so."""
+    """The field report, and under it why a field is marked, and where the grammar forced one."""
     if not result.fields:
         return "This run has no fields. They come from a json_schema or from tools."
     rows = [["field", "value", "probability", "pressure", "step", "", "alternatives"]]
@@ -110,7 +110,7 @@ def fields_table(result: Result) -> str:
         name, flag = field_name(result, field), field_flag(field)
         numbers = [chance(field.probability), f"{field.pressure:.2f}", str(field.step)]
         rows.append([name, value_text(field.value), *numbers, flag, alternatives_line(field)])
-        notes += [harmless(f"{name}: {field_verdict(result, field)}")] if flag else []
+        notes += [harmless(f"{name}: {verdict}")] if (verdict := field_verdict(result, field)) else []
     return "\n".join([table(rows), *([""] if notes else []), *notes])
 
 

@@ -31,7 +31,7 @@ from playground.steering.tools.syntax import Kind
 
 MAX_SCORED = 256  # alternatives in one run
 FORCED = math.log(2)  # one step's pressure when the grammar refuses half of the probability
-DOUBTFUL = 0.7  # a value's probability among what the grammar allowed
+DOUBTFUL = 0.3  # a value's probability among what the grammar allowed
 PROSE = 12  # tokens; any longer text is unlikely, so that is no sign of doubt
 MAX_CHOICES = 32  # of one field; a longer enum gets no alternatives
 _AFTER = 16  # characters of what follows a value, so that it is cut into tokens as it would be there

@@ -19,8 +19,8 @@ def field_name(result: Record, field: Field) -> str:
 
 
 def field_flag(field: Field) -> str:
-    """The word that it is marked with, if any."""
-    return "unfinished" if field.unfinished else "forced" if field.forced else "doubtful" * field.doubtful
+    """The word that it is marked with, if any. Being forced is no mark, as such values are as often right as others."""
+    return "unfinished" if field.unfinished else "doubtful" * field.doubtful
 
 
 def value_text(value: object, longest: int = 60) -> str:
@@ -48,14 +48,15 @@ def field_verdict(result: Record, field: Field) -> str:
     """Why it is unfinished, forced or doubtful. Nothing for any other field."""
     if field.unfinished:
         return f"The run ended inside this value, after {len(field.steps):,} of its tokens."
+    said = []
+    if field.doubtful:
+        among = min(1.0, field.probability * math.exp(min(field.pressure, 700)))
+        said.append(f"Among what the grammar allowed, the model gave this value only {chance(among)}.")
     if field.forced:
         refused = chance(-math.expm1(-(result.steps[field.step].pressure or 0.0)))
         wanted = f"The model wanted to write {_described(field)}. " if field.wanted else ""
-        return f"{wanted}The grammar refused {refused} of the model's probability at step {field.step}."
-    if field.doubtful:
-        among = min(1.0, field.probability * math.exp(min(field.pressure, 700)))
-        return f"Among what the grammar allowed, the model gave this value only {chance(among)}."
-    return ""
+        said.append(f"{wanted}The grammar refused {refused} of the model's probability at step {field.step}.")
+    return " ".join(said)
 
 
 def _described(field: Field) -> str:

@@ -146,13 +146,14 @@ def test_so_is_an_argument_in_any_notation(syntax, kind, value):
     assert (unfinished.path, unfinished.value, unfinished.unfinished) == ("n", "7777", True)
 
 
-def test_a_close_call_is_doubtful():
+@pytest.mark.parametrize(("allowed", "doubtful"), [([1, 2, 3], False), ([1, 2, 3, 4], True)])
+def test_a_value_is_doubtful_if_it_has_under_three_tenths_of_what_is_allowed(allowed, doubtful):
     def table(model, tokens):
-        return model.row({"true": 0.1, "false": 0, "null": 5})
+        return model.row({"1": 0.1, "2": 0, "3": 0, "4": 0, "null": 5})
 
-    result = greedy(TableModel(["true", "false", "null", "Q"], table), prompt="Q", json_schema={"type": "boolean"})
+    result = greedy(TableModel([*"1234Q", "null"], table), prompt="Q", json_schema={"enum": allowed})
     (field,) = result.fields
-    assert (field.path, field.value, field.doubtful, field.forced, field.wanted) == ("", True, True, True, "null")
+    assert (field.path, field.value, field.doubtful, field.forced, field.wanted) == ("", 1, doubtful, True, "null")
     assert not fields({"type": "boolean"}, "true")[0].doubtful
 
 

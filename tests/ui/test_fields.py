@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from playground.ui.examples import recorded_run
 from tests.api.served import says, served, tiny
 from tests.steering.test_json_schemas import holding
 from tests.support.table_model import CHATML
@@ -17,13 +18,12 @@ def address():
         yield server.url
 
 
-def test_a_forced_value_stands_out_and_its_row_leads_to_the_step(tab):
+def test_a_forced_value_that_the_model_is_sure_of_has_no_mark_and_its_row_leads_to_the_step(tab):
     tab.load(prompt_format="chat", sampling={"temperature": 0}, json_schema=SCHEMA)
     tab.send("Hi")
     for _ in range(2):
-        marked = tab.page.locator('.lp-token[data-field="forced"]')
-        expect(marked).to_have_text([" ", "7"])
         tab.inspect(0)
+        expect(tab.page.locator(".lp-token[data-field]")).to_have_count(0)
         tab.switch_to("Fields")
         expect(tab.page.locator(".lp-fields tbody tr")).to_contain_text(
             ["wanted to write a string", "false under 0.01%"]
@@ -33,6 +33,12 @@ def test_a_forced_value_stands_out_and_its_row_leads_to_the_step(tab):
         expect(tab.page.locator(".lp-field-note")).to_contain_text("<b>id</b> is forced.")
         tab.saved()
         tab.reload()
+
+
+def test_the_gallerys_made_up_number_is_its_only_marked_value(tab):
+    tab.open_run(recorded_run("forced-field"))
+    expect(tab.page.locator('[data-side="guided"] .lp-token[data-field="doubtful"]')).to_have_text(list(" 12345"))
+    tab.button("Back to my work").click()
 
 
 def test_a_run_without_fields_has_no_such_tab(tab):

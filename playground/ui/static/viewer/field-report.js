@@ -7,14 +7,16 @@ import { fixed, plural, shortPercent, shorten } from "./format.js";
 import { withTip } from "./terms.js";
 
 const FIELDS_LISTED = 300;
-export const FIELD_FLAGS = { unfinished: "unfinished field", forced: "forced field", doubtful: "doubtful field" };
+export const FIELD_FLAGS = { unfinished: "unfinished field", doubtful: "doubtful field" };
 
 /** @type {(run: Run, side: SideName) => Field[]} */
 export const fieldsOf = (run, side) => run[side]?.fields ?? [];
 
-/** @type {(field: Field) => keyof typeof FIELD_FLAGS | undefined} */
-export const flagOf = (field) =>
-  field.unfinished ? "unfinished" : field.forced ? "forced" : field.doubtful ? "doubtful" : undefined;
+/**
+ * Being forced is no mark, as such values are as often right as others.
+ * @type {(field: Field) => keyof typeof FIELD_FLAGS | undefined}
+ */
+export const flagOf = (field) => (field.unfinished ? "unfinished" : field.doubtful ? "doubtful" : undefined);
 
 /**
  * What is said of the field that a step belongs to, if that is flagged or had alternatives.
@@ -27,8 +29,9 @@ export function fieldNote(run, side, index) {
   const [field, words] = [fieldsOf(run, side)[at], run.narration[side].fields?.[at]];
   if (!field || !(words?.says || words?.others)) return null;
   const flag = flagOf(field);
+  const state = flag ?? (field.forced && "forced");
   return [
-    h("b", { "data-field": flag }, flag ? `${words.name} is ${flag}.` : `${words.name}:`),
+    h("b", { "data-field": flag }, state ? `${words.name} is ${state}.` : `${words.name}:`),
     ` ${words.says} `,
     words.others && `Its choices: ${words.others}.`,
   ];

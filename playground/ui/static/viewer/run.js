@@ -91,8 +91,9 @@ export const isRule = (stage) => stage.kind !== "model" && stage.kind !== "unsee
  */
 export function tellingStep(run) {
   const [{ steps }, { kept }] = [run.guided, run.narration.guided];
-  const forced = fieldsOf(run, "guided").find((field) => field.forced && field.step >= kept);
-  if (forced) return forced.step;
+  const fields = fieldsOf(run, "guided").filter(({ step }) => step >= kept);
+  const telling = fields.find(({ doubtful }) => doubtful) ?? fields.find(({ forced }) => forced);
+  if (telling) return telling.step;
   /** @type {((step: Step) => unknown)[]} */
   const tests = [(step) => step.chosen || step.changed_by || step.variation, (step) => step.stages.some(isRule)];
   const found = tests.map((test) => steps.findIndex((step, index) => index >= kept && test(step)));
