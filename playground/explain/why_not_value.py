@@ -1,13 +1,17 @@
 """Asks "why not" about a value for one field: puts it in the place of the value that was written."""
 
 import json
+import math
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from playground.engine.probing.probe import Probe
 from playground.errors import PresetError
 from playground.explain.why_not import WhyNot, try_phrase
 from playground.runs.field import Field, fields_at
+
+_LED_ASTRAY = "Nothing rules it out, but the model began other text, which the grammar finished as the written value."
 
 
 def try_value(probe: Probe, text: str, path: str) -> WhyNot:
@@ -27,7 +31,15 @@ def try_value(probe: Probe, text: str, path: str) -> WhyNot:
     own = "".join(texts[: len(field.steps)])
     is_start = written[start:end].startswith(spelled) and len(spelled) < end - start
     after = (own[end:] or written[end:]) if is_start or isinstance(value, str) else ""
-    return try_phrase(probe, written[:start] + spelled + after, first, exact=True)
+    found = try_phrase(probe, written[:start] + spelled + after, first, exact=True)
+    return replace(found, verdict=_LED_ASTRAY) if _was_led_astray(found, field) else found
+
+
+def _was_led_astray(found: WhyNot, field: Field) -> bool:
+    """As when "s" beats "b" for the sake of "sales", and an enum then makes it "shipping"."""
+    if found.fails_at is None or found.guided_logprob == -math.inf or found.cause not in ("outdrawn", "cut"):
+        return False
+    return field.forced and field.step > found.at + found.fails_at and math.exp(found.logprob) > field.probability
 
 
 def _read(text: str, field: Field) -> Any:

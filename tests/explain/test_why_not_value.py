@@ -46,3 +46,11 @@ def test_a_value_has_the_probability_that_the_field_report_gives_it():
 def test_only_a_whole_value_can_be_asked_about(field, keys, says):
     with pytest.raises(playground.PlaygroundError, match=says):
         asked("tea", field, **keys)
+
+
+def test_a_value_that_the_grammar_finished_is_not_called_the_models_preference():
+    model = TableModel(table=writes('q"sales"', 'q"billing"'))
+    keys = {"prompt": "q", "json_schema": {"enum": ["billing", "shipping"]}, "sampling": {"temperature": 0}}
+    result = playground.generate(model, **keys)
+    assert result.parsed == "shipping"
+    assert "the grammar finished" in playground.why_not(model, result, "billing", field="").verdict
