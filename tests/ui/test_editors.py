@@ -132,7 +132,7 @@ def test_a_negative_prompts_scale_is_a_direction_and_a_strength(tab):
     expect(old.get_by_label("Strength", exact=True)).to_have_value("0.1")
     old.get_by_role("button", name="away").click()
     new.get_by_role("button", name="towards").click()
-    assert [each.scale for each in tab.preset().negative_prompts] == [1.1, -1]
+    assert [each.scale for each in tab.preset().negative_prompts] == [1.1, -0.5]
     new.get_by_label("Strength", exact=True).fill("0")
     new.get_by_label("Strength", exact=True).fill("3")
     assert tab.preset().negative_prompts[1].scale == -2

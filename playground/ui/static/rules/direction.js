@@ -4,7 +4,7 @@
 /** @import { Form } from "./preset-editor.js" */
 import { button, h } from "../viewer/dom.js";
 
-const USUAL = { away: 0.5, towards: 2 }; // the first is the preset's default; benchmarks/towards.py gave the second
+const USUAL = { away: 0.5, towards: 1.5 }; // the first is the preset's default; benchmarks/towards.py gave the second
 const TIPS = { away: "Less like this text", towards: "More like this text" };
 
 /** @typedef {keyof typeof USUAL} Direction */
