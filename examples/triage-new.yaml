@@ -1,9 +1,5 @@
 prompt_format: chat
-prompt: |-
-  Sort this support ticket, and reply with JSON. The category is "billing" for charges and invoices, "shipping" for parcels,
-  and "account" for passwords and profiles. The order_id is null if the ticket has no order number.
-
-  Ticket: {{ticket}}
+prompt: "Sort this support ticket, and reply with JSON.\n\nTicket: {{ticket}}\n\nIf it has no order number, order_id is null."
 max_tokens: 40
 sampling: {temperature: 0}
 json_schema:

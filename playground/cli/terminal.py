@@ -95,7 +95,7 @@ def footer(result: Result) -> str:
         lines.append(f"note: {acceptance_sentence(result)}")
     if doubtful := [field_name(result, field) for field in result.fields if field.doubtful]:
         listed = ", ".join(doubtful) if len(doubtful) <= 5 else f"{len(doubtful):,} fields"
-        lines.append(f"note: the model was unsure of {listed}. Add --fields to see why")
+        lines.append(f"note: check {listed}, which the model may have made up. Add --fields to see why")
     lines.append(f"[{result.finish_reason}, {len(result.steps)} tokens, seed {result.seed}]")
     return harmless("\n".join(lines))
 

@@ -19,7 +19,7 @@ from playground.engine.events import RunEndedError, Work, ask
 from playground.engine.step import Stepper
 from playground.engine.trace.transcript import Transcript
 from playground.preset.json_schemas import Schema
-from playground.runs.field import Alternative, Field
+from playground.runs.field import Alternative, Field, is_new_number
 from playground.runs.record import FinishReason
 from playground.runs.step import Step
 from playground.steering.json_schema.integers import Integers
@@ -141,6 +141,7 @@ class Written:
         pressure = sum(map(self._pressure, own))
         pushes = [at for at in own if self._pressure(at) > FORCED and self._changes_value(span, at)]
         doubtful = not span.unfinished and len(own) <= PROSE and logprob + pressure < math.log(DOUBTFUL)
+        doubtful |= bool(pushes) and is_new_number(span.value, self.program.start.text)
         step = max(pushes or own, key=self._pressure)
         wanted = self.steps[step].wanted
         if doubtful and not pushes:

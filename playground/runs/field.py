@@ -1,5 +1,6 @@
 """The field report: how each value in a JSON reply or a tool call came to be written."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,10 +30,15 @@ class Field:
     wanted: str | None  # the likeliest refused token at `step`
     step: int  # where the grammar refused the most, or for a value that is only doubtful, its least likely token
     forced: bool  # the grammar refused most of the model's probability, and not only over white space
-    doubtful: bool  # it was far from sure, even among what the grammar allowed
+    doubtful: bool  # the model was far from sure among what the grammar allowed, or it is a forced `is_new_number`
     alternatives: tuple[Alternative, ...] = ()  # the likeliest first
     call: int | None = None  # which of the reply's tool calls it is an argument of
     unfinished: bool = False  # the run ended inside it, and `value` is its text so far
+
+
+def is_new_number(value: object, prompt: str) -> bool:
+    """Whether it is a whole number that the prompt lacks. One under 100 may well be spelled out there, or counted."""
+    return type(value) is int and abs(value) >= 100 and str(abs(value)) not in re.sub(r"\W", "", prompt)
 
 
 def fields_at(fields: Sequence[Field], path: str, argument: str) -> list[Field]:

@@ -4,7 +4,7 @@ import json
 import math
 
 from playground.preset.naming import quote, shorten
-from playground.runs.field import Field
+from playground.runs.field import Field, is_new_number
 from playground.runs.record import Record
 from playground.runs.sentences import percent
 
@@ -49,7 +49,9 @@ def field_verdict(result: Record, field: Field) -> str:
     if field.unfinished:
         return f"The run ended inside this value, after {len(field.steps):,} of its tokens."
     said = []
-    if field.doubtful:
+    if field.doubtful and field.forced and is_new_number(field.value, result.prompt_text):
+        said.append("The prompt has no such number.")
+    elif field.doubtful:
         among = min(1.0, field.probability * math.exp(min(field.pressure, 700)))
         said.append(f"Among what the grammar allowed, the model gave this value only {chance(among)}.")
     if field.forced:

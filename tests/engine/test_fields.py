@@ -146,6 +146,15 @@ def test_so_is_an_argument_in_any_notation(syntax, kind, value):
     assert (unfinished.path, unfinished.value, unfinished.unfinished) == ("n", "7777", True)
 
 
+@pytest.mark.parametrize(
+    ("prompt", "number", "doubtful"), [("Q", 1500, True), ("1,500", 1500, False), ("Q", 15, False)]
+)
+def test_a_forced_number_is_doubtful_if_the_prompt_lacks_it(prompt, number, doubtful):
+    model = TableModel(table=writes(f'{prompt}["none"]', f"{prompt}[{number}]"))
+    (field,) = greedy(model, prompt=prompt, json_schema={"type": "array", "items": {"type": "integer"}}).fields
+    assert (field.value, field.forced, field.doubtful) == (number, True, doubtful)
+
+
 @pytest.mark.parametrize(("allowed", "doubtful"), [([1, 2, 3], False), ([1, 2, 3, 4], True)])
 def test_a_value_is_doubtful_if_it_has_under_three_tenths_of_what_is_allowed(allowed, doubtful):
     def table(model, tokens):
