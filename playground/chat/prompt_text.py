@@ -14,8 +14,13 @@ def own_prompt(preset: Preset) -> str:
     return preset.history[-1].content if _asks_in_history(preset) else preset.prompt
 
 
+def raw_memory(memory: str) -> str:
+    """The memory as it stands before a raw prompt."""
+    return f"{memory}\n\n" if memory[-1:].strip() else memory
+
+
 def raw_prompt(preset: Preset, prompt: str) -> str:
-    """A raw prompt ends where the answer begins, so what the preset shows goes before it."""
+    """All that follows the memory. A raw prompt ends where the answer begins, so what the preset shows goes first."""
     shown = paragraphs(_options(preset), _schemas(preset))
     return f"{shown}\n\n{prompt}" if shown else prompt
 
@@ -31,10 +36,12 @@ def chat_turns(preset: Preset, prompt: str, system: str, *, replaces_system: boo
         turns.append(Message(role="user", content=asked))
     if schemas and turns[-1].role == "user":
         turns[-1] = turns[-1].model_copy(update={"content": paragraphs(turns[-1].content, schemas)})
-    elif schemas and turns[0].role == "system" and not system:
-        turns[0] = turns[0].model_copy(update={"content": paragraphs(turns[0].content, schemas)})
-    elif schemas:
-        system = paragraphs(system, schemas)
+        schemas = ""
+    added = paragraphs(preset.memory, schemas)
+    if added and turns[0].role == "system" and not system:
+        turns[0] = turns[0].model_copy(update={"content": paragraphs(turns[0].content, added)})
+    else:
+        system = paragraphs(system, added)
     return [Message(role="system", content=system), *turns] if system else turns
 
 

@@ -1,6 +1,6 @@
 """What a run tells its reader as it goes, and what it asks of the model."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -71,6 +71,13 @@ class SecondQuery(Query):
     model: Backend = field(kw_only=True, compare=False)
 
 
+@dataclass(frozen=True)
+class SplitQuery(Query):
+    """A query among whose rows the text is trimmed. It is asked in `parts`, each for some of the rows."""
+
+    parts: tuple[Query, ...] = field(kw_only=True, compare=False)
+
+
 def by_model(asked: Iterable[tuple[Backend, Query]], answer: Callable[[Backend, list[Query]], list[_T]]) -> list[_T]:
     """Answers queries, each given with its side's model, in order and from one batch for each model."""
     batches: dict[int, tuple[Backend, dict[int, Query]]] = {}
@@ -86,8 +93,9 @@ def by_model(asked: Iterable[tuple[Backend, Query]], answer: Callable[[Backend, 
 
 def ask(queries: list[Query]) -> Work[list[Sequence[Row]]]:
     """Waits for the model, and gives the rows for each query."""
-    rows: list[Sequence[Row]] = yield queries
-    return rows
+    asked = [query.parts if isinstance(query, SplitQuery) else (query,) for query in queries]
+    rows: Iterator[Sequence[Row]] = iter((yield [part for parts in asked for part in parts]))
+    return [next(rows) if len(parts) == 1 else [row for _ in parts for row in next(rows)] for parts in asked]
 
 
 class RunEndedError(Exception):

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from backends import Query, Tokens
+from backends import Tokens
 from backends.protocol import shared_length
 from playground.engine.compiling.constraint import Constraint
 from playground.engine.events import RunEndedError, Work, ask
@@ -274,11 +274,12 @@ class Choice:
             if known < min(len(tokens), len(steps)) and (logprob := _traced(steps[known], tokens[known])) is not None:
                 logprobs[index] += logprob
                 known += 1
-            if len(before + tokens) > self.written.program.model.context_size:
+            if len(before + tokens) > self.written.program.longest:
                 logprobs[index] = -math.inf
             elif known < len(tokens):
                 missing.append((index, before + tokens, len(tokens) - known))
-        replies = (yield from ask([Query(tokens[:-1], count) for _, tokens, count in missing])) if missing else []
+        queries = [self.written.program.query(tokens[:-1], count) for _, tokens, count in missing]
+        replies = (yield from ask(queries)) if queries else []
         for (index, tokens, count), reply in zip(missing, replies, strict=True):
             for at, row in enumerate(reply, len(tokens) - count):
                 distribution = yield from self.written.stepper.unsteered(tokens[:at], row, (tokens[at],))

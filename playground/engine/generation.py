@@ -250,6 +250,7 @@ class Generation:
             answer=self.transcript.answer,
             searches=self.transcript.searches,
             models=program.models,
+            rooms=program.window.rooms if program.window else [],
             parsed=self._output.parsed,
             fields=tuple(self._output.fields),
         )

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from backends import Backend, Query, Tokens
+from backends import Tokens
 from playground.engine import partial_rows
+from playground.engine.compiling.program import Program
 from playground.engine.events import Work, ask
 from playground.steering.bias.outlook import Doubt, Outlook
 from playground.steering.distribution import Distribution, Ids
@@ -26,7 +27,7 @@ _PRECISION = math.log(0.01)  # of the odds of a token that is drawn or named
 class Peeker:
     """Settles the odds of the likely tokens, of the `named` ones, and of any that the dice could `draw`."""
 
-    model: Backend
+    program: Program
     tokens: Tokens
     outlook: Outlook
     named: Tokens
@@ -36,18 +37,19 @@ class Peeker:
 
     def peek(self, steered: Distribution) -> Work[bool]:
         """Takes one pass of the model, or none. Tells whether the outlook has changed, and with it the step's odds."""
+        program, model = self.program, self.program.model
         if backs := self.outlook.missing_evidence:
-            replies = yield from ask([Query(self.tokens[:-back], aside=True) for back in backs])
+            replies = yield from ask([program.query(self.tokens[:-back], aside=True) for back in backs])
             for back, (row,) in zip(backs, replies, strict=True):
-                self.outlook.learn_evidence(back, partial_rows.read_row(row, self.model.vocabulary))
+                self.outlook.learn_evidence(back, partial_rows.read_row(row, model.vocabulary))
             return True
         doubts = self._doubts(steered) if self._peeks < PER_STEP + _PER_NAMED * len(self.named) else []
-        queries = [Query(self.tokens + doubt.path, aside=True) for doubt in doubts]
+        queries = [program.query(self.tokens + doubt.path, aside=True) for doubt in doubts]
         replies = (yield from ask(queries)) if queries else []
         for doubt, query, rows in zip(doubts, queries, replies, strict=True):
-            (row,) = yield from partial_rows.settle(self.model, [query], rows, doubt.promoted[:PER_STEP])
-            logits = partial_rows.read_row(row, self.model.vocabulary).logits
-            self.outlook.learn(doubt.path, logits, self.allowed(query.tokens) if self.allowed else None)
+            (row,) = yield from partial_rows.settle(model, [query], rows, doubt.promoted[:PER_STEP])
+            logits = partial_rows.read_row(row, model.vocabulary).logits
+            self.outlook.learn(doubt.path, logits, self.allowed(self.tokens + doubt.path) if self.allowed else None)
         self._peeks += len(doubts)
         return bool(doubts)
 
@@ -84,5 +86,5 @@ class Peeker:
         return []
 
     def _about(self, token: int) -> list[Doubt]:
-        room = self.model.context_size - len(self.tokens)
+        room = self.program.longest - len(self.tokens)
         return [doubt for doubt in self.outlook.doubts(token) if len(doubt.path) <= room]

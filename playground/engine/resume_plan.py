@@ -16,6 +16,7 @@ from playground.runs.step import Rewind, Search, call_spans, option_spans
 PROMPT_KEYS = (
     "prompt_format",
     "system",
+    "memory",
     "history",
     "prompt",
     "skip_empty_prompt",
@@ -30,9 +31,8 @@ PROMPT_KEYS = (
     "template_variables",
 )
 _LONGEST_OPENING = 64  # tokens
-_NO_BEARING: dict[str, Any] = dict.fromkeys(["max_tokens", "seed", "name", "description", "model"], True) | {
-    "script": {"__all__": {"max_tokens"}}
-}
+_NO_BEARING: dict[str, Any] = dict.fromkeys(["max_tokens", "overflow", "seed", "name", "description", "model"], True)
+_NO_BEARING["script"] = {"__all__": {"max_tokens"}}
 
 
 def settings_from_here(

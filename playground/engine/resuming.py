@@ -139,7 +139,7 @@ def without_text(data: dict[str, Any]) -> Preset:
 def with_exact_ids(data: dict[str, Any], pieces: list[Piece], model: Backend) -> Preset:
     """The preset, whose prompt ends in the tokens of `pieces`."""
     preset = Preset.from_dict(data)
-    check_fits("prompt", ["".join(text for text, _ in pieces)], model)
+    check_fits("prompt", ["".join(text for text, _ in pieces)], model, preset)
     ids = None if preset.prefill_ids else exact_ids(pieces, model.vocabulary, preset)
     return preset.replace(exact_ids=ids) if ids else preset
 

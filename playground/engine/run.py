@@ -30,6 +30,16 @@ class Run:
     twins: bool = False  # the second side is the first without its steering
     untouched: Mapping[SideName, Result] = field(default_factory=dict)  # a resumed run's side that does not go on
 
+    def __post_init__(self) -> None:
+        """The unguided side trims when the guided one does, which has to make room for its negative prompts."""
+        if not self.sides or self.sides[-1].name != "unguided" or not (window := self.programs[-1].window):
+            return
+        first, tokens = self.programs[0], self.programs[-1].start.tokens
+        if (guided := self.untouched.get("guided")) and tuple(guided.prompt_ids) == tokens:
+            window.fit(guided.rooms)
+        elif first.window and first.start.tokens == tokens:
+            window.fit(first.window.rooms)
+
     @property
     def programs(self) -> list[Program]:
         """The guided side's comes first."""

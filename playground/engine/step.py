@@ -71,14 +71,15 @@ class Stepper:
             # A search draws by the odds alone, and its odds are those without the constraint.
             draw = weighing.draw if noise and not self.segment.searches else None
             allowed = None if self.segment.searches else allowed
-            peeker = peeking.Peeker(self.program.model, state.context.tokens, biases.outlook, named, draw, allowed)
+            peeker = peeking.Peeker(self.program, state.context.tokens, biases.outlook, named, draw, allowed)
             while (yield from peeker.peek(weighing.layers.current)):
                 weighing = yield from weigh()
         return weighing
 
-    def unsteered(self, tokens: Tokens, row: Row, required: Tokens) -> Work[Distribution]:
-        """The model's own distribution after any tokens, with real numbers for the `required` ones."""
-        (row,) = yield from settle(self.program.model, [Query(tokens)], [row], required)
+    def unsteered(self, asked: Tokens | Query, row: Row, required: Tokens) -> Work[Distribution]:
+        """The model's own distribution after the run's text or any query, with real numbers for `required` tokens."""
+        query = asked if isinstance(asked, Query) else self.program.query(asked)
+        (row,) = yield from settle(self.program.model, [query], [row], required)
         return self._read(row)
 
     def record(self, weighing: Weighing, token: int) -> Step:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from playground.chat.prompt_text import raw_memory
 from playground.formats import openai, samplers
 from playground.formats.reading import settings, values
 from playground.formats.reading.builder import PresetBuilder
@@ -126,6 +127,9 @@ def write(report: ExportReport) -> str:
     preset = report.preset
     request_fields.route(report, "/api/v1/generate")
     data = request_fields.prompt_keys(report) | request_fields.limits(report, "max_length", "stop_sequence", _MAX_STOPS)
+    if preset.prompt_format == "raw" and (memory := raw_memory(preset.memory)):
+        data = {"memory": memory} | data | {"prompt": data["prompt"].removeprefix(memory)}
+    report.approximate("overflow", "KoboldCpp always trims, and cuts in other places.")
     data |= request_fields.local_sampling(report, samplers.KOBOLDCPP_NAMES, _MAX_BREAKERS)
     data["sampler_order"] = write_order(report)
     report.approximate("sampling.top_n_sigma", "KoboldCpp skips most other cuts while it is on.")

@@ -6,6 +6,7 @@ Front ends mix these servers' keys, so each key is read wherever it stands, and 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -125,9 +126,15 @@ def _read_dry_window(builder: PresetBuilder) -> None:
 def _read_prompt(builder: PresetBuilder) -> None:
     """KoboldCpp's `memory`, and the switches for the BOS token. A chat's template decides about that token."""
     is_chat = bool(builder.unread.get("messages"))
-    if not is_chat and isinstance(builder.unread.get("prompt") or "", str) and builder.unread.get("memory"):
-        parts = [builder.take(key, values.text) or "" for key in ("memory", "prompt")]
-        builder.put("prompt", "".join(parts), "memory and prompt")
+    memory = builder.take("memory", values.text) or ""
+    if not is_chat and memory and isinstance(builder.unread.get("prompt") or "", str):
+        # KoboldCpp puts nothing between the two, so an unfinished word begins the prompt. Its negative prompt
+        # stands in for the memory too, and ours does not.
+        kept = 0 if builder.unread.get("negative_prompt") else len(memory) - len(re.split(r"\s", memory)[-1])
+        if rest := memory[kept:]:
+            builder.put("prompt", rest + (builder.take("prompt", values.text) or ""), "memory and prompt")
+        memory = memory[:kept]
+    builder.put("memory", memory or None)
     for key in ("add_bos_token", "add_special_tokens"):
         if builder.take(key, values.switch) is False and not is_chat:
             builder.put("add_bos", False, key)

@@ -19,7 +19,8 @@ PLACEHOLDER = re.compile(r"\{\{ *+([^{}\s](?: *+[^{}\n ])*+) *+\}\}")
 _BEYOND_PROSE = re.compile(r"""[^\w\s.,;:!?'"‘’“”()/&%-]|_""")  # every control token's name has such a character
 _NAMED = 5  # placeholders in a warning
 _TYPED = ("system", "user")
-TEXT_KEYS = {"prompt", "prefill", "system", "regex", "grammar", "text", "feed", "after", "end", "domain", "separator"}
+TEXT_KEYS = {"prompt", "prefill", "system", "memory", "regex", "grammar", "text", "feed"}
+TEXT_KEYS |= {"after", "end", "domain", "separator"}
 _JSON_KEYS = {"options", "functions", "json_schema", "history", "biases", "bans", "stop", "ids", "sequence"}
 
 
@@ -138,7 +139,7 @@ def plain_spans(preset: Preset, text: str) -> Iterator[tuple[int, int]]:
 def unfilled_warnings(preset: Preset) -> list[str]:
     """Names the placeholders that no cell has filled. A grammar or a model's own reply may just have such braces."""
     texts = [preset.prompt, preset.system, *(turn.content for turn in preset.history if turn.role in _TYPED)]
-    texts += [preset.prefill, *(entry.feed for _, entry in preset.named("script"))]
+    texts += [preset.memory, preset.prefill, *(entry.feed for _, entry in preset.named("script"))]
     for part in (preset, *(entry for _, entry in preset.named("script"))):
         texts += [rule.text or "" for key in ("biases", "bans", "negative_prompts") for _, rule in part.named(key)]
         texts += part.select.options if part.select and part.select.enabled else []
@@ -162,7 +163,7 @@ def _raw_texts(preset: Preset) -> Iterator[str]:
     """Those in which a control token's name is that token."""
     yield from (entry.feed for entry in preset.script)
     if preset.prompt_format == "raw":
-        yield from (preset.prompt, preset.prefill)
+        yield from (preset.memory, preset.prompt, preset.prefill)
         for part in (preset, *preset.script):
             yield from (rule.text for rule in part.negative_prompts)
             yield part.select.domain if part.select else ""

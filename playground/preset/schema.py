@@ -182,6 +182,9 @@ class Preset(Steering):
     """raw continues the prompt; chat puts it into the model's template, with system, history and prefill."""
     system: str = ""
     """The system message of a chat."""
+    memory: str = ""
+    """Text that the model always sees, however much is trimmed. It goes before a raw prompt, with a blank line after it
+    unless it ends in white space, and at the end of a chat's system message."""
     history: list[Message] = []
     """The earlier turns of a chat."""
     prompt: str = ""
@@ -201,6 +204,9 @@ class Preset(Steering):
     add_bos: bool = True
     """Put the model's beginning-of-text token before the prompt, if the model expects one. With this off, and
     `exact_ids` that spell the whole prompt, the model sees exactly those tokens."""
+    overflow: Literal["refuse", "trim"] = "refuse"
+    """For a text that outgrows the model's context. refuse rejects such a prompt, and ends a run that fills the
+    context. trim hides the oldest paragraphs or turns from the model, and goes on."""
     schema_in_prompt: bool = False
     """Show the model the JSON Schema, with its descriptions. The grammar alone tells it nothing."""
     thinking: bool = False

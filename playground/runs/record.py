@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 from playground.preset.schema import Preset
 from playground.runs.effects import Agreement, Effects, measure_agreement, measure_effects
 from playground.runs.field import Field
-from playground.runs.step import Rewind, Search, Selection, Step, fields_to_json, to_json
+from playground.runs.step import Rewind, Room, Search, Selection, Step, fields_to_json, to_json
 from playground.steering.tools.reader import ToolCall
 
 FinishReason = Literal["eos", "stop", "length", "complete", "context", "dead_end", "invalid", "cancelled"]
@@ -56,7 +56,7 @@ class Record:
     seed: int
     preset: Preset
     environment: dict[str, str]
-    prompt_text: str  # as the model saw it, template and all
+    prompt_text: str  # as the model was given it, template and all, before any trimming
     prompt_ids: list[int]
     healed: str
     text: str
@@ -78,6 +78,7 @@ class Record:
     fields: tuple[Field, ...] = ()  # the values in that JSON, or in the tool calls
     searches: list[Search] = field(default_factory=list)  # by `conditioning`; a resumed run has only its own
     models: dict[str, str] = field(default_factory=dict)  # the names of its negative prompts' models, by role
+    rooms: list[Room] = field(default_factory=list)  # of the sequences that `overflow: trim` made room for
 
     @property
     def agreement(self) -> Agreement | None:

@@ -13,7 +13,7 @@ from playground.runs.figures import run_figure, step_figure
 from playground.runs.html import run_in_notebook
 from playground.runs.record import Record, SideName
 from playground.runs.sentences import explain_step
-from playground.runs.step import fields_to_json
+from playground.runs.step import fields_to_json, without_spans
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -29,6 +29,11 @@ class Result(Record):
     def explain(self, step: int) -> str:
         """Why a step wrote its token, in the sentences that the page shows."""
         return " ".join(explain_step(self, self._index(step)))
+
+    def visible_ids(self, step: int) -> list[int]:
+        """The tokens that the model saw at a step: the prompt and the steps before it, less what was trimmed."""
+        index = self._index(step)
+        return without_spans(self.prompt_ids + self.token_ids[:index], self.steps[index].dropped)
 
     def plot(self, step: int | None = None, *, logits: bool = False) -> Figure:
         """A step's probabilities, or its `logits` after each stage. Without a step, entropy and KL over the run."""

@@ -118,6 +118,8 @@ class _Explanation:
             yield f"{_listed([self._names(rewind.rule) for rewind in self._rewinds])} took back {texts} here."
         elif len(step.stages) == 1 and not (step.chosen or step.variation or step.conditioned):
             yield "No rule or sampler changed the odds here."
+        if count := sum(stop - start for start, stop in step.dropped):
+            yield f"The model no longer saw {count:,} earlier token{'s' * (count != 1)} of the text."
 
     def _displaced(self) -> Iterator[str]:
         """The token that would have been written, and each stage that worked against it."""

@@ -14,10 +14,11 @@ from playground.steering.moves import Evidence
 
 Source = Literal["drawn", "forced", "selected", "fed"]
 Numbers: TypeAlias = tuple[float | None, ...]  # aligned with a step's candidates; None where a token is ruled out
+Spans: TypeAlias = tuple[tuple[int, int], ...]  # each a start and a stop, in order
 # A float that may be infinite, which strict JSON writes as null.
 Unbounded: TypeAlias = Annotated[float, WithJsonSchema({"anyOf": [{"type": "number"}, {"type": "null"}]})]
 RARE_KEYS = {"chosen", "variation", "adaptive", "set_aside", "thought", "pressure", "wanted"}
-RARE_KEYS |= {"refused", "conditioned", "other_model"}
+RARE_KEYS |= {"refused", "conditioned", "other_model", "dropped"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +96,7 @@ class Step:
     refused: float | None = None  # the same sum over all masks, of which `acceptance` is made
     conditioned: str | None = None  # the `conditioning` that chose the text which it is part of
     other_model: OtherModel | None = None
+    dropped: Spans = ()  # of the run's `prompt_ids + token_ids`: what `overflow: trim` kept from the model
 
     def to_dict(self) -> dict[str, Any]:
         """The keys from `chosen` on are there only if they apply."""
@@ -104,6 +106,15 @@ class Step:
         stages = [stage.name for stage in self.stages]
         shown = ", ".join(stages[:8] + ["…"] * (len(stages) > 8))
         return f"<Step {self.token.text!r} (id {self.token.id}), {self.source}, logprob {self.logprob:.3f}: {shown}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    """One sequence of a run that trims holds `size` of the run's tokens, and lacks those from `start` to `stop`."""
+
+    size: int
+    start: int
+    stop: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,6 +161,15 @@ class Selection:
     total_probability: float  # of the scored options, before normalising
     winners: dict[str, str | None]  # under each method that the scores at hand decide
     instead_of: str | None = None  # the option that would have won without the offsets, if it is another
+
+
+def without_spans(tokens: Sequence[int], spans: Spans, first: int = 0) -> list[int]:
+    """The tokens from `first` on that lie in none of the spans."""
+    kept: list[int] = []
+    for start, stop in spans:
+        kept += tokens[first:start]
+        first = max(first, stop)
+    return [*kept, *tokens[first:]]
 
 
 def _applies(value: object) -> bool:

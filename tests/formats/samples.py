@@ -49,7 +49,8 @@ EXPECTED = {
         biases=[per_token("Voilà", -100), per_token("[A", -5), per_token("{x}", 1), {"ids": [7, 8], "bias": 2}]
     ),
     "koboldcpp.json": Preset(
-        prompt="A café.\nThe waiter",
+        memory="A café.\n",
+        prompt="The waiter",
         max_tokens=30,
         stop=["You:"],
         sampling={"temperature": 0.8, "top_p": 0.95, "temperature_last": True},

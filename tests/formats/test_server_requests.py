@@ -78,8 +78,12 @@ def test_any_mix_of_servers_keys_gives_the_same_settings_both_ways(keys, order):
     both_ways(keys | order)
 
 
-def test_memory_goes_before_each_prompt():
-    assert parse_request({"memory": "M. ", "prompt": ["a", "b"]}, chat=False).prompts == ["M. a", "M. b"]
+@pytest.mark.parametrize(("given", "memory", "rest"), [("M.\n", "M.\n", ""), ("A b", "A ", "b"), ("M", "", "M")])
+def test_memory_goes_right_before_each_prompt(given, memory, rest):
+    request = parse_request({"memory": given, "prompt": ["a", "b"]}, chat=False)
+    assert (request.preset.memory, request.prompts) == (memory, [rest + "a", rest + "b"])
+    preset = read_preset(json.dumps({"memory": given, "prompt": "a", "rep_pen": 1})).preset
+    assert (preset.memory, preset.prompt) == (memory, rest + "a")
     with pytest.raises(PresetError, match="memory: it cannot go before token ids"):
         parse_request({"memory": "M. ", "prompt": [1]}, chat=False)
 

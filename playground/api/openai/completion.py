@@ -18,6 +18,7 @@ from playground.api.openai.reply import ChoiceWriter, ReplyWriter
 from playground.api.openai.request import ParsedRequest
 from playground.api.openai.request_preset import request_preset
 from playground.api.responses import dump, server_event
+from playground.engine.compiling.lengths import check_length
 from playground.engine.events import Event
 from playground.engine.run import Run, results
 from playground.engine.scoring import Score, score_tokens
@@ -51,7 +52,7 @@ class Completion:
         request, model = self._request, job.model()
         preset, warnings = request_preset(self._named, request, model)
         if not request.chat:
-            tokens = count_tokens(request.prompts, model, writes=preset.max_tokens > 0)
+            tokens = count_tokens(request.prompts, model, preset)
             self._check_size(tokens * request.n * self._per_token if request.echo else 0)
         seed = secrets.randbits(32) if preset.seed is None else preset.seed
         waiting = deque(enumerate(product(request.prompts, range(request.n))))
@@ -81,6 +82,7 @@ class Completion:
             check_room("prompt", program.room(program.segments[0], program.start.tokens))
         program.warnings += warnings
         if (new_prompt := index % request.n == 0) and request.echo and request.top_logprobs is not None:
+            check_length("echo", len(program.start.tokens), model)  # every token is scored after all before it
             try:
                 self._prompt_scores = list(score_tokens(model, program.start.tokens, request.top_logprobs, job.cancel))
             except PlaygroundError as error:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from backends import Backend, Tokens, Vocabulary
-from playground.engine.compiling.lengths import check_fits, check_length
+from playground.engine.compiling.lengths import check_fits, check_length, longest_text
 from playground.errors import ContextLengthError, PresetError
+from playground.preset.schema import Preset
 from playground.steering.bias.spelling import check_ids
 
 Prompt = str | Tokens
@@ -19,24 +20,24 @@ def read_prompts(given: object) -> list[Prompt]:
     return [each if isinstance(each, str) else tuple(each) for each in listed]
 
 
-def after_memory(memory: str, prompts: Sequence[Prompt]) -> list[Prompt]:
-    """The prompts, each with KoboldCpp's `memory` before it."""
+def after_memory(rest: str, prompts: Sequence[Prompt]) -> list[Prompt]:
+    """The prompts of a request with a `memory`, each after the `rest` of it that the preset's memory does not hold."""
     texts = [prompt for prompt in prompts if isinstance(prompt, str)]
     if len(texts) < len(prompts):
         raise PresetError("memory", "it cannot go before token ids. Send the prompt as text.")
-    return [memory + text for text in texts]
+    return [rest + text for text in texts]
 
 
-def count_tokens(prompts: Sequence[Prompt], model: Backend, *, writes: bool) -> int:
+def count_tokens(prompts: Sequence[Prompt], model: Backend, preset: Preset) -> int:
     """Raises for a prompt that the model cannot read, so that a list is refused before any of it is run."""
     total = 0
     for index, prompt in enumerate(prompts):
         field = f"prompt[{index}]" if len(prompts) > 1 else "prompt"
-        check_fits(field, [prompt] if isinstance(prompt, str) else [], model)
+        check_fits(field, [prompt] if isinstance(prompt, str) else [], model, preset)
         tokens = model.vocabulary.encode_prompt(prompt) if isinstance(prompt, str) else prompt
-        check_length(field, len(tokens), model)
-        if writes:
-            check_room(field, model.context_size - len(tokens))
+        check_length(field, len(tokens), model, preset)
+        if preset.max_tokens:
+            check_room(field, longest_text(model, preset) - len(tokens))
         check_ids(field, tokens, model.vocabulary)
         total += len(tokens)
     return total
@@ -56,7 +57,7 @@ def prompt_keys(prompt: Prompt, vocabulary: Vocabulary) -> dict[str, Any]:
     add_bos = prompt[0] == vocabulary.bos_id and vocabulary.adds_bos
     ids = list(prompt[add_bos:])
     text = vocabulary.decode(ids).decode(errors="replace")
-    return {"prompt": text, "exact_ids": ids, "add_bos": add_bos, "token_healing": False}
+    return {"prompt": text, "exact_ids": ids, "add_bos": add_bos, "memory": "", "token_healing": False}
 
 
 def _is_ids(value: object) -> bool:

@@ -25,6 +25,7 @@ _Value = TypeVar("_Value")
 _BAN = -100  # OpenAI's lowest bias
 # A preset's keys that other servers take too, and that are read as theirs.
 _SHARED_KEYS = {"model", "prompt", "max_tokens", "seed", "stop", "ignore_eos", "thinking", "grammar", "json_schema"}
+_SHARED_KEYS |= {"memory"}
 _REFUSED = {  # with the values that are off: to ignore one would give a reply of the wrong shape
     "suffix": ((), "text cannot be filled in before a suffix. Leave it out."),
     "functions": ((), "this older form is not taken. Send the functions as tools."),
@@ -105,8 +106,8 @@ def parse_request(body: dict[str, Any], *, chat: bool) -> ParsedRequest:
     imported = draft.finish("")
     warnings = [note.text for note in imported.notes if note.kind == "left_out"]
     preset = _joined(extras, imported.preset)
-    if memory := "" if chat else imported.preset.prompt:
-        prompts = after_memory(memory, prompts)
+    if not chat and (preset.memory or imported.preset.prompt):
+        prompts = after_memory(imported.preset.prompt, prompts)
     return ParsedRequest(
         chat=chat,
         model=model,

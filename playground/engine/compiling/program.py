@@ -10,11 +10,12 @@ from playground.chat.control_tokens import control_tokens
 from playground.chat.framing import Framing
 from playground.chat.splitter import Splitter
 from playground.engine.compiling.constraint import Constraint
-from playground.engine.compiling.lengths import check_length, check_lengths
+from playground.engine.compiling.lengths import MAX_WRITTEN, check_length, check_lengths, longest_text
 from playground.engine.compiling.prompt import Prompter, PromptTokens, mark_cells
 from playground.engine.compiling.second_models import Roles, guiding_model, why_odds_differ
 from playground.engine.compiling.segment import Segment, check_conditioning, compile_segments, without_steering
 from playground.engine.compiling.thought import after_thought
+from playground.engine.compiling.window import Variation, Window
 from playground.engine.events import SecondQuery
 from playground.engine.partial_rows import check_support, short_list
 from playground.errors import ContextLengthError
@@ -22,6 +23,7 @@ from playground.preset.cells import unfilled_warnings
 from playground.preset.run_limits import check_runnable
 from playground.preset.schema import Preset
 from playground.runs.result import Result
+from playground.runs.step import Spans
 from playground.steering.ban import Scan
 from playground.steering.bias.spelling import check_ids, first_tokens
 from playground.steering.context import Context
@@ -75,13 +77,21 @@ class Program:
         first = next((part for part in self.segments if part.feed or part.settings.max_tokens), self.segments[0])
         self.prompt = prompt = PromptTokens(prompter, preset, first, model, recorded)
         self.start = prompt.followed_by(preset.prefill_ids)
-        check_length("prompt", len(self.start.tokens), model)
+        check_length("prompt", len(self.start.tokens), model, preset)
         negatives = {name: rule for part in self.segments for name, rule in part.negatives}
         self.negatives = {name: prompt.negative(name, rule) for name, rule in negatives.items()}
         self._guides = {name: guiding_model(name, rule.model, model, models) for name, rule in negatives.items()}
         self.models = {rule.model: self._guides[name].name for name, rule in negatives.items() if rule.model}
         obstacle = why_odds_differ(model, other) if other and other is not model else None
         self.other = other if obstacle == "" else None
+        self.window: Window | None = None
+        self._variations: dict[str, Variation] = {}
+        if preset.overflow == "trim":
+            self.window = window = Window(prompt.layout(), vocabulary, self.context_size)
+            for name, rule in negatives.items():
+                own = prompt.given.tokens[: prompt.given.reply_token]
+                self._variations[name] = window.variation(own, self.negatives[name], unrelated=rule.mode == "replace")
+            window.fit(each.room(self._guides[name].context_size) for name, each in self._variations.items())
 
         self.check_length("prompt", self.start.tokens)
         self._check_options(first)
@@ -99,27 +109,58 @@ class Program:
             notes.append(f"baseline_model: the two models' odds are not compared step by step, as {obstacle}.")
         self.warnings = [*model.warnings, *prompter.warnings, *unfilled_warnings(preset), *notes, *self._foreign_ids()]
 
+    @property
+    def context_size(self) -> int:
+        """Of the models that read the run's own sequence."""
+        return min(self.model.context_size, (self.other or self.model).context_size)
+
+    @property
+    def longest(self) -> int:
+        """The most tokens that `query` takes."""
+        most = longest_text(self.model, self.preset)
+        if not self.window:
+            return most
+        given = len(self.start.tokens) + (len(self._resumed.steps) if self._resumed else 0)
+        return int(min(self.window.longest, most, given + max(MAX_WRITTEN, self.model.context_size)))
+
     def plans(self) -> list[tuple[Backend, Plan]]:
         """What a model should make room for, for the guided sequence and then for each of the others."""
         given = self.prompt.given
-        prompts = [(self.model, given.tokens)]
-        prompts += [(self._guides[name], tokens + given.reply) for name, tokens in self.negatives.items()]
-        prompts += [(self.other, given.tokens)] if self.other else []
+        own = self.query(given.tokens).tokens
+        prompts = [(self.model, own)]
+        prompts += [(self._guides[name], self._negative(name, given.tokens, 1).tokens) for name in self.negatives]
+        prompts += [(self.other, own)] if self.other else []
         width = max(segment.width for segment in self.segments)
         kept = len(self.preset.prefill_ids) + (len(self._resumed.steps) if self._resumed else 0)
         written = sum(segment.settings.max_tokens + len(segment.feed) for segment in self.segments)
-        room = kept + min(written, self.model.context_size, _ROOM)
+        room = min(kept, self.model.context_size) + min(written, self.model.context_size, _ROOM)
         return [(model, Plan((prompt,), width, room, resume=bool(kept or self._resumed))) for model, prompt in prompts]
 
     def queries(self, segment: Segment, tokens: Tokens, rows: int = 1) -> list[Query]:
         """For the guided sequence, for each negative one, which receives the same reply, and for the `other` model."""
-        reply = tokens[self.start.reply_token :] if segment.negatives else ()
-        wanted = [(self._guides[name], self.negatives[name] + reply) for name, _ in segment.negatives]
-        wanted += [(self.other, tokens)] if self.other else []
+        top = short_list(segment.setup, segment.pipeline, self.preset.trace_top_k)
         return [
-            Query(tokens, rows, top=short_list(segment.setup, segment.pipeline, self.preset.trace_top_k)),
-            *(Query(own, rows) if on is self.model else SecondQuery(own, rows, model=on) for on, own in wanted),
+            self._trimmed(Query(tokens, rows, top=top)),
+            *(self._negative(name, tokens, rows) for name, _ in segment.negatives),
+            *([self._trimmed(SecondQuery(tokens, rows, model=self.other))] if self.other else []),
         ]
+
+    def query(self, tokens: Tokens, rows: int = 1, *, aside: bool = False) -> Query:
+        """For the guided sequence alone. As in `queries`, `tokens` are the whole text, of which it has what is seen."""
+        return self._trimmed(Query(tokens, rows, aside=aside))
+
+    def dropped(self, tokens: Tokens) -> Spans:
+        """Those of the tokens that the model no longer sees."""
+        return self.window.dropped(tokens) if self.window else ()
+
+    def domain(self, text: str, context: Context, ending: Tokens) -> Tokens:
+        """The neutral prompt of a pmi select. It lacks the turns that the model lacks by the longest `ending`."""
+        domain = self.prompt.domain(text, context.healed)
+        if not self.window or not (dropped := self.dropped(context.tokens + ending)):
+            return domain
+        prompt = context.tokens[: context.reply_token]
+        variation = self.window.variation(prompt, domain, unrelated=True)
+        return variation._replace(alone=variation.own).visible(prompt, dropped)
 
     def fed(self, segment: Segment) -> Tokens:
         """The tokens of the text that it feeds."""
@@ -132,17 +173,36 @@ class Program:
 
     def room(self, segment: Segment, tokens: Tokens) -> int:
         """How many more tokens fit in the context of every sequence."""
-        limit = min(self.model.context_size, (self.other or self.model).context_size)
+        if self.window:
+            return self.longest - len(tokens)
+        limit = self.context_size
         for name, _ in segment.negatives:
             limit = min(limit, self._guides[name].context_size - len(self.negatives[name]) + self.start.reply_token)
         return limit - len(tokens)
 
     def check_length(self, field: str, tokens: Sequence[int]) -> None:
         """Raises if the tokens, or a negative prompt with their reply, do not fit in the model's context."""
-        check_length(field, len(tokens), self.model)
+        check_length(field, len(tokens), self.model, self.preset)
+        if self.window and len(tokens) > self.window.longest:
+            raise ContextLengthError(
+                field,
+                f"what cannot be trimmed leaves it too little of the model's context of {self.context_size}. Shorten "
+                "the memory, the system message, the negative prompts, or the tools and their latest results.",
+            )
+        if self.window:
+            return
         check_length(field, len(tokens), self.other or self.model)
         for name, negative in self.negatives.items():
             check_length(name, len(negative) + len(tokens) - self.start.reply_token, self._guides[name])
+
+    def _trimmed(self, query: Query) -> Query:
+        return self.window.query(query, Variation()) if self.window else query
+
+    def _negative(self, name: str, tokens: Tokens, rows: int) -> Query:
+        guide = self._guides[name]
+        tokens = tokens if self.window else self.negatives[name] + tokens[self.start.reply_token :]
+        query = Query(tokens, rows) if guide is self.model else SecondQuery(tokens, rows, model=guide)
+        return self.window.query(query, self._variations[name]) if self.window else query
 
     def _check_options(self, first: Segment) -> None:
         longest = max((len(option.tokens) for option in self.prompt.options), default=0)

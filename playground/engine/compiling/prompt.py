@@ -1,18 +1,22 @@
 """A preset's prompt as the text that the model sees, and as tokens, less what healing takes back."""
 
+import secrets
+from bisect import bisect_right
 from datetime import datetime
+from itertools import accumulate
 
 from backends import Backend, Tokens, Vocabulary
 from backends.protocol import shared_length
 from playground.chat.control_tokens import control_tokens, part, unmarked
 from playground.chat.framing import Framing, learn_framing
-from playground.chat.prompt_text import chat_turns, own_prompt, raw_prompt
+from playground.chat.prompt_text import chat_turns, own_prompt, raw_memory, raw_prompt
 from playground.chat.samples import samples_for
 from playground.chat.splitter import Splitter
 from playground.engine.compiling.conversation import Conversation, mark_reply
 from playground.engine.compiling.lengths import check_fits
 from playground.engine.compiling.segment import Segment
 from playground.engine.compiling.thought import ReplyShape, closer
+from playground.engine.compiling.window import Layout
 from playground.errors import PresetError
 from playground.preset.cells import plain_spans
 from playground.preset.rules import NegativePrompt
@@ -21,6 +25,8 @@ from playground.runs.result import Result
 from playground.steering.bias.spelling import check_ids
 from playground.steering.context import Context, decode
 from playground.steering.select import Option
+
+_FLAG = str(10**17 + secrets.randbelow(9 * 10**17))  # shows where a template and a tokenizer put a place in a text
 
 
 def with_date(preset: Preset, vocabulary: Vocabulary, date: str = "") -> Preset:
@@ -123,13 +129,28 @@ class Prompter:
     def domain(self, text: str) -> str:
         return self._render(self._typed(text), self._preset.system)
 
+    def flagged(self) -> str:
+        """With `_FLAG` where a raw prompt's own text begins, or before each user's message and after the last."""
+        preset = self._preset
+        if self._conversation is None:
+            return self._render(_FLAG, "")
+        turns = chat_turns(preset, own_prompt(preset), preset.system)
+        asking = [at for at, turn in enumerate(turns) if turn.role == "user" and turn.content.strip()]
+        for at in asking:
+            text, words = turns[at].content, turns[at].content.strip()
+            text = text.replace(words, _FLAG + words + _FLAG * (at == asking[-1]), 1)
+            turns[at] = turns[at].model_copy(update={"content": text})
+        text = self._conversation.render(turns)
+        return text + self._before_answer(text)
+
     def _typed(self, text: str) -> str:
         """One of the preset's own texts. A chat's are marked later, turn by turn."""
         return text if self._chat else mark_cells(text, self._preset, self._vocabulary)
 
     def _render(self, prompt: str, system: str, *, replaces_system: bool = False) -> str:
         if self._conversation is None:
-            return self._control.mark(raw_prompt(self._preset, "")) + prompt
+            memory = raw_memory(self._typed(self._preset.memory))
+            return memory + self._control.mark(raw_prompt(self._preset, "")) + prompt
         text = self._conversation.render(chat_turns(self._preset, prompt, system, replaces_system=replaces_system))
         return text + self._before_answer(text)
 
@@ -153,11 +174,11 @@ class PromptTokens:
         self, prompter: Prompter, preset: Preset, first: Segment, model: Backend, recorded: Tokens | None = None
     ) -> None:
         """`first` is the first segment that adds anything. `recorded` are the tokens that an earlier run kept."""
-        self._prompter, self._model = prompter, model
+        self._prompter, self._model, self._preset = prompter, model, preset
         self._vocabulary = vocabulary = model.vocabulary
         self.options: list[Option] = []
         text = prompter.text + preset.prefill
-        check_fits("prompt", [text], model)
+        check_fits("prompt", [text], model, preset)
         tokens = prompter.encode(prompter.marked + prompter.prefill)
         alone = prompter.encode(prompter.marked) if preset.prefill else tokens
         count = 0
@@ -187,8 +208,30 @@ class PromptTokens:
         if rule.mode == "same":
             return prompt
         text = self._prompter.negative(name, rule)
-        check_fits(name, [unmarked(text)], self._model)
+        check_fits(name, [unmarked(text)], self._model, self._preset)
         return prompt if text == self._prompter.marked else self._alike(text, self._taken_back)
+
+    def layout(self) -> Layout:
+        """Where trimming may cut. The places are found in the tokens' own bytes, as a tokenizer may rewrite text."""
+        vocabulary, given = self._vocabulary, self.given
+        tokens = given.tokens[: given.reply_token]
+        parts = vocabulary.decode(self._prompter.encode(self._prompter.flagged())).split(_FLAG.encode())
+        flagged, real = b"".join(parts), vocabulary.decode(tokens) + self._taken_back
+        # A resumed run's prompt may differ from today's, as in the tools that it lists.
+        same_start, same_end = shared_length(flagged, real), shared_length(flagged[::-1], real[::-1])
+        offsets = [
+            at if at <= same_start else at + len(real) - len(flagged)
+            for at in accumulate(map(len, parts[:-1]))
+            if at <= same_start or at >= len(flagged) - same_end
+        ]
+        ends = list(accumulate(len(vocabulary.pieces[token]) for token in tokens))
+        places = sorted(bisect_right(ends, at) for at in offsets)
+        if self._preset.prompt_format == "raw":
+            head = max([*places, int(given.tokens[0] in vocabulary.special_ids)])
+            return Layout(head, (), head, head)
+        if len(places) < 2:
+            return Layout(len(tokens), (), len(tokens), len(tokens))
+        return Layout(places[0], tuple(places[:-1]), places[-1], len(tokens))
 
     def domain(self, text: str, taken_back: bytes) -> Tokens:
         """The neutral prompt of a pmi select."""

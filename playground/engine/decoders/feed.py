@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from backends import Query
 from playground.engine.compiling.program import Program
 from playground.engine.compiling.segment import Segment
 from playground.engine.decoders.position import Position
@@ -107,7 +106,8 @@ class Feeder:
         for at in range(len(kept), len(fed), _FED_AT_ONCE):
             part, head = fed[at : at + _FED_AT_ONCE], self._transcript.head
             # The row after the last token is asked for too: it comes in the same pass, and is needed next.
-            (rows,) = yield from ask([Query(head.context.tokens + tuple(token for token, _ in part), len(part) + 1)])
+            tokens = head.context.tokens + tuple(token for token, _ in part)
+            (rows,) = yield from ask([self._program.query(tokens, len(part) + 1)])
             for (token, stepper), row in zip(part, rows, strict=False):
                 weighing = yield from stepper.weigh("fed", StepState(head.context), [row])
                 head = head.then(stepper.record(weighing, token), self._vocabulary.pieces[token])

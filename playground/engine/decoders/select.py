@@ -133,7 +133,8 @@ class Selector:
 
     def _score_in_domain(self, chains: list[list[Branch]]) -> Work[None]:
         program = self._stepper.program
-        domain = program.prompt.domain(self._select.domain, self._start.context.healed)
+        ending = max((leaf.tokens for leaf in self._leaves.values()), key=len, default=())
+        domain = program.domain(self._select.domain, self._start.context, ending)
         queries = [Query(domain + chain[-1].tokens, len(chain)) for chain in chains]
         if (longest := max(len(query.tokens) for query in queries)) > program.model.context_size:
             context = program.model.context_size
@@ -142,7 +143,7 @@ class Selector:
             )
         for chain, rows in zip(chains, (yield from ask(queries)), strict=True):
             for branch, row in zip(chain, rows, strict=True):
-                model = yield from self._stepper.unsteered(domain + branch.tokens, row, tuple(branch.children))
+                model = yield from self._stepper.unsteered(Query(domain + branch.tokens), row, tuple(branch.children))
                 for token, child in branch.children.items():
                     self._in_domain[child] = self._in_domain[branch] + model.logprob(token)
 

@@ -52,7 +52,8 @@ class Recorder:
 
     def bare(self, weighing: Weighing, token: int, label: str | None = None) -> Step:
         """The step without its numbers, which the next step does not need."""
-        return Step(self.token(token), weighing.source, self._segment.entry, label, 0.0, 0.0, 0.0)
+        dropped = self._program.dropped(weighing.state.context.tokens)
+        return Step(self.token(token), weighing.source, self._segment.entry, label, 0.0, 0.0, 0.0, dropped=dropped)
 
     def with_numbers(
         self, step: Step, weighing: Weighing, sampled: Sequence[Layer] = (), *, by_dice: bool = False

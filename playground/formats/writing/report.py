@@ -23,6 +23,7 @@ _STEERING = {*Steering.model_fields, "schema_in_prompt", "max_thinking_tokens"}
 _WHY_NOT = {
     "plugins": "A rule in Python runs only in this library.",
     "template_date": "The other tool gives the chat template today's date.",
+    "overflow": "The other tool has its own way with a text that outgrows the context. Shorten it before it is sent.",
     "script": "A request cannot feed text or change its rules part of the way through.",
     "token_healing": "The prompt's last token is not taken back. End the prompt without a space.",
     "prefill_ids": "Give the start of the reply as text, in prefill.",

@@ -8,7 +8,7 @@ from typing import Any
 
 from playground.chat.control_tokens import control_tokens
 from playground.chat.history import with_call_ids
-from playground.chat.prompt_text import chat_turns, own_prompt, raw_prompt
+from playground.chat.prompt_text import chat_turns, own_prompt, raw_memory, raw_prompt
 from playground.chat.turns import switches
 from playground.formats.samplers import WHOLE_CONTEXT
 from playground.formats.writing.report import ExportReport
@@ -34,12 +34,12 @@ def prompt_keys(report: ExportReport, *, prefills: bool = True, thought: str = "
     `prefills` is whether the tool continues a last turn of the assistant, and `thought` its key for a turn's thought.
     """
     preset = report.preset
-    report.exact("prompt_format", "system", "history", "prompt", *_SHOWN)
+    report.exact("prompt_format", "system", "memory", "history", "prompt", *_SHOWN)
     if not thought and any(turn.reasoning for turn in preset.history):
         report.approximate("history", "The assistant's earlier thoughts are not sent.")
     if preset.prompt_format == "raw":
         report.exact("prefill")
-        return {"prompt": raw_prompt(preset, preset.prompt) + preset.prefill}
+        return {"prompt": raw_memory(preset.memory) + raw_prompt(preset, preset.prompt) + preset.prefill}
     turns, _ = with_call_ids(chat_turns(preset, own_prompt(preset), preset.system), short=False)
     if preset.prefill and prefills:
         report.approximate("prefill", "It is sent as a last turn of the assistant, for the server to continue.")
@@ -61,13 +61,15 @@ def _mark_control_names(report: ExportReport) -> None:
         return
     preset, control = report.preset, control_tokens(report.vocabulary)
     history = [turn.model_dump() for turn in preset.history]
-    for key, data in {"system": preset.system, "history": history, "prompt": own_prompt(preset)}.items():
+    texts = {"system": preset.system, "memory": preset.memory, "history": history, "prompt": own_prompt(preset)}
+    for key, data in texts.items():
         if names := dict.fromkeys(name for text in strings_in(data) for _, name in control.names_in(text)):
             report.qualify(key, f"A server may read {', '.join(names)} as a control token. Here it is plain text.")
 
 
 def no_prompt(report: ExportReport) -> None:
     """For a format that holds no prompt: say what the model is shown here beside the user's own text."""
+    report.left_out("memory", "This format holds no prompt. Put the memory before yours.")
     for key in _SHOWN:
         report.left_out(key, f"This format holds no prompt. Add this to yours: {raw_prompt(report.preset, '').strip()}")
 
@@ -154,7 +156,8 @@ def options(report: ExportReport) -> list[str]:
     """The options of the select as whole outputs."""
     preset, select = report.preset, report.preset.select
     assert select is not None
-    before = (raw_prompt(preset, preset.prompt) if preset.prompt_format == "raw" else "\n") + preset.prefill
+    raw = raw_memory(preset.memory) + raw_prompt(preset, preset.prompt)
+    before = (raw if preset.prompt_format == "raw" else "\n") + preset.prefill
     end, vocabulary = select.end, report.vocabulary
     if vocabulary is not None and vocabulary.special_id(end) in vocabulary.end_ids:
         end = ""  # a server writes the end token once an option is whole
@@ -196,7 +199,7 @@ def guidance_keys(report: ExportReport) -> dict[str, Any]:
         else:
             text = rule.text if rule.mode == "replace" else f"{rule.text} {own_prompt(preset)}".strip(" ")
             if preset.prompt_format == "raw":
-                text = raw_prompt(preset, text) + preset.prefill
+                text = raw_memory(preset.memory) + raw_prompt(preset, text) + preset.prefill
             if rule.mode == "replace" and preset.prompt_format == "raw":
                 report.exact(name)
             else:

@@ -29,6 +29,7 @@ export interface Result {
   fields?: Array<Field>;
   searches?: Array<Search>;
   models?: Record<string, string>;
+  rooms?: Array<Room>;
   acceptance?: number;
   agreement?: Agreement | null;
   effects?: Effects;
@@ -59,6 +60,7 @@ export interface Step {
   refused?: number | null;
   conditioned?: string | null;
   other_model?: OtherModel | null;
+  dropped?: Array<array>;
 }
 
 export interface Rewind {
@@ -124,6 +126,12 @@ export interface Search {
   caught: Record<string, number>;
   attempts?: Array<Attempt>;
   particles?: Array<Particle>;
+}
+
+export interface Room {
+  size: number;
+  start: number;
+  stop: number;
 }
 
 export interface Agreement {
