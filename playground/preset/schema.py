@@ -206,7 +206,8 @@ class Preset(Steering):
     `exact_ids` that spell the whole prompt, the model sees exactly those tokens."""
     overflow: Literal["refuse", "trim"] = "refuse"
     """For a text that outgrows the model's context. refuse rejects such a prompt, and ends a run that fills the
-    context. trim hides the oldest paragraphs or turns from the model, and goes on."""
+    context. trim hides the oldest paragraphs or turns from the model, and goes on. Left out, it is refuse, except for
+    the text that you write in the page."""
     schema_in_prompt: bool = False
     """Show the model the JSON Schema, with its descriptions. The grammar alone tells it nothing."""
     thinking: bool = False

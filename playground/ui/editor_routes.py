@@ -12,6 +12,9 @@ from backends import Vocabulary
 from playground.api.errors import problems
 from playground.api.request_bodies import JsonRoute
 from playground.api.responses import answer_response
+from playground.engine.compiling.exact_ids import Piece
+from playground.engine.compiling.program import Program
+from playground.engine.resuming import with_exact_ids
 from playground.engine.run import Run
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.template import checked_data, real_faults
@@ -29,6 +32,8 @@ from playground.runs.step import Token
 from playground.serving.models import Models
 from playground.steering.bias.spelling import spell
 from playground.steering.python_rules import plugin_schemas
+from playground.ui.context_use import ContextUse, context_use
+from playground.ui.forms import Form
 from playground.ui.yaml_edits import edited_yaml
 
 Text = Annotated[str, Body(embed=True)]
@@ -44,7 +49,9 @@ def editor_routes(models: Models) -> APIRouter:
 
     @routes.get("/schema")
     def schema() -> dict[str, Any]:
-        return Preset.model_json_schema() | {"plugins": plugin_schemas()}
+        whole = Preset.model_json_schema() | {"plugins": plugin_schemas()}
+        whole["properties"]["overflow"]["default"] = None  # the page's differs, so either choice is written down
+        return whole
 
     @routes.post("/check")
     def check(preset: Data, model: Text) -> dict[str, Any]:
@@ -58,6 +65,19 @@ def editor_routes(models: Models) -> APIRouter:
         except PlaygroundError as error:
             return {"problems": problems(error), "warnings": []}
         return {"problems": [], "warnings": [each for each in warnings if each.startswith("model: the token ids")]}
+
+    @routes.post("/context")
+    def context(text: _TextOrder) -> ContextUse | None:
+        """None while the model is loading, and for a text that cannot be run."""
+        if not (loaded := models.peek(text.model)):
+            return None
+        try:
+            preset = with_exact_ids(text.preset | {"overflow": "trim"}, text.pieces, loaded)
+            guides = {role: models.peek(text.models.get(role, "")) or loaded for role in preset.roles}
+            other = models.peek(text.baseline_model) if text.baseline_model else None
+            return context_use(Program(loaded, preset, models=guides, other=other))
+        except PlaygroundError:
+            return None
 
     @routes.post("/yaml")
     def write_yaml(preset: Data, text: Text = "") -> str:
@@ -104,6 +124,11 @@ def chosen_data(preset: Preset | dict[str, Any]) -> dict[str, Any]:
     needed = checked.to_dict()
     blank: tuple[object, ...] = (None, "", [], {}, "raw")
     return {key: value for key, value in stated_data(checked).items() if key in needed or value not in blank}
+
+
+class _TextOrder(Form):
+    preset: dict[str, Any]
+    pieces: list[Piece] = []
 
 
 class _TokenSearch(Request):

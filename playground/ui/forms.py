@@ -32,6 +32,8 @@ from playground.serving.models import MAX_ROLES
 from playground.ui.experiment_results import evaluation_message
 from playground.ui.narration import Message
 
+PAGE_DEFAULTS: dict[str, Any] = {"overflow": "trim"}  # for the page's own text, and not for an experiment's rows
+
 
 class ModelChoice(FailFastModel):
     """The models of a call. `models` has the second model of each role."""
@@ -87,7 +89,7 @@ class ContinueRequest(RunRequest):
         old = self.resume or ResumeRequest.of(result=None)
         return compile_continued(
             resources.model,
-            self.preset,
+            PAGE_DEFAULTS | self.preset,
             self.pieces,
             old.result,
             old.at,

@@ -24,7 +24,7 @@ from playground.runs.names import Names
 from playground.runs.sentences import preview
 from playground.runs.step import Step, Token
 from playground.steering.bias.spelling import check_ids
-from playground.ui.forms import ContinueRequest, Form
+from playground.ui.forms import PAGE_DEFAULTS, ContinueRequest, Form
 from playground.ui.narration import Message
 
 
@@ -44,9 +44,9 @@ class QuestionForm(Form):
     def request(self, kind: type[Request], **given: Any) -> Request:
         given = {"step" if "step" in kind.model_fields else "at": self.at, "result": self.result}
         if self.result is None:
-            given["preset"] = self.preset or {}
+            given["preset"] = PAGE_DEFAULTS | (self.preset or {})
         elif self.preset is not None:
-            settings = _settings(self.preset)
+            settings = _settings(PAGE_DEFAULTS | self.preset)
             given["preset"] = without_steering(settings) if self.unguided else settings
             given["changes"] = {} if settings.seed is None else {"seed": settings.seed}
         return _Inspection.of(question=super().request(kind, **given), form=self)
@@ -69,7 +69,7 @@ class _Inspection(Request):
     def run(self, resources: Resources) -> Reports:
         question, form = self.question, self.form
         if question.result is None:
-            question.preset = with_exact_ids(form.preset or {}, form.pieces, resources.model)
+            question.preset = with_exact_ids(PAGE_DEFAULTS | (form.preset or {}), form.pieces, resources.model)
         for report in question.run(resources):
             yield Answer(self._named(report.value, question.probe(resources))) if isinstance(report, Answer) else report
 

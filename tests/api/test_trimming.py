@@ -22,7 +22,7 @@ def saved(server, store):
 
 
 def test_a_chat_that_is_too_long_goes_on_under_a_preset_that_trims(saved):
-    with pytest.raises(openai.BadRequestError, match="context_length_exceeded"):
+    with pytest.raises(openai.BadRequestError, match="With overflow: trim"):
         chat(saved, messages=MESSAGES)
     assert chat(saved, "long", MESSAGES, max_tokens=150).usage.completion_tokens == 150
     assert "Hi.\n\nMara" in last_run(saved)["prompt_text"]
@@ -32,7 +32,7 @@ def test_a_chat_that_is_too_long_goes_on_under_a_preset_that_trims(saved):
 def test_the_memory_of_a_presets_own_story_stays_out_of_other_texts(saved):
     reply = saved.openai.completions.create(model="story", prompt=STORY * 3, max_tokens=3)
     assert last_run(saved)["prompt_text"] == STORY * 3
-    assert reply.choices[0].model_extra["warnings"][0].startswith("memory:")
+    assert reply.model_extra["warnings"][0].startswith("memory:")
     saved.openai.completions.create(model="story", prompt=STORY * 3, max_tokens=3, extra_body={"memory": "Tom\n"})
     assert last_run(saved)["prompt_text"] == "Tom\n" + STORY * 3
 

@@ -209,7 +209,7 @@ def test_a_trimmed_chat_is_what_a_real_template_makes_of_the_turns_that_stay():
 
 
 def test_what_cannot_be_trimmed_is_refused_by_name(monkeypatch):
-    with pytest.raises(ContextLengthError, match="cannot be trimmed.*Shorten the memory"):
+    with pytest.raises(ContextLengthError, match=r"cannot be trimmed.*Shorten the memory"):
         playground.generate(tiny(), Preset(**LONG | {"memory": " red" * 60}))
     fits = playground.generate(tiny(), Preset(**LONG | {"memory": " red" * 60, "prompt": "Now"}))
     assert (fits.finish_reason, len(fits.steps)) == ("context", 2)

@@ -12,7 +12,7 @@ import { syntax } from "./syntax.js";
 const SEQUENCES = Number(env.SEQUENCES ?? 2000);
 const STEPS = 16;
 
-const contentOf = ({ text, chat, system, reply }) => JSON.stringify([text, chat, system, reply]);
+const contentOf = ({ text, chat, system, reply, memory = "" }) => JSON.stringify([text, chat, system, reply, memory]);
 const wordsIn = (json) => json.match(/w\d+x/g) ?? [];
 const openExample = ({ work }) => work.openExample({ name: "Example", seed: 1 }, [{ text: "An example" }], {});
 
@@ -139,6 +139,7 @@ const somePreset = (session) => ({
     {},
     { prompt_format: "chat" },
     { prompt: session.browser.word() },
+    { memory: session.browser.word() },
     { prompt_format: "chat", system: session.browser.word() },
     { prompt_format: "chat", prompt: session.browser.word() },
   ]),
@@ -151,6 +152,7 @@ const ACTIONS = {
     text.type(splice(text.pieces, at, at, browser.word()), "insertText");
   },
   typeSystem: ({ text }, { browser }) => text.mode === "chat" && text.typeSystem(text.state.system + browser.word()),
+  typeMemory: ({ text }, { browser }) => text.typeMemory((text.state.memory ?? "") + browser.word()),
   clear: replacing(({ text }) => {
     if (text.mode === "text") text.type(splice(text.pieces, 0, textOf(text.pieces).length, ""));
   }),
@@ -179,7 +181,7 @@ const ACTIONS = {
     const added = somePreset(session);
     work.addPreset({ ...rules.preset, ...added, bans: [...(rules.preset.bans ?? []), ...added.bans] }, added);
   }),
-  takeOffer: replacing(({ work }, { below }) => (below(3) ? work.takeOffer() : work.takeOfferedSystem())),
+  takeOffer: replacing(({ work }, { below }) => (below(3) ? work.takeOffer() : work.takeOffered(below(2) ? "system" : "memory"))),
   addBan: onRules(({ rules }, { browser }) => rules.addRules("bans", [browser.word().replace("w", "b")])),
   mistypeYaml: onRules(async ({ rules }, { browser, below }) => {
     if (rules.state.draft !== undefined) return;

@@ -122,7 +122,7 @@ test("the user's own preset is not offered back, and a system message can be tak
   work.openPreset(work.preset);
   assert.equal(work.offer, null);
   work.openPreset({ prompt_format: "chat", system: "Be a pirate" });
-  work.takeOfferedSystem();
+  work.takeOffered("system");
   assert.deepEqual(work.preset, { prompt_format: "chat", system: "Be a pirate", prompt: "Mine" });
   assert.deepEqual(work.settings, { prompt_format: "chat", system: "Be a pirate" });
 });

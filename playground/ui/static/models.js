@@ -113,6 +113,7 @@ export async function useModel(page, name, chosen = true, install = false) {
     if (signal.aborted) return;
     [working, work.isModelReady] = [name, true];
     show("ready");
+    work.announce("model");
     offered.names = [...new Set([...offered.names, name])];
     delete tabStorage.choosing;
     work.announce("model");

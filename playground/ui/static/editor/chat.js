@@ -62,6 +62,10 @@ export class Chat {
     return this.#turns.flatMap(({ editors }) => editors);
   }
 
+  get editorsByTurn() {
+    return this.#turns.map(({ editors }) => editors);
+  }
+
   get lastEditors() {
     return this.#turns.at(-1)?.editors ?? [];
   }

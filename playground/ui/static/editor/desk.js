@@ -13,6 +13,7 @@ import { isToken, neighbour, revealIn, sameToken } from "../viewer/sheet.js";
 import { actionBar } from "./action-bar.js";
 import { Attribution } from "./attribution.js";
 import { Chat } from "./chat.js";
+import { contextMeter, memoryBox } from "./context.js";
 import { Editor } from "./editor.js";
 import { LiveStep } from "./live-step.js";
 import { OtherPane } from "./other-pane.js";
@@ -93,16 +94,19 @@ export class Desk extends EventTarget {
     this.caption = h("p.lp-caption");
     this.scroller = h(".lp-scroller", { onscroll: () => this.#followScroll() });
     new ResizeObserver(() => this.#followsEnd && this.#scrollToEnd()).observe(this.scroller);
+    const memory = memoryBox(page);
+    const meter = contextMeter(page, () => (text.mode === "chat" ? this.chat.editorsByTurn : [[this.editor]]));
     this.pane = h(
       ".lp-pane",
       { "data-side": "guided" },
-      h(".lp-pane-bar", {}, this.title, this.facts, this.marked),
+      h(".lp-pane-bar", {}, this.title, this.facts, this.marked, memory.opener),
+      memory.node,
       this.scroller,
       this.chat.replyBox,
     );
     const texts = h(".lp-texts", {}, this.other.node, this.pane);
     const tint = tintMenu(texts, work.view.tint, (chosen) => work.setView({ tint: chosen }));
-    const key = h(".lp-legend", {}, this.legend, h(".lp-gap"), tint);
+    const key = h(".lp-legend", {}, this.legend, h(".lp-gap"), meter, tint);
     /** @type {HTMLElement} */
     this.node = h(
       ".lp-desk",
@@ -394,17 +398,22 @@ const textEndsAs = (run, pieces) => readsTheSame(run.take?.start ?? [], pieces);
  * @param {Run} run
  */
 function explainSilence({ rules, writer, notices }, { guided: { finish_reason: reason } }) {
-  const goOnAnyway = () => {
-    rules.set(["ignore_eos"], true);
+  /** @type {(key: string, value: unknown) => void} */
+  const goOnWith = (key, value) => {
+    rules.set([key], value);
     writer.goOn();
   };
   if (reason === "eos")
     notices.say("run", "The model takes the text to be finished. Add a few words to lead it on.", [
-      ["Make it go on", goOnAnyway],
+      ["Make it go on", () => goOnWith("ignore_eos", true)],
     ]);
   if (reason === "stop") notices.say("run", "The model began with one of your stop strings, so nothing was added.");
-  if (reason === "context")
-    notices.say("run", "The text fills the model's context. Shorten it, or use a model with a larger context.");
+  if (reason === "context" && rules.preset.overflow === "refuse")
+    notices.say("run", "The text fills the model's context, and Overflow is set to refuse.", [
+      ["Trim and go on", () => goOnWith("overflow", "trim")],
+    ]);
+  else if (reason === "context")
+    notices.say("run", "What cannot be trimmed fills the model's context. Shorten the memory or the system message.");
 }
 
 /**

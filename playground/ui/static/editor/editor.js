@@ -12,6 +12,8 @@ const MOVES_THE_CARET = /^(Arrow|Home$|End$|Page)/;
 
 export class Editor {
   sheet = new Sheet();
+  #veil = h("span");
+  #length = 0; // of the text last shown, by which the veil follows an edit under it
 
   /**
    * @param {Pick<Page, "work" | "notices">} page
@@ -26,7 +28,7 @@ export class Editor {
     const area = (this.area = h("textarea", { "aria-label": label, placeholder, spellcheck: "false" }));
     this.sheet.node.ariaHidden = "true";
     /** @type {HTMLElement} */
-    this.node = h(".lp-editor", {}, this.sheet.node, area);
+    this.node = h(".lp-editor", {}, this.sheet.node, area, h(".lp-veil", { "aria-hidden": "true" }, this.#veil));
 
     area.addEventListener("input", (event) => {
       const { pieces } = this.sheet;
@@ -73,6 +75,15 @@ export class Editor {
   }
 
   /**
+   * Greys out the start of the text.
+   * @param {number} count Of characters.
+   */
+  veil(count) {
+    const text = this.area.value.slice(0, count);
+    if (text !== this.#veil.textContent) this.#veil.textContent = text;
+  }
+
+  /**
    * If the text differs from what was typed, the caret goes to the end of the difference. While the model writes, a
    * caret or a selection that the user has put in the text stays where it is.
    * @param {Piece[]} pieces
@@ -82,6 +93,9 @@ export class Editor {
     const { area } = this;
     const text = displayed(textOf(pieces));
     this.sheet.show(pieces);
+    const grey = this.#veil.textContent ?? "";
+    if (!text.startsWith(grey)) this.#veil.textContent = text.slice(0, Math.max(0, grey.length + text.length - this.#length));
+    this.#length = text.length;
     if (area.value === text) return;
     const { from, inserted } = difference(area.value, text);
     const { selectionStart: start, selectionEnd: end, selectionDirection: direction } = area;

@@ -46,7 +46,7 @@ export class LiveStep extends EventTarget {
     this.#askers = { step: new Asker(page), wins: new Asker(page), forecast: new Asker(page) };
     const { work, text, rules, writer } = page;
     work.watch(
-      () => [rules.preset, text.state.system, text.pieces],
+      () => [rules.preset, text.state.system, text.state.memory, text.pieces],
       () => writer.busy || this.#restart(),
     );
     work.on("model", () => this.#restart());

@@ -9,6 +9,7 @@ import { same } from "../state/settings.js";
 export const PROMPT_SETTINGS = [
   "prompt_format",
   "system",
+  "memory",
   "thinking",
   "template_date",
   "template_variables",

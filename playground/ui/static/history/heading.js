@@ -10,10 +10,10 @@ const ENDING = 70; // characters that tell one version from the next
  * Those of the story or chat on screen come first.
  * @param {Snapshot} snapshot
  */
-export function wordsOf({ text: { mode, text, chat, system, reply } }) {
+export function wordsOf({ text: { mode, text, chat, system, memory, reply } }) {
   const [story, turns] = [textOf(text), textOf(chat.map((piece) => (piece.role ? { text: " " } : piece)))];
   const parts = mode === "chat" ? [turns, reply, story, system] : [story, turns, reply, system];
-  return parts.filter(Boolean).join(" ").trim();
+  return [...parts, memory].filter(Boolean).join(" ").trim();
 }
 
 /**

@@ -26,7 +26,7 @@ export function ownDialog(page, shelf) {
   const save = (target, overwrite) =>
     act(async () => {
       const whole = await work.settledPreset();
-      const preset = withText ? whole : without(whole, [...TEXT_KEYS, "prefill_ids"]); // a system message stays
+      const preset = withText ? whole : without(whole, [...TEXT_KEYS, "memory", "prefill_ids"]); // a system message stays
       const { taken } = await shelf.save(target, { ...preset, name: target }, overwrite);
       if (taken) return [`“${target}” exists already.`, workButton("Save over it", save(target, true))];
       if (rules.preset.name !== target) rules.set(["name"], target);

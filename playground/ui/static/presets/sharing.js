@@ -25,8 +25,8 @@ const SHORT_PROMPT = 300; // characters
  * Whether the text is more than a short prompt. If so, it is left out unless the user asks for it.
  * @param {Preset} preset
  */
-export const hasStory = ({ prompt = "", system = "", history }) =>
-  `${prompt}${system}`.length > SHORT_PROMPT || listOf(history).length > 0;
+export const hasStory = ({ prompt = "", system = "", memory = "", history }) =>
+  `${prompt}${system}${memory}`.length > SHORT_PROMPT || listOf(history).length > 0;
 
 /**
  * Shows what `make` gives, and again whenever the user's choices change.
@@ -37,7 +37,7 @@ function textChoice(work, make) {
   let [withText, asked] = [!hasStory(work.preset), 0];
   const outcome = h(".lp-group");
   async function show() {
-    const [own, left] = [++asked, withText ? [] : [...TEXT_KEYS, "system", "prefill_ids"]];
+    const [own, left] = [++asked, withText ? [] : [...TEXT_KEYS, "system", "memory", "prefill_ids"]];
     const made = work.settledPreset().then((preset) => make(without(preset, left), !left.length));
     outcome.replaceChildren(); // so that nothing is copied that holds more than was asked for
     await made.catch(() => {});
@@ -48,7 +48,7 @@ function textChoice(work, make) {
     show();
   });
   choice.dataset.tip =
-    "Your text up to the last thing that you typed, with a chat's system message. Without it, only the rules and samplers go.";
+    "Your text up to the last thing that you typed, with its memory and a chat's system message. Without it, only the rules and samplers go.";
   show();
   return { choice, outcome, show };
 }

@@ -47,7 +47,7 @@ import { yamlBox } from "./yaml.js";
 const MAIN_SAMPLERS = ["temperature", "top_p", "min_p"].map((key) => `sampling.${key}`);
 const ABOUT = ["name", "description", "model"];
 const NOT_ADVANCED = [
-  ...["version", "prompt_format", "system", "history", "prompt", "prefill", "exact_ids", "schema_in_prompt"],
+  ...["version", "prompt_format", "system", "memory", "history", "prompt", "prefill", "exact_ids", "schema_in_prompt"],
   ...["biases", "bans", "negative_prompts", "sampling", "max_tokens", "seed", ...Object.keys(OUTPUT_KINDS), ...ABOUT],
 ];
 /** @type {Record<string, [title: string, tip: string]>} */

@@ -69,13 +69,14 @@ export function startAfresh({ work, notices }, rules) {
 export function showOffers({ work, notices }) {
   work.follow("offer", () => {
     if (!work.offer) return notices.clear("offer");
-    const { mode, system, example, [mode]: pieces } = work.offer.text;
+    const { mode, system, memory, example, [mode]: pieces } = work.offer.text;
     const prompt = textOf(pieces.map((piece) => (piece.role ? { text: " " } : piece))).trim();
-    const [what, words] = prompt ? [mode, prompt] : ["system message", system];
+    const [what, words] = prompt ? [mode, prompt] : system ? ["system message", system] : ["memory", memory ?? ""];
     const brought = `The ${example ? "example" : "preset"} has a ${what} of its own: “${shorten(words, 60)}”`;
     /** @type {import("../viewer/menu.js").MenuItem[]} */
     const offers = [[`Open it as a new ${mode}`, () => work.takeOffer()]];
-    if (system && work.text.mode === "chat") offers.push(["Use its system message", () => work.takeOfferedSystem()]);
+    if (system && work.text.mode === "chat") offers.push(["Use its system message", () => work.takeOffered("system")]);
+    if (memory) offers.push(["Use its memory", () => work.takeOffered("memory")]);
     notices.say("offer", `The new rules apply to your text. ${brought}`, offers);
   });
 }

@@ -8,8 +8,8 @@ import { isTyped, textOf, turnsOf } from "./pieces.js";
 /** The keys that the pieces give. All others are settings. */
 export const TEXT_KEYS = ["prompt", "prefill", "history", "exact_ids"];
 /** The keys that the text holds. All others are rules. */
-export const KEYS_OF_THE_TEXT = [...TEXT_KEYS, "prompt_format", "system"];
-const LEADING_KEYS = ["version", "name", "description", "model", "prompt_format", "system"]; // in YAML, before the text
+export const KEYS_OF_THE_TEXT = [...TEXT_KEYS, "prompt_format", "system", "memory"];
+const LEADING_KEYS = ["version", "name", "description", "model", "prompt_format", "system", "memory"]; // in YAML, before the text
 
 /** @type {(preset: Preset) => Mode} */
 export const modeOf = (preset) => (preset.prompt_format === "chat" ? "chat" : "text");

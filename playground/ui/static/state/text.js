@@ -15,6 +15,7 @@ import { modeOf, piecesFor, turn } from "./prompt.js";
  * @property {Piece[]} text
  * @property {Piece[]} chat
  * @property {string} system The chat's system message.
+ * @property {string} [memory] What the model always sees of the story or chat. Earlier releases stored none.
  * @property {string} reply The chat's next message, before it is sent.
  * @property {{name: string, description: string}} [example] The caption of an example, until the user types in it.
  * @property {boolean} [untouched] Nothing has been changed since it was opened.
@@ -42,12 +43,13 @@ export const emptyText = (mode = "text") => ({
 export function textFor(preset, pieces = piecesFor(preset)) {
   const mode = modeOf(preset);
   const chat = piecesFor({ prompt_format: "chat", history: preset.history });
-  return { ...emptyText(mode), chat, [mode]: pieces, system: preset.system ?? "" };
+  const { system, memory } = preset;
+  return { ...emptyText(mode), chat, [mode]: pieces, system: system ?? "", ...(memory && { memory: `${memory}` }) };
 }
 
 /** @type {(state: TextState) => boolean} */
-export const isEmpty = ({ text, chat, system, reply }) =>
-  !system && !reply && ![...text, ...chat].some((piece) => piece.text || piece.takes || piece.message);
+export const isEmpty = ({ text, chat, system, memory, reply }) =>
+  !system && !memory && !reply && ![...text, ...chat].some((piece) => piece.text || piece.takes || piece.message);
 
 /**
  * Typing and writing add to the text. All else goes through `replace`, which first announces `replacing`.
@@ -120,6 +122,11 @@ export class Text extends Document {
   /** @param {string} system */
   typeSystem(system) {
     this.#edit({ system, example: undefined }, this.#cuts(this.state.system, system), "system");
+  }
+
+  /** @param {string} memory */
+  typeMemory(memory) {
+    this.#edit({ memory, example: undefined }, this.#cuts(this.state.memory ?? "", memory), "memory");
   }
 
   /** @param {string} reply */

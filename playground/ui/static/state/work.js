@@ -30,6 +30,7 @@ const WRITING = { max_tokens: 80, sampling: { temperature: 0.8, min_p: 0.05 } };
 
 /**
  * Announces `change` after a change of either document, `view` after one of `view`, and `offer` after one of `offer`.
+ * The model picker has it announce `model` once one is ready.
  * Just before the text is replaced, or the rules as a whole, it announces `replacing`.
  */
 export class Work extends Announcer {
@@ -82,8 +83,9 @@ export class Work extends Announcer {
    * @returns {Preset}
    */
   get settings() {
-    const { mode, system } = this.text.state;
-    return { ...(mode === "chat" && { prompt_format: mode, ...(system && { system }) }), ...this.rules.preset };
+    const { mode, system, memory } = this.text.state;
+    const framing = mode === "chat" && { prompt_format: mode, ...(system && { system }) };
+    return { ...framing, ...(memory && { memory }), ...this.rules.preset };
   }
 
   /** The rules, with the text up to the last thing that the user typed as their prompt. A first message need not be sent. */
@@ -210,11 +212,14 @@ export class Work extends Announcer {
     if (ids !== this.rules.preset.prefill_ids) this.rules.set(["prefill_ids"], ids, { unrecorded: true });
   }
 
-  /** Of what is on offer, takes only the system message. */
-  takeOfferedSystem() {
-    const system = this.offer?.text.system;
-    if (!system) return;
-    this.text.replace({ ...this.text.state, system, example: undefined, untouched: false });
+  /**
+   * Of what is on offer, takes only one part.
+   * @param {"system" | "memory"} key
+   */
+  takeOffered(key) {
+    const part = this.offer?.text[key];
+    if (!part) return;
+    this.text.replace({ ...this.text.state, [key]: part, example: undefined, untouched: false });
     this.#setOffer(null);
   }
 
@@ -266,7 +271,8 @@ export class Work extends Announcer {
    */
   #shows(offered) {
     const { state, pieces } = this.text;
-    const { mode, system, example, [mode]: prompt } = offered;
+    const { mode, system, memory, example, [mode]: prompt } = offered;
+    if (memory && memory !== state.memory) return false;
     if (example || mode !== state.mode || (system && system !== state.system)) return false;
     const framing = { prompt_format: mode };
     return !prompt.length || same(withText(framing, prompt), withText(framing, pieces.slice(0, ownTextEnd(pieces))));
@@ -288,6 +294,7 @@ export class Work extends Announcer {
 function textOfPreset(preset, mode) {
   const text = textFor(preset);
   if (preset.prompt_format || text.text.length) return { ...text, untouched: isEmpty(text) };
+  if (text.memory && isEmpty({ ...text, memory: "" })) return { ...text, mode, untouched: false };
   return isEmpty(text) ? { ...text, mode } : { ...text, mode: "chat", untouched: false };
 }
 

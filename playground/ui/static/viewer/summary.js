@@ -49,6 +49,7 @@ export function summaryOf(run, side, goTo) {
         "p.lp-help",
         {},
         `${plural(result.prompt_ids.length, "token")}. `,
+        result.steps.at(-1)?.dropped && "The text outgrew the context. Each step says how much the model no longer saw. ",
         result.healed && `Token healing took back ${JSON.stringify(result.healed)}, for the model to write again.`,
       ),
     ),

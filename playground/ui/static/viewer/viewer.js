@@ -17,8 +17,8 @@ import { neighbour, readingSheet, revealIn, sameToken } from "./sheet.js";
  */
 function promptPieces({ preset = {}, prompt_text: seen = "" }) {
   if (preset.prompt_format !== "chat") return [{ text: seen }];
-  const { system, history = [], prompt, prefill = "" } = preset;
-  const turns = [{ role: "system", content: system }, ...history, { role: "user", content: prompt }];
+  const { system, memory, history = [], prompt, prefill = "" } = preset;
+  const turns = [...[system, memory].map((content) => ({ role: "system", content })), ...history, { role: "user", content: prompt }];
   const said = turns.filter(({ content }) => content).map(({ role, content }) => `${role}: ${content}\n`);
   return [{ text: `${said.join("")}assistant: ${prefill}` }];
 }
