@@ -34,7 +34,7 @@ from playground.steering.select import cut_options
 _PLACES = 256  # kept of a call, for a host that goes back to correct a draft; more for a large batch
 _WIDTH_SLACK = 2048  # tokens by which logits and a vocabulary may differ, or a tenth if that is more
 _HOPELESS = -1e9  # the score of a beam that cannot go on
-_PROMPT_KEYS = ("prompt", "system", "history", "prefill", "prefill_ids", "exact_ids", "plain_text")
+_PROMPT_KEYS = ("prompt", "system", "memory", "history", "prefill", "prefill_ids", "exact_ids", "plain_text")
 _HOST_SAMPLERS = ("temperature", "top_k", "top_p", "min_p", "typical_p")
 _USE_ENGINE = "Use playground.generate on the loaded model."
 
@@ -67,7 +67,7 @@ class PresetProcessor:
         if not host.vocabulary.end_ids:
             raise PlaygroundError("tokenizer: it has no end token, with which to end a text. Set its eos_token.")
         self._host, self._vocabulary, self._sample = host, host.vocabulary, sample
-        self._preset = preset.replace(ban_strategy="mask", max_tokens=1)
+        self._preset = preset.replace(ban_strategy="mask", max_tokens=1, overflow="refuse")
         self._warned: set[str] = set()
         blank = {key: Preset.model_fields[key].default for key in _PROMPT_KEYS}
         self._rules = self._compile(self._preset.replace(**blank))

@@ -20,7 +20,7 @@ from playground.errors import PresetError
 from playground.progress import GiveWay, Reporting, RunProgress, SoFar
 from playground.runs.field import fields_at
 from playground.runs.result import Result
-from playground.runs.step import Unbounded
+from playground.runs.step import Unbounded, without_spans
 
 Unit: TypeAlias = Literal["word", "sentence"]
 MAX_PARTS = 500
@@ -63,8 +63,14 @@ class Ablation:
         checked.backend(model)
         if unit not in _PARTS:
             raise PresetError("unit", 'it is neither "word" nor "sentence".')
-        self._model, self._steps, vocabulary = model, steps, model.vocabulary
-        self._written = tuple(step.token.id for step in result.steps[: steps[-1] + 1])
+        dropped = result.steps[steps[-1]].dropped
+        if any(result.steps[at].dropped != dropped for at in steps):
+            raise PresetError(
+                "step", "the text was trimmed among these steps, so they saw different texts. Give fewer."
+            )
+        self._model, vocabulary, ids = model, model.vocabulary, result.prompt_ids
+        self._written = tuple(without_spans(ids + result.token_ids[: steps[-1] + 1], dropped, len(ids)))
+        self._steps = [at - (steps[-1] + 1 - len(self._written)) for at in steps]
         if any(
             step.token.id >= len(vocabulary) or vocabulary.label(step.token.id) != step.token.text
             for step in result.steps
@@ -76,6 +82,11 @@ class Ablation:
         self._text = result.prompt_text.removesuffix(result.healed)
         given = [*result.prompt_ids, *vocabulary.encode(result.healed)]
         self._marked = part(control_tokens(vocabulary).mark_as(result.prompt_text, given), 0, len(self._text))
+
+        def offset(token: int) -> int:
+            return max(0, len(self._text) - len(vocabulary.decode(ids[token:]).decode(errors="ignore")))
+
+        self._trimmed = [(offset(start), offset(stop)) for start, stop in dropped]
         self.spans = list(islice(self._spans(unit), MAX_PARTS + 1))
         if len(self.spans) > MAX_PARTS:
             remedy = "Go by sentence." if unit == "word" else "Ask about a shorter text."
@@ -96,7 +107,7 @@ class Ablation:
 
     def losses(self) -> Iterator[dict[tuple[int, int], NDArray[np.float64]]]:
         """A batch at a time: for each of its spans, the nats that each of the steps loses without it."""
-        whole = self._prompter.encode(self._marked)
+        whole = self._encoded()
         length, rows = len(whole) + len(self._written), self._steps[-1] - self._steps[0] + 1
         width = max(1, min(Capabilities.of(self._model).batch_size, _ROWS // rows, _BATCH_TOKENS // length))
         plan = Plan((whole,), width, width * length, resume=True)
@@ -114,6 +125,8 @@ class Ablation:
         for start, name in control.names_in(text):
             if part(self._marked, start, start + len(name)) == name:
                 text = text[:start] + "\n" * len(name) + text[start + len(name) :]
+        for start, end in self._trimmed:
+            text = text[:start] + "\n" * (end - start) + text[end:]
         for start, end in [*self._prompter.typed_spans(), (len(self._prompter.text), len(text))]:
             yield from (found.span() for found in _PARTS[unit].finditer(text, start, end))
 
@@ -122,7 +135,14 @@ class Ablation:
         before = len(self._text[:start].rstrip(" \t"))
         if before == start:
             end = len(self._text) - len(self._text[end:].lstrip(" \t"))
-        return self._prompter.encode(part(self._marked, 0, before) + part(self._marked, end))
+        return self._encoded((before, end))
+
+    def _encoded(self, *left_out: tuple[int, int]) -> Tokens:
+        """The prompt without these spans, and without what the model no longer saw."""
+        kept, at = "", 0
+        for start, end in sorted([*self._trimmed, *left_out]):
+            kept, at = kept + part(self._marked, at, max(at, start)), max(at, end)
+        return self._prompter.encode(kept + part(self._marked, at))
 
     def _logprobs(self, prompts: list[Tokens]) -> NDArray[np.float64]:
         """[prompts, steps]"""

@@ -33,7 +33,7 @@ from playground.serving.models import Models
 from playground.steering.bias.spelling import spell
 from playground.steering.python_rules import plugin_schemas
 from playground.ui.context_use import ContextUse, context_use
-from playground.ui.forms import Form
+from playground.ui.forms import ModelChoice
 from playground.ui.yaml_edits import edited_yaml
 
 Text = Annotated[str, Body(embed=True)]
@@ -126,7 +126,7 @@ def chosen_data(preset: Preset | dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in stated_data(checked).items() if key in needed or value not in blank}
 
 
-class _TextOrder(Form):
+class _TextOrder(ModelChoice):
     preset: dict[str, Any]
     pieces: list[Piece] = []
 

@@ -138,6 +138,18 @@ def test_both_sides_resumed_runs_and_questions_see_the_same_text():
     assert again.visible_ids(0) == guided.visible_ids(100)
 
 
+def test_attribute_leaves_out_each_word_of_what_was_seen():
+    model = tiny()
+    result = playground.generate(model, Preset(**LONG))
+    for step, count in [(0, len(seen(model, result, 0).split())), (119, 1)]:
+        parts, token = playground.attribute(model, result, step), result.token_ids[step]
+        assert (parts[0].text, len(parts)) == (MEMORY, count)
+        without = model.logprobs(result.visible_ids(step)[len(MEMORY) :])[token]
+        assert parts[0].effect == pytest.approx(result.steps[step].logprob - without, abs=1e-4)
+    with pytest.raises(playground.PresetError, match="trimmed among these steps"):
+        playground.attribute(model, result, [0, 119])
+
+
 def test_a_baseline_model_with_a_smaller_context_sets_the_window_of_both():
     model, other = tiny(), tiny(32)
     both = playground.compare(model, Preset(**LONG), baseline_model=other)

@@ -100,7 +100,7 @@ def samples(number):
     }
     page = {
         "check": order,
-        "context": order | {"preset": preset | {"memory": "a"}, "pieces": []},
+        "context": {"model": "tiny", "preset": preset | {"memory": "a"}, "pieces": []},
         "yaml": order,
         "parse": {"text": "bans: [a]"},
         "tokens": {"kind": "biases", "rule": {"text": "a", "bias": 1}, "model": "tiny"},
