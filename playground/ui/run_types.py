@@ -32,6 +32,8 @@ def declarations() -> str:
             return " | ".join(map(type_of, schema["anyOf"]))
         if "enum" in schema:
             return " | ".join(map(json.dumps, schema["enum"]))
+        if "prefixItems" in schema:
+            return f"[{', '.join(map(type_of, schema['prefixItems']))}]"
         if "items" in schema:
             return f"Array<{type_of(schema['items'])}>"
         if values := schema.get("additionalProperties"):

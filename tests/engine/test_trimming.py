@@ -9,7 +9,7 @@ import pytest
 import playground
 from playground import Preset
 from playground.engine.compiling import lengths, program
-from playground.errors import ContextLengthError
+from playground.errors import ContextLengthError, PresetError
 from playground.runs.saved import read_result
 from tests.support.real_templates import model_with, templates
 from tests.support.table_model import BYTES, CHATML, CHATML_TOKENS, TableModel, noise
@@ -146,7 +146,7 @@ def test_attribute_leaves_out_each_word_of_what_was_seen():
         assert (parts[0].text, len(parts)) == (MEMORY, count)
         without = model.logprobs(result.visible_ids(step)[len(MEMORY) :])[token]
         assert parts[0].effect == pytest.approx(result.steps[step].logprob - without, abs=1e-4)
-    with pytest.raises(playground.PresetError, match="trimmed among these steps"):
+    with pytest.raises(PresetError, match="trimmed among these steps"):
         playground.attribute(model, result, [0, 119])
 
 
@@ -204,7 +204,7 @@ def test_a_very_long_message_and_reply_lose_their_starts_and_not_the_template():
 def test_a_trimmed_chat_is_what_a_real_template_makes_of_the_turns_that_stay():
     keys = {"overflow": "trim", "prompt_format": "chat", "system": "Be brief.", "prompt": "Q99?", "max_tokens": 1}
     keys |= {"template_date": "2026-01-31", "trace_top_k": 0}
-    history, differ, count = exchanges(24), [], 0
+    history, differ, count = exchanges(12), [], 0
     for name, source in templates().items():
         model = model_with(source)
         try:

@@ -21,6 +21,7 @@ def veils(tab):
 
 def test_a_story_goes_on_past_the_context_and_keeps_its_memory(tab, words):
     tab.load(prompt=STORY, seed=3, max_tokens=40)
+    expect(tab.page.get_by_role("meter", name="Context")).to_be_visible()
     tab.button("Add memory").click()
     tab.page.keyboard.type("Mara")
     tab.run()
@@ -28,7 +29,7 @@ def test_a_story_goes_on_past_the_context_and_keeps_its_memory(tab, words):
     whole = playground.generate(words, prompt=STORY, memory="Mara", overflow="trim", seed=3, max_tokens=81)
     assert tab.text() == "".join(step.text for step in whole.steps[:80])
     visible = whole.visible_ids(80)
-    expect(tab.page.locator(".lp-context")).to_have_text(f"{len(visible)} of 120 tokens")
+    expect(tab.page.locator(".lp-context")).to_have_text(f"Context{len(visible)} of 120")
     tail = words.vocabulary.decode(visible).decode().removeprefix("Mara\n\n")
     assert "" != veils(tab).text_content() == tab.editor.input_value().removesuffix(tail)
     tab.saved()

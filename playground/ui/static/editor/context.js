@@ -34,7 +34,10 @@ export function memoryBox({ text }) {
     node.hidden = false;
     area.focus();
   };
-  const opener = button("Add memory", open, { "data-tip": "Text that the model always sees, before your own." });
+  const opener = button("Add memory", open, {
+    class: "lp-add-memory",
+    "data-tip": "Text that the model always sees, before your own.",
+  });
   function draw() {
     const { memory = "" } = text.state;
     if (area.value !== memory) area.value = memory;
@@ -90,7 +93,7 @@ export function contextMeter({ work, text, writer }, turns) {
       : dropped
         ? `The model no longer sees the grey text, ${counted(dropped)} tokens. Put what it must know in the memory.`
         : "When the model's context is full, it stops seeing the oldest text, which turns grey.";
-    fill(node, meter, `${counted(used)} of ${counted(size)} tokens`);
+    fill(node, "Context", meter, `${counted(used)} of ${counted(size)}`);
   }
 
   text.follow("change", ({ opened }) => opened && draw(null));

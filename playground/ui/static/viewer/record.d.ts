@@ -60,7 +60,7 @@ export interface Step {
   refused?: number | null;
   conditioned?: string | null;
   other_model?: OtherModel | null;
-  dropped?: Array<array>;
+  dropped?: Array<[number, number]>;
 }
 
 export interface Rewind {
