@@ -18,6 +18,7 @@ from playground.preset.schema import Preset
 _OWN = frozenset(Preset.model_fields)
 _SHARED = {"version", "name", "description", "model", "system", "history", "prompt", "thinking", "seed", "stop"}
 _SHARED |= {"max_tokens", "ignore_eos", "token_healing", "regex", "json_schema", "grammar", "tools", "plugins"}
+_SHARED |= {"memory"}
 _NOT_IN_WEBUI_FILES = _SHARED - {"seed"}
 SAMPLER_KEYS = frozenset(
     [

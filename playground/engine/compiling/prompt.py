@@ -16,7 +16,7 @@ from playground.engine.compiling.conversation import Conversation, mark_reply
 from playground.engine.compiling.lengths import check_fits
 from playground.engine.compiling.segment import Segment
 from playground.engine.compiling.thought import ReplyShape, closer
-from playground.engine.compiling.window import Layout
+from playground.engine.compiling.window import PromptLayout
 from playground.errors import PresetError
 from playground.preset.cells import plain_spans
 from playground.preset.rules import NegativePrompt
@@ -211,7 +211,7 @@ class PromptTokens:
         check_fits(name, [unmarked(text)], self._model, self._preset)
         return prompt if text == self._prompter.marked else self._alike(text, self._taken_back)
 
-    def layout(self) -> Layout:
+    def layout(self) -> PromptLayout:
         """Where trimming may cut. The places are found in the tokens' own bytes, as a tokenizer may rewrite text."""
         vocabulary, given = self._vocabulary, self.given
         tokens = given.tokens[: given.reply_token]
@@ -228,10 +228,10 @@ class PromptTokens:
         places = sorted(bisect_right(ends, at) for at in offsets)
         if self._preset.prompt_format == "raw":
             head = max([*places, int(given.tokens[0] in vocabulary.special_ids)])
-            return Layout(head, (), head, head)
+            return PromptLayout(head, (), head, head)
         if len(places) < 2:
-            return Layout(len(tokens), (), len(tokens), len(tokens))
-        return Layout(places[0], tuple(places[:-1]), places[-1], len(tokens))
+            return PromptLayout(len(tokens), (), len(tokens), len(tokens))
+        return PromptLayout(places[0], tuple(places[:-1]), places[-1], len(tokens))
 
     def domain(self, text: str, taken_back: bytes) -> Tokens:
         """The neutral prompt of a pmi select."""

@@ -20,7 +20,7 @@ _SENTENCE_ENDS = tuple(sign.encode() for sign in '.!?…"”»')
 _UNSPACED_ENDS = tuple(sign.encode() for sign in "。！？」")
 
 
-class Layout(NamedTuple):
+class PromptLayout(NamedTuple):
     """Places among a prompt's tokens. A raw text has no turns, and all of it after `head` counts as the reply."""
 
     head: int  # the tokens before it always stay: the memory, or a chat up to the user's first words
@@ -48,7 +48,7 @@ class Variation(NamedTuple):
         return Room(context_size - max(len(self.own), len(self.alone)), self.start, self.stop)
 
 
-class _Cut(NamedTuple):
+class _Trim(NamedTuple):
     since: int  # the length of text from which it holds
     asked: int  # the first token after the head that is seen
     reply: int  # the first token of the reply that is seen
@@ -60,10 +60,10 @@ class Window:
     A chat loses whole exchanges first, then the start of a very long last message, then the start of the reply.
     """
 
-    def __init__(self, layout: Layout, vocabulary: Vocabulary, context_size: int) -> None:
+    def __init__(self, layout: PromptLayout, vocabulary: Vocabulary, context_size: int) -> None:
         self.layout, self._vocabulary, self._size = layout, vocabulary, context_size
         self.rooms = [Room(context_size, 0, 0)]
-        self._cuts = [_Cut(0, layout.head, layout.reply)]
+        self._cuts = [_Trim(0, layout.head, layout.reply)]
         self._read: Tokens = ()  # the tokens by which those were placed
 
     def fit(self, rooms: Iterable[Room]) -> None:
@@ -91,7 +91,7 @@ class Window:
         """The most tokens that the text can have. It is finite if what always stays leaves too little room."""
         if self._room >= max(8, self._size // 8):
             return math.inf
-        return self._fits_until(_Cut(0, max(self.layout.turns, default=self.layout.head), self.layout.reply))
+        return self._fits_until(_Trim(0, max(self.layout.turns, default=self.layout.head), self.layout.reply))
 
     def dropped(self, tokens: Tokens) -> Spans:
         """What the model does not see of these tokens, which begin with the prompt."""
@@ -112,11 +112,11 @@ class Window:
             parts.append(replace(whole, tokens=seen, rows=len(ends), needs=following or whole.needs))
         return parts[0] if len(parts) == 1 else SplitQuery(tokens, whole.rows, parts=tuple(parts))
 
-    def _spans(self, cut: _Cut) -> Spans:
+    def _spans(self, cut: _Trim) -> Spans:
         spans = (self.layout.head, cut.asked), (self.layout.reply, cut.reply)
         return tuple((start, stop) for start, stop in spans if start < stop)
 
-    def _fits_until(self, cut: _Cut) -> int:
+    def _fits_until(self, cut: _Trim) -> int:
         return min(_longest(room, self._spans(cut)) for room in self.rooms)
 
     @property
@@ -131,7 +131,7 @@ class Window:
         least = min(others, default=own)
         return own if least >= own * 7 / 8 else least
 
-    def _next(self, cut: _Cut, tokens: Tokens, full: int) -> _Cut | None:
+    def _next(self, cut: _Trim, tokens: Tokens, full: int) -> _Trim | None:
         """The cut that follows once there are more than `full` tokens. It reads none after those."""
         head, turns, asked, _ = self.layout
         cut, room = cut._replace(since=full + 1), self._room
