@@ -38,7 +38,7 @@ class PrivateModel(Wrapper):
 
     def __init__(self, shared: Backend, owner: str) -> None:
         super().__init__(shared)
-        self._owner = owner
+        self.owner = owner
 
     def begin(self, plan: Plan) -> int:
         return self.inner.begin(replace(plan, prompts=tuple(map(self.mark, plan.prompts))))
@@ -51,5 +51,5 @@ class PrivateModel(Wrapper):
 
     def mark(self, tokens: Tokens) -> Tokens:
         first = OwnedToken(tokens[0])
-        first.owner = self._owner
+        first.owner = self.owner
         return (first, *tokens[1:])

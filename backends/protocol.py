@@ -62,6 +62,7 @@ class Query:
     needs: Tokens = field(default=(), compare=False)  # tokens that the last row must hold
     wider: bool = field(default=False, compare=False)  # list more of the likeliest than last time
     top: int | None = field(default=None, compare=False, kw_only=True)  # a list of so many will probably do
+    among: Tokens = field(default=(), compare=False, kw_only=True)  # the last row should hold the likeliest of these
     # A hint for a cache: this is a peek, and the run's sequences are still needed as they are.
     aside: bool = field(default=False, compare=False)
 

@@ -286,11 +286,13 @@ def evaluate(
     encoding: str | None = None,
     fields: Mapping[str, str] | Sequence[str] = (),
     models: Roles | None = None,
+    native: bool = False,
 ) -> Evaluation:
     """Run a preset over seeds, the values of one key, and rows whose cells fill its `{{column}}`s.
 
     `label` is the column of right answers. `fields` are paths in a JSON reply, each scored against the column of its
     name, or a mapping from path to column.
+    With `native`, a server's own answers to the exported requests are scored, and `differences` has those unlike ours.
     `progress(done, planned)` is called after each run. Setting `cancel`, or Ctrl-C, returns the runs that are done.
     `rules` are Python rules for the guided side, and `models` are second models, as in `generate`.
     `encoding` is used for files that are not Unicode. Without it one is guessed, and a warning names it.
@@ -301,6 +303,7 @@ def evaluate(
         fields=fields,
         seeds=seeds,
         sweep=sweep or {},
+        native=native,
         count=[count] if isinstance(count, str) else count,
     )
     checked = request.ask(Resources(model, models, cancel=cancel, rules=rules), _telling(progress))

@@ -2,12 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from backends.private import PrivateModel
 from backends.protocol import Backend, LoadOptions
 from backends.servers.connection import Connection
 from backends.servers.llama_server import LlamaServer
+from backends.servers.model import ServerAnswer, ServerBackend
 from backends.servers.vllm import Vllm
+from backends.wrapper import Wrapper
 
 _KINDS: dict[object, type[LlamaServer | Vllm]] = {"llamacpp": LlamaServer, "vllm": Vllm}  # by a model's `owned_by`
+
+
+def server_behind(model: Backend) -> Callable[[str, dict[str, Any]], ServerAnswer] | None:
+    """What has a model's server write by itself, given a route and a request. None if it is not on a server."""
+    owner = ""
+    while isinstance(model, Wrapper):
+        owner, model = model.owner if isinstance(model, PrivateModel) else owner, model.inner
+    return partial(model.complete, owner=owner) if isinstance(model, ServerBackend) else None
 
 
 def load_server(name: str, options: LoadOptions) -> Backend:

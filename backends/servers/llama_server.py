@@ -46,6 +46,9 @@ class LlamaServer(ServerBackend):
         super()._forget()
         self._slots.forget()
 
+    def _make_way(self, owner: str) -> dict[str, Any]:
+        return self._slots.lend()
+
     def _answer(self, queries: Sequence[Query]) -> list[Reply]:
         self._slots.protect([query.tokens for query in queries])
         return super()._answer(queries)

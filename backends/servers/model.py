@@ -6,7 +6,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,15 @@ from backends.servers.connection import Connection
 from backends.vocabulary import Vocabulary
 
 _WIDENING = 8
+
+
+class ServerAnswer(NamedTuple):
+    """What a server wrote by itself."""
+
+    text: str  # without a thought or a call that the server has recognised
+    finish_reason: str  # eos, stop or length
+    tokens: int
+    calls: Sequence[tuple[str, str]] = ()  # each a name, and its arguments as JSON
 
 
 class ServerBackend(ABC):
@@ -62,6 +71,23 @@ class ServerBackend(ABC):
         with self._lock, self._connection.understood():
             return self._answer(queries)
 
+    def complete(self, route: str, body: dict[str, Any], owner: str = "") -> ServerAnswer:
+        """Has the server write by itself, for the visitor that `owner` stands for."""
+        with self._lock, self._connection.understood():
+            answer = self._connection.call(route, body | {"model": self._served} | self._make_way(owner))
+            if "choices" not in answer:  # llama-server's own route
+                ending = {"limit": "length", "word": "stop"}.get(answer["stop_type"], "eos")
+                return ServerAnswer(answer["content"], ending, answer["tokens_predicted"])
+            choice = answer["choices"][0]
+            message = choice.get("message") or {"content": choice["text"]}
+            ending = "stop" if isinstance(choice.get("stop_reason"), str) else "eos"  # only vLLM tells them apart
+            return ServerAnswer(
+                message.get("content") or "",
+                "length" if choice["finish_reason"] == "length" else ending,
+                answer["usage"]["completion_tokens"],
+                [(call["function"]["name"], call["function"]["arguments"]) for call in message.get("tool_calls") or ()],
+            )
+
     def close(self) -> None:
         self._connection.close()
         self._recent.clear()
@@ -77,6 +103,14 @@ class ServerBackend(ABC):
     @abstractmethod
     def _named(self, tokens: Tokens, ids: Sequence[int], known: Logits) -> dict[int, float]:
         """At least these next tokens. `known` has the log-probabilities reported so far, and NaN for the rest."""
+
+    def _best(self, tokens: Tokens, ids: Sequence[int]) -> dict[int, float]:
+        """The likeliest of these next tokens. A server that can list them all is never asked."""
+        return {}
+
+    def _make_way(self, owner: str) -> dict[str, Any]:
+        """The settings that keep a request of the server's own from using anybody else's cached work."""
+        return {}
 
     def _forget(self) -> None:
         self._recent.clear()
@@ -101,6 +135,10 @@ class ServerBackend(ABC):
         if isinstance(row, PartialRow) and (ids := sorted({each for each in needs if np.isnan(row.logprobs[each])})):
             named = self._named(tokens, ids, row.logprobs)
             row = self._filled(row.logprobs, {token: named[token] for token in ids}, row.ceiling, row.top)
+        if isinstance(row, PartialRow) and query.among and (best := self._best(tokens, query.among)):
+            is_next = len(query.among) + len(row.ids) == len(row.logprobs)  # it is the best of all the unreported
+            ceiling = min(row.ceiling, *best.values()) if is_next else row.ceiling
+            row = self._filled(row.logprobs, best, ceiling, row.top + is_next)
         self._recent[tokens] = row
         self._recent.move_to_end(tokens)
         if len(self._recent) > RECENT_ROWS:

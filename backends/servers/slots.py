@@ -18,6 +18,7 @@ from backends.private import owner_of
 from backends.protocol import Tokens, shared_length
 
 _MOST = 8
+_NOBODY = "?"  # the owner of work that no request may reuse
 _PROBE = 8  # tokens
 _TURNS = 16  # a sequence that is still growing loses its overwritten tokens at every step, not once
 _SLOW = (
@@ -73,6 +74,14 @@ class Slots:
             self._touch(self._ending_otherwise(tokens), settings)
         self._held[slot], self._owners[slot], self._last = tokens, owner, slot
         return settings
+
+    def lend(self) -> dict[str, Any]:
+        """Gives up a slot to a request whose tokens are not known here, and gives that request's settings."""
+        slot = len(self._held) - 1 if self._by_name else 0
+        for lost in [slot] if self._by_name else range(len(self._held)):
+            self._held[lost], self._owners[lost] = (), _NOBODY
+        self._last = -1
+        return {"cache_prompt": False, "id_slot": slot}
 
     def _cost(self, tokens: Tokens, held: Tokens) -> tuple[int, int]:
         shared = shared_length(tokens, held)

@@ -45,10 +45,15 @@ class Vllm(ServerBackend):
             logprobs |= self._complete(tokens, logprobs=0, logprob_token_ids=ids[at : at + _NAMED])
         return logprobs
 
+    def _best(self, tokens: Tokens, ids: Sequence[int]) -> dict[int, float]:
+        """It reports the token that it writes, with the log-probability that this had before the mask."""
+        return self._complete(tokens, logprobs=0, allowed_token_ids=ids)
+
+    def _make_way(self, owner: str) -> dict[str, Any]:
+        return {"cache_salt": owner} if owner else {}
+
     def _complete(self, tokens: Tokens, **settings: Any) -> dict[int, float]:
-        body = {"model": self._served, "prompt": tokens, **_ONE_TOKEN, **settings}
-        if owner := owner_of(tokens):
-            body["cache_salt"] = owner
+        body = {"model": self._served, "prompt": tokens, **_ONE_TOKEN, **settings, **self._make_way(owner_of(tokens))}
         answer = self._connection.call("/v1/completions", body)
         listed = answer["choices"][0]["logprobs"]["top_logprobs"][0]
         self._evaluated += len(tokens) - (

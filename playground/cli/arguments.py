@@ -95,7 +95,7 @@ def parse_arguments(argv: list[str]) -> Arguments:
 
     add = command("evaluate", experiments.run_evaluate, "Measure presets over seeds, a sweep or rows.").add_argument
     _add_preset_arguments(add)
-    _add_fields(add, EvaluateRequest, "seeds", "fail_on_regression")
+    _add_fields(add, EvaluateRequest, "seeds", "fail_on_regression", "native")
     add("--sweep", metavar="KEY=V1,V2", help='such as biases.0.bias=-4,0,4, or a YAML list: prompt=["Hi, you", "Bye"]')
     add("--count", action="append", default=[], metavar="TEXT", help="a phrase to count, in place of the preset's own")
     _add_rows_arguments(add, required=False)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from backends.protocol import shared_length
 from playground.cli.commands import Arguments, ask, changes_of, fields_given
 from playground.cli.terminal import as_json, harmless, quoted, say, table
 from playground.errors import PlaygroundError
@@ -13,6 +14,7 @@ from playground.experiments.calibration import FOLDS, Calibration
 from playground.experiments.changes import ChangedRow, Changes
 from playground.experiments.evaluation import Evaluation, read_minimum
 from playground.experiments.intervals import Difference
+from playground.experiments.labels import json_container
 from playground.experiments.rows import name_rows
 from playground.experiments.summary import FieldScore, SideSummary
 from playground.experiments.template import Template, read_sweep
@@ -28,6 +30,7 @@ FELL_SHORT = 1
 _CLASSES = 12
 _FIELDS_LISTED = 30
 _CHANGES_LISTED = 50
+_LEAD_IN = 20  # characters
 _short = partial(value_text, longest=48)  # for a cell
 
 
@@ -49,6 +52,7 @@ def run_evaluate(arguments: Arguments) -> int:
         print(as_json(checked))
     else:
         print(summary_table(evaluation))
+        print(f"\n{_native_table(evaluation)}\n" if evaluation.differences is not None else "", end="")
         print(f"\n{_changes_table(changes, evaluation.sweep)}\n" if changes else "", end="")
     say(*(line for line in _remarks(evaluation) if line != f"warning: {checked.fault}"))
     say(*(f"warning: {warning}" for warning in (changes.warnings if changes else ())))
@@ -143,6 +147,32 @@ def _changes_table(found: Changes, sweep: str | None) -> str:
             head = ["seed" if each.rows[0].row is None else "row", "", "field", "label", "before", "after", "input"]
             parts.append(_filled_columns([head, *lines]) + _rest(len(each.rows) - _CHANGES_LISTED))
     return harmless("\n\n".join(parts))
+
+
+def _native_table(evaluation: Evaluation) -> str:
+    """The runs in which the server's own answer is not ours, with those that it got wrong first."""
+    found = sorted(evaluation.differences or (), key=lambda each: each.change != "worse")
+    compared = sum(bool(run.ours and not run.ours.error) for run in evaluation.runs)
+    title = f"{len(found):,} of {compared:,} native answers differ from ours"
+    if not found:
+        return title
+    rows = [[evaluation.sweep or "", "seed" if found[0].row is None else "row", "", "label", "ours", "native", "input"]]
+    for each in found[:_CHANGES_LISTED]:
+        place = [_value(each.value) if evaluation.sweep else "", str(each.row or each.seed), each.change]
+        answers = _apart(each.ours or "", each.native) if each.native is not None else [_short(each.ours), "failed"]
+        cells = " ".join(map(_short, list(each.input.values())[:2]))
+        rows.append([*place, _short(each.label) if each.label else "", *answers, cells])
+    return harmless(f"{title}\n\n{_filled_columns(rows)}{_rest(len(found) - _CHANGES_LISTED)}")
+
+
+def _apart(*answers: str) -> list[str]:
+    """Two answers as cells, from a little before they part. Of JSON objects, only the keys that differ."""
+    one, other = map(json_container, answers)
+    if isinstance(one, dict) and isinstance(other, dict):
+        keys = [key for key in one | other if key not in one or key not in other or one[key] != other[key]]
+        return [_short({key: each[key] for key in keys if key in each}) for each in (one, other)]
+    start = max(0, shared_length(*answers) - _LEAD_IN)
+    return [_short("…" * bool(start) + answer[start:]) for answer in answers]
 
 
 def _calibration_table(found: Calibration) -> str:

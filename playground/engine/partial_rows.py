@@ -36,6 +36,7 @@ _SHORTEST = 32  # tokens in a list; fewer would save little, and leave more to t
 _SPARE = 16  # more, for the best ones that a rule moves down
 _NARROW_MIN_P = 0.02  # as a rule it keeps fewer tokens than a short list has
 _POWERS = [step / 200 + 0.0025 for step in range(-2000, 200)]  # 1 would be even shares; none is 0
+_WALKED = 128  # the largest top_k for which a list is lengthened a token at a time, at a request each
 _CONTENDERS = 128  # the likeliest winners, for when all that could win are too many to ask for
 NAMED = 1024  # tokens in a group that is asked for by name; a larger one takes a longer list
 UNSEEN: StageKind = "unseen"  # the stage that rules out what a server would not report
@@ -177,8 +178,8 @@ def approximations(steps: Sequence[Step], *, counted: bool) -> Iterator[str]:
         )
     if cut := sum(any(stage.kind == UNSEEN for stage in step.stages) for step in steps):
         yield (
-            f"{UNSEEN}: on {cut} steps the server would not list enough tokens, so the draw was among fewer than the "
-            "preset allows. Start vLLM with --max-logprobs -1."
+            f"{UNSEEN}: on {cut} steps the server would not list enough tokens, so the samplers had only those that "
+            "it listed. Start vLLM with --max-logprobs -1."
         )
 
 
@@ -215,11 +216,49 @@ def settle_step(
 
     rows = yield from settle(model, queries, rows, demands.required, doubts)
     weighing = next((each for known, each in weighed if known is rows), None) or steer(rows)
+    is_stuck = isinstance(own := rows[0], PartialRow) and not _can_widen(model, own)
+    if is_stuck and weighing.source == "drawn":
+        weighing = yield from _past_the_limit(model, queries, rows, steer, weighing, demands.picks)
     layers = weighing.layers
     draws = weighing.noise and not layers.current.empty
-    if draws and (ids := PartialDraw(weighing, demands.picks).eligible(layers.current)) is not None:
+    if draws and (ids := PartialDraw(weighing, demands.picks, is_stuck=is_stuck).eligible(layers.current)) is not None:
         layers.kind = UNSEEN
         layers.keep(UNSEEN, ids)
+    return weighing
+
+
+def _past_the_limit(
+    model: Backend,
+    queries: Sequence[Query],
+    rows: Sequence[Row],
+    steer: Callable[[Sequence[Row]], Weighing],
+    weighing: Weighing,
+    picks: int,
+) -> Work[Weighing]:
+    """A server that lists no more still reports tokens by name, and the best of some. That can settle a draw."""
+    sampling = weighing.settings.sampling
+    is_greedy = sampling.temperature < GREEDY
+    names, bests = _ROUNDS, picks if is_greedy else sampling.top_k * (sampling.top_k <= _WALKED)  # requests left
+    while isinstance(own := rows[0], PartialRow) and not (steered := weighing.layers.current).empty:
+        draw = PartialDraw(weighing, picks)
+        if is_greedy:
+            among = draw.unreported.reaching(steered, steered.top(picks))
+        elif draw.samples_from_all or draw.is_settled(steered) or (draw.by_rank and not bests):
+            break
+        else:
+            rivals, turns_on_a_rank = draw.challenge(steered)
+            if len(rivals) and names:
+                names, rows = names - 1, (yield from settle(model, queries, rows, tuple(rivals[:_CONTENDERS].tolist())))
+                weighing = steer(rows)
+                continue
+            # The best of all the unreported tokens makes the list one longer.
+            among = np.flatnonzero(np.isnan(own.logprobs)) if len(rivals) or turns_on_a_rank else rivals
+        if not bests or not len(among):
+            break
+        ((own,),) = yield from ask([replace(queries[0], among=tuple(among.tolist()))])
+        found = own.ids.tolist() if isinstance(own, PartialRow) else []  # a negative prompt needs its numbers too
+        bests, rows = bests - 1, (yield from settle(model, queries, [own, *rows[1:]], tuple(found)))
+        weighing = steer(rows)
     return weighing
 
 
@@ -308,23 +347,23 @@ def in_sight(weighing: Weighing, earlier: Distribution) -> Distribution:
 class PartialDraw:
     """Tells which unreported tokens could change one draw, from which the `picks` best noisy tokens are taken."""
 
-    def __init__(self, weighing: Weighing, picks: int) -> None:
+    def __init__(self, weighing: Weighing, picks: int, *, is_stuck: bool = False) -> None:
         assert weighing.noise is not None
         self.unreported, self.noise, self.picks = Unreported(weighing.layers), weighing.noise, picks
         self.sample, is_drawn = weighing.sample, weighing.source == "drawn"
         self.sampling = weighing.settings.sampling if is_drawn else Sampling()
         self.samples_from_all = is_drawn and weighing.pipeline.samples_from_all
+        self.by_rank = bool(self.sampling.top_k or self.sampling.top_p < 1 or self.samples_from_all)
+        self._is_stuck = is_stuck  # the server lists no more
         cuts = [key for key in weighing.pipeline.sampler_keys if key != "temperature"]
         self._first_cut = f"sampling.{cuts[0]}" if cuts and cuts[0] in ("top_k", "min_p") else None
 
     def doubts(self, steered: Distribution) -> Iterator[Ids]:
         """Groups of tokens whose real logits could change the picks."""
-        if self._is_settled(steered):
+        if self.is_settled(steered):
             return
         if self.sampling.temperature < GREEDY:
-            best = steered.top(self.picks)
-            yield self.unreported.reaching(steered, best)
-            yield steered.top(_CONTENDERS) if self.unreported.mask[best].any() else best
+            yield self.unreported.reaching(steered, steered.top(self.picks))
             return
         if self.samples_from_all or self._turns_on_the_tail(steered):
             yield steered.allowed()
@@ -332,27 +371,52 @@ class PartialDraw:
             yield beyond  # which tokens take part comes before which of them wins
             return
         # At its highest possible logit, an unknown token may beat the known ones. Failing that, at its estimate.
-        rivals, certain = self._rivals(steered)
+        rivals, certain = self._rivals(self.sample(steered).current)
         yield rivals
         yield rivals[: min(certain, _CONTENDERS)]
 
     def eligible(self, steered: Distribution) -> Ids | None:
         """The tokens to draw from when the server would say no more. None if all may take part."""
-        if self._is_settled(steered):
+        if self.is_settled(steered):
             return None
-        unknown = self.unreported.mask
+        sampling, unknown = self.sampling, self.unreported.mask
         known = np.flatnonzero(~unknown & (steered.logits > -np.inf))
-        if self.sampling.temperature < GREEDY:
+        if sampling.temperature < GREEDY:
             return known if unknown[steered.top(self.picks)].any() else None
-        if len(beyond := self._near_the_cut(steered)):  # a token that was asked for by name has no known rank
-            ranked = known[steered.at(known) >= steered.at(beyond).max() + self.unreported.slack - 1e-4]
-            return ranked if len(ranked) else known
-        return known if self._rivals(steered)[1] else None
+        if len(beyond := self._near_the_cut(steered)):
+            return self._ranked(steered, beyond) if self.by_rank else known
+        if self._is_stuck and sampling.top_k and sampling.top_p < 1:  # or top-p would count the unknown tokens' mass
+            return self._ranked(steered, np.flatnonzero(unknown))
+        return known if self._rivals(self.sample(steered).current)[1] else None
 
-    def _rivals(self, steered: Distribution) -> tuple[Ids, int]:
-        """The unknown tokens that could be picked, likeliest first, and how many of them are at their estimate."""
-        final, unknown = self.sample(steered).current, self.unreported.mask
-        scores = np.sort(self.noise.scores(final, np.flatnonzero(~unknown)))
+    def challenge(self, steered: Distribution) -> tuple[Ids, bool]:
+        """What could beat the picks among the tokens that are sure to survive the cuts.
+
+        These are some unknown tokens, and whether a known one would if its rank let it through.
+        """
+        sampling, unknown = self.sampling, self.unreported.mask
+        known = np.flatnonzero(~unknown & (steered.logits > -np.inf))
+        if not len(known):
+            return self._rivals(steered.divided(sampling.temperature))[0], False
+        others = np.flatnonzero(unknown)
+        sure = self.sample(steered.keeping(self._ranked(steered, others) if self.by_rank else known)).current
+        # Min-p goes by logits alone, before the temperature or after it.
+        least = steered.at(known).max() + math.log(sampling.min_p or 1e-300) * max(1, sampling.temperature)
+        rivals, _ = self._rivals(steered.divided(sampling.temperature), sure.allowed())
+        uncut = steered.keeping(known[steered.at(known) >= least]).divided(sampling.temperature)
+        turns = self.by_rank and self.noise.ranked(uncut, self.picks) != self.noise.ranked(sure, self.picks)
+        return rivals[steered.at(rivals) + self.unreported.slack >= least], turns
+
+    def _ranked(self, steered: Distribution, others: Ids) -> Ids:
+        """The known tokens that none of these unknown ones can outrank. One that was asked for by name may be."""
+        known = np.flatnonzero(~self.unreported.mask & (steered.logits > -np.inf))
+        ranked = known[steered.at(known) >= steered.at(others).max() + self.unreported.slack - 1e-4]
+        return ranked if len(ranked) else known
+
+    def _rivals(self, final: Distribution, known: Ids | None = None) -> tuple[Ids, int]:
+        """The unknown tokens that could beat the known ones, likeliest first, and how many do so at their estimate."""
+        unknown = self.unreported.mask
+        scores = np.sort(self.noise.scores(final, np.flatnonzero(~unknown) if known is None else known))
         bar = scores[-self.picks] if len(scores) >= self.picks else -math.inf
         lift, highest = self.unreported.slack / self.sampling.temperature, final.logits[unknown].max(initial=-np.inf)
         if highest == -math.inf:
@@ -362,7 +426,7 @@ class PartialDraw:
         ids, scores = ids[scores + lift > bar], scores[scores + lift > bar]
         return ids[np.argsort(-scores)], int(np.count_nonzero(scores > bar))
 
-    def _is_settled(self, steered: Distribution) -> bool:
+    def is_settled(self, steered: Distribution) -> bool:
         """Whether the first cut goes by logits alone, and no unknown token could pass it. Most steps end here."""
         if self.sampling.temperature < GREEDY:
             return not len(self.unreported.reaching(steered, steered.top(self.picks)))

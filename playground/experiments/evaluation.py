@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.changes import Changes, find_changes
 from playground.experiments.figures import evaluation_figure, reliability_figure
-from playground.experiments.measures import ExperimentRun
+from playground.experiments.measures import ExperimentRun, OwnRun
 from playground.experiments.records import as_csv, run_records
 from playground.experiments.saved import load_evaluation, read_evaluation
 from playground.experiments.summary import Summary
@@ -21,6 +21,27 @@ from playground.runs.step import fields_to_json, to_json
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
+
+
+@dataclass(frozen=True)
+class NativeDifference:
+    """A run in which the server, sent the exported request, did not give our answer."""
+
+    value: Any  # of the sweep
+    row: int | None
+    seed: int | None
+    change: Literal["worse", "better", "changed"]  # the server's answer, by the labels
+    input: dict[str, Any]
+    label: str | None
+    ours: str | None
+    native: str | None  # None if the request failed
+
+    @classmethod
+    def of(cls, run: ExperimentRun, ours: OwnRun) -> NativeDifference:
+        """From a run of a native experiment."""
+        change: Any = "changed" if run.correct == ours.correct else "better" if run.correct else "worse"
+        answer = run.guided.answer if run.guided else None
+        return cls(run.value, run.row, run.seed, change, run.input, run.label, ours.answer, answer)
 
 
 @dataclass(frozen=True)
@@ -33,6 +54,7 @@ class Evaluation:
     runs: list[ExperimentRun]
     planned: int  # more than there are runs, if it was stopped
     warnings: list[str]
+    differences: list[NativeDifference] | None = None  # None unless it is native
 
     to_dict = fields_to_json
 

@@ -49,6 +49,8 @@ class _Planned:
 class Experiment:
     """Raises for a missing column, a bad sweep or a bad preset. No model is needed for that."""
 
+    is_native = False  # our runs are then only held against the server's own
+
     def __init__(
         self,
         template: Template,
@@ -169,6 +171,10 @@ class Experiment:
         rest, value = divmod(index, len(self._values))
         return (*divmod(rest, self._seeds), value)
 
+    def _seed(self, index: int, preset: Preset) -> int:
+        row_at, seed_at, value_at = self._place(index)
+        return ((preset.seed or 0) + (0 if self._seeds_given[value_at] else self._row_seeds[row_at]) + seed_at) % 2**64
+
     def _seeds_of_rows(self) -> list[int]:
         """Rows with the same input are numbered in the order of their labels, so that moving them changes nothing."""
         usable = [(at, row) for at, row in enumerate(self._rows) if row and not row.fault]
@@ -208,16 +214,13 @@ class Experiment:
         faults: dict[int, str] = {}
         room = BatchRoom(model)
         for index in indexes[:BATCH_RUNS]:
-            row_at, seed_at, value_at = self._place(index)
+            row_at, _, value_at = self._place(index)
             try:
                 preset = self._preset(row_at, value_at)
-                own = 0 if self._seeds_given[value_at] else self._row_seeds[row_at]
-                seed = seeds.get(index, (preset.seed or 0) + own + seed_at) % 2**64
-                run = Run.compile(
-                    model, preset, compare=not self.labels, rules=self.rules, seed=seed, models=self.models
-                )
+                seed, compare = seeds.get(index, self._seed(index, preset)) % 2**64, not (self.labels or self.is_native)
+                run = Run.compile(model, preset, compare=compare, rules=self.rules, seed=seed, models=self.models)
             except PlaygroundError as error:
-                if self._rows[row_at] is None:
+                if self._rows[row_at] is None and not self.is_native:
                     raise
                 faults[index] = str(error)
                 continue

@@ -90,6 +90,16 @@ class Measures:
 
 
 @dataclass(frozen=True)
+class OwnRun:
+    """Ours, beside the answer that a server wrote by itself."""
+
+    answer: str | None  # None if it failed
+    correct: bool | None
+    error: str | None
+    differs: bool = False
+
+
+@dataclass(frozen=True)
 class ExperimentRun:
     """One row, with one seed, at one value of the sweep."""
 
@@ -109,6 +119,7 @@ class ExperimentRun:
     warnings: list[str] = field(default_factory=list)
     expected: dict[str, Any] = field(default_factory=dict)  # each label as JSON, for the fields that the reply has
     enums: list[str] = field(default_factory=list)  # those of them whose schema lists every value
+    ours: OwnRun | None = None  # in a native experiment, where all the rest is about the server's answer
 
 
 def clusters(runs: Sequence[ExperimentRun]) -> dict[int, Hashable]:
@@ -147,15 +158,17 @@ def measure(result: Result, phrases: dict[str, Ban], vocabulary: Vocabulary) -> 
     options = [option for each in result.selections[-1:] for option in each.options]
     if len(options) > OPTIONS_KEPT:
         options = nlargest(OPTIONS_KEPT, options, key=lambda option: option.probability)
+    steered = result.answer if result.preset.answer_only else result.text
+    is_json = bool(result.fields) and not result.reasoning
     return Measures(
         text=result.text,
         finish_reason=result.finish_reason,
         tokens=len(result.steps),
         mean_logprob=result.mean_logprob,
         kl=fmean(kls) if kls else None,
-        repetition=_repetition(result.token_ids),
+        repetition=repetition(result.token_ids),
         rewinds=len(result.rewinds),
-        holds=_holds(result, phrases, vocabulary),
+        holds=phrases_held(result.prompt_text, steered, phrases, vocabulary, is_json=is_json),
         answer=answers[0] if answers else result.answer,
         options={option.text: option.probability for option in options},
         offsets={option.text: option.offset for option in options if option.offset},
@@ -168,7 +181,16 @@ def possible_answers(result: Result) -> list[str]:
     """The last select's options, or else the names of the tools. Nothing where any text could be the answer."""
     if result.selections:
         return [option.text for option in result.selections[-1].options]
-    tools = result.preset.tools
+    return _tool_names(result.preset)
+
+
+def closed_answers(preset: Preset) -> list[str]:
+    """`possible_answers`, for a preset without a script."""
+    return list(preset.select.options) if preset.select and preset.select.enabled else _tool_names(preset)
+
+
+def _tool_names(preset: Preset) -> list[str]:
+    tools = preset.tools
     return list(tools.definitions) if tools and tools.enabled and tools.choice != "auto" else []
 
 
@@ -193,14 +215,17 @@ def _switched_on(rules: Sequence[_Rule]) -> Iterator[_Rule]:
     return islice((rule for rule in rules if rule.enabled), _COUNTED)
 
 
-def _holds(result: Result, phrases: dict[str, Ban], vocabulary: Vocabulary) -> dict[str, bool]:
-    prompt, text = result.prompt_text, result.answer if result.preset.answer_only else result.text
-    bans, is_json = Bans(list(phrases.items()), vocabulary), bool(result.fields)
-    scan = bans.decoding(bans.start(Context((), prompt, 0, len(prompt))), certain=is_json and not result.reasoning)
+def phrases_held(
+    prompt: str, text: str, phrases: dict[str, Ban], vocabulary: Vocabulary, *, is_json: bool
+) -> dict[str, bool]:
+    """Whether the text that follows `prompt` holds each."""
+    bans = Bans(list(phrases.items()), vocabulary)
+    scan = bans.decoding(bans.start(Context((), prompt, 0, len(prompt))), certain=is_json)
     found = {match.rule for match in scan.advance(prompt + text).matches(at_end=True)}
     return {phrase: index in found for index, phrase in enumerate(phrases)}
 
 
-def _repetition(tokens: Sequence[int]) -> float:
+def repetition(tokens: Sequence[int]) -> float:
+    """The share of three-token runs that came earlier too."""
     runs = [tuple(tokens[start : start + _RUN]) for start in range(len(tokens) - _RUN + 1)]
     return 1 - len(set(runs)) / len(runs) if runs else 0.0

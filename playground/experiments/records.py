@@ -29,6 +29,7 @@ def run_records(runs: Sequence[ExperimentRun]) -> list[dict[str, Any]]:
     inputs = dict.fromkeys(column for run in runs for column in run.input)
     paths = dict.fromkeys(path for run in runs for path in run.fields)
     written = Counter(path for run in runs for path in run.written).most_common(MAX_FIELDS)
+    is_native = any(run.ours for run in runs)
 
     def record(run: ExperimentRun, side: str, own: Measures | None) -> dict[str, Any]:
         cells = [run.value, run.row, run.seed, side, run.label, run.correct if own is run.guided else None, run.error]
@@ -36,6 +37,8 @@ def run_records(runs: Sequence[ExperimentRun]) -> list[dict[str, Any]]:
         flat = dict(zip(_COLUMNS, cells, strict=True))
         flat |= {f"holds {phrase}": own and own.holds.get(phrase) for phrase in phrases}
         flat |= {f"input {column}": run.input.get(column) for column in inputs}
+        if is_native:
+            flat |= {"our answer": run.ours and run.ours.answer, "differs": run.ours and run.ours.differs}
         odds = own.options if own else {}
         flat |= {"probability": own and odds.get(own.answer)} if options else {}
         if len(options) > OPTIONS_KEPT:  # each row has its own, so a column for each would be nearly empty

@@ -15,6 +15,7 @@ from playground.experiments.changes import Changes
 from playground.experiments.derive import Derivation, derive_bias
 from playground.experiments.evaluation import Evaluation, Gate
 from playground.experiments.experiment import Experiment
+from playground.experiments.native import NativeExperiment
 from playground.experiments.pet_phrases.search import TOP, PetPhrases, PhraseSearch, TextFile
 from playground.experiments.pet_phrases.trial import BanTrial, BanTrialPlan
 from playground.experiments.template import Template
@@ -54,10 +55,10 @@ class ExperimentRequest(Request):
         check_data(self.data)
         return Template.of(self.preset)
 
-    def _plan(self, **keys: Any) -> None:
+    def _plan(self, kind: type[Experiment] = Experiment, **keys: Any) -> None:
         template = self.template  # it checks the size of the data too
         data = Decoded(decode_as(self.data.encode(), "utf-8")) if isinstance(self.data, str) else self.data
-        self._experiment = Experiment(template, data=data, label=self.label, **keys)
+        self._experiment = kind(template, data=data, label=self.label, **keys)
 
     def experiment(self, resources: Resources) -> Experiment:
         """Ready to run."""
@@ -87,12 +88,15 @@ class EvaluateRequest(ExperimentRequest):
     """An earlier answer, to compare with row by row."""
     fail_on_regression: bool = False
     """Do not pass if an accuracy has fallen since `against`, by more than sampling explains."""
+    native: bool = False
+    """Score what a server answers to each run's exported request, and list the runs where that differs from ours."""
     _gate: Gate = PrivateAttr()
 
     def model_post_init(self, context: Any) -> None:
         if (keys := len(self.sweep)) > 1:
             raise PresetError("sweep", f"a sweep can vary only one key, not {keys}. Run an experiment for each.")
-        self._plan(fields=self.fields, seeds=self.seeds, sweep=next(iter(self.sweep.items()), None), count=self.count)
+        kind, sweep = NativeExperiment if self.native else Experiment, next(iter(self.sweep.items()), None)
+        self._plan(kind, fields=self.fields, seeds=self.seeds, sweep=sweep, count=self.count)
         minimums = dict([(None, self.fail_under), *self.fields_fail_under.items()])
         self._gate = Gate(minimums, self.against, self.fail_on_regression, labelled=bool(self._experiment.labels))
 

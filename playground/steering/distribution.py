@@ -306,7 +306,7 @@ class Levelled(_View):
         above = bisect_left(logits, -self._level, key=neg)
         if count > above:
             return super()._search(count)
-        end = bisect_right(logits, -logits[min(above, max(count, POOL)) - 1], key=neg)
+        end = bisect_right(logits, -logits[min(above, max(count, 2 * POOL)) - 1], key=neg)  # a short list, whole
         return Leaders(self._ids[:end].tolist(), logits[:end], logits[end] if end < above else self._level)
 
 

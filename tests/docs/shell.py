@@ -85,7 +85,8 @@ def run(command):
 
 
 def _playground(arguments, file=None):
-    if parse_arguments([*arguments]).run in PARSED_ONLY or ABSENT_DATA.intersection(arguments):
+    needs_server = "--native" in arguments  # real_models/test_llama_server.py starts one for that
+    if parse_arguments([*arguments]).run in PARSED_ONLY or ABSENT_DATA.intersection(arguments) or needs_server:
         return None
     with redirect_stdout(io.StringIO()) as output, redirect_stderr(io.StringIO()) as notes:
         status = main(arguments)

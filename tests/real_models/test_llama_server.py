@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from backends import Query, load_model
-from playground import Comparison, Preset, RunError, compare, generate, load_preset, stream
+from playground import Comparison, Preset, RunError, compare, evaluate, generate, load_preset, stream
 from playground.engine.run import results
 from playground.exporting import export
 from playground.preset.gallery import gallery_names
@@ -135,6 +135,16 @@ def test_an_exported_chat_gives_llama_server_our_prompt(address, served):
     request = json.loads(export(preset, "llama-server", served.vocabulary).text)
     prompt = httpx.post(f"{address}/apply-template", json=request, trust_env=False).json()["prompt"]
     assert list(served.vocabulary.encode_prompt(prompt, chat=True)) == list(generate(served, preset).prompt_ids)
+
+
+def test_a_native_evaluation_scores_the_server_s_own_json_and_choice(served):
+    ticket = {"ticket": "I am Omar from Lyon, and my order number is 4417.", "city": "Lyon", "order_id": 4417}
+    found = evaluate(served, "examples/tickets.yaml", data=[ticket], fields=["city", "order_id"], native=True)
+    assert (found.summary[0].accuracy, found.differences) == (1, [])
+    select = {"prompt": "The capital of {{land}} is", "select": {"options": ["Rome", "Paris"]}}
+    rows = [{"land": "France", "capital": "Paris"}, {"land": "Italy", "capital": "Rome"}]
+    found = evaluate(served, select, data=rows, label="capital", native=True)
+    assert (found.summary[0].accuracy, found.differences) == (1, [])
 
 
 def test_a_server_that_is_killed_mid_run_leaves_the_text_so_far(gguf_path, monkeypatch):

@@ -104,7 +104,8 @@ class PretendVllm:
         if not named and body["logprobs"] > limit:
             return _refusal(400, f"Requested sample logprobs of {body['logprobs']}, over max allowed: {limit}")
         assert body["return_tokens_as_token_ids"]
-        shown = [order[0], *(named or order[: body["logprobs"]])]
+        allowed = set(body.get("allowed_token_ids") or order)
+        shown = [next(token for token in order if token in allowed), *(named or order[: body["logprobs"]])]
         top = {f"token_id:{token}": max(float(values[token]), -9999.0) for token in shown}
         return 200, {
             "choices": [{"logprobs": {"top_logprobs": [top]}}],

@@ -6,7 +6,7 @@ from collections import OrderedDict
 
 import numpy as np
 
-from backends import Backend, Query, Row, Tokens, Vocabulary
+from backends import Backend, Capabilities, Query, Row, Tokens, Vocabulary
 from backends.private import PrivateModel
 from backends.vocabulary import per_vocabulary
 
@@ -25,7 +25,7 @@ class RowCache:
         """None unless every row is there, and the query asks a server for nothing more."""
         keys = _keys(model, query)
         with self._lock:
-            if query.needs or query.wider or not all(key in self._rows for key in keys):
+            if query.needs or query.wider or query.among or not all(key in self._rows for key in keys):
                 return None
             for key in keys:
                 self._rows.move_to_end(key)
@@ -62,7 +62,8 @@ def _by_model(vocabulary: Vocabulary) -> dict[int, RowCache]:
 
 def _keys(model: Backend, query: Query) -> list[Tokens]:
     tokens = model.mark(query.tokens) if isinstance(model, PrivateModel) else query.tokens
-    return [tokens[:end] for end in query.ends]
+    is_short = bool(query.top and Capabilities.of(model).longest_top)  # such a row will not do for every rule
+    return [tokens[:end] + (-1,) * is_short for end in query.ends]
 
 
 def _size(key: Tokens, row: Row) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from playground import PlaygroundError, Preset, bias_to_win, compare, derive, explore, generate, what_if, why_not
+from playground.steering.distribution import Levelled
 from tests.support.table_model import BYTES, TableModel, noise
 
 WORDS = [f" w{number}" for number in range(3000)]
@@ -82,7 +83,63 @@ def test_a_cut_that_reaches_past_the_list_lets_no_token_through_that_it_should_n
         result = generate(model, preset)
         (step,) = generate(table, preset.replace(watch=[result.text])).steps
         assert step.stages[-1].logits[step.candidates.index(result.steps[0].token)] is not None
-        assert any(warning.startswith("unseen: on 1 steps") for warning in result.warnings)
+        is_marked = any(stage.kind == "unseen" for stage in result.steps[0].stages)
+        assert is_marked == any(warning.startswith("unseen: on 1 steps") for warning in result.warnings)
+        assert is_marked or result.text == generate(table, preset).text
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [{"top_k": 40, "temperature": 2}, {"top_k": 50, "top_p": 0.95}, {"min_p": 0.002, "temperature": 1.2}, {}],
+    ids=str,
+)
+def test_a_draw_reaches_past_a_list_of_twenty(behind_vllm, table, cut):
+    model, _ = behind_vllm(table)
+    preset = Preset(prompt=" w1", max_tokens=24, ignore_eos=True, seed=0, sampling=cut)
+    result = generate(model, preset)
+    assert result.token_ids == generate(table, preset).token_ids
+    rows = (table.next_logits((*result.prompt_ids, *result.token_ids[:at])) for at in range(24))
+    assert max(np.count_nonzero(row > row[token]) for row, token in zip(rows, result.token_ids, strict=True)) >= 20
+
+
+def test_a_greedy_grammar_gets_its_best_token_from_beyond_the_list(behind_vllm):
+    def rows(model, tokens):
+        row = np.random.default_rng(len(tokens)).normal(0, 1, model.size)
+        row[[model.id(f" w{number}") for number in range(30, 100)]] += 20  # the grammar allows none of these
+        row[[model.id(word) for word in WORDS[2000:]]] += 5
+        return row
+
+    table = TableModel([*WORDS, *BYTES], rows)
+    preset = Preset(prompt=" w1", regex=r"( w[12]\d\d\d){3}", token_healing=False, sampling={"temperature": 0})
+    result = generate(behind_vllm(table)[0], preset)
+    assert result.token_ids == generate(table, preset).token_ids
+    assert [step.token.text[:3] for step in result.steps] == [" w2"] * 3
+
+
+@pytest.mark.parametrize(
+    ("keys", "listed"),
+    [
+        ({"sampling": {"temperature": 0}}, 48),
+        ({"sampling": {"top_k": 40, "top_p": 0.9}, "bans": ["w1 w2"], "ban_strategy": "mask"}, 56),
+        ({"sampling": {"top_k": 5}, "trace_top_k": 70}, 86),
+    ],
+)
+def test_a_cut_draw_takes_one_short_list_and_no_pass_over_the_vocabulary(behind_vllm, table, monkeypatch, keys, listed):
+    model, server = behind_vllm(table, max_logprobs=-1)
+    preset = Preset(prompt=" w1", max_tokens=6, seed=0, ignore_eos=True, **keys)
+    expected = generate(table, preset).text
+    server.completions.clear()
+    monkeypatch.setattr(Levelled, "logits", property(lambda self: pytest.fail("the whole array was made")))
+    assert generate(model, preset).text == expected
+    assert [body["logprobs"] for body in server.completions] == [listed] * 6
+
+
+def test_the_entropy_of_a_tail_that_falls_as_a_power_is_estimated_closely(behind_vllm):
+    table = TableModel([*WORDS, *BYTES], lambda model, tokens: -1.2 * np.log(np.arange(1, model.size + 1)))
+    preset = Preset(prompt=" w1", max_tokens=1, sampling={"temperature": 0})
+    (served,), (local,) = (generate(each, preset).steps for each in (behind_vllm(table)[0], table))
+    assert served.seen < 0.7
+    assert served.entropy == pytest.approx(local.entropy, abs=0.03)
 
 
 def test_more_candidates_than_the_server_lists_are_refused(behind_vllm, table):
