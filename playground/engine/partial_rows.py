@@ -31,6 +31,7 @@ from playground.steering.samplers import GREEDY
 from playground.steering.stage import Setup
 
 _LEAST_UNSEEN = 1e-9  # a server's rounding can make the reported tokens add up to more than 1
+_ROUNDING = 1e-4  # of a logit in float32
 _ROUNDS = 8
 _SHORTEST = 32  # tokens in a list; fewer would save little, and leave more to the estimate
 _SPARE = 16  # more, for the best ones that a rule moves down
@@ -81,9 +82,10 @@ class Unreported:
         unknown = [np.isnan(estimate.row.logprobs) for estimate in self._estimates]
         return reduce(np.logical_or, unknown, np.zeros(self._size, dtype=bool))
 
-    def reaching(self, distribution: Distribution, ids: Ids) -> Ids:
-        """Those that could be as good as the worst of `ids`."""
-        bar = distribution.at(ids).min() - self.slack
+    def reaching(self, distribution: Distribution, ids: Ids, below_the_best: float = 0.0) -> Ids:
+        """Those that could be as good as the worst of `ids`, or come within a gap of the best of them."""
+        own = distribution.at(ids)
+        bar = min(own.min(), own.max() - below_the_best) - self.slack - _ROUNDING
         best, logits, floor = distribution.leaders()
         if floor >= bar:
             return np.flatnonzero(self.mask & (distribution.logits >= bar))
@@ -355,7 +357,11 @@ class PartialDraw:
         self.samples_from_all = is_drawn and weighing.pipeline.samples_from_all
         self.by_rank = bool(self.sampling.top_k or self.sampling.top_p < 1 or self.samples_from_all)
         self._is_stuck = is_stuck  # the server lists no more
-        cuts = [key for key in weighing.pipeline.sampler_keys if key != "temperature"]
+        keys = weighing.pipeline.sampler_keys
+        cuts = [key for key in keys if key != "temperature"]
+        # Where min-p cuts first, the worst token that it keeps may be well above its bar.
+        scale = self.sampling.temperature if keys[:1] == ["temperature"] else 1
+        self._gap = -math.log(self.sampling.min_p) * scale if is_drawn and cuts[:1] == ["min_p"] else 0.0
         self._first_cut = f"sampling.{cuts[0]}" if cuts and cuts[0] in ("top_k", "min_p") else None
 
     def doubts(self, steered: Distribution) -> Iterator[Ids]:
@@ -410,7 +416,7 @@ class PartialDraw:
     def _ranked(self, steered: Distribution, others: Ids) -> Ids:
         """The known tokens that none of these unknown ones can outrank. One that was asked for by name may be."""
         known = np.flatnonzero(~self.unreported.mask & (steered.logits > -np.inf))
-        ranked = known[steered.at(known) >= steered.at(others).max() + self.unreported.slack - 1e-4]
+        ranked = known[steered.at(known) >= steered.at(others).max() + self.unreported.slack - _ROUNDING]
         return ranked if len(ranked) else known
 
     def _rivals(self, final: Distribution, known: Ids | None = None) -> tuple[Ids, int]:
@@ -433,13 +439,15 @@ class PartialDraw:
         cut = next((layer for layer in self.sample(steered).layers if layer.removes_only), None)
         if self.samples_from_all or cut is None or cut.name != self._first_cut:
             return False
-        return not len(self.unreported.reaching(steered, cut.distribution.allowed()))
+        return not len(self.unreported.reaching(steered, cut.distribution.allowed(), self._gap))
 
     def _near_the_cut(self, steered: Distribution) -> Ids:
         """The unknown tokens that could survive the cuts."""
         sampled = self.sample(steered)
         cut = any(layer.removes_only and layer.name != "sampling.xtc_probability" for layer in sampled.layers)
-        return self.unreported.reaching(steered, sampled.current.allowed()) if cut else np.empty(0, dtype=np.int64)
+        if not cut:
+            return np.empty(0, dtype=np.int64)
+        return self.unreported.reaching(steered, sampled.current.allowed(), 0.0 if self.by_rank else self._gap)
 
     def _turns_on_the_tail(self, steered: Distribution) -> bool:
         """Top-p and XTC go by probabilities, which after a temperature depend on how the unseen mass is shared out.

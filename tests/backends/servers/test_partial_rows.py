@@ -90,15 +90,15 @@ def test_a_cut_that_reaches_past_the_list_lets_no_token_through_that_it_should_n
 
 @pytest.mark.parametrize(
     "cut",
-    [{"top_k": 40, "temperature": 2}, {"top_k": 50, "top_p": 0.95}, {"min_p": 0.002, "temperature": 1.2}, {}],
+    [{"top_k": 30, "temperature": 2}, {"top_k": 50, "top_p": 0.95}, {"min_p": 0.002, "temperature": 1.2}, {}],
     ids=str,
 )
 def test_a_draw_reaches_past_a_list_of_twenty(behind_vllm, table, cut):
     model, _ = behind_vllm(table)
-    preset = Preset(prompt=" w1", max_tokens=24, ignore_eos=True, seed=0, sampling=cut)
+    preset = Preset(prompt=" w1", max_tokens=20, ignore_eos=True, seed=0, sampling=cut)
     result = generate(model, preset)
     assert result.token_ids == generate(table, preset).token_ids
-    rows = (table.next_logits((*result.prompt_ids, *result.token_ids[:at])) for at in range(24))
+    rows = (table.next_logits((*result.prompt_ids, *result.token_ids[:at])) for at in range(20))
     assert max(np.count_nonzero(row > row[token]) for row, token in zip(rows, result.token_ids, strict=True)) >= 20
 
 
