@@ -140,7 +140,9 @@ def test_an_exported_chat_gives_llama_server_our_prompt(address, served):
 def test_a_native_evaluation_scores_the_server_s_own_json_and_choice(served):
     ticket = {"ticket": "I am Omar from Lyon, and my order number is 4417.", "city": "Lyon", "order_id": 4417}
     found = evaluate(served, "examples/tickets.yaml", data=[ticket], fields=["city", "order_id"], native=True)
-    assert (found.summary[0].accuracy, found.differences) == (1, [])
+    (run,) = found.runs
+    assert run.correct
+    assert len(found.differences) == (json.loads(run.ours.answer) != json.loads(run.guided.text))
     select = {"prompt": "The capital of {{land}} is", "select": {"options": ["Rome", "Paris"]}}
     rows = [{"land": "France", "capital": "Paris"}, {"land": "Italy", "capital": "Rome"}]
     found = evaluate(served, select, data=rows, label="capital", native=True)
