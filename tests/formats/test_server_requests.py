@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from playground import Preset
 from playground.api.openai.request import parse_request
 from playground.errors import PresetError
+from playground.exporting import export
 from playground.formats.importing import read_preset
 from tests.formats.samples import NEVER, per_token, substring
 from tests.preset.strategies import QUICK
@@ -93,3 +94,14 @@ def test_of_two_constraints_a_file_keeps_the_first_and_a_request_is_refused():
     assert read_preset(json.dumps(body)).preset.constraints == ["grammar"]
     with pytest.raises(PresetError, match="response_format: it cannot be used together with grammar"):
         parse_request(body, chat=True)
+
+
+@pytest.mark.parametrize("key", ["koboldcpp", "llama-server", "vllm", "openai", "sillytavern", "transformers"])
+@pytest.mark.parametrize("prompt_format", ["raw", "chat"])
+def test_an_export_carries_the_memory_or_says_that_it_does_not(key, prompt_format):
+    exported = export(Preset(memory="Mara.", prompt="Hi", overflow="trim", prompt_format=prompt_format), key)
+    marks = {mark.rule: mark.fidelity for mark in exported.marks}
+    assert marks["overflow"] == ("approximate" if key == "koboldcpp" else "left_out")
+    assert (marks["memory"], exported.text.count("Mara.")) in [("exact", 1), ("left_out", 0)]
+    if key == "koboldcpp" and prompt_format == "raw":
+        assert read_preset(exported.text).preset.memory == "Mara.\n\n"
