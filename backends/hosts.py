@@ -31,11 +31,11 @@ class Host:
     open_model: Callable[[], Backend] | None = None  # the same weights with a cache of their own, for peeks
 
 
-class Call:
+class HostCall:
     """Stands for one call of a host's loop, and lives as long as that."""
 
 
-def current_call() -> Call | None:
+def current_call() -> HostCall | None:
     """The host's call that is running this code. None in any other loop.
 
     No host tells a processor where a call begins, and the tokens cannot: the next prompt may be the last one and a bit
@@ -47,7 +47,7 @@ def current_call() -> Call | None:
         if (module, function) == _WITHOUT_PROMPT:
             raise PlaygroundError("draft_model: with one, mlx-lm hides the prompt from a processor. Leave it out.")
         found = frame if _LOOPS.get(module) == function else found
-    call: Call | None = found.f_locals.setdefault("logit_playground_call", Call()) if found else None
+    call: HostCall | None = found.f_locals.setdefault("logit_playground_call", HostCall()) if found else None
     return call
 
 

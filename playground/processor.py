@@ -17,7 +17,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from backends import Backend, Logits, Plan, Query, Tokens
-from backends.hosts import Call, Host, as_scores, current_call, read_arrays
+from backends.hosts import Host, HostCall, as_scores, current_call, read_arrays
 from backends.loading import open_host
 from playground.chat.prompt_text import raw_prompt
 from playground.engine.compiling.program import Program
@@ -76,7 +76,7 @@ class PresetProcessor:
         lost = [key for key in self._rules.segments[-1].pipeline.sampler_keys if key not in _HOST_SAMPLERS]
         if lost and not sample:
             self._warn(f"sampling: the host samples, and has no {', '.join(lost)}. Give sample=True to use them.")
-        self._calls: WeakKeyDictionary[Call, _CallState] = WeakKeyDictionary()
+        self._calls: WeakKeyDictionary[HostCall, _CallState] = WeakKeyDictionary()
         self._other_loops, self._lock = _CallState(), threading.Lock()
 
     @property
