@@ -51,9 +51,10 @@ def steps_meant(result: Result, step: object) -> list[int]:
         return sorted({at for each in fields_at(result.fields, step, "step") for at in each.steps})
     count = len(result.steps)
     given = step[: count + 1] if isinstance(step, Sequence) else [step]
-    if not given or not all(isinstance(at, Integral) and -count <= int(at) < count for at in given):
+    steps = [int(at) for at in given if isinstance(at, Integral) and -count <= int(at) < count]
+    if not steps or len(steps) < len(given):
         raise PresetError("step", f"this run has {count} steps, counted from 0. Give one, several, or a field's path.")
-    return sorted({int(at) % count for at in given})
+    return sorted({at % count for at in steps})
 
 
 class Ablation:
