@@ -49,7 +49,7 @@ class WhyNot:
     reason: str
     odds: str  # the two log-probabilities, in a sentence
     approximate: bool  # the server did not report every token, so only the model's own numbers are exact
-    verdict: str  # whether the grammar, a rule, the draw or the model decided, in a sentence
+    verdict: str = ""  # whether the grammar, a rule, the draw or the model decided, in a sentence
 
     to_dict = fields_to_json
 
