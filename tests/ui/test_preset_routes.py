@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from playground import Preset
+from playground.api.access_control import Access
 from playground.preset.gallery import gallery_names
 from playground.preset.store import PresetStore
 from playground.serving.models import Models
@@ -19,7 +20,7 @@ from playground.ui.preset_routes import preset_routes
 def client(tmp_path_factory):
     app, models = FastAPI(), Models(["words"], {})
     app.include_router(editor_routes(models))
-    app.include_router(preset_routes(models, PresetStore(tmp_path_factory.mktemp("presets"))))
+    app.include_router(preset_routes(models, PresetStore(tmp_path_factory.mktemp("presets")), Access()))
     with TestClient(app) as running:
         yield running
 
