@@ -80,9 +80,11 @@ def same_default_model(models):
 @pytest.fixture(autouse=True, scope="module")
 def same_models_on_offer(models, offered):
     """A model that one file's tests have loaded would be offered to the next file's."""
+    own = set(offered)
     yield
-    for name in set(models.offered()) - offered.keys():
+    for name in set(models.offered()) - own:
         models.switch(name, "words")
+        offered.pop(name, None)
 
 
 @pytest.fixture(scope="session")
