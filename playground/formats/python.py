@@ -7,6 +7,8 @@ from textwrap import indent
 from playground.formats.writing.report import ExportReport
 from playground.preset.cells import columns
 from playground.preset.hosting import needs_engine
+from playground.preset.schema import Preset
+from playground.steering.python_rules import OFFERED
 
 _GALLERY_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -23,7 +25,7 @@ import sys
 
 PRESET = playground.Preset(
 {keys})
-
+{rules}
 
 @functools.cache
 def load():
@@ -94,6 +96,8 @@ def _why_not_processor(report: ExportReport) -> str:
     causes += ["bans that rewind"] if preset.named("bans") and preset.ban_strategy != "mask" else []
     causes += ["bans under a constraint"] if preset.named("bans") and preset.constraints else []
     causes += ["a select"] if "select" in preset.constraints else []  # which writes its option whole, at any length
+    causes += ["overflow: trim"] if preset.overflow == "trim" else []
+    causes += ["a rule in Python"] if _offered(preset) else []
     causes += ["max_tokens: 0"] if not preset.max_tokens else []
     causes += ["another chat template"] if report.load_options.get("chat_template") else []
     return next(iter(causes), "")
@@ -110,15 +114,27 @@ def _program(report: ExportReport, imports: str, load: str, run: str, *, as_text
         load = indent(load, "    ") + f"\n\n\n@functools.cache\ndef second_models():\n    return {{\n{roles}    }}"
     else:
         load = indent(load, "    ")
-    call = f"playground.generate(load(), preset{', models=second_models()' * bool(roles)})"
+    rules, given = "", ", models=second_models()" * bool(roles)
+    if offered := _offered(preset):
+        report.usage += " A preset does not hold the code of its Python rules, so put your functions into RULES."
+        preset = preset.replace(plugins=[rule for rule in preset.plugins if rule.name not in offered])
+        rules = f"RULES = {dict.fromkeys(offered)!r}  # put your function in the place of each None\n"
+        given += ", rules=list(RULES.values())"
+    call = f"playground.generate(load(), preset{given})"
     return _PROGRAM.format(
         imports=imports,
         keys=indent("".join(_argument(key, value) for key, value in preset.to_dict().items()), "    "),
+        rules=rules,
         load=load,
         returns="The text." if as_text else "The result.",
         run=indent(run or f"return {call}{'.text' * as_text}", "    "),
         text="" if as_text else ".text",
     )
+
+
+def _offered(preset: Preset) -> list[str]:
+    """The rules that it turns on and that only this server has, so that their names would mean nothing to a program."""
+    return [rule.name for _, rule in preset.named("plugins") if rule.name in OFFERED.get({})]
 
 
 def _options(report: ExportReport, *keys: str) -> str:

@@ -1,6 +1,7 @@
 import json
 import math
 from collections import Counter
+from contextvars import copy_context
 from unittest import mock
 
 import pytest
@@ -12,6 +13,7 @@ from playground.exporting import FORMATS, PROGRAMS, export
 from playground.formats.importing import read_preset
 from playground.formats.samplers import acting
 from playground.preset.gallery import gallery_names, gallery_preset
+from playground.steering.python_rules import OFFERED
 from tests.preset.strategies import QUICK, presets
 from tests.support.table_model import BYTES, TableModel
 
@@ -148,6 +150,28 @@ def test_the_python_program_loads_its_models_once_and_runs_each_row(monkeypatch,
     texts = [playground.generate(MODEL, preset.fill(row), models={"small": MODEL}).text for row in rows]
     assert (capsys.readouterr().out, load_model.call_count) == ("".join(f"{text}\n" for text in texts), 2)
     assert (exported.filename, "run({'pet': ...})" in exported.usage) == ("run_my_pets.py", True)
+
+
+def test_a_program_asks_for_the_functions_that_the_server_offered():
+    def dogs(context, logits):
+        logits[MODEL.id(" dog")] += 99
+        return logits
+
+    preset, server = Preset(prompt="A", plugins=[{"name": "it's\n{dogs}"}], max_tokens=2), copy_context()
+    server.run(OFFERED.set, {preset.plugins[0].name: dogs})
+    exported = server.run(export, preset, "python")
+    exec(exported.text, names := {"__name__": "imported"})
+    names["load"] = lambda: MODEL
+    with pytest.raises(PlaygroundError, match="not a function"):
+        names["run"]()
+    names["RULES"][preset.plugins[0].name] = dogs
+    assert (names["run"]().text, "into RULES" in exported.usage) == (" dog dog", True)
+    assert "rules=list(RULES" in server.run(export, preset, "transformers-program").text
+
+
+def test_the_transformers_program_leaves_a_text_that_is_trimmed_to_the_library():
+    texts = [export(Preset(overflow=each), "transformers-program").text for each in ("refuse", "trim")]
+    assert ["playground.logits_processor(" in text for text in texts] == [True, False]
 
 
 @pytest.mark.parametrize(
