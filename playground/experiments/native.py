@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from backends import Backend
 from backends.servers import server_behind
 from backends.servers.model import ServerAnswer
@@ -27,6 +29,7 @@ from playground.experiments.measures import (
 from playground.experiments.rows import name_rows
 from playground.exporting import export
 from playground.formats.writing.report import Exported
+from playground.preset.run_limits import check_runnable
 from playground.preset.schema import Preset
 from playground.steering.json_schema.validation import InvalidValueError, validated
 
@@ -65,7 +68,7 @@ class NativeExperiment(Experiment):
         server, (row_at, _, value_at) = server_behind(model), self._place(ours.index)
         assert server is not None
         try:
-            preset = self._preset(row_at, value_at)
+            check_runnable(preset := self._preset(row_at, value_at))
         except PlaygroundError:
             return ours
         seed = self._seed(ours.index, preset)
@@ -125,8 +128,8 @@ def _value(preset: Preset, reply: ServerAnswer) -> tuple[Any, str]:
     assert preset.json_schema is not None
     for text in (reply.text, preset.prefill + reply.text):
         with suppress(ValueError, RecursionError, InvalidValueError):
-            validated(preset.json_schema, value := json.loads(text))
-            return value, reply.finish_reason
+            value = validated(preset.json_schema, json.loads(text))  # as ours, with a class's defaults and validators
+            return to_jsonable_python(value, bytes_mode="base64", serialize_unknown=True), reply.finish_reason
     return None, "invalid" if reply.finish_reason == "eos" else reply.finish_reason
 
 

@@ -1,8 +1,10 @@
 """`native=True` scores what a server answers to the exported requests, and names the rows that are not ours."""
 
 import json
+from typing import Annotated, Literal
 
 import pytest
+from pydantic import AfterValidator, BaseModel
 
 import playground
 from backends import load_model
@@ -53,6 +55,7 @@ def test_the_server_s_answers_are_scored_and_those_unlike_ours_are_listed(served
         (3, "better", "good", "bad"),
     ]
     assert found.warnings[0] == "native: the server's answer differs from ours in rows 2 and 3."
+    assert found.summary[0].confusion == {"good": {"good": 1, "bad": 1}, "bad": {"bad": 1}}
     assert [record["differs"] for record in found.to_records()] == [False, True, True]
     assert evaluate(model, SELECT, data=ROWS, label="label").differences is None
 
@@ -76,6 +79,32 @@ def test_json_is_compared_by_value_and_held_to_its_schema(served):
     found = evaluate(model, preset, data=rows, fields=["n"], native=True)
     assert [(run.correct, run.ours.differs) for run in found.runs] == [(True, False), (True, True), (False, True)]
     assert found.summary[0].guided.finish_reasons == {"complete": 2, "invalid": 1}
+
+
+def test_an_enum_field_gets_a_confusion_matrix(served):
+    model, server = served
+    preset = {"prompt": "{{text}}:", "json_schema": SCHEMA | {"additionalProperties": False}, **GREEDY}
+    server.replies = ['{"n": 1, "m": 2}', '{"n": 1, "m": 3}']
+    found = evaluate(model, preset, data=[{"text": "one", "m": "2"}] * 2, fields=["m"], native=True)
+    assert found.summary[0].fields[0].confusion == {"2": {"2": 1, "3": 1}}
+
+
+def test_a_class_reads_the_server_s_json_as_it_reads_ours(served):
+    class Reply(BaseModel, extra="forbid"):
+        city: Annotated[Literal["rome"], AfterValidator(str.title)]
+
+    model, server = served
+    server.replies = ['{"city": "rome"}']
+    preset = playground.Preset(prompt="{{text}}:", json_schema=Reply, **GREEDY)
+    (run,) = evaluate(model, preset, data=[{"text": "one", "city": "Rome"}], fields=["city"], native=True).runs
+    assert (run.guided.parsed, run.ours.error, run.ours.differs) == ({"city": "Rome"}, None, False)
+
+
+def test_a_preset_past_a_limit_is_not_sent(served):
+    model, server = served
+    server.replies = [" good"]
+    (run,) = evaluate(model, {"prompt": "{{text}}:", "stop": ["x" * 1001]}, data=ROWS[:1], native=True).runs
+    assert ("over the limit" in run.error, server.requests) == (True, [])
 
 
 def test_a_call_is_scored_by_its_name_and_arguments(served):
