@@ -41,6 +41,10 @@ _SPACES = "https://huggingface.co"
 _OPEN_TO_ALL = "warning: there is no --auth, so anyone who can reach this address can use the models."
 # Each of these would let a request get round the access control.
 _FIXED: dict[str, Any] = {"ssr_mode": False, "mcp_server": False, "num_workers": 0, "run_history": False}
+_REFUSED = {  # our routes stand before Gradio's app, so these would seem to guard what they do not
+    "auth_dependency": 'it would not guard the API or the runs. Give auth=("USER", "PASSWORD").',
+    "app_kwargs": "they would not reach the API or the runs. Leave them out.",
+}
 
 
 class PlaygroundBlocks(gr.Blocks):
@@ -51,6 +55,7 @@ class PlaygroundBlocks(gr.Blocks):
         self.offer = offer or Offer()
         self.site: Site | None = None
         self._preloading: threading.Timer | None = None
+        self._is_starting = False
         with self:
             lay_out()
             self._kinds = add_endpoints()
@@ -68,12 +73,16 @@ class PlaygroundBlocks(gr.Blocks):
         server_port: int | None = None,
         inline: bool | None = None,
         prevent_thread_lock: bool = False,
+        debug: bool = False,
         height: int = _FRAME_HEIGHT,
         **others: Any,
     ) -> tuple[Any, str, str | None]:
         """Gradio's, with the same arguments. The server is shared if anyone else can reach it."""
         if self.is_running:
             raise PlaygroundError(f"This playground is already at {self.url}. Call close() before you launch it again.")
+        for key, reason in _REFUSED.items():
+            if others.pop(key, None):
+                raise PlaygroundError(f"{key}: {reason}")
         host = (server_name or os.environ.get("GRADIO_SERVER_NAME") or "127.0.0.1").strip("[]")
         tunnel = (_tunnels_unasked() if share is None else share) and not utils.get_space()
         made = f"guest:{secrets.token_hex(6)}" if tunnel and auth is None else None
@@ -91,7 +100,7 @@ class PlaygroundBlocks(gr.Blocks):
         self._preloading.start()
         if _in_notebook() if inline is None else inline:
             _show_inline(f"{self.url}/?key={access.key}", height)
-        if not (prevent_thread_lock or hasattr(sys, "ps1")):
+        if debug or not (prevent_thread_lock or hasattr(sys, "ps1")):
             self.block_thread()
         return utils.TupleNoPrint((self.server_app, self.local_url, self.share_url))
 
@@ -114,14 +123,18 @@ class PlaygroundBlocks(gr.Blocks):
         self.site = site
         usual: dict[str, Any] = {"theme": THEME, "footer_links": [], "quiet": True, "share": False}
         usual["max_threads"] = _OPEN_CALLS
-        super().launch(
-            **usual | others | _FIXED,
-            server_name=f"[{host}]" if ":" in host else host,
-            server_port=port,
-            app_kwargs={"lifespan": behind_our_routes},
-            inline=False,
-            prevent_thread_lock=True,
-        )
+        self._is_starting = True
+        try:
+            super().launch(
+                **usual | others | _FIXED,
+                server_name=f"[{host}]" if ":" in host else host,
+                server_port=port,
+                app_kwargs={"lifespan": behind_our_routes},
+                inline=False,
+                prevent_thread_lock=True,
+            )
+        finally:
+            self._is_starting = False
         site.access.public_url = self.share_url or site.access.public_url
 
     @property
@@ -131,6 +144,8 @@ class PlaygroundBlocks(gr.Blocks):
 
     def block_thread(self) -> None:
         """Until Ctrl-C or SIGTERM, or until another thread closes it."""
+        if self._is_starting:  # under GRADIO_DEBUG Gradio would wait here, before the link and its password are known
+            return
         is_main = threading.current_thread() is threading.main_thread()
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
         try:

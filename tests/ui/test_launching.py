@@ -21,6 +21,7 @@ from playground.cli import main
 from playground.preset.store import PresetStore
 from playground.serving import models as pool
 from playground.ui import launching
+from playground.ui.site import Offer
 from tests.support.launched import client_for, commanded, free_port, launched
 from tests.ui.conftest import table_model
 
@@ -140,6 +141,27 @@ def test_a_tunnel_has_a_password_and_nothing_of_the_owner(tunnel, monkeypatch, c
                 has_nothing_of_the_owner(visitor, query)
             link = visitor.post("/page/link", json={"preset": {}, "base": blocks.local_url}).json()
             assert link.startswith(f"https://{PUBLIC}/#preset=")
+
+
+@pytest.mark.parametrize("cause", ["asked", "variable"])
+def test_a_tunnel_lets_visitors_in_while_gradios_debug_mode_waits(tunnel, monkeypatch, cause):
+    monkeypatch.setenv("GRADIO_DEBUG", str(int(cause == "variable")))
+    blocks, ready = launching.PlaygroundBlocks(Offer(["words"])), threading.Event()
+    monkeypatch.setattr(launching, "_show_inline", lambda url, height: ready.set())
+    options = {"share": True, "auth": "a:b", "server_port": 0, "inline": True, "debug": cause == "asked"}
+    (waiting := threading.Thread(target=blocks.launch, kwargs=options, daemon=True)).start()
+    try:
+        with client_for(tunnel, auth=("a", "b")) as visitor:
+            assert ready.wait(30) and visitor.get("/v1/models").status_code == 200
+        assert waiting.is_alive()
+    finally:
+        blocks.close()
+
+
+@pytest.mark.parametrize("options", [{"auth_dependency": lambda request: None}, {"app_kwargs": {"middleware": []}}])
+def test_a_guard_that_would_cover_only_gradios_routes_is_refused(options):
+    with pytest.raises(PlaygroundError, match=f"{next(iter(options))}: .* the API"):
+        launching.PlaygroundBlocks().launch(**options, server_port=0, prevent_thread_lock=True)
 
 
 def test_a_space_is_shared_under_its_name_and_in_the_hubs_frame(monkeypatch):
