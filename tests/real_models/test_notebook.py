@@ -47,6 +47,24 @@ def outputs():
     }
 
 
+def test_the_first_cell_installs_a_wheel_beside_it_or_else_its_clone(tmp_path, monkeypatch):
+    (cell,) = (
+        each.source for each in nbformat.read(ROOT / "examples" / "class.ipynb", 4).cells if each.id == "install"
+    )
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+
+    def installed(folder):
+        monkeypatch.chdir(folder)
+        exec(cell.replace("%pip install --quiet ", "given = f"), names := {})
+        return Path(names["given"]).resolve()
+
+    assert installed(ROOT / "examples") == ROOT.resolve()
+    with pytest.raises(FileNotFoundError, match="beside this notebook"):
+        installed(tmp_path)
+    (wheel := tmp_path / "logit_playground-3.0-py3-none-any.whl").touch()
+    assert installed(tmp_path) == wheel.resolve()
+
+
 def test_it_runs_as_handed_out_with_every_exercise_still_to_do(outputs):
     assert [outputs[f"exercise-{name}"][:10] for name in ("bias", "top-p", "watermark")] == ["✗ Not yet."] * 3
     assert all("<iframe" in outputs[name] for name in ("page", "pets", "show-bias", "show-top-p", "page-again"))
