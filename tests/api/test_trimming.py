@@ -29,10 +29,9 @@ def test_a_chat_that_is_too_long_goes_on_under_a_preset_that_trims(saved):
     assert chat(saved, messages=MESSAGES, max_tokens=3, extra_body={"overflow": "trim"}).usage.completion_tokens == 3
 
 
-def test_the_memory_of_a_presets_own_story_stays_out_of_other_texts(saved):
-    reply = saved.openai.completions.create(model="story", prompt=STORY * 3, max_tokens=3)
-    assert last_run(saved)["prompt_text"] == STORY * 3
-    assert reply.model_extra["warnings"][0].startswith("memory:")
+def test_a_preset_that_has_a_prompt_gives_its_memory_unless_the_request_has_one(saved):
+    saved.openai.completions.create(model="story", prompt=STORY * 3, max_tokens=3)
+    assert last_run(saved)["prompt_text"] == "Mara\n\n" + STORY * 3
     saved.openai.completions.create(model="story", prompt=STORY * 3, max_tokens=3, extra_body={"memory": "Tom\n"})
     assert last_run(saved)["prompt_text"] == "Tom\n" + STORY * 3
 

@@ -14,7 +14,6 @@ from playground.steering.bias.spelling import check_ids
 _EXAMPLE = {"prompt_format", "history", "prompt", "skip_empty_prompt", "prefill", "prefill_ids", "exact_ids"}
 _EXAMPLE |= {"add_bos", "seed", "script"}
 _NO_SCRIPT = "script: it goes on from the preset's own prompt, so it was left out. Send it as a field to run it."
-_NO_MEMORY = "memory: it belongs to the preset's own text, so it was left out. Save the preset without a prompt."
 _NO_CALLS = "tools: the preset's {} controls the whole reply, so they were left out. Set tool_choice to require a call."
 
 
@@ -31,9 +30,6 @@ def request_preset(named: Preset | None, request: ParsedRequest, model: Backend)
     left_out = set(_EXAMPLE)
     if not request.chat or any(turn.role == "system" for turn in asked.history):
         left_out.add("system")
-    if named.memory and not asked.memory and (named.prompt or named.history):
-        left_out.add("memory")
-        warnings.append(_NO_MEMORY)
     if request.tools_off or not request.chat:
         left_out.add("tools")
     preset = stack(Preset(**{key: getattr(named, key) for key in named.model_fields_set - left_out}), asked)
