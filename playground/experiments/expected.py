@@ -7,13 +7,14 @@ from decimal import Decimal
 from typing import Any
 
 from playground.engine.fields import branches_at, choices
-from playground.experiments.labels import Verdict, nodes, same_value, spelling_key
+from playground.experiments.labels import Verdict, json_container, nodes, same_value, spelling_key
 from playground.experiments.measures import Measures
 from playground.preset.json_schemas import Schema
 from playground.preset.schema import Preset
 from playground.steering.json_values import Path
 from playground.steering.tools.schemas import arguments_schema
 
+_BLANKS: dict[str, type] = {"string": str, "array": list, "object": dict}
 _KEY = re.compile(r'\[(\d+|"(?:[^"\\]|\\.)*")\]|([^.\[\]"]+)')
 
 
@@ -47,10 +48,14 @@ def _schema(preset: Preset, called: str) -> Schema:
 
 def _value(label: Any, listed: list[Any], schema: Schema, keys: Path) -> Any:
     """A cell of a CSV file is always text."""
-    for value in [*listed, None]:
+    allowed = branches_at(schema, keys)
+    kinds = {kind for kind, _ in allowed}
+    blanks = [_BLANKS[kind]() for kind, each in allowed if kind in _BLANKS and "const" not in each]
+    for value in [*listed, *blanks, None]:
         if same_value(label, value):
             return value
-    kinds = {kind for kind, _ in branches_at(schema, keys)}
+    if isinstance(label, str) and kinds & {"array", "object"} and (inner := json_container(label)) is not None:
+        return inner
     number = spelling_key(label)
     if isinstance(label, str) and isinstance(number, Decimal) and "string" not in kinds and abs(number) < 10**18:
         return int(number) if number == int(number) else float(number)

@@ -100,3 +100,11 @@ def test_an_enum_or_a_boolean_has_a_confusion_matrix_in_the_schemas_own_spelling
     }
     assert [run.expected["n"] for run in evaluation.runs] == [1, 2, None, "x"]
     assert "K: label \\ answer" in summary_table(evaluation)
+
+
+def test_an_expected_value_is_one_that_the_schema_allows_for_a_blank_or_a_list():
+    schema = holding(s={"type": "string"}, l={"type": "array", "items": {"type": "string"}})
+    model = TableModel(table=writes('a{"s": "x", "l": ["y"]}'))
+    rows = [{"q": "a", "s": "", "l": ""}, {"q": "a", "s": "[1]", "l": '["z"]'}]
+    evaluation = playground.evaluate(model, GREEDY | {"json_schema": schema}, data=rows, fields=["s", "l"])
+    assert [run.expected for run in evaluation.runs] == [{"s": "", "l": []}, {"s": "[1]", "l": ["z"]}]
