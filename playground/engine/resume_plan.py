@@ -47,6 +47,8 @@ def settings_from_here(
         own = {key: getattr(old.preset, key) for key in PROMPT_KEYS}
         if other := [key for key in own if key in new.model_fields_set and getattr(new, key) != own[key]]:
             warnings.append(f"{', '.join(other)}: not used, as a resumed run keeps its own prompt.")
+        if old.preset.overflow == "trim" and "overflow" not in new.model_fields_set:  # or its text would not fit
+            own["overflow"] = "trim"
         preset = new.replace(**own)
     kept = old.steps[_script_start(old, preset, at) : at]
     entry = _entry_at(old, at) if kept or _layout(old, preset) == _layout(old, old.preset) else None

@@ -57,6 +57,13 @@ def steps_meant(result: Result, step: object) -> list[int]:
     return sorted({at % count for at in steps})
 
 
+def _start_of(ending: str, text: str) -> int:
+    """Where `text` begins to read as `ending`, to which a tokenizer may have added white space, or taken some away."""
+    visible = [at for at, char in enumerate(text) if not char.isspace()] + [len(text)]
+    first = visible[max(0, len(visible) - 1 - len("".join(ending.split())))]
+    return max(len(text[:first].rstrip()), first - (len(ending) - len(ending.lstrip())))
+
+
 class Ablation:
     """A run's prompt, cut into parts, and the steps to score without each of them."""
 
@@ -85,7 +92,7 @@ class Ablation:
         self._marked = part(control_tokens(vocabulary).mark_as(result.prompt_text, given), 0, len(self._text))
 
         def offset(token: int) -> int:
-            return max(0, len(self._text) - len(vocabulary.decode(ids[token:]).decode(errors="ignore")))
+            return _start_of(vocabulary.decode(ids[token:]).decode(errors="ignore"), self._text)
 
         self._trimmed = [(offset(start), offset(stop)) for start, stop in dropped]
         self.spans = list(islice(self._spans(unit), MAX_PARTS + 1))
@@ -108,6 +115,8 @@ class Ablation:
 
     def losses(self) -> Iterator[dict[tuple[int, int], NDArray[np.float64]]]:
         """A batch at a time: for each of its spans, the nats that each of the steps loses without it."""
+        if not self.spans:
+            return
         whole = self._encoded()
         length, rows = len(whole) + len(self._written), self._steps[-1] - self._steps[0] + 1
         width = max(1, min(Capabilities.of(self._model).batch_size, _ROWS // rows, _BATCH_TOKENS // length))

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -235,3 +236,33 @@ def test_what_cannot_be_trimmed_is_refused_by_name(monkeypatch):
     assert playground.generate(tiny(), Preset(**LONG)).finish_reason == "context"
     with pytest.raises(ContextLengthError, match="limit of 200 for a text that is trimmed"):
         playground.generate(tiny(), Preset(**LONG | {"prompt": STORY * 2}))
+
+
+def test_attribute_finds_the_cut_although_the_tokenizer_adds_spaces():
+    model = tiny(200)
+    plain = model.vocabulary.tokenize  # as SentencePiece does after each control token
+    model.vocabulary = replace(model.vocabulary, tokenize=lambda text, special: plain(text.replace(">", "> "), special))
+    keys = {"overflow": "trim", "prompt_format": "chat", "system": "Be brief.", "prompt": "Now", "max_tokens": 1}
+    long = playground.generate(model, **keys, history=exchanges(20), seed=1)
+    first = int(re.search(r"Q(\d+)", seen(model, long, 0))[1])
+    short = playground.generate(model, **keys, history=exchanges(20)[2 * first :], seed=1)
+    assert long.visible_ids(0) == short.prompt_ids
+    found, wanted = ([(p.text, p.effect) for p in playground.attribute(model, each, 0)] for each in (long, short))
+    assert found == wanted
+
+
+def test_attribute_has_no_parts_once_the_whole_prompt_is_gone():
+    model = tiny()
+    result = playground.generate(model, Preset(**LONG | {"memory": "", "prompt": "Now", "max_tokens": 200}))
+    full = max(range(100, 200), key=lambda at: len(result.visible_ids(at)))
+    assert playground.attribute(model, result, full) == []
+
+
+def test_other_rules_go_on_trimming_unless_they_say_otherwise():
+    model, rules = tiny(), Preset(bans=["red"], max_tokens=10)
+    both = playground.compare(model, Preset(**LONG))
+    resumed = playground.resume(model, both, rules)
+    assert (len(resumed.guided.steps), len(resumed.unguided.steps)) == (130, 130)
+    assert playground.what_if(model, both.guided, 100, rules).dropped == both.guided.steps[100].dropped
+    with pytest.raises(ContextLengthError):
+        playground.resume(model, both, rules.replace(overflow="refuse"))
