@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { OUTPUT_KINDS, outputKind, switchOutput } from "../../playground/ui/static/rules/output-kinds.js";
+import { OUTPUT_KINDS, outputKind, switchOutput, withOverflow } from "../../playground/ui/static/rules/output-kinds.js";
 import { banMarks, notYetIn, pastedLines, withBanText } from "../../playground/ui/static/rules/phrases.js";
 
 const TYPED = {
@@ -55,4 +55,10 @@ test("pasted lines are one phrase each, and none comes twice", () => {
   const phrases = pastedLines(undefined, "red\r\n\n  New York \nNo\nNo");
   assert.deepEqual(notYetIn([{ text: "red" }], phrases), ["New York", "No"]);
   assert.deepEqual([pastedLines("", "one\n"), pastedLines("one\n", "one\nt")], [[], []]);
+});
+
+test("a saved preset trims if it is for free writing, and does not say otherwise", () => {
+  assert.deepEqual(withOverflow({ bans: ["a"] }), { bans: ["a"], overflow: "trim" });
+  for (const preset of [{ overflow: "refuse" }, { prompt: "{{ticket}}" }, { script: [{ feed: "a" }] }, TYPED.select])
+    assert.deepEqual(withOverflow(preset), preset);
 });

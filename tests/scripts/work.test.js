@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { isTemplateGone, useTemplate } from "../../playground/ui/static/experiments/template.js";
 import { Rules } from "../../playground/ui/static/state/rules.js";
 import { Work, snapshotOfVersion1 } from "../../playground/ui/static/state/work.js";
 import { syntax } from "./syntax.js";
@@ -224,4 +225,27 @@ test("a preset for a chat, added beside a story, leaves the chat that is not on 
   work.addPreset(added, added);
   assert.equal(work.text.state, state);
   assert.deepEqual(work.rules.preset, { sampling: { top_k: 5 } });
+});
+
+test("a template that is put back has its memory, and not one row's", () => {
+  const [work, template] = [workWith("text"), { memory: "For {{name}}", prompt: "Hello" }];
+  work.text.typeMemory("For Mara");
+  assert.ok(isTemplateGone(work, template));
+  useTemplate(work, template);
+  assert.deepEqual(work.preset, template);
+});
+
+test("a ban's own switch outlives its group's, and a reload", () => {
+  const bans = [{ text: "a", group: "G" }, { regex: "b", group: "G", enabled: false }, "c", { text: "d", group: "H" }];
+  const [rules, reloaded] = [new Rules(syntax), new Rules(syntax)];
+  const switches = (own) => own.preset.bans.map((ban) => ban.enabled !== false);
+  rules.replace({ bans });
+  rules.switchGroup(["bans"], "G", false);
+  assert.deepEqual(switches(rules), [false, false, true, true]);
+  reloaded.open(JSON.parse(JSON.stringify(rules.state)));
+  reloaded.switchGroup(["bans"], "G", true);
+  assert.deepEqual(reloaded.preset, { bans });
+  rules.set(["bans"], [bans[1]]);
+  rules.switchGroup(["bans"], "G", true);
+  assert.deepEqual(switches(rules), [true]);
 });

@@ -134,7 +134,7 @@ def test_own_presets_are_saved_renamed_and_deleted_after_asking(tab, store):
     assert store.load("Mine").prompt == "old"
     tab.button("Save over it").click()
     expect(tab.page.locator("dialog")).to_contain_text("Saved")
-    assert store.load("Mine") == playground.Preset(**MINE)
+    assert store.load("Mine") == playground.Preset(**MINE, overflow="trim")
     tab.button("Rename").click()
     tab.field("New name").fill("Ours")
     tab.button("Rename it").click()
@@ -167,7 +167,7 @@ def test_a_name_outlives_edits_and_is_the_one_saved_under(tab, store):
     expect(tab.page.locator("dialog")).to_contain_text("Saved “Final”")
     tab.button("Replace my settings").click()
     expect(tab.page.locator("dialog")).to_have_count(0)
-    assert tab.preset() == store.load("Final") == playground.Preset(name="Final", prompt=" the sky")
+    assert tab.preset() == store.load("Final") == playground.Preset(name="Final", prompt=" the sky", overflow="trim")
     store.delete("Final")
 
 
@@ -226,7 +226,7 @@ def test_saving_without_the_text_keeps_a_chats_system_message(tab, store):
     tab.field("Include my text").uncheck()
     tab.button("Save the current settings").click()
     expect(tab.page.locator("dialog")).to_contain_text("Saved “Brief”")
-    assert store.load("Brief") == Preset(**kept)
+    assert store.load("Brief") == Preset(**kept, overflow="trim")
     store.delete("Brief")
 
 

@@ -110,7 +110,7 @@ def test_a_browsers_presets_are_replaced_only_after_asking(visitor):
     visitor.button("Save over it").click()
     expect(dialog(visitor)).to_contain_text("Saved")
     close(visitor)
-    assert opened(visitor, "Mine") == playground.Preset(name="Mine", **MINE)
+    assert opened(visitor, "Mine") == playground.Preset(name="Mine", overflow="trim", **MINE)
 
 
 def test_any_text_is_a_name_and_a_rename_replaces_nothing(visitor):
@@ -146,7 +146,7 @@ def test_a_stored_preset_has_its_version_and_is_validated_when_opened(visitor):
             };
         })"""
     )
-    assert stored == {"version": 1, "name": "Mine", "prompt": "kept"}
+    assert stored == {"version": 1, "name": "Mine", "prompt": "kept", "overflow": "trim"}
     row_button(visitor, "Mine", "Replace my settings").click()
     expect(dialog(visitor)).to_contain_text("this preset is format 99")
     expect(visitor.editor).to_have_value("kept")
@@ -191,5 +191,5 @@ def test_a_browsers_tabs_share_presets_and_history_and_another_browser_sees_neit
     later.page.close()
     assert later.errors == []
     close(visitor)
-    assert opened(visitor, "B") == playground.Preset(name="B", **MINE)
+    assert opened(visitor, "B") == playground.Preset(name="B", overflow="trim", **MINE)
     assert opened(visitor, "A").prompt == " the sky is"

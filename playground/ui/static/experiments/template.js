@@ -3,11 +3,8 @@
 /** @import { Page } from "../page.js" */
 /** @import { Preset } from "../viewer/types.js" */
 import { h } from "../viewer/dom.js";
+import { hasColumns } from "../state/prompt.js";
 import { textFor } from "../state/text.js";
-
-/** @type {(preset: Preset) => boolean} */
-const hasColumns = ({ prompt, prefill, system, history }) =>
-  /\{\{[^{}"]+\}\}/.test(JSON.stringify([prompt, prefill, system, history]));
 
 /**
  * Whether a text without columns, such as one row's own, has taken the place of the template that was run.
@@ -21,10 +18,10 @@ export const isTemplateGone = (work, run) => hasColumns(run) && !hasColumns(work
  * @param {Preset} preset
  */
 export function useTemplate({ text }, preset) {
-  const { mode, system, [mode]: pieces } = textFor(preset);
-  const isTyped = mode === text.mode && system === text.state.system && !text.pieces.some(({ run }) => run);
-  if (isTyped) text.type(pieces, "template");
-  else text.replace({ ...text.state, mode, system, [mode]: pieces, example: undefined, untouched: false });
+  const { mode, system, memory = "", [mode]: pieces } = textFor(preset);
+  const isAlike = mode === text.mode && system === text.state.system && memory === (text.state.memory ?? "");
+  if (isAlike && !text.pieces.some(({ run }) => run)) text.type(pieces, "template");
+  else text.replace({ ...text.state, mode, system, memory, [mode]: pieces, example: undefined, untouched: false });
 }
 
 /**

@@ -5,6 +5,7 @@ import { button, cells, checkbox, fill, h, table } from "../viewer/dom.js";
 import { dialog } from "../dialog.js";
 import { loadButtons } from "./load-buttons.js";
 import { showOutcome, workButton } from "../notices.js";
+import { withOverflow } from "../rules/output-kinds.js";
 import { TEXT_KEYS, without } from "../state/prompt.js";
 import { hasStory } from "./sharing.js";
 
@@ -25,7 +26,7 @@ export function ownDialog(page, shelf) {
   /** @type {(target: string, overwrite: boolean) => () => Promise<void>} */
   const save = (target, overwrite) =>
     act(async () => {
-      const whole = await work.settledPreset();
+      const whole = withOverflow(await work.settledPreset());
       const preset = withText ? whole : without(whole, [...TEXT_KEYS, "memory", "prefill_ids"]); // a system message stays
       const { taken } = await shelf.save(target, { ...preset, name: target }, overwrite);
       if (taken) return [`“${target}” exists already.`, workButton("Save over it", save(target, true))];

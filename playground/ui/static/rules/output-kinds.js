@@ -1,6 +1,7 @@
 // @ts-check
 // A preset has one kind of output. What was typed for the others is kept beside it, for when they are chosen again.
 /** @import { Preset } from "../viewer/types.js" */
+import { hasColumns } from "../state/prompt.js";
 
 /** @type {Record<string, string>} By the preset's key. */
 export const OUTPUT_KINDS = {
@@ -21,6 +22,16 @@ const isOn = (preset, key) =>
  * @type {(preset: Preset) => string}
  */
 export const outputKind = (preset) => Object.keys(OUTPUT_KINDS).findLast((key) => isOn(preset, key)) ?? "free";
+
+/**
+ * A preset for free writing trims wherever it runs, as it does in the page. One for rows or for a shaped answer does
+ * not: it would answer from a part of its input, or without its instructions.
+ * @type {(preset: Preset) => Preset}
+ */
+export const withOverflow = (preset) =>
+  preset.overflow || outputKind(preset) !== "free" || preset.script || hasColumns(preset)
+    ? preset
+    : { ...preset, overflow: "trim" };
 
 /**
  * @param {Preset} preset

@@ -187,7 +187,7 @@ export function ruleList(form, path) {
    * @param {number[]} indexes
    */
   function fold(name, indexes) {
-    const [body, members] = [h(".lp-rows"), new Set(indexes)];
+    const body = h(".lp-rows");
     const showSwitch = () => {
       const on = indexes.filter((index) => rules()[index]?.enabled !== false).length;
       Object.assign(all, { checked: on > 0, indeterminate: on > 0 && on < indexes.length });
@@ -199,9 +199,7 @@ export function ruleList(form, path) {
       showSwitch();
     };
     const switchAll = () => {
-      const enabled = all.checked ? undefined : false;
-      const changed = rules().map((rule, index) => (members.has(index) ? put(rule, ["enabled"], enabled) : rule));
-      form.rules.set(path, changed, { byControl: true });
+      form.rules.switchGroup(path, name, all.checked, { byControl: true });
       drawBody();
     };
     const toggle = () => {

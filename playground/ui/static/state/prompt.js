@@ -21,6 +21,10 @@ export const without = (preset, keys) =>
 /** @type {(preset: Preset, keys: string[]) => Preset} */
 export const only = (preset, keys) => Object.fromEntries(Object.entries(preset).filter(([key]) => keys.includes(key)));
 
+/** @type {(preset: Preset) => boolean} */
+export const hasColumns = ({ prompt, prefill, system, memory, history }) =>
+  /\{\{[^{}"]+\}\}/.test(JSON.stringify([prompt, prefill, system, memory, history]));
+
 /** @type {(text: unknown, extra?: object) => Piece[]} */
 const typed = (text, extra = {}) => (text ? [{ text: `${text}`, ...extra }] : []);
 

@@ -13,6 +13,7 @@ import { listOf, merged, placeOf, put, same, valueAt, withoutBlanks } from "./se
  * @property {{text: string, says: Preset}} [source] The YAML, with its comments, when it was last in step.
  * @property {string} [draft] YAML that has been typed over the source, and is not yet in the preset.
  * @property {Record<string, Preset>} [outputs] What was typed for each kind of output that is not in use.
+ * @property {Record<string, unknown[]>} [offInGroups] The bans that were off before their group was switched off.
  * @property {boolean} [untouched] Nothing has been changed since they were opened.
  * @property {boolean} [isExample] They began as an example's.
  */
@@ -99,6 +100,28 @@ export class Rules extends Document {
    */
   addRules(key, rules) {
     this.set([key], [...listOf(this.preset[key]), ...rules]);
+  }
+
+  /**
+   * Switches a group of bans. Those that were off before it was switched off stay off when it is switched on.
+   * @param {Path} path Of the list.
+   * @param {string} name
+   * @param {boolean} on
+   * @param {Change} [change]
+   */
+  switchGroup(path, name, on, change = {}) {
+    /** @type {(ban: any) => unknown} */
+    const keyOf = (ban) => ban.text ?? ban.regex ?? ban.repeat;
+    const [list, place] = [listOf(this.get(path)), `${placeOf(path)} ${name}`];
+    const members = list.filter((ban) => ban?.group === name);
+    const { [place]: before = [], ...offInGroups } = this.state.offInGroups ?? {};
+    if (!on) offInGroups[place] = members.filter((ban) => ban.enabled === false).map(keyOf);
+    const off = new Set(before);
+    if (members.every((ban) => off.has(keyOf(ban)))) off.clear();
+    const switched = list.map((ban) =>
+      ban?.group === name ? put(ban, ["enabled"], on && !off.has(keyOf(ban)) ? undefined : false) : ban,
+    );
+    this.commit({ preset: put(this.preset, path, switched), offInGroups }, change);
   }
 
   /**
