@@ -1,6 +1,7 @@
 """A text several times as long as the model's context, under `overflow: trim`, with bans and a negative prompt."""
 
 from itertools import pairwise
+from unittest.mock import patch
 
 import numpy as np
 
@@ -29,8 +30,23 @@ def difference(model, tokens, step, logprobs):
     return np.abs((row - np.logaddexp.reduce(row))[[each.id for each in step.candidates]] - logprobs).max()
 
 
+def counted_run(model, max_tokens):
+    """The result, and the tokens evaluated after the prompts: for its own sequence, and for the negative prompt's."""
+    logits, evaluated = model.logits, [0, 0]
+
+    def counting(queries):
+        replies = logits(queries)
+        for query, reply in zip(queries, replies, strict=True):
+            start = model.vocabulary.decode(query.tokens[: len(MEMORY + NEGATIVE) + 8])
+            evaluated[NEGATIVE.encode() in start] += reply.evaluated
+        return replies
+
+    with patch.object(model, "logits", counting):
+        return playground.generate(model, PRESET, max_tokens=max_tokens), evaluated
+
+
 def measure(model, options):
-    result = playground.generate(model, PRESET, max_tokens=options.max_tokens)
+    result, evaluated = counted_run(model, options.max_tokens)
     steps, vocabulary = result.steps, model.vocabulary
     cuts = [at for at, (one, two) in enumerate(pairwise(steps), 1) if one.dropped != two.dropped]
     if not cuts:
@@ -44,13 +60,15 @@ def measure(model, options):
         against = [*seen[:head], *vocabulary.encode(NEGATIVE), *vocabulary.encode("\n"), *seen[head:]]
         own.append(difference(model, seen, step, step.stages[0].logprobs))
         negative.append(difference(model, against, step, guidance.negative_logprobs))
-    # All that the two sequences evaluated beyond each token once. That includes what the bans took back.
-    added = (result.usage.evaluated_tokens / 2 - len(result.prompt_ids)) / len(steps) - 1
+    # All that a sequence evaluated beyond each token once. That includes what the bans took back.
+    added = [count / len(steps) - 1 for count in evaluated]
     command.print_table(
-        ["tokens", "context", "cuts", "rewinds", "added for each token", "steps checked", "difference", "negative's"],
+        ["tokens", "context", "cuts", "rewinds", "added", "negative's", "steps checked", "difference", "negative's"],
         [
             [
-                *(len(steps), model.context_size, len(cuts), len(result.rewinds), f"{added:.2f}", len(sampled)),
+                *(len(steps), model.context_size, len(cuts), len(result.rewinds)),
+                *(f"{each:.2f}" for each in added),
+                len(sampled),
                 *(f"{max(each):.1e}" for each in (own, negative)),
             ]
         ],
@@ -58,7 +76,7 @@ def measure(model, options):
     promises = {
         "it writes to the length": result.finish_reason == "length",
         "the odds are those of a fresh pass": max(own + negative) <= model.tolerance,
-        "trimming adds under 1.5 tokens for each one written": added < 1.5,
+        "trimming adds under 1.5 tokens for each one written, in each sequence": max(added) < 1.5,
     }
     return [promise for promise, holds in promises.items() if not holds]
 
