@@ -53,7 +53,7 @@ def test_the_keys_that_are_described_are_the_keys_that_are_sent(server, descript
         assert (
             description["components"]["schemas"][name]["properties"].keys()
             - {"variation", "adaptive", "set_aside", "thought", "pressure", "wanted"}
-            - {"refused", "conditioned", "other_model"}
+            - {"refused", "conditioned", "other_model", "dropped"}
             == sent.keys()
         )
 
