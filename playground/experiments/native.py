@@ -1,17 +1,17 @@
 """An experiment on what will be shipped: each run is also sent as its exported request, and that answer is scored."""
 
+from __future__ import annotations
+
 import json
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
 
 from backends import Backend
-from backends.servers import server_behind
-from backends.servers.model import ServerAnswer
 from playground.errors import PlaygroundError, PresetError
 from playground.experiments.evaluation import Evaluation, NativeDifference
 from playground.experiments.expected import expected_values
@@ -33,6 +33,9 @@ from playground.preset.run_limits import check_runnable
 from playground.preset.schema import Preset
 from playground.steering.json_schema.validation import InvalidValueError, validated
 
+if TYPE_CHECKING:
+    from backends.servers.model import ServerAnswer
+
 _FORMATS = {"llama-server": "llama-server", "vLLM": "vllm"}  # by environment["backend"]
 _NAMED = 200  # characters of a list of rules
 _OTHER_DICE = "native: the server rolls its own dice, so sampled answers differ by chance. Compare at temperature 0."
@@ -44,7 +47,7 @@ class NativeExperiment(Experiment):
     is_native = True
 
     def batches(self, model: Backend, cancel: threading.Event | None = None) -> Iterator[Iterator[ExperimentRun]]:
-        if server_behind(model) is None:
+        if _server(model) is None:
             raise PresetError(
                 "native", "only a server takes an exported request. Give the address of llama-server or vLLM as model."
             )
@@ -65,7 +68,7 @@ class NativeExperiment(Experiment):
 
     def _on_server(self, model: Backend, ours: ExperimentRun) -> ExperimentRun:
         """The request is sent even if our own run failed: a server has samplers that we cannot apply to it."""
-        server, (row_at, _, value_at) = server_behind(model), self._place(ours.index)
+        server, (row_at, _, value_at) = _server(model), self._place(ours.index)
         assert server is not None
         try:
             check_runnable(preset := self._preset(row_at, value_at))
@@ -151,3 +154,9 @@ def _losses(exported: Exported, *, differs: bool) -> Iterator[str]:
             yield f"native: the request leaves out {parts}. {group.note}"
         elif group.fidelity == "approximate" and differs and not group.parts.startswith("seed"):
             yield f"native: the request only approximates {parts}. {group.note}"
+
+
+def _server(model: Backend) -> Callable[[str, dict[str, Any]], ServerAnswer] | None:
+    from backends.servers import server_behind  # importing the package must load no HTTP library
+
+    return server_behind(model)

@@ -79,7 +79,7 @@ def test_a_rule_gives_the_local_backend_s_result(unquantised, rules):
     for ours, theirs in zip(remote.steps, local.steps, strict=True):
         assert ours.logprob == pytest.approx(theirs.logprob, abs=served.tolerance)
         assert [stage.name for stage in ours.stages] == [stage.name for stage in theirs.stages]
-        assert 0.5 < (ours.seen or 1) <= 1
+        assert np.exp(ours.stages[0].logprobs).sum() - 1e-3 < (ours.seen or 1) <= 1
     for ours, theirs in zip(remote.selections, local.selections, strict=True):
         expected = [option.logprob for option in theirs.options]
         assert [option.logprob for option in ours.options] == pytest.approx(expected, abs=served.tolerance)
