@@ -298,6 +298,7 @@ class Experiments {
     const before = this.#shown;
     if (!withSettings && experiment === before.experiment && rows === before.rows) return;
     const shown = (this.#shown = { ...before, experiment, rows, restored });
+    const wasRunning = this.#running; // then what is saved now may be older than what is on screen afterwards
     const [[saved, found], [withRows, isRun]] = await Promise.all(
       [experiment, rows].map((id) => (id ? history.experiment(id) : [])),
     );
@@ -311,7 +312,7 @@ class Experiments {
       shown.areRowsRun = !withRows || Boolean(isRun);
       this.#draw();
     }
-    if (shown.experiment !== experiment || this.#running) return;
+    if (shown.experiment !== experiment || wasRunning || this.#running) return;
     if (found) await this.#show(saved.order, found);
     else fill(this.#results);
   }
