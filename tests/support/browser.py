@@ -56,7 +56,7 @@ def serving(app, port=0):
 
 @contextmanager
 def chromium():
-    names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
+    names = [os.environ.get("CHROMIUM", "chromium-headless-shell"), "chromium", "chromium-browser", "google-chrome"]
     path = next(filter(None, map(shutil.which, names)), None)
     if path is None:
         pytest.skip("Chromium was not found. Install it (`apt install chromium`), or set CHROMIUM to its path.")

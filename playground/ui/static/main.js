@@ -34,6 +34,7 @@ const { text, rules } = work;
 const parts = { work, text, rules, history: await pageHistory(work), notices: new Notices(rules, document) };
 const writer = new Writer(parts, { startWork, baselineModel: () => baselineModel(work), roleModels });
 /** @type {import("./page.js").Page} */
+writer.follow("change", () => parts.history.noteWriting(writer.busy));
 const page = { ...parts, writer, visits: new Visits({ ...parts, writer }) };
 
 showOffers(page);

@@ -12,6 +12,7 @@ import { promptOrder } from "./writer.js";
 /** @typedef {{size: number, seen: number, dropped: number, hidden: Record<number, number>}} ContextUse */
 
 const PAUSE = 600; // milliseconds between two questions to the server
+const PAUSES_IN_A_RUN = 10; // as each question takes a core from the model
 const NO_BEARING = ["bans", "biases", "plugins"];
 /** @type {(count: number) => string} */
 const counted = (count) => count.toLocaleString("en");
@@ -62,7 +63,9 @@ export function contextMeter({ work, text, writer }, turns) {
     if (isAsking) return;
     isAsking = true;
     while (isStale) {
-      await new Promise((resolve) => setTimeout(resolve, PAUSE));
+      let pauses = 0;
+      do await new Promise((resolve) => setTimeout(resolve, PAUSE));
+      while (writer.busy && ++pauses < PAUSES_IN_A_RUN);
       isStale = false;
       const { id, mode } = text.state;
       const order = promptOrder(text.pieces, without(withoutBlanks(work.settings), NO_BEARING));

@@ -16,6 +16,7 @@ import { Runs } from "./runs.js";
 import { placeInFormat1, takeOlderSettings, upgrade } from "./upgrade.js";
 
 const PAUSE = 700; // ms from a change to its saving
+const PAUSE_IN_A_RUN = 5000; // as each save takes a core from the model
 const SITTING = 300; // seconds without a change, after which the version before counts as a milestone
 const LOST = 2000; // characters of a replaced passage that History lists and searches
 const GONE = "This is no longer in History. Another tab may have deleted it.";
@@ -51,6 +52,7 @@ export class History extends EventTarget {
   #last = null;
   #isChanged = false;
   #isClosed = false;
+  #isWriting = false;
   #timer = 0;
   #time = 0;
   #work;
@@ -107,6 +109,15 @@ export class History extends EventTarget {
       Object.assign(this.#saved.get(this.#work.text.state.id) ?? {}, { isReplaced: true });
     });
     if (isNewTab) await takeOlderSettings(this.#work, [this.#tab, this.#outbox.drafts], () => this.#isSaved());
+  }
+
+  /** @param {boolean} isWriting Whether the model is. */
+  noteWriting(isWriting) {
+    const hasEnded = this.#isWriting && !isWriting;
+    this.#isWriting = isWriting;
+    if (!hasEnded || !this.#isChanged) return;
+    this.#timers.clearTimeout(this.#timer);
+    this.#timer = this.#timers.setTimeout(() => this.saveNow(), PAUSE);
   }
 
   /** Resolves once all that has changed has been tried. */
@@ -332,7 +343,7 @@ export class History extends EventTarget {
   #saveSoon() {
     if (this.#isChanged || this.#isClosed) return;
     this.#isChanged = true;
-    this.#timer = this.#timers.setTimeout(() => this.saveNow(), PAUSE);
+    this.#timer = this.#timers.setTimeout(() => this.saveNow(), this.#isWriting ? PAUSE_IN_A_RUN : PAUSE);
     this.dispatchEvent(new Event("change"));
   }
 
