@@ -22,18 +22,31 @@ class Alternative:
 class Field:
     """One value that holds no others."""
 
-    path: str  # such as order.items[0].size
+    path: str
+    """Such as `order.items[0].size`."""
     value: Any
-    steps: list[int]  # from the first token that holds anything after its colon, to the one that ends it
-    probability: float  # of those tokens, under the unsteered model
-    pressure: float  # the sum of -log(1 - removed) over those steps
-    wanted: str | None  # the likeliest refused token at `step`
-    step: int  # where the grammar refused the most, or for a value that is only doubtful, its least likely token
-    forced: bool  # the grammar refused most of the model's probability, and not only over white space
-    doubtful: bool  # the model was far from sure among what the grammar allowed, or it is a forced `is_new_number`
-    alternatives: tuple[Alternative, ...] = ()  # the likeliest first
-    call: int | None = None  # which of the reply's tool calls it is an argument of
-    unfinished: bool = False  # the run ended inside it, and `value` is its text so far
+    """What was written."""
+    steps: list[int]
+    """From the first token after the key's colon to the one that ends the value."""
+    probability: float
+    """Of those tokens, under the unsteered model."""
+    pressure: float
+    """The sum of those steps' `pressure`. It is 0.7 if the grammar refused half of the probability."""
+    wanted: str | None
+    """The likeliest refused token at `step`."""
+    step: int
+    """Where most was refused or, for a value that is only doubtful, its least likely step."""
+    forced: bool
+    """At some step the grammar refused over half, and not only white space."""
+    doubtful: bool
+    """It has up to 12 tokens and under 30% among what the grammar allowed. Or it is a forced whole number, 100 or more,
+    that the prompt lacks."""
+    alternatives: tuple[Alternative, ...] = ()
+    """For a boolean, a null or an enum of up to 32 members: the allowed values, likeliest first."""
+    call: int | None = None
+    """Which tool call it belongs to."""
+    unfinished: bool = False
+    """The run ended inside it, and `value` is its text so far."""
 
 
 def is_new_number(value: object, prompt: str) -> bool:

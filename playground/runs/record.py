@@ -52,37 +52,65 @@ class Record:
     """One side of a run: its text, its trace, and all that is needed to repeat or resume it."""
 
     version: int
+    """Of this format."""
     model: str
+    """The model's name."""
     seed: int
+    """Given or drawn."""
     preset: Preset
+    """The run's settings."""
     environment: dict[str, str]
-    prompt_text: str  # as the model was given it, template and all, before any trimming
+    """The runtime, device and number format."""
+    prompt_text: str
+    """The whole prompt, with memory, template and prefill, before any trimming."""
     prompt_ids: list[int]
+    """Its tokens."""
     healed: str
+    """The text that token healing took back from `prompt_ids`."""
     text: str
+    """What follows the prompt and prefill, fed text included."""
     token_ids: list[int]
+    """One for each step. An end token or a stop string adds nothing to `text`."""
     finish_reason: FinishReason
+    """`complete` means that a constraint is met, and `invalid` that a value breaks its schema."""
     steps: list[Step]
+    """The trace."""
     rewinds: list[Rewind]
+    """The text that bans took back."""
     selections: list[Selection]
+    """One for each select."""
     captures: dict[str, str]
+    """What each named script entry wrote."""
     tool_calls: list[ToolCall]
+    """The finished calls."""
     usage: Usage
+    """Work that both sides share counts for the guided one."""
     warnings: list[str]
-    rules: list[str] = field(default_factory=list)  # the stage names of the rules that were given in Python
-    earlier: list[Stretch] = field(default_factory=list)  # of a run that was resumed with other settings
+    """What the run did that you may not expect."""
+    rules: list[str] = field(default_factory=list)
+    """The stage names of the rules that were given in Python."""
+    earlier: list[Stretch] = field(default_factory=list)
+    """The settings that wrote a resumed run's earlier steps."""
     endings: list[Ending] = field(default_factory=list)
-    reasoning: str = ""  # the model's thought in `text`, without its markers
-    answer: str = ""  # the rest of `text`, without its markers
-    parsed: Any = None  # the value of a `json_schema`, or its class's instance; None if it is unfinished or invalid
-    fields: tuple[Field, ...] = ()  # the values in that JSON, or in the tool calls
-    searches: list[Search] = field(default_factory=list)  # by `conditioning`; a resumed run has only its own
-    models: dict[str, str] = field(default_factory=dict)  # the names of its negative prompts' models, by role
-    rooms: list[Room] = field(default_factory=list)  # of the sequences that `overflow: trim` made room for
+    """The end tokens and stop strings that were taken out of a script."""
+    reasoning: str = ""
+    """The model's thought, without its markers."""
+    answer: str = ""
+    """The rest of `text`."""
+    parsed: Any = None
+    """The JSON value or pydantic instance. None if it is unfinished or invalid."""
+    fields: tuple[Field, ...] = ()
+    """The report on each value of JSON or of a call."""
+    searches: list[Search] = field(default_factory=list)
+    """What `conditioning` tried. A resumed run has only its own."""
+    models: dict[str, str] = field(default_factory=dict)
+    """The second model in each role."""
+    rooms: list[Room] = field(default_factory=list)
+    """Under `overflow: trim`, how much text each sequence could hold."""
 
     @property
     def agreement(self) -> Agreement | None:
-        """With the model of a comparison's other side, if that is another one with the same vocabulary."""
+        """The totals of the steps' `other_model`."""
         return measure_agreement(self.steps)
 
     def refusals(self) -> list[float]:
@@ -91,7 +119,7 @@ class Record:
 
     @property
     def acceptance(self) -> float:
-        """Π (1 - removed) over the masks on this text's path: the lower, the more it was forced.
+        """Π (1 − `removed`) over the masks on this text's path. The lower, the more it was forced.
 
         Rewinds are not counted, and it is not the chance of meeting the rules.
         """
@@ -105,7 +133,7 @@ class Record:
 
     @property
     def effects(self) -> Effects:
-        """What each of the preset's rules did."""
+        """What each rule did, as `steps_moved`, `picks_changed`, `rewinds` and `options_hit`."""
         earlier = [(each.until, each.preset) for each in self.earlier]
         return measure_effects(
             self.preset, self.rules, earlier, self.steps, self.rewinds, self.selections, self.searches

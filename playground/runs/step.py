@@ -34,15 +34,25 @@ class Stage:
     """The numbers of a step's candidates after one rule or sampler."""
 
     name: str
+    """`model`, or a place in the preset, such as `biases[2]` or `sampling.top_p`."""
     kind: StageKind
+    """What sort of stage it is."""
     logits: Numbers
-    logprobs: Numbers  # over the whole vocabulary
-    negative_logprobs: Numbers | None = None  # of a negative prompt's own sequence
-    weights: Numbers | None = None  # the share of a bias that each candidate got
+    """One for each candidate, or None where it is ruled out."""
+    logprobs: Numbers
+    """The same, normalised over the whole vocabulary."""
+    negative_logprobs: Numbers | None = None
+    """Those of a negative prompt's own sequence."""
+    weights: Numbers | None = None
+    """The share of a bias that each candidate got."""
     evidence: Evidence | None = None
-    removed: float | None = None  # the probability that a mask or a cut took away
-    rules: tuple[str, ...] | None = None  # of a stage that many are folded into; empty if they are too many to name
-    survivors: int | None = None  # how many tokens a sampler's cut left
+    """What a bias's `when` found."""
+    removed: float | None = None
+    """The probability that a mask or a cut took away."""
+    rules: tuple[str, ...] | None = None
+    """The rules that moved no candidate and are merged into this stage. Empty if they are over 64."""
+    survivors: int | None = None
+    """How many tokens a sampler kept."""
 
     @property
     def is_sampler(self) -> bool:
@@ -74,29 +84,53 @@ class Step:
     """One token of a run, and how it came to be written."""
 
     token: Token
+    """Part of a character shows as bytes."""
     source: Source
-    entry: int | None  # the script entry's index
-    label: str | None  # the part of a tool call
-    logprob: Unbounded  # under the unsteered model
-    entropy: float  # of the unsteered model, in nats
-    kl: Unbounded  # of the distribution after the masks from the model's
+    """`forced` is by a grammar, and `fed` by a script."""
+    entry: int | None
+    """The script entry's index."""
+    label: str | None
+    """The part of a tool call: `pre-function`, `function`, `pre-parameter`, `parameter-name` or `parameter-value`."""
+    logprob: Unbounded
+    """Under the unsteered model."""
+    entropy: float
+    """Of the unsteered model, in nats."""
+    kl: Unbounded
+    """The KL divergence of the distribution after the rules from the model's own."""
     candidates: tuple[Token, ...] = ()
+    """Each stage's best `trace_top_k` tokens, the pick, `watch` words and a few tokens that rules moved."""
     stages: tuple[Stage, ...] = ()
-    text: str = ""  # the whole characters that the token adds
-    changed_by: str | None = None  # the stage that turned the pick, given the same dice
-    instead_of: Token | None = None  # the pick before any stage
-    seen: float | None = None  # the probability of the tokens that a server reported; None if all are known
-    chosen: bool = False  # the user branched to this token
-    variation: str | None = None  # the ban for which a lookahead chose the variation that begins here
-    adaptive: float | None = None  # the token's probability before adaptive-p, whose later steps make up for it
+    """From `model` to the distribution drawn from. A stage appears only if it changed something."""
+    text: str = ""
+    """The whole characters that the token adds."""
+    changed_by: str | None = None
+    """The stage that changed which token was written."""
+    instead_of: Token | None = None
+    """What the same seed draws from the model's own logits."""
+    seen: float | None = None
+    """The probability of the tokens that a server reported. None if all are known."""
+    chosen: bool = False
+    """The run was branched to this token."""
+    variation: str | None = None
+    """The ban for which lookahead chose the text that begins here."""
+    adaptive: float | None = None
+    """The token's probability before adaptive-p."""
     set_aside: tuple[SetAside, ...] = ()
-    thought: bool = False  # it is in the model's thought, or in the markers between that and the answer
-    pressure: float | None = None  # -log(1 - removed) of a schema's or tools' mask; also in a run without a trace
-    wanted: Token | None = None  # the likeliest token that this mask refused
-    refused: float | None = None  # the same sum over all masks, of which `acceptance` is made
-    conditioned: str | None = None  # the `conditioning` that chose the text which it is part of
+    """Tokens that a rewind ruled out or penalised here."""
+    thought: bool = False
+    """It is in a thought, or in the markers after it."""
+    pressure: float | None = None
+    """−log(1 − `removed`) of a schema's or tools' mask."""
+    wanted: Token | None = None
+    """The likeliest token that this mask refused."""
+    refused: float | None = None
+    """The same figure as `pressure`, summed over all masks."""
+    conditioned: str | None = None
+    """The `conditioning` that chose its text."""
     other_model: OtherModel | None = None
-    dropped: Spans = ()  # of the run's `prompt_ids + token_ids`: what `overflow: trim` kept from the model
+    """The other side's model at this step. Its `kl` is KL(this model ‖ the other)."""
+    dropped: Spans = ()
+    """The ranges of `prompt_ids + token_ids` that trimming hid from the model."""
 
     def to_dict(self) -> dict[str, Any]:
         """The keys from `chosen` on are there only if they apply."""
@@ -154,13 +188,21 @@ class ScoredOption:
 class Selection:
     """What a select chose, and how each option scored."""
 
-    field: str  # its place in the preset
+    field: str
+    """Its place in the preset."""
     method: str
-    chosen: str | None  # None if every option is ruled out
+    """The one that chose."""
+    chosen: str | None
+    """None if every option is ruled out."""
     options: tuple[ScoredOption, ...]
-    total_probability: float  # of the scored options, before normalising
-    winners: dict[str, str | None]  # under each method that the scores at hand decide
-    instead_of: str | None = None  # the option that would have won without the offsets, if it is another
+    """In the order given. `probability` is the softmax of the scores, which include any `offset`."""
+    total_probability: float
+    """Before normalising. If it is tiny, the model expects none of the options."""
+    winners: dict[str, str | None]
+    """Each method's choice, where the scores at hand show it. `stream(every_method=True)` gives all five, for up to 200
+    options."""
+    instead_of: str | None = None
+    """The winner without the offsets, if that is another."""
 
 
 def without_spans(tokens: Sequence[int], spans: Spans, first: int = 0) -> list[int]:
