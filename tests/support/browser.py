@@ -34,6 +34,15 @@ _LOAD = f"""async (body) => {{
     work.openPreset(reply.preset);
     work.setView({{ compare: true, pinned: undefined }});
 }}"""
+# Found, scrolled to and measured in one step, so that no redrawing comes between. A dialog may yet replace the pane.
+_TOKEN_IN_VIEW = """([selector, index]) => {
+    const token = [...document.querySelectorAll(selector)].at(index);
+    if (document.querySelector(":modal") || !token?.checkVisibility()) return false;
+    token.scrollIntoViewIfNeeded();
+    const [box] = [...token.getClientRects()].sort((a, b) => b.width - a.width);
+    return [token.dataset.step, box.x + box.width / 2, box.y + box.height / 2];
+}"""
+_TOKENS = '.lp-pane[data-side="{}"] .lp-token'
 expect.set_options(timeout=TIMEOUT / 3)
 
 
@@ -214,7 +223,7 @@ class Tab:
         expect(self.page.locator(".lp-saved-status")).to_have_text(re.compile("^Saved"))
 
     def tokens(self, side="guided"):
-        return self.page.locator(f'.lp-pane[data-side="{side}"] .lp-token')
+        return self.page.locator(_TOKENS.format(side))
 
     def text(self, side="guided"):
         """What the model wrote."""
@@ -222,9 +231,9 @@ class Tab:
 
     def inspect(self, index, side="guided"):
         """Clicks the token with this place in the pane. In the editor, the text area takes the click."""
-        token = self.tokens(side).nth(index)
-        token.click(force=True)  # which scrolls to it, and finds it again if it has been redrawn
-        self.shows(token.get_attribute("data-step"), side)
+        step, x, y = self.page.wait_for_function(_TOKEN_IN_VIEW, arg=[_TOKENS.format(side), index]).json_value()
+        self.page.mouse.click(x, y)
+        self.shows(step, side)
 
     def candidate(self, name=None):
         """Chooses a row of the inspector's picture, by default the best that was not written, and returns its id."""

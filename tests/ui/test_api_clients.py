@@ -51,6 +51,11 @@ def post(address):
         yield lambda path, body: client.post(path, json=body).raise_for_status().json()
 
 
+def open_api_run(tab, number):
+    tab.button(f"Open API run {number}").click()
+    expect(tab.page.locator("dialog")).to_have_count(0)  # until then the last run is on screen
+
+
 def test_api_runs_are_listed_newest_first_and_open_with_their_whole_trace(tab, post, words):
     tab.choose("More", "API runs")
     expect(tab.page.locator("dialog")).to_contain_text("No API runs")
@@ -63,15 +68,15 @@ def test_api_runs_are_listed_newest_first_and_open_with_their_whole_trace(tab, p
     expect(rows).to_contain_text(["/v1/chat/completions", "/api/v1/compare", "/api/v1/generate"])
     expect(rows.first).to_contain_text("<b> <b>")
 
-    tab.button("Open API run 1").click()
+    open_api_run(tab, 1)
     expect(tab.tokens()).to_have_count(2)
     assert tab.text().strip() == chat["choices"][0]["message"]["content"].strip()
     tab.choose("More", "API runs")
-    tab.button("Open API run 2").click()
+    open_api_run(tab, 2)
     expect(tab.tokens("unguided")).to_have_count(5)
     assert (tab.text(), tab.text("unguided")) == (both["guided"]["text"], both["unguided"]["text"])
     tab.choose("More", "API runs")
-    tab.button("Open API run 3").click()
+    open_api_run(tab, 3)
     expect(tab.page.locator(".lp-legend")).to_contain_text(f"seed {PRESET['seed']}")
     tab.inspect(1)
     tab.inspect(0)
@@ -87,7 +92,7 @@ def test_a_run_that_named_a_preset_as_its_model_can_be_branched_from(tab, post, 
     post("v1/completions", {"model": "redless", "prompt": " the sky is", "seed": 1, "max_tokens": 4})
     store.delete("redless")
     tab.choose("More", "API runs")
-    tab.button("Open API run 1").click()
+    open_api_run(tab, 1)
     tab.inspect(1)
     token = tab.branch()
     guided = tab.trace()["guided"]
