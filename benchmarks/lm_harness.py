@@ -24,7 +24,7 @@ QUESTIONS = [
     ("Monday, Tuesday, Wednesday,", ["Thursday, Friday", "March", "and so on, and so forth, until the week is over"]),
     ("The sheep followed the dog. " * 200 + "The sheep followed the", ["dog", "cat"]),  # cut to fit the context
 ]
-PAGES = ["bans.md", "select.md"]  # of the docs, as text for perplexity; the first takes two windows
+PAGES = ["asking-why.md", "command-line.md"]  # of the docs, as text for perplexity; the first takes two windows
 
 
 def tasks(folder):

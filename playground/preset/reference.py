@@ -24,13 +24,13 @@ _SECTIONS = {
     "PlainText": "`plain_text`",
     "Entry": "`script`",
 }
-_KINDS = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false", "object": "JSON"}
-_BOUNDS = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "up to", "exclusiveMaximum": "below"}
+_KINDS = {"string": "text", "object": "JSON"}
+_BOUNDS = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "to", "exclusiveMaximum": "below"}
 _INTRODUCTION = """\
 # Preset reference
 
-Every key of a preset. [Presets](presets.md) explains the files, and [preset.schema.json](preset.schema.json) has the
-same for editors. Both are generated from the schema by `python -m playground.preset.reference docs`.
+Every key of a [preset](presets.md), generated from the schema, as [preset.schema.json](preset.schema.json) is for
+editors. Each rule, and each entry of a script, also takes `enabled: false`, which keeps it without applying it.
 """
 
 
@@ -62,7 +62,7 @@ def reference_page() -> str:
     for name, title in _SECTIONS.items():
         part = schema["$defs"][name]
         own = [key for key in part["properties"] if name != "Entry" or key not in Steering.model_fields]
-        lines += _table(title, part, sorted(own, key="enabled".__eq__))
+        lines += _table(title, part, [key for key in own if key != "enabled"])
     lines.append(f"An entry also takes {', '.join(f'`{key}`' for key in Steering.model_fields)}.")
     return "\n".join(lines) + "\n"
 
@@ -73,13 +73,13 @@ def documents() -> dict[str, str]:
 
 
 def _table(title: str, part: dict[str, Any], keys: list[str]) -> Iterator[str]:
-    yield from (f"## {title}", "", part["description"], "", "| key | value | default | meaning |", "| --- " * 4 + "|")
+    yield from (f"## {title}", "", part["description"], "", "| key | value | meaning |", "| --- " * 3 + "|")
     for key in keys:
         field = part["properties"][key]
-        default = "" if field.get("default") in (None, "", []) else f"`{json.dumps(field['default'])}`"
+        default = f"; default `{json.dumps(field['default'])}`" if field.get("default") else ""
         meaning = field["description"].replace("|", "\\|").replace("*", "\\*")
-        default = "required" if key in part.get("required", ()) else default
-        yield f"| `{key}` | {_value(field)} | {default} | {meaning} |"
+        default = "; required" if key in part.get("required", ()) else default
+        yield f"| `{key}` | {_value(field)}{default} | {meaning} |"
     yield ""
 
 
@@ -92,10 +92,9 @@ def _value(field: dict[str, Any]) -> str:
     if "enum" in field or "const" in field:
         return ", ".join(f"`{option}`" for option in field.get("enum") or [field["const"]])
     if "items" in field:
-        most = f", at most {field['maxItems']:,}" if "maxItems" in field else ""
-        return f"list ({_value(field['items'])}){most}"
+        return f"list ({_value(field['items'])})"
     bounds = [f"{word} {field[key]:,}".removesuffix(".0") for key, word in _BOUNDS.items() if key in field]
-    return " ".join([_KINDS[field["type"]], *bounds])
+    return " ".join([_KINDS.get(field["type"], field["type"]), *bounds])
 
 
 if __name__ == "__main__":

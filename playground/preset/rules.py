@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, JsonValue, SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
 
 from playground.preset.base import Filled, Part, Pattern, Rule, Strength, TokenId, slider, suggest
-from playground.preset.limits import MAX_MAGNITUDE, MAX_OPTIONS
+from playground.preset.limits import MAX_GROUP, MAX_MAGNITUDE, MAX_OPTIONS, MAX_ROLE
 from playground.preset.patterns import matches_only_empty
 
 Shape = Literal["flat", "first", "last", "ramp", "rarity"]
@@ -91,7 +91,7 @@ class Ban(Rule):
     """Read * as the rest of a word, and ... between words as up to eight words within a sentence."""
     penalty: float | None = Field(default=None, gt=0, le=MAX_MAGNITUDE)
     """Make the ban soft: subtract this much from the phrase's first token, and let it stand if it still wins."""
-    group: str = Field(default="", max_length=100)
+    group: str = Field(default="", max_length=MAX_GROUP)
     """The page folds the bans of one group under this name, with one switch for them all."""
 
     @property
@@ -149,8 +149,10 @@ class NegativePrompt(Rule):
         if not self.text and self.mode == "prepend":
             other = "same" if self.model else "last_token"
             raise ValueError(f"the text is empty. Type what you want less or more of, or use mode: {other}.")
-        if not re.fullmatch(r"[\w-]{0,40}", self.model):
-            raise ValueError("model names a role, not a model to load. Give one word of up to 40 letters, like small.")
+        if not re.fullmatch(rf"[\w-]{{0,{MAX_ROLE}}}", self.model):
+            raise ValueError(
+                f"model names a role, not a model to load. Give one word of up to {MAX_ROLE} letters, like small."
+            )
         if self.mode == "same" and (self.text or not self.model):
             raise ValueError("mode: same takes a second model, as in `model: small`, and no text.")
         return self

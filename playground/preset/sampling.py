@@ -3,6 +3,7 @@
 from pydantic import Field, field_validator
 
 from playground.preset.base import Filled, Part, slider, suggest
+from playground.preset.limits import MAX_ORDER
 
 # The samplers that `order` can move, in their usual order, and the other names that it takes for them.
 MOVABLE = ("temperature", "smoothing_factor", "top_n_sigma", "top_k", "top_p", "min_p", "typical_p", "xtc_probability")
@@ -57,7 +58,7 @@ class Sampling(Part):
     """XTC: of the tokens with at least this probability, only the least likely stays."""
     xtc_probability: float = Field(default=0.0, ge=0, le=1, json_schema_extra=slider(0, 1, 0.05))
     """XTC: the share of steps on which it acts. 0 is off."""
-    order: list[str] = Field(default=[], max_length=32)
+    order: list[str] = Field(default=[], max_length=MAX_ORDER)
     """Samplers to run first, in this order, such as `min_p` and `temperature`. The others follow in their usual one."""
 
     @field_validator("order")

@@ -52,11 +52,11 @@ class Record:
     """One side of a run: its text, its trace, and all that is needed to repeat or resume it."""
 
     version: int
-    """Of this format."""
+    """The version of this format."""
     model: str
     """The model's name."""
     seed: int
-    """Given or drawn."""
+    """The seed that was given or drawn."""
     preset: Preset
     """The run's settings."""
     environment: dict[str, str]
@@ -64,7 +64,7 @@ class Record:
     prompt_text: str
     """The whole prompt, with memory, template and prefill, before any trimming."""
     prompt_ids: list[int]
-    """Its tokens."""
+    """The prompt's tokens."""
     healed: str
     """The text that token healing took back from `prompt_ids`."""
     text: str
@@ -72,7 +72,7 @@ class Record:
     token_ids: list[int]
     """One for each step. An end token or a stop string adds nothing to `text`."""
     finish_reason: FinishReason
-    """`complete` means that a constraint is met, and `invalid` that a value breaks its schema."""
+    """Why it ended. A constraint that is met is `complete`, and a value that breaks its schema `invalid`."""
     steps: list[Step]
     """The trace."""
     rewinds: list[Rewind]
@@ -84,7 +84,7 @@ class Record:
     tool_calls: list[ToolCall]
     """The finished calls."""
     usage: Usage
-    """Work that both sides share counts for the guided one."""
+    """What it cost. Work that both sides share counts for the guided one."""
     warnings: list[str]
     """What the run did that you may not expect."""
     rules: list[str] = field(default_factory=list)
@@ -127,7 +127,7 @@ class Record:
 
     @property
     def mean_logprob(self) -> float | None:
-        """Of the generated tokens, under the unsteered model: the lower, the more the steering cost."""
+        """The generated tokens' mean under the unsteered model. The lower, the more the steering cost."""
         logprobs = [step.logprob for step in self.steps if step.source != "fed"]
         return sum(logprobs) / len(logprobs) if logprobs else None
 

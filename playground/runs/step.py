@@ -84,15 +84,15 @@ class Step:
     """One token of a run, and how it came to be written."""
 
     token: Token
-    """Part of a character shows as bytes."""
+    """What was written. Part of a character shows as bytes."""
     source: Source
-    """`forced` is by a grammar, and `fed` by a script."""
+    """How it came. A grammar forces tokens, and a script feeds them."""
     entry: int | None
     """The script entry's index."""
     label: str | None
     """The part of a tool call: `pre-function`, `function`, `pre-parameter`, `parameter-name` or `parameter-value`."""
     logprob: Unbounded
-    """Under the unsteered model."""
+    """The token's log-probability under the unsteered model."""
     entropy: float
     """Of the unsteered model, in nats."""
     kl: Unbounded
@@ -191,13 +191,14 @@ class Selection:
     field: str
     """Its place in the preset."""
     method: str
-    """The one that chose."""
+    """How the options were scored."""
     chosen: str | None
-    """None if every option is ruled out."""
+    """The winner, or None if every option is ruled out."""
     options: tuple[ScoredOption, ...]
-    """In the order given. `probability` is the softmax of the scores, which include any `offset`."""
+    """In the order given. `probability` is the softmax of the scores, which include any `offset`. `status` is
+    `scored`, `banned` or `pruned`."""
     total_probability: float
-    """Before normalising. If it is tiny, the model expects none of the options."""
+    """The options' sum, before normalising. If it is tiny, the model expects none of the options."""
     winners: dict[str, str | None]
     """Each method's choice, where the scores at hand show it. `stream(every_method=True)` gives all five, for up to 200
     options."""

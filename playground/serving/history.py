@@ -1,7 +1,7 @@
 """The page's history in the user's data folder, in one SQLite file.
 
 An entry has a small heading for the list, lines that are only ever added to, and one whole value that can be replaced.
-The page decides what they hold. docs/history.md describes the format.
+The page decides what they hold. docs/page.md describes the format.
 """
 
 from __future__ import annotations

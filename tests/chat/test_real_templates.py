@@ -17,7 +17,7 @@ CHAT = {"prompt": QUESTION, "prompt_format": "chat", "max_tokens": 1500, "trace_
 ARGUMENTS = {"when": 3, "city": "St. Paul <MN>", "at": {"near": False, "lat": -1.5}, "tags": ["a b"], "metric": True}
 TYPES = {str: "string", int: "integer", bool: "boolean", float: "number", list: "array", dict: "object"}
 
-# docs/tool-calls.md and docs/reasoning.md give these counts and exceptions.
+# docs/measurements.md gives these counts and exceptions.
 WRITE_CALLS, HAVE_THOUGHTS = 69, 51
 OTHER_CALLS = {"CohereForAI-c4ai-command-r-plus-tool_use", "MiniMax-M3", "fireworks-ai-llama-3-firefunction-v2"}
 

@@ -26,12 +26,8 @@ NOT_RUN = {
     "MODEL=$(python -m tests.support.gguf_files)": "the gguf_path fixture calls the same function",
     "./run test": "it would run these tests again",
     "./run doctor --check": "it loads the model in another process; cli/test_doctor.py runs it",
-    "pip install": "it changes the environment; test_installation.py installs a copy elsewhere",
-    ".venv/bin/pip install": "it changes the environment",
-    ".venv/bin/jupyter": "another program; real_models/test_notebook.py runs the notebook",
-    "llama-server": "another program, mostly with flags for GPUs; real_models/test_llama_server.py starts one",
+    "llama-server": "another program; real_models/test_llama_server.py starts one",
     "vllm": "another program, which needs a GPU",
-    "open-webui": "another program",
     "lm_eval": "another program, which downloads a data set",
 }
 # Our own commands, of which only the flags are parsed, by the function that would run them.
@@ -73,7 +69,7 @@ def run(command):
             return _playground(arguments, Path(file))
         case ["./run" | "logit-playground", *arguments]:
             return _playground(arguments)
-        case ["python" | ".venv/bin/python", "-m", module, *arguments] if module.startswith("benchmarks."):
+        case ["python", "-m", module, *arguments] if module.startswith(("benchmarks.", "tests.fuzz")):
             return _parse_benchmark(module, arguments)
         case ["curl", "-s" | "-sN", url, "-d", body]:
             reply = httpx.post(url, content=body, timeout=None, trust_env=False)

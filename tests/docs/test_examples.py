@@ -18,7 +18,7 @@ from playground.cli import commands
 from tests.api.served import served
 from tests.docs import shell
 from tests.docs.manual import PAGES, ROOT, blocks
-from tests.experiments.pet_phrases.planted import PROMPTS, planted_model
+from tests.experiments.pet_phrases.planted import planted_model
 from tests.support.model_stores import empty_home
 
 ADDRESS = "http://127.0.0.1:7860/"
@@ -37,12 +37,8 @@ def clone(tmp_path, monkeypatch, gguf_path):
     empty_home(tmp_path, monkeypatch)
     for folder in ("examples", "tests/fixtures/imports"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    tickets = tmp_path / "examples" / "tickets.csv"
-    tickets.write_text("".join(tickets.read_text().splitlines(keepends=True)[:3]))  # two rows take seconds less than 20
-    (tmp_path / "phrases.txt").write_text("привет\nдобрый вечер\nкак дела\n", encoding="cp1251")
-    (tmp_path / "my.yaml").write_text("max_tokens: 16")
-    (tmp_path / "prompts.txt").write_text("\n".join(PROMPTS))
-    (tmp_path / "my-novel.txt").write_text("It was a wet morning, and the ferry was late again.")
+    for rows in (tmp_path / "examples").glob("t*.csv"):  # each of these tickets takes half a second
+        rows.write_text("".join(rows.read_text().splitlines(keepends=True)[:3]))
     (tmp_path / "models").mkdir()
     (tmp_path / "models" / gguf_path.name).symlink_to(gguf_path)
     monkeypatch.chdir(tmp_path)
@@ -54,7 +50,7 @@ def clone(tmp_path, monkeypatch, gguf_path):
 def model(page, smol_gguf, monkeypatch):
     """What loading gives for any name, except that of a backend that the page has just written."""
     stand_in = smol_gguf
-    if page.name == "pet-phrases.md":  # each example writes 64 texts or more, which takes a real model minutes
+    if page.name == "writing.md":  # each example writes 64 texts or more, which takes a real model minutes
         stand_in = planted_model()
         monkeypatch.setattr("playground.experiments.pet_phrases.sampling.MAX_TOKENS", 16)
 
@@ -121,6 +117,6 @@ def install_entry_points(groups):
 def check_output(command, shown, printed):
     """Where it does not depend on the model or the machine, the output is what the page shows."""
     if shown and " convert " in command:
-        assert shown in printed
+        assert [part for part in shown.split("...\n") if part not in printed] == []
     if promised := re.search(r"# writes (\w+)$", command):
         assert promised[1] in printed

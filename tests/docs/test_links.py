@@ -20,14 +20,30 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_and_anchors_resolve(page):
-    broken = [
+def broken(targets):
+    return [
         f"{file.name}#{anchor}"
-        for file, anchor in links(page)
+        for file, anchor in targets
         if not file.exists() or (anchor and anchor not in anchors(file))
     ]
-    assert broken == []
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_and_anchors_resolve(page):
+    assert broken(links(page)) == []
+
+
+def test_the_pages_that_the_source_points_to_exist():
+    folders = ("playground", "backends", "benchmarks", "examples", "presets", "tests")
+    kinds = (".py", ".js", ".ts", ".yaml", ".ipynb", ".md")
+    files = [file for folder in folders for file in (ROOT / folder).rglob("*") if file.suffix in kinds]
+    pointers = [
+        (ROOT / path, anchor)
+        for file in [*files, ROOT / "run", ROOT / "app.py"]
+        for path, anchor in re.findall(r"\b(docs/[\w-]+\.md)#?([\w-]*)", file.read_text("utf-8", errors="replace"))
+    ]
+    assert pointers
+    assert broken(pointers) == []
 
 
 def test_the_readme_links_to_every_page():

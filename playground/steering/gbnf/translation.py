@@ -5,6 +5,9 @@ two agree in these cases, so each grammar is written as one of them:
 
 - A grammar without recursion is a single lexeme, which is fast.
 - In any other, each character is a lexeme, apart from the quoted strings that `lexemes.py` finds safe.
+
+llguidance's own converter reads each named rule as one lexeme, and so refuses texts that llama.cpp takes. Ours makes a
+recursive grammar's mask up to three times slower than that; `benchmarks.gbnf` times both.
 """
 
 from __future__ import annotations

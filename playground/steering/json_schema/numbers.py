@@ -2,6 +2,9 @@
 
 A mantissa that is not valid by itself, as 8 is not under a maximum of 5, commits the text to an exponent. So every
 exponent of a number with limits begins with the terminal `EXPONENT`, which spellings.py takes out.
+
+Rare spellings are left out. Beside bounds, those are mantissas under 0.01 or over 999, and those outside the bounds
+with several digits before the point. Beside `multipleOf`, they are mantissas of over two digits.
 """
 
 from __future__ import annotations

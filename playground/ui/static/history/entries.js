@@ -1,5 +1,5 @@
 // @ts-check
-// What a history holds, and what each place that keeps one has to do. docs/history.md describes the format.
+// What a history holds, and what each place that keeps one has to do. docs/page.md describes the format.
 
 /**
  * @typedef {object} Entry
