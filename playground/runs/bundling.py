@@ -1,4 +1,4 @@
-"""The page's scripts and styles as single texts, for where no route serves them: a saved file, or someone's own app."""
+"""The scripts and styles as single texts: for a saved file, for someone's own app, and to load the page quickly."""
 
 from __future__ import annotations
 
@@ -22,7 +22,24 @@ def bundle(entry: str) -> str:
 
     Each module has a scope of its own. It may import only names, and export only what it declares, in no circle.
     """
-    scopes: dict[Path, tuple[str, str]] = {}  # each module's variable and code, after those of its imports
+    scopes = _scopes(entry)
+    modules = "".join(f"const {name} = (() => {{\n{code}\n}})();\n" for name, code in scopes.values())
+    return f'(() => {{\n"use strict";\n{modules}return ${len(scopes) - 1};\n}})()'
+
+
+def as_one_module(entry: str) -> str:
+    """Like `bundle`, to serve in the place of a module at the top of static/. Its parts may `await`."""
+    modules = []
+    for path, (name, code) in _scopes(entry).items():
+        own_url = f'new URL("{path.relative_to(STATIC.resolve()).as_posix()}", import.meta.url)'
+        modules.append(f"const {name} = await (async () => {{\n{code.replace('import.meta.url', own_url)}\n}})();\n")
+    exports = ", ".join(_EXPORT.findall(path.read_text(encoding="utf-8")))
+    return f"{''.join(modules)}export const {{ {exports} }} = {name};\n"
+
+
+def _scopes(entry: str) -> dict[Path, tuple[str, str]]:
+    """Each module's variable and code, after those of its imports."""
+    scopes: dict[Path, tuple[str, str]] = {}
 
     def include(module: Path, *importers: Path) -> str:
         def imported(line: re.Match[str]) -> str:
@@ -37,6 +54,5 @@ def bundle(entry: str) -> str:
             scopes[module] = f"${len(scopes)}", f"{_EXPORT.sub('', source)}\nreturn {{ {exports} }};"
         return scopes[module][0]
 
-    last = include((STATIC / entry).resolve())
-    modules = "".join(f"const {name} = (() => {{\n{code}\n}})();\n" for name, code in scopes.values())
-    return f'(() => {{\n"use strict";\n{modules}return {last};\n}})()'
+    include((STATIC / entry).resolve())
+    return scopes

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import hashlib
 import mimetypes
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from playground.api.app import create_api
 from playground.api.request_bodies import MAX_RUN_BODY as MAX_BODY
-from playground.runs.bundling import STATIC
+from playground.runs.bundling import STATIC, as_one_module
 from playground.runs.saved import MAX_RUN_FILE
 from playground.steering.python_rules import OFFERED, Rule
 from playground.ui.editor_routes import editor_routes
@@ -31,6 +33,22 @@ class _Scripts(StaticFiles):
         response = super().file_response(*args, **kwargs)
         response.headers["Cache-Control"] = "no-cache"
         return response
+
+
+@cache
+def _joined_scripts() -> tuple[bytes, str]:
+    """With their ETag."""
+    code = as_one_module("main.js").encode()
+    return code, f'"{hashlib.sha256(code).hexdigest()[:32]}"'
+
+
+def _all_scripts(request: Request) -> Response:
+    """One request in place of over a hundred, many of which would wait for another."""
+    code, tag = _joined_scripts()
+    headers = {"Cache-Control": "no-cache", "ETag": tag}
+    if tag in request.headers.get("if-none-match", ""):
+        return Response(status_code=304, headers=headers)
+    return Response(code, headers=headers, media_type="text/javascript")
 
 
 def _offering(app: ASGIApp, rules: Mapping[str, Rule]) -> ASGIApp:
@@ -55,6 +73,7 @@ def create_app(site: Site, gate: GradioGate) -> FastAPI:
     for group, limit in [(routers, MAX_BODY), (for_whole_runs, MAX_RUN_FILE if local else MAX_BODY)]:
         for routes in group:
             app.include_router(routes, prefix="/page", include_in_schema=False, max_body_size=limit)
+    app.add_route("/page/static/main.js", _all_scripts, include_in_schema=False)
     app.mount("/page/static", _Scripts(directory=STATIC))
     app.include_router(gate.router)
     app.mount("/", gate)

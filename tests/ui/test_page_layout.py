@@ -63,6 +63,15 @@ def test_the_hint_under_the_text_and_a_long_token_can_be_read(tab):
     assert name.evaluate("(own) => own.getBoundingClientRect().right <= own.parentNode.getBoundingClientRect().right")
 
 
+def test_the_scripts_come_in_one_request_and_not_again_while_they_are_the_same(tab):
+    scripts = tab.page.evaluate("performance.getEntriesByType('resource').map(({ name }) => name)")
+    (address,) = (name for name in scripts if "/page/static/" in name and name.endswith(".js"))
+    first = tab.context.request.get(address)
+    assert first.headers["cache-control"] == "no-cache"
+    tags = [first.headers["etag"], '"of another release"']
+    assert [tab.context.request.get(address, headers={"If-None-Match": tag}).status for tag in tags] == [304, 200]
+
+
 def test_the_page_ends_gradios_leftover_animation_and_no_other(tab):
     tab.page.add_init_script(
         """const request = requestAnimationFrame.bind(window);

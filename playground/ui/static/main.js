@@ -35,7 +35,7 @@ const parts = { work, text, rules, history: await pageHistory(work), notices: ne
 const writer = new Writer(parts, { startWork, baselineModel: () => baselineModel(work), roleModels });
 /** @type {import("./page.js").Page} */
 writer.follow("change", () => parts.history.noteWriting(writer.busy));
-const page = { ...parts, writer, visits: new Visits({ ...parts, writer }) };
+export const page = { ...parts, writer, visits: new Visits({ ...parts, writer }) };
 
 showOffers(page);
 recallModel(page);
@@ -53,8 +53,6 @@ const PANELS = {
   workspace: () => workspace(page, listing.folder === null),
 };
 let mounted = 0;
-
-export { page };
 
 /**
  * @param {string} name

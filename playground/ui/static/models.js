@@ -6,16 +6,12 @@ import { button, fill, h } from "./viewer/dom.js";
 import { shortModel } from "./viewer/run.js";
 import { dialog } from "./dialog.js";
 import { installation, leaveFailureToModel, watchInstallation } from "./gguf-support.js";
-import { modelOptions } from "./model-options.js";
+import { offered, onDisk, pickerChoices } from "./model-choices.js";
 import { secondModels } from "./second-models.js";
 import { ask, messagesOf, send } from "./server.js";
 import { randomId } from "./state/ids.js";
 import { tabStorage } from "./tab-storage.js";
 
-/** @type {{names: string[], fallback: string, onlyThese: boolean}} The default is first. */
-const offered = await ask("models");
-/** @type {{models: import("./model-options.js").Found[], skipped: string[]}} */
-let onDisk = { models: [], skipped: [] };
 const ANOTHER = "\n"; // no model's name
 const tab = randomId();
 
@@ -28,10 +24,6 @@ const loadButton = h("button", { hidden: true, "aria-label": "Load the model" },
 let heard = Promise.resolve();
 let working = ""; // the last model that loaded
 let loading = new AbortController();
-
-/** @type {(work: Work, chosen: string) => HTMLElement[]} A picker's entries, which include its own choice. */
-export const pickerChoices = (work, chosen) =>
-  modelOptions([...new Set([...offered.names, work.model, chosen].filter(Boolean))], onDisk.models);
 
 /** @param {Work} work */
 function draw(work) {
@@ -77,7 +69,7 @@ function cancel(page) {
 async function lookOnDisk(work) {
   const found = await ask("models-on-disk").catch(() => onDisk);
   if (JSON.stringify(found) === JSON.stringify(onDisk)) return;
-  onDisk = found;
+  Object.assign(onDisk, found);
   draw(work);
 }
 

@@ -3,7 +3,7 @@
 /** @import { Page } from "./page.js" */
 /** @import { Work } from "./state/work.js" */
 import { button, fill, h } from "./viewer/dom.js";
-import { pickerChoices } from "./models.js";
+import { pickerChoices } from "./model-choices.js";
 import { listOf } from "./state/settings.js";
 import { tabStorage } from "./tab-storage.js";
 
