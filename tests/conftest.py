@@ -12,6 +12,8 @@ pytest_plugins = ["tests.selection"]
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "openai-community/gpt2"
 
+gc.set_threshold(50_000)  # at the usual 700, collecting takes a sixth of Python's time here
+
 
 @pytest.fixture(scope="session", autouse=True)
 def spare_data_folder(tmp_path_factory):

@@ -4,6 +4,7 @@ import math
 import time
 
 import pytest
+from playwright.sync_api import expect
 
 import playground
 from playground.preset.store import PresetStore
@@ -134,10 +135,17 @@ def shared_tab(browser, address):
 
 @pytest.fixture
 def tab(shared_tab):
-    """Loading the page takes seconds, so a file's tests take turns in one tab."""
+    """Loading the page is slow, so a file's tests take turns in one tab. Each gets it with its first size and model."""
+    page, chosen = shared_tab.page, "sessionStorage.model"
+    size, model = page.viewport_size, page.evaluate(chosen)
     shared_tab.errors.clear()
     yield shared_tab
-    shared_tab.page.keyboard.press("Escape")
+    page.keyboard.press("Escape")
+    if page.viewport_size != size:
+        page.set_viewport_size(size)
+    if page.evaluate(chosen) != model:
+        shared_tab.use_model(model)
+        expect(page.locator(".lp-model-status")).to_have_attribute("data-state", "ready")
     assert shared_tab.errors == []
 
 

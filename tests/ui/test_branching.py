@@ -78,8 +78,7 @@ def test_a_click_bans_or_biases_a_candidate_or_marked_text(tab, words):
     assert tab.text() == playground.generate(words, preset).text
 
 
-def test_a_pinned_run_stays_as_it_was_and_names_its_seed_and_model(new_tab, words):
-    tab = new_tab()
+def test_a_pinned_run_stays_as_it_was_and_names_its_seed_and_model(tab, words):
     tab.load(**PRESET)
     with tab.running():
         tab.choose("More", "Write one token")

@@ -164,6 +164,7 @@ def test_a_bad_value_is_named_at_its_field_and_stops_the_event(app):
     expect(app.page.locator(".toast-body").first).to_contain_text("Preset: sampling.top_p:")
     expect(app.page.locator(".toast-body").first).to_contain_text("<i>8")
     expect(app.other.locator(".lp-problem p")).to_have_count(0)
+    app.page.locator(".toast-close").first.click()  # it covers the controls for ten seconds
 
 
 def test_python_gets_yaml_as_soon_as_it_is_typed(app):

@@ -21,16 +21,16 @@ class Lent:
         pass
 
 
-def tab_with(new_tab, offered, model):
+def use(tab, offered, model):
     offered[model.name] = Lent(model)
-    tab = new_tab()
     tab.use_model(model.name)
     expect(tab.page.locator(".lp-model-status")).to_contain_text(model.environment["backend"])
-    return tab
+    tab.load()
 
 
-def test_the_first_run_teaches_and_its_bars_hold_the_trace(new_tab, offered, each_backend):
-    tab = tab_with(new_tab, offered, each_backend)
+def test_the_first_run_teaches_and_its_bars_hold_the_trace(tab, offered, each_backend):
+    use(tab, offered, each_backend)
+    tab.example("No red")
     tab.run()
     both = playground.compare(each_backend, playground.load_preset("no-red")).to_dict()
 
@@ -45,8 +45,8 @@ def test_the_first_run_teaches_and_its_bars_hold_the_trace(new_tab, offered, eac
     expect(tab.page.locator(".lp-recorded")).to_have_count(0)
 
 
-def test_writing_with_a_real_model(new_tab, offered, smol):
-    tab = tab_with(new_tab, offered, smol)
+def test_writing_with_a_real_model(tab, offered, smol):
+    use(tab, offered, smol)
     tab.load(prompt="The most famous landmark in Paris is the", max_tokens=3, **GREEDY)
     tab.run()
     assert tab.text() == " Eiffel Tower"
@@ -67,8 +67,8 @@ def test_writing_with_a_real_model(new_tab, offered, smol):
     expect(tab.page.locator(".lp-rewound").first).to_have_attribute("data-struck", re.compile("^Friday"))
 
 
-def test_the_lookahead_example_says_what_lookahead_chose(new_tab, offered, smol):
-    tab = tab_with(new_tab, offered, smol)
+def test_the_lookahead_example_says_what_lookahead_chose(tab, offered, smol):
+    use(tab, offered, smol)
     tab.example(playground.load_preset("ban-lookahead").name)
     expect(tab.reason).to_contain_text("lookahead chose the variation")
     tab.run()
@@ -78,8 +78,8 @@ def test_the_lookahead_example_says_what_lookahead_chose(new_tab, offered, smol)
     assert tab.trace()["guided"]["effects"]["rules"][0]["picks_changed"] >= len(chosen)
 
 
-def test_a_chat_with_a_real_model_reads_its_earlier_turns(new_tab, offered, smol):
-    tab = tab_with(new_tab, offered, smol)
+def test_a_chat_with_a_real_model_reads_its_earlier_turns(tab, offered, smol):
+    use(tab, offered, smol)
     tab.load(prompt_format="chat", max_tokens=8, **GREEDY)
     tab.send("What is the capital of France?")
     first = tab.text()

@@ -34,8 +34,7 @@ def test_a_sampler_runs_with_the_value_that_it_shows(tab):
         assert ran(tab)["preset"].get("sampling", {}).get("temperature", 1) == expected
 
 
-def test_faulty_yaml_outlives_other_changes_and_a_reload(new_tab):
-    tab = new_tab()
+def test_faulty_yaml_outlives_other_changes_and_a_reload(tab):
     tab.load(**PRESET)
     yaml = tab.yaml()
     expect(yaml).to_have_value(re.compile("seed: 3"))
@@ -126,19 +125,18 @@ def test_only_a_choice_changes_the_apis_default_model(new_tab, monkeypatch):
         assert (second.field("Model").input_value(), default()) == ("one", "two")
 
 
-def test_a_bias_by_token_id_warns_on_another_model(new_tab):
-    tab = new_tab()
+def test_a_bias_by_token_id_warns_on_another_model(tab):
     tab.load(**PRESET)
     tab.run()
     tab.button("Bias ␣red up").click()
     assert tab.preset().model == "words"
-    expect(tab.notices).to_be_empty()
+    expect(tab.notices).not_to_contain_text("token ids")
     tab.use_model("slow")
     expect(tab.notices).to_contain_text("token ids")
 
 
-def test_a_model_that_fails_to_load_leaves_the_last_one_working(new_tab):
-    tab = new_tab()
+def test_a_model_that_fails_to_load_leaves_the_last_one_working(tab):
+    tab.load(**PRESET)
     expect(tab.page.locator(".lp-model-status")).to_contain_text("Ready")
     tab.use_model("missing.gguf")
     expect(tab.notices.get_by_role("alert")).to_contain_text("missing.gguf")

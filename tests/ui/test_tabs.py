@@ -16,8 +16,7 @@ def start_endless(tab):
     tab.tokens().nth(3).wait_for()
 
 
-def test_stop_keeps_the_text_inspectable_and_frees_the_model(new_tab):
-    tab = new_tab()
+def test_stop_keeps_the_text_inspectable_and_frees_the_model(tab):
     start_endless(tab)
     tab.inspect(1)  # while it streams
     tab.button("Stop").click()
@@ -30,8 +29,8 @@ def test_stop_keeps_the_text_inspectable_and_frees_the_model(new_tab):
     expect(tab.tokens()).to_have_count(2)
 
 
-def test_tabs_share_nothing_and_closing_one_ends_its_run(new_tab, words):
-    first, second = new_tab(), new_tab()
+def test_tabs_share_nothing_and_closing_one_ends_its_run(tab, new_tab, words):
+    first, second = new_tab(), tab
     expect(second.page.locator(".lp-model-status")).to_contain_text("Ready")
     start_endless(first)
     short = {"prompt": " New York", "seed": 2, "max_tokens": 5}
@@ -73,8 +72,10 @@ def test_a_reload_keeps_the_settings_even_with_50000_bans(new_tab):
 
 
 @pytest.mark.parametrize("width", [1440, 390])
-def test_the_page_fits_the_window(new_tab, width):
-    tab = new_tab(width=width)
+def test_the_page_fits_the_window(tab, width):
+    tab.page.set_viewport_size({"width": width, "height": 900})
+    tab.load()
+    tab.example("No red")
     tab.run()
     tab.inspect(0)
     for part in ("#lp-header nav", "#lp-controls", ".lp-toolbar", ".lp-texts", ".lp-actions", ".lp-picture"):
@@ -92,8 +93,8 @@ def test_on_a_phone_stop_stays_in_reach(new_tab):
     tab.page.wait_for_selector("body:not([data-running])")
 
 
-def test_an_idle_page_asks_for_no_frames(new_tab):
-    page = new_tab().page
+def test_an_idle_page_asks_for_no_frames(tab):
+    page = tab.page
     session = page.context.new_cdp_session(page)
     session.send("Performance.enable")
 

@@ -157,8 +157,7 @@ def test_a_hidden_unguided_side_is_not_computed(tab, offered, words):
     expect(tab.field("Unguided text")).to_be_hidden()
 
 
-def test_another_model_goes_on_from_the_text(new_tab, words):
-    tab = new_tab()
+def test_another_model_goes_on_from_the_text(tab, words):
     tab.load(**PRESET)
     tab.run()
     story = tab.editor.input_value()
@@ -168,8 +167,7 @@ def test_another_model_goes_on_from_the_text(new_tab, words):
     assert (guided["model"], guided["prompt_text"]) == ("slow", story)
 
 
-def test_typing_while_the_model_writes_stops_it_and_lands_at_the_caret(new_tab):
-    tab = new_tab()
+def test_typing_while_the_model_writes_stops_it_and_lands_at_the_caret(tab):
     tab.use_model("slow")
     tab.load(prompt=" the", max_tokens=50_000, ignore_eos=True)
     with tab.running():
