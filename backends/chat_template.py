@@ -49,7 +49,7 @@ class ChatTemplate:
             ) from error
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=128)
 def _compile(source: str) -> Template:
     jinja = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
     jinja.filters["tojson"] = _to_json

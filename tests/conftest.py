@@ -1,6 +1,8 @@
 """Real models, each loaded once for the whole test run."""
 
 import gc
+import ssl
+from functools import cache
 
 import pytest
 
@@ -13,6 +15,7 @@ SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "openai-community/gpt2"
 
 gc.set_threshold(50_000)  # at the usual 700, collecting takes a sixth of Python's time here
+ssl.create_default_context = cache(ssl.create_default_context)  # or each HTTP client reads every certificate again
 
 
 @pytest.fixture(scope="session", autouse=True)

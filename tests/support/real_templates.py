@@ -4,7 +4,7 @@ import re
 from functools import cache
 
 from tests.support.source_package import packaged
-from tests.support.table_model import BYTES, TableModel
+from tests.support.table_model import BYTES, TableModel, beginnings
 
 _MARKER = re.compile(
     r"<\|[^<>\s]+\|>|<｜[^<>\s]+｜>|<\|\w+>|<\w+\|>|\[/?[A-Z_]{4,}\]|｜DSML｜|</?(?:tool_call|arg_value|think)>"
@@ -39,8 +39,8 @@ def replies(model, *texts):
         logits = {end: -25.0}
         for rank, text in reversed(list(enumerate(texts))):
             if (wanted := text.encode() + end).startswith(written):
-                pieces = (piece for piece in model.vocabulary.pieces if wanted.startswith(piece, len(written)))
-                logits |= {piece: -3.0 * rank - 1 / len(piece) for piece in pieces}
+                pieces = beginnings(model.vocabulary, wanted[len(written) :])
+                logits |= {piece: -3.0 * rank - 1 / len(piece) for _, piece in pieces}
         return model.row(logits, -30.0)
 
     model.begin, model.table = noting_the_prompt, table

@@ -12,6 +12,7 @@ import numpy as np
 
 from backends import Reply, Vocabulary
 from backends.chat_template import ChatTemplate
+from backends.vocabulary import per_vocabulary
 
 END = "<end>"
 BYTES = [bytes([byte]) for byte in range(256)]
@@ -51,12 +52,25 @@ def writes(*texts, rest=-30.0):
         for rank, text in enumerate(texts):
             wanted = text.encode() + model.vocabulary.pieces[model.vocabulary.end_ids[0]]
             if wanted.startswith(so_far):
-                for token, piece in enumerate(model.vocabulary.pieces):
-                    if piece and wanted.startswith(piece, len(so_far)):
-                        row[token] = max(row[token], -3.0 * rank - 1 / len(piece))
+                for token, piece in beginnings(model.vocabulary, wanted[len(so_far) :]):
+                    row[token] = max(row[token], -3.0 * rank - 1 / len(piece))
         return row
 
     return table
+
+
+def beginnings(vocabulary, text):
+    """The id and the piece of each token that these bytes begin with."""
+    return [(token, piece) for token, piece in _by_first_byte(vocabulary).get(text[:1], ()) if text.startswith(piece)]
+
+
+@per_vocabulary
+def _by_first_byte(vocabulary):
+    tokens = {}
+    for token, piece in enumerate(vocabulary.pieces):
+        if piece:
+            tokens.setdefault(piece[:1], []).append((token, piece))
+    return tokens
 
 
 class TableModel:
@@ -86,6 +100,7 @@ class TableModel:
         marked = list(dict.fromkeys(map(_bytes, [*ends, *specials, *filter(None, [bos])])))
         self._plain = {piece: token for token, piece in enumerate(plain)}
         self._marked = {piece: token for token, piece in enumerate(marked, len(plain))}
+        self._ids = self._marked | self._plain
         self._cutters = [_longest_first(plain), _longest_first(plain + marked)]
         self.vocabulary = Vocabulary(
             pieces=plain + marked + [b""] * padding,
@@ -105,7 +120,7 @@ class TableModel:
         self._cache = {}
 
     def id(self, piece):
-        return (self._marked | self._plain)[_bytes(piece)]
+        return self._ids[_bytes(piece)]
 
     def ids(self, *pieces):
         return [self.id(piece) for piece in pieces]
