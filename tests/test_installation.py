@@ -54,30 +54,32 @@ def source(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def installed(source, tmp_path_factory, request):
-    """The installed command, and the options that run it outside the checkout. Either way must bring every file."""
-    folder = tmp_path_factory.mktemp(request.param)
-    package = f"git+{source.as_uri()}"
-    if request.param == "wheel":
-        call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, source)
-        (package,) = folder.glob("*.whl")
-    target = folder / "installed"
-    call(sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "--target", target, package)
+@pytest.fixture(scope="module")
+def installation(source, tmp_path_factory):
+    """Of the wheel that pip builds from a git URL. It must bring every file."""
+    folder = tmp_path_factory.mktemp("wheel")
+    call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, f"git+{source.as_uri()}")
+    (wheel,), target = folder.glob("*.whl"), folder / "installed"
+    call(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", target, wheel)
     files = [path.relative_to(source) for path in source.glob("[pb]*/**/*") if path.is_file()]
-    assert [path for path in files if path.parts[0] != "build" and not (target / path).exists()] == []
-    variables = os.environ | {"PYTHONPATH": str(target), "LOGIT_PLAYGROUND_DATA": str(folder / "data")}
-    return target / "bin" / "logit-playground", {"cwd": folder, "env": variables}
+    assert [path for path in files if not (target / path).exists()] == []
+    return target
 
 
-@pytest.mark.parametrize("installed", ["git"], indirect=True)
+@pytest.fixture
+def installed(installation, tmp_path):
+    """The command in a copy that nothing has used, and the options that run it outside the checkout."""
+    target = shutil.copytree(installation, tmp_path / "installed")
+    variables = os.environ | {"PYTHONPATH": str(target), "LOGIT_PLAYGROUND_DATA": str(tmp_path / "data")}
+    return target / "bin" / "logit-playground", {"cwd": tmp_path, "env": variables}
+
+
 def test_an_installed_copy_runs_a_gallery_preset(gguf_path, installed):
     command, options = installed
     both = json.loads(call(command, "generate", "no-red", "--model", gguf_path, "--compare", "--json", **options))
     assert (" red" in both["unguided"]["text"], " red" in both["guided"]["text"]) == (True, False)
 
 
-@pytest.mark.parametrize("installed", ["wheel"], indirect=True)
 def test_an_installed_copy_serves_a_page_that_writes(gguf_path, installed):
     command, options = installed
     serve = [command, "--model", gguf_path, "--threads", "1", "--port", "0"]
@@ -92,7 +94,6 @@ def test_an_installed_copy_serves_a_page_that_writes(gguf_path, installed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("installed", ["wheel"], indirect=True)
 def test_the_components_work_from_a_folder_that_cannot_be_written(installed):
     command, options = installed
     paths = sorted((target := command.parents[1]).rglob("*"))

@@ -9,6 +9,7 @@ import math
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from playground.operations.banned_text import FindBannedRequest
 from playground.operations.request import Resources
 from playground.preset.gallery import FOLDER, gallery_names, gallery_preset
 from playground.runs.saved import read_result
+from playground.serving.batching import BatchedModel
 from playground.ui.examples import recorded_run
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -178,16 +180,33 @@ def trolls(guided, unguided):
     assert not says(unguided, "trolls")
 
 
+def check_of(name):
+    return globals()[name.replace("-", "_")]
+
+
+@pytest.fixture(scope="module")
+def runs(model):
+    """Each preset's sides, to come. The runs share the model's passes."""
+    shared = BatchedModel(model, 8)
+
+    def sides(name):
+        preset = gallery_preset(name)
+        if name == "fiction":  # its first words show its effect
+            preset = preset.replace(max_tokens=16)
+        if "unguided" in inspect.signature(check_of(name)).parameters:
+            both = playground.compare(shared, preset)
+            return [both.guided, both.unguided]
+        return [playground.generate(shared, preset)]  # with no constraint, the unguided side can be most of the work
+
+    with ThreadPoolExecutor(len(gallery_names())) as threads:
+        return {name: threads.submit(sides, name) for name in gallery_names()}
+
+
 @pytest.mark.parametrize("name", gallery_names())
 @pytest.mark.slow
-def test_a_preset_has_the_effect_that_it_claims(name, model):
-    check, preset = globals()[name.replace("-", "_")], gallery_preset(name)
-    if "unguided" in inspect.signature(check).parameters:
-        both = playground.compare(model, preset)
-        sides = [both.guided, both.unguided]
-    else:  # with no constraint to end it, the unguided side can be most of the work
-        sides = [playground.generate(model, preset)]
-    check(*sides)
+def test_a_preset_has_the_effect_that_it_claims(name, runs):
+    sides = runs[name].result()
+    check_of(name)(*sides)
     assert not sides[0].warnings
 
 

@@ -15,19 +15,39 @@ from playground.preset.loading import save_preset
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 
+# It reads paths, and opens each in a fork of its own, which saves importing the library again.
 PROGRAM = """
-import resource, sys
+import os, resource, sys
 import playground
 from playground.preset.loading import load_preset
 from tests.support.table_model import TableModel, writes
 
-resource.setrlimit(resource.RLIMIT_AS, (768 << 20, 768 << 20))
-resource.setrlimit(resource.RLIMIT_CPU, (15, 15))
-try:
-    playground.generate(TableModel(table=writes("x" + "a" * 50 + "!")), load_preset(sys.argv[1]))
-except playground.PlaygroundError as error:
-    print(error)
+for path in map(str.strip, sys.stdin):
+    if os.fork():
+        print(os.wait()[1], flush=True)
+        continue
+    resource.setrlimit(resource.RLIMIT_AS, (768 << 20, 768 << 20))
+    resource.setrlimit(resource.RLIMIT_CPU, (15, 15))
+    try:
+        playground.generate(TableModel(table=writes("x" + "a" * 50 + "!")), load_preset(path))
+    except playground.PlaygroundError as error:
+        with open(f"{path}.refusal", "w") as refusal:
+            refusal.write(str(error))
+    os._exit(0)
 """
+
+
+@pytest.fixture(scope="module")
+def opener():
+    with subprocess.Popen(
+        [sys.executable, "-c", PROGRAM],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # each of its threads takes address space
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+        yield process
 
 
 def alias_bomb(root):
@@ -72,19 +92,14 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_past_a_limit_the_answer_is_a_refusal_that_names_it(case, tmp_path):
+def test_past_a_limit_the_answer_is_a_refusal_that_names_it(case, opener, tmp_path):
     make, limit = CASES[case]
     (tmp_path / "input").write_text(make())
-    done = subprocess.run(
-        [sys.executable, "-c", PROGRAM, tmp_path / "input"],
-        cwd=Path(__file__).parents[2],
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # each of its threads takes address space
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr[-2000:]
-    assert limit in done.stdout.replace(str(tmp_path), "")
-    assert len(done.stdout) < 1000
+    print(tmp_path / "input", file=opener.stdin, flush=True)
+    assert opener.stdout.readline() == "0\n"
+    refusal = (tmp_path / "input.refusal").read_text()
+    assert limit in refusal.replace(str(tmp_path), "")
+    assert len(refusal) < 1000
 
 
 def test_nesting_is_allowed_up_to_the_limit():

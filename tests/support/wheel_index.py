@@ -27,6 +27,13 @@ __version__ = "{VERSION}"
 def llama_backend_init(): pass
 def llama_supports_gpu_offload(): return "cu1" in BUILD or "GGML_CUDA" in BUILD
 """
+# All that `doctor` asks of a torch without a GPU. The real one takes seconds to import.
+TORCH = """
+from types import SimpleNamespace as Part
+__version__, version, backends = "2.13.0", Part(cuda=None, hip=None), Part(mps=Part(is_built=lambda: False))
+def ones(size, device): raise RuntimeError("no such device")
+"""
+_NOT_BORROWED = ("__pycache__", "bin", "lib", "include", "torch")
 # It "compiles" a module that holds the switches that it was given.
 BACKEND = f"""
 import os, time, zipfile
@@ -65,8 +72,9 @@ class Environment:
         own = Path(sysconfig.get_path("purelib"))
         self.packages = folder / "venv" / own.relative_to(sys.prefix)
         for each in own.iterdir():
-            if not each.name.startswith(("llama_cpp", "__pycache__")) and each.name not in ("bin", "lib", "include"):
+            if not each.name.startswith("llama_cpp") and each.name not in _NOT_BORROWED:
                 (self.packages / each.name).symlink_to(each)
+        (self.packages / "torch.py").write_text(TORCH)
         (folder / "tools").mkdir()
         kept = {key: value for key, value in os.environ.items() if not key.startswith(("PIP_", "CMAKE_", "LOGIT_"))}
         self.variables = kept | {
