@@ -15,10 +15,11 @@ from tests.support.browser import Tab, chromium
 MOVE = """(slider, value) => new Promise((resolve) => {
     const began = performance.now();
     const painted = () => requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - began)));
-    new MutationObserver((_, watch) => [watch.disconnect(), painted()])
-        .observe(document.querySelector(".lp-numbers-box"), { childList: true });
     slider.value = value;
-    slider.dispatchEvent(new Event("input", { bubbles: true }));
+    slider.dispatchEvent(new Event("input", { bubbles: true })); // what that draws at once is not the answer
+    const box = document.querySelector(".lp-picture-box");
+    new MutationObserver((_, watch) => box.closest("[data-preview]") && [watch.disconnect(), painted()])
+        .observe(box, { childList: true, subtree: true });
 })"""
 SLIDERS = {
     "Top-p slider": [0.5 + 0.02 * n for n in range(20)],
@@ -37,14 +38,14 @@ def measure(model, options):
         tab.load(**preset.to_dict())
         tab.run()
         tab.inspect(options.tokens - 1)
-        tab.page.wait_for_selector(".lp-extra button")
+        tab.page.wait_for_selector("td.lp-extra:not(:empty)")
         tab.page.wait_for_timeout(2000)
         for name, values in SLIDERS.items():
             slider = tab.field(name).first
             slider.dispatch_event("pointerdown")  # and it is never released, so nothing else is asked
             before, times = replay.passes, sorted(slider.evaluate(MOVE, value) for value in values)
             rows.append([name, f"{median(times):.0f} ms", f"{times[-1]:.0f} ms", replay.passes - before])
-            broken += [f"{name}: a redraw takes 100 ms or more"] * (median(times) >= 100)
+            broken += [f"{name}: a redraw takes 60 ms or more"] * (median(times) >= 60)
     result = playground.generate(replay, preset)
     for name, ask in {
         "what_if": lambda: playground.what_if(replay, result, options.tokens - 1, sampling={"top_p": 0.5}),

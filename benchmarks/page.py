@@ -8,7 +8,9 @@ from pathlib import Path
 from statistics import median
 
 import playground
+from backends.wrapper import Wrapper
 from benchmarks import command
+from benchmarks.speed.costs import Replay
 from playground.serving.history import History, Write
 from playground.serving.models import Models
 from tests.api.served import events, posted
@@ -18,7 +20,8 @@ from tests.support.launched import client_for, launched
 # These wait inside the page, as Playwright's own polling would take a core too. They give milliseconds.
 PRESS = """(name) => new Promise((resolve) => {
     const [began, running] = [performance.now(), () => document.body.hasAttribute("data-running")];
-    const watch = new MutationObserver(() => running() || resolve(performance.now() - began));
+    const painted = () => requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - began)));
+    const watch = new MutationObserver(() => running() || [watch.disconnect(), painted()]);
     watch.observe(document.body, { attributeFilter: ["data-running"] });
     [...document.querySelectorAll(".lp-actions button")].find((button) => button.textContent === name).click();
 })"""
@@ -33,7 +36,30 @@ TIME_EVENTS = """() => {
         while (shown() === before);
     }), true);
 }"""
-PASSAGES = 10
+ADD_BAN = "async (ban) => (await import('./page/static/main.js')).page.rules.addRules('bans', [ban])"
+PASSAGE = 500  # tokens
+
+
+class Hurried(Wrapper):
+    """The model, with a clock on its passes. A long text is written on its recorded logits, which saves minutes."""
+
+    def __init__(self, model, context_size):
+        super().__init__(model)
+        self.recorded = Replay(model, len(model.vocabulary), 128)
+        self.context_size, self.in_use, self.seconds = context_size, model, 0.0
+
+    def begin(self, plan):
+        return self._timed(self.in_use.begin, plan)
+
+    def logits(self, queries):
+        return self._timed(self.in_use.logits, queries)
+
+    def _timed(self, call, argument):
+        began = time.perf_counter()
+        try:
+            return call(argument)
+        finally:
+            self.seconds += time.perf_counter() - began
 
 
 @contextmanager
@@ -85,20 +111,59 @@ def run_cost(model, options):
     }
 
 
-def long_text(model, options):
+def begin_story(browser, url):
+    tab = Tab(browser, url)
     sampling = {"temperature": 0.8, "min_p": 0.05, "dry_multiplier": 0.8}
+    tab.load(prompt="Once upon a time", seed=0, max_tokens=1, ignore_eos=True, sampling=sampling, bans=["very"])
+    tab.page.get_by_label("Compare").uncheck()
+    return tab
+
+
+def lengthen(tab, model, tokens):
+    model.in_use = model.recorded
+    tab.field("Length").first.fill(str(PASSAGE))
+    for _ in range(tokens // PASSAGE):
+        command.progress("a passage:", tab.page.evaluate(PRESS, "Continue"))
+    tab.field("Length").first.fill("1")
+    model.in_use = model.inner
+
+
+def continuing(model, options):
+    """From the press until the new token is painted and the page is idle, less the model's passes."""
+    model, rows, usual, written = Hurried(model, options.context), [], [], 0
+
+    def press(pause=1000):
+        tab.page.wait_for_timeout(pause)
+        before = model.seconds
+        return tab.page.evaluate(PRESS, "Continue") - 1000 * (model.seconds - before)
+
+    with page_for(model) as (url, _), chromium() as browser:
+        tab = begin_story(browser, url)
+        for length in sorted(options.text or [5000, 20_000]):
+            lengthen(tab, model, length - written)
+            written, first = length, press()
+            with tab.page.expect_request_finished(lambda request: "/call/run/" in request.url) as answer:
+                times = [press(pause) for pause in range(0, 1200, 100)]  # so that some meet History's saving
+            sizes = answer.value.sizes()
+            tab.page.evaluate(ADD_BAN, f"the {length}th")
+            changed = press()
+            tab.saved()
+            tab.reload()
+            usual.append(median(times))
+            rows += [
+                [f"Continue after {length:,} tokens: median, slowest of 12", f"{usual[-1]:.0f}, {max(times):.0f} ms"],
+                ["the first after a passage; a new ban; a reload", f"{first:.0f}; {changed:.0f}; {press():.0f} ms"],
+                ["the server's answer", f"{sizes['responseBodySize'] / 1000:,.0f} kB"],
+            ]
+    return rows, {"Continue takes over 300 ms beyond the model's pass": max(usual) <= 300}
+
+
+def long_text(model, options):
+    model = Hurried(model, options.context)
     with page_for(model) as (url, history), chromium() as browser:
         empty = seconds_to_open(browser, url)
-        tab = Tab(browser, url)
-        length = options.text // PASSAGES
-        tab.load(
-            prompt="Once upon a time", seed=0, max_tokens=length, ignore_eos=True, sampling=sampling, bans=["very"]
-        )
-        tab.page.get_by_label("Compare").uncheck()
-        for _ in range(PASSAGES):
-            command.progress("a passage:", tab.page.evaluate(PRESS, "Continue"))
-        tab.field("Length").first.fill("1")
-        one_more = median(tab.page.evaluate(PRESS, "Continue") for _ in range(3))
+        tab = begin_story(browser, url)
+        lengthen(tab, model, max(options.text or [5000]))
         tab.saved()
         runs = history.entries("run")
         for number in range(options.runs - len(runs)):
@@ -116,6 +181,8 @@ def long_text(model, options):
         for index in words[:: len(words) // 20]:
             tab.inspect(index)
             clicks.append(tab.page.evaluate("timed"))
+            tab.page.wait_for_timeout(500)  # by then the model is at work on the step's biases to win
+        command.progress("clicks:", *map(round, clicks))
         for place in (1, 0.5, 0):
             tab.type_at(int(place * len(tab.editor.input_value())), "")
             for key in " and then the rain came down":
@@ -138,7 +205,6 @@ def long_text(model, options):
         ["a click on a token until its chart: median, slowest", f"{median(clicks):.0f}, {max(clicks):.0f} ms"],
         ["opening the page: empty, full", f"{empty:.2f}, {full:.2f} s"],
         ["opening History", f"{listing:.2f} s"],
-        ["Continue, for one token", f"{one_more:.0f} ms"],
     ]
     return rows, {
         "a keystroke takes over 50 ms": usual <= 50,
@@ -183,7 +249,7 @@ def visitors(model, options):
     return rows, {"a visitor did not get their own result": own == len(presets)}
 
 
-PARTS = {"run": run_cost, "text": long_text, "visitors": visitors}
+PARTS = {"run": run_cost, "continue": continuing, "text": long_text, "visitors": visitors}
 
 
 def measure(model, options):
@@ -197,7 +263,8 @@ if __name__ == "__main__":
     arguments.add_argument("--only", action="append", choices=PARTS)
     arguments.add_argument("--tokens", type=int, default=500, help="of the timed run")
     arguments.add_argument("--rounds", type=int, default=5)
-    arguments.add_argument("--text", type=int, default=5000, help="tokens in the long text")
+    arguments.add_argument("--text", type=int, action="append", help="tokens in the long text")
+    arguments.add_argument("--context", type=int, default=2048, help="how many of them the model sees")
     arguments.add_argument("--runs", type=int, default=500, help="in the history")
     arguments.add_argument("--visitors", type=int, default=40, help="who press Run at once")
     command.run(arguments, measure)
