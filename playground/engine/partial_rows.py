@@ -22,7 +22,7 @@ from playground.engine.weighing import Weighing
 from playground.errors import PlaygroundError, PresetError
 from playground.preset.sampling import Sampling
 from playground.preset.schema import Steering
-from playground.runs.step import Step, seen_percent
+from playground.runs.step import Step, seen_percent, stage_lists
 from playground.steering.distribution import Distribution, Ids, Levelled
 from playground.steering.layers import Layers, StageKind
 from playground.steering.logits import as_float32, dot
@@ -178,7 +178,7 @@ def approximations(steps: Sequence[Step], *, counted: bool) -> Iterator[str]:
             f"approximate: the server reported only its likeliest tokens{counts if counted else ''}. Entropy, KL and "
             "the probabilities after a rule rest on an estimate of the others. A larger top_logprobs narrows it."
         )
-    if cut := sum(any(stage.kind == UNSEEN for stage in step.stages) for step in steps):
+    if cut := sum(count for stages, count in stage_lists(steps) if any(stage.kind == UNSEEN for stage in stages)):
         yield (
             f"{UNSEEN}: on {cut} steps the server would not list enough tokens, so the samplers had only those that "
             "it listed. Start vLLM with --max-logprobs -1."

@@ -95,7 +95,8 @@ def plan_replay(old: Result, preset: Preset, seed: int, rules: list[str], at: in
     changes = [one.until for one, other in pairwise(every) if _layout(old, one.preset) != _layout(old, other.preset)]
     options = option_spans(old.steps, changes)
     selections = [each for each, span in zip(old.selections, options, strict=False) if span.stop <= at and each.chosen]
-    calls = [each for each, span in zip(old.tool_calls, call_spans(old.steps), strict=False) if span.stop <= at]
+    spans = call_spans(old.steps) if old.tool_calls else []
+    calls = [each for each, span in zip(old.tool_calls, spans, strict=False) if span.stop <= at]
     fields = tuple(f"{selection.field}:" for selection in selections)
     stops = {stop for part in (preset, *preset.script) for stop in part.stop}
     stopped = whole and old.finish_reason == "stop" and any(stop in _last_words(old) for stop in stops)
@@ -145,6 +146,8 @@ def _last_words(old: Result) -> str:
 
 def _kept_captures(old: Result, preset: Preset, at: int, script_start: int) -> dict[str, str]:
     """Those whose steps are all kept, unless the run is about to go through their entry again."""
+    if not old.captures:
+        return {}
     ends: dict[str, int] = {}
     begin = 0
     for stretch in old.stretches(len(old.steps)):

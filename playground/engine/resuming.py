@@ -34,6 +34,10 @@ from playground.steering.python_rules import NamedRule, Rule, name_rules
 _FINISHED = "the reply is finished, and its format allows nothing after it"
 
 
+class TextNeededError(Exception):
+    """A side cannot go on from the earlier run, and has to begin from the text."""
+
+
 def compile_resumed(
     model: Backend,
     result: Result | Comparison,
@@ -91,7 +95,7 @@ def compile_resumed(
 def compile_continued(
     model: Backend,
     data: dict[str, Any],
-    pieces: list[Piece],
+    pieces: list[Piece] | None,
     result: Result | Comparison | None,
     at: int | None = None,
     tokens: Sequence[int] = (),
@@ -105,13 +109,19 @@ def compile_continued(
     """More text after an editor's text, which is the prompt of the preset `data` and ends in `pieces`.
 
     `result` is the run in which the text ends, if nothing has been edited since. Another model cannot resume it, and
-    starts a new run from the same text. `tokens` are written first.
+    starts a new run from the same text. `tokens` are written first. `pieces` is None if the text has been left out.
     """
+
+    def with_text(data: dict[str, Any]) -> Preset:
+        if pieces is None:
+            raise TextNeededError
+        return with_exact_ids(data, pieces, model)
+
     if result and at is None and not tokens and is_finished(sides_of(result)["guided"], without_text(data)):
         raise ResumeError("", f"{_FINISHED.capitalize()}. For a new one, ask for another take.")
     second: dict[str, Any] = {"baseline_model": baseline_model, "models": models}
     if result is None or not (tokens or same_name(sides_of(result)["guided"].model, model.name)):
-        preset = with_exact_ids(data, pieces, model)
+        preset = with_text(data)
         if not tokens:
             return Run.compile(model, preset, compare=compare, **second)
         nothing_yet = Run.compile(model, preset.replace(max_tokens=0, script=[]), models=models)
@@ -124,7 +134,7 @@ def compile_continued(
         return run
     # The run had no unguided side, so that one goes on from the same steps, or on another model from their text.
     if baseline_model and baseline_model is not model:
-        preset = in_text(with_exact_ids(data | keys, pieces, model), model, baseline_model)
+        preset = in_text(with_text(data | keys), model, baseline_model)
         program = Program(baseline_model, with_date(preset, baseline_model.vocabulary), guided=False, other=model)
         return Run([*run.sides, Side("unguided", program, run.sides[0].seed)])
     (twin,) = compile_resumed(model, result, without_steering(rules), at, keys=keys).sides
@@ -232,9 +242,9 @@ def _had_baseline_model(sides: Mapping[SideName, Result], model: Backend) -> boo
 def _check_model(model: Backend, old: Result) -> list[str]:
     """A model may have moved to another folder or owner, which earns a warning."""
     vocabulary = model.vocabulary
-    tokens = [step.token for step in old.steps]
-    alike = all(0 <= token.id < len(vocabulary) and vocabulary.label(token.id) == token.text for token in tokens)
-    alike = alike and all(0 <= token < len(vocabulary) for token in old.prompt_ids)
+    size, tokens = len(vocabulary), {id(step.token): step.token for step in old.steps}  # held runs share them
+    alike = all(0 <= token.id < size and vocabulary.label(token.id) == token.text for token in tokens.values())
+    alike = alike and 0 <= min(old.prompt_ids, default=0) <= max(old.prompt_ids, default=0) < size
     if not alike or not same_name(old.model, model.name):
         raise _another_model(model, old)
     return [] if old.model == model.name else [f"model: the earlier steps were written by {old.model}."]

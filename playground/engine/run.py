@@ -126,11 +126,12 @@ def results(events: Iterable[Event]) -> dict[str, Result]:
 
 def _without_kept_steps(events: Iterator[tuple[Generation, Event]], sides: list[Side]) -> Generator[Event, None, None]:
     """The kept text waits for its side's first new event, so that a branch that is refused gives none at all."""
-    replaying = {side.name: side.replay.at for side in sides if side.replay.steps}
+    kept = {side.name: side.replay.at for side in sides if side.replay.steps}
+    replaying = dict(kept)
     held: list[Event] = []
     for _, event in events:
         if isinstance(event, StepEvent) and replaying.get(event.side):
-            replaying[event.side] -= 1
+            replaying[event.side] = kept[event.side] - event.position - 1  # most kept steps have no event at all
         elif isinstance(event, TextEvent) and event.side in replaying:
             held.append(event)
         else:

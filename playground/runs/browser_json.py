@@ -19,4 +19,5 @@ def run_data(run: dict[str, Any]) -> dict[str, Any]:
     """A result's or a comparison's `to_dict()`, with seeds that JavaScript will not round."""
     if "guided" in run:
         return run | {side: run_data(run[side]) for side in ("guided", "unguided")}
-    return safe_seed(run) | {"preset": safe_seed(run["preset"])}
+    earlier = {"earlier": list(map(run_data, run["earlier"]))} if "earlier" in run else {}
+    return safe_seed(run) | {"preset": safe_seed(run["preset"])} | earlier

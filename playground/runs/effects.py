@@ -7,13 +7,13 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, repeat
+from itertools import chain, pairwise, repeat
 from statistics import fmean
 from typing import Any
 
 from playground.preset.rules import Ban, Bias, NegativePrompt, Plugin
 from playground.preset.schema import RULE_LISTS, Preset, Steering
-from playground.runs.step import Rewind, Search, Selection, Step, Unbounded, option_spans
+from playground.runs.step import Rewind, Search, Selection, Step, Unbounded, option_spans, stage_lists
 
 _IDLE_LISTED = 20
 _FOLDED_KINDS: dict[type, str] = {Bias: "bias", Ban: "ban"}
@@ -58,22 +58,26 @@ def measure_effects(
         return renamings[stretch].get(name, name) if name and stretch < len(ends) else name
 
     starts = chain((span.start for span in option_spans(steps)), repeat(len(steps)))
-    moved = [{name for stage in step.stages for name in stage.rules or [stage.name]} for step in steps]
     counters: list[Counter[Any]] = [
-        Counter(current(name, at) for at, names in enumerate(moved) for name in names),
-        Counter(current(step.changed_by or step.variation, at) for at, step in enumerate(steps)),
+        Counter(),
+        Counter(current(by, at) for at, step in enumerate(steps) if (by := step.changed_by or step.variation)),
         Counter(current(rewind.rule, rewind.position) for rewind in rewinds),
         Counter(
             current(option.rule, at) for each, at in zip(selections, starts, strict=False) for option in each.options
         ),
     ]
+    unnamed = set[str]()
+    for start, stop in pairwise([0, *ends, len(steps)]):
+        for stages, count in stage_lists(steps[start:stop]):
+            unnamed.update(stage.kind for stage in stages if stage.rules == ())
+            for name in {name for stage in stages for name in stage.rules or [stage.name]}:
+                counters[0][current(name, start)] += count
     for search in searches:
         counters[2].update(search.caught)
     # Offsets act on whole options, so a select counts as one step and one pick.
     counters[0].update(f"{each.field}.offsets" for each in selections if any(option.offset for option in each.options))
     counters[1].update(f"{each.field}.offsets" for each in selections if each.instead_of is not None)
     active = set[Any]().union(*counters)
-    unnamed = {stage.kind for step in steps for stage in step.stages if stage.rules == ()}
     effects, idle, folded = [], 0, 0
     for name, rule in [*_rules(preset), *((name, None) for name in python_rules)]:
         if name not in active and _FOLDED_KINDS.get(type(rule)) in unnamed:

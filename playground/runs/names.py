@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import Literal
 
 from playground.preset.naming import key_name, rule_name
@@ -23,7 +24,11 @@ class Names:
     @classmethod
     def of(cls, result: Record) -> Callable[[int], Names]:
         """For each position in a run, the names under the preset that wrote it."""
-        label = {token.id: token.text for step in result.steps for token in step.candidates}.get
+        labels = cache(lambda: {token.id: token.text for step in result.steps for token in step.candidates})
+
+        def label(token: int) -> str | None:
+            return labels().get(token)
+
         earlier = [(stretch.until, cls(stretch.preset, label)) for stretch in result.earlier]
         latest = cls(result.preset, label)
         return lambda position: next((names for until, names in earlier if position < until), latest)

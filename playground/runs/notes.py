@@ -8,6 +8,7 @@ from typing import Any
 
 from playground.preset.naming import quote
 from playground.runs.drawing import settings_line
+from playground.runs.effects import Effects
 from playground.runs.field_sentences import alternatives_line, field_name, field_verdict
 from playground.runs.names import Names
 from playground.runs.record import Record, SideName
@@ -31,20 +32,22 @@ def step_note(step: Step, rewinds: list[Rewind], names: Names) -> dict[str, Any]
     return note | {"models": step_difference(step)} if step.other_model else note
 
 
-def run_words(result: Record) -> dict[str, Any]:
+def run_words(result: Record, effects: Effects | None = None, refused: list[float] | None = None) -> dict[str, Any]:
+    """`effects` and `refused` are the result's, if they have been counted already."""
+    effects, refused = effects or result.effects, refused or result.refusals()
     at = Names.of(result)
     names = at(len(result.steps))
     options = (option.rule for selection in result.selections for option in selection.options if option.rule)
-    entries = (index for index, pair in enumerate(pairwise(result.steps), 1) if pair[0].entry != pair[1].entry)
+    entries = (index for index, (one, other) in enumerate(pairwise(result.steps), 1) if one.entry != other.entry)
     starts = {0, *entries, *(each.until for each in result.earlier)}
     rewound = [(at(rewind.position), rewind.rule) for rewind in result.rewinds]
     return {
-        "rules": {rule: names(rule) for rule in [*(effect.rule for effect in result.effects.rules), *options]},
+        "rules": {rule: names(rule) for rule in [*(effect.rule for effect in effects.rules), *options]},
         "rewinds": [named(rule) for named, rule in rewound],
         "styles": {named(rule): style for named, rule in rewound if (style := named.ban_style(rule))},
         "settings": [[start, settings_line(result, start)] for start in sorted(starts)],
         "warnings": [names.within(warning) for warning in result.warnings],
-        "acceptance": {"says": acceptance_sentence(result), "step": hardest_step(result)},
+        "acceptance": {"says": acceptance_sentence(result, refused), "step": _hardest(refused)},
         "agreement": run_difference(result),
         "searches": list(map(search_sentence, result.searches)),
         "fields": [
@@ -54,15 +57,15 @@ def run_words(result: Record) -> dict[str, Any]:
     }
 
 
-def hardest_step(result: Record) -> int | None:
-    """Where the masks refused the most. None if they refused nothing."""
-    refused = result.refusals()
+def _hardest(refused: list[float]) -> int | None:
+    """The step at which the masks refused the most. None if they refused nothing."""
     return refused.index(max(refused)) if any(refused) else None
 
 
-def acceptance_sentence(result: Record) -> str:
-    """It also counts the rewinds, which `acceptance` leaves out."""
-    refused, step, count = result.refusals(), hardest_step(result), len(result.rewinds)
+def acceptance_sentence(result: Record, refused: list[float] | None = None) -> str:
+    """It also counts the rewinds, which `acceptance` leaves out. `refused` are the result's `refusals`."""
+    refused = refused or result.refusals()
+    step, count = _hardest(refused), len(result.rewinds)
     rewinds = f" Apart from that, text was taken back {'once' if count == 1 else f'{count:,} times'}." if count else ""
     if step is None:
         return f"Acceptance is 100%: no mask refused anything on the way to this text.{rewinds}"

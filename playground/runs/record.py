@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 from playground.preset.schema import Preset
 from playground.runs.effects import Agreement, Effects, measure_agreement, measure_effects
 from playground.runs.field import Field
-from playground.runs.step import Rewind, Room, Search, Selection, Step, fields_to_json, to_json
+from playground.runs.step import Rewind, Room, Search, Selection, Stage, Step, fields_to_json, stage_lists, to_json
 from playground.steering.tools.reader import ToolCall
 
 FinishReason = Literal["eos", "stop", "length", "complete", "context", "dead_end", "invalid", "cancelled"]
@@ -115,7 +115,13 @@ class Record:
 
     def refusals(self) -> list[float]:
         """For each step, -log of the probability that its masks left."""
-        return [_refused_at(step, bans_are_masks=self.preset.ban_strategy == "mask") for step in self.steps]
+        masks = ("constraint", "ignore_eos", "bias", *(["ban"] if self.preset.ban_strategy == "mask" else []))
+        # The first runs of this format lack `refused`.
+        read = {id(stages): _refused_by(stages, masks) for stages, _ in stage_lists(self.steps)}
+        return [
+            read[id(step.stages)] if step.refused is None and not step.set_aside else step.refused or 0.0
+            for step in self.steps
+        ]
 
     @property
     def acceptance(self) -> float:
@@ -123,7 +129,7 @@ class Record:
 
         Rewinds are not counted, and it is not the chance of meeting the rules.
         """
-        return math.exp(-sum(self.refusals()))
+        return acceptance_of(self.refusals())
 
     @property
     def mean_logprob(self) -> float | None:
@@ -160,12 +166,13 @@ class Record:
         return list((_candidate_records if candidates else _step_records)(self.steps))
 
 
-def _refused_at(step: Step, *, bans_are_masks: bool) -> float:
-    """A step's `refused`. The first runs of this format lack that, and it is then read from their stages."""
-    if step.refused is not None or step.set_aside:
-        return step.refused or 0.0
-    masks = ("constraint", "ignore_eos", "bias", *(["ban"] if bans_are_masks else []))
-    removed = (each.removed for each in step.stages if each.kind in masks)
+def acceptance_of(refusals: Sequence[float]) -> float:
+    """A result's `acceptance`, from its `refusals`."""
+    return math.exp(-sum(refusals))
+
+
+def _refused_by(stages: Sequence[Stage], masks: Sequence[str]) -> float:
+    removed = (each.removed for each in stages if each.kind in masks)
     return sum(-math.log1p(-min(share, 1 - 1e-16)) for share in removed if share)
 
 

@@ -5,8 +5,10 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from itertools import groupby
+from operator import attrgetter
 from typing import Annotated, Any, Literal, TypeAlias
 
+import numpy as np
 from pydantic import WithJsonSchema
 
 from playground.steering.layers import SAMPLERS, StageKind
@@ -245,8 +247,18 @@ def fields_to_json(record: Any) -> dict[str, Any]:
     return {field.name: to_json(getattr(record, field.name)) for field in fields(record)}
 
 
+def stage_lists(steps: Sequence[Step]) -> list[tuple[tuple[Stage, ...], int]]:
+    """The steps' `stages`, each with the number of steps that share it, as most of those that a page resumes do."""
+    lists = [step.stages for step in steps]
+    ids = np.fromiter(map(id, lists), np.uint64, len(lists))
+    _, firsts, counts = np.unique(ids, return_index=True, return_counts=True)
+    return [(lists[first], count) for first, count in sorted(zip(firsts.tolist(), counts.tolist(), strict=True))]
+
+
 def option_spans(steps: Sequence[Step], new_scripts: Sequence[int] = ()) -> list[range]:
     """One for each selected option. `new_scripts` are the steps at which a resumed run took up another script."""
+    if "selected" not in map(attrgetter("source"), steps):
+        return []
     return _spans(
         (step.entry, bisect_right(new_scripts, at)) if step.source == "selected" else None
         for at, step in enumerate(steps)

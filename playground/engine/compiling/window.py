@@ -6,6 +6,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -149,7 +150,10 @@ class Window:
         """The first of the best places to cut, about half of the `room` after `start`."""
         last = max(start + 1, min(last, start + int(room * _MOST)))
         first = max(start + 1, min(start + math.ceil(room * _LEAST), last - room // 8))
-        return max(range(first, last + 1), key=lambda at: _break_before(tokens, at, self._vocabulary.pieces))
+        pieces, places = self._vocabulary.pieces, range(first, last + 1)
+        rank = partial(_break_before, tokens, pieces=pieces)
+        lines = [at for at in places if pieces[tokens[at - 1]][-1:] in b"\n" and rank(at)[1]]  # quicker to find
+        return max(lines or places, key=rank)
 
 
 def _break_before(tokens: Tokens, at: int, pieces: Sequence[bytes]) -> tuple[bool, ...]:

@@ -131,6 +131,10 @@ class Drawer:
             return head.anchor.at_depth(head.anchor.depth - self.settings.lookahead.tokens).anchor
         return head.anchor
 
+    def reach(self, scan: Scan, text: str) -> int:
+        """The earliest character at which a match or a stop string may have begun."""
+        return min(scan.reach(len(text)), self._stops.reach(text))
+
     def hard_matches(self, position: Position, *, at_end: bool) -> list[Match]:
         """Those that the position's token made certain, or with `at_end` would if the text ended there."""
         matches = position.scan.matches(at_end=at_end)
@@ -272,7 +276,7 @@ class Drawer:
             position.finish = "complete"
         elif may_end:
             position.finish = self._limit_reached(position)
-        position.hold_from(min(position.scan.reach(len(text)), self._stops.reach(text)))
+        position.hold_from(self.reach(position.scan, text))
         position.compact()
 
     def _decodes(self, constraint: Constraint | None, context: Context) -> bool:

@@ -17,6 +17,7 @@ from playground.engine.compiling.constraint import Constraint
 from playground.engine.compiling.program import Program
 from playground.engine.compiling.segment import Segment
 from playground.engine.decoders.draw import Drawer
+from playground.engine.decoders.leap import leap, may_leap
 from playground.engine.decoders.position import Position
 from playground.engine.events import Work
 from playground.engine.trace.transcript import Transcript
@@ -87,11 +88,9 @@ class Replay:
 
     def take(self, entry: int | None, *sources: Source) -> tuple[Sequence[Step], bool]:
         """A segment's kept steps, and whether it was over after them."""
-
-        def is_own(step: Step) -> bool:
-            return step.entry == entry and step.source in sources
-
-        steps = list(takewhile(is_own, self.steps[self._taken : self.at]))
+        coming = self.steps[self._taken : self.at]
+        others = (count for count, step in enumerate(coming) if step.entry != entry or step.source not in sources)
+        steps = coming[: next(others, None)]
         self._taken += len(steps)
         if self.has_more:
             return steps, True
@@ -142,13 +141,17 @@ def catch_up(drawer: Drawer, steps: Sequence[Step], replay: Replay, transcript: 
     """
     if not steps:
         return None
-    search_start = None
-    for count, step in enumerate(steps, 1):
+    search_start, first, has_leapt = None, transcript.head.depth, replay.search_start is not None
+    while (done := transcript.head.depth - first) < len(steps):
+        if done and not has_leapt and (has_leapt := may_leap(drawer, transcript.head)):
+            if landed := leap(drawer, transcript.head, steps[done:-1]):
+                transcript.leap(landed, steps[done : landed.depth - first])
+            continue
         search_start = transcript.head if transcript.head.depth == replay.search_start else search_start
-        last = count == len(steps)
+        step, last = steps[done], done == len(steps) - 1
         follow = partial(drawer.follow, transcript.head, step, may_end=last, may_stop=last and replay.stopped)
         head = follow()
-        if last and (moved := _moved_constraint(drawer, head, steps, replay, transcript.warnings)):
+        if last and head.constraint and (moved := _moved_constraint(drawer, head, steps, replay, transcript.warnings)):
             transcript.head.constraint = moved
             head = follow()
         drawer.excused.update(head.scan.matches(at_end=False))

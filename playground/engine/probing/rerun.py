@@ -1,8 +1,11 @@
 """A real run on a probe's kept logits, which goes only as far as is needed to know one of its steps for good."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 
 from backends import Query, Row, Tokens
+from backends.protocol import shared_length
 from playground.engine.events import DoneEvent, Event, RewindEvent, StepEvent, TextEvent
 from playground.engine.generation import Generation
 from playground.runs.record import FinishReason
@@ -40,7 +43,12 @@ class Rerun:
 
     def first_change(self, until: int) -> int | None:
         """The first index before `until` at which it does not write the expected token."""
-        return next((index for index in range(until) if not self.step(index) or self._agreed <= index), None)
+        index = 0
+        while index < until:
+            if not self.step(index) or self._agreed <= index:
+                return index
+            index = max(index + 1, min(self._agreed, bisect_left(self._ends, self._final) - 1))  # those are final
+        return None
 
     def _is_final(self, index: int) -> bool:
         """A step with no text of its own is final once some text after it is."""
@@ -48,10 +56,12 @@ class Rerun:
 
     def _note(self, event: Event) -> None:
         if isinstance(event, StepEvent):
-            self._steps.append(event.step)
-            self._ends.append(self._ends[-1] + len(event.step.text))
-            expected = self._expected[event.position : event.position + 1]
-            self._agreed += self._agreed == event.position and expected == (event.step.token.id,)
+            count = len(self._steps)
+            added = [*self._generation.transcript.steps[count : event.position], event.step]  # after a leap
+            self._steps += added
+            self._ends += accumulate([len(step.text) for step in added], initial=self._ends.pop())
+            if self._agreed == count:
+                self._agreed += shared_length(self._expected[count:], tuple([step.token.id for step in added]))
         elif isinstance(event, RewindEvent):
             if event.rule in _ENDINGS:
                 dropped = enumerate(self._steps[event.position :], event.position)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from backends import Vocabulary
@@ -59,6 +59,12 @@ class Transcript:
             else:
                 yield from self.flush()
                 yield StepEvent(self.side, len(self.steps) - 1, self.steps[-1])
+
+    def leap(self, head: Position, steps: Sequence[Step]) -> None:
+        """Moves on by steps of an earlier run that end in a whole character and are final. They get no events."""
+        self.head = head
+        self.steps += steps
+        self._carried += [(b"", 0)] * len(steps)
 
     def flush(self) -> Iterator[Event]:
         """Completes the steps in the backlog, and gives its events."""
