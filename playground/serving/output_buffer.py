@@ -21,7 +21,7 @@ class OutputBuffer:
         self._unread: deque[bytes] = deque()
         self._written = self._consumed = self._lent = 0  # bytes; one thread changes each, so none needs a lock
         self._error: PlaygroundError | None = None
-        self._changed = asyncio.Event()
+        self._changed, self._ended = asyncio.Event(), asyncio.Event()
 
     def write(self, data: bytes) -> None:
         """Raises `reader_too_slow` once the reader is more than `MAX_UNREAD` bytes behind."""
@@ -32,13 +32,14 @@ class OutputBuffer:
         self._written += len(data)
         self._unread.append(data)
         if not self._changed.is_set():
-            self._wake()
+            self._wake(self._changed)
 
     def close(self, error: PlaygroundError | None = None) -> None:
         """Ends the output. The reader gets `error` after everything that was written, and nothing later."""
         if not self.closed:
             self._error, self.closed = error, True
-        self._wake()
+        self._wake(self._changed)
+        self._wake(self._ended)
 
     async def read(self) -> bytes:
         """Waits for output, and returns all that there is. At the end it returns b"", or raises the writer's error.
@@ -57,6 +58,11 @@ class OutputBuffer:
                 return data
             await self._changed.wait()
 
-    def _wake(self) -> None:
+    async def pause(self, seconds: float) -> None:
+        """Waits that long, or until it is closed."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._ended.wait(), seconds)
+
+    def _wake(self, event: asyncio.Event) -> None:
         with contextlib.suppress(RuntimeError):  # the server has shut down
-            self._loop.call_soon_threadsafe(self._changed.set)
+            self._loop.call_soon_threadsafe(event.set)

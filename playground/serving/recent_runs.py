@@ -1,4 +1,4 @@
-"""Runs that are held in memory: the latest API runs for the operator to open, and those that pages ask about."""
+"""Runs that are held in memory: the latest API runs for the operator to open, and those that pages go on with."""
 
 from __future__ import annotations
 
@@ -6,15 +6,20 @@ import secrets
 import threading
 import time
 from collections import OrderedDict, deque
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from playground.runs.result import Comparison, Result, sides_of
+from playground.runs.result import Comparison, Result
+from playground.runs.step import Stage, Step, stage_lists
 from playground.serving.errors import ServingError
+from playground.serving.queue import Client
+from playground.steering.layers import StageKind
 
 MAX_RUNS = 50
 MAX_WEIGHT = 64 * 1024 * 1024  # bytes, as `_weight` estimates them
-_ASKED_RUNS, _ASKED_STEPS = 16, 50_000  # that are held, over all visitors
+MAX_HELD_RUNS, MAX_HELD_WEIGHT = 256, 128 * 1024 * 1024  # for pages, over all visitors
+_ALIKE = 2000  # held steps in which new ones look for their token and their stages
 _SUMMARY = 80
 
 
@@ -60,30 +65,66 @@ class RecentRuns:
         )
 
 
-class AskedRuns:
-    """The runs that were last asked about, so that a slider does not send its run again at each move."""
+class HeldRuns:
+    """The runs that pages last wrote or asked about, so that they need not send one again to go on with it.
+
+    Each is one visitor's own, under a key. Those that were used longest ago go first.
+    """
 
     def __init__(self) -> None:
-        self._runs: OrderedDict[str, Result] = OrderedDict()
+        self._runs: OrderedDict[tuple[Client, str], tuple[Result, int]] = OrderedDict()  # each with its weight
         self._lock = threading.Lock()
 
-    def find(self, key: str, sent: Result | Comparison | None) -> Result | None:
-        """None if the page has to send it again."""
+    def hold(self, client: Client, key: str, result: Result, held_steps: int = 0) -> Result:
+        """Gives it as it is held, without its numbers. The first `held_steps` come from a run that was held."""
+        result = replace(result, steps=[*result.steps[:held_steps], *_without_numbers(result, held_steps)])
+        weight = _weight(result)
         with self._lock:
-            if sent:
-                self._runs[key] = sides_of(sent)["guided"]
-            if result := self._runs.get(key):
-                self._runs.move_to_end(key)
-            while len(self._runs) > _ASKED_RUNS or sum(len(each.steps) for each in self._runs.values()) > _ASKED_STEPS:
+            self._runs.pop((client, key), None)
+            if weight <= MAX_HELD_WEIGHT:
+                self._runs[client, key] = result, weight
+            while len(self._runs) > MAX_HELD_RUNS or sum(each for _, each in self._runs.values()) > MAX_HELD_WEIGHT:
                 self._runs.popitem(last=False)
-            return result
+        return result
+
+    def find(self, client: Client, key: str, sent: Result | None = None) -> Result:
+        """Raises `run_not_found` if the page has to send it."""
+        if sent:
+            return self.hold(client, key, sent)
+        with self._lock:
+            if (client, key) not in self._runs:
+                raise ServingError("run_not_found", "key: that run is no longer kept. Send it again.")
+            self._runs.move_to_end((client, key))
+            return self._runs[client, key][0]
+
+
+def _without_numbers(result: Result, start: int) -> Iterator[Step]:
+    """As the page's `withoutNumbers` has them. Steps share their tokens and their lists of stages."""
+    rewound = {rewind.position for rewind in result.rewinds}
+    held = result.steps[max(0, start - _ALIKE) : start]
+    tokens = {step.token: step.token for step in {id(step.token): step for step in held}.values()}
+    lists = {_names(stages): stages for stages, _ in stage_lists(held) if not any(stage.logits for stage in stages)}
+    for index, step in enumerate(result.steps[start:], start):
+        if index in rewound and not step.set_aside:
+            yield step
+            continue
+        if (names := _names(step.stages)) not in lists:
+            lists[names] = tuple(Stage(name, kind, (), (), rules=rules) for name, kind, rules in names)
+        yield replace(step, token=tokens.setdefault(step.token, step.token), candidates=(), stages=lists[names])
+
+
+def _names(stages: Sequence[Stage]) -> tuple[tuple[str, StageKind, tuple[str, ...] | None], ...]:
+    return tuple((stage.name, stage.kind, stage.rules) for stage in stages)
 
 
 def _weight(result: Result) -> int:
     """Roughly the bytes that a result holds. Writing each out to measure it would slow every request."""
-    parts = [result.preset, *result.preset.script]
+    presets = [result.preset, *(stretch.preset for stretch in result.earlier)]
+    parts = [part for preset in presets for part in (preset, *preset.script)]
     rules = sum(len(part.biases) + len(part.bans) + len(part.negative_prompts) + 1 for part in parts)
-    steps = sum(500 + len(step.candidates) * (120 + 80 * len(step.stages)) for step in result.steps)
+    stages = (stage for stages, _ in stage_lists(result.steps) for stage in stages)
+    steps = 500 * len(result.steps) + 120 * sum([len(step.candidates) for step in result.steps])
+    steps += sum(200 + 80 * len(stage.logits) for stage in stages)
     scored = sum(300 + 150 * len(option.tokens) for each in result.selections for option in each.options)
-    texts = len(result.preset.model_dump_json(exclude_defaults=True)) + len(result.prompt_text)
+    texts = len(result.preset.model_dump_json(exclude_defaults=True)) + len(result.prompt_text) + len(result.text)
     return 800 * rules + steps + scored + 2 * texts + 40 * len(result.prompt_ids) + 200 * len(result.rewinds)

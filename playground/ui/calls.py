@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import json
 import os
 import time
@@ -28,8 +27,8 @@ from playground.runs.step import to_json
 from playground.serving.jobs import QueuedJob
 from playground.serving.output_buffer import OutputBuffer
 from playground.serving.queue import Client
-from playground.ui.forms import ContinueRequest, Form
-from playground.ui.narration import Message, Narrator
+from playground.ui.forms import ContinueRequest, Form, RunForm
+from playground.ui.narration import Hold, Message, Narrator
 from playground.ui.questions import ForecastRequest
 
 # Seconds between updates. While the browser paints one it takes a core, which a small machine's model needs.
@@ -62,8 +61,13 @@ class _Data(RootModel[Any]):
 class Call:
     """One request. The page's has a `form`, and gets messages to draw. A program gets the API's events and answer."""
 
-    def __init__(self, form: Form | None = None, keep: Callable[[Any], object] = lambda answer: None) -> None:
-        self._form, self._keep = form, keep
+    def __init__(
+        self,
+        form: Form | None = None,
+        keep: Callable[[Any], object] = lambda answer: None,
+        hold: Hold = lambda key, result, held_steps: None,
+    ) -> None:
+        self._form, self._keep, self._hold = form, keep, hold
         self._job: QueuedJob | None = None
         self._output: OutputBuffer | None = None
         self._began = self._due = time.monotonic()
@@ -97,9 +101,9 @@ class Call:
         try:
             while self._output and (data := await self._output.read()):
                 yield json.loads(b"[%b]" % data[:-1], parse_int=parse_int)
-                until = time.monotonic() + min(_SLOWEST, _QUICKEST + (time.monotonic() - self._began) / 2)
-                while not self.has_ended and (time.monotonic() < until or self.is_behind()):
-                    await asyncio.sleep(0.03)
+                await self._output.pause(min(_SLOWEST, _QUICKEST + (time.monotonic() - self._began) / 2))
+                while not self.has_ended and self.is_behind():
+                    await self._output.pause(0.03)
         except PlaygroundError as error:
             self.error = error
         if self._form:
@@ -123,7 +127,7 @@ class Call:
     def _relay(self, report: Report) -> None:
         form = self._form
         if isinstance(report, Run) and form:
-            self._narrator = Narrator(report)
+            self._narrator = Narrator(report, form.parent if isinstance(form, RunForm) else [], self._hold)
         elif isinstance(report, Event) and form:
             self._send(*self._narrator.messages(report))
         elif isinstance(report, Event) and not isinstance(report, DoneEvent):

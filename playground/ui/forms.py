@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
-from typing import Any, Self
+from collections.abc import Callable, Collection
+from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import Base64Bytes, ConfigDict, Field, ValidationError
 
 from playground.engine.compiling.exact_ids import Piece
-from playground.engine.resuming import compile_continued
+from playground.engine.resuming import TextNeededError, compile_continued
 from playground.engine.run import Run, results
 from playground.errors import PlaygroundError
 from playground.experiments.evaluation import CheckedEvaluation
@@ -27,12 +27,15 @@ from playground.preset.schema import Preset
 from playground.runs.browser_json import run_data
 from playground.runs.notes import notes_of
 from playground.runs.result import Comparison, Result, sides_of
+from playground.runs.saved import read_result
 from playground.runs.step import to_json
+from playground.serving.errors import ServingError
 from playground.serving.models import MAX_ROLES
 from playground.ui.experiment_results import evaluation_message
 from playground.ui.narration import Message
 
 PAGE_DEFAULTS: dict[str, Any] = {"overflow": "trim"}  # for the page's own text, and not for an experiment's rows
+Find: TypeAlias = Callable[[str, Result | None], Result]  # as `HeldRuns.find`, for one visitor
 
 
 class ModelChoice(FailFastModel):
@@ -57,6 +60,9 @@ class Form(ModelChoice):
 
     model_config = ConfigDict(extra="allow")
 
+    def recall(self, find: Find) -> None:
+        """Fills in the runs that it names by their keys."""
+
     def request(self, kind: type[Request], **given: Any) -> Request:
         """`given` are the keys that a form has to translate."""
         return kind.read((self.model_extra or {}) | given)
@@ -75,7 +81,7 @@ class ContinueRequest(RunRequest):
 
     preset: dict[str, Any]
     compare: bool = False
-    pieces: list[Piece] = []
+    pieces: list[Piece] | None = []
     resume: ResumeRequest | None = None
     tokens: list[int] = []
 
@@ -87,19 +93,44 @@ class ContinueRequest(RunRequest):
 
     def compile(self, resources: Resources) -> Run:
         old = self.resume or ResumeRequest.of(result=None)
-        return compile_continued(
-            resources.model,
-            PAGE_DEFAULTS | self.preset,
-            self.pieces,
-            old.result,
-            old.at,
-            self.tokens,
-            side=old.side,
-            max_tokens=old.max_tokens,
-            compare=self.compare,
-            baseline_model=resources.baseline_model,
-            models=resources.models,
-        )
+        try:
+            return compile_continued(
+                resources.model,
+                PAGE_DEFAULTS | self.preset,
+                self.pieces,
+                old.result,
+                old.at,
+                self.tokens,
+                side=old.side,
+                max_tokens=old.max_tokens,
+                compare=self.compare,
+                baseline_model=resources.baseline_model,
+                models=resources.models,
+            )
+        except TextNeededError:
+            raise ServingError("run_not_found", "pieces: this model cannot go on with that run. Send them.") from None
+
+
+class RunForm(Form):
+    """`keys` are those that the server gave the sides of the run to resume, and stand for its `result`."""
+
+    keys: list[Annotated[str, Field(max_length=64)]] = Field(default=[], max_length=2)
+    resume: dict[str, Any] | None = None
+    _parent: list[Result] = []
+
+    def recall(self, find: Find) -> None:
+        if self.keys and self.resume is not None:
+            sent = list(sides_of(read_result(self.resume["result"])).values()) if "result" in self.resume else []
+            self._parent = [find(key, side) for key, side in zip(self.keys, [*sent, None, None], strict=False)]
+            self.resume["result"] = Comparison(*self._parent) if len(self._parent) > 1 else self._parent[0]
+
+    def request(self, kind: type[Request], **given: Any) -> Request:
+        return super().request(kind, resume=self.resume)
+
+    @property
+    def parent(self) -> list[Result]:
+        """The sides that were named. The page has them too."""
+        return self._parent
 
 
 class Upload(FailFastModel):

@@ -33,12 +33,11 @@ from playground.operations.jobs import ServedRequest
 from playground.operations.questions import ProbeRequest
 from playground.operations.request import Request
 from playground.preset.limits import check_size
-from playground.serving.errors import ServingError
 from playground.serving.models import Models
 from playground.serving.queue import Client
-from playground.serving.recent_runs import AskedRuns, RecentRuns
+from playground.serving.recent_runs import HeldRuns, RecentRuns
 from playground.ui.calls import Call
-from playground.ui.forms import ExperimentForm, Form, ModelChoice, PhrasesForm
+from playground.ui.forms import ExperimentForm, Form, ModelChoice, PhrasesForm, RunForm
 from playground.ui.questions import QuestionForm
 
 MAX_UNREAD_CALLS = 200  # that have ended, from one address
@@ -46,7 +45,7 @@ _LOADS_THE_PAGE = re.compile(
     r"/(config|theme\.css|favicon\.ico|manifest\.json|robots\.txt|(assets|static|svelte)/.*"
     r"|gradio_api/(info|app_id|startup-events))?/?"
 )
-_FORMS: dict[str, type[Form]] = {"experiment": ExperimentForm, "find-phrases": PhrasesForm}
+_FORMS: dict[str, type[Form]] = {"run": RunForm, "experiment": ExperimentForm, "find-phrases": PhrasesForm}
 _UNGUESSABLE = 32  # characters of a session's name; a shorter one holds for one address only
 
 Arguments = Annotated[list[dict[str, Any] | Literal["page"] | None], Body(embed=True, min_length=1, max_length=2)]
@@ -67,7 +66,7 @@ class GradioGate:
         self, blocks: gr.Blocks, kinds: Mapping[str, type[Request]], gradio: ASGIApp, models: Models, recent: RecentRuns
     ) -> None:
         self._blocks, self._kinds, self._gradio, self._models, self._recent = blocks, kinds, gradio, models, recent
-        self._asked = AskedRuns()
+        self._held = HeldRuns()
         self._open: dict[str, _Open] = {}  # by event id, until its end has been read
         self._unread: dict[str, asyncio.TimerHandle] = {}  # the sessions that wait for a reader
         self._readers: list[str] = []
@@ -126,11 +125,9 @@ class GradioGate:
         kind, models = self._kinds[name], self._models
         form = _FORMS.get(name, QuestionForm if issubclass(kind, ProbeRequest) else Form).read(body)
         models.check(model := form.model or models.default)
-        if isinstance(form, QuestionForm) and form.key:
-            form.result = self._asked.find(form.key, form.result)
-            if form.result is None:
-                raise ServingError("run_not_found", "key: that run is no longer kept. Send it again.")
-        call = Call(form)
+        holder = client if models.only_these else Client("")  # the owner's tabs share a history, and so their runs
+        form.recall(partial(self._held.find, holder))
+        call = Call(form, hold=partial(self._held.hold, holder))
         call.prepare(ServedRequest(form.request(kind), models, model, form.models, form.baseline_model), client)
         return call
 

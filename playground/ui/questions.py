@@ -21,15 +21,16 @@ from playground.preset.base import TokenId
 from playground.preset.rules import Ban
 from playground.preset.schema import Preset
 from playground.runs.names import Names
+from playground.runs.result import sides_of
 from playground.runs.sentences import preview
 from playground.runs.step import Step, Token
 from playground.steering.bias.spelling import check_ids
-from playground.ui.forms import PAGE_DEFAULTS, ContinueRequest, Form
+from playground.ui.forms import PAGE_DEFAULTS, ContinueRequest, Find, Form
 from playground.ui.narration import Message
 
 
 class QuestionForm(Form):
-    """About step `at` of a run. The page sends the `result` once, and from then on only the `key` that it drew for it.
+    """About step `at` of a run. The page sends the `result` only if the server does not hold it under that `key`.
 
     Without a key it is about the end of the text, which `preset` and `pieces` give as they do for a run.
     """
@@ -40,6 +41,10 @@ class QuestionForm(Form):
     preset: dict[str, Any] | None = None  # what Run would send, with its seed, unless the run's own are meant
     unguided: bool = False
     pieces: list[Piece] = []
+
+    def recall(self, find: Find) -> None:
+        if self.key:
+            self.result = find(self.key, sides_of(self.result)["guided"] if self.result else None)
 
     def request(self, kind: type[Request], **given: Any) -> Request:
         given = {"step" if "step" in kind.model_fields else "at": self.at, "result": self.result}

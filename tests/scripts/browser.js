@@ -8,11 +8,11 @@ import { Work } from "../../playground/ui/static/state/work.js";
 import { applyMessage, emptyRun } from "../../playground/ui/static/viewer/run.js";
 import { syntax } from "./syntax.js";
 
-const timers = { setTimeout: () => 0, clearTimeout: () => {} };
+const NO_TIMERS = { setTimeout: () => 0, clearTimeout: () => {} };
 const ask = async (_, { stages }) => stages.map(() => "model");
 let clock = 2e9;
 
-export function browser(store = memoryStore(), bytes = Infinity) {
+export function browser(store = memoryStore(), bytes = Infinity, timers = NO_TIMERS) {
   const drafts = {};
   async function open(tab = {}) {
     const work = new Work(syntax);

@@ -227,3 +227,32 @@ test("the size grows in step with the text, over Continues, edits and reloads", 
   }
   assert.ok(sizes[39] / sizes[3] < 12, `${sizes[3]} and then ${sizes[39]}`);
 });
+
+/** Timers that the test fires itself. */
+function heldTimers() {
+  const set = new Set();
+  const setTimeout = (work, delay) => [...set.add({ work, delay })].at(-1);
+  return { set, setTimeout, clearTimeout: (timer) => set.delete(timer), delays: () => [...set].map(({ delay }) => delay) };
+}
+
+test("saving waits longer while the model writes, and no longer once it has ended", async () => {
+  const timers = heldTimers();
+  const { history, type } = await browser(memoryStore(), Infinity, timers).open();
+  history.noteWriting(true);
+  type("a");
+  const [inRun] = timers.delays();
+  history.noteWriting(false);
+  assert.deepEqual([inRun, ...timers.delays()], [5000, 700]);
+  await [...timers.set][0].work();
+  assert.equal(history.isSaving, false);
+});
+
+test("a long text's latest version gets its own copy later, and only once for many saves", async () => {
+  const [store, timers] = [memoryStore(), heldTimers()];
+  const tab = await saying(await browser(store, Infinity, timers).open(), "a".repeat(300_000), "b", "c");
+  const stored = () => store.read(tab.work.text.state.id);
+  assert.deepEqual([Boolean((await stored()).whole), timers.delays()], [false, [30_000]]);
+  assert.ok((await browser(store).open()).words().endsWith("abc"));
+  await [...timers.set][0].work();
+  assert.deepEqual(JSON.parse((await stored()).whole), plain(tab.work.snapshot()));
+});

@@ -3,6 +3,8 @@ import { setImmediate } from "node:timers/promises";
 import { Writer } from "../../playground/ui/static/editor/writer.js";
 import { History } from "../../playground/ui/static/history/history.js";
 import { memoryStore } from "../../playground/ui/static/history/memory-store.js";
+import { Problems } from "../../playground/ui/static/problems.js";
+import { randomId } from "../../playground/ui/static/state/ids.js";
 import { Work } from "../../playground/ui/static/state/work.js";
 import { syntax } from "./syntax.js";
 
@@ -14,6 +16,8 @@ export const settle = () => setImmediate();
 export class Browser {
   store = memoryStore();
   drafts = {};
+  /** The runs that the server holds, by key. */
+  held = new Map();
   #time = 0;
   #words = 0;
 
@@ -42,7 +46,8 @@ export class Browser {
   /** Writes two words. While the tab `isHeld`, the second waits for `release`. */
   #run(tab, order) {
     tab.orders.push(order);
-    const old = order.resume?.result.guided;
+    const old = order.resume && (order.resume.result?.guided ?? this.held.get(order.keys[0]));
+    const held = this.held;
     const steps = old?.steps.slice(0, order.resume.at ?? undefined) ?? [];
     const seed = order.preset.seed ?? old?.seed ?? 1000 + this.#words;
     const side = "guided";
@@ -53,12 +58,15 @@ export class Browser {
     };
     let isStopped = false;
     async function* messages() {
-      yield [{ type: "begin", side, steps, rewinds: [], seed }, step(steps.length)];
+      if (order.resume && !old) throw new Problems([], "run_not_found");
+      yield [{ type: "begin", side, keeps: { steps: steps.length, rewinds: 0 }, seed }, step(steps.length)];
       if (tab.isHeld && !isStopped) await new Promise((resolve) => (tab.release = resolve));
       if (!isStopped) yield [step(steps.length + 1)];
       const ids = Array(steps.length + (isStopped ? 1 : 2)).fill(0);
       const result = { preset: order.preset, seed, token_ids: ids, rewinds: [], prompt_text: "", answer: "" };
-      yield [{ type: "done", side, result: { ...result, finish_reason: isStopped ? "cancelled" : "length" } }];
+      const [words, reason] = [{ key: randomId() }, isStopped ? "cancelled" : "length"];
+      held.set(words.key, { steps: ids, seed });
+      yield [{ type: "done", side, words, result: { ...result, finish_reason: reason } }];
     }
     const stop = () => {
       isStopped = true;

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { filledIn } from "../../playground/ui/static/editor/resumed.js";
 import { switchTake, textOf, turnsOf } from "../../playground/ui/static/state/pieces.js";
 import { Browser, settle } from "./tabs.js";
 
@@ -72,4 +73,27 @@ test("Run writes from a prompt that has only just been typed into the YAML", asy
   rules.typeYaml(JSON.stringify({ prompt: "A" }));
   await writer.run();
   assert.equal(textOf(text.pieces), "A w1x w2x");
+});
+
+test("Continue names its run by a key, and sends it whole only to a server that has forgotten it", async () => {
+  const browser = new Browser();
+  const { work, writer, text, orders, errors } = await browser.open();
+  work.openPreset({ prompt: "A" });
+  await writer.run();
+  await writer.goOn();
+  browser.held.clear();
+  await writer.goOn();
+  const sent = orders.slice(1).map(({ preset, resume }) => [preset.prompt, resume.result?.guided.steps.length]);
+  assert.deepEqual(sent, [[undefined, undefined], [undefined, undefined], ["A w1x w2x w3x w4x", 4]]);
+  assert.deepEqual([textOf(text.pieces), errors], ["A w1x w2x w3x w4x w5x w6x", []]);
+});
+
+test("what a result leaves out is taken from the side that it resumed", () => {
+  const side = (text) => ({ text, token_ids: [1], preset: { prompt: "A", seed: 1 } });
+  const parent = { guided: side("own"), unguided: side("other") };
+  const result = { text: "!", token_ids: [2], answer: "new", preset: {} };
+  const done = { side: "unguided", result, longer: { result: ["text", "token_ids"], preset: ["prompt"] } };
+  const whole = { text: "other!", token_ids: [1, 2], answer: "new", preset: { prompt: "A" } };
+  assert.deepEqual(filledIn(done, parent, true).result, whole);
+  assert.equal(filledIn(done, parent, false).result.text, "own!");
 });

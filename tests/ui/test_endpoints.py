@@ -147,3 +147,25 @@ def test_a_run_that_is_not_read_does_not_pile_up(blocks, http, monkeypatch):
     eventually(lambda: not places(blocks))
     last = http.get(f"{started.url}/{started.json()['event_id']}").text.rpartition("data: ")[2]
     assert "are unread" in json.loads(last)["error"]
+
+
+def test_the_page_goes_on_with_a_run_by_its_key_and_is_sent_only_what_is_new(http, use):
+    model, rules = use(noise(seed=3)), {"max_tokens": 40, "seed": 1, "ignore_eos": True, "bans": ["a"]}
+    first = events(posted(http, "run", {"preset": rules | {"prompt": "b"}}))[-1]
+    order = {"preset": rules | {"max_tokens": 2}, "pieces": None, "keys": [first["words"]["key"]], "resume": {}}
+    begin, *_, done = (each for each in events(posted(http, "run", order)) if each.get("side"))
+    whole = playground.generate(model, **rules | {"prompt": "b", "max_tokens": 42})
+    assert begin["keeps"]["steps"] == 40
+    assert (done["result"]["token_ids"], done["result"]["prompt_text"]) == (whole.token_ids[40:], "")
+    assert first["result"]["text"] + done["result"]["text"] == whole.text
+    assert done["result"]["effects"] == whole.to_dict()["effects"]
+
+    stranger = http.post("/gradio_api/call/run", json={"data": [order, "page"]}, headers={"X-Visitor": "bob"})
+    assert stranger.json()["error"]["code"] == "run_not_found"
+
+
+def test_another_model_asks_for_the_text_that_a_key_stood_for(http, blocks, monkeypatch):
+    monkeypatch.setattr(blocks.site.models.peek("other"), "name", "other")
+    first = events(posted(http, "run", {"preset": SHORT}))[-1]
+    order = {"model": "other", "preset": {}, "pieces": None, "keys": [first["words"]["key"]], "resume": {}}
+    assert events(posted(http, "run", order))[-1]["error"]["code"] == "run_not_found"

@@ -14,3 +14,6 @@ export class Problems extends Error {
     this.code = code;
   }
 }
+
+/** @type {(error: unknown) => boolean} Whether the server lacks a run that was named by its key, and has to be sent it. */
+export const lacksRun = (error) => error instanceof Problems && error.code === "run_not_found";

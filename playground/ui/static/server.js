@@ -59,7 +59,7 @@ export async function* messagesOf(response) {
     const batch = lines.flatMap((line) => (line.startsWith("data: ") && JSON.parse(line.slice(6))) || []).flat();
     yield batch.filter(({ type }) => type && type !== "error");
     const fault = batch.find(({ type }) => type === "error");
-    if (fault || lines.includes("event: error")) throw new Problems(fault?.problems ?? [["", BROKE_OFF]]);
+    if (fault || lines.includes("event: error")) throw new Problems(fault?.problems ?? [["", BROKE_OFF]], fault?.error.code);
   }
 }
 

@@ -6,16 +6,15 @@
 /** @import { Piece, Preset, Run, Side } from "../viewer/types.js" */
 import { shortModel } from "../viewer/run.js";
 import { baselineModel, roleModels } from "../second-models.js";
-import { Problems } from "../problems.js";
+import { lacksRun } from "../problems.js";
 import { startWork } from "../server.js";
 import { randomId } from "../state/ids.js";
-import { TEXT_KEYS, without } from "../state/prompt.js";
 import { withoutNumbers } from "./takes.js";
 
 /** @typedef {(answer: Message) => unknown} OnAnswer */
 /** @typedef {(status: string) => unknown} OnWait */
 
-/** @type {WeakMap<Side, string>} The key under which the server holds each result that it has been sent. */
+/** @type {WeakMap<Side, string>} The key of each result that was made elsewhere, once the server has been sent it. */
 const sentAs = new WeakMap();
 /** @type {WeakMap<Run, Preset>} The rules with which each recorded example has been run again. */
 const runAgainWith = new WeakMap();
@@ -60,11 +59,12 @@ export class Asker {
   ask(place, { operation, asRun, ...question }, onanswer, onwait) {
     const { work, writer } = this.#page;
     const model = (place?.side === "unguided" && baselineModel(work)) || work.model;
-    const body = async () => {
+    /** @param {boolean} isLacking */
+    const body = async (isLacking) => {
       if (place && !place.run[place.side]?.preset)
         throw new Error("This run did not finish, so its steps cannot be tried again.");
-      const tried = asRun && { preset: without((await writer.runOrder()).preset, TEXT_KEYS) };
-      return { model, models: roleModels(), ...tried, ...(place && about(place)), ...question };
+      const tried = asRun && { preset: await writer.runSettings() };
+      return { model, models: roleModels(), ...tried, ...(place && about(place, isLacking)), ...question };
     };
     return this.#send(place, operation, body, onanswer, onwait);
   }
@@ -85,7 +85,7 @@ export class Asker {
   /**
    * @param {Place | null} place
    * @param {string} operation
-   * @param {() => Promise<Message>} body
+   * @param {(isLacking: boolean) => Promise<Message>} body
    * @param {OnAnswer} onanswer
    * @param {OnWait} [onwait]
    */
@@ -94,11 +94,10 @@ export class Asker {
     if (place && this.#runsExample(place.run)) return false;
     /** @type {{stop?: () => unknown}} */
     const own = (this.#current = {});
-    const result = place?.run[place.side];
     try {
-      for (let again = true; again;) {
+      for (let again = true, isLacking = false; again; isLacking = true) {
         again = false;
-        const order = await body();
+        const order = await body(isLacking);
         if (own !== this.#current) break;
         const job = startWork(operation, order);
         own.stop = job.stop;
@@ -109,9 +108,8 @@ export class Asker {
               if (message.type === "status" && message.text.startsWith("Waiting")) onwait?.(message.text);
             }
         } catch (error) {
-          again = error instanceof Problems && error.code === "run_not_found" && !order.result;
+          again = lacksRun(error) && !isLacking;
           if (!again) throw error;
-          if (result && sentAs.get(result) === order.key) sentAs.delete(result);
         }
       }
       return own === this.#current;
@@ -138,11 +136,14 @@ export class Asker {
   }
 }
 
-/** @param {Place} place */
-function about({ run, side, index }) {
+/**
+ * @param {Place} place
+ * @param {boolean} isLacking The server has said that it does not hold the run.
+ */
+function about({ run, side, index }, isLacking) {
   const result = /** @type {Side} */ (run[side]);
-  const known = sentAs.get(result);
+  const known = run.narration[side].key ?? sentAs.get(result);
   const key = known ?? randomId();
   sentAs.set(result, key);
-  return { key, at: index, unguided: side === "unguided", result: known ? null : withoutNumbers(result) };
+  return { key, at: index, unguided: side === "unguided", result: known && !isLacking ? null : withoutNumbers(result) };
 }

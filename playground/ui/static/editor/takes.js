@@ -1,7 +1,7 @@
 // @ts-check
 // A run as part of the user's text, and the order that asks the server for the next one.
 /** @import { Piece, Preset, Run, Side, SideName } from "../viewer/types.js" */
-import { piecesOf } from "../viewer/run.js";
+import { bareStep, piecesOf } from "../viewer/run.js";
 import { readsTheSame } from "../state/pieces.js";
 import { same } from "../state/settings.js";
 
@@ -81,10 +81,6 @@ export const goesOnFrom = (run, at) =>
  */
 export function withoutNumbers(result) {
   const rewound = new Set(result.rewinds.map(({ position }) => position));
-  const steps = result.steps.map((step, index) => {
-    if (rewound.has(index) && !step.set_aside) return step;
-    const stages = step.stages.map(({ name, kind, rules }) => ({ name, kind, rules, logits: [], logprobs: [] }));
-    return { ...step, candidates: [], stages };
-  });
+  const steps = result.steps.map((step, index) => (rewound.has(index) && !step.set_aside ? step : bareStep(step)));
   return { ...result, steps };
 }

@@ -16,11 +16,13 @@ import {
   turnsOf,
   withoutEnding,
 } from "../state/pieces.js";
-import { turn, withText } from "../state/prompt.js";
+import { TEXT_KEYS, turn, withText, without } from "../state/prompt.js";
 import { changesBetween, withoutBlanks } from "../state/settings.js";
 import { Announcer } from "../state/document.js";
 import { randomId } from "../state/ids.js";
-import { endsInRun, goesOnFrom, otherPieces, sharedTokens, takePieces, withoutNumbers } from "./takes.js";
+import { lacksRun } from "../problems.js";
+import { filledIn, keysOf, sentWhole } from "./resumed.js";
+import { endsInRun, goesOnFrom, otherPieces, sharedTokens, takePieces } from "./takes.js";
 
 /**
  * @typedef {object} Request
@@ -88,7 +90,12 @@ export class Writer extends Announcer {
   /** What Run would send now. */
   async runOrder() {
     const request = this.#runRequest();
-    return (await this.#orderFor({ ...request, head: withReplyTurn(request.head, this.text.mode) })).order;
+    return (await this.#orderFor({ ...request, head: withReplyTurn(request.head, this.text.mode) })).order();
+  }
+
+  /** The same, without the text. */
+  async runSettings() {
+    return { ...without(withoutBlanks(this.work.settings), TEXT_KEYS), seed: await this.seed() };
   }
 
   /**
@@ -267,16 +274,13 @@ export class Writer extends Announcer {
     const { mode, pieces: before } = text;
     await work.rules.settled();
     const head = withReplyTurn(given, mode);
-    const { order, take, heading } = await this.#orderFor({ ...request, head });
+    const { order, seed, parent, take, heading } = await this.#orderFor({ ...request, head });
     const run = Object.assign(emptyRun(randomId()), { take, streaming: true });
-    if (!this.#active || this.#active.stopped) return null;
-    const job = this.server.startWork("run", order);
-    this.#active.stop = job.stop;
     let shown = before; // the text as this run last left it
     const isOurs = () => text.mode === mode && text.pieces === shown;
     try {
-      for await (const batch of job.messages) {
-        const messages = this.#apply(run, batch);
+      for await (const batch of this.#messagesFor(order)) {
+        const messages = this.#apply(run, batch, parent);
         if (!isOurs()) this.stop(); // the user has typed, pressed Undo or opened other work
         const isFirst = !this.streaming;
         if (!messages.length || (isFirst && !isOurs())) continue;
@@ -287,7 +291,7 @@ export class Writer extends Announcer {
           // The old text stays until there is something new to show, so that a refused run costs nothing.
           text.setPieces(shown, { unrecorded: request.action === "Reply", streamed: true });
           if (request.dice === "new" && work.rules.preset.seed !== undefined)
-            work.rules.set(["seed"], order.preset.seed, { unrecorded: true });
+            work.rules.set(["seed"], seed, { unrecorded: true });
           work.setView({ lastRun: run.id });
         } else text.stream(shown);
         this.#announce();
@@ -302,14 +306,32 @@ export class Writer extends Announcer {
   }
 
   /**
+   * The server says that it lacks the run to resume before it writes anything.
+   * @param {(isLacking?: boolean) => object} order
+   */
+  async *#messagesFor(order) {
+    for (const isLacking of [false, true]) {
+      if (!this.#active || this.#active.stopped) return;
+      const job = this.server.startWork("run", order(isLacking));
+      this.#active.stop = job.stop;
+      try {
+        return yield* job.messages;
+      } catch (error) {
+        if (isLacking || !lacksRun(error)) throw error;
+      }
+    }
+  }
+
+  /**
    * @param {Run} run
    * @param {Message[]} batch
+   * @param {Run | undefined} parent
    * @returns {Message[]} Those that are part of the run.
    */
-  #apply(run, batch) {
+  #apply(run, batch, parent) {
     for (const { type, text } of batch) if (type === "status") this.#say(text);
     const messages = batch.filter(({ side }) => side);
-    messages.reduce(applyMessage, run);
+    for (const message of messages) applyMessage(run, filledIn(message, parent, run.take?.bothSides));
     return messages;
   }
 
@@ -352,14 +374,15 @@ export class Writer extends Announcer {
     const resumed = await this.#resumable(start, settings, branch);
     if (length && !resumed && settings.script?.length)
       throw new Error("A script sets its own lengths. Run it, and then go on a token at a time.");
-    const { preset, pieces } = promptOrder(start, settings);
-    if (dice === "same") preset.seed = await this.seed();
-    if (length && !resumed) preset.max_tokens = length;
-    if (dice === "new") preset.seed ??= crypto.getRandomValues(new Uint32Array(1))[0];
+    const rules = without(settings, TEXT_KEYS);
+    if (dice === "same") rules.seed = await this.seed();
+    if (length && !resumed) rules.max_tokens = length;
+    if (dice === "new") rules.seed ??= crypto.getRandomValues(new Uint32Array(1))[0];
 
     const baseline = compare || branch?.place.side === "unguided" ? this.server.baselineModel() : "";
     /** @type {Take} */
     const take = { start, otherStart: plainStart(start), settings, ...(baseline && { baseline }) };
+    /** @type {object | null} */
     let resume = null;
     if (resumed) {
       const { run, at } = resumed;
@@ -369,31 +392,23 @@ export class Writer extends Announcer {
       const bothSides = Boolean(
         run.unguided?.preset && (side === "unguided" || (compare && isSameModel && (branch || atEnd))),
       );
-      const result = {
-        guided: withoutNumbers(run.guided),
-        unguided: bothSides && run.unguided ? withoutNumbers(run.unguided) : null,
-      };
-      resume = { result, at: atEnd && !branch ? null : at, max_tokens: length, side: bothSides ? side : undefined };
+      resume = { at: atEnd && !branch ? null : at, max_tokens: length, side: bothSides ? side : undefined };
       Object.assign(take, { parent: run.id, bothSides }, bothSides && { shared: sharedTokens(run) });
       if (bothSides)
         take.otherStart = otherPieces(run, "unguided").filter(({ step = -1 }) => side !== "unguided" || step < at);
     }
     const previous = work.view.lastRun && (await this.runs.load(work.view.lastRun).catch(() => null));
     const changes = changesBetween(previous?.take?.settings ?? {}, settings).slice(0, 12);
-    return {
-      order: {
-        model: work.model,
-        baseline_model: baseline,
-        models: this.server.roleModels(),
-        preset,
-        compare,
-        pieces,
-        resume,
-        tokens: branch?.tokens,
-      },
-      take,
-      heading: { action, changes, model: work.model },
-    };
+    const [parent, bothSides] = [resumed?.run, Boolean(take.bothSides)];
+    const keys = parent ? keysOf(parent, bothSides) : [];
+    const models = { model: work.model, baseline_model: baseline, models: this.server.roleModels() };
+    const asked = { ...models, compare, tokens: branch?.tokens, ...(keys.length > 0 && { keys }) };
+    /** @param {boolean} [isLacking] The server has said that it does not hold the run to resume. */
+    const order = (isLacking) =>
+      keys.length && !isLacking
+        ? { ...asked, preset: rules, pieces: null, resume }
+        : { ...asked, ...promptOrder(start, rules), resume: parent && { ...resume, result: sentWhole(parent, bothSides) } };
+    return { order, seed: rules.seed, parent, take, heading: { action, changes, model: work.model } };
   }
 
   /**

@@ -3,12 +3,12 @@
 /** @import { Change } from "./changes.js" */
 /** @import { Write } from "./entries.js" */
 /** @import { Outbox } from "./outbox.js" */
-import { afterChanges, changeBetween } from "./changes.js";
+import { afterChanges, changeBetweenParts } from "./changes.js";
 import { asLine, parseLines } from "./entries.js";
 
 /**
  * @typedef {{id: string, time: number, base?: string, change: Change, run?: string}} Link
- * @typedef {{id: string, json: string, write?: Write, link?: Link}} Tip What the next value is a change to.
+ * @typedef {{id: string, parts: string[], write?: Write, link?: Link}} Tip The JSON that the next value is a change to.
  */
 
 /**
@@ -48,10 +48,10 @@ export class Chains {
     this.#outbox = outbox;
     outbox.addEventListener("created", (event) => {
       const { id, lines } = /** @type {CustomEvent} */ (event).detail;
-      const { write, link, json = "" } = this.tips.get(id) ?? {};
+      const { write, link, parts = [] } = this.tips.get(id) ?? {};
       if (!write || !link || !lines.length || !JSON.parse(lines[0]).base) return;
       // The earlier lines have gone, as when the file was moved away.
-      outbox.add({ ...write, lines: [asLine({ ...link, base: undefined, change: [json] })] });
+      outbox.add({ ...write, lines: [asLine({ ...link, base: undefined, change: [parts.join("")] })] });
       outbox.flush();
     });
   }
@@ -59,13 +59,13 @@ export class Chains {
   /**
    * @param {Write} write The entry that the line is added to.
    * @param {{id: string, run?: string}} about
-   * @param {string} json
+   * @param {string[]} parts Of its JSON.
    * @param {boolean} [isAside] Later values do not follow from it.
    */
-  add(write, about, json, isAside = false) {
+  add(write, about, parts, isAside = false) {
     const tip = this.tips.get(write.id);
-    const link = { ...about, time: write.time, base: tip?.id, change: changeBetween(tip?.json ?? "", json) };
+    const link = { ...about, time: write.time, base: tip?.id, change: changeBetweenParts(tip?.parts ?? [], parts) };
     this.#outbox.add({ ...write, lines: [asLine(link)] });
-    if (!isAside) this.tips.set(write.id, { id: about.id, json, write, link });
+    if (!isAside) this.tips.set(write.id, { id: about.id, parts, write, link });
   }
 }

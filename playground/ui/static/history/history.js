@@ -11,12 +11,15 @@ import { isEmpty, textFor } from "../state/text.js";
 import { Chains, jsonOf, linksIn } from "./chains.js";
 import { asLine, parseLines } from "./entries.js";
 import { headingOf, needsOf, wordsOf } from "./heading.js";
+import { isSameJson, jsonParts, lengthOfParts } from "./json.js";
 import { Outbox } from "./outbox.js";
 import { Runs } from "./runs.js";
 import { placeInFormat1, takeOlderSettings, upgrade } from "./upgrade.js";
 
 const PAUSE = 700; // ms from a change to its saving
 const PAUSE_IN_A_RUN = 5000; // as each save takes a core from the model
+const LONG = 250_000; // characters of a version's JSON, past which its own copy is not written with each save
+const PAUSE_FOR_A_COPY = 30_000;
 const SITTING = 300; // seconds without a change, after which the version before counts as a milestone
 const LOST = 2000; // characters of a replaced passage that History lists and searches
 const GONE = "This is no longer in History. Another tab may have deleted it.";
@@ -50,6 +53,8 @@ export class History extends EventTarget {
   #experiments = new Map();
   /** @type {Pick<Snapshot, "rules"> | null} As last saved, with any text. */
   #last = null;
+  /** @type {Map<string, {entry: Entry, parts: string[]}>} By text: a latest version that has no copy of its own yet. */
+  #uncopied = new Map();
   #isChanged = false;
   #isClosed = false;
   #isWriting = false;
@@ -325,7 +330,7 @@ export class History extends EventTarget {
     if (isNew) return;
     const { entry } = this.#note(snapshot, id);
     entry.time = time;
-    if (isLinked) this.#chains.tips.set(text.id, { id, json });
+    if (isLinked) this.#chains.tips.set(text.id, { id, parts: [json] });
     else this.#chains.tips.delete(text.id);
   }
 
@@ -363,11 +368,23 @@ export class History extends EventTarget {
 
   #addVersion({ evenIfSame = false } = {}) {
     const snapshot = this.#work.snapshot();
-    const [json, before] = [JSON.stringify(snapshot), this.#saved.get(snapshot.text.id)];
-    if (json === this.#chains.tips.get(snapshot.text.id)?.json && !evenIfSame) return void this.#point(before);
+    const [parts, before] = [jsonParts(snapshot), this.#saved.get(snapshot.text.id)];
+    const tip = this.#chains.tips.get(snapshot.text.id);
+    if (tip && isSameJson(parts, tip.parts) && !evenIfSame) return void this.#point(before);
     const now = this.#note(snapshot, randomId());
     if (before?.isReplaced) this.#keepReplaced(before, now);
-    this.#chains.add({ ...now.entry, whole: json }, { id: now.entry.heading.version }, json);
+    const isPutOff = lengthOfParts(parts) > LONG && !evenIfSame;
+    const copy = isPutOff ? {} : { whole: parts.join("") };
+    this.#chains.add({ ...now.entry, ...copy }, { id: now.entry.heading.version }, parts);
+    if (isPutOff && !this.#uncopied.size) this.#timers.setTimeout(() => this.#saveCopies(), PAUSE_FOR_A_COPY);
+    if (isPutOff) this.#uncopied.set(snapshot.text.id, { entry: now.entry, parts });
+    else this.#uncopied.delete(snapshot.text.id);
+  }
+
+  #saveCopies() {
+    for (const { entry, parts } of this.#uncopied.values()) this.#outbox.add({ ...entry, whole: parts.join("") }, true);
+    this.#uncopied.clear();
+    return this.#outbox.flush();
   }
 
   /**
@@ -428,6 +445,7 @@ export class History extends EventTarget {
   /** @param {string} id */
   #forget(id) {
     this.#saved.delete(id);
+    this.#uncopied.delete(id);
     this.#chains.tips.delete(id);
     this.runs.forget(id);
     this.#work.forget(id);

@@ -10,9 +10,10 @@ import { takePieces } from "../editor/takes.js";
 import { randomId } from "../state/ids.js";
 import { textOf } from "../state/pieces.js";
 import { TEXT_KEYS, piecesFor, turn, without } from "../state/prompt.js";
-import { SIDES, applyMessage, emptyRun } from "../viewer/run.js";
+import { SIDES, applyMessage, bareStep, emptyRun } from "../viewer/run.js";
 import { Chains, jsonOf, linksIn } from "./chains.js";
 import { asLine, isMarked, parseLines } from "./entries.js";
+import { jsonParts } from "./json.js";
 
 const IN_MEMORY = 60; // runs
 const HEADING = 2000; // characters of a run's text that History lists and searches
@@ -105,7 +106,7 @@ export class Runs {
     this.#outlines = { owner, links };
     const tip = !this.#chains.tips.has(outlinesOf(owner)) && [...links.keys()].at(-1);
     const json = tip && jsonOf(links, tip);
-    if (json) this.#chains.tips.set(outlinesOf(owner), { id: tip, json });
+    if (json) this.#chains.tips.set(outlinesOf(owner), { id: tip, parts: [json] });
     return known();
   }
 
@@ -220,7 +221,7 @@ export class Runs {
   #addOutline(owner, run) {
     const entry = { id: outlinesOf(owner), owner, time: this.#host.now(), heading: {} };
     const about = { id: randomId(), run: run.id };
-    this.#chains.add({ ...entry, kind: "outlines" }, about, JSON.stringify(outlineOf(run)), run.streaming);
+    this.#chains.add({ ...entry, kind: "outlines" }, about, jsonParts(outlineOf(run)), run.streaming);
   }
 
   /** @param {string} id */
@@ -261,20 +262,14 @@ export class Runs {
 const outlinesOf = (owner) => `${owner}runs`;
 
 /**
- * Its steps are as the server sends those that a resumed run keeps, so the next outline finds them here.
+ * Its steps are as a resumed run keeps them, so the next outline finds them here.
  * @param {Run} run
  */
 function outlineOf(run) {
-  /** @type {(step: Step) => Step} */
-  const bare = (step) => ({
-    ...step,
-    candidates: [],
-    stages: step.stages.map(({ name, kind, rules }) => ({ name, kind, rules, logits: [], logprobs: [] })),
-  });
   const outline = { ...run, narration: { ...run.narration } };
   for (const side of SIDES) {
     const result = run[side];
-    if (result) outline[side] = { ...result, steps: result.steps.map(bare) };
+    if (result) outline[side] = { ...result, steps: result.steps.map(bareStep) };
     outline.narration[side] = { ...run.narration[side], notes: [] };
   }
   return outline;
@@ -289,9 +284,9 @@ function outlineOf(run) {
 function newSteps(run, side, stored) {
   const [steps, old, { kept, notes }] = [run[side]?.steps ?? [], stored[side], run.narration[side]];
   stored[side] = [...steps];
-  return [...steps.entries()]
-    .filter(([position, step]) => step !== old[position] && (position >= kept || step.candidates.length))
-    .map(([position, step]) => ({ type: "step", side, position, step, note: notes[position] }));
+  return [...steps.keys()]
+    .filter((position) => steps[position] !== old[position] && (position >= kept || steps[position].candidates.length))
+    .map((position) => ({ type: "step", side, position, step: steps[position], note: notes[position] }));
 }
 
 /**

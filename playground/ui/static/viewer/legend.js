@@ -7,7 +7,7 @@ import { runAsCsv } from "./csv.js";
 import { download, dropdown, h } from "./dom.js";
 import { FIELD_FLAGS, fieldsOf, flagOf } from "./field-report.js";
 import { plural } from "./format.js";
-import { SIDES, divergence, savedRun } from "./run.js";
+import { SIDES, divergence, marksOf, savedRun } from "./run.js";
 import { isIdle } from "./summary.js";
 
 const TINTS = [
@@ -31,7 +31,7 @@ export function tintMenu(texts, tint = TINTS[0][0], onchange = () => {}) {
 
 /** @param {Run} run */
 export function legendOf(run) {
-  const { steps, rewinds } = run.guided;
+  const [{ rewinds }, marks] = [run.guided, marksOf(run, "guided")];
   const { rewinds: names, styles = {} } = run.narration.guided;
   const fork = divergence(run);
   const differs = `The texts differ from ${fork ? "here" : "the first token"}`;
@@ -42,15 +42,14 @@ export function legendOf(run) {
       h("span", {}, h("del", { "data-ban": style }, "word"), ` ${style ? `${style} ban` : "taken back by a rule"}`),
     ),
     Object.entries(SOURCES).map(
-      ([source, text]) => steps.some((step) => step.source === source) && h("span", { "data-source": source }, text),
+      ([source, text]) => marks.has(source) && h("span", { "data-source": source }, text),
     ),
     Object.entries(FIELD_FLAGS).map(
       ([flag, text]) =>
         fieldsOf(run, "guided").some((field) => flagOf(field) === flag) && h("span", { "data-field": flag }, text),
     ),
-    steps.some((step) => step.thought) && h("span", { "data-thought": true }, "thought"),
-    steps.some((step) => step.label) &&
-      CALL_PARTS.map((label) => h("span", { "data-label": label }, label.replace("-", " "))),
+    marks.has("thought") && h("span", { "data-thought": true }, "thought"),
+    marks.has("label") && CALL_PARTS.map((label) => h("span", { "data-label": label }, label.replace("-", " "))),
   ];
 }
 

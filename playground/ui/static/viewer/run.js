@@ -111,6 +111,24 @@ export const savedRun = (run) => ({
   titles: run.titles,
 });
 
+/** @type {WeakMap<Step, Step>} */
+const bareSteps = new WeakMap();
+
+/**
+ * A step without its candidates and their numbers, as a run that keeps it has it. It is the same object each time.
+ * @param {Step} step
+ */
+export function bareStep(step) {
+  if (!step.candidates.length) return step;
+  const bare = bareSteps.get(step) ?? {
+    ...step,
+    candidates: [],
+    stages: step.stages.map(({ name, kind, rules }) => ({ name, kind, rules, logits: [], logprobs: [] })),
+  };
+  bareSteps.set(step, bare);
+  return bare;
+}
+
 /** @type {WeakMap<Step, Piece>} */
 const piecesMade = new WeakMap();
 
@@ -129,10 +147,10 @@ export function piecesOf(run, side) {
   const flags = new Map(flagged.flatMap((field) => field.steps.map((index) => [index, flagOf(field)])));
   const endsItself = ["eos", "complete", "invalid"].includes(result.finish_reason ?? "");
   let room = result.finish_reason === "stop" && result.text !== undefined ? result.text.length : Infinity;
-  return result.steps.flatMap((step, index) => {
-    const before = room;
+  if (room < Infinity) for (const { text } of result.steps.slice(0, kept)) room -= text.length;
+  return result.steps.slice(kept).map((step, count) => {
+    const [index, before] = [kept + count, room];
     room -= step.text.length;
-    if (index < kept) return [];
     let piece = piecesMade.get(step) ?? {
       text: step.text,
       run: run.id,
@@ -191,6 +209,33 @@ const FINISHES = {
   cancelled: "stopped",
 };
 
+/** @type {WeakMap<Narration, {kept: number, marks: Set<string>}>} */
+const keptMarks = new WeakMap();
+
+/**
+ * The sources of a side's steps, and whether any is a "thought", has a "label" or is "approximate".
+ * @param {Run} run
+ * @param {SideName} side
+ */
+export function marksOf(run, side) {
+  const [{ steps }, narration] = [run[side] ?? run.guided, run.narration[side]];
+  /** @type {(marks: Set<string>, steps: Step[]) => Set<string>} */
+  const add = (marks, steps) => {
+    for (const { source, thought, label, seen } of steps) {
+      marks.add(source);
+      if (thought) marks.add("thought");
+      if (label) marks.add("label");
+      if (typeof seen === "number") marks.add("approximate");
+    }
+    return marks;
+  };
+  const kept = Math.min(narration.kept, steps.length);
+  const known = keptMarks.get(narration);
+  const marks = known?.kept === kept ? known.marks : add(new Set(), steps.slice(0, kept));
+  keptMarks.set(narration, { kept, marks });
+  return add(new Set(marks), steps.slice(kept));
+}
+
 /**
  * A side in a few words, for its heading.
  * @param {Run} run
@@ -203,7 +248,7 @@ export function sideFacts(run, side) {
     hasTwoModels(run) && shortModel(run.narration[side].model),
     `${count.toLocaleString("en")} token${count === 1 ? "" : "s"}`,
     reason ? FINISHES[reason] : !run.streaming && "cut off",
-    steps.some((step) => typeof step.seen === "number") && "approximate",
+    marksOf(run, side).has("approximate") && "approximate",
   ]
     .filter(Boolean)
     .join(" · ");

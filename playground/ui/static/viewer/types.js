@@ -23,6 +23,7 @@
  * @property {{name: string, says: string, others: string}[]} [fields] The words for each of the result's fields.
  * @property {[number, string][]} [settings] The model and the settings in words, each with its first step.
  * @property {number} kept How many steps come from an earlier run, which has their numbers.
+ * @property {string} [key] Under which the server that wrote it holds it for a while.
  * @property {string} [given] The text of `prefill_ids`.
  * @property {number[]} [end_ids]
  * @property {number | string} [seed]
