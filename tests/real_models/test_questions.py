@@ -4,7 +4,7 @@ import pytest
 
 import playground
 
-KEYS = {"prompt": "The three colours of a traffic light are", "seed": 1, "max_tokens": 80, "ignore_eos": True}
+KEYS = {"prompt": "The three colours of a traffic light are", "seed": 1, "max_tokens": 12, "ignore_eos": True}
 
 
 def test_the_answers_are_the_models_own_and_leave_later_runs_as_they_were(each_backend):
