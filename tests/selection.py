@@ -1,4 +1,4 @@
-"""Which tests run: `--quick` leaves out the slow ones, and in CI a test that skips has failed."""
+"""Which tests run, and when: `--quick` leaves out the slow ones, and in CI a test that skips has failed."""
 
 import os
 from pathlib import Path
@@ -30,6 +30,9 @@ def pytest_collection_modifyitems(config, items):
     if left_out := list(filter(is_left_out, items)):
         config.hook.pytest_deselected(items=left_out)
         items[:] = [item for item in items if not is_left_out(item)]
+    if hasattr(config, "workerinput"):  # with the short files last, the processes end together
+        long_files = {item.path for item in items if _is_slow(item)}
+        items.sort(key=lambda item: (item.path not in long_files, item.path))
 
 
 def _is_slow(item):

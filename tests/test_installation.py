@@ -268,6 +268,19 @@ def test_the_quick_tests_do_not_wait_for_gguf_support(clone):
     assert "pytest==" in clone.calls[-1]
 
 
+@pytest.mark.parametrize("failing", [None, "ruff", "mypy", "lint-imports", "npm", "pytest"])
+def test_the_tests_fail_if_any_check_does_and_say_which(script, monkeypatch, capfd, failing):
+    script.BIN.mkdir(parents=True)
+    for tool in ("ruff", "mypy", "lint-imports", "npm", "pytest"):
+        (script.BIN / tool).write_text(f"#!/bin/sh\necho said by {tool}; exit {int(tool == failing)}\n")
+        (script.BIN / tool).chmod(0o755)
+    monkeypatch.setattr(script, "script_checks", lambda: [[str(script.BIN / "npm")]])
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert script.test([]) == bool(failing)
+    said = "".join(capfd.readouterr())
+    assert (f"said by {failing}" in said, "FAILED" in said) == (bool(failing),) * 2
+
+
 def test_the_hardware_is_read_before_any_library_is_installed():
     code = "import runpy; print(runpy.run_path('backends/installing/hardware.py')['this_machine']().torch_build)"
     assert call(sys.executable, "-S", "-c", code, cwd=ROOT).strip() == str(this_machine().torch_build)
