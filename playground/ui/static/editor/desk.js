@@ -99,14 +99,14 @@ export class Desk extends EventTarget {
     this.pane = h(
       ".lp-pane",
       { "data-side": "guided" },
-      h(".lp-pane-bar", {}, this.title, this.facts, this.marked, memory.opener),
+      h(".lp-pane-bar", {}, this.title, this.facts, this.marked),
       memory.node,
       this.scroller,
       this.chat.replyBox,
     );
     const texts = h(".lp-texts", {}, this.other.node, this.pane);
     const tint = tintMenu(texts, work.view.tint, (chosen) => work.setView({ tint: chosen }));
-    const key = h(".lp-legend", {}, this.legend, h(".lp-gap"), meter, tint);
+    const key = h(".lp-legend", {}, this.legend, h(".lp-gap"), memory.opener, meter, tint);
     /** @type {HTMLElement} */
     this.node = h(
       ".lp-desk",

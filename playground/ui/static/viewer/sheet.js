@@ -4,6 +4,8 @@
 import { h } from "./dom.js";
 import { percent, shorten } from "./format.js";
 
+const LABEL = 24; // characters of what was taken back
+
 /**
  * A text area would turn a carriage return into a line break, which may change the length.
  * @type {(text: string) => string}
@@ -69,6 +71,21 @@ export class Sheet {
     spans.push(this.#lastLine);
     endBlock(this);
     patchChildren(this.node, blocks);
+    this.#fitLabels();
+  }
+
+  /** Tells each struck-out label how many characters there are before the next one begins. */
+  #fitLabels() {
+    let room = Infinity;
+    for (let at = this.pieces.length - 1; at >= 0; at--) {
+      const { text, struck } = this.pieces[at];
+      room = text.endsWith("\n") ? Infinity : room + text.length;
+      if (!struck) continue;
+      const [{ style }, space] = [this.#span(this.pieces[at]), text.length - text.trimStart().length];
+      const wanted = room - space < 2 * LABEL ? `${room - space}` : "";
+      if (style.getPropertyValue("--room") !== wanted) style.setProperty("--room", wanted);
+      room = space;
+    }
   }
 
   /**
@@ -169,7 +186,7 @@ function pieceSpan(piece) {
   };
   // A label hangs on the word and not on its space, which may be at the end of the line before.
   const start = text.length - text.trimStart().length;
-  const label = piece.struck && { "data-struck": shorten(piece.struck, 24), "data-ban": piece.struckAs };
+  const label = piece.struck && { "data-struck": shorten(piece.struck, LABEL), "data-ban": piece.struckAs };
   const word = label ? [text.slice(0, start), h("span.lp-rewound", label, text.slice(start))] : text;
   return h("span.lp-token", attributes, word, piece.ending && h("span.lp-ending"));
 }
