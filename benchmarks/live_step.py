@@ -17,15 +17,15 @@ MOVE = """(slider, value) => new Promise((resolve) => {
     const painted = () => requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - began)));
     slider.value = value;
     slider.dispatchEvent(new Event("input", { bubbles: true })); // what that draws at once is not the answer
-    const box = document.querySelector(".lp-picture-box");
-    new MutationObserver((_, watch) => box.closest("[data-preview]") && [watch.disconnect(), painted()])
-        .observe(box, { childList: true, subtree: true });
+    const inspector = document.querySelector(".lp-inspector");
+    new MutationObserver((_, watch) => inspector.matches("[data-preview]") && [watch.disconnect(), painted()])
+        .observe(inspector, { attributeFilter: ["data-shown"] }); // which is set each time that it has been drawn
 })"""
 SLIDERS = {
-    "Top-p slider": [0.5 + 0.02 * n for n in range(20)],
-    "Temperature slider": [0.85 + 0.05 * n for n in range(20)],
-    "Strength slider": [-5 + 0.5 * n for n in range(20)],
-    "Scale slider": [1.6 + 0.1 * n for n in range(20)],
+    "top-p": ("sampling", "Top-p slider", [0.5 + 0.02 * n for n in range(20)]),
+    "temperature": ("sampling", "Temperature slider", [0.85 + 0.05 * n for n in range(20)]),
+    "a bias's strength": ("biases", "Strength slider", [-5 + 0.5 * n for n in range(20)]),
+    "a negative prompt's strength": ("negative_prompts", "Strength slider", [0.6 + 0.1 * n for n in range(20)]),
 }
 
 
@@ -40,9 +40,10 @@ def measure(model, options):
         tab.inspect(options.tokens - 1)
         tab.page.wait_for_selector("td.lp-extra:not(:empty)")
         tab.page.wait_for_timeout(2000)
-        for name, values in SLIDERS.items():
-            slider = tab.field(name).first
+        for name, (section, label, values) in SLIDERS.items():
+            slider = tab.section(section).get_by_label(label).first
             slider.dispatch_event("pointerdown")  # and it is never released, so nothing else is asked
+            slider = slider.element_handle()  # looking it up for each move would keep the page busy
             before, times = replay.passes, sorted(slider.evaluate(MOVE, value) for value in values)
             rows.append([name, f"{median(times):.0f} ms", f"{times[-1]:.0f} ms", replay.passes - before])
             broken += [f"{name}: a redraw takes 60 ms or more"] * (median(times) >= 60)

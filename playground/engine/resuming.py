@@ -50,8 +50,12 @@ def compile_resumed(
     baseline_model: Backend | None = None,
     models: Roles | None = None,
     keys: Mapping[str, Any] | None = None,
+    compiled_before: Program | None = None,
 ) -> Run:
-    """The arguments are those of `playground.resume`."""
+    """The arguments are those of `playground.resume`.
+
+    `compiled_before` is from a call with the same run, models and rules. It is used again if its preset is the same.
+    """
     checked.backend(model)
     sides, keys = sides_of(result), dict(keys or {})
     given: Sequence[Any] = () if token is None else token if isinstance(token, list | tuple) else [token]
@@ -63,7 +67,7 @@ def compile_resumed(
     if baseline_model is not None:
         checked.backend(baseline_model, "baseline_model")
     second = baseline_model or model
-    casts = {"guided": _Cast(model, second, models), "unguided": _Cast(second, model, models)}
+    casts = {"guided": _Cast(model, second, models, compiled_before), "unguided": _Cast(second, model, models)}
     if "unguided" in wanted and baseline_model is None and _had_baseline_model(sides, model):
         remedy = 'Give it as baseline_model, or go on with side="guided".'
         raise ResumeError("baseline_model", f"the other side was written by {sides['unguided'].model}. {remedy}")
@@ -167,6 +171,7 @@ class _Cast:
     own: Backend
     other: Backend
     roles: Roles | None
+    compiled: Program | None = None
 
 
 def _compile_side(
@@ -187,6 +192,9 @@ def _compile_side(
     free = len(replay.rewinds) if new else 0
     replay = replace(replay, warnings=[*replay.warnings, *notes], free_rewinds=free)
     tokens = [step.token.id for step in old.steps[:at]]
+    if (program := models.compiled) and not replay.script_start and not preset.script and program.preset == preset:
+        program.check_length("at", [*old.prompt_ids, *tokens, *cut.tokens])
+        return Side(name, program, seed, replay)
     program = Program(
         model,
         preset,

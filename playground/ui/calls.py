@@ -92,6 +92,11 @@ class Call:
             self._job.stop()
 
     @property
+    def is_answered(self) -> bool:
+        """Whether it has its answer without a job."""
+        return bool(self.answer) and not self._job
+
+    @property
     def has_ended(self) -> bool:
         return not self._output or self._output.closed
 

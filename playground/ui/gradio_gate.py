@@ -18,9 +18,10 @@ from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 
 import gradio as gr
-from fastapi import APIRouter, Body
+from fastapi import APIRouter, Body, Response
 from fastapi import Request as HttpRequest
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
 from gradio.data_classes import PredictBodyInternal
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -46,6 +47,7 @@ _LOADS_THE_PAGE = re.compile(
     r"|gradio_api/(info|app_id|startup-events))?/?"
 )
 _FORMS: dict[str, type[Form]] = {"run": RunForm, "experiment": ExperimentForm, "find-phrases": PhrasesForm}
+_POLL, _POLL_IN_A_CALL = 0.005, 0.05  # seconds between Gradio's looks at its queue, each of which slows the model
 _UNGUESSABLE = 32  # characters of a session's name; a shorter one holds for one address only
 
 Arguments = Annotated[list[dict[str, Any] | Literal["page"] | None], Body(embed=True, min_length=1, max_length=2)]
@@ -71,7 +73,7 @@ class GradioGate:
         self._unread: dict[str, asyncio.TimerHandle] = {}  # the sessions that wait for a reader
         self._readers: list[str] = []
         self._queue = queue = blocks._queue
-        queue.sleep_when_free, queue.progress_update_sleep_when_free = 0.005, 1  # its polling slows the model
+        queue.sleep_when_free, queue.progress_update_sleep_when_free = _POLL, 1
         queue.ANALYTICS_MAX_EVENTS, queue.ANAYLTICS_CACHE_FREQUENCY = 1, sys.maxsize  # each summary takes pandas 20 ms
 
         self.router = APIRouter(prefix="/gradio_api", route_class=JsonRoute, include_in_schema=False)
@@ -79,9 +81,15 @@ class GradioGate:
         self.router.post("/queue/join", max_body_size=MAX_RUN_BODY)(self._join)
         self.router.post("/cancel", max_body_size=SMALL_BODY)(self._cancel)
 
-    async def _call(self, http: HttpRequest, name: str, data: Arguments) -> dict[str, str]:
-        """As the page and curl call. The event's id is also its session."""
-        return await self._push(http, name, await self._start(http, name, *data), None)
+    async def _call(self, http: HttpRequest, name: str, data: Arguments) -> Response:
+        """As the page and curl call. The event's id is also its session.
+
+        The page prefers an answer that is ready to an event, as a second request would make a slider lag.
+        """
+        call = await self._start(http, name, *data)
+        if call.is_answered and http.headers.get("prefer") == "return=representation":
+            return Response(f'{{"answer":{call.answer}}}', media_type="application/json")
+        return JSONResponse(await self._push(http, name, call, None))
 
     async def _join(
         self, http: HttpRequest, data: Arguments, fn_index: Annotated[int, Body()], session_hash: Name
@@ -187,6 +195,7 @@ class GradioGate:
                     leave()
 
         self._readers.append(session)
+        self._queue.sleep_when_free = _POLL_IN_A_CALL
         if timer := self._unread.pop(session, None):
             timer.cancel()
         watching = asyncio.create_task(watch())
@@ -197,6 +206,7 @@ class GradioGate:
         finally:
             watching.cancel()
             self._readers.remove(session)
+            self._queue.sleep_when_free = _POLL_IN_A_CALL if self._readers else _POLL
             if gone.is_set() or not self._queue.pending_event_ids_session.get(session):
                 await self._forget(session)
             else:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from backends import Backend, Plan, Query, Row, Tokens, checked
 from backends.protocol import Capabilities
-from playground.engine.compiling.program import joint_plans
+from playground.engine.compiling.program import Program, joint_plans
 from playground.engine.compiling.second_models import Roles
 from playground.engine.decoders.place import DrawPlace, PlaceReachedError, SelectPlace
 from playground.engine.events import RunEndedError, Work, by_model
@@ -51,6 +51,7 @@ class Probe:
     seed: int = field(default=0, init=False)  # at the place that was last reached
     _plans: dict[int, Plan] = field(default_factory=dict, init=False)  # by model, until that has been told
     _own_rows: dict[int, RowCache] = field(default_factory=dict, init=False)  # by model, for those that may change
+    _program: Program | None = field(default=None, init=False)  # the last one, as most questions go to a place twice
 
     def __post_init__(self) -> None:
         checked.backend(self.model)
@@ -153,7 +154,7 @@ class Probe:
             return Run.compile(self.model, preset, rules=name_rules(self.rules), models=self.models)
         then = self.result.stretch_at(step)
         preset, keys = then.preset if self.preset is None else self.preset, {"seed": then.seed, **self.keys, **limit}
-        return compile_resumed(
+        run = compile_resumed(
             self.model,
             replace(self.result, rules=then.rules),
             preset,
@@ -161,7 +162,10 @@ class Probe:
             rules=self.rules,
             models=self.models,
             keys=keys,
+            compiled_before=self._program,
         )
+        self._program = None if run.sides[0].replay.script_start else run.programs[0]
+        return run
 
     def _answer(self, queries: list[Query], coming: Tokens = ()) -> list[Sequence[Row]]:
         if self.cancel and self.cancel.is_set():

@@ -37,7 +37,7 @@ def spell(rule: Bias, vocabulary: Vocabulary) -> list[TokenSpelling]:
     if rule.text is None:
         tokens = tuple(rule.sequence or ())
         return [TokenSpelling(tokens, _weights(tokens, sequence_shape(rule), vocabulary), False)]
-    found = _cuts(rule.text, vocabulary, exact=rule.exact)
+    found = _known_cuts(vocabulary)(rule.text, exact=rule.exact)
     if rule.shape is None and rule.bias > 0:
         return [TokenSpelling(tokens, _word_ends(tokens, vocabulary), starts, whole=True) for tokens, starts in found]
     shape, whole = rule.shape or "last", rule.shape is None
@@ -61,6 +61,12 @@ def check_ids(field: str, ids: Sequence[int], vocabulary: Vocabulary) -> None:
         raise PresetError(
             field, f"id {max(ids)} is outside this model's vocabulary (0 to {len(vocabulary) - 1}). Use its own ids."
         )
+
+
+@per_vocabulary
+def _known_cuts(vocabulary: Vocabulary) -> Callable[..., list[tuple[Tokens, bool]]]:
+    """A slider on one bias has the whole list compiled again."""
+    return lru_cache(maxsize=256)(partial(_cuts, vocabulary=vocabulary))
 
 
 def _cuts(text: str, vocabulary: Vocabulary, *, exact: bool) -> list[tuple[Tokens, bool]]:

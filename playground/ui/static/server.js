@@ -18,13 +18,14 @@ const visitor = () => (tabStorage.visitor ??= randomId());
 /**
  * @param {string} path
  * @param {object} [body] A file, or data for JSON. With none it is a GET.
+ * @param {Record<string, string>} [headers]
  */
-export async function send(path, body) {
+export async function send(path, body, headers) {
   const raw = body instanceof Blob;
   const options = body && {
     method: "POST",
     body: raw ? body : JSON.stringify(body),
-    headers: { "X-Visitor": visitor(), ...(!raw && { "Content-Type": "application/json" }) },
+    headers: { "X-Visitor": visitor(), ...(!raw && { "Content-Type": "application/json" }), ...headers },
   };
   const response = await fetch(route(path), options).catch(() => {
     throw new Problems([["", NO_ANSWER]]);
@@ -70,10 +71,16 @@ export async function* messagesOf(response) {
  */
 export function startWork(operation, order) {
   const path = `../gradio_api/call/${operation}`;
-  const started = ask(path, { data: [order, "page"] });
+  // An answer that needs no turn on the model comes back at once, and any other under an event's id.
+  const started = send(path, { data: [order, "page"] }, { Prefer: "return=representation" }).then((reply) => reply.json());
+  async function* messages() {
+    const { answer, event_id } = await started;
+    if (answer) yield [/** @type {Message} */ (answer)];
+    else yield* messagesOf(send(`${path}/${event_id}`));
+  }
   return {
-    messages: messagesOf(started.then(({ event_id }) => send(`${path}/${event_id}`))),
-    stop: () => started.then((event) => ask("../gradio_api/cancel", event)).catch(() => {}),
+    messages: messages(),
+    stop: () => started.then(({ event_id }) => event_id && ask("../gradio_api/cancel", { event_id })).catch(() => {}),
   };
 }
 

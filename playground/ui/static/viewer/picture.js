@@ -3,7 +3,7 @@
 /** @import { Cell, Column } from "./columns.js" */
 /** @import { Step, Token } from "./record.js" */
 import { cellOf, columnsOf, restOf, rowsOf } from "./columns.js";
-import { button, h, redraw } from "./dom.js";
+import { h, update } from "./dom.js";
 import { fixed, percent, shortPercent, shorten, visible } from "./format.js";
 
 /**
@@ -42,6 +42,15 @@ export class Picture {
 
   constructor() {
     new ResizeObserver(() => this.#shown && this.show(this.#shown.view)).observe(this.node, { box: "border-box" });
+    this.node.onclick = ({ target }) => {
+      const [view, within] = [this.#shown?.view, /** @type {Element} */ (target)];
+      const id = within.closest("tbody tr")?.getAttribute("data-id");
+      const token = view?.step.candidates.find((each) => `${each.id}` === id);
+      if (token) view?.choose?.(token);
+      if (!view || !within.closest("tfoot button")) return;
+      this.#showsAll = !this.#showsAll;
+      this.show(view);
+    };
     this.node.onkeydown = (event) => {
       const by = { ArrowUp: -1, ArrowDown: 1 }[event.key];
       if (!by) return;
@@ -94,20 +103,14 @@ export class Picture {
     const each = width / columns.length;
     const density = each >= WIDE_COLUMN ? "wide" : isPhone && each < LEAST_COLUMN ? "tight" : "stacked";
     const hides = rows.length < step.candidates.length || columns.some(({ stages }) => stages.length > 1);
-    const toggle = () => {
-      this.#showsAll = !this.#showsAll;
-      this.show(view);
-    };
     const title = this.#showsAll ? "Show only what fits" : "Show every candidate and stage that was recorded";
-    const others =
-      (hides || this.#showsAll) && button("all other tokens", toggle, { "aria-expanded": `${this.#showsAll}`, title });
+    const toggle = { type: "button", "aria-expanded": `${this.#showsAll}`, title };
+    const others = (hides || this.#showsAll) && h("button", toggle, "all other tokens");
     const table = pictureTable({ ...view, extra }, columns, rows, density, others);
     const narrowest = token + (extra ? EXTRA_WIDTH : 0) + least * columns.length;
     table.style.cssText = `--token:${token}px;--extra:${EXTRA_WIDTH}px;min-width:${narrowest}px`;
     table.toggleAttribute("data-phone", isPhone);
-    const { scrollLeft, scrollTop } = node;
-    redraw(node, table);
-    node.scrollTo(scrollLeft, scrollTop);
+    update(node, table);
     this.#shown = { view, columns, rows };
   }
 }
@@ -144,7 +147,7 @@ function pictureTable(view, columns, rows, density, others) {
     const state = { "aria-label": `Candidate ${name}`, "aria-pressed": `${isChosen}`, tabindex: isChosen ? 0 : -1 };
     return h(
       "tr",
-      { "data-id": token.id, "data-picked": isPick, onclick: () => choose?.(token) },
+      { "data-id": token.id, "data-picked": isPick },
       h(
         "th",
         { scope: "row", title: name },
@@ -216,7 +219,8 @@ function pictureHead({ logit, extra }, columns, density) {
     );
   });
   const notes = columns.map((column) => h("th.lp-stage-note", about(column), notesOf(column)));
-  const last = extra && h("th.lp-extra", { scope: "col", rowspan: 2 }, extra.heading);
+  const heading = extra?.heading instanceof Node ? extra.heading.cloneNode(true) : extra?.heading; // `update` changes it
+  const last = extra && h("th.lp-extra", { scope: "col", rowspan: 2 }, heading);
   return [cols, h("thead", {}, h("tr", {}, corner, titles, last), h("tr", {}, notes))];
 }
 
