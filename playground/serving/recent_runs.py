@@ -8,7 +8,7 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from playground.runs.result import Comparison, Result
 from playground.runs.step import Stage, Step, stage_lists
@@ -65,6 +65,12 @@ class RecentRuns:
         )
 
 
+class _Held(NamedTuple):
+    result: Result
+    sent: int  # bytes of the requests that it was made from
+    weight: int
+
+
 class HeldRuns:
     """The runs that pages last wrote or asked about, so that they need not send one again to go on with it.
 
@@ -72,30 +78,47 @@ class HeldRuns:
     """
 
     def __init__(self) -> None:
-        self._runs: OrderedDict[tuple[Client, str], tuple[Result, int]] = OrderedDict()  # each with its weight
+        self._runs: OrderedDict[tuple[Client, str], _Held] = OrderedDict()
         self._lock = threading.Lock()
 
-    def hold(self, client: Client, key: str, result: Result, held_steps: int = 0) -> Result:
-        """Gives it as it is held, without its numbers. The first `held_steps` come from a run that was held."""
-        result = replace(result, steps=[*result.steps[:held_steps], *_without_numbers(result, held_steps)])
-        weight = _weight(result)
+    def add(self, client: Client, key: str, result: Result, sent: int) -> None:
+        """It weighs no less than the bytes that were `sent` for it, as any of its parts may be the large one."""
+        held = _Held(result, sent, max(sent, _weight(result)))
         with self._lock:
             self._runs.pop((client, key), None)
-            if weight <= MAX_HELD_WEIGHT:
-                self._runs[client, key] = result, weight
-            while len(self._runs) > MAX_HELD_RUNS or sum(each for _, each in self._runs.values()) > MAX_HELD_WEIGHT:
+            if held.weight <= MAX_HELD_WEIGHT:
+                self._runs[client, key] = held
+            while len(self._runs) > MAX_HELD_RUNS or sum(each.weight for each in self._runs.values()) > MAX_HELD_WEIGHT:
                 self._runs.popitem(last=False)
-        return result
 
-    def find(self, client: Client, key: str, sent: Result | None = None) -> Result:
+    def get(self, client: Client, key: str) -> _Held:
         """Raises `run_not_found` if the page has to send it."""
-        if sent:
-            return self.hold(client, key, sent)
         with self._lock:
             if (client, key) not in self._runs:
                 raise ServingError("run_not_found", "key: that run is no longer kept. Send it again.")
             self._runs.move_to_end((client, key))
-            return self._runs[client, key][0]
+            return self._runs[client, key]
+
+
+class Holder:
+    """One request's use of its visitor's held runs. `size` is that of its body."""
+
+    def __init__(self, runs: HeldRuns, client: Client, size: int) -> None:
+        self._runs, self._client, self._size, self._inherited = runs, client, size, 0
+
+    def hold(self, key: str, result: Result, held_steps: int = 0) -> Result:
+        """Gives it as it is held, without its numbers. The first `held_steps` come from a run that was held."""
+        result = replace(result, steps=[*result.steps[:held_steps], *_without_numbers(result, held_steps)])
+        self._runs.add(self._client, key, result, self._size + self._inherited)
+        return result
+
+    def find(self, key: str, sent: Result | None = None) -> Result:
+        """The run under a key. One that has been `sent` takes that key."""
+        if sent:
+            return self.hold(key, sent)
+        held = self._runs.get(self._client, key)
+        self._inherited = max(self._inherited, held.sent)
+        return held.result
 
 
 def _without_numbers(result: Result, start: int) -> Iterator[Step]:

@@ -13,6 +13,7 @@ class _Bookmark(NamedTuple, Generic[_T]):
     reading: object
     tokens: Tokens
     state: _T
+    size: int  # in tokens
 
 
 class Bookmarks(Generic[_T]):
@@ -32,11 +33,11 @@ class Bookmarks(Generic[_T]):
                 return count, each.state
         return 0, first
 
-    def add(self, reading: object, tokens: Tokens, state: _T) -> None:
-        """The state must never change."""
+    def add(self, reading: object, tokens: Tokens, state: _T, given: int = 0) -> None:
+        """The state must never change. `given` counts the tokens that the reading holds, such as a prompt's."""
         with self._lock:
             kept = [each for each in self._kept if (len(each.tokens), *each[:2]) != (len(tokens), reading, tokens)]
-            kept.append(_Bookmark(reading, tokens, state))
-            while len(kept) > _MOST or sum(len(each.tokens) for each in kept) > _MOST_TOKENS:
+            kept.append(_Bookmark(reading, tokens, state, given + len(tokens)))
+            while len(kept) > _MOST or sum(each.size for each in kept) > _MOST_TOKENS:
                 del kept[0]
             self._kept = kept

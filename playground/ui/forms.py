@@ -35,7 +35,7 @@ from playground.ui.experiment_results import evaluation_message
 from playground.ui.narration import Message
 
 PAGE_DEFAULTS: dict[str, Any] = {"overflow": "trim"}  # for the page's own text, and not for an experiment's rows
-Find: TypeAlias = Callable[[str, Result | None], Result]  # as `HeldRuns.find`, for one visitor
+Find: TypeAlias = Callable[[str, Result | None], Result]  # as `Holder.find`
 
 
 class ModelChoice(FailFastModel):

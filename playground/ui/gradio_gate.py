@@ -36,7 +36,7 @@ from playground.operations.request import Request
 from playground.preset.limits import check_size
 from playground.serving.models import Models
 from playground.serving.queue import Client
-from playground.serving.recent_runs import HeldRuns, RecentRuns
+from playground.serving.recent_runs import HeldRuns, Holder, RecentRuns
 from playground.ui.calls import Call
 from playground.ui.forms import ExperimentForm, Form, ModelChoice, PhrasesForm, RunForm
 from playground.ui.questions import QuestionForm
@@ -121,7 +121,7 @@ class GradioGate:
         if not isinstance(body, dict):
             raise PlaygroundError('request: it is not a JSON object. Send one, such as {"prompt": "Hello"}.')
         if options == "page":
-            call = await run_in_threadpool(self._for_page, client, name, body)
+            call = await run_in_threadpool(self._for_page, client, name, body, len(await http.body()))
         else:
             if not self._kinds[name].is_bulky():
                 check_size(len(await http.body()))
@@ -129,13 +129,14 @@ class GradioGate:
         call.start(client)
         return call
 
-    def _for_page(self, client: Client, name: str, body: dict[str, Any]) -> Call:
+    def _for_page(self, client: Client, name: str, body: dict[str, Any], size: int) -> Call:
         kind, models = self._kinds[name], self._models
         form = _FORMS.get(name, QuestionForm if issubclass(kind, ProbeRequest) else Form).read(body)
         models.check(model := form.model or models.default)
-        holder = client if models.only_these else Client("")  # the owner's tabs share a history, and so their runs
-        form.recall(partial(self._held.find, holder))
-        call = Call(form, hold=partial(self._held.hold, holder))
+        # The owner's tabs share a history, and so their runs.
+        holder = Holder(self._held, client if models.only_these else Client(""), size)
+        form.recall(holder.find)
+        call = Call(form, hold=holder.hold)
         call.prepare(ServedRequest(form.request(kind), models, model, form.models, form.baseline_model), client)
         return call
 

@@ -18,7 +18,7 @@ from playground.runs.sentences import standing
 from playground.runs.step import Rewind, to_json
 
 Message: TypeAlias = dict[str, Any]
-Hold: TypeAlias = Callable[[str, Result, int], object]  # as `HeldRuns.hold`, for one visitor
+Hold: TypeAlias = Callable[[str, Result, int], object]  # as `Holder.hold`
 _GROWING = ("prompt_text", "prompt_ids", "text", "reasoning", "answer", "token_ids", "rewinds", "earlier")
 _PROMPT = ("system", "memory", "history", "prompt", "prefill", "prefill_ids", "exact_ids")  # of its preset
 

@@ -87,3 +87,10 @@ def test_bookmarks_are_bounded(monkeypatch):
         kept.latest(reading, tokens, None) for reading, tokens in [("a", (1,) * 3), ("a", (1,) * 9), ("b", (1,) * 9)]
     ]
     assert found == [(0, None), (5, 5), (0, None)]
+
+
+def test_a_prompt_counts_towards_that_bound(monkeypatch):
+    model = TableModel(PIECES, noise(1, spread=1), context_size=400)
+    run = generate(model, prompt=" a" * 200, bans=["a b"], seed=1, max_tokens=50, ignore_eos=True, trace_top_k=1)
+    monkeypatch.setattr(bookmarks, "_MOST_TOKENS", 200)
+    assert steps_read(model, run) == steps_read(model, run)

@@ -89,7 +89,8 @@ class _Stretch:
             if count and self._drawer.reach(scan, text) >= len(text) and self._ends_a_character(count - 1):
                 found = _Landing(count, scan, matches)
         if found.steps and scan.matchers:
-            bookmarks.add(self._reading, self._tokens[: found.steps], (found.scan, found.matches))
+            given = len(self._head.context.tokens)
+            bookmarks.add(self._reading, self._tokens[: found.steps], (found.scan, found.matches), given)
         return found
 
     def position(self, landing: _Landing) -> Position:
