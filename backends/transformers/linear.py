@@ -1,7 +1,7 @@
-"""Linear layers for the CPU, with their weights laid out once for oneDNN.
+"""Linear layers for the CPU, on which a step for three sequences costs little more than a step for one.
 
-torch's own float32 product rearranges the weights at every call with more than one row, so a step for three sequences
-costs twice a step for one. Laid out in advance, it costs about the same.
+torch's own float32 product rearranges the weights at every call with more than one row, which doubles its time. So they
+are laid out once for oneDNN, or else multiplied in blocks that are small enough to be rearranged in the CPU's cache.
 """
 
 import platform
@@ -12,6 +12,8 @@ from transformers.pytorch_utils import Conv1D
 
 _OPERATORS = ("_reorder_linear_weight", "_linear_pointwise")
 _USUAL_ROWS = 4  # a hint for the layout; any number works
+_FEW_ROWS = 16  # with more, rearranging pays
+_BLOCK = 16  # outputs
 
 
 def gains_from_onednn() -> bool:
@@ -28,8 +30,7 @@ def lay_out_linear_layers(model: Any) -> bool:
     This relies on two of torch's private operators. Without them, the model is left as it is.
     """
     available = torch.backends.mkldnn.is_available() and all(hasattr(torch.ops.mkldnn, name) for name in _OPERATORS)  # type: ignore[no-untyped-call]
-    suited = all(each.device.type == "cpu" and each.dtype == torch.float32 for each in model.parameters())
-    if not (available and suited and platform.machine().lower() in ("x86_64", "amd64")):
+    if not (available and _is_suited(model)):
         return False
     for name in [name for name, module in model.named_modules() if type(module) in (torch.nn.Linear, Conv1D)]:
         layer = model.get_submodule(name)  # one at a time, so that memory never holds the model twice
@@ -37,6 +38,30 @@ def lay_out_linear_layers(model: Any) -> bool:
     with torch.inference_mode():  # finds the layers whose weights the model reads itself
         model(input_ids=torch.zeros(1, 2, dtype=torch.long))
     return any(isinstance(module, _Linear) and module.laid_out for module in model.modules())
+
+
+def multiply_in_blocks(model: Any) -> None:
+    """For a float32 model on an x86 CPU, without oneDNN. No weight is copied."""
+    for module in model.modules() if _is_suited(model) else ():
+        if type(module) is torch.nn.Linear and module.weight.is_contiguous():
+            module.__class__ = _BlockedLinear
+
+
+def _is_suited(model: Any) -> bool:
+    in_memory = all(each.device.type == "cpu" and each.dtype == torch.float32 for each in model.parameters())
+    return in_memory and platform.machine().lower() in ("x86_64", "amd64")
+
+
+class _BlockedLinear(torch.nn.Linear):
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        weight = self.weight
+        (size, width), rows = weight.shape, inputs.shape[:-1].numel()
+        if not 1 < rows <= _FEW_ROWS or size % _BLOCK:
+            return torch.nn.functional.linear(inputs, weight, self.bias)
+        blocks = weight.view(-1, _BLOCK, width).mT  # [blocks, width, outputs]
+        products = torch.bmm(inputs.reshape(rows, width).expand(size // _BLOCK, -1, -1), blocks)
+        outputs = products.transpose(0, 1).reshape(*inputs.shape[:-1], size)
+        return outputs if self.bias is None else outputs + self.bias
 
 
 class _Linear(torch.nn.Module):

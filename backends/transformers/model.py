@@ -15,7 +15,7 @@ from backends.transformers.checkpoint import Checkpoint
 from backends.transformers.devices import choose_device, choose_dtype, placement, places, spill_warnings
 from backends.transformers.files import cached_settings
 from backends.transformers.forward import Forward, LongForward, original_context
-from backends.transformers.linear import gains_from_onednn, lay_out_linear_layers
+from backends.transformers.linear import gains_from_onednn, lay_out_linear_layers, multiply_in_blocks
 from backends.transformers.multimodal import check_continues_text, sample_logits
 from backends.transformers.packed_cache import PackedCache, can_pack
 from backends.transformers.quantisation import unpacking_warnings
@@ -67,6 +67,8 @@ def _load(checkpoint: Checkpoint, options: LoadOptions, device: torch.device, wa
     vocabulary = read_vocabulary(tokenizer, logit_count(model), model.generation_config, template)
     wanted = gains_from_onednn() if options.onednn is None else options.onednn
     onednn = wanted and not checkpoint.quantisation and lay_out_linear_layers(model)
+    if not onednn and not checkpoint.quantisation:
+        multiply_in_blocks(model)
     warnings += options.unused(_OWN_OPTIONS, "this is a transformers model, which device and device_map place")
     warnings += spill_warnings(model, device) + unpacking_warnings(checkpoint.quantisation, device)
     if (stored, dtype, options.dtype) == (torch.bfloat16, "float16", None):

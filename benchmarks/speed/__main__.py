@@ -23,6 +23,7 @@ def main():
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a SmolLM2 model's name")
     parser.add_argument("--device")
     parser.add_argument("--dtype", default="float32", help="for transformers")
+    parser.add_argument("--onednn", action=argparse.BooleanOptionalAction, help="for transformers")
     parser.add_argument("--threads", type=int, default=min(4, os.cpu_count()))
     parser.add_argument("--tokens", type=int, default=64, help="written in a lap")
     parser.add_argument("--laps", type=int, default=5)
@@ -51,7 +52,7 @@ def measure(part, options):
         return servers(options)
     shared = {"device": options.device, "threads": options.threads}
     if part == "transformers":
-        model = playground.load_model(options.model, dtype=options.dtype, **shared)
+        model = playground.load_model(options.model, dtype=options.dtype, onednn=options.onednn, **shared)
         return report(transformers_races(model, options.model, options.tokens), options)
     path = smollm_gguf(options.model)
     model = playground.load_model(path, **shared)

@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM
 
 from backends import Plan, PlaygroundError, Query, load_model
 from backends.transformers.forward import Forward
-from backends.transformers.linear import lay_out_linear_layers
+from backends.transformers.linear import lay_out_linear_layers, multiply_in_blocks
 from playground import generate
 
 
@@ -51,6 +51,16 @@ def test_a_layer_whose_weights_the_model_reads_keeps_giving_the_same_numbers(tin
         torch.testing.assert_close(model(inputs).logits, expected, atol=1e-4, rtol=0)
         assert torch.equal(model.transformer.h[0].mlp.c_fc.weight, weight)
         torch.testing.assert_close(model(inputs).logits, expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 3), (2, 8), (17,), (0,)])
+@pytest.mark.parametrize(("size", "bias"), [(48, True), (48, False), (50, True)])
+def test_a_product_in_blocks_is_the_plain_product(shape, size, bias):
+    torch.manual_seed(0)
+    layer, inputs = torch.nn.Linear(24, size, bias), torch.randn(*shape, 24)
+    expected = layer(inputs)
+    multiply_in_blocks(layer)
+    torch.testing.assert_close(layer(inputs), expected)
 
 
 def test_the_cpu_running_out_of_memory_is_told_from_other_failures(tiny):
