@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 import httpx
@@ -38,8 +39,8 @@ class Connection:
                 f"{KEY_VARIABLE if key is None else 'api_key'}: it contains characters that an HTTP header does not "
                 "allow. Set it to just the key."
             )
+        self._url = cache(httpx.URL)  # parsing it again for each token would be a tenth of our work
         self._client = httpx.Client(
-            base_url=self.address,
             headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
             timeout=httpx.Timeout(self._timeout, connect=_CONNECT_TIMEOUT),
             trust_env=url.host not in ("localhost", "127.0.0.1", "::1"),  # a proxy cannot reach this machine's own
@@ -51,7 +52,9 @@ class Connection:
             raise PlaygroundError(f"model: {self.address} has been closed. Load it again.")
         for pause in (*_PAUSES, 0):
             try:
-                response = self._client.request("GET" if body is None else "POST", path, json=body)
+                response = self._client.request(
+                    "GET" if body is None else "POST", self._url(self.address + path), json=body
+                )
             except httpx.ReadTimeout:  # it is still at work, so asking again would only add to that
                 raise self.failure(f"gave no answer in {self._timeout} s. Check it, or raise timeout.") from None
             except httpx.HTTPError as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import PurePath
@@ -12,6 +13,7 @@ import numpy as np
 
 from backends.chat_template import ChatTemplate
 from backends.protocol import LoadOptions, Logits, Query, Reply, Tokens
+from backends.servers.connection import RefusedError
 from backends.servers.model import ServerBackend
 from backends.servers.slots import Slots
 from backends.vocabulary import Vocabulary
@@ -19,6 +21,10 @@ from backends.vocabulary import Vocabulary
 _LIFT = 200  # a bias that puts a token above all others, and leaves float32 five decimals
 _LEAD = 15  # more for one token, which is then sure to be drawn
 _UNDERFLOW = -104.0  # below this the server's float32 probabilities are 0
+# Builds before June 2026 sort the whole vocabulary for a list, which takes as long as a small model's pass.
+_PARTLY_SORTING = 9700
+_NEGLIGIBLE = 2**-24  # of the best token's probability; their own float32 sum loses such a token too
+_SAME = 0.002  # between two ways to get a log-probability
 _ONE_TOKEN = {"n_predict": 1, "samplers": ["top_k"], "mirostat": 0, "backend_sampling": False, "seed": 0}
 
 
@@ -39,6 +45,8 @@ class LlamaServer(ServerBackend):
         # It sends no probabilities with a token that is part of a character, so it is made to draw a whole one.
         self._letter: int = self._tokenize("a", False)[-1]
         self.vocabulary = self._read_vocabulary(properties, options.chat_template)
+        build = re.match(r"b(\d+)", self.environment["llama.cpp"])
+        self._filters = bool(build and int(build[1]) < _PARTLY_SORTING and self._filter_agrees())
         self._slots = Slots(self._touch, properties["total_slots"], self.longest_top)
         self.warnings = self._slots.warnings
 
@@ -54,9 +62,34 @@ class LlamaServer(ServerBackend):
         return super()._answer(queries)
 
     def _top(self, tokens: Tokens, count: int) -> dict[int, float]:
-        answer = self._complete(tokens, n_probs=count, **self._slots.place(tokens))
-        listed = answer["completion_probabilities"][0]["top_logprobs"]
+        # After a letter outside ASCII, the server often draws part of a character.
+        may_filter = self._filters and count <= self.usual_top and self.vocabulary.pieces[tokens[-1]].isascii()
+        filtered = may_filter and self._filtered(tokens, count, self._slots.place(tokens))
+        return filtered or self._sorted(tokens, count, self._slots.place(tokens))
+
+    def _sorted(self, tokens: Tokens, count: int, place: dict[str, Any]) -> dict[int, float]:
+        listed = self._complete(tokens, n_probs=count, **place)["completion_probabilities"][0]["top_logprobs"]
         return {each["id"]: max(each["logprob"], _UNDERFLOW) for each in listed}
+
+    def _filtered(self, tokens: Tokens, count: int, place: dict[str, Any]) -> dict[int, float]:
+        """The same list from after a sampler that drops the negligible tokens, so that fewer are sorted.
+
+        It is empty if the server has drawn part of a character, or a byte that begins none, or has listed too few.
+        """
+        sampler = {"samplers": ["min_p"], "min_p": _NEGLIGIBLE, "min_keep": count, "logit_bias": []}
+        sampler["ignore_eos"] = False  # or a server that was started with it would leave out the end tokens
+        try:
+            answer = self._complete(tokens, n_probs=count, post_sampling_probs=True, **sampler, **place)
+        except RefusedError:
+            return {}
+        listed = [each for step in answer.get("completion_probabilities", ()) for each in step["top_probs"]]
+        return {each["id"]: math.log(each["prob"]) for each in listed} if len(listed) == count else {}
+
+    def _filter_agrees(self) -> bool:
+        """It does not if the server was started with a grammar, say, which acts before any sampler."""
+        probe, place = tuple(self._tokenize("It is", False)), {"cache_prompt": False, "id_slot": 0}
+        plain, filtered = (way(probe, min(64, self.longest_top), place) for way in (self._sorted, self._filtered))
+        return all(abs(filtered.get(token, math.inf) - logprob) < _SAME for token, logprob in plain.items())
 
     def _named(self, tokens: Tokens, ids: Sequence[int], known: Logits) -> dict[int, float]:
         """Lifts them above the rest with a known token, and reads their odds against that one after the top-k cut."""

@@ -6,7 +6,7 @@ import httpx
 import numpy as np
 import pytest
 
-from backends import Query, load_model
+from backends import Plan, Query, load_model
 from playground import Comparison, Preset, RunError, compare, evaluate, generate, load_preset, stream
 from playground.engine.run import results
 from playground.exporting import export
@@ -91,6 +91,24 @@ def test_the_biased_token_lies_outside_the_server_s_list(served):
     assert generate(served, Preset(**GREEDY | RULES["bias"] | {"max_tokens": 1})).token_ids == [token]
     generate(served, Preset(max_tokens=0))  # forgets what it was told
     assert np.isnan(served.logits([Query(tokens)])[0].logits[0].logprobs[token])
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Once upon a time there was",
+        "A, B, C, D, E, F, G, H, I, J, K, L",  # it is sure
+        "a 🦜 a 🦜 a 🦜 a 🦜 a 🦜 a",  # it draws part of a character
+    ],
+)
+def test_a_short_list_has_the_numbers_of_the_whole_vocabulary(served, prompt):
+    tokens, rows = served.vocabulary.encode_prompt(prompt), []
+    for top in (48, 2000):
+        served.begin(Plan((tokens,)))
+        rows += served.logits([Query(tokens, top=top)])[0].logits
+    short, long = rows
+    assert set(short.ids) == set(np.argsort(-np.nan_to_num(long.logprobs, nan=-np.inf))[:48])
+    assert short.logprobs[short.ids] == pytest.approx(long.logprobs[short.ids], abs=0.02 if "🦜" in prompt else 0.001)
 
 
 def test_the_same_seed_gives_the_same_trace_whatever_ran_before(served):
