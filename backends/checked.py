@@ -12,13 +12,16 @@ from backends.errors import PlaygroundError
 from backends.protocol import Backend, Capabilities, PartialRow, Plan, Query, Reply
 from backends.vocabulary import Vocabulary
 
+# The plain types come first: these checks lie between two passes, and an abstract class is slow to check.
+_INTEGERS, _SEQUENCES = (int, Integral), (list, tuple, Sequence)
+
 
 class ContractError(PlaygroundError):
     """A backend breaks the protocol."""
 
 
 def _whole(value: Any, least: int) -> bool:
-    return isinstance(value, Integral) and int(value) >= least
+    return isinstance(value, _INTEGERS) and int(value) >= least
 
 
 def _texts(values: Any) -> bool:
@@ -74,7 +77,7 @@ def begin(model: Backend, plan: Plan) -> int:
 def logits(model: Backend, queries: Sequence[Query]) -> list[Reply]:
     """`model.logits(queries)`, checked for shapes and types. No row's values are read, so it costs next to nothing."""
     replies = model.logits(queries)
-    if not isinstance(replies, list | tuple) or len(replies) != len(queries):
+    if not isinstance(replies, (list, tuple)) or len(replies) != len(queries):
         raise _fault(model, f"logits returned {_shape(replies)}, not a list of {len(queries)}: a Reply for each query")
     for query, reply in zip(queries, replies, strict=True):
         if not isinstance(reply, Reply):
@@ -82,7 +85,7 @@ def logits(model: Backend, queries: Sequence[Query]) -> list[Reply]:
         if not _whole(reply.evaluated, 0):
             raise _fault(model, f"Reply.evaluated is {reprlib.repr(reply.evaluated)}, not a number of tokens")
         rows: Any = reply.logits
-        if not (isinstance(rows, Sequence) or getattr(rows, "ndim", 0) == 2) or len(rows) != query.rows:
+        if not (isinstance(rows, _SEQUENCES) or getattr(rows, "ndim", 0) == 2) or len(rows) != query.rows:
             raise _fault(model, f"Reply.logits is {_shape(rows)}, not a list of {query.rows}, as Query.rows asks")
         for row in rows:
             _check_row(model, row)

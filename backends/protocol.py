@@ -134,6 +134,7 @@ class Capabilities:
 
     batch_size: int = 1  # how many sequences gain from sharing a pass
     frees_cpu: bool = False  # a pass leaves the CPU idle, so it is made on another thread while the run records a step
+    recurrent: bool = False  # it cannot take a token back, so no pass is begun before its token is certain
     may_change: bool = False  # between runs, so the engine keeps none of its rows from one to the next
     # For a backend that gives log-probabilities, and may answer with a `PartialRow`: the most tokens that it can list.
     longest_top: int | None = None

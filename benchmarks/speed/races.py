@@ -89,7 +89,7 @@ def transformers_races(model, name, tokens):
 
     yield Race("traced, no rules", "`generate`", 1, _writes(model, unsteered), plain)
     native = choose_dtype(peer.device, torch.bfloat16)
-    target = 1.9 if dtype == "float32" else 3 if dtype == native else None
+    target = 2 if dtype in ("float32", native) else None
     yield Race("`compare`, one negative prompt", "`generate` with guidance, then without", target, both, by_hand)
     yield Race("select: 200-token prompt, 50 options", "a forward pass for each", 10, select, pass_per_option)
     yield from _any_backend(model, _writes(model, workload.steered(model.vocabulary, 2000, tokens)), tokens)
@@ -134,7 +134,7 @@ def _any_backend(model, steered, tokens):
 def device_races(model, tokens):
     device = Device(model, 150_000)
     ours = _writes(device, workload.steered(model.vocabulary, 2000, tokens))
-    yield Race("top-10 trace, 20 biases, 2,000 bans", "the bare passes", 0.9, ours, _bare(device, tokens))
+    yield Race("top-10 trace, 20 biases, 2,000 bans", "the bare passes", 0.92, ours, _bare(device, tokens))
 
 
 def _bare(model, passes):

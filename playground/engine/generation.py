@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
 
+from backends import Query, Reply, Row
 from playground.engine.compiling.program import Program
 from playground.engine.compiling.segment import Segment
 from playground.engine.conditioning.decoder import write_conditioned
 from playground.engine.decoders.dice import Dice
 from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.feed import Feeder
+from playground.engine.decoders.forecast import Forecast
 from playground.engine.decoders.place import DrawPlace, PlaceReachedError, SelectPlace
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.replay import Replay, ResumeError, branch, catch_up, check_cut, clean_beginning
@@ -79,6 +81,7 @@ class Generation:
         self._selections = list(replay.selections)
         self._captures = dict(replay.captures)
         self._endings: list[Ending] = []
+        self._loop: Loop | None = None
 
     def run(self) -> Work[None]:
         """Writes each segment in turn."""
@@ -110,6 +113,15 @@ class Generation:
     def flush(self) -> Iterator[Event]:
         """Records what has been put off, while `run` waits for the model."""
         return self.transcript.flush()
+
+    def forecast(self, queries: list[Query]) -> Forecast | None:
+        """For the row that `run` waits for, if its draw can be foreseen."""
+        return self._loop.forecast() if self._loop and queries and not queries[0].aside else None
+
+    def receive(self, replies: Sequence[Reply]) -> list[Sequence[Row]]:
+        """Counts the model's work, and gives what `run` is sent."""
+        self.evaluated += sum(reply.evaluated for reply in replies)
+        return [reply.logits for reply in replies]
 
     def _run_segment(self, stepper: Stepper, *, last: bool) -> Work[FinishReason]:
         transcript, segment = self.transcript, stepper.segment
@@ -164,7 +176,8 @@ class Generation:
         else:
             yield from branch(drawer, transcript, replay.take_tokens())
             search = write_conditioned(drawer, transcript, began) if segment.searches else None
-            finish = yield from Loop(drawer, transcript, replay.free_rewinds).run(search)
+            self._loop = Loop(drawer, transcript, replay.free_rewinds)
+            finish = yield from self._loop.run(search)
             constraint = transcript.head.constraint
         return self._output.read(stepper, constraint, finish) if constraint else finish
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from backends import Capabilities
 from playground.engine.decoders.draw import Drawer
+from playground.engine.decoders.forecast import Forecast, Forecaster
 from playground.engine.decoders.position import Position
 from playground.engine.decoders.rewind import Backoff, Rewinder, look_ahead
 from playground.engine.events import RunEndedError, Work
@@ -11,6 +12,7 @@ from playground.engine.trace.transcript import Transcript
 from playground.errors import PlaygroundError
 from playground.runs.record import FinishReason
 from playground.steering.ban.match import Match
+from playground.steering.distribution import Distribution
 from playground.steering.layers import Layers
 
 _NAMED = 8  # rules in a dead end's warning
@@ -28,6 +30,8 @@ class Loop:
         self._strategy = drawer.strategy
         # The scheduler has it do that during the next pass.
         self._records_later = Capabilities.of(drawer.program.model).frees_cpu
+        self._forecaster = Forecaster(drawer)
+        self._last_row: Distribution | None = None  # of the step before, until a forecast has used it
 
     def run(self, search: Work[FinishReason] | None = None) -> Work[FinishReason]:
         """Writes until the segment ends, or lets a `search` do so. However it ends, the head is then clean text."""
@@ -41,10 +45,16 @@ class Loop:
             yield from self._transcript.flush()
             yield from self._drop_waiting_matches()
             raise
+        self._last_row = None
         yield from self._transcript.flush()
         if (yield from self._drop_waiting_matches()) and finish == "complete":
             return self._dead_end("the kept text completes the constraint with a banned word")
         return finish
+
+    def forecast(self) -> Forecast | None:
+        """For the head's own row, while the loop waits for it."""
+        earlier, self._last_row = self._last_row, None
+        return self._forecaster.at(self._transcript.head, earlier) if earlier else None
 
     def _turn(self, head: Position) -> Work[FinishReason | None]:
         if head.kept and head.finish:  # a resumed run that writes nothing
@@ -61,6 +71,7 @@ class Loop:
         (weighing,) = yield from self._drawer.weigh([head])
         if weighing.layers.current.empty:
             return (yield from self._back_out(head, weighing.layers))
+        self._last_row = weighing.layers.model if self._forecaster.applies else None
         yield from self._transcript.extend(self._drawer.pick(head, weighing, later=self._records_later))
         return None
 
@@ -69,7 +80,7 @@ class Loop:
         return len(self._transcript.rewinds) - self._free_rewinds < self._max_rewinds
 
     def _take_back(self, head: Position, match: Match) -> Work[FinishReason | None]:
-        rule = self._drawer.bans.names[match.rule]
+        rule, self._last_row = self._drawer.bans.names[match.rule], None
         before = self._rewinder.condemn(head, rule)
         self._rewinder.note_start(head, match)
         if not self._may_rewind:

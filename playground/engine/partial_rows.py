@@ -25,13 +25,12 @@ from playground.preset.schema import Steering
 from playground.runs.step import Step, seen_percent, stage_lists
 from playground.steering.distribution import Distribution, Ids, Levelled
 from playground.steering.layers import Layers, StageKind
-from playground.steering.logits import as_float32, dot
+from playground.steering.logits import ROUNDING, as_float32, dot
 from playground.steering.pipeline import Pipeline
 from playground.steering.samplers import GREEDY
 from playground.steering.stage import Setup
 
 _LEAST_UNSEEN = 1e-9  # a server's rounding can make the reported tokens add up to more than 1
-_ROUNDING = 1e-4  # of a logit in float32
 _ROUNDS = 8
 _SHORTEST = 32  # tokens in a list; fewer would save little, and leave more to the estimate
 _SPARE = 16  # more, for the best ones that a rule moves down
@@ -85,7 +84,7 @@ class Unreported:
     def reaching(self, distribution: Distribution, ids: Ids, below_the_best: float = 0.0) -> Ids:
         """Those that could be as good as the worst of `ids`, or come within a gap of the best of them."""
         own = distribution.at(ids)
-        bar = min(own.min(), own.max() - below_the_best) - self.slack - _ROUNDING
+        bar = min(own.min(), own.max() - below_the_best) - self.slack - ROUNDING
         best, logits, floor = distribution.leaders()
         if floor >= bar:
             return np.flatnonzero(self.mask & (distribution.logits >= bar))
@@ -357,12 +356,8 @@ class PartialDraw:
         self.samples_from_all = is_drawn and weighing.pipeline.samples_from_all
         self.by_rank = bool(self.sampling.top_k or self.sampling.top_p < 1 or self.samples_from_all)
         self._is_stuck = is_stuck  # the server lists no more
-        keys = weighing.pipeline.sampler_keys
-        cuts = [key for key in keys if key != "temperature"]
-        # Where min-p cuts first, the worst token that it keeps may be well above its bar.
-        scale = self.sampling.temperature if keys[:1] == ["temperature"] else 1
-        self._gap = -math.log(self.sampling.min_p) * scale if is_drawn and cuts[:1] == ["min_p"] else 0.0
-        self._first_cut = f"sampling.{cuts[0]}" if cuts and cuts[0] in ("top_k", "min_p") else None
+        self._gap = weighing.pipeline.cut_gap if is_drawn else 0.0  # the worst token kept may be well above the bar
+        self._first_cut = f"sampling.{weighing.pipeline.first_cut}"
 
     def doubts(self, steered: Distribution) -> Iterator[Ids]:
         """Groups of tokens whose real logits could change the picks."""
@@ -416,7 +411,7 @@ class PartialDraw:
     def _ranked(self, steered: Distribution, others: Ids) -> Ids:
         """The known tokens that none of these unknown ones can outrank. One that was asked for by name may be."""
         known = np.flatnonzero(~self.unreported.mask & (steered.logits > -np.inf))
-        ranked = known[steered.at(known) >= steered.at(others).max() + self.unreported.slack - _ROUNDING]
+        ranked = known[steered.at(known) >= steered.at(others).max() + self.unreported.slack - ROUNDING]
         return ranked if len(ranked) else known
 
     def _rivals(self, final: Distribution, known: Ids | None = None) -> tuple[Ids, int]:

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from itertools import islice
-from typing import Any, TypeAlias
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from typing import Any
 
-from backends import Capabilities, Query, checked
+from backends import Capabilities, Query
 from playground.engine.compiling.program import joint_plans
-from playground.engine.events import Event, RunEndedError, Work, by_model
+from playground.engine.events import Event, RunEndedError, Work
 from playground.engine.generation import Generation
+from playground.engine.passes import OverlappedPasses, Passes
 from playground.errors import PlaygroundError
-
-_Start: TypeAlias = Callable[[Callable[[], Any]], Callable[[], Any]]  # takes a call, and gives the wait for its result
 
 
 def drive(
@@ -23,17 +20,16 @@ def drive(
 ) -> Generator[tuple[Generation, Event], None, None]:
     """If the model or a rule fails, each side still ends with the text that it has, and then the error is raised."""
     plans = joint_plans(plan for side in sides for plan in side.program.plans())
-    with ThreadPoolExecutor(1, "playground-passes") as thread:
-        apart = all(Capabilities.of(model).frees_cpu for model, _ in plans)
-        start: _Start = partial(_start_on, thread) if apart else lambda call: call  # made when its result is wanted
+    apart = all(Capabilities.of(model).frees_cpu for model, _ in plans)
+    with closing(OverlappedPasses() if apart else Passes()) as passes:
         for model, plan in plans:
             payer = next((side for side in sides if side.program.model is model), sides[0])
-            payer.evaluated += start(partial(checked.begin, model, plan))()
-        yield from _in_step(sides, start, cancel or threading.Event())
+            payer.evaluated += passes.begin(model, plan)
+        yield from _in_step(sides, passes, cancel or threading.Event())
 
 
 def _in_step(
-    sides: Sequence[Generation], start: _Start, cancel: threading.Event
+    sides: Sequence[Generation], passes: Passes, cancel: threading.Event
 ) -> Generator[tuple[Generation, Event], None, None]:
     works = {side: side.run() for side in sides}
     answers: dict[Generation, Any] = dict.fromkeys(sides)
@@ -45,14 +41,14 @@ def _in_step(
             failure = failure or side.failure
             if queries is not None:
                 waiting[side] = queries
-        answered = None if failure or cancel.is_set() else start(partial(_answer, waiting))
+        answered = None if failure or cancel.is_set() else passes.start(waiting)
         for side in waiting:
             for event in side.flush():
                 yield side, event
                 answered = None if cancel.is_set() else answered
         if answered:
             try:
-                answers = answered()
+                answers = {side: side.receive(replies) for side, replies in answered().items()}
                 continue
             except Exception as error:  # running out of memory, say, need not cost the text either
                 failure = error
@@ -68,18 +64,6 @@ def _in_step(
         raise failure
 
 
-def _start_on(thread: ThreadPoolExecutor, call: Callable[[], Any]) -> Callable[[], Any]:
-    begun = threading.Event()
-
-    def work() -> Any:
-        begun.set()
-        return call()
-
-    future = thread.submit(work)
-    begun.wait()  # or this thread would keep Python's lock, and the pass could not begin
-    return future.result
-
-
 def _advance(
     side: Generation, work: Work[None], answer: Any
 ) -> Generator[tuple[Generation, Event], None, list[Query] | None]:
@@ -92,15 +76,3 @@ def _advance(
     except StopIteration:
         return None
     return item
-
-
-def _answer(waiting: dict[Generation, list[Query]]) -> dict[Generation, Any]:
-    in_order = iter(
-        by_model(((side.program.model, each) for side in waiting for each in waiting[side]), checked.logits)
-    )
-    answers = {}
-    for side, own in waiting.items():
-        mine = list(islice(in_order, len(own)))
-        side.evaluated += sum(reply.evaluated for reply in mine)
-        answers[side] = [reply.logits for reply in mine]
-    return answers

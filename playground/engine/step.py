@@ -69,10 +69,10 @@ class Stepper:
         weighing = yield from weigh()
         if biases.outlook and biases.outlook.is_open:
             # A search draws by the odds alone, and its odds are those without the constraint.
-            draw = weighing.draw if noise and not self.segment.searches else None
+            by_dice = bool(noise and not self.segment.searches)
             allowed = None if self.segment.searches else allowed
-            peeker = peeking.Peeker(self.program, state.context.tokens, biases.outlook, named, draw, allowed)
-            while (yield from peeker.peek(weighing.layers.current)):
+            peeker = peeking.Peeker(self.program, state.context.tokens, biases.outlook, named, by_dice, allowed)
+            while (yield from peeker.peek(weighing)):
                 weighing = yield from weigh()
         return weighing
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 
 from playground.engine.decoders.dice import Noise
@@ -9,6 +10,7 @@ from playground.preset.schema import Steering
 from playground.runs.step import Source
 from playground.steering.distribution import Distribution
 from playground.steering.layers import Layers
+from playground.steering.logits import ROUNDING
 from playground.steering.pipeline import Pipeline
 from playground.steering.samplers import GREEDY
 from playground.steering.stage import StepState
@@ -35,6 +37,15 @@ class Weighing:
         if steered in (self.layers.current, self.layers.model):  # these are asked for again and again
             self._sampled[steered] = sampled
         return sampled
+
+    def bar(self) -> float:
+        """A logit under which no token passes the samplers, after the rules. It is -inf if none is known."""
+        sampling, cut = self.settings.sampling, self.pipeline.first_cut
+        if self.source != "drawn" or not (cut or sampling.temperature < GREEDY):
+            return -math.inf
+        rank = sampling.top_k if cut == "top_k" else 1
+        logits = self.layers.current.leaders(rank).logits
+        return logits[rank - 1] - self.pipeline.cut_gap - ROUNDING if len(logits) >= rank else -math.inf
 
     def draw(self, steered: Distribution) -> int:
         assert self.noise is not None

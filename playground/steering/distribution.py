@@ -12,7 +12,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable
 from functools import cached_property
 from itertools import repeat
-from operator import mul, neg
+from operator import mul, neg, sub
 from typing import TypeAlias
 
 import numpy as np
@@ -123,6 +123,10 @@ class Distribution:
         """The same, for logits that float32 holds exactly."""
         return Patched(self, logits)
 
+    def added_to(self, base: Distribution) -> dict[int, float] | None:
+        """What this adds to the logits of a few of `base`'s tokens. None if it differs in any other way."""
+        return {} if self is base else None
+
     def keeping(self, ids: Ids) -> Distribution:
         """With every token but these ruled out."""
         if len(ids) <= FEW:
@@ -227,6 +231,10 @@ class Patched(_View):
 
     def patched(self, logits: dict[int, float]) -> Distribution:
         return Patched(self._base, self._own | logits)
+
+    def added_to(self, base: Distribution) -> dict[int, float] | None:
+        amounts = map(sub, self._own.values(), base.listed(self._own))
+        return dict(zip(self._own, amounts, strict=True)) if self._base is base else None
 
     def divided(self, temperature: float) -> Distribution:
         own = dict(zip(self._own, divide(self._own.values(), temperature), strict=True))

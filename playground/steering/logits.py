@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from backends import Logits
 
 RULED_OUT = -math.inf
+ROUNDING = 1e-4  # of a logit in float32
 FEW = 512  # tokens; more than this are cheaper as an array
 POOL = 64  # best tokens found in one pass; most questions are answered from them
 

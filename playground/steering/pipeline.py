@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -70,6 +71,12 @@ class Pipeline:
         self.given_samplers = [name for name, rule in setup.rules if python_rules.is_sampler(rule) and not is_greedy]
         self.sampler_keys = [stage.build.__name__ for stage, _ in self._built_in if stage.kind == "sampler"]
         self.sampler_keys += self.given_samplers
+        cuts = [key for key in self.sampler_keys if key != "temperature"]
+        # The first sampler beside the temperature, if it is a cut that the tail of a row has no say in.
+        self.first_cut = cuts[0] if cuts and cuts[0] in ("top_k", "min_p") else None
+        scale = sampling.temperature if self.sampler_keys[:1] == ["temperature"] else 1
+        # If that is min-p: how far under the best logit its bar lies.
+        self.cut_gap = -math.log(sampling.min_p) * scale if self.first_cut == "min_p" else 0.0
         self.samples_from_all = not all(stage.reads_only_the_best for stage, _ in self._samplers)
 
     def steer(self, source: str, model: Distribution, step: StepState) -> Layers:

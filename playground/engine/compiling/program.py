@@ -17,7 +17,7 @@ from playground.engine.compiling.segment import Segment, check_conditioning, com
 from playground.engine.compiling.thought import after_thought
 from playground.engine.compiling.window import Variation, Window
 from playground.engine.events import SecondQuery
-from playground.engine.partial_rows import check_support, short_list
+from playground.engine.partial_rows import check_support, lists_top, short_list
 from playground.errors import ContextLengthError
 from playground.preset.cells import unfilled_warnings
 from playground.preset.run_limits import check_runnable
@@ -53,7 +53,7 @@ class Program:
         """
         check_runnable(preset)
         check_lengths(preset, model)
-        self.model = model
+        self.model, self._lists_top = model, lists_top(model)
         self.vocabulary = vocabulary = model.vocabulary
         self.preset = preset if guided else without_steering(preset)
         self.rules = [rule.name for rule in rules]
@@ -138,7 +138,7 @@ class Program:
 
     def queries(self, segment: Segment, tokens: Tokens, rows: int = 1) -> list[Query]:
         """For the guided sequence, for each negative one, which receives the same reply, and for the `other` model."""
-        top = short_list(segment.setup, segment.pipeline, self.preset.trace_top_k)
+        top = short_list(segment.setup, segment.pipeline, self.preset.trace_top_k) if self._lists_top else None
         return [
             self._trimmed(Query(tokens, rows, top=top)),
             *(self._negative(name, tokens, rows) for name, _ in segment.negatives),

@@ -51,11 +51,11 @@ class Noise:
         ids, logits, floor = distribution.leaders()
         if floor == -math.inf and len(ids) == 1:
             return ids[0]
-        score, token = self._best(ids, logits)
+        score, token = self.best(ids, logits)
         if floor == -math.inf:
             return token
         others = [token, *self.lucky(score - floor, distribution.size).tolist()]
-        return self._best(others, distribution.listed(others))[1]
+        return self.best(others, distribution.listed(others))[1]
 
     def ranked(self, distribution: Distribution, count: int) -> list[int]:
         """The `count` best noisy tokens. The first is the draw."""
@@ -73,7 +73,7 @@ class Noise:
         lowest = max(0, int(math.exp(-math.exp(min(-gap, 7))) * _STEPS) - 4) << 12
         return np.flatnonzero(self._raw(size) >= np.uint64(lowest))
 
-    def _best(self, ids: list[int], logits: list[float]) -> tuple[float, int]:
+    def best(self, ids: list[int], logits: list[float]) -> tuple[float, int]:
         """The highest noisy score, and its token."""
         bits, log = self._raw(max(ids) + 1).data, math.log
         pairs = zip(ids, logits, strict=True)

@@ -66,10 +66,7 @@ class Drawer:
 
         `coming` are the tokens that a lone position will go on with, if they are known. They are evaluated together.
         """
-        forced = [
-            at.constraint.forced(at.context.tokens) if at.constraint else self._thinking.closing(at.context)
-            for at in positions
-        ]
+        forced = list(map(self.forced, positions))
         wanted = []
         for position, known in zip(positions, [coming[:-1]] if coming else forced, strict=True):
             tokens = position.context.tokens
@@ -86,6 +83,27 @@ class Drawer:
         if not any(forced) and not coming:
             self._ahead.clear()  # what a rewind left behind
         return weighings
+
+    def forced(self, position: Position) -> Tokens:
+        """The tokens that have to come next."""
+        context, constraint = position.context, position.constraint
+        return constraint.forced(context.tokens) if constraint else self._thinking.closing(context)
+
+    def state(self, position: Position, forced: Tokens) -> StepState:
+        """What the stages know there."""
+        context, dice, constraint = position.context, position.dice, position.constraint
+        state = StepState(context, dice.coin, constraint.allowed(context.tokens) if constraint else None)
+        bans, answer = BanState(position.scan, self.exclusions.get(dice)), self._thinking.steered(context)
+        state.add(bans, BiasState(answer is None, answer), AdaptiveState(position.mean_probability))
+        state.add(BudgetState(() if constraint else forced))
+        return state
+
+    def noise(self, position: Position) -> Noise:
+        return self._rolled.get(position.dice) or Noise(position.dice)
+
+    def is_last_step(self, position: Position) -> bool:
+        """Whether the length or the context ends the segment after one more token."""
+        return min(self._last_depth - position.depth, self.program.room(self.segment, position.context.tokens)) <= 1
 
     def pick(
         self, position: Position, weighing: Weighing, token: int | None = None, *, later: bool = False
@@ -159,21 +177,16 @@ class Drawer:
         return numbers(step)
 
     def _weigh(self, position: Position, forced: Tokens, picks: int, required: Tokens) -> Work[Weighing]:
-        context, dice, constraint = position.context, position.dice, position.constraint
+        context, constraint, state = position.context, position.constraint, self.state(position, forced)
         source: Source = "forced" if forced else "drawn"
-        state = StepState(context, dice.coin, constraint.allowed(context.tokens) if constraint else None)
-        bans, answer = BanState(position.scan, self.exclusions.get(dice)), self._thinking.steered(context)
-        state.add(bans, BiasState(answer is None, answer), AdaptiveState(position.mean_probability))
-        state.add(BudgetState(() if constraint else forced))
         rows = self._ahead.pop(context.tokens)
         if constraint and not forced:
             state.allowed = yield from self.spellings.allowed(position, state, rows, required)
-        noise = self._rolled.get(dice) or Noise(dice)
         allowed = constraint.allowed if constraint else None
-        weigh = partial(self.stepper.weigh, source, state, rows, noise, allowed=allowed)
+        weigh = partial(self.stepper.weigh, source, state, rows, self.noise(position), allowed=allowed)
         weighing = yield from weigh(picks=picks, required=required)
         if self.strategy == "mask" and weighing.layers.current.empty:  # the way on may be through a longer word
-            bans.last_resort = True
+            state.of(BanState).last_resort = True
             spared = yield from weigh(picks=picks, required=required)
             tokens = spared.layers.current.allowed().tolist()
             if any(self._word_can_grow(constraint, (*context.tokens, token)) for token in tokens):

@@ -56,9 +56,10 @@ class Leads:
 
     @cached_property
     def rises(self) -> tuple[Ids, NDArray[np.float64]]:
-        """The tokens of `going_on`, and at most how much each could gain."""
-        gains = (_rise((lead.rule, lead.word, lead.bias.bias) for lead in leads) for leads in self.going_on.values())
-        return np.array(list(self.going_on), dtype=np.int64), np.fromiter(gains, dtype=np.float64)
+        """The tokens of `going_on` in order, and at most how much each could gain."""
+        ids = sorted(self.going_on)
+        gains = (_rise((lead.rule, lead.word, lead.bias.bias) for lead in self.going_on[token]) for token in ids)
+        return np.array(ids, dtype=np.int64), np.fromiter(gains, dtype=np.float64)
 
 
 class _Branch(NamedTuple):
@@ -196,6 +197,8 @@ class Outlook:
     @cached_property
     def _first_rises(self) -> tuple[Ids, NDArray[np.float64]]:
         found = [leads.rises for leads, _ in self._leads] or [Leads().rises]
+        if len(found) == 1:  # as at most steps
+            return found[0]
         ids, places = np.unique(np.concatenate([ids for ids, _ in found]), return_inverse=True)
         return ids, np.bincount(places, np.concatenate([rises for _, rises in found]), len(ids)).astype(np.float64)
 
