@@ -16,7 +16,7 @@ from playground.processor import PresetProcessor
 from tests.engine.runs import GREEDY, quick
 from tests.support.table_model import ASCII, CHATML, CHATML_TOKENS, TableModel, constant, noise, writes
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # those come late, from any test
 
 PIECES = ["a", "b", "c", " ", " a", " b", "ab", "."]
 WORDS = [" red", " blue", " of", "Paris", " Paris", " Rome", *ASCII]

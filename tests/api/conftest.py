@@ -16,6 +16,8 @@ def running(store):
 
 
 @pytest.fixture
-def server(running):
+def server(running, store):
     running.use(tiny())
-    return running
+    yield running
+    for name in store.names():  # or the next file's tests would find them among the models
+        store.delete(name)

@@ -14,7 +14,8 @@ from playground.api.responses import dump
 from tests.api.served import HELLO, cached, events, eventually, posted, sent, served, tiny
 
 _TOOLS = [{"type": "function", "function": {"name": "wait"}}]
-_VARYING = re.compile(r'"(seconds|evaluated_tokens|created)":[\d.e-]+|cmpl-\w+')  # a kept prompt costs nothing
+# A kept prompt costs nothing, and each run is held under a key of its own.
+_VARYING = re.compile(r'"(seconds|evaluated_tokens|created)":[\d.e-]+|cmpl-\w+|"key":"[\w-]+"')
 _BAD = [
     ("/api/v1/generate", b'{"prompt": '),
     ("/api/v1/compare?stream=true", b'{"biases": [{"ids": [99999], "bias": 1}]}'),
