@@ -1,5 +1,6 @@
 """How soon the inspector follows a slider, on a real model's logits stretched to a large vocabulary."""
 
+import gc
 import time
 from statistics import median
 
@@ -11,16 +12,24 @@ from benchmarks.speed.costs import Replay
 from playground.engine.probing.row_cache import row_cache
 from tests.support.browser import Tab, chromium
 
-# From a slider's input event until the redrawn table has been painted, in milliseconds.
-MOVE = """(slider, value) => new Promise((resolve) => {
-    const began = performance.now();
-    const painted = () => requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - began)));
-    slider.value = value;
-    slider.dispatchEvent(new Event("input", { bubbles: true })); // what that draws at once is not the answer
-    const inspector = document.querySelector(".lp-inspector");
-    new MutationObserver((_, watch) => inspector.matches("[data-preview]") && [watch.disconnect(), painted()])
-        .observe(inspector, { attributeFilter: ["data-shown"] }); // which is set each time that it has been drawn
-})"""
+# For each value, the milliseconds from the slider's input event until the redrawn table has been painted.
+DRAG = """async (slider, values) => {
+    const [inspector, times] = [document.querySelector(".lp-inspector"), []];
+    const drawn = () => new Promise((resolve) =>
+        new MutationObserver((_, watch) => inspector.matches("[data-preview]") && [watch.disconnect(), resolve()])
+            .observe(inspector, { attributeFilter: ["data-shown"] })); // which is set each time that it has been drawn
+    slider.focus(); // as a press does
+    slider.dispatchEvent(new Event("pointerdown", { bubbles: true })); // never released, so nothing else is asked
+    for (const value of values) {
+        const began = performance.now();
+        slider.value = value;
+        slider.dispatchEvent(new Event("input", { bubbles: true })); // what that draws at once is not the answer
+        await drawn();
+        await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+        times.push(performance.now() - began);
+    }
+    return times;
+}"""
 SLIDERS = {
     "top-p": ("sampling", "Top-p slider", [0.5 + 0.02 * n for n in range(20)]),
     "temperature": ("sampling", "Temperature slider", [0.85 + 0.05 * n for n in range(20)]),
@@ -42,9 +51,7 @@ def measure(model, options):
         tab.page.wait_for_timeout(2000)
         for name, (section, label, values) in SLIDERS.items():
             slider = tab.section(section).get_by_label(label).first
-            slider.dispatch_event("pointerdown")  # and it is never released, so nothing else is asked
-            slider = slider.element_handle()  # looking it up for each move would keep the page busy
-            before, times = replay.passes, sorted(slider.evaluate(MOVE, value) for value in values)
+            before, times = replay.passes, sorted(slider.evaluate(DRAG, values))
             rows.append([name, f"{median(times):.0f} ms", f"{times[-1]:.0f} ms", replay.passes - before])
             broken += [f"{name}: a redraw takes 60 ms or more"] * (median(times) >= 60)
     result = playground.generate(replay, preset)
@@ -72,4 +79,5 @@ if __name__ == "__main__":
     arguments.add_argument("--vocabulary", type=int, default=150_000)
     arguments.add_argument("--tokens", type=int, default=200, help="of the run, whose last step is the one in view")
     arguments.add_argument("--bans", type=int, default=2000)
+    gc.freeze()  # as the server does after its imports
     command.run(arguments, measure)

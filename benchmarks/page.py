@@ -1,5 +1,6 @@
 """What the page costs: a run with and without it, a long text and history, and a class that presses Run at once."""
 
+import gc
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -267,4 +268,5 @@ if __name__ == "__main__":
     arguments.add_argument("--context", type=int, default=2048, help="how many of them the model sees")
     arguments.add_argument("--runs", type=int, default=500, help="in the history")
     arguments.add_argument("--visitors", type=int, default=40, help="who press Run at once")
+    gc.freeze()  # as the server does after its imports
     command.run(arguments, measure)

@@ -141,7 +141,8 @@ def unfilled_warnings(preset: Preset) -> list[str]:
     texts = [preset.prompt, preset.system, *(turn.content for turn in preset.history if turn.role in _TYPED)]
     texts += [preset.memory, preset.prefill, *(entry.feed for _, entry in preset.named("script"))]
     for part in (preset, *(entry for _, entry in preset.named("script"))):
-        texts += [rule.text or "" for key in ("biases", "bans", "negative_prompts") for _, rule in part.named(key)]
+        rules = (getattr(part, key) for key in ("biases", "bans", "negative_prompts"))
+        texts += [rule.text for each in rules for rule in each if "{{" in (rule.text or "") and rule.enabled]
         texts += part.select.options if part.select and part.select.enabled else []
         texts += strings_in([part.json_schema, part.tools.functions if part.tools and part.tools.enabled else None])
     in_cells = {name for each in preset.plain_text for name in PLACEHOLDER.findall(each.text)}

@@ -228,8 +228,12 @@ def seen_percent(seen: float) -> str:
 
 def to_json(value: Any) -> Any:
     """Frozen dataclasses as strict JSON data. A number that is not finite becomes null."""
+    if value is None or isinstance(value, str | int):
+        return value
     if isinstance(value, float):
         return value if math.isfinite(value) else None
+    if isinstance(value, Token):
+        return {"id": value.id, "text": value.text}
     if isinstance(value, Stage):  # the bulk of a trace, and finite already
         given = ((key, getattr(value, key)) for key in Stage.__slots__)
         return {key: list(item) if type(item) is tuple else to_json(item) for key, item in given if item is not None}

@@ -6,6 +6,7 @@ import json
 import os
 import time
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from typing import Any
 
 import gradio as gr
@@ -101,11 +102,14 @@ class Call:
         return not self._output or self._output.closed
 
     async def outputs(self) -> AsyncIterator[Any]:
-        """A few lists of events a second, and then the answer."""
-        parse_int = None if self._form else _within_64_bits
+        """A few lists of events a second, and then the answer.
+
+        The page gets each as its JSON, which Gradio would otherwise copy and write out again while the model works.
+        """
+        output = str if self._form else partial(json.loads, parse_int=_within_64_bits)
         try:
             while self._output and (data := await self._output.read()):
-                yield json.loads(b"[%b]" % data[:-1], parse_int=parse_int)
+                yield output(f"[{data[:-1].decode()}]")
                 await self._output.pause(min(_SLOWEST, _QUICKEST + (time.monotonic() - self._began) / 2))
                 while not self.has_ended and self.is_behind():
                     await self._output.pause(0.03)
@@ -113,12 +117,12 @@ class Call:
             self.error = error
         if self._form:
             if self.error or self.answer:
-                yield [{"type": "error", **error_body(self.error)} if self.error else json.loads(self.answer)]
-            yield []  # Gradio sends the last output twice
+                yield dump([{"type": "error", **error_body(self.error)}]) if self.error else f"[{self.answer}]"
+            yield "[]"  # Gradio sends the last output twice
         elif self.error or not self.answer:
             raise gr.Error(str(self.error or "It was stopped before it had an answer."), print_exception=False)
         else:
-            yield json.loads(self.answer, parse_int=parse_int)
+            yield output(self.answer)
 
     def _work(self, served: ServedRequest, job: QueuedJob) -> None:
         job.on_waiting = lambda number: self._say(f"Waiting for another run to end: number {number} in line…")

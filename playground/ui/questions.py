@@ -39,6 +39,7 @@ class QuestionForm(Form):
     result: RunData | None = None
     at: int = 0
     preset: dict[str, Any] | None = None  # what Run would send, with its seed, unless the run's own are meant
+    same_bans: bool = False  # it leaves out its bans, which are the run's own
     unguided: bool = False
     pieces: list[Piece] = []
 
@@ -51,7 +52,9 @@ class QuestionForm(Form):
         if self.result is None:
             given["preset"] = PAGE_DEFAULTS | (self.preset or {})
         elif self.preset is not None:
-            settings = _settings(PAGE_DEFAULTS | self.preset)
+            own = sides_of(self.result)["guided"].preset.bans
+            bans = own if self.same_bans else _bans(json.dumps(self.preset.get("bans")))
+            settings = _settings(PAGE_DEFAULTS | self.preset, bans)
             given["preset"] = without_steering(settings) if self.unguided else settings
             given["changes"] = {} if settings.seed is None else {"seed": settings.seed}
         return _Inspection.of(question=super().request(kind, **given), form=self)
@@ -110,9 +113,9 @@ class ForecastRequest(ContinueRequest):
         yield Answer(answer)
 
 
-def _settings(data: dict[str, Any]) -> Preset:
+def _settings(data: dict[str, Any], bans: list[Ban]) -> Preset:
     """A slider changes one key, so a long list of bans is not checked again at each move."""
-    preset = without_text(data | {"bans": []}).model_copy(update={"bans": _bans(json.dumps(data.get("bans")))})
+    preset = without_text(data | {"bans": []}).model_copy(update={"bans": bans})
     return preset.replace()  # checks the limit on the whole
 
 

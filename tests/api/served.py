@@ -142,9 +142,12 @@ def sent(server, path, body):
 
 
 def arriving(lines):
-    """Of the API's stream, or of Gradio's, which has a list of them as its one output."""
+    """Of the API's stream, or of Gradio's, which has a list of them, or that list's JSON, as its one output."""
     for data in (json.loads(line[6:]) for line in lines if line.startswith("data: ") and line != "data: [DONE]"):
-        yield from (data[0] or []) if isinstance(data, list) else filter(None, [data])
+        if isinstance(data, list):
+            yield from json.loads(data[0]) if isinstance(data[0], str) else data[0] or []
+        elif data:
+            yield data
 
 
 def events(response):

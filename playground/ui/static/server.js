@@ -56,8 +56,9 @@ export async function* messagesOf(response) {
     const end = value.lastIndexOf("\n") + 1;
     const lines = end ? (rest + value.slice(0, end)).split("\n") : [];
     rest = end ? value.slice(end) : rest + value;
-    // Gradio's data is a list of outputs, each a list of messages. Its heartbeat has null.
-    const batch = lines.flatMap((line) => (line.startsWith("data: ") && JSON.parse(line.slice(6))) || []).flat();
+    // Gradio's data is a list of outputs, each the JSON of a list of messages. Its heartbeat has null.
+    const outputs = lines.flatMap((line) => (line.startsWith("data: ") && JSON.parse(line.slice(6))) || []);
+    const batch = outputs.flatMap((output) => (typeof output === "string" ? JSON.parse(output) : output));
     yield batch.filter(({ type }) => type && type !== "error");
     const fault = batch.find(({ type }) => type === "error");
     if (fault || lines.includes("event: error")) throw new Problems(fault?.problems ?? [["", BROKE_OFF]], fault?.error.code);

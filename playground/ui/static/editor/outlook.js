@@ -18,7 +18,9 @@ const bearing = (settings) => without(withoutBlanks(settings), NO_BEARING);
 export function differsFrom(settings, { take, narration }) {
   const { seed = narration.guided.seed } = withoutBlanks(settings);
   if (!take) return false;
-  return `${seed}` !== `${narration.guided.seed}` || !same(bearing(settings), bearing(take.settings));
+  const [now, then] = [settings, take.settings].map(bearing);
+  // Key by key, so that a long list that is still the same one is not read.
+  return `${seed}` !== `${narration.guided.seed}` || Object.keys({ ...now, ...then }).some((key) => !same(now[key], then[key]));
 }
 
 /**

@@ -9,6 +9,8 @@ import { baselineModel, roleModels } from "../second-models.js";
 import { lacksRun } from "../problems.js";
 import { startWork } from "../server.js";
 import { randomId } from "../state/ids.js";
+import { without } from "../state/prompt.js";
+import { same } from "../state/settings.js";
 import { withoutNumbers } from "./takes.js";
 
 /** @typedef {(answer: Message) => unknown} OnAnswer */
@@ -63,7 +65,7 @@ export class Asker {
     const body = async (isLacking) => {
       if (place && !place.run[place.side]?.preset)
         throw new Error("This run did not finish, so its steps cannot be tried again.");
-      const tried = asRun && { preset: await writer.runSettings() };
+      const tried = asRun && settingsAt(place, await writer.runSettings());
       return { model, models: roleModels(), ...tried, ...(place && about(place, isLacking)), ...question };
     };
     return this.#send(place, operation, body, onanswer, onwait);
@@ -146,4 +148,15 @@ function about({ run, side, index }, isLacking) {
   const key = known ?? randomId();
   sentAs.set(result, key);
   return { key, at: index, unguided: side === "unguided", result: known && !isLacking ? null : withoutNumbers(result) };
+}
+
+/**
+ * A list of bans can be long, so it is not sent at each move of a slider if it is the one that wrote the step.
+ * @param {Place | null} place
+ * @param {Preset} preset
+ */
+function settingsAt(place, preset) {
+  const isOwn = place?.side === "guided" && place.index >= place.run.narration.guided.kept;
+  const then = isOwn && place.run.take?.settings.bans;
+  return then && same(then, preset.bans) ? { preset: without(preset, ["bans"]), same_bans: true } : { preset };
 }

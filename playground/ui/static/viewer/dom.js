@@ -18,8 +18,12 @@ export function svg(tag, attributes, ...children) {
   return fill(node, children);
 }
 
+/** What is there already is left alone, as the browser would lay it out and paint it again. */
 export function fill(node, ...children) {
-  node.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
+  const wanted = children.flat(Infinity).filter((child) => child || child === 0);
+  let old = node.firstChild;
+  for (const child of wanted) old = old && (old === child || old.nodeValue === child) ? old.nextSibling : undefined;
+  if (old !== null) node.replaceChildren(...wanted);
   return node;
 }
 

@@ -38,10 +38,14 @@ export class Picture {
   /** @type {{view: StepView, columns: Column[], rows: number[]} | null} */
   #shown = null;
   #room = 8;
+  #width = 0; // kept until it changes, as measuring it lays out the page
   #showsAll = false;
 
   constructor() {
-    new ResizeObserver(() => this.#shown && this.show(this.#shown.view)).observe(this.node, { box: "border-box" });
+    new ResizeObserver(() => {
+      this.#width = 0;
+      if (this.#shown) this.show(this.#shown.view);
+    }).observe(this.node, { box: "border-box" });
     this.node.onclick = ({ target }) => {
       const [view, within] = [this.#shown?.view, /** @type {Element} */ (target)];
       const id = within.closest("tbody tr")?.getAttribute("data-id");
@@ -92,7 +96,7 @@ export class Picture {
   #draw(view) {
     const { node } = this;
     const { step, names, chosen, watch } = view;
-    const box = node.offsetWidth || Infinity; // it is drawn again when it comes into view
+    const box = (this.#width ||= node.offsetWidth) || Infinity; // it is drawn again when it comes into view
     const isPhone = box < PHONE;
     const [token, least] = isPhone ? [PHONE_TOKEN_WIDTH, LEAST_PHONE_COLUMN] : [TOKEN_WIDTH, LEAST_COLUMN];
     const extra = isPhone ? undefined : view.extra;
