@@ -140,7 +140,7 @@ def continuing(model, options):
 
     with page_for(model) as (url, _), chromium() as browser:
         tab = begin_story(browser, url)
-        for length in sorted(options.text or [5000, 20_000]):
+        for length in (lengths := sorted(options.text or [5000, 20_000])):
             lengthen(tab, model, length - written)
             written, first = length, press()
             with tab.page.expect_request_finished(lambda request: "/call/run/" in request.url) as answer:
@@ -150,12 +150,17 @@ def continuing(model, options):
             changed = press()
             tab.saved()
             tab.reload()
+            reloaded = press()
+            if length == max(lengths):  # from here on the text is a prompt
+                tab.type_at(len(tab.editor.input_value()), " And")
+                typed = f"{press():.0f}; {median(press() for _ in range(3)):.0f} ms"
             usual.append(median(times))
             rows += [
                 [f"Continue after {length:,} tokens: median, slowest of 12", f"{usual[-1]:.0f}, {max(times):.0f} ms"],
-                ["the first after a passage; a new ban; a reload", f"{first:.0f}; {changed:.0f}; {press():.0f} ms"],
+                ["the first after a passage; a new ban; a reload", f"{first:.0f}; {changed:.0f}; {reloaded:.0f} ms"],
                 ["the server's answer", f"{sizes['responseBodySize'] / 1000:,.0f} kB"],
             ]
+    rows.append(["the first after typing; the next ones", typed])
     return rows, {"Continue takes over 300 ms beyond the model's pass": max(usual) <= 300}
 
 

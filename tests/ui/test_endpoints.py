@@ -169,3 +169,15 @@ def test_another_model_asks_for_the_text_that_a_key_stood_for(http, blocks, monk
     first = events(posted(http, "run", {"preset": SHORT}))[-1]
     order = {"model": "other", "preset": {}, "pieces": None, "keys": [first["words"]["key"]], "resume": {}}
     assert events(posted(http, "run", order))[-1]["error"]["code"] == "run_not_found"
+
+
+def test_a_question_may_leave_out_the_bans_that_its_run_has(http, use):
+    use(noise(seed=3))
+    rules = {"max_tokens": 8, "seed": 1, "ignore_eos": True, "ban_strategy": "mask"}
+    bans = {"bans": [{"text": "a", "match": "substring"}]}
+    key = events(posted(http, "run", {"preset": rules | bans | {"prompt": "b"}}))[-1]["words"]["key"]
+    left_out, sent, none = (
+        events(posted(http, "what-if", {"key": key, "at": 7, **keys}))[-1]["step"]
+        for keys in ({"preset": rules, "same_bans": True}, {"preset": rules | bans}, {"preset": rules})
+    )
+    assert left_out == sent != none

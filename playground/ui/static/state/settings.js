@@ -87,6 +87,9 @@ const CONTENT_KEYS = {
   negative_prompts: ["text", "mode"],
 };
 
+/** @type {WeakSet<unknown[]>} Lists that have no emptied row. One may be long, and is asked about at each move of a slider. */
+const filled = new WeakSet();
+
 /**
  * The preset without its emptied rows, or with `standIn` in the place of each.
  * @param {Preset} preset
@@ -98,7 +101,9 @@ export function withoutBlanks(preset, standIn) {
   for (const [key, content] of Object.entries(CONTENT_KEYS)) {
     /** @param {any} rule */
     const isBlank = (rule) => typeof rule === "object" && content.every((each) => rule?.[each] === undefined);
-    if (!listOf(preset[key]).some(isBlank)) continue;
+    const list = listOf(preset[key]);
+    if (!filled.has(list) && !list.some(isBlank)) filled.add(list);
+    if (filled.has(list)) continue;
     const rules = listOf(preset[key]).flatMap((rule) => (isBlank(rule) ? (standIn?.(key) ?? []) : [rule]));
     result = put(result, [key], rules.length ? rules : undefined) ?? {};
   }

@@ -69,31 +69,7 @@ export const focusedNear = (node) => node.getRootNode().activeElement ?? null;
 /** Redraws `node` and gives the keyboard's focus back to the control of the same name. */
 export const redraw = (node, ...children) => keepingFocus(node, () => fill(node, children));
 
-/**
- * As `redraw`, but only changes what differs, which the browser lays out much sooner. No element in it may have a
- * listener of its own, as an old one may stay in the place of a new one.
- */
-export const update = (node, child) => keepingFocus(node, () => updateChildren(node, [child]));
-
-function updateChildren(parent, wanted) {
-  const old = [...parent.childNodes];
-  for (const node of old.slice(wanted.length)) node.remove();
-  for (const [at, fresh] of wanted.entries()) {
-    const node = old[at];
-    if (!node) parent.append(fresh);
-    else if (node.nodeName !== fresh.nodeName) node.replaceWith(fresh);
-    else if (node.isEqualNode(fresh)) continue;
-    else if (node instanceof Text) node.data = fresh.data;
-    else {
-      for (const name of node.getAttributeNames()) if (!fresh.hasAttribute(name)) node.removeAttribute(name);
-      for (const name of fresh.getAttributeNames())
-        if (node.getAttribute(name) !== fresh.getAttribute(name)) node.setAttribute(name, fresh.getAttribute(name));
-      updateChildren(node, [...fresh.childNodes]);
-    }
-  }
-}
-
-function keepingFocus(node, draw) {
+export function keepingFocus(node, draw) {
   const name = (control) => control.getAttribute("aria-label") ?? control.textContent;
   const focused = node.contains(focusedNear(node)) ? name(focusedNear(node)) : null;
   draw();

@@ -2,9 +2,11 @@
 // The picture of a step: each candidate's odds at the model, after each rule and after the samplers.
 /** @import { Cell, Column } from "./columns.js" */
 /** @import { Step, Token } from "./record.js" */
+/** @import { Part } from "./sketch.js" */
 import { cellOf, columnsOf, restOf, rowsOf } from "./columns.js";
-import { h, update } from "./dom.js";
+import { h, keepingFocus } from "./dom.js";
 import { fixed, percent, shortPercent, shorten, visible } from "./format.js";
+import { built, patch, sketch } from "./sketch.js";
 
 /**
  * @typedef {object} StepView
@@ -35,7 +37,7 @@ export const pictureKey = (picture) =>
 export class Picture {
   /** @type {HTMLElement} */
   node = h(".lp-picture-box");
-  /** @type {{view: StepView, columns: Column[], rows: number[]} | null} */
+  /** @type {{view: StepView, columns: Column[], rows: number[], table: Part} | null} */
   #shown = null;
   #room = 8;
   #width = 0; // kept until it changes, as measuring it lays out the page
@@ -87,7 +89,7 @@ export class Picture {
     const { view, columns, rows } = this.#shown;
     const still = { ...view, choose: undefined, extra: undefined };
     const isWide = (width - TOKEN_WIDTH) / columns.length >= WIDE_COLUMN;
-    const table = pictureTable(still, columns, rows, isWide ? "wide" : "stacked");
+    const table = built(pictureTable(still, columns, rows, isWide ? "wide" : "stacked"));
     table.style.minWidth = `${TOKEN_WIDTH + LEAST_COLUMN * columns.length}px`;
     return [table, h("small", {}, pictureKey(table))];
   }
@@ -109,13 +111,13 @@ export class Picture {
     const hides = rows.length < step.candidates.length || columns.some(({ stages }) => stages.length > 1);
     const title = this.#showsAll ? "Show only what fits" : "Show every candidate and stage that was recorded";
     const toggle = { type: "button", "aria-expanded": `${this.#showsAll}`, title };
-    const others = (hides || this.#showsAll) && h("button", toggle, "all other tokens");
+    const others = (hides || this.#showsAll) && sketch("button", toggle, "all other tokens");
     const table = pictureTable({ ...view, extra }, columns, rows, density, others);
     const narrowest = token + (extra ? EXTRA_WIDTH : 0) + least * columns.length;
-    table.style.cssText = `--token:${token}px;--extra:${EXTRA_WIDTH}px;min-width:${narrowest}px`;
-    table.toggleAttribute("data-phone", isPhone);
-    update(node, table);
-    this.#shown = { view, columns, rows };
+    table.attributes.style = `--token:${token}px;--extra:${EXTRA_WIDTH}px;min-width:${narrowest}px`;
+    table.attributes["data-phone"] = isPhone;
+    keepingFocus(node, () => patch(node, this.#shown ? [this.#shown.table] : [], [table]));
+    this.#shown = { view, columns, rows, table };
   }
 }
 
@@ -125,7 +127,6 @@ export class Picture {
  * @param {number[]} rows
  * @param {Density} density
  * @param {unknown} [others] The label of the last row.
- * @returns {HTMLElement}
  */
 function pictureTable(view, columns, rows, density, others) {
   const { step, logit, chosen, choose, extra } = view;
@@ -136,27 +137,27 @@ function pictureTable(view, columns, rows, density, others) {
     (own, place) => columns[place].role === "rule" && own.filter(({ from }) => from).length <= rows.length / 2,
   );
   const outcome = columns.findLastIndex(({ role }) => role === "rule" || role === "sampler");
-  /** @type {(place: number, figures: object, ...content: unknown[]) => HTMLElement} */
+  /** @type {(place: number, figures: object, ...content: unknown[]) => Part} */
   const td = (place, figures, ...content) =>
-    h(
+    sketch(
       "td",
       { "data-role": place === outcome ? "outcome" : columns[place].role, ...figures },
-      h(".lp-cell", {}, content),
+      sketch(".lp-cell", {}, content),
     );
 
   const body = rows.map((at, row) => {
     const token = step.candidates[at];
     const [name, isPick, isChosen] = [visible(token.text), token.id === step.token.id, token.id === chosen];
-    const text = h("code", {}, shorten(name, 14));
+    const text = sketch("code", {}, shorten(name, 14));
     const state = { "aria-label": `Candidate ${name}`, "aria-pressed": `${isChosen}`, tabindex: isChosen ? 0 : -1 };
-    return h(
+    return sketch(
       "tr",
       { "data-id": token.id, "data-picked": isPick },
-      h(
+      sketch(
         "th",
         { scope: "row", title: name },
-        h("span.lp-pick", isPick ? { role: "img", "aria-label": "the pick" } : {}, isPick && "▸"),
-        choose ? h("button.lp-candidate", { type: "button", ...state }, text) : text,
+        sketch("span.lp-pick", isPick ? { role: "img", "aria-label": "the pick" } : {}, isPick && "▸"),
+        choose ? sketch("button.lp-candidate", { type: "button", ...state }, text) : text,
       ),
       columns.map((column, place) => {
         const cell = cells[place][row];
@@ -164,7 +165,7 @@ function pictureTable(view, columns, rows, density, others) {
         const way = cell.from && isSparse[place] && (cell.out || (cell.change > 0 ? "up" : "down"));
         return td(place, { ...figures, "data-hit": way }, cellParts(cell, scales[place], Boolean(logit)));
       }),
-      extra && h("td.lp-extra", {}, extra.cell(token)),
+      extra && sketch("td.lp-extra", {}, extra.cell(token)),
     );
   });
   const rests = columns.map((column, place) => {
@@ -172,16 +173,16 @@ function pictureTable(view, columns, rows, density, others) {
     const length = logit ? 0 : scales[place]({ share, logit: 0 });
     // The rest can be far more than any one candidate, whose bars it must not shrink. So its own bar is broken off.
     const bar =
-      length > 0.001 && h("span.lp-track", {}, trackMark("lp-level", 0, length), length > 1 && h("i.lp-break"));
-    return td(place, { "data-share": share }, h("span.lp-odds", {}, share ? shortPercent(share) : "cut"), bar);
+      length > 0.001 && sketch("span.lp-track", {}, trackMark("lp-level", 0, length), length > 1 && sketch("i.lp-break"));
+    return td(place, { "data-share": share }, sketch("span.lp-odds", {}, share ? shortPercent(share) : "cut"), bar);
   });
-  const last = h("tr", {}, h("th", { scope: "row" }, others || "all other tokens"), rests, extra && h("td"));
-  return h(
+  const last = sketch("tr", {}, sketch("th", { scope: "row" }, others || "all other tokens"), rests, extra && sketch("td"));
+  return sketch(
     "table.lp-picture",
     { "data-density": density, "data-scale": logit ? "logit" : "probability", style: `--token:${TOKEN_WIDTH}px` },
     pictureHead(view, columns, density),
-    h("tbody", {}, body),
-    h("tfoot", {}, last),
+    sketch("tbody", {}, body),
+    sketch("tfoot", {}, last),
   );
 }
 
@@ -195,37 +196,36 @@ function pictureHead({ logit, extra }, columns, density) {
   const notesOf = ({ note, isRough }) => [isRough && !logit && "≈", note].filter(Boolean).join(" ");
   /** @type {(column?: Column) => boolean} */
   const isAlone = (column) => column?.role === "beside" && column.key !== "other model";
-  const cols = h(
+  const cols = sketch(
     "colgroup",
     {},
-    h("col.lp-token-column"),
-    h("col", { span: columns.length }),
-    extra && h("col.lp-extra"),
+    sketch("col.lp-token-column"),
+    sketch("col", { span: columns.length }),
+    extra && sketch("col.lp-extra"),
   );
-  const corner = h("th", { scope: "col", rowspan: density === "tight" ? 1 : 2 }, logit ?? "probability");
+  const corner = sketch("th", { scope: "col", rowspan: density === "tight" ? 1 : 2 }, logit ?? "probability");
   /** @param {Column} column */
   const about = (column) => ({ scope: "col", "data-stage": column.key, title: column.names.join("\n") || null });
   if (density === "tight") {
     const named = columns.map((column, at) =>
       [!isAlone(columns[at - 1]) && column.title, notesOf(column)].filter(Boolean).join(": "),
     );
-    const key = named.slice(1).map((text, at) => h("span", {}, h("b", {}, at + 1), ` ${text}`));
+    const key = named.slice(1).map((text, at) => sketch("span", {}, sketch("b", {}, at + 1), ` ${text}`));
     const numbers = columns.map((column, at) =>
-      h("th", { ...about(column), "aria-label": named[at] }, at ? h("b", {}, at) : "model"),
+      sketch("th", { ...about(column), "aria-label": named[at] }, at ? sketch("b", {}, at) : "model"),
     );
-    return [h("caption", {}, h("div", {}, key)), cols, h("thead", {}, h("tr", {}, corner, numbers))];
+    return [sketch("caption", {}, sketch("div", {}, key)), cols, sketch("thead", {}, sketch("tr", {}, corner, numbers))];
   }
   const titles = columns.map((column, at) => {
-    const after = density === "wide" && column.before && h("small", {}, "after ");
-    const title = h("span", {}, after, column.title.replace(/ (?=\S*[\d∞]$)/, "\u00a0")); // an amount stays with its word
+    const after = density === "wide" && column.before && sketch("small", {}, "after ");
+    const title = sketch("span", {}, after, column.title.replace(/ (?=\S*[\d∞]$)/, "\u00a0")); // an amount stays with its word
     return (
-      !isAlone(columns[at - 1]) && h("th.lp-stage", { colspan: isAlone(column) ? 2 : 1, title: column.title }, title)
+      !isAlone(columns[at - 1]) && sketch("th.lp-stage", { colspan: isAlone(column) ? 2 : 1, title: column.title }, title)
     );
   });
-  const notes = columns.map((column) => h("th.lp-stage-note", about(column), notesOf(column)));
-  const heading = extra?.heading instanceof Node ? extra.heading.cloneNode(true) : extra?.heading; // `update` changes it
-  const last = extra && h("th.lp-extra", { scope: "col", rowspan: 2 }, heading);
-  return [cols, h("thead", {}, h("tr", {}, corner, titles, last), h("tr", {}, notes))];
+  const notes = columns.map((column) => sketch("th.lp-stage-note", about(column), notesOf(column)));
+  const last = extra && sketch("th.lp-extra", { scope: "col", rowspan: 2 }, extra.heading);
+  return [cols, sketch("thead", {}, sketch("tr", {}, corner, titles, last), sketch("tr", {}, notes))];
 }
 
 /** @typedef {(point: {share: number, logit: number | null}) => number} Scale Gives a place on a track, from 0 to 1. */
@@ -252,9 +252,9 @@ function logitScales(columns, cells) {
   });
 }
 
-/** @type {(name: string, from: number, to: number, way?: string) => HTMLElement} */
+/** @type {(name: string, from: number, to: number, way?: string) => Part} */
 const trackMark = (name, from, to, way) =>
-  h(`i.${name}`, { "data-way": way, style: `--from:${Math.min(from, to, 1)};--to:${Math.min(Math.max(from, to), 1)}` });
+  sketch(`i.${name}`, { "data-way": way, style: `--from:${Math.min(from, to, 1)};--to:${Math.min(Math.max(from, to), 1)}` });
 
 /** @type {(number: number, digits: number) => string} */
 const withMinus = (number, digits) => number.toFixed(Math.abs(number) >= 100 ? 0 : digits).replace("-", "−");
@@ -267,23 +267,23 @@ const withMinus = (number, digits) => number.toFixed(Math.abs(number) >= 100 ? 0
 function cellParts(cell, scale, asLogits) {
   const { logit, share, from, change, out } = cell;
   if (out) {
-    const lost = from && !asLogits && h("span.lp-track", {}, trackMark("lp-shift", 0, scale(from), out));
-    return [h("span.lp-odds", { "data-way": out }, out), lost];
+    const lost = from && !asLogits && sketch("span.lp-track", {}, trackMark("lp-shift", 0, scale(from), out));
+    return [sketch("span.lp-odds", { "data-way": out }, out), lost];
   }
   if (logit === null) return [];
   const [now, before] = [scale(cell), scale(from ?? cell)];
   const way = now > before ? "up" : "down";
   const shift = from && trackMark("lp-shift", before, now, way);
   const marks = asLogits
-    ? [h("i.lp-axis"), shift, trackMark("lp-point", now, now)]
+    ? [sketch("i.lp-axis"), shift, trackMark("lp-point", now, now)]
     : [trackMark("lp-level", 0, Math.min(now, before)), shift];
   // A token can gain logit and still lose probability, if others gain more. Its label then stays grey.
   const label = { "data-way": change > 0 === (way === "up") && way, style: `--to:${Math.max(now, before)}` };
   return [
-    h("span.lp-odds", {}, asLogits ? withMinus(logit, 1) : shortPercent(share)),
-    h("span.lp-track", {}, marks),
+    sketch("span.lp-odds", {}, asLogits ? withMinus(logit, 1) : shortPercent(share)),
+    sketch("span.lp-track", {}, marks),
     change !== 0 &&
-      h("span.lp-change", label, (change > 0 ? "+" : "") + withMinus(change, Math.abs(change) < 0.1 ? 2 : 1)),
+      sketch("span.lp-change", label, (change > 0 ? "+" : "") + withMinus(change, Math.abs(change) < 0.1 ? 2 : 1)),
   ];
 }
 
