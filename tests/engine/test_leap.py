@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import playground
 from backends.private import PrivateModel
 from playground import PlaygroundError, Preset, generate, resume
-from playground.engine.decoders import replay
+from playground.engine.decoders import leap, replay
 from playground.engine.decoders.draw import Drawer
 from playground.steering import bookmarks
 from playground.steering.ban import Scan
@@ -54,7 +54,8 @@ def test_leaping_changes_no_run_and_no_answer(seed, prompt, first, later, random
         asked = [lambda: resume(model, run, rules, at), lambda: playground.what_if(model, run, step, rules)]  # noqa: B023
         with patch.object(replay, "may_leap", return_value=False):
             expected = list(map(outcome, asked))
-        assert list(map(outcome, asked)) == expected
+        with patch.multiple(leap, _NEAR=4, _STRIDE=3):
+            assert list(map(outcome, asked)) == expected
         run = run if isinstance(expected[0], str) else asked[0]()
 
 
@@ -73,7 +74,7 @@ def test_the_bans_read_a_visitors_text_once_and_tell_nothing_of_anothers():
     run = generate(model, prompt="a", bans=["a b"], seed=1, max_tokens=200, ignore_eos=True, trace_top_k=1)
     ann, bob = PrivateModel(model, "ann"), PrivateModel(model, "bob")
     followed, scanned = steps_read(ann, run)
-    assert followed < 20 < 200 <= scanned
+    assert followed < 20 < 40 < scanned < 100
     assert steps_read(ann, run)[1] < 20
     assert steps_read(bob, run) == (followed, scanned)
 

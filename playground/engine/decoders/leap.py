@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial, reduce
+from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -19,17 +20,16 @@ from playground.engine.decoders.draw import Drawer
 from playground.engine.decoders.position import Position
 from playground.runs.step import Step
 from playground.steering.ban import Scan
-from playground.steering.ban.match import Match
 from playground.steering.bookmarks import Bookmarks
 from playground.steering.samplers import moved_mean
 
-_NEAR = 32  # steps from the end, among which a landing is looked for if there are no bans
+_NEAR = 32  # steps from the end, among which a landing is looked for at each
+_STRIDE = 12  # steps that the bans read at once before those
 
 
 class _Landing(NamedTuple):
     steps: int
     scan: Scan
-    matches: frozenset[Match]  # in the text on the way
 
 
 def may_leap(drawer: Drawer, head: Position) -> bool:
@@ -51,7 +51,7 @@ def leap(drawer: Drawer, head: Position, steps: Sequence[Step]) -> Position | No
         landing = stretch.landing(max(0, landing.steps - drawer.settings.lookahead.tokens))
     if not landing.steps:
         return None
-    drawer.excused.update(landing.matches)
+    drawer.excused.update(landing.scan.matches(at_end=False))  # no earlier match can be found again
     return stretch.position(landing)
 
 
@@ -74,23 +74,20 @@ class _Stretch:
         return spelled == self._text and not any(map(attrgetter("thought"), self._steps))
 
     def landing(self, most: int) -> _Landing:
-        """The last place at which nothing is open, after at most so many steps."""
-        scan, bookmarks, matches = self._head.scan, self._drawer.bans.bookmarks, frozenset[Match]()
-        start, found = max(0, most - _NEAR), _Landing(0, scan, matches)
-        if scan.matchers:
-            start, (scan, matches) = bookmarks.latest(self._reading, self._tokens[:most], (scan, matches))
+        """A late place at which nothing is open, after at most so many steps."""
+        scan, bookmarks = self._head.scan, self._drawer.bans.bookmarks
+        near, found = max(0, most - _NEAR), _Landing(0, scan)
+        start, scan = bookmarks.latest(self._reading, self._tokens[:most], scan) if scan.matchers else (near, scan)
         end = len(self._head.context.text) + sum(map(len, self._texts[:start]))
-        text = self._text[:end]
-        for count in range(start, most + 1):
-            if count > start:
-                text = self._text[: len(text) + len(self._texts[count - 1])]
-                scan = scan.advance(text)
-                matches = matches.union(new) if (new := scan.matches(at_end=False)) else matches
-            if count and self._drawer.reach(scan, text) >= len(text) and self._ends_a_character(count - 1):
-                found = _Landing(count, scan, matches)
+        counts = [*range(start, near, _STRIDE), *range(max(start, near), most + 1)]
+        for before, count in pairwise([start, *counts]):
+            end += sum(map(len, self._texts[before:count]))
+            text = self._text[:end]
+            scan = scan.advance(text) if count > before else scan
+            if count and self._drawer.reach(scan, text) >= end and self._ends_a_character(count - 1):
+                found = _Landing(count, scan)
         if found.steps and scan.matchers:
-            given = len(self._head.context.tokens)
-            bookmarks.add(self._reading, self._tokens[: found.steps], (found.scan, found.matches), given)
+            bookmarks.add(self._reading, self._tokens[: found.steps], found.scan, len(self._head.context.tokens))
         return found
 
     def position(self, landing: _Landing) -> Position:

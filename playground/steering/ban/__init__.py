@@ -83,7 +83,7 @@ class Bans:
         self._backslashed: frozenset[int] = frozenset(backslashed) | (base._backslashed if base else frozenset())
         self._phrases: Phrases = Phrases((each for each in own if each[1].text), base._phrases if base else None)
         self._mask = Mask(self._phrases, self.names, self.penalties, vocabulary)
-        self.bookmarks = Bookmarks[tuple[Scan, frozenset[Match]]]()  # for resumed runs, with the matches so far
+        self.bookmarks = Bookmarks[Scan]()  # for resumed runs
 
     def start(self, context: Context, splitter: Splitter | None = None) -> Scan:
         """The scan of a context, none of whose text counts as generated. `splitter` finds the answer in its reply."""
