@@ -75,7 +75,7 @@ def _finder(probe: Probe, step: int, steps: int) -> tuple[Callable[[int], float 
     least = _only_helps(sampling) and not (segment.setup.rules or segment.setup.named("plugins"))
     if not isinstance(place, DrawPlace):
         return lambda token: search(partial(_is_selected, probe, step, token)), least
-    drawing = _Drawing(probe, place)
+    drawing = _Drawing(probe, step, place)
 
     def find(token: int) -> float | None:
         """Most tokens are settled by the draw alone. Only near its answer does the run have to go on."""
@@ -105,10 +105,10 @@ def _search(wins: Callable[[float], bool | None], steps: int, *, scans: bool) ->
 
 
 class _Drawing:
-    def __init__(self, probe: Probe, place: DrawPlace) -> None:
-        self._probe, self._drawer, self._head = probe, place.drawer, place.head
+    def __init__(self, probe: Probe, step: int, place: DrawPlace) -> None:
+        self._probe, self._step, self._drawer, self._head = probe, step, place.drawer, place.head
         self._place, self._trial = place, Trial(place.drawer, None)
-        unbiased = pick_under_bans(probe, place, traced=False) if place.drawer.strategy else None
+        unbiased = pick_under_bans(probe, step, place, traced=False) if place.drawer.strategy else None
         self.written = self._trial.adopt(place.head, unbiased) if unbiased else None
         self._recalled = place.drawer.exclusions[place.head.dice]
         self._token, self._bias = 0, 0.0
@@ -133,7 +133,7 @@ class _Drawing:
         drawer, head, tip = self._drawer, self._head, self._draw(token, bias)
         if tip and drawer.floor(head) is head and drawer.floor(tip) is tip:  # nothing could take it back
             return tip.context.tokens[-1] == token
-        step = pick_under_bans(_biased(self._probe, head.depth, token, bias), self._place, traced=False)
+        step = pick_under_bans(_biased(self._probe, self._step, token, bias), self._step, self._place, traced=False)
         if step is None or step.token.id == token:
             return step is not None
         soft = {name for name, penalty in zip(drawer.bans.names, drawer.bans.penalties, strict=True) if penalty}

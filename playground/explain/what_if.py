@@ -33,7 +33,7 @@ def step_under(probe: Probe, step: int, *, traced: bool = True) -> Step:
     if isinstance(place, SelectPlace):
         found = next(iter(selected_steps(probe, place)[len(place.begun) :]), None)
     elif place.drawer.strategy:
-        found = pick_under_bans(probe, place, traced=traced)
+        found = pick_under_bans(probe, step, place, traced=traced)
     else:
         tip = probe.do(Trial(place.drawer, None).draw(place.head))
         found = place.steps_to(tip)[0] if tip else None
@@ -42,14 +42,14 @@ def step_under(probe: Probe, step: int, *, traced: bool = True) -> Step:
     return found
 
 
-def pick_under_bans(probe: Probe, place: DrawPlace, *, traced: bool) -> Step | None:
+def pick_under_bans(probe: Probe, step: int, place: DrawPlace, *, traced: bool) -> Step | None:
     """A phrase may have begun before the place, and have paid its penalty there. So the rerun begins before that."""
-    step, since = place.head.depth, place.drawer.floor(place.head).depth
+    since = min(step, place.drawer.floor(place.head).depth)  # the place is later if a new script feeds text
     length = probe.length_from(step)
     rerun = probe.rerun(step, length, since=since, traced=traced)
     if rerun.first_change(step) is not None:
         rerun = probe.rerun(step, length, traced=traced)
-    return rerun.pick(step, place.stepper.segment.entry)
+    return rerun.pick(place.head.depth, place.stepper.segment.entry)
 
 
 def selected_steps(probe: Probe, place: SelectPlace) -> list[Step]:

@@ -6,13 +6,24 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from playground import PlaygroundError, bias_to_win, compare, explore, first_change, resume, what_if, why_not
+from playground import (
+    PlaygroundError,
+    Preset,
+    bias_to_win,
+    compare,
+    explore,
+    first_change,
+    generate,
+    resume,
+    what_if,
+    why_not,
+)
 from playground.engine.probing import row_cache
 from playground.runs.saved import read_result
 from tests.api.served import cached
 from tests.engine.runs import GREEDY, quick, run, stage, strict_json
 from tests.explain.questions import BANS, BASE, SEEDS, SHAPES, SIMPLE, WORDS, steering, words
-from tests.support.table_model import TableModel, constant, writes
+from tests.support.table_model import TableModel, constant, noise, writes
 
 INDEXES = st.integers(0, 99)
 
@@ -229,3 +240,13 @@ def test_a_bias_can_get_a_token_past_a_python_rule_that_goes_by_the_logits():
     model = TableModel(WORDS, constant({" red": 3, " blue": 2}))
     result = compare(model, prompt=" the", sampling=GREEDY, max_tokens=1, rules=[best_only])
     assert bias_to_win(model, result, 0, model.id(" blue"), rules=[best_only]) == 1.0001
+
+
+def test_under_a_new_script_the_step_is_the_first_draw_after_its_text():
+    model = TableModel([" a", " b", " c"], noise(1, spread=1))
+    run = generate(model, prompt=" a", seed=1, max_tokens=4, ignore_eos=True)
+    rules = Preset(bans=["c"], script=[{"feed": " a b", "max_tokens": 4}], ignore_eos=True)
+    for step in range(4):
+        drawn = resume(model, run, rules, step).steps[step + 2]
+        assert what_if(model, run, step, rules).token == drawn.token
+        assert bias_to_win(model, run, step, drawn.token.id, rules) == 0
