@@ -5,6 +5,7 @@ import ssl
 from functools import cache
 
 import pytest
+from hypothesis.internal.conjecture import providers
 
 import playground
 from tests.support.optional import need_llama_cpp
@@ -16,6 +17,8 @@ GPT2 = "openai-community/gpt2"
 
 gc.set_threshold(50_000)  # at the usual 700, collecting takes a sixth of Python's time here
 ssl.create_default_context = cache(ssl.create_default_context)  # or each HTTP client reads every certificate again
+# Hypothesis draws on the literals of each module that is loaded, so its examples would depend on what ran before.
+providers._get_local_constants = lambda: providers._local_constants  # which stay empty
 
 
 @pytest.fixture(scope="session", autouse=True)
