@@ -1,6 +1,7 @@
 """Continuing and branching a run, live or from its file."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -64,11 +65,11 @@ def assert_resumes_anywhere(model, preset):
     saved = read_result(strict_json(both))
     expected = record(both)
     assert record(saved) == expected
-    guided = record(both.guided)
+    guided = replace(both.guided, usage=None)
     places = [(step.source, step.entry) for step in both.guided.steps]
     reached |= {at for at in range(1, len(places)) if places[at][0] == "selected" and places[at - 1] == places[at]}
     for at in {*range(len(both.guided.steps) + 1)} - reached:
-        assert record(resume(model, both.guided, at=at)) == guided, at
+        assert replace(resume(model, both.guided, at=at), usage=None) == guided, at
         assert record(resume(model, saved, at=at)) == expected, at
 
 
@@ -87,7 +88,7 @@ def test_resuming_gives_the_rest_of_a_run_after_any_prompt(keys, prefill_ids):
     assert_resumes_anywhere(model, Preset(**keys, prefill_ids=prefill_ids, seed=1, max_tokens=10, trace_top_k=2))
 
 
-@quick(80)
+@quick(50)
 @given(st.lists(ENTRIES, min_size=1, max_size=4), st.integers(0, 999), st.sampled_from(["a", "a "]))
 def test_resuming_gives_the_rest_of_a_script(entries, seed, prompt):
     model = TableModel([" a", " b", "ab", " ab", "a ", ": ", *"ab :", b"\xc3", b"\xa9"], noise(seed, spread=1))

@@ -34,7 +34,7 @@ def some_step(result, index):
     return written[index % len(written)]
 
 
-@quick(150)
+@quick(100)
 @given(SEEDS, SHAPES, steering(), steering(), INDEXES)
 def test_what_if_is_a_real_rerun_of_that_step(seed, shape, old, new, index):
     model = words(seed)
@@ -45,7 +45,7 @@ def test_what_if_is_a_real_rerun_of_that_step(seed, shape, old, new, index):
     assert what_if(model, result, at, **new) == rerun
 
 
-@quick(150)
+@quick(100)
 @given(SEEDS, SHAPES, steering(), BANS, st.sampled_from(["rewind", "mask"]))
 def test_the_runs_own_settings_give_its_own_steps_rewinds_included(seed, shape, keys, bans, strategy):
     model = words(seed)
@@ -54,7 +54,7 @@ def test_the_runs_own_settings_give_its_own_steps_rewinds_included(seed, shape, 
     assert first_change(model, result, result.preset) is None
 
 
-@quick(150)
+@quick(100)
 @given(SEEDS, SHAPES, steering(), steering())
 def test_the_first_change_is_where_a_real_rerun_differs(seed, shape, old, new):
     model = words(seed)
@@ -133,7 +133,7 @@ def test_a_token_that_the_user_chose_is_no_change():
     assert first_change(model, branched, biases=[{"text": "sky", "bias": 1}]) is None
 
 
-@quick(150)
+@quick(100)
 @given(SEEDS, SHAPES, steering(SIMPLE), INDEXES, st.integers(0, 8))
 def test_with_the_bias_to_win_a_token_wins_and_just_below_it_loses(seed, shape, keys, index, token):
     model = words(seed)

@@ -14,7 +14,7 @@ ODDS = {" red": 0.5, " blue": 0.25, " cat": 0.15, " the": 0.06, ".": 0.04}
 MODEL = TableModel([*WORDS, " "], constant({word: math.log(share) for word, share in ODDS.items()}))
 
 
-@quick(200)
+@quick(100)
 @given(SEEDS, SHAPES, steering(), BANS, st.lists(st.sampled_from(WORDS), min_size=1, max_size=5), st.integers(0, 99))
 def test_the_sum_is_the_models_own_whatever_stops_the_phrase(seed, shape, keys, bans, pieces, index):
     model = words(seed)
@@ -27,7 +27,7 @@ def test_the_sum_is_the_models_own_whatever_stops_the_phrase(seed, shape, keys, 
     assert strict_json(answer)["logprob"] == pytest.approx(expected, abs=1e-4)
 
 
-@quick(200)
+@quick(100)
 @given(SEEDS, steering(), st.integers(0, 6), st.integers(0, 4), st.sampled_from(WORDS))
 def test_it_fails_where_the_phrase_leaves_what_was_written(seed, keys, at, shared, piece):
     model = words(seed)

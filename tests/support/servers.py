@@ -96,7 +96,7 @@ class PretendVllm:
             return _refusal(400, "This model's maximum context length is exceeded.")
         logits = np.asarray(self.next_logits(body["prompt"]), dtype=np.float64)
         values = logits if self.mode == "raw_logits" else logits - np.logaddexp.reduce(logits)
-        order = np.argsort(-logits, kind="stable").tolist()
+        order = np.argsort(-logits, kind="stable")
         limit = len(logits) if self.max_logprobs == -1 else self.max_logprobs
         named = body.get("logprob_token_ids") if self.takes_names else None
         if named and len(named) > 128:
@@ -104,9 +104,10 @@ class PretendVllm:
         if not named and body["logprobs"] > limit:
             return _refusal(400, f"Requested sample logprobs of {body['logprobs']}, over max allowed: {limit}")
         assert body["return_tokens_as_token_ids"]
-        allowed = set(body.get("allowed_token_ids") or order)
-        shown = [next(token for token in order if token in allowed), *(named or order[: body["logprobs"]])]
-        top = {f"token_id:{token}": max(float(values[token]), -9999.0) for token in shown}
+        allowed = body.get("allowed_token_ids")
+        written = order[np.isin(order, allowed).argmax()] if allowed else order[0]
+        shown = [written, *(named or order[: body["logprobs"]].tolist())]
+        top = dict(zip(map("token_id:{}".format, shown), np.maximum(values[shown], -9999.0).tolist(), strict=True))
         return 200, {
             "choices": [{"logprobs": {"top_logprobs": [top]}}],
             "usage": {"prompt_tokens": len(body["prompt"])},

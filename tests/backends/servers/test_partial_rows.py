@@ -56,7 +56,8 @@ def assert_real(result, table):
 @pytest.mark.parametrize("rules", RULES)
 def test_the_text_is_that_of_the_whole_vocabulary(behind_vllm, table, rules):
     model, _ = behind_vllm(table, max_logprobs=-1, options={"top_logprobs": 12})
-    for seed in range(5):
+    first = list(RULES).index(rules)  # seeds of its own, or many rules would repeat one unguided side
+    for seed in (first, first + len(RULES)):
         preset = Preset(prompt=" w1", max_tokens=8, seed=seed, watch=["w77"], **RULES[rules])
         served, local = compare(model, preset), compare(table, preset)
         assert (served.guided.text, served.unguided.text) == (local.guided.text, local.unguided.text)
