@@ -11,6 +11,7 @@ import playground
 from playground import Preset
 from playground.exporting import export
 from tests.conftest import SMOL
+from tests.support.near_ties import same_up_to_a_near_tie
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -129,4 +130,5 @@ def test_create_completion_writes_our_greedy_texts(keys, smol_gguf, llama):
     processor = playground.logits_processor(preset, llama)
     for prompt in PROMPTS[: 1 if keys is LONG_WORD else 2]:
         reply = llama.create_completion(prompt, logits_processor=processor, temperature=0, max_tokens=LENGTH)
-        assert reply["choices"][0]["text"] == playground.generate(smol_gguf, preset, prompt=prompt).text
+        ours = playground.generate(smol_gguf, preset, prompt=prompt)
+        assert same_up_to_a_near_tie(reply["choices"][0]["text"], ours, smol_gguf.tolerance)

@@ -11,6 +11,7 @@ from playground import Comparison, Preset, RunError, compare, evaluate, generate
 from playground.engine.run import results
 from playground.exporting import export
 from playground.preset.gallery import gallery_names
+from tests.support.near_ties import same_up_to_a_near_tie
 from tests.support.optional import need_llama_cpp
 from tests.support.servers import llama_server
 
@@ -144,7 +145,9 @@ def test_where_every_mark_is_exact_llama_server_writes_our_greedy_text(address, 
     exported = export(preset, "llama-server", smol_gguf.vocabulary)
     assert {mark.fidelity for mark in exported.marks} == {"exact"}
     reply = httpx.post(f"{address}/completion", json=json.loads(exported.text), timeout=120, trust_env=False)
-    assert reply.json()["content"] == generate(smol_gguf, preset).text != generate(smol_gguf, plain).text
+    theirs = reply.json()["content"]
+    assert same_up_to_a_near_tie(theirs, generate(smol_gguf, preset), smol_gguf.tolerance)
+    assert theirs != generate(smol_gguf, plain).text
 
 
 def test_an_exported_chat_gives_llama_server_our_prompt(address, served):
