@@ -8,7 +8,6 @@ import subprocess
 import sys
 import venv
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
@@ -86,9 +85,7 @@ def test_an_installed_copy_serves_a_page_that_writes(gguf_path, installed):
     with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True, **options) as server:
         try:
             address = server.stdout.readline().removeprefix("Logit Playground is at ").strip()
-            # Playwright allows one session in a thread, and the page's own tests may have theirs open.
-            with ThreadPoolExecutor(1) as thread:
-                thread.submit(write_in_the_page, f"{address}/").result()
+            write_in_the_page(f"{address}/")
         finally:
             server.kill()
 
@@ -104,8 +101,7 @@ def test_the_components_work_from_a_folder_that_cannot_be_written(installed):
     with subprocess.Popen([sys.executable, "-uc", HOST_APP, run], stdout=subprocess.PIPE, text=True, **options) as app:
         try:
             source, address = app.stdout.readline().split()
-            with ThreadPoolExecutor(1) as thread:
-                thread.submit(use_the_components, address).result()
+            use_the_components(address)
         finally:
             app.kill()
             for path in paths:

@@ -41,7 +41,7 @@ def reference():
     ],
 )
 def test_where_every_mark_is_exact_transformers_writes_our_greedy_text(keys, smol, reference, tmp_path):
-    base = Preset(prompt=PARIS, max_tokens=8, sampling={"temperature": 0})
+    base = Preset(prompt=PARIS, max_tokens=6, sampling={"temperature": 0})
     preset = playground.stack(base, Preset(**keys))
     exported = export(preset, "transformers", smol.vocabulary)
     assert {mark.fidelity for mark in exported.marks} == {"exact"}

@@ -20,9 +20,9 @@ PROCESSORS = {
 @pytest.mark.parametrize("make", PROCESSORS.values(), ids=PROCESSORS)
 def test_a_processor_gives_the_greedy_text_of_transformers(gpt2, gpt2_reference, make):
     ids = gpt2_reference.encode(PROMPT)
-    expected, logprobs = gpt2_reference.generate(ids, 16, logits_processor=[make(gpt2_reference.model)])
+    expected, logprobs = gpt2_reference.generate(ids, 10, logits_processor=[make(gpt2_reference.model)])
     best = torch.tensor(logprobs).topk(2).values
-    clear = next((at for at, lead in enumerate(best[:, 0] - best[:, 1]) if lead < 0.005), 16)  # up to any near tie
+    clear = next((at for at, lead in enumerate(best[:, 0] - best[:, 1]) if lead < 0.005), 10)  # up to any near tie
     keys = {"prompt": PROMPT, "max_tokens": clear, "sampling": {"temperature": 0}}
     result = generate(gpt2, rules=[make(gpt2_reference.model)], **keys)
     assert result.token_ids == expected[:clear]

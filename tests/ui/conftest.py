@@ -56,17 +56,17 @@ def words():
     return table_model()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def offered():
     return {"words": table_model(), "slow": table_model(slow, "slow")}
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def store(tmp_path_factory):
     return PresetStore(tmp_path_factory.mktemp("presets"))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def models(offered):
     return page_models.Models(list(offered), {})
 
@@ -88,11 +88,11 @@ def same_models_on_offer(models, offered):
         offered.pop(name, None)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def url(offered, models, store):
     with pytest.MonkeyPatch.context() as patch:
 
-        def load(name, **options):  # other folders' tests may run while this is in place
+        def load(name, **options):
             return offered.get(name) or playground.load_model(name, **options)
 
         patch.setattr(page_models, "load_model", load)
@@ -100,7 +100,7 @@ def url(offered, models, store):
             yield address
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def browser():
     with chromium() as running:
         yield running

@@ -123,6 +123,7 @@ def test_text_stays_text_and_a_large_seed_stays_whole(app):
     expect(app.viewer).to_contain_text(f"seed {SEED}")
     app.editor.get_by_label("Seed", exact=True).fill(str(SEED - 2))
     assert app.sent().seed == SEED - 2
+    expect(app.viewer).to_contain_text(f"seed {SEED - 2}")  # or the next test could take the first run for its own
     assert app.page.evaluate("window.ran") is None
 
 
