@@ -51,7 +51,7 @@ class Vocabulary:
         return self.end_ids[0]
 
     def decode(self, tokens: Iterable[int]) -> bytes:
-        return b"".join(self.pieces[token] for token in tokens)
+        return b"".join(map(self.pieces.__getitem__, tokens))
 
     def label(self, token: int) -> str:
         r"""A token as people read it. Part of a character shows as bytes: `\xf0\x9f`."""

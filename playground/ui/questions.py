@@ -129,4 +129,4 @@ def _previewed(step: Step, written: Token, names: Names) -> Message:
 
 
 def _shown(step: Step, names: Names) -> Message:
-    return {"step": step.to_dict(), "stages": [names(stage.name, step.entry) for stage in step.stages]}
+    return {"step": step, "stages": [names(stage.name, step.entry) for stage in step.stages]}

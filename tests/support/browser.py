@@ -42,6 +42,7 @@ _TOKEN_IN_VIEW = """([selector, index]) => {
     const [box] = [...token.getClientRects()].sort((a, b) => b.width - a.width);
     return [token.dataset.step, box.x + box.width / 2, box.y + box.height / 2];
 }"""
+_SHOWS = "(step) => document.querySelector('.lp-inspector')?.dataset.shown === step"
 _TOKENS = '.lp-pane[data-side="{}"] .lp-token'
 expect.set_options(timeout=TIMEOUT / 3)
 
@@ -253,7 +254,8 @@ class Tab:
         return token
 
     def shows(self, step, side="guided"):
-        expect(self.page.locator(".lp-inspector")).to_have_attribute("data-shown", f"{side} {step}")
+        """`expect` would describe the whole page at each look that fails, which slows the page that it waits for."""
+        self.page.wait_for_function(_SHOWS, arg=f"{side} {step}")
 
     def chart(self, name):
         """What Plotly has drawn: each series' values by name, and the labels as they stand on the axes."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from backends import Vocabulary
+from backends import Tokens, Vocabulary
 from playground.chat.control_tokens import control_tokens, part
 from playground.engine.compiling.prompt import Prompter
 from playground.preset.run_limits import check_runnable
@@ -22,13 +22,13 @@ def exact_ids(pieces: Sequence[Piece], vocabulary: Vocabulary, preset: Preset | 
     data, marked = whole.encode(), _with_marks(whole, preset, vocabulary) if preset else whole
     backwards: list[Sequence[int]] = []
     done = len(data)  # the bytes from here on have their tokens
-    for tokens, end in reversed(list(_whole_characters(pieces, vocabulary))):
-        spelled = vocabulary.decode(tokens)  # after healing, this begins in the piece before
-        if spelled and end <= done and data.endswith(spelled, 0, end):
-            typed = data[end:done].decode()
-            if marked != whole and typed:
-                typed = part(marked, len(data[:end].decode()), len(data[:done].decode()))
-            backwards += [control.encode(typed), tokens]
+    for tokens, spelled, end in reversed(list(_whole_characters(pieces, vocabulary))):
+        if spelled and end <= done and data.endswith(spelled, 0, end):  # after healing, it begins in the piece before
+            if typed := data[end:done].decode():
+                if marked != whole:
+                    typed = part(marked, len(data[:end].decode()), len(data[:done].decode()))
+                backwards.append(control.encode(typed))
+            backwards.append(tokens)
             done = end - len(spelled)
     ids = [token for tokens in reversed(backwards) for token in tokens]
     return ids if vocabulary.decode(ids) == data[done:] else []  # some tokenizers rewrite text
@@ -43,19 +43,16 @@ def _with_marks(ending: str, preset: Preset, vocabulary: Vocabulary) -> str:
     return part(prompter.marked + prompter.prefill, len(text) - len(ending)) if text.endswith(ending) else ending
 
 
-def _whole_characters(pieces: Sequence[Piece], vocabulary: Vocabulary) -> Iterator[tuple[list[int], int]]:
-    """The shortest runs of tokens that are whole characters, each with the byte at which its text ends."""
-    tokens: list[int] = []
-    end = 0
+def _whole_characters(pieces: Sequence[Piece], vocabulary: Vocabulary) -> Iterator[tuple[Tokens, bytes, int]]:
+    """The shortest runs of tokens that are whole characters: each, its bytes, and the byte at which its text ends."""
+    tokens: Tokens = ()
+    spelled, end, size = b"", 0, len(vocabulary)
     for text, token in pieces:
         end += len(text.encode())
-        if token is None or not 0 <= token < len(vocabulary):
-            tokens = []
-            continue
-        tokens.append(token)
-        spelled = vocabulary.decode(tokens)
-        characters, unfinished = decode(spelled)
-        if not unfinished:
-            if characters.encode() == spelled:
-                yield tokens, end
-            tokens = []
+        if token is not None and 0 <= token < size:
+            tokens, spelled = (*tokens, token), spelled + vocabulary.pieces[token]
+            if not spelled.isascii() and decode(spelled)[1]:
+                continue
+            if spelled.isascii() or decode(spelled)[0].encode() == spelled:
+                yield tokens, spelled, end
+        tokens, spelled = (), b""
