@@ -18,6 +18,21 @@ export const PROMPT_SETTINGS = [
   "schema_in_prompt",
 ];
 
+/** @type {WeakMap<Run, Record<string, Piece>>} */
+const givenPieces = new WeakMap();
+
+/**
+ * The same piece each time, or every token of its paragraph would be drawn again while the run streams.
+ * @param {Run} run
+ * @param {string} place
+ * @param {Piece} piece
+ */
+function asBefore(run, place, piece) {
+  const known = givenPieces.get(run) ?? {};
+  givenPieces.set(run, known);
+  return known[place]?.text === piece.text ? known[place] : (known[place] = piece);
+}
+
 /**
  * All that a run added to the text.
  * @param {Run} run
@@ -25,7 +40,7 @@ export const PROMPT_SETTINGS = [
  */
 export function takePieces(run) {
   const { given } = run.narration.guided;
-  return [...(given ? [{ text: given, run: run.id }] : []), ...piecesOf(run, "guided")];
+  return [...(given ? [asBefore(run, "text", { text: given, run: run.id })] : []), ...piecesOf(run, "guided")];
 }
 
 /**
@@ -36,7 +51,7 @@ export function takePieces(run) {
  */
 export const otherPieces = (run, side) => [
   ...(run.take?.otherStart ?? []),
-  { text: run.narration[side].given ?? run.narration.guided.given ?? "" },
+  asBefore(run, side, { text: run.narration[side].given ?? run.narration.guided.given ?? "" }),
   ...piecesOf(run, side),
 ];
 
