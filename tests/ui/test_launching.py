@@ -283,5 +283,7 @@ def test_a_notebook_shows_the_page_signed_in_and_goes_on(browser, monkeypatch):
     with notebook as origin, browser.new_page() as page, client_for(running.url) as http:
         page.goto(origin)
         expect(page.frame_locator("iframe").get_by_role("textbox", name="Your text")).to_be_visible()
+        page.frame_locator("iframe").locator("body[data-ready]").wait_for()
+        assert page.evaluate("document.activeElement.tagName") == "BODY"  # the notebook keeps the keyboard
         assert json.loads(http.get("/?key=wrong", headers=FRAMED).text)["error"]["code"] == "foreign_origin"
     running.close()

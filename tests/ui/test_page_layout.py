@@ -50,6 +50,20 @@ def test_nothing_is_clipped(tab, width):
         tab.page.keyboard.press("Escape")
 
 
+def test_nothing_covers_run_at_any_width(tab):
+    on_top = """(button) => {
+        button.scrollIntoViewIfNeeded();
+        const { x, y, width, height } = button.getBoundingClientRect();
+        return document.elementFromPoint(x + width / 2, y + height / 2) === button;
+    }"""
+    tab.load(prompt=" is")
+    for compare in (False, True):
+        tab.page.get_by_label("Compare").set_checked(compare)
+        for width in (390, 700, 701, 860, 861, 1100, 1280):  # the sides of the style sheets' limits
+            tab.page.set_viewport_size({"width": width, "height": 720})
+            assert tab.button("Run").evaluate(on_top), (compare, width)
+
+
 def test_the_hint_under_the_text_and_a_long_token_can_be_read(tab):
     tab.page.set_viewport_size({"width": 1280, "height": 720})
     tab.load(prompt=" is", max_tokens=1, biases=[{"text": "<|im_start|>", "bias": 99}])

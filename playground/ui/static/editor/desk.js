@@ -164,10 +164,11 @@ export class Desk extends EventTarget {
   }
 
   /** Puts the caret where the user goes on writing. */
+  /** In a frame, as in a notebook, the keyboard stays where the user has it. */
   focus() {
     const area = this.page.text.mode === "chat" ? this.chat.reply : this.editor.area;
     area.setSelectionRange(area.value.length, area.value.length);
-    area.focus({ preventScroll: true });
+    if (window === top || document.hasFocus()) area.focus({ preventScroll: true });
   }
 
   get #editors() {
