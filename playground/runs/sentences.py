@@ -28,7 +28,8 @@ _ENDINGS = {
 def preview(step: Step, written: Token, names: Names) -> str:
     """What a step under other settings would pick in place of `written`, and how many tokens each cut leaves."""
     pick, old = quote(step.token.text), quote(written.text)
-    if pick == old and step.token != written:
+    joins = step.token.text[:1].isalnum() and written.text.startswith(" ")  # it is no word of its own
+    if joins or (pick == old and step.token != written):
         pick, old = (quote(each.text.replace(" ", "␣")) for each in (step.token, written))
     if step.source == "drawn" and step.stages and step.stages[-1].survivors != 1:
         chance = percent(step.stages[-1].logprobs[step.candidates.index(step.token)])

@@ -157,6 +157,11 @@ def test_a_bad_field_is_refused_by_name(server, stream, fields, param):
     assert (refusal.value.param, refusal.value.type) == (param, "invalid_request_error")
 
 
+def test_a_gallery_cards_title_leads_to_its_presets_name(server):
+    with pytest.raises(openai.NotFoundError, match="Did you mean 'no-red'"):
+        server.openai.chat.completions.create(model="No red", messages=[{"role": "user", "content": "a"}])
+
+
 def test_every_error_has_openais_shape(server):
     with pytest.raises(openai.NotFoundError) as unknown:
         server.openai.completions.create(model="../private.gguf", prompt="a")

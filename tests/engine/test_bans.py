@@ -265,7 +265,7 @@ def test_a_rewind_that_leads_to_a_longer_word_earns_a_warning_whose_advice_works
     )
     keys = {"prompt": ">", "ban_strategy": strategy}
     (warning,) = greedy(model, bans=["cat", "shakespeare"], **keys).warnings
-    assert re.match(rf"bans\[1\]: .*'{longer}'.*match: substring", warning)
+    assert re.match(rf"bans\[1\]: .*'{longer}'.*match to substring", warning)
     wider = greedy(model, bans=[{"text": "shakespeare", "match": "substring"}], **keys)
     assert (wider.text, wider.warnings) == (" Bacon.", [])
 

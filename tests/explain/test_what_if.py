@@ -19,7 +19,9 @@ from playground import (
     why_not,
 )
 from playground.engine.probing import row_cache
+from playground.runs.names import Names
 from playground.runs.saved import read_result
+from playground.runs.sentences import preview
 from tests.api.served import cached
 from tests.engine.runs import GREEDY, quick, run, stage, strict_json
 from tests.explain.questions import BANS, BASE, SEEDS, SHAPES, SIMPLE, WORDS, steering, words
@@ -250,3 +252,11 @@ def test_under_a_new_script_the_step_is_the_first_draw_after_its_text():
         drawn = resume(model, run, rules, step).steps[step + 2]
         assert what_if(model, run, step, rules).token == drawn.token
         assert bias_to_win(model, run, step, drawn.token.id, rules) == 0
+
+
+def test_a_preview_shows_that_its_pick_would_join_the_word_before():
+    model = TableModel([" red", "blue", "sky"], constant({" red": 1, "blue": 0}))
+    run = generate(model, prompt="sky", max_tokens=1, sampling={"temperature": 0})
+    step = what_if(model, run, 0, biases=[{"ids": [1], "bias": 5}])
+    said = preview(step, run.steps[0].token, Names(run.preset, model.vocabulary.label))
+    assert said == 'These settings would pick "blue" instead of "␣red".'

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
@@ -119,7 +120,10 @@ class ModelList:
     def _owner(self, name: str) -> str:
         if owner := self._owners().get(name):
             return owner
-        raise ServingError("model_not_found", f"model: no model or preset is called {name[:100]!r}. See /v1/models.")
+        folded = {each.lower(): each for each in self._owners()}
+        close = get_close_matches(name[:100].lower(), folded, 1, 0.8)
+        remedy = f"Did you mean {folded[close[0]]!r}?" if close else "See /v1/models."
+        raise ServingError("model_not_found", f"model: no model or preset is called {name[:100]!r}. {remedy}")
 
     def _card(self, name: str, owner: str) -> schemas.Model:
         return schemas.Model(id=name, created=self._created, owned_by=owner)

@@ -32,7 +32,7 @@ def evasions(preset: Preset, steps: Sequence[Step], rewinds: Sequence[Rewind]) -
             warned.add(rewind.rule)
             yield (
                 f"{rewind.rule}: after {ban.text!r} was taken back, the model wrote {word!r}. "
-                "To ban it inside longer words too, give this ban match: substring."
+                "To ban it inside longer words too, set this ban's match to substring."
             )
 
 

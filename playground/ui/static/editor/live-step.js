@@ -256,7 +256,7 @@ export class LiveStep extends EventTarget {
     const cell = (token) => {
       const bias = biasOf(token);
       if (bias !== null) return bias ? written(bias) : "";
-      return h("span.lp-help", { title: "A rule removes this token here, or takes it back." }, "none");
+      return h("span.lp-help", { title: "A rule removes this token here, or takes it back." }, "can't");
     };
     /** @param {Token} token */
     const action = (token) => {
