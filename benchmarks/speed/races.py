@@ -89,7 +89,7 @@ def transformers_races(model, name, tokens):
 
     yield Race("traced, no rules", "`generate`", 1, _writes(model, unsteered), plain)
     native = choose_dtype(peer.device, torch.bfloat16)
-    target = 2 if dtype in ("float32", native) else None
+    target = 2 if dtype == "float32" else 3 if dtype == native else None
     yield Race("`compare`, one negative prompt", "`generate` with guidance, then without", target, both, by_hand)
     yield Race("select: 200-token prompt, 50 options", "a forward pass for each", 10, select, pass_per_option)
     yield from _any_backend(model, _writes(model, workload.steered(model.vocabulary, 2000, tokens)), tokens)

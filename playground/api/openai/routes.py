@@ -118,9 +118,10 @@ class ModelList:
         return owners
 
     def _owner(self, name: str) -> str:
-        if owner := self._owners().get(name):
-            return owner
-        folded = {each.lower(): each for each in self._owners()}
+        owners = self._owners()
+        if name in owners:
+            return owners[name]
+        folded = {each.lower(): each for each in owners}
         close = get_close_matches(name[:100].lower(), folded, 1, 0.8)
         remedy = f"Did you mean {folded[close[0]]!r}?" if close else "See /v1/models."
         raise ServingError("model_not_found", f"model: no model or preset is called {name[:100]!r}. {remedy}")

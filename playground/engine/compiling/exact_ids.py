@@ -51,8 +51,9 @@ def _whole_characters(pieces: Sequence[Piece], vocabulary: Vocabulary) -> Iterat
         end += len(text.encode())
         if token is not None and 0 <= token < size:
             tokens, spelled = (*tokens, token), spelled + vocabulary.pieces[token]
-            if not spelled.isascii() and decode(spelled)[1]:
+            characters, unfinished = (spelled.decode(), b"") if spelled.isascii() else decode(spelled)
+            if unfinished:
                 continue
-            if spelled.isascii() or decode(spelled)[0].encode() == spelled:
+            if characters.encode() == spelled:
                 yield tokens, spelled, end
         tokens, spelled = (), b""

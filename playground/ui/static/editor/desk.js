@@ -163,8 +163,7 @@ export class Desk extends EventTarget {
     this.#point(this.page.text.pieces[index]);
   }
 
-  /** Puts the caret where the user goes on writing. */
-  /** In a frame, as in a notebook, the keyboard stays where the user has it. */
+  /** Puts the caret where the user goes on writing. In a notebook's frame, it does not take the keyboard. */
   focus() {
     const area = this.page.text.mode === "chat" ? this.chat.reply : this.editor.area;
     area.setSelectionRange(area.value.length, area.value.length);
